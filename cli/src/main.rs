@@ -1,0 +1,3 @@
+//! The `minidec` command.
+
+fn main() {}

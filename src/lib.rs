@@ -1,0 +1,1 @@
+//! Decompiler passes that show their work is right.
