@@ -1,0 +1,22 @@
+# Each target works alone on a machine that has only Rust: it installs the system packages it lacks.
+
+BUILD_PACKAGES := build-essential pkg-config cmake libclang-dev libz3-dev
+# The tests compile the printed C with both compilers.
+TEST_PACKAGES := $(BUILD_PACKAGES) clang
+BENCH_PACKAGES := $(BUILD_PACKAGES) binutils libsqlite3-0 zlib1g-dev
+
+SAMPLE := samples/samples-x86_64-O1.o
+
+run:
+	@scripts/need-packages $(BUILD_PACKAGES)
+	cargo run --release --locked -- decompile $(SAMPLE) --check
+
+test:
+	@scripts/need-packages $(TEST_PACKAGES)
+	cargo test --locked
+
+bench:
+	@scripts/need-packages $(BENCH_PACKAGES)
+	cargo bench --locked --package minidec-cli --bench speed
+
+.PHONY: run test bench
