@@ -1,0 +1,129 @@
+//! Applies the relocations of an object, as a linker would.
+
+use object::{Object, ObjectSection, RelocationFlags, RelocationKind as Kind, RelocationTarget, elf, macho};
+use rustc_hash::FxHashMap;
+
+use super::load::Loader;
+use super::{Binding, Error, Format, Relocation, RelocationKind, Section, SectionKind, SymbolKind};
+
+/// How a relocation reaches its symbol.
+enum Route {
+    Direct(RelocationKind),
+    /// The field is relative to itself, and refers to a slot of the GOT that holds the symbol this way.
+    Slot(RelocationKind),
+    /// The field asks for the base of this file's thread-local block.
+    ThreadBlock,
+}
+
+/// The slots that the object needs, made as they are asked for.
+struct Got {
+    start: u64,
+    slots: FxHashMap<(u64, bool), u64>,
+    contents: Vec<Relocation>,
+}
+
+impl Got {
+    fn slot(&mut self, target: u64, kind: RelocationKind) -> u64 {
+        *self.slots.entry((target, kind == RelocationKind::Absolute)).or_insert_with(|| {
+            let address = self.start + 8 * self.contents.len() as u64;
+            self.contents.push(Relocation { address, size: 8, kind, target, anchor: target });
+            address
+        })
+    }
+}
+
+pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'data>) -> Result<(), Error> {
+    let dll_imports = if loader.format == Format::Windows { dll_imports(loader)? } else { FxHashMap::default() };
+    let mut got = Got { start: loader.reserve(0, 0x1000)?, slots: FxHashMap::default(), contents: Vec::new() };
+    for section in file.sections() {
+        let Some(&shift) = loader.shifts.get(&section.index().0) else { continue };
+        for (offset, entry) in section.relocations() {
+            let address = section.address().wrapping_add(shift).wrapping_add(offset);
+            let Some((size, route)) = route(loader, &entry, address)? else { continue };
+            let mut addend = entry.addend() as u64;
+            if entry.has_implicit_addend() {
+                // Mach-O has already taken a trailing immediate's size off the stored addend.
+                if loader.format == Format::MachO {
+                    addend = entry.addend().max(-4) as u64;
+                }
+                addend = addend.wrapping_add(loader.read_field(address, size));
+            }
+            let mut anchor = match entry.target() {
+                RelocationTarget::Symbol(index) => loader.symbol_addresses.get(&index.0).copied().unwrap_or(0),
+                // Mach-O stores the finished value in a field that refers to a section.
+                RelocationTarget::Section(index) => {
+                    let start = file.section_by_index(index)?.address();
+                    let is_relative =
+                        matches!(route, Route::Direct(RelocationKind::RelativeTo(base)) if base == address);
+                    let stored = loader.read_field(address, size);
+                    addend = stored.wrapping_add(if is_relative { address } else { 0 }).wrapping_sub(start);
+                    start
+                }
+                _ => 0,
+            };
+            if let Some(&function) = dll_imports.get(&anchor) {
+                anchor = got.slot(function, RelocationKind::Absolute);
+            }
+            let (kind, anchor) = match route {
+                Route::Direct(kind) => (kind, anchor),
+                Route::Slot(kind) => (RelocationKind::RelativeTo(address), got.slot(anchor, kind)),
+                Route::ThreadBlock => (RelocationKind::RelativeTo(address), loader.thread_pointer),
+            };
+            loader.apply(Relocation { address, size, kind, target: anchor.wrapping_add(addend), anchor });
+        }
+    }
+    let (address, size) = (got.start, 8 * got.contents.len() as u64);
+    let (kind, bytes) = (SectionKind::Linkage, vec![0; size as usize].into());
+    loader.add_section(Section { name: ".got".into(), address, size, align: 8, kind, bytes })?;
+    got.contents.into_iter().for_each(|slot| loader.apply(slot));
+    if loader.reserve(0, 1)? > i32::MAX as u64 {
+        return Err(Error::Unsupported("an object of more than 2 GB".into()));
+    }
+    Ok(())
+}
+
+/// `__imp_f` is a pointer to `f` that the linker makes. Maps the address of each to that of its `f`.
+fn dll_imports(loader: &mut Loader) -> Result<FxHashMap<u64, u64>, Error> {
+    let pointers: Vec<_> =
+        loader.symbols.extract_if(.., |symbol| symbol.imported && symbol.name.starts_with("__imp_")).collect();
+    let import = |pointer: super::Symbol| {
+        let name = pointer.name["__imp_".len()..].to_owned();
+        Ok((pointer.address, loader.import(name.into(), SymbolKind::Data, Binding::Global)?))
+    };
+    pointers.into_iter().map(import).collect()
+}
+
+/// The size of the field at `address` and how it reaches its symbol, or `None` if nothing is to be done.
+fn route(loader: &Loader, entry: &object::Relocation, address: u64) -> Result<Option<(u8, Route)>, Error> {
+    use RelocationKind::{Absolute, RelativeTo, ThreadOffset};
+    let size = entry.size() / 8;
+    let found = match (entry.kind(), entry.flags()) {
+        (Kind::None | Kind::SectionIndex, _) => return Ok(None),
+        (Kind::Absolute, _) => match entry.subtractor().and_then(|index| loader.symbol_addresses.get(&index.0)) {
+            Some(&base) => (size, Route::Direct(RelativeTo(base))),
+            None => (size, Route::Direct(Absolute)),
+        },
+        (Kind::Relative | Kind::PltRelative, _) => (size, Route::Direct(RelativeTo(address))),
+        (Kind::GotRelative, _) => (size, Route::Slot(Absolute)),
+        (Kind::ImageOffset | Kind::SectionOffset, _) => (size, Route::Direct(RelativeTo(0))),
+        (_, RelocationFlags::Elf { r_type }) => match r_type {
+            elf::R_X86_64_PC64 => (8, Route::Direct(RelativeTo(address))),
+            elf::R_X86_64_TPOFF32 | elf::R_X86_64_DTPOFF32 => (4, Route::Direct(ThreadOffset)),
+            elf::R_X86_64_TPOFF64 | elf::R_X86_64_DTPOFF64 => (8, Route::Direct(ThreadOffset)),
+            elf::R_X86_64_GOTTPOFF => (4, Route::Slot(ThreadOffset)),
+            // These two load the argument of `__tls_get_addr`. They get its result, and it becomes the identity.
+            elf::R_X86_64_TLSGD => (4, Route::Direct(RelativeTo(address))),
+            elf::R_X86_64_TLSLD => (4, Route::ThreadBlock),
+            _ => return Err(Error::Unsupported(format!("the relocation {r_type:?}"))),
+        },
+        (_, RelocationFlags::MachO { r_type, .. }) => match r_type {
+            macho::X86_64_RELOC_TLV => (4, Route::Slot(Absolute)),
+            macho::X86_64_RELOC_SIGNED_1 | macho::X86_64_RELOC_SIGNED_2 | macho::X86_64_RELOC_SIGNED_4 => {
+                (4, Route::Direct(RelativeTo(address)))
+            }
+            _ => return Err(Error::Unsupported(format!("the relocation {r_type:?}"))),
+        },
+        (_, flags) => return Err(Error::Unsupported(format!("the relocation {flags:?}"))),
+    };
+    Ok((found.0 > 0).then_some(found))
+}

@@ -1,0 +1,432 @@
+//! From a file's bytes to a [`Binary`]: the steps that all formats share.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use object::read::archive::ArchiveFile;
+use object::read::macho::{FatArch, MachOFatFile};
+use object::{
+    Architecture, BinaryFormat, FileKind, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionFlags,
+    SymbolScope,
+};
+use rustc_hash::FxHashMap;
+
+use super::{
+    Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
+    dwarf, elf, functions, link, macho, pe,
+};
+
+const PAGE: u64 = 0x1000;
+/// Nothing lies this high in a program's half of the address space, so sums of addresses cannot overflow.
+const ADDRESS_LIMIT: u64 = 1 << 46;
+/// Kernels and their boot code are linked in the top two gigabytes.
+const KERNEL_ADDRESSES: std::ops::Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_f000_0000;
+/// The distance between the made-up addresses of two imports.
+const IMPORT_SPACING: u64 = 0x100;
+
+pub(super) fn file(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
+    match FileKind::parse(data) {
+        Ok(FileKind::Archive) => archive(data),
+        Ok(FileKind::MachOFat32) => universal(data, MachOFatFile::<object::macho::FatArch32>::parse(data)?.arches()),
+        Ok(FileKind::MachOFat64) => universal(data, MachOFatFile::<object::macho::FatArch64>::parse(data)?.arches()),
+        Ok(_) => Ok(vec![single(data)?]),
+        Err(error) if data.starts_with(b"\x7fELF") || data.starts_with(b"MZ") => Err(error.into()),
+        Err(_) if data == b"!<arch>\n" => Ok(Vec::new()),
+        Err(_) => Err(Error::UnknownFormat),
+    }
+}
+
+fn archive(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
+    let archive = ArchiveFile::parse(data)?;
+    if archive.is_thin() {
+        return Err(Error::Unsupported("a thin archive, whose members are other files,".into()));
+    }
+    let mut binaries = Vec::new();
+    for member in archive.members() {
+        let member = member?;
+        let bytes = member.data(data)?;
+        // Archives also hold import stubs and metadata, which have no code.
+        if !matches!(FileKind::parse(bytes), Err(_) | Ok(FileKind::CoffImport)) {
+            let name = String::from_utf8_lossy(member.name()).into_owned();
+            binaries.push(Binary { member: Some(name), ..single(bytes)? });
+        }
+    }
+    Ok(binaries)
+}
+
+fn universal<'data>(data: &'data [u8], slices: &[impl FatArch]) -> Result<Vec<Binary<'data>>, Error> {
+    let Some(slice) = slices.iter().find(|slice| slice.architecture() == Architecture::X86_64) else {
+        let names: Vec<_> = slices.iter().take(8).map(|slice| processor_name(slice.architecture())).collect();
+        return Err(Error::OtherProcessor(names.join(" and ")));
+    };
+    match slice.data(data)? {
+        bytes if bytes.starts_with(b"!<arch>") => archive(bytes),
+        bytes => Ok(vec![single(bytes)?]),
+    }
+}
+
+fn processor_name(architecture: Architecture) -> String {
+    match architecture {
+        Architecture::Unknown => "an unknown processor".into(),
+        Architecture::I386 => "32-bit x86 (i386)".into(),
+        Architecture::X86_64_X32 => "x32".into(),
+        Architecture::Aarch64 => "AArch64 (arm64)".into(),
+        other => format!("{other:?}"),
+    }
+}
+
+pub(super) fn raw(code: &[u8], base: u64) -> Result<Binary<'_>, Error> {
+    let mut loader = Loader::new(Format::Raw, false);
+    let (size, kind) = (code.len() as u64, SectionKind::Code);
+    loader.add_section(Section { name: ".text".into(), address: base, size, align: 1, kind, bytes: code.into() })?;
+    loader.thread_pointer = loader.reserve(PAGE, PAGE)?;
+    loader.extents.push(Extent::entry(base));
+    Ok(loader.finish())
+}
+
+fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
+    let file = object::File::parse(data)?;
+    if file.architecture() != Architecture::X86_64 || !file.is_little_endian() {
+        return Err(Error::OtherProcessor(processor_name(file.architecture())));
+    }
+    let format = match file.format() {
+        BinaryFormat::Elf => Format::Elf,
+        BinaryFormat::Coff | BinaryFormat::Pe => Format::Windows,
+        BinaryFormat::MachO => Format::MachO,
+        _ => return Err(Error::UnknownFormat),
+    };
+    let mut loader = Loader::new(format, file.kind() == ObjectKind::Relocatable);
+    loader.place_sections(&file)?;
+    loader.read_symbols(&file)?;
+    match &file {
+        _ if loader.is_object => link::relocate(&mut loader, &file)?,
+        object::File::Elf64(file) => elf::bind(&mut loader, file)?,
+        object::File::Pe64(file) => pe::bind(&mut loader, file)?,
+        object::File::MachO64(file) => macho::bind(&mut loader, file)?,
+        _ => return Err(Error::UnknownFormat),
+    }
+    if !loader.is_object && format != Format::MachO {
+        loader.extents.push(Extent::entry(file.entry()));
+    }
+    let has_fixed_addresses = format == Format::Elf && file.kind() == ObjectKind::Executable;
+    let debug_info = dwarf::Source::new(file, &loader.shifts);
+    Ok(Binary { has_fixed_addresses, debug_info, ..loader.finish() })
+}
+
+/// A binary under construction.
+pub(super) struct Loader<'data> {
+    pub format: Format,
+    pub is_object: bool,
+    pub sections: Vec<Section<'data>>,
+    pub symbols: Vec<Symbol<'data>>,
+    pub extents: Vec<Extent>,
+    pub thread_pointer: u64,
+    /// Where the first thread-local section lies.
+    pub thread_block: u64,
+    /// How far each section that is in memory was moved from the address in the file, by its index.
+    pub shifts: FxHashMap<usize, u64>,
+    /// The address of each entry of the symbol table, by its index.
+    pub symbol_addresses: FxHashMap<usize, u64>,
+    relocations: Vec<Relocation>,
+    imports: FxHashMap<Cow<'data, str>, u64>,
+    end: u64,
+}
+
+impl<'data> Loader<'data> {
+    fn new(format: Format, is_object: bool) -> Self {
+        Loader {
+            format,
+            is_object,
+            sections: Vec::new(),
+            symbols: Vec::new(),
+            extents: Vec::new(),
+            thread_pointer: 0,
+            thread_block: 0,
+            shifts: FxHashMap::default(),
+            symbol_addresses: FxHashMap::default(),
+            relocations: Vec::new(),
+            imports: FxHashMap::default(),
+            end: 0,
+        }
+    }
+
+    /// Takes `size` unused addresses past everything else.
+    pub fn reserve(&mut self, size: u64, align: u64) -> Result<u64, Error> {
+        let start = self.end.checked_next_multiple_of(align).unwrap_or(u64::MAX);
+        self.claim(start, size)?;
+        Ok(start)
+    }
+
+    fn claim(&mut self, start: u64, size: u64) -> Result<(), Error> {
+        let end = start.checked_add(size).filter(|end| *end < ADDRESS_LIMIT || KERNEL_ADDRESSES.contains(end));
+        self.end = self.end.max(end.ok_or_else(|| Error::Corrupt("a section lies outside the address space".into()))?);
+        Ok(())
+    }
+
+    pub fn add_section(&mut self, section: Section<'data>) -> Result<(), Error> {
+        self.claim(section.address, section.size)?;
+        if section.size > 0 {
+            self.sections.push(section);
+        }
+        Ok(())
+    }
+
+    fn place_sections(&mut self, file: &object::File<'data>) -> Result<(), Error> {
+        let mut pending = Vec::new();
+        for section in file.sections() {
+            let name = String::from_utf8_lossy(section.name_bytes()?);
+            if let Some(kind) = section_kind(&section, &name, self.format) {
+                let (address, size, bytes) = (section.address(), section.size(), section.data()?);
+                let bytes = bytes[..bytes.len().min(size as usize)].into();
+                let align = section.align().clamp(1, 1 << 30).next_power_of_two();
+                pending.push((section.index().0, Section { name, address, size, align, kind, bytes }));
+            }
+        }
+        if pending.is_empty() && !self.is_object {
+            self.place_segments(file)?;
+        }
+        // Code comes first, so that an object's functions have the addresses that a disassembler shows.
+        pending.sort_by_key(|(_, section)| section.kind as u8);
+        let (thread_local, shared): (Vec<_>, _) =
+            pending.into_iter().partition(|(_, section)| section.kind == SectionKind::ThreadLocal);
+        let mut last_kind = SectionKind::Code;
+        for (index, section) in shared {
+            let mut address = section.address;
+            if self.is_object && self.format != Format::MachO {
+                // The spare byte keeps the end of one section from being the start of the next.
+                let align = if section.kind == last_kind { section.align } else { section.align.max(PAGE) };
+                address = self.reserve(section.size.saturating_add(u64::from(section.size > 0)), align)?;
+                last_kind = section.kind;
+            }
+            self.shifts.insert(index, address.wrapping_sub(section.address));
+            self.add_section(Section { address, ..section })?;
+        }
+        self.thread_block = self.reserve(0, PAGE)?;
+        let mut block_align = 1;
+        for (index, section) in thread_local {
+            let address = self.reserve(section.size, section.align)?;
+            block_align = block_align.max(section.align);
+            self.shifts.insert(index, address.wrapping_sub(section.address));
+            self.add_section(Section { address, ..section })?;
+        }
+        self.thread_pointer = self.reserve(PAGE, block_align)?;
+        self.sections.sort_by_key(|section| section.address);
+        match self.sections.windows(2).find(|pair| pair[0].range().end > pair[1].address) {
+            Some(pair) => Err(Error::Corrupt(format!("two sections overlap at {:#x}", pair[1].address))),
+            None => Ok(()),
+        }
+    }
+
+    /// An executable runs without its section table, so some are stripped of it.
+    fn place_segments(&mut self, file: &object::File<'data>) -> Result<(), Error> {
+        for segment in file.segments() {
+            let (name, kind) = match segment.permissions() {
+                access if access.executable() => (".text", SectionKind::Code),
+                access if access.writable() => (".data", SectionKind::Data),
+                _ => (".rodata", SectionKind::Constant),
+            };
+            let (address, size, bytes) = (segment.address(), segment.size(), segment.data()?);
+            let bytes = bytes[..bytes.len().min(size as usize)].into();
+            self.add_section(Section { name: name.into(), address, size, align: 1, kind, bytes })?;
+        }
+        Ok(())
+    }
+
+    fn read_symbols(&mut self, file: &object::File<'data>) -> Result<(), Error> {
+        let mut commons = Vec::new();
+        for symbol in file.symbols() {
+            if symbol.is_common() {
+                commons.push(symbol);
+            } else if let Some(address) = self.read_symbol(&symbol)?.filter(|_| self.is_object) {
+                self.symbol_addresses.insert(symbol.index().0, address);
+            }
+        }
+        for symbol in file.dynamic_symbols() {
+            if let Some(address) = self.read_symbol(&symbol)? {
+                self.symbol_addresses.insert(symbol.index().0, address);
+            }
+        }
+        for symbol in commons {
+            let (size, align) = (symbol.size(), 64);
+            let address = self.reserve(size.saturating_add(1), align)?;
+            let (kind, bytes) = (SectionKind::Data, Cow::default());
+            self.add_section(Section { name: "COMMON".into(), address, size, align, kind, bytes })?;
+            self.define(self.symbol_name(symbol.name_bytes()?), address, size, SymbolKind::Data, Binding::Global);
+            self.symbol_addresses.insert(symbol.index().0, address);
+        }
+        Ok(())
+    }
+
+    /// Records a symbol that is worth a name, and returns its address if it has one.
+    fn read_symbol(&mut self, symbol: &object::Symbol<'data, '_>) -> Result<Option<u64>, Error> {
+        let name = self.symbol_name(symbol.name_bytes()?);
+        let binding = match symbol.scope() {
+            _ if symbol.is_weak() => Binding::Weak,
+            SymbolScope::Compilation => Binding::Local,
+            SymbolScope::Linkage if self.format != Format::Windows => Binding::Hidden,
+            _ => Binding::Global,
+        };
+        let mut kind = match symbol.kind() {
+            object::SymbolKind::Text => SymbolKind::Function,
+            object::SymbolKind::Tls => SymbolKind::ThreadLocal,
+            _ => SymbolKind::Data,
+        };
+        if symbol.is_undefined() {
+            let is_named = !name.is_empty() && (self.is_object || self.format == Format::Elf);
+            return is_named.then(|| self.import(name, kind, binding)).transpose();
+        }
+        let Some(index) = symbol.section_index() else { return Ok(Some(symbol.address())) };
+        let Some(&shift) = self.shifts.get(&index.0) else { return Ok(None) };
+        let address = match kind {
+            SymbolKind::ThreadLocal if !self.is_object && self.format == Format::Elf => self.thread_block,
+            _ => shift,
+        }
+        .wrapping_add(symbol.address());
+        let is_label = binding == Binding::Local && (name.starts_with(".L") || name.starts_with('$'));
+        let is_marker = matches!(symbol.kind(), object::SymbolKind::Section | object::SymbolKind::File);
+        if is_label || is_marker || name.is_empty() {
+            return Ok(Some(address));
+        }
+        let in_code = self.section_index(address).is_some_and(|at| self.sections[at].kind == SectionKind::Code);
+        if in_code && kind == SymbolKind::Data {
+            // Hand-written assembly often gives its functions no type. Its local labels are not functions.
+            let is_object = symbol.kind() == object::SymbolKind::Data && self.format == Format::Elf;
+            match binding {
+                _ if is_object => {}
+                Binding::Local => return Ok(Some(address)),
+                _ => kind = SymbolKind::Function,
+            }
+        }
+        self.define(name, address, symbol.size(), kind, binding);
+        Ok(Some(address))
+    }
+
+    pub fn symbol_name(&self, name: &'data [u8]) -> Cow<'data, str> {
+        String::from_utf8_lossy(match self.format {
+            Format::MachO => name.strip_prefix(b"_").unwrap_or(name),
+            // A linker appends the version to the names in its symbol table.
+            Format::Elf if !self.is_object => name.split(|&byte| byte == b'@').next().unwrap_or(name),
+            _ => name,
+        })
+    }
+
+    pub fn define(&mut self, name: Cow<'data, str>, address: u64, size: u64, kind: SymbolKind, binding: Binding) {
+        self.symbols.push(Symbol { name, address, size, kind, binding, imported: false });
+    }
+
+    /// The address that stands for a symbol of another file.
+    pub fn import(&mut self, name: Cow<'data, str>, kind: SymbolKind, binding: Binding) -> Result<u64, Error> {
+        if let Some(&address) = self.imports.get(&name) {
+            return Ok(address);
+        }
+        let address = self.reserve(IMPORT_SPACING, IMPORT_SPACING)?;
+        self.imports.insert(name.clone(), address);
+        self.symbols.push(Symbol { name, address, size: 0, kind, binding, imported: true });
+        Ok(address)
+    }
+
+    fn section_index(&self, address: u64) -> Option<usize> {
+        let index = self.sections.partition_point(|section| section.address <= address).checked_sub(1)?;
+        self.sections[index].range().contains(&address).then_some(index)
+    }
+
+    /// The sign-extended value of a field, or 0 where the file stores none.
+    pub fn read_field(&self, address: u64, size: u8) -> u64 {
+        let stored = self.section_index(address).and_then(|index| {
+            let section = &self.sections[index];
+            section.bytes.get((address - section.address) as usize..)?.get(..usize::from(size))
+        });
+        let value = stored.unwrap_or_default().iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let spare = 64 - 8 * u32::from(size);
+        ((value << spare) as i64 >> spare) as u64
+    }
+
+    /// Writes a relocated field and remembers it. A field outside the stored bytes is left alone.
+    pub fn apply(&mut self, relocation: Relocation) {
+        let Some(index) = self.section_index(relocation.address) else { return };
+        let value = relocation.target.wrapping_sub(match relocation.kind {
+            RelocationKind::Absolute => 0,
+            RelocationKind::RelativeTo(base) => base,
+            RelocationKind::ThreadOffset => self.thread_pointer,
+        });
+        let section = &mut self.sections[index];
+        let start = (relocation.address - section.address) as usize;
+        let (field, bytes) = (start..start + usize::from(relocation.size), value.to_le_bytes());
+        let Some(stored) = section.bytes.get(field.clone()) else { return };
+        if *stored != bytes[..field.len()] {
+            section.bytes.to_mut()[field.clone()].copy_from_slice(&bytes[..field.len()]);
+        }
+        self.relocations.push(relocation);
+    }
+
+    /// Stores a pointer to `anchor + addend`.
+    pub fn point(&mut self, address: u64, anchor: u64, addend: i64) {
+        let target = anchor.wrapping_add_signed(addend);
+        self.apply(Relocation { address, size: 8, kind: RelocationKind::Absolute, target, anchor });
+    }
+
+    fn finish(mut self) -> Binary<'data> {
+        let underscores = |symbol: &Symbol| symbol.name.bytes().take_while(|&byte| byte == b'_').count();
+        self.symbols.sort_unstable_by(|a, b| {
+            let rank = |symbol: &Symbol| (symbol.size == 0, underscores(symbol), symbol.binding, symbol.name.len());
+            a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))).then_with(|| a.name.cmp(&b.name))
+        });
+        self.symbols.dedup_by(|a, b| a.address == b.address && a.name == b.name);
+        self.relocations.sort_by_key(|relocation| relocation.address);
+        let mut binary = Binary {
+            member: None,
+            format: self.format,
+            is_object: self.is_object,
+            has_fixed_addresses: false,
+            sections: self.sections,
+            symbols: self.symbols,
+            relocations: self.relocations,
+            extents: Vec::new(),
+            thread_pointer: self.thread_pointer,
+            debug_info: None,
+            prototypes: OnceLock::new(),
+        };
+        binary.extents = functions::extents(&binary, self.extents);
+        binary
+    }
+}
+
+/// What a section is for, or `None` if it is not in memory at run time.
+fn section_kind(section: &object::Section, name: &str, format: Format) -> Option<SectionKind> {
+    use object::SectionKind as Kind;
+    const LINKAGE: &[&str] = &[
+        ".got",
+        ".eh_frame",
+        ".gcc_except_table",
+        ".note",
+        ".idata",
+        ".pdata",
+        ".xdata",
+        "__got",
+        "__la_symbol_ptr",
+        "__nl_symbol_ptr",
+        "__eh_frame",
+        "__unwind_info",
+    ];
+    let is_named = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    let mut writable = matches!(section.kind(), Kind::Data | Kind::UninitializedData | Kind::TlsVariables);
+    match section.flags() {
+        SectionFlags::Elf { sh_flags, .. } if !sh_flags.contains(object::elf::SHF_ALLOC) => return None,
+        SectionFlags::Elf { sh_flags, .. } => writable = sh_flags.contains(object::elf::SHF_WRITE),
+        _ if is_named(&[".debug", "__debug", "__apple", "__compact_unwind", ".llvm_addrsig", ".drectve"]) => {
+            return None;
+        }
+        _ if matches!(section.kind(), Kind::Other | Kind::Linker | Kind::Debug) => return None,
+        _ if section.kind() == Kind::Unknown => writable = section.segment_name() != Ok(Some("__TEXT")),
+        _ => {}
+    }
+    Some(match section.kind() {
+        Kind::Text => SectionKind::Code,
+        _ if is_named(&["__stubs", "__stub_helper"]) => SectionKind::Code,
+        Kind::Tls | Kind::UninitializedTls if format == Format::Elf => SectionKind::ThreadLocal,
+        Kind::Tls | Kind::UninitializedTls => SectionKind::Data,
+        _ if is_named(LINKAGE) => SectionKind::Linkage,
+        _ if writable && !is_named(&[".data.rel.ro", "__const"]) => SectionKind::Data,
+        _ => SectionKind::Constant,
+    })
+}

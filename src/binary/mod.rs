@@ -1,0 +1,305 @@
+//! Binary files, in one model for ELF, COFF, PE, Mach-O and raw code.
+//!
+//! A [`Binary`] is a file as it would lie in memory, linked and ready to run. Everything that code
+//! can name has an address: the sections of an object are laid out one after another, imports and
+//! thread-local variables get addresses past the last section, and relocations are applied. They are
+//! also kept, since they are what tells a pointer from a number.
+
+mod dwarf;
+mod elf;
+mod functions;
+mod link;
+mod load;
+mod macho;
+mod names;
+mod pe;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use functions::Extent;
+pub use names::demangle;
+
+use crate::prototypes::Prototype;
+
+/// Why a file cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes are in no format that is read here.
+    #[error("not an ELF, COFF, PE or Mach-O file, nor an archive of them")]
+    UnknownFormat,
+    /// The file holds code for the named processor.
+    #[error("the code is for {0}, and only x86-64 is supported")]
+    OtherProcessor(String),
+    /// The file breaks the rules of its own format.
+    #[error("truncated or corrupt file: {0}")]
+    Corrupt(String),
+    /// The file is sound, but needs something that is not implemented.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        Error::Corrupt(error.to_string())
+    }
+}
+
+/// The container that the code came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// An ELF object, executable or shared library.
+    Elf,
+    /// A COFF object, or a PE executable or DLL.
+    Windows,
+    /// A Mach-O object, executable or library.
+    MachO,
+    /// Bare instructions.
+    Raw,
+}
+
+/// What a section is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SectionKind {
+    /// Instructions.
+    Code,
+    /// Data that does not change once the file is linked.
+    Constant,
+    /// Data that the program may write.
+    Data,
+    /// The first values of thread-local variables.
+    ThreadLocal,
+    /// Tables for the linker and the unwinder, such as the GOT. They are constant too.
+    Linkage,
+}
+
+/// A run of bytes in memory.
+#[derive(Clone, Debug)]
+pub struct Section<'data> {
+    /// Its name in the file.
+    pub name: Cow<'data, str>,
+    /// Where it starts.
+    pub address: u64,
+    /// Its size in memory.
+    pub size: u64,
+    /// The alignment that it asks for, a power of two.
+    pub align: u64,
+    /// What it is for.
+    pub kind: SectionKind,
+    /// Its contents, with relocations applied. Zeros follow, up to `size`.
+    pub bytes: Cow<'data, [u8]>,
+}
+
+impl Section<'_> {
+    /// The addresses that it covers.
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address + self.size
+    }
+
+    /// Whether the program may change it.
+    pub fn is_writable(&self) -> bool {
+        matches!(self.kind, SectionKind::Data | SectionKind::ThreadLocal)
+    }
+}
+
+/// What a symbol names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    /// A function.
+    Function,
+    /// A variable or a constant, or an import of which nothing more is known.
+    Data,
+    /// A variable of which each thread has its own.
+    ThreadLocal,
+}
+
+/// Who can see a symbol, from the most visible to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Binding {
+    /// Every file.
+    Global,
+    /// Every file, and another definition takes precedence. A weak import may be null.
+    Weak,
+    /// The objects that are linked into the same executable or library.
+    Hidden,
+    /// This file alone.
+    Local,
+}
+
+/// A name for an address.
+#[derive(Clone, Debug)]
+pub struct Symbol<'data> {
+    /// The name as the linker has it, less Mach-O's leading underscore. It is untrusted text.
+    pub name: Cow<'data, str>,
+    /// The address that it stands for.
+    pub address: u64,
+    /// Its size, or 0 when the file does not say.
+    pub size: u64,
+    /// What it names.
+    pub kind: SymbolKind,
+    /// Who can see it.
+    pub binding: Binding,
+    /// Whether it is defined elsewhere. Its address is then made up, and lies in no section.
+    pub imported: bool,
+}
+
+/// How a relocated field encodes its target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RelocationKind {
+    /// The field holds the target.
+    Absolute,
+    /// The field holds the target less this address: its own, the image base, or another label.
+    RelativeTo(u64),
+    /// The field holds the target less [`Binary::thread_pointer`].
+    ThreadOffset,
+}
+
+/// A field in a section that refers to an address.
+#[derive(Clone, Copy, Debug)]
+pub struct Relocation {
+    /// Where the field is.
+    pub address: u64,
+    /// Its size in bytes.
+    pub size: u8,
+    /// How it encodes the target.
+    pub kind: RelocationKind,
+    /// The address referred to, addend included.
+    pub target: u64,
+    /// The address of the symbol or section that the target was given from. The target may lie
+    /// outside of that, as `table - 8` does.
+    pub anchor: u64,
+}
+
+/// One object, executable or library, linked and laid out in memory.
+pub struct Binary<'data> {
+    member: Option<String>,
+    format: Format,
+    is_object: bool,
+    has_fixed_addresses: bool,
+    sections: Vec<Section<'data>>,
+    symbols: Vec<Symbol<'data>>,
+    relocations: Vec<Relocation>,
+    extents: Vec<Extent>,
+    thread_pointer: u64,
+    debug_info: Option<dwarf::Source<'data>>,
+    prototypes: OnceLock<FxHashMap<u64, Prototype>>,
+}
+
+impl<'data> Binary<'data> {
+    /// Reads a file. An archive gives one binary for each object in it, and any other file gives one.
+    pub fn parse(data: &'data [u8]) -> Result<Vec<Self>, Error> {
+        load::file(data)
+    }
+
+    /// Takes bare instructions that lie at `base`, with a function at their start.
+    pub fn raw(code: &'data [u8], base: u64) -> Result<Self, Error> {
+        load::raw(code, base)
+    }
+
+    /// The name that it has in its archive, if it came from one.
+    pub fn member(&self) -> Option<&str> {
+        self.member.as_deref()
+    }
+
+    /// The container that it came in.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// Whether it is a relocatable object, as opposed to the output of a linker.
+    pub fn is_object(&self) -> bool {
+        self.is_object
+    }
+
+    /// Whether its code may hold addresses that no relocation marks, as an executable that is not PIE does.
+    pub fn has_fixed_addresses(&self) -> bool {
+        self.has_fixed_addresses
+    }
+
+    /// The sections that are in memory at run time, by address. They do not overlap.
+    pub fn sections(&self) -> &[Section<'data>] {
+        &self.sections
+    }
+
+    /// The symbols, by address. Of several names for one address, the best comes first.
+    pub fn symbols(&self) -> &[Symbol<'data>] {
+        &self.symbols
+    }
+
+    /// The address that `fs` points to. The thread-local sections lie just below it.
+    pub fn thread_pointer(&self) -> u64 {
+        self.thread_pointer
+    }
+
+    /// The section that holds an address.
+    pub fn section_at(&self, address: u64) -> Option<&Section<'data>> {
+        let after = self.sections.partition_point(|section| section.address <= address);
+        self.sections[..after].last().filter(|section| address - section.address < section.size)
+    }
+
+    /// The stored bytes from an address to the end of its section.
+    pub fn bytes_at(&self, address: u64) -> &[u8] {
+        let rest = |section: &'_ Section| (address - section.address) as usize..;
+        self.section_at(address).and_then(|section| section.bytes.get(rest(section))).unwrap_or_default()
+    }
+
+    /// The little-endian value of `size` bytes (16 at most), if the program cannot change them.
+    pub fn constant_at(&self, address: u64, size: usize) -> Option<u128> {
+        let section = self.section_at(address).filter(|section| !section.is_writable())?;
+        let bytes = section.bytes.get((address - section.address) as usize..)?.get(..size)?;
+        Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte)))
+    }
+
+    /// The constant, printable and terminated text at an address, without its terminator.
+    pub fn string_at(&self, address: u64) -> Option<&str> {
+        self.section_at(address).filter(|section| section.kind == SectionKind::Constant)?;
+        let text = std::ffi::CStr::from_bytes_until_nul(self.bytes_at(address)).ok()?.to_str().ok()?;
+        let printable = text.chars().all(|c| !c.is_control() || "\t\n\r\x07\x08\x0b\x0c\x1b".contains(c));
+        (printable && self.relocations_in(address..address + text.len() as u64 + 1).is_empty()).then_some(text)
+    }
+
+    /// The best symbol for exactly this address.
+    pub fn symbol_at(&self, address: u64) -> Option<&Symbol<'data>> {
+        self.symbols_at(address).first()
+    }
+
+    /// Every symbol for exactly this address, the best first.
+    pub fn symbols_at(&self, address: u64) -> &[Symbol<'data>] {
+        let rest = &self.symbols[self.symbols.partition_point(|symbol| symbol.address < address)..];
+        &rest[..rest.iter().take_while(|symbol| symbol.address == address).count()]
+    }
+
+    /// The symbol that starts at an address, or else the nearest one below if it reaches that far.
+    pub fn symbol_containing(&self, address: u64) -> Option<&Symbol<'data>> {
+        let after = self.symbols.partition_point(|symbol| symbol.address <= address);
+        let start = self.symbols[..after].last()?.address;
+        self.symbols_at(start).iter().find(|symbol| address - start < symbol.size.max(1))
+    }
+
+    /// The relocations of the fields that start in a range, by address.
+    pub fn relocations_in(&self, range: Range<u64>) -> &[Relocation] {
+        let rest = &self.relocations[self.relocations.partition_point(|field| field.address < range.start)..];
+        &rest[..rest.iter().take_while(|field| field.address < range.end).count()]
+    }
+
+    /// The relocation of a pointer-sized field that never changes, such as a slot of the GOT.
+    pub fn fixed_pointer_at(&self, address: u64) -> Option<&Relocation> {
+        self.section_at(address).filter(|section| !section.is_writable())?;
+        self.relocations_in(address..address + 1).first().filter(|field| field.size == 8)
+    }
+
+    /// The prototype that DWARF gives for the function at an address.
+    pub fn prototype_at(&self, address: u64) -> Option<&Prototype> {
+        let source = self.debug_info.as_ref()?;
+        self.prototypes.get_or_init(|| source.prototypes()).get(&address)
+    }
+
+    /// The stretches of code that symbols, unwind tables and entry points mark, by address.
+    pub(crate) fn extents(&self) -> &[Extent] {
+        &self.extents
+    }
+}

@@ -1,0 +1,62 @@
+//! Reads the imports, exports, pointers and unwind table of a PE executable or DLL.
+
+use object::read::pe::{Import, PeFile64};
+use object::{ExportTarget, LittleEndian as LE, Object, pe};
+
+use super::load::Loader;
+use super::{Binding, Error, Extent, SectionKind, SymbolKind};
+
+/// In the first byte of unwind information: it continues that of another stretch of the same function.
+const CHAINED: u64 = 4 << 3;
+
+pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) -> Result<(), Error> {
+    let base = file.relative_address_base();
+    let at = |offset: u32| base.wrapping_add(u64::from(offset));
+    if let Some(table) = file.import_table()? {
+        let mut libraries = table.descriptors()?;
+        while let Some(library) = libraries.next()? {
+            let mut slot = at(library.first_thunk.get(LE));
+            let names = Some(library.original_first_thunk.get(LE)).filter(|&names| names != 0);
+            let mut thunks = table.thunks(names.unwrap_or(library.first_thunk.get(LE)))?;
+            while let Some(thunk) = thunks.next::<pe::ImageNtHeaders64>()? {
+                let name = match table.import::<pe::ImageNtHeaders64>(thunk)? {
+                    Import::Name(_, name) => loader.symbol_name(name),
+                    Import::Ordinal(ordinal) => {
+                        format!("{}#{ordinal}", String::from_utf8_lossy(table.name(library.name.get(LE))?)).into()
+                    }
+                };
+                let import = loader.import(name, SymbolKind::Data, Binding::Global)?;
+                loader.point(slot, import, 0);
+                slot = slot.wrapping_add(8);
+            }
+        }
+    }
+    for export in file.exports()? {
+        let export = export?;
+        let ExportTarget::Address { address } = export.target() else { continue };
+        loader.extents.push(Extent::entry(address));
+        if let Some(name) = export.name().name() {
+            let holder = loader.sections.iter().find(|section| section.range().contains(&address));
+            let is_code = holder.is_some_and(|section| section.kind == SectionKind::Code);
+            let kind = if is_code { SymbolKind::Function } else { SymbolKind::Data };
+            loader.define(String::from_utf8_lossy(name).into_owned().into(), address, 0, kind, Binding::Global);
+        }
+    }
+    let sections = file.section_table();
+    if let Some(mut blocks) = file.data_directories().relocation_blocks(file.data(), &sections)? {
+        while let Some(block) = blocks.next()? {
+            for pointer in block.filter(|entry| entry.typ == pe::IMAGE_REL_BASED_DIR64) {
+                let address = at(pointer.virtual_address);
+                loader.point(address, loader.read_field(address, 8), 0);
+            }
+        }
+    }
+    if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION) {
+        for entry in directory.data(file.data(), &sections)?.as_chunks::<4>().0.as_chunks::<3>().0 {
+            let [start, end, unwind] = entry.map(|word| at(u32::from_le_bytes(word)));
+            let is_fragment = loader.read_field(unwind, 1) & CHAINED != 0;
+            loader.extents.push(Extent { start, size: end.saturating_sub(start), is_fragment });
+        }
+    }
+    Ok(())
+}
