@@ -1,0 +1,135 @@
+//! Known bits and ranges of a function's values, worked out on demand through its definitions.
+//!
+//! The facts hold wherever the value exists: branches add nothing. A phi has what its sources share, and at the head
+//! of a loop nothing, so no fixed point is needed.
+
+use smallvec::SmallVec;
+
+use super::{Cfg, Facts};
+use crate::ir::{Arena, BlockId, Expr, ExprId, Form, Function, Phi, VarId};
+
+#[derive(Clone, Copy, Debug)]
+enum Definition {
+    Unknown,
+    Value(ExprId),
+    /// One of the values in this part of `Ranges::sources`.
+    OneOf(u32, u32),
+}
+
+/// The range analysis.
+#[derive(Clone, Debug, Default)]
+pub struct Ranges {
+    definitions: Vec<Definition>,
+    sources: Vec<ExprId>,
+    /// For each expression, one more than its place in `facts`, or zero.
+    slots: Vec<u32>,
+    facts: Vec<Facts>,
+    pending: Vec<ExprId>,
+}
+
+impl Ranges {
+    /// The analysis of a function. Before SSA it knows nothing of variables.
+    pub fn new(function: &Function) -> Ranges {
+        let mut ranges = Ranges::without_definitions(&function.exprs);
+        if function.form == Form::Ssa {
+            let cfg = Cfg::new(function);
+            for &id in cfg.reverse_postorder() {
+                ranges.define_phis(&cfg, id, &function[id].phis);
+                function[id]
+                    .stmts
+                    .iter()
+                    .filter_map(|stmt| stmt.as_assign())
+                    .for_each(|(dst, value)| ranges.define(dst, value));
+            }
+        }
+        ranges
+    }
+
+    /// An analysis to which a sweep in reverse postorder adds each definition before its uses.
+    pub(crate) fn without_definitions(exprs: &Arena) -> Ranges {
+        Ranges { definitions: vec![Definition::Unknown; exprs.var_count()], ..Ranges::default() }
+    }
+
+    pub(crate) fn define(&mut self, var: VarId, value: ExprId) {
+        self.definitions[var.index()] = Definition::Value(value);
+    }
+
+    pub(crate) fn define_phis(&mut self, cfg: &Cfg, block: BlockId, phis: &[Phi]) {
+        if phis.is_empty()
+            || cfg.predecessors(block).iter().any(|&from| !cfg.is_reachable(from) || cfg.is_back_edge(from, block))
+        {
+            return;
+        }
+        for phi in phis {
+            let start = self.sources.len() as u32;
+            self.sources.extend(phi.sources.iter().map(|&(_, source)| source));
+            self.definitions[phi.dst.index()] = Definition::OneOf(start, self.sources.len() as u32);
+        }
+    }
+
+    /// The expression assigned to a variable, if an assignment defines it.
+    #[inline]
+    pub fn definition(&self, var: VarId) -> Option<ExprId> {
+        if let Some(Definition::Value(value)) = self.definitions.get(var.index()) { Some(*value) } else { None }
+    }
+
+    /// The definition of `id` if it is an assigned variable, and else `id`.
+    #[inline]
+    pub fn look_through(&self, exprs: &Arena, id: ExprId) -> ExprId {
+        exprs.as_var(id).and_then(|var| self.definition(var)).unwrap_or(id)
+    }
+
+    /// What is known of an expression of the function.
+    pub fn of(&mut self, exprs: &Arena, id: ExprId) -> Facts {
+        if self.slots.len() <= id.index() || self.slots[id.index()] == 0 {
+            self.slots.resize(exprs.expr_count(), 0);
+            self.compute(exprs, id);
+        }
+        *self.known(id)
+    }
+
+    fn known(&self, id: ExprId) -> &Facts {
+        &self.facts[self.slots[id.index()] as usize - 1]
+    }
+
+    /// The values from whose facts those of `id` follow.
+    pub fn inputs(&self, exprs: &Arena, id: ExprId) -> SmallVec<[ExprId; 4]> {
+        match exprs[id] {
+            Expr::Var(var) => match self.definitions.get(var.index()) {
+                Some(&Definition::Value(value)) => smallvec::smallvec![value],
+                Some(&Definition::OneOf(start, end)) => self.sources[start as usize..end as usize].into(),
+                Some(Definition::Unknown) | None => SmallVec::new(),
+            },
+            Expr::Load(..) => SmallVec::new(),
+            Expr::Select(_, a, b) => smallvec::smallvec![a, b],
+            expr => expr.operands().collect(),
+        }
+    }
+
+    /// Uses a stack of its own, because a chain of definitions is as long as the function.
+    fn compute(&mut self, exprs: &Arena, root: ExprId) {
+        self.pending.push(root);
+        while let Some(&id) = self.pending.last() {
+            if self.slots[id.index()] == 0 {
+                let (inputs, waiting) = (self.inputs(exprs, id), self.pending.len());
+                self.pending.extend(inputs.iter().filter(|input| self.slots[input.index()] == 0));
+                if self.pending.len() > waiting {
+                    continue;
+                }
+                let width = exprs.width(id);
+                self.facts.push(match exprs[id] {
+                    Expr::Const(pattern) => Facts::exactly(pattern, width),
+                    Expr::Unary(op, a) => Facts::unary(op, self.known(a), width),
+                    Expr::Binary(op, a, b) => Facts::binary(op, self.known(a), self.known(b)),
+                    _ => inputs
+                        .iter()
+                        .map(|&input| *self.known(input))
+                        .reduce(|a, b| a.join(&b))
+                        .unwrap_or(Facts::any(width)),
+                });
+                self.slots[id.index()] = self.facts.len() as u32;
+            }
+            self.pending.pop();
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Builds a function a statement at a time.
+
+use std::ops::{Deref, DerefMut};
+
+use super::{
+    Arena, BlockId, Call, Callee, Class, ExprId, Function, Invalid, Param, Slot, Stmt, StmtKind, Terminator, VarId,
+    Width,
+};
+
+/// Builds a function whose names may be reassigned; [`to_ssa`](crate::passes::to_ssa) then places the phis.
+///
+/// It dereferences to the function's [`Arena`], which builds the expressions.
+///
+/// ```
+/// use minidec::ir::{BinaryOp, Builder, Width};
+///
+/// let mut build = Builder::new("twice", &[Width::W32]);
+/// let x = build.param("x", Width::W32);
+/// let x = build.var(x);
+/// let sum = build.binary(BinaryOp::Add, x, x);
+/// build.ret(&[sum]);
+/// assert!(build.finish()?.to_string().contains("return x + x"));
+/// # Ok::<(), minidec::ir::Invalid>(())
+/// ```
+#[derive(Debug)]
+pub struct Builder {
+    function: Function,
+    current: BlockId,
+    origin: u64,
+}
+
+impl Builder {
+    /// Starts a function with integer results of these widths, at its entry block.
+    pub fn new(name: &str, results: &[Width]) -> Builder {
+        let results = results.iter().map(|&width| Slot { width, class: Class::Int }).collect();
+        let mut function = Function { name: name.into(), results, ..Function::default() };
+        let current = function.add_block();
+        Builder { function, current, origin: 0 }
+    }
+
+    /// Declares a variable.
+    pub fn local(&mut self, name: &str, width: Width) -> VarId {
+        self.function.exprs.var_called(name, width)
+    }
+
+    /// Declares the next integer parameter.
+    pub fn param(&mut self, name: &str, width: Width) -> VarId {
+        let var = self.local(name, width);
+        self.function.params.push(Param { var, class: Class::Int, source_name: None });
+        var
+    }
+
+    /// Adds a block, and stays in the current one.
+    pub fn add_block(&mut self) -> BlockId {
+        self.function.add_block()
+    }
+
+    /// Sends what follows to this block.
+    pub fn switch_to(&mut self, block: BlockId) {
+        self.current = block;
+    }
+
+    /// Marks what follows as coming from the instruction at this address.
+    pub fn set_origin(&mut self, address: u64) {
+        self.origin = address;
+    }
+
+    fn push(&mut self, kind: StmtKind) {
+        self.function[self.current].stmts.push(Stmt { kind, origin: self.origin });
+    }
+
+    /// Appends `dst = value`.
+    pub fn assign(&mut self, dst: VarId, value: ExprId) {
+        self.push(StmtKind::Assign { dst, value });
+    }
+
+    /// Appends a store.
+    pub fn store(&mut self, address: ExprId, value: ExprId) {
+        self.push(StmtKind::Store { address, value });
+    }
+
+    /// Appends a call with integer arguments and results.
+    pub fn call(&mut self, callee: Callee, args: &[ExprId], results: &[VarId]) {
+        let args = args.iter().map(|&arg| (arg, Class::Int)).collect();
+        let results = results.iter().map(|&result| (result, Class::Int)).collect();
+        self.push(StmtKind::Call(Box::new(Call { callee, args, results, named_args: None })));
+    }
+
+    /// Ends the current block.
+    pub fn terminate(&mut self, terminator: Terminator) {
+        let block = &mut self.function[self.current];
+        block.terminator = terminator;
+        block.terminator_origin = self.origin;
+    }
+
+    /// Ends the current block with a return.
+    pub fn ret(&mut self, values: &[ExprId]) {
+        self.terminate(Terminator::Return(values.into()));
+    }
+
+    /// Gives the function, if it is valid.
+    pub fn finish(self) -> Result<Function, Invalid> {
+        self.function.validate().map(|()| self.function)
+    }
+}
+
+impl Deref for Builder {
+    type Target = Arena;
+
+    fn deref(&self) -> &Arena {
+        &self.function.exprs
+    }
+}
+
+impl DerefMut for Builder {
+    fn deref_mut(&mut self) -> &mut Arena {
+        &mut self.function.exprs
+    }
+}

@@ -1,0 +1,51 @@
+//! The intermediate representation: blocks of phis, statements and a terminator, over interned expression trees.
+//!
+//! Values are bit patterns of a [`Width`]; signedness belongs to operators. The same types hold a function before
+//! SSA, where names are reassigned, and in SSA. Nothing here knows a processor or a file format.
+
+mod address;
+mod arena;
+mod builder;
+mod eval;
+mod float;
+mod function;
+mod interpret;
+mod lanes;
+mod op;
+mod text;
+mod validate;
+mod width;
+
+pub use address::Address;
+pub use arena::{Arena, Expr, ExprId, LoadId, StemId, Symbol, SymbolId, SymbolKind, VarId};
+pub use builder::Builder;
+pub use function::{
+    Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, Stmt, StmtKind, Terminator,
+};
+pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpret};
+pub use op::{BinaryOp, Condition, Flag, FloatOp, LaneOp, Rounding, UnaryOp};
+pub use text::{Numeral, ParseError, Reading, parse};
+pub use validate::{Invalid, MAX_BLOCKS, MAX_EXPR_DEPTH, MAX_EXPR_SIZE};
+pub use width::Width;
+
+/// Defines a typed `u32` index.
+macro_rules! index_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(u32);
+
+        impl $name {
+            /// The id at this position of its table.
+            pub const fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            /// The position in its table.
+            pub const fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+use index_type;

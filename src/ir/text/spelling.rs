@@ -1,0 +1,132 @@
+//! The name of every operator, and the lists that the parser and the generators search.
+
+use std::fmt;
+
+use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding, UnaryOp, Width};
+
+/// Writes `Display` and `all` from one list, so that a new operator cannot be missing from either.
+macro_rules! spellings {
+    ($type:ident { $($plain:ident => $name:literal,)* } $($holder:ident($($field:ident in $values:expr),+) => $format:literal,)*) => {
+        impl fmt::Display for $type {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $($type::$plain => out.write_str($name),)*
+                    $($type::$holder($($field),+) => write!(out, $format, $($field = $field),+),)*
+                }
+            }
+        }
+
+        impl $type {
+            /// Every value of the type.
+            pub fn all() -> Vec<$type> {
+                [vec![$($type::$plain),*] $(, spellings!(@each $type::$holder($($field),+); $($field in $values),+))*].concat()
+            }
+        }
+    };
+    (@each $value:expr; $field:ident in $values:expr) => {
+        $values.into_iter().map(|$field| $value).collect::<Vec<_>>()
+    };
+    (@each $value:expr; $field:ident in $values:expr, $($rest:tt)+) => {
+        $values.into_iter().flat_map(|$field| spellings!(@each $value; $($rest)+)).collect::<Vec<_>>()
+    };
+}
+
+const LANES: [Width; 4] = [Width::W8, Width::W16, Width::W32, Width::W64];
+
+spellings!(Flag { Carry => "carry", Parity => "parity", Aux => "aux", Zero => "zero", Sign => "sign", Overflow => "overflow", });
+spellings!(Rounding { Nearest => "nearest", Down => "floor", Up => "ceil", TowardZero => "trunc", });
+spellings!(FloatOp { Add => "add", Sub => "sub", Mul => "mul", Div => "div", Min => "min", Max => "max", });
+
+spellings!(
+    Condition { BelowOrEqual => "below_or_equal", Less => "less", LessOrEqual => "less_or_equal", }
+    Is(flag in Flag::ALL) => "{flag}",
+);
+
+spellings!(
+    LaneOp {
+        Add => "add", Sub => "sub", Mul => "mul", MulHighS => "mul_high_s", MulHighU => "mul_high_u",
+        AddSatS => "add_sat_s", AddSatU => "add_sat_u", SubSatS => "sub_sat_s", SubSatU => "sub_sat_u",
+        MinS => "min_s", MinU => "min_u", MaxS => "max_s", MaxU => "max_u", AverageU => "average_u",
+        Eq => "eq", GtS => "gt_s", Shl => "shl", ShrU => "shr_u", ShrS => "shr_s",
+        FloatEq => "feq", FloatLt => "flt", FloatLe => "fle", FloatUnordered => "funordered",
+        InterleaveLow => "interleave_low", InterleaveHigh => "interleave_high", PackS => "pack_s", PackU => "pack_u",
+        MulLowHalvesS => "mul_low_halves_s", MulLowHalvesU => "mul_low_halves_u", MulAddHalves => "mul_add_halves",
+        SumAbsDiff => "sum_abs_diff", Shuffle => "shuffle",
+    }
+    Float(op in FloatOp::all()) => "f{op}",
+);
+
+// A conversion's name is followed by its width: `zext64`.
+spellings!(
+    UnaryOp {
+        Not => "not", Neg => "neg", Abs => "abs", Zext => "zext", Sext => "sext", Trunc => "trunc",
+        ByteSwap => "bswap", Popcount => "popcount", LeadingZeros => "clz", TrailingZeros => "ctz",
+        FloatSqrt => "fsqrt", FloatResize => "fresize", IntToFloat => "int_to_float", FloatToInt => "float_to_int",
+    }
+    Cond(condition in Condition::all()) => "is_{condition}",
+    FloatRound(rounding in Rounding::all()) => "f{rounding}",
+    LaneSigns(lane in LANES) => "lanes{lane}_signs",
+);
+
+spellings!(
+    BinaryOp {
+        Add => "+", Sub => "-", Mul => "*", DivS => "/", DivU => "/u", RemS => "%", RemU => "%u",
+        WideDivS => "wide_div_s", WideDivU => "wide_div_u", WideRemS => "wide_rem_s", WideRemU => "wide_rem_u",
+        And => "&", Or => "|", Xor => "^", Shl => "<<", ShrU => ">>u", ShrS => ">>s",
+        RotateLeft => "rotl", RotateRight => "rotr", MinS => "min_s", MinU => "min_u", MaxS => "max_s", MaxU => "max_u",
+        DepositBits => "deposit_bits", ExtractBits => "extract_bits",
+        Eq => "==", Ne => "!=", LtS => "<s", LtU => "<u", LeS => "<=s", LeU => "<=u",
+        AddOverflows => "add_overflows", SubOverflows => "sub_overflows",
+        MulOverflowsS => "mul_overflows_s", MulOverflowsU => "mul_overflows_u",
+        SubFlags => "cmp", AddFlags => "add_flags", FloatFlags => "fcmp",
+        FloatEq => "feq", FloatLt => "flt", FloatLe => "fle", FloatUnordered => "funordered",
+    }
+    SetFlag(flag in Flag::ALL) => "with_{flag}",
+    Float(op in FloatOp::all()) => "f{op}",
+    Lanes(op in LaneOp::all(), lane in LANES) => "lanes{lane}_{op}",
+);
+
+spellings!(
+    Intrinsic {
+        AtomicExchange => "atomic_exchange", AtomicAdd => "atomic_add", AtomicAnd => "atomic_and",
+        AtomicOr => "atomic_or", AtomicXor => "atomic_xor", AtomicCompareExchange => "atomic_compare_exchange",
+        Fence => "fence", Fill => "fill", Allocate => "allocate", VariadicArea => "variadic_area",
+    }
+    CopyForward(width in [Width::W8, Width::W16, Width::W32, Width::W64, Width::W128]) => "copy_forward{width}",
+);
+
+pub(super) const SELECT: u8 = 1;
+pub(super) const COMPARISON: u8 = 5;
+pub(super) const SHIFT: u8 = 6;
+pub(super) const PREFIX: u8 = 9;
+pub(super) const POSTFIX: u8 = 10;
+
+/// How tightly the operator binds, in C's order, unless it is written as a function.
+pub(super) fn infix_precedence(op: BinaryOp) -> Option<u8> {
+    use BinaryOp::*;
+    Some(match op {
+        Or => 2,
+        Xor => 3,
+        And => 4,
+        Eq | Ne | LtS | LtU | LeS | LeU => COMPARISON,
+        Shl | ShrU | ShrS => SHIFT,
+        Add | Sub => 7,
+        Mul | DivS | DivU | RemS | RemU => 8,
+        _ => return None,
+    })
+}
+
+/// The comparisons that are also written with their operands exchanged.
+pub(super) const MIRRORED: [(BinaryOp, &str); 4] =
+    [(BinaryOp::LtS, ">s"), (BinaryOp::LtU, ">u"), (BinaryOp::LeS, ">=s"), (BinaryOp::LeU, ">=u")];
+
+/// The width of a constant that stands to the left, or to the right, of an operand of width `other`.
+pub(super) fn sibling_width(op: BinaryOp, other: Width, constant_is_left: bool) -> Option<Width> {
+    Width::ALL.into_iter().find(|&own| if constant_is_left { op.accepts(own, other) } else { op.accepts(other, own) })
+}
+
+/// Whether the operator reads its operands as floating point.
+pub(super) fn takes_floats(op: BinaryOp) -> bool {
+    use BinaryOp::*;
+    matches!(op, Float(_) | FloatEq | FloatLt | FloatLe | FloatUnordered | FloatFlags)
+}

@@ -1,0 +1,253 @@
+//! The validator: widths, edges, names, and for SSA single definitions that dominate their uses.
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    Arena, BlockId, Call, Callee, Expr, ExprId, Form, Function, Intrinsic, LoadId, StmtKind, Terminator, VarId, Width,
+};
+use crate::analysis::{Cfg, Dominators};
+
+/// The greatest height of one expression. It bounds every recursive walk.
+pub const MAX_EXPR_DEPTH: usize = 200;
+/// The most nodes in one expression, as printed.
+pub const MAX_EXPR_SIZE: usize = 10_000;
+/// The most blocks in one function.
+pub const MAX_BLOCKS: usize = 500_000;
+
+/// The first rule that a function breaks.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{problem}")]
+pub struct Invalid {
+    /// The block at fault.
+    pub block: BlockId,
+    /// The line at fault, counting the block's phis, statements and terminator from 0.
+    pub line: usize,
+    /// What is wrong.
+    pub problem: String,
+}
+
+macro_rules! require {
+    ($holds:expr, $($problem:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($problem)+));
+        }
+    };
+}
+
+impl Function {
+    /// Checks every rule of the function's [`Form`]. Passes, printers and the interpreter expect a valid function.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let mut validator = Validator {
+            function: self,
+            at: (BlockId::ENTRY, 0),
+            defined_at: vec![None; self.exprs.var_count()],
+            loads: FxHashSet::default(),
+        };
+        let outcome = validator.run();
+        outcome.map_err(|problem| Invalid { block: validator.at.0, line: validator.at.1, problem })
+    }
+}
+
+struct Validator<'a> {
+    function: &'a Function,
+    at: (BlockId, usize),
+    /// Each variable's block, and the first line of it that may read the variable.
+    defined_at: Vec<Option<(BlockId, usize)>>,
+    loads: FxHashSet<LoadId>,
+}
+
+impl Validator<'_> {
+    fn run(&mut self) -> Result<(), String> {
+        let function = self.function;
+        require!(!function.blocks.is_empty(), "the function has no block");
+        require!(function.blocks.len() <= MAX_BLOCKS, "the function has more than {MAX_BLOCKS} blocks");
+        self.check_definitions()?;
+        let cfg = Cfg::new(function);
+        let dominators = Dominators::new(&cfg);
+        for id in function.block_ids() {
+            let block = &function[id];
+            for (line, phi) in block.phis.iter().enumerate() {
+                self.at = (id, line);
+                require!(id != BlockId::ENTRY, "the entry block has a phi");
+                let edges = phi.sources.iter().map(|(from, _)| from);
+                require!(edges.eq(cfg.predecessors(id)), "a phi needs exactly one source for each predecessor");
+                for &(from, source) in &phi.sources {
+                    self.check_expr(source, (from, usize::MAX), &dominators)?;
+                    require!(!function.exprs.may_fault(source), "a phi's source loads, or divides by a variable");
+                    expect_width(&function.exprs, source, function.exprs.var_width(phi.dst))?;
+                }
+            }
+            for (index, stmt) in block.stmts.iter().enumerate() {
+                self.at = (id, block.phis.len() + index);
+                let mut outcome = Ok(());
+                stmt.for_each_expr(|expr| {
+                    outcome = outcome.clone().and_then(|()| self.check_expr(expr, self.at, &dominators));
+                });
+                outcome?;
+                check_stmt(&function.exprs, &stmt.kind)?;
+            }
+            self.at = (id, block.phis.len() + block.stmts.len());
+            block.terminator.exprs().iter().try_for_each(|&expr| self.check_expr(expr, self.at, &dominators))?;
+            check_terminator(function, &block.terminator)?;
+        }
+        Ok(())
+    }
+
+    /// Finds the definitions, and checks the edges before any graph is built on them.
+    fn check_definitions(&mut self) -> Result<(), String> {
+        let function = self.function;
+        let mut definitions: Vec<_> = function.params.iter().map(|param| (param.var, BlockId::ENTRY, 0)).collect();
+        for id in function.block_ids() {
+            let block = &function[id];
+            definitions.extend(block.phis.iter().map(|phi| (phi.dst, id, 0)));
+            for (index, stmt) in block.stmts.iter().enumerate() {
+                stmt.for_each_def(|var| definitions.push((var, id, block.phis.len() + index + 1)));
+            }
+            self.at = (id, block.phis.len() + block.stmts.len());
+            require!(block.terminator.successors().all(|to| to.index() < function.blocks.len()), "a target is missing");
+        }
+        let mut names = FxHashSet::default();
+        for (count, (var, block, readable_from)) in definitions.into_iter().enumerate() {
+            self.at = (block, readable_from.saturating_sub(1));
+            let name = || function.exprs.var_name(var);
+            if self.defined_at[var.index()].replace((block, readable_from)).is_some() {
+                require!(
+                    function.form == Form::Mutable && count >= function.params.len(),
+                    "`{}` is defined twice",
+                    name()
+                );
+            } else {
+                let (stem, version) = function.exprs.var_name_parts(var);
+                require!(version.is_some() || super::text::is_free_name(stem), "{stem:?} cannot name a variable");
+                require!(super::text::is_identifier(stem), "{stem:?} cannot name a variable");
+                require!(names.insert((stem, version)), "two variables are named `{}`", name());
+            }
+        }
+        Ok(())
+    }
+
+    fn check_expr(&mut self, id: ExprId, at: (BlockId, usize), dominators: &Dominators) -> Result<(), String> {
+        let exprs = &self.function.exprs;
+        require!(exprs.depth(id) <= MAX_EXPR_DEPTH, "an expression is more than {MAX_EXPR_DEPTH} levels deep");
+        require!(exprs.size(id) <= MAX_EXPR_SIZE, "an expression has more than {MAX_EXPR_SIZE} nodes");
+        exprs[id].operands().try_for_each(|operand| self.check_expr(operand, at, dominators))?;
+        match exprs[id] {
+            Expr::Var(var) => self.check_use(var, at, dominators)?,
+            Expr::Load(_, load) => {
+                require!(self.loads.insert(load), "one load occurs twice");
+            }
+            _ => {}
+        }
+        check_node(exprs, id)
+    }
+
+    fn check_use(&self, var: VarId, (block, line): (BlockId, usize), dominators: &Dominators) -> Result<(), String> {
+        let name = || self.function.exprs.var_name(var);
+        let (home, readable_from) =
+            self.defined_at[var.index()].ok_or_else(|| format!("`{}` is never defined", name()))?;
+        let reaches = if home == block { readable_from <= line } else { dominators.dominates(home, block) };
+        let exempt = self.function.form == Form::Mutable || (home != block && !dominators.is_reachable(block));
+        require!(reaches || exempt, "the definition of `{}` does not dominate this use", name());
+        Ok(())
+    }
+}
+
+fn expect_width(exprs: &Arena, id: ExprId, wanted: Width) -> Result<(), String> {
+    require!(exprs.width(id) == wanted, "a {}-bit value stands where {wanted} bits are needed", exprs.width(id));
+    Ok(())
+}
+
+/// Checks the widths of one node against its operands'.
+pub(super) fn check_node(exprs: &Arena, id: ExprId) -> Result<(), String> {
+    let width = exprs.width(id);
+    match exprs[id] {
+        Expr::Var(_) | Expr::Undefined => {}
+        Expr::Const(pattern) => {
+            require!(pattern <= width.mask(), "a constant does not fit in {width} bits");
+        }
+        Expr::Symbol(_) | Expr::Frame => expect_width(exprs, id, Width::W64)?,
+        Expr::Load(address, _) => check_access(exprs, address, width)?,
+        Expr::Unary(op, a) => {
+            require!(op.accepts(exprs.width(a), width), "`{op}` does not go from {} to {width} bits", exprs.width(a));
+        }
+        Expr::Binary(op, a, b) => {
+            let (left, right) = (exprs.width(a), exprs.width(b));
+            require!(op.accepts(left, right), "`{op}` does not take operands of {left} and {right} bits");
+            expect_width(exprs, id, op.result_width(right))?;
+        }
+        Expr::Select(condition, a, b) => {
+            expect_width(exprs, condition, Width::W1)?;
+            expect_width(exprs, a, width)?;
+            expect_width(exprs, b, width)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_access(exprs: &Arena, address: ExprId, width: Width) -> Result<(), String> {
+    require!(width > Width::W1, "memory holds whole bytes, not single bits");
+    expect_width(exprs, address, Width::W64)
+}
+
+fn check_stmt(exprs: &Arena, kind: &StmtKind) -> Result<(), String> {
+    match kind {
+        StmtKind::Assign { dst, value } => expect_width(exprs, *value, exprs.var_width(*dst)),
+        StmtKind::Store { address, value } => check_access(exprs, *address, exprs.width(*value)),
+        StmtKind::Call(call) => {
+            require!(
+                call.named_args.is_none_or(|named| usize::from(named) <= call.args.len()),
+                "a named argument is missing"
+            );
+            match call.callee {
+                Callee::Address(address) => expect_width(exprs, address, Width::W64),
+                Callee::Intrinsic(intrinsic) => check_intrinsic(exprs, intrinsic, call),
+                Callee::Opaque(_) => Ok(()),
+            }
+        }
+    }
+}
+
+fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(), String> {
+    use Intrinsic::*;
+    let word = Width::W64;
+    let value = call.args.get(1).map_or(word, |&(arg, _)| exprs.width(arg)).max(Width::W8);
+    let (args, results): (&[Width], &[Width]) = match intrinsic {
+        AtomicExchange | AtomicAdd | AtomicAnd | AtomicOr | AtomicXor => (&[word, value], &[value]),
+        AtomicCompareExchange => (&[word, value, value], &[value]),
+        Fence => (&[], &[]),
+        CopyForward(_) => (&[word, word, word], &[]),
+        Fill => (&[word, value, word], &[]),
+        Allocate => (&[word], &[word]),
+        VariadicArea => (&[], &[word]),
+    };
+    let fits = call.args.iter().map(|&(arg, _)| exprs.width(arg)).eq(args.iter().copied())
+        && call.results.iter().map(|&(result, _)| exprs.var_width(result)).eq(results.iter().copied());
+    require!(fits && intrinsic != CopyForward(Width::W1), "`{intrinsic}` takes other arguments or gives other results");
+    Ok(())
+}
+
+fn check_terminator(function: &Function, terminator: &Terminator) -> Result<(), String> {
+    let exprs = &function.exprs;
+    match terminator {
+        Terminator::Branch { condition, .. } => expect_width(exprs, *condition, Width::W1)?,
+        Terminator::Switch { value, cases, .. } => {
+            let width = exprs.width(*value);
+            require!(width <= Width::W64, "a switch takes at most 64 bits");
+            require!(cases.is_sorted_by(|a, b| a.0 < b.0), "a switch's cases repeat or are out of order");
+            require!(
+                cases.iter().all(|&(case, _)| u128::from(case) <= width.mask()),
+                "a case does not fit in {width} bits"
+            );
+        }
+        Terminator::Return(values) => {
+            require!(values.len() == function.results.len(), "the function returns {} values", function.results.len());
+            values
+                .iter()
+                .zip(&function.results)
+                .try_for_each(|(&value, slot)| expect_width(exprs, value, slot.width))?;
+        }
+        Terminator::Jump(_) | Terminator::Trap | Terminator::Unreachable => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! The passes.
+
+mod ssa;
+
+pub use ssa::to_ssa;
