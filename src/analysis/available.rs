@@ -26,7 +26,9 @@ impl Available {
         let exprs = &function.exprs;
         let evaluations = |root: ExprId, visit: &mut dyn FnMut(ExprId)| {
             exprs.walk(root, &mut |id| {
-                (exprs.size(id) > 1 && !exprs.has_load(id)).then(|| visit(id)).unwrap_or_default()
+                if exprs.size(id) > 1 && !exprs.has_load(id) {
+                    visit(id)
+                }
             });
         };
         let (mut expressions, mut indices) = (Vec::new(), FxHashMap::default());

@@ -56,6 +56,12 @@ impl Dominators {
         &self.preorder
     }
 
+    /// A reachable block's place in [`Dominators::preorder`].
+    #[inline]
+    pub fn place(&self, block: BlockId) -> usize {
+        self.span[block.index()].0 as usize
+    }
+
     /// Whether a path leads from the entry to the block.
     pub fn is_reachable(&self, block: BlockId) -> bool {
         self.span[block.index()].0 != NONE

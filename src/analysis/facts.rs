@@ -140,7 +140,7 @@ impl Facts {
         let width = op.result_width(b.width);
         let any = Facts::any(width);
         let constant = (b.umin == b.umax).then_some(b.umin);
-        let count = constant.filter(|&count| count < width.bits().into()).map(|count| count as u32);
+        let count = constant.filter(|&count| count < u128::from(width.bits())).map(|count| count as u32);
         let divisor = (b.smin == b.smax && b.smin > 0).then_some(b.smin);
         let (even_a, even_b) = (a.zeros.trailing_ones(), b.zeros.trailing_ones());
         match (op, count) {

@@ -11,7 +11,8 @@ use crate::ir::{Arena, BlockId, Expr, ExprId, Form, Function, Phi, VarId};
 #[derive(Clone, Copy, Debug)]
 enum Definition {
     Unknown,
-    Value(ExprId),
+    /// An assigned value, and its place among the assignments, from 1.
+    Value(ExprId, u32),
     /// One of the values in this part of `Ranges::sources`.
     OneOf(u32, u32),
 }
@@ -20,6 +21,7 @@ enum Definition {
 #[derive(Clone, Debug, Default)]
 pub struct Ranges {
     definitions: Vec<Definition>,
+    assignments: u32,
     sources: Vec<ExprId>,
     /// For each expression, one more than its place in `facts`, or zero.
     slots: Vec<u32>,
@@ -51,7 +53,8 @@ impl Ranges {
     }
 
     pub(crate) fn define(&mut self, var: VarId, value: ExprId) {
-        self.definitions[var.index()] = Definition::Value(value);
+        self.assignments += 1;
+        self.definitions[var.index()] = Definition::Value(value, self.assignments);
     }
 
     pub(crate) fn define_phis(&mut self, cfg: &Cfg, block: BlockId, phis: &[Phi]) {
@@ -70,13 +73,24 @@ impl Ranges {
     /// The expression assigned to a variable, if an assignment defines it.
     #[inline]
     pub fn definition(&self, var: VarId) -> Option<ExprId> {
-        if let Some(Definition::Value(value)) = self.definitions.get(var.index()) { Some(*value) } else { None }
+        if let Some(Definition::Value(value, _)) = self.definitions.get(var.index()) { Some(*value) } else { None }
     }
 
     /// The definition of `id` if it is an assigned variable, and else `id`.
     #[inline]
     pub fn look_through(&self, exprs: &Arena, id: ExprId) -> ExprId {
         exprs.as_var(id).and_then(|var| self.definition(var)).unwrap_or(id)
+    }
+
+    /// A rank that falls from an expression to its operands, and from a variable to its definition.
+    pub(crate) fn height(&self, exprs: &Arena, id: ExprId) -> (u32, usize) {
+        let mut latest = 0;
+        exprs.for_each_var(id, &mut |var| {
+            if let Some(&Definition::Value(_, place)) = self.definitions.get(var.index()) {
+                latest = latest.max(place);
+            }
+        });
+        (latest, exprs.depth(id))
     }
 
     /// What is known of an expression of the function.
@@ -96,7 +110,7 @@ impl Ranges {
     pub fn inputs(&self, exprs: &Arena, id: ExprId) -> SmallVec<[ExprId; 4]> {
         match exprs[id] {
             Expr::Var(var) => match self.definitions.get(var.index()) {
-                Some(&Definition::Value(value)) => smallvec::smallvec![value],
+                Some(&Definition::Value(value, _)) => smallvec::smallvec![value],
                 Some(&Definition::OneOf(start, end)) => self.sources[start as usize..end as usize].into(),
                 Some(Definition::Unknown) | None => SmallVec::new(),
             },

@@ -12,7 +12,7 @@ mod function;
 mod interpret;
 mod lanes;
 mod op;
-mod text;
+pub(crate) mod text;
 mod validate;
 mod width;
 

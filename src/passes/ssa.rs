@@ -2,29 +2,36 @@
 
 use smallvec::SmallVec;
 
+use super::trace::Context;
 use crate::analysis::{Cfg, Dominators};
 use crate::ir::{Arena, Block, BlockId, ExprId, Form, Function, Phi, Terminator, VarId};
 
 /// Gives each definition its own variable, named after the old one, and drops unreachable blocks. A name that is read
-/// before it is assigned becomes `undefined`. A function that is in SSA stays as it is.
+/// before it is assigned becomes `undefined`. A function that is in SSA only loses its unreachable blocks.
 pub fn to_ssa(function: &mut Function) {
-    if function.form == Form::Ssa {
-        return;
-    }
-    let cfg = prepare_graph(function);
-    let dominators = Dominators::new(&cfg);
-    let names = Names::scan(function);
-    let candidates = place_candidates(&names, &cfg, &dominators);
-    rename(function, &names, &candidates, &cfg, &dominators);
-    function.form = Form::Ssa;
+    super::table::SSA.apply(function);
 }
 
-/// Leaves only reachable blocks, and an entry that nothing jumps to, since the entry can hold no phi.
-fn prepare_graph(function: &mut Function) -> Cfg {
-    let cfg = Cfg::new(function);
-    let entered_again = !cfg.predecessors(BlockId::ENTRY).is_empty();
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    let pruned = prune_graph(function, &context.cfg);
+    if function.form == Form::Ssa {
+        return pruned.is_some().into();
+    }
+    let cfg = pruned.as_ref().unwrap_or(&context.cfg);
+    let dominators = Dominators::new(cfg);
+    let names = Names::scan(function);
+    let candidates = place_candidates(&names, cfg, &dominators);
+    rename(function, &names, &candidates, cfg, &dominators);
+    function.form = Form::Ssa;
+    1
+}
+
+/// Leaves only reachable blocks, and an entry that nothing jumps to, since the entry can hold no phi. Gives the new
+/// graph, if it is new.
+fn prune_graph(function: &mut Function, cfg: &Cfg) -> Option<Cfg> {
+    let entered_again = function.form == Form::Mutable && !cfg.predecessors(BlockId::ENTRY).is_empty();
     if !entered_again && cfg.reverse_postorder().len() == function.blocks.len() {
-        return cfg;
+        return None;
     }
     let mut order: Vec<_> = function.block_ids().filter(|&block| cfg.is_reachable(block)).collect();
     if entered_again {
@@ -33,7 +40,7 @@ fn prepare_graph(function: &mut Function) -> Cfg {
         function.blocks.push(Block { terminator, terminator_origin: function.address, ..Block::default() });
     }
     function.reorder_blocks(&order);
-    Cfg::new(function)
+    Some(Cfg::new(function))
 }
 
 struct Names {

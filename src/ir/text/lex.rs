@@ -13,7 +13,7 @@ pub struct ParseError {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Word,
     Number,
     /// Text in double quotes.
@@ -25,10 +25,10 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Token<'a> {
-    pub(super) kind: Kind,
-    pub(super) text: &'a str,
-    pub(super) offset: usize,
+pub(crate) struct Token<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) text: &'a str,
+    pub(crate) offset: usize,
 }
 
 /// Longer spellings stand before their prefixes.
@@ -37,18 +37,18 @@ const PUNCTUATION: [&str; 40] = [
     "-", "*", "/", "%", "&", "|", "^", "~", "!", "?", ":", "=", "(", ")", "[", "]", "{", "}", ",", ";", "@", "#",
 ];
 
-pub(super) fn is_word_byte(byte: u8) -> bool {
+pub(crate) fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-pub(super) struct Tokens<'a> {
+pub(crate) struct Tokens<'a> {
     source: &'a str,
     tokens: Vec<Token<'a>>,
     next: usize,
 }
 
 impl<'a> Tokens<'a> {
-    pub(super) fn new(source: &'a str) -> Result<Tokens<'a>, ParseError> {
+    pub(crate) fn new(source: &'a str) -> Result<Tokens<'a>, ParseError> {
         let source = source.trim_start_matches('\u{feff}');
         let mut cursor = Tokens { source, tokens: Vec::new(), next: 0 };
         let mut rest = source;
@@ -69,48 +69,48 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    pub(super) fn error_at(&self, offset: usize, problem: impl Into<String>) -> ParseError {
+    pub(crate) fn error_at(&self, offset: usize, problem: impl Into<String>) -> ParseError {
         let before = &self.source[..offset];
         let column = before.chars().rev().take_while(|&char| char != '\n').count() + 1;
         ParseError { line: before.matches('\n').count() + 1, column, problem: problem.into() }
     }
 
-    pub(super) fn expected(&self, what: &str) -> ParseError {
+    pub(crate) fn expected(&self, what: &str) -> ParseError {
         let found = self.peek();
         let shown: String = found.text.chars().take(40).flat_map(char::escape_debug).collect();
         let shown = if found.kind == Kind::End { "the end of the text".into() } else { format!("`{shown}`") };
         self.error_at(found.offset, format!("expected {what}, found {shown}"))
     }
 
-    pub(super) fn peek(&self) -> Token<'a> {
+    pub(crate) fn peek(&self) -> Token<'a> {
         self.ahead(0)
     }
 
-    pub(super) fn ahead(&self, distance: usize) -> Token<'a> {
+    pub(crate) fn ahead(&self, distance: usize) -> Token<'a> {
         self.tokens[(self.next + distance).min(self.tokens.len() - 1)]
     }
 
-    pub(super) fn advance(&mut self) -> Token<'a> {
+    pub(crate) fn advance(&mut self) -> Token<'a> {
         self.next += 1;
         self.tokens[(self.next - 1).min(self.tokens.len() - 1)]
     }
 
-    pub(super) fn eat(&mut self, text: &str) -> bool {
+    pub(crate) fn eat(&mut self, text: &str) -> bool {
         let found = self.peek().text == text;
         self.next += usize::from(found);
         found
     }
 
-    pub(super) fn expect(&mut self, text: &str) -> Result<(), ParseError> {
+    pub(crate) fn expect(&mut self, text: &str) -> Result<(), ParseError> {
         if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
     }
 
-    pub(super) fn take(&mut self, kind: Kind, what: &str) -> Result<Token<'a>, ParseError> {
+    pub(crate) fn take(&mut self, kind: Kind, what: &str) -> Result<Token<'a>, ParseError> {
         if self.peek().kind == kind { Ok(self.advance()) } else { Err(self.expected(what)) }
     }
 
     /// A decimal or hexadecimal number that fits in `T`.
-    pub(super) fn number<T: TryFrom<u128>>(&mut self) -> Result<T, ParseError> {
+    pub(crate) fn number<T: TryFrom<u128>>(&mut self) -> Result<T, ParseError> {
         let Token { text, offset, .. } = self.take(Kind::Number, "a number")?;
         let hex = text.strip_prefix("0x").or(text.strip_prefix("0X"));
         let number = u128::from_str_radix(hex.unwrap_or(text), if hex.is_some() { 16 } else { 10 });
@@ -119,14 +119,14 @@ impl<'a> Tokens<'a> {
     }
 
     /// The bytes between double quotes.
-    pub(super) fn quoted(&mut self) -> Result<Vec<u8>, ParseError> {
+    pub(crate) fn quoted(&mut self) -> Result<Vec<u8>, ParseError> {
         let Token { text, offset, .. } = self.take(Kind::Quoted, "text in double quotes")?;
         unescape(&text.as_bytes()[1..text.len() - 1])
             .ok_or_else(|| self.error_at(offset, "this text has an unknown escape"))
     }
 
     /// A word, or any text in double quotes.
-    pub(super) fn name(&mut self) -> Result<String, ParseError> {
+    pub(crate) fn name(&mut self) -> Result<String, ParseError> {
         let token = self.peek();
         match token.kind {
             Kind::Quoted => {

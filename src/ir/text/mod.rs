@@ -8,8 +8,10 @@ mod print;
 mod spelling;
 
 pub use lex::ParseError;
+pub(crate) use lex::{Kind, Tokens};
 pub use numeral::{Numeral, Reading};
 pub use parse::parse;
+pub(crate) use spelling::{Operator, infix_precedence};
 
 const KEYWORDS: [&str; 18] = [
     "as",

@@ -1,38 +1,14 @@
 //! Parses expressions. A constant takes its width from its sibling or its place, and otherwise has 32 bits.
 
-use std::sync::LazyLock;
-
 use rustc_hash::FxHashMap;
 
 use super::is_free_name;
 use super::lex::{Kind, ParseError, Tokens};
-use super::spelling::{MIRRORED, SELECT, infix_precedence, sibling_width};
+use super::spelling::{Operator, SELECT, infix_precedence, sibling_width};
 use crate::ir::validate::check_node;
 use crate::ir::{Arena, BinaryOp, ExprId, MAX_EXPR_DEPTH, Symbol, SymbolKind, UnaryOp, VarId, Width};
 
 pub(super) type Parsed<T> = Result<T, ParseError>;
-
-#[derive(Clone, Copy)]
-enum Operator {
-    Load(Width),
-    Unary(UnaryOp, Option<Width>),
-    Binary(BinaryOp),
-    Mirrored(BinaryOp),
-}
-
-static OPERATORS: LazyLock<FxHashMap<String, Operator>> = LazyLock::new(|| {
-    let mut table = FxHashMap::default();
-    for op in UnaryOp::all() {
-        match op.implied_width(Width::W32) {
-            Some(_) => table.extend([(op.to_string(), Operator::Unary(op, None))]),
-            None => table.extend(Width::ALL.map(|width| (format!("{op}{width}"), Operator::Unary(op, Some(width))))),
-        }
-    }
-    table.extend(Width::ALL.map(|width| (format!("load{width}"), Operator::Load(width))));
-    table.extend(BinaryOp::all().into_iter().map(|op| (op.to_string(), Operator::Binary(op))));
-    table.extend(MIRRORED.map(|(op, spelling)| (spelling.to_owned(), Operator::Mirrored(op))));
-    table
-});
 
 #[derive(Clone, Copy)]
 enum Literal {
@@ -190,9 +166,9 @@ impl<'t, 'a> ExprParser<'t, 'a> {
             let mut left = this.prefix()?;
             loop {
                 let token = this.tokens.peek();
-                let (op, mirrored) = match OPERATORS.get(token.text) {
-                    Some(Operator::Binary(op)) => (*op, false),
-                    Some(Operator::Mirrored(op)) => (*op, true),
+                let (op, mirrored) = match Operator::named(token.text) {
+                    Some(Operator::Binary(op)) => (op, false),
+                    Some(Operator::Mirrored(op)) => (op, true),
                     _ if binding <= SELECT && this.tokens.eat("?") => return this.select(left, token.offset),
                     _ => return Ok(left),
                 };
@@ -323,7 +299,7 @@ impl<'t, 'a> ExprParser<'t, 'a> {
 
     fn application(&mut self) -> Parsed<Operand> {
         let operator =
-            *OPERATORS.get(self.tokens.peek().text).ok_or_else(|| self.tokens.expected("an operator's name"))?;
+            Operator::named(self.tokens.peek().text).ok_or_else(|| self.tokens.expected("an operator's name"))?;
         let offset = self.tokens.advance().offset;
         self.tokens.expect("(")?;
         let id = match operator {

@@ -1,6 +1,9 @@
 //! The name of every operator, and the lists that the parser and the generators search.
 
 use std::fmt;
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
 
 use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding, UnaryOp, Width};
 
@@ -102,7 +105,7 @@ pub(super) const PREFIX: u8 = 9;
 pub(super) const POSTFIX: u8 = 10;
 
 /// How tightly the operator binds, in C's order, unless it is written as a function.
-pub(super) fn infix_precedence(op: BinaryOp) -> Option<u8> {
+pub(crate) fn infix_precedence(op: BinaryOp) -> Option<u8> {
     use BinaryOp::*;
     Some(match op {
         Or => 2,
@@ -129,4 +132,33 @@ pub(super) fn sibling_width(op: BinaryOp, other: Width, constant_is_left: bool) 
 pub(super) fn takes_floats(op: BinaryOp) -> bool {
     use BinaryOp::*;
     matches!(op, Float(_) | FloatEq | FloatLt | FloatLe | FloatUnordered | FloatFlags)
+}
+
+/// What a name or a sign means in an expression.
+#[derive(Clone, Copy)]
+pub(crate) enum Operator {
+    Load(Width),
+    Unary(UnaryOp, Option<Width>),
+    Binary(BinaryOp),
+    Mirrored(BinaryOp),
+}
+
+static OPERATORS: LazyLock<FxHashMap<String, Operator>> = LazyLock::new(|| {
+    let mut table = FxHashMap::default();
+    for op in UnaryOp::all() {
+        match op.implied_width(Width::W32) {
+            Some(_) => table.extend([(op.to_string(), Operator::Unary(op, None))]),
+            None => table.extend(Width::ALL.map(|width| (format!("{op}{width}"), Operator::Unary(op, Some(width))))),
+        }
+    }
+    table.extend(Width::ALL.map(|width| (format!("load{width}"), Operator::Load(width))));
+    table.extend(BinaryOp::all().into_iter().map(|op| (op.to_string(), Operator::Binary(op))));
+    table.extend(MIRRORED.map(|(op, spelling)| (spelling.to_owned(), Operator::Mirrored(op))));
+    table
+});
+
+impl Operator {
+    pub(crate) fn named(spelling: &str) -> Option<Operator> {
+        OPERATORS.get(spelling).copied()
+    }
 }

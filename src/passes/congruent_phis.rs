@@ -1,0 +1,88 @@
+//! Removes phis that repeat another phi of their block, or that have only one value.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::trace::Context;
+use crate::ir::{Arena, ExprId, Function, Phi, VarId};
+
+/// Of two phis in one block with the same width and equal values on every edge, replaces the later with the earlier.
+/// Also replaces a phi that has one value on all edges with that value. Gives the number of phis removed.
+pub fn merge_congruent_phis(function: &mut Function) -> usize {
+    super::table::PHIS.apply(function)
+}
+
+/// What each copy and each removed phi stands for.
+#[derive(Default)]
+struct Aliases(FxHashMap<VarId, ExprId>);
+
+impl Aliases {
+    fn resolve(&mut self, exprs: &Arena, start: ExprId) -> ExprId {
+        let mut end = start;
+        while let Some(&next) = exprs.as_var(end).and_then(|var| self.0.get(&var)) {
+            end = next;
+        }
+        // Shorten the path for the next reader.
+        let mut at = start;
+        while let Some(next) = exprs.as_var(at).and_then(|var| self.0.get_mut(&var)) {
+            at = std::mem::replace(next, end);
+        }
+        end
+    }
+
+    /// The value on each edge, with `None` where the phi keeps its own.
+    fn sources(&mut self, exprs: &Arena, phi: &Phi) -> SmallVec<[Option<ExprId>; 4]> {
+        let own = exprs.var(phi.dst);
+        phi.sources.iter().map(|&(_, source)| Some(self.resolve(exprs, source)).filter(|&value| value != own)).collect()
+    }
+}
+
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    let Function { blocks, exprs, .. } = function;
+    let mut joins: Vec<_> =
+        context.cfg.reverse_postorder().iter().filter(|id| !blocks[id.index()].phis.is_empty()).collect();
+    if joins.is_empty() {
+        return 0;
+    }
+    let assignments = blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| stmt.as_assign());
+    let mut aliases = Aliases(assignments.filter(|&(_, value)| is_atom(exprs, value)).collect());
+    let mut removed = Vec::new();
+    let mut earlier = FxHashMap::default();
+    // A forward sweep settles chains, and a backward one nests of loops.
+    loop {
+        let removed_before = removed.len();
+        for id in &joins {
+            earlier.clear();
+            let has_others = blocks[id.index()].phis.len() > 1;
+            blocks[id.index()].phis.retain(|phi| {
+                let (own, sources) = (exprs.var(phi.dst), aliases.sources(exprs, phi));
+                let mut values = sources.iter().flatten();
+                let only = values.next().filter(|&first| is_atom(exprs, *first) && values.all(|value| value == first));
+                let value = match only {
+                    Some(&value) => value,
+                    None if has_others => *earlier.entry(sources).or_insert(own),
+                    None => own,
+                };
+                if value != own {
+                    aliases.0.insert(phi.dst, value);
+                    removed.push(phi.dst);
+                }
+                value == own
+            });
+        }
+        if removed.len() == removed_before {
+            break;
+        }
+        joins.reverse();
+    }
+    if !removed.is_empty() {
+        context.trace.phi_values = removed.iter().map(|&var| (var, aliases.resolve(exprs, exprs.var(var)))).collect();
+        let values: FxHashMap<_, _> = context.trace.phi_values.iter().copied().collect();
+        function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| values.get(&var).copied()));
+    }
+    removed.len()
+}
+
+fn is_atom(exprs: &Arena, id: ExprId) -> bool {
+    exprs.size(id) == 1
+}

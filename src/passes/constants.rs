@@ -1,0 +1,175 @@
+//! Sparse conditional constant propagation, after Wegman and Zadeck.
+//!
+//! Every variable is assumed constant and every edge dead until the code shows otherwise, so it finds constants that
+//! go round a loop, and those that differ only on an edge that is never taken.
+
+use super::trace::Context;
+use crate::ir::{Arena, BlockId, Expr, ExprId, Function, VarId};
+
+/// Replaces the variables and branch conditions that are constant on every path that can be taken, and gives the
+/// number of expressions changed. [`simplify_cfg`](super::simplify_cfg) then removes the other paths.
+pub fn propagate_constants(function: &mut Function) -> usize {
+    super::table::CONSTANTS.apply(function)
+}
+
+/// The lattice, of values for a variable and of targets for a terminator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cell<T> {
+    Unseen,
+    Only(T),
+    Varies,
+}
+
+impl<T: Copy + Eq> Cell<T> {
+    /// Meets with a value, `None` being one that varies, and tells whether the cell changed.
+    fn lower(&mut self, value: Option<T>) -> bool {
+        let met = match (*self, value) {
+            (Cell::Unseen, Some(value)) => Cell::Only(value),
+            (Cell::Only(own), Some(value)) if own == value => Cell::Only(own),
+            _ => Cell::Varies,
+        };
+        std::mem::replace(self, met) != met
+    }
+
+    fn only(self) -> Option<T> {
+        if let Cell::Only(value) = self { Some(value) } else { None }
+    }
+}
+
+/// An evaluation on code that can run.
+#[derive(Clone, Copy)]
+enum Item {
+    Define(VarId, ExprId),
+    Leave(BlockId),
+}
+
+const NO_READER: u32 = u32::MAX;
+
+struct Solver {
+    values: Vec<Cell<ExprId>>,
+    exits: Vec<Cell<BlockId>>,
+    reached: Vec<bool>,
+    /// For each variable that is constant so far, the head of its list in `readers`.
+    first_reader: Vec<u32>,
+    readers: Vec<(Item, u32)>,
+    /// Items that read a variable which has stopped being constant.
+    stale: Vec<Item>,
+    edges: Vec<(BlockId, BlockId)>,
+}
+
+impl Solver {
+    fn value(&self, exprs: &Arena, id: ExprId) -> Option<u128> {
+        match exprs[id] {
+            Expr::Const(pattern) => Some(pattern),
+            Expr::Var(var) => exprs.as_const(self.values[var.index()].only()?),
+            Expr::Symbol(_) | Expr::Frame | Expr::Undefined | Expr::Load(..) => None,
+            Expr::Unary(op, a) => Some(op.eval(self.value(exprs, a)?, exprs.width(a), exprs.width(id))),
+            Expr::Binary(op, a, b) => op.eval(self.value(exprs, a)?, self.value(exprs, b)?, exprs.width(a)),
+            Expr::Select(condition, a, b) => {
+                let arms = [self.value(exprs, b)?, self.value(exprs, a)?];
+                Some(arms[self.value(exprs, condition)? as usize])
+            }
+        }
+    }
+
+    /// The constant, which holds for as long as those of its variables do.
+    fn watch(&mut self, exprs: &Arena, id: ExprId, item: Item) -> Option<u128> {
+        let value = self.value(exprs, id)?;
+        exprs.for_each_var(id, &mut |var| {
+            let next = std::mem::replace(&mut self.first_reader[var.index()], self.readers.len() as u32);
+            self.readers.push((item, next));
+        });
+        Some(value)
+    }
+
+    fn visit(&mut self, function: &mut Function, item: Item) {
+        match item {
+            Item::Define(var, _) if self.values[var.index()] == Cell::Varies => {}
+            Item::Define(var, expr) => {
+                let exprs = &mut function.exprs;
+                let value = self.watch(exprs, expr, item).map(|value| exprs.constant(value, exprs.width(expr)));
+                if self.values[var.index()].lower(value) {
+                    let mut next = std::mem::replace(&mut self.first_reader[var.index()], NO_READER);
+                    while let Some(&(reader, after)) = self.readers.get(next as usize) {
+                        self.stale.push(reader);
+                        next = after;
+                    }
+                }
+            }
+            Item::Leave(block) => {
+                let terminator = &function[block].terminator;
+                let operand =
+                    terminator.exprs().first().map_or(Some(0), |&expr| self.watch(&function.exprs, expr, item));
+                let exit = &mut self.exits[block.index()];
+                if exit.lower(operand.and_then(|operand| terminator.target_for(operand))) {
+                    match exit.only() {
+                        Some(target) => self.edges.push((block, target)),
+                        None => self.edges.extend(terminator.successors().map(|target| (block, target))),
+                    }
+                }
+            }
+        }
+    }
+
+    fn reach(&mut self, function: &mut Function, block: BlockId) {
+        if std::mem::replace(&mut self.reached[block.index()], true) {
+            return;
+        }
+        for line in 0..function[block].stmts.len() {
+            if let Some((dst, value)) = function[block].stmts[line].as_assign() {
+                self.visit(function, Item::Define(dst, value));
+            }
+        }
+        self.visit(function, Item::Leave(block));
+    }
+}
+
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    let (vars, blocks) = (function.exprs.var_count(), function.blocks.len());
+    // Parameters and call results stay unseen, which is not a constant either.
+    let mut solver = Solver {
+        values: vec![Cell::Unseen; vars],
+        exits: vec![Cell::Unseen; blocks],
+        reached: vec![false; blocks],
+        first_reader: vec![NO_READER; vars],
+        readers: Vec::new(),
+        stale: Vec::new(),
+        edges: Vec::new(),
+    };
+    solver.reach(function, BlockId::ENTRY);
+    loop {
+        if let Some(item) = solver.stale.pop() {
+            solver.visit(function, item);
+        } else if let Some((from, to)) = solver.edges.pop() {
+            for line in 0..function[to].phis.len() {
+                let phi = &function[to].phis[line];
+                if let Some(source) = phi.source(from) {
+                    solver.visit(function, Item::Define(phi.dst, source));
+                }
+            }
+            solver.reach(function, to);
+        } else {
+            break;
+        }
+    }
+    if solver.values.iter().all(|value| value.only().is_none()) {
+        return 0;
+    }
+    let Function { blocks, exprs, .. } = function;
+    let mut changed = 0;
+    for block in blocks {
+        let constant_phis = block.phis.iter().filter_map(|phi| Some((phi.dst, solver.values[phi.dst.index()].only()?)));
+        context.trace.phi_values.extend(constant_phis);
+        let mut replace = |old: ExprId| {
+            let new = match solver.value(exprs, old) {
+                Some(value) => exprs.constant(value, exprs.width(old)),
+                None => exprs.replace_vars(old, &mut |var| solver.values[var.index()].only()),
+            };
+            changed += usize::from(new != old);
+            new
+        };
+        block.map_phi_sources(&mut replace);
+        block.map_exprs(replace);
+    }
+    changed
+}

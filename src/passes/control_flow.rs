@@ -1,0 +1,179 @@
+//! Simplifies the graph.
+//!
+//! One sweep in postorder sends each edge past the blocks that would do nothing on it, and folds the terminators that
+//! are then decided. A second merges chains. No edge is sent past the head of a loop, so no loop is lost.
+
+use rustc_hash::FxHashMap;
+
+use super::READABLE_SIZE;
+use super::trace::Context;
+use crate::analysis::Cfg;
+use crate::ir::{BlockId, Expr, ExprId, Function, Stmt, Terminator, evaluate};
+
+/// Folds decided branches, threads jumps, merges chains of blocks and deletes unreachable ones. Gives the number of
+/// changes.
+pub fn simplify_cfg(function: &mut Function) -> usize {
+    super::table::CONTROL_FLOW.apply(function)
+}
+
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    let cfg = &context.cfg;
+    let passable = passable_blocks(function, cfg);
+    let (mut changes, mut redirected) = (0, FxHashMap::default());
+    for &block in cfg.reverse_postorder().iter().rev() {
+        changes += usize::from(fold(function, block));
+        let only = if let Terminator::Jump(target) = function[block].terminator { Some(target) } else { None };
+        for &next in cfg.successors(block).iter().filter(|&&next| only.is_none_or(|only| only == next)) {
+            let mut target = next;
+            while passable[target.index()]
+                && let Some(beyond) = pass_through(function, block, next, target)
+            {
+                target = beyond;
+            }
+            if target != next {
+                redirected.insert(next, target);
+            }
+        }
+        if !redirected.is_empty() {
+            let redirected = std::mem::take(&mut redirected);
+            function[block]
+                .terminator
+                .map_successors(|next| redirected.get(&next).copied().inspect(|_| changes += 1).unwrap_or(next));
+            fold(function, block);
+        }
+    }
+    let pruned = (changes > 0).then(|| drop_stale_sources(function));
+    let cfg = pruned.as_ref().unwrap_or(cfg);
+    let kept = merge_chains(function, cfg);
+    changes += function.blocks.len() - kept.len();
+    if changes > 0 {
+        function.reorder_blocks(&kept);
+        context.trace.block_starts = kept;
+    }
+    changes
+}
+
+/// The blocks that an edge may skip: without statements, not the head of a loop, and with phis only for a terminator
+/// that chooses, and for the edges out.
+fn passable_blocks(function: &Function, cfg: &Cfg) -> Vec<bool> {
+    let is_candidate = |id: BlockId| {
+        let block = &function[id];
+        let chooses = matches!(block.terminator, Terminator::Branch { .. } | Terminator::Switch { .. });
+        block.stmts.is_empty()
+            && (chooses || block.phis.is_empty() && matches!(block.terminator, Terminator::Jump(_)))
+            && !cfg.predecessors(id).iter().any(|&from| cfg.is_back_edge(from, id))
+    };
+    let mut passable: Vec<bool> = function.block_ids().map(is_candidate).collect();
+    let mut homes = FxHashMap::default();
+    for id in function.block_ids().filter(|id| passable[id.index()]) {
+        let phis = &function[id].phis;
+        // Only a fixed source can decide the terminator, so the others are not worth the search below.
+        if phis.iter().flat_map(|phi| &phi.sources).any(|&(_, source)| function.exprs.as_const(source).is_some()) {
+            homes.extend(phis.iter().map(|phi| (phi.dst, id)));
+        }
+    }
+    for id in function.block_ids() {
+        passable[id.index()] &= function[id].phis.first().is_none_or(|phi| homes.contains_key(&phi.dst));
+    }
+    if !homes.is_empty() {
+        let mut read = |expr: ExprId, reader: BlockId| {
+            function.exprs.for_each_var(expr, &mut |var| {
+                homes.get(&var).filter(|&&home| home != reader).inspect(|home| passable[home.index()] = false);
+            });
+        };
+        for id in function.block_ids() {
+            function[id].phis.iter().flat_map(|phi| &phi.sources).for_each(|&(from, source)| read(source, from));
+            function[id].for_each_expr(|expr| read(expr, id));
+        }
+    }
+    passable
+}
+
+/// Turns a terminator with only one possible target into a jump, and drops cases that go to the default.
+fn fold(function: &mut Function, block: BlockId) -> bool {
+    let terminator = &mut function.blocks[block.index()].terminator;
+    let (only, dropped) = match terminator {
+        Terminator::Branch { then, otherwise, .. } => ((then == otherwise).then_some(*then), false),
+        Terminator::Switch { cases, default, .. } => {
+            let count = cases.len();
+            cases.retain(|(_, target)| target != default);
+            (cases.is_empty().then_some(*default), cases.len() < count)
+        }
+        _ => return false,
+    };
+    let decided = only.or_else(|| terminator.target_for(function.exprs.as_const(terminator.exprs()[0])?));
+    decided.inspect(|&target| *terminator = Terminator::Jump(target)).is_some() || dropped
+}
+
+/// Where the edge that leaves `from` for `first` goes after `through`, if that is decided. The phis there gain a
+/// source for the new edge; those that it no longer reaches keep theirs for now.
+fn pass_through(function: &mut Function, from: BlockId, first: BlockId, through: BlockId) -> Option<BlockId> {
+    let Function { blocks, exprs, .. } = function;
+    let skipped = &blocks[through.index()];
+    let incoming = |var| skipped.phis.iter().find(|phi| phi.dst == var).and_then(|phi| phi.source(from));
+    let operand = match (skipped.terminator.exprs().first(), &blocks[from.index()].terminator) {
+        (None, _) => 0,
+        (Some(asked), Terminator::Branch { condition, then, otherwise }) if asked == condition && then != otherwise => {
+            (first == *then).into()
+        }
+        (Some(&asked), _) => evaluate(exprs, asked, &mut |leaf| match exprs[leaf] {
+            Expr::Var(var) => exprs.as_const(incoming(var)?),
+            _ => None,
+        })?,
+    };
+    let target = skipped.terminator.target_for(operand)?;
+    let mut sources = Vec::new();
+    for phi in &blocks[target.index()].phis {
+        let source = exprs.replace_vars(phi.source(through)?, &mut |var| incoming(var));
+        if exprs.size(source) > READABLE_SIZE || phi.source(from).is_some_and(|existing| existing != source) {
+            return None;
+        }
+        sources.push(source);
+    }
+    for (phi, source) in blocks[target.index()].phis.iter_mut().zip(sources) {
+        if let Err(at) = phi.sources.binary_search_by_key(&from, |&(block, _)| block) {
+            phi.sources.insert(at, (from, source));
+        }
+    }
+    Some(target)
+}
+
+/// Leaves each phi with the sources of the edges that can still be taken, and gives the new graph.
+fn drop_stale_sources(function: &mut Function) -> Cfg {
+    let cfg = Cfg::new(function);
+    for id in function.block_ids() {
+        let is_live = |from: &BlockId| cfg.is_reachable(*from) && cfg.predecessors(id).binary_search(from).is_ok();
+        function[id].phis.iter_mut().for_each(|phi| phi.sources.retain(|(from, _)| is_live(from)));
+    }
+    cfg
+}
+
+/// Appends to each block those that only it jumps to, and gives the reachable blocks that are left.
+fn merge_chains(function: &mut Function, cfg: &Cfg) -> Vec<BlockId> {
+    let has_one_way_in = |block: BlockId| {
+        block != BlockId::ENTRY
+            && cfg.predecessors(block).iter().filter(|&&from| cfg.is_reachable(from)).nth(1).is_none()
+    };
+    let mut heads = vec![None; function.blocks.len()];
+    let mut merged = false;
+    for &head in cfg.reverse_postorder() {
+        if *heads[head.index()].get_or_insert(head) != head {
+            continue;
+        }
+        while let Terminator::Jump(next) = function[head].terminator
+            && has_one_way_in(next)
+        {
+            let (tail, block) = (std::mem::take(&mut function[next]), &mut function[head]);
+            let origin = block.terminator_origin;
+            block.stmts.extend(tail.phis.iter().map(|phi| Stmt::assign(phi.dst, phi.sources[0].1, origin)));
+            block.stmts.extend(tail.stmts);
+            (block.terminator, block.terminator_origin) = (tail.terminator, tail.terminator_origin);
+            (heads[next.index()], merged) = (Some(head), true);
+        }
+    }
+    if merged {
+        let sources = function.blocks.iter_mut().flat_map(|block| &mut block.phis).flat_map(|phi| &mut phi.sources);
+        sources.for_each(|(from, _)| *from = heads[from.index()].unwrap_or(*from));
+    }
+    function.block_ids().filter(|&block| heads[block.index()] == Some(block)).collect()
+}

@@ -1,0 +1,62 @@
+//! Dead code removal: marks what the effects and the terminators read, and deletes the rest.
+
+use super::trace::Context;
+use crate::ir::{ExprId, Function, VarId};
+
+/// Deletes the assignments and phis that nothing needs, dead cycles of phis too, and gives their number. Calls and
+/// stores stay.
+pub fn remove_dead_code(function: &mut Function) -> usize {
+    super::table::DEAD_CODE.apply(function)
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    /// Needed, or not defined by anything that could go.
+    Kept,
+    Assigned(ExprId),
+    Phi {
+        block: u32,
+        line: u32,
+    },
+}
+
+pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
+    let exprs = &function.exprs;
+    let mut states = vec![State::Kept; exprs.var_count()];
+    let (mut needed, mut unmarked) = (Vec::new(), 0);
+    for (block, index) in function.blocks.iter().zip(0..) {
+        block.phis.iter().zip(0..).for_each(|(phi, line)| states[phi.dst.index()] = State::Phi { block: index, line });
+        unmarked += block.phis.len();
+        for stmt in &block.stmts {
+            match stmt.as_assign() {
+                Some((dst, value)) => {
+                    states[dst.index()] = State::Assigned(value);
+                    unmarked += 1;
+                }
+                None => stmt.for_each_expr(|expr| needed.push(expr)),
+            }
+        }
+        needed.extend(block.terminator.exprs());
+    }
+    while let Some(expr) = needed.pop() {
+        exprs.for_each_var(expr, &mut |var| {
+            match std::mem::replace(&mut states[var.index()], State::Kept) {
+                State::Kept => return,
+                State::Assigned(value) => needed.push(value),
+                State::Phi { block, line } => {
+                    let phi = &function.blocks[block as usize].phis[line as usize];
+                    needed.extend(phi.sources.iter().map(|&(_, source)| source));
+                }
+            }
+            unmarked -= 1;
+        });
+    }
+    if unmarked > 0 {
+        let is_kept = |var: VarId| matches!(states[var.index()], State::Kept);
+        for block in &mut function.blocks {
+            block.phis.retain(|phi| is_kept(phi.dst));
+            block.stmts.retain(|stmt| stmt.as_assign().is_none_or(|(dst, _)| is_kept(dst)));
+        }
+    }
+    unmarked
+}

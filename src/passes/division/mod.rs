@@ -1,0 +1,305 @@
+//! Recovers division by a constant, by arithmetic and not by a pattern for each compiler.
+//!
+//! An expression with one unknown x is reduced to an exact sum of floors ([`linear`], [`reduce`]), once for x ≥ 0 and,
+//! if x is signed, once for x < 0. It is folded only if the sum is the same quotient or remainder on both sides, for
+//! every x that the range analysis allows. A product that can wrap leaves a term that no quotient has.
+
+mod divisible;
+mod linear;
+mod magic;
+mod reduce;
+
+use std::fmt;
+
+use ethnum::I256 as Int;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use self::linear::Piece;
+pub use self::magic::{division_identity_holds, magic_divisor};
+use self::reduce::{MAX_NODES, Reducer};
+use crate::analysis::{Facts, Ranges};
+use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
+
+/// What a folded idiom computes from its dividend x and its divisor d.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DivisionKind {
+    /// `x / d`.
+    Quotient,
+    /// `x % d`.
+    Remainder,
+    /// `x / d % base`.
+    Digit {
+        /// The second divisor.
+        base: i128,
+    },
+    /// `x % d == 0`.
+    Divisible,
+    /// `x % d != 0`.
+    NotDivisible,
+}
+
+/// A division by a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Division {
+    /// What it computes.
+    pub kind: DivisionKind,
+    /// Whether the dividend is read as signed.
+    pub signed: bool,
+    /// The dividend's width.
+    pub width: Width,
+    /// The divisor.
+    pub divisor: i128,
+    /// The facts about the dividend on which the fold rests, if any.
+    pub known: Option<Facts>,
+}
+
+impl Division {
+    /// The expression for this division of `dividend`, extended or truncated to `width`.
+    pub fn build(&self, exprs: &mut Arena, dividend: ExprId, width: Width) -> ExprId {
+        let (divide, remainder) =
+            if self.signed { (BinaryOp::DivS, BinaryOp::RemS) } else { (BinaryOp::DivU, BinaryOp::RemU) };
+        let divides_first = matches!(self.kind, DivisionKind::Quotient | DivisionKind::Digit { .. });
+        let first = exprs.binary_const(if divides_first { divide } else { remainder }, dividend, self.divisor as u128);
+        let value = match self.kind {
+            DivisionKind::Quotient | DivisionKind::Remainder => first,
+            DivisionKind::Digit { base } => exprs.binary_const(remainder, first, base as u128),
+            DivisionKind::Divisible => exprs.binary_const(BinaryOp::Eq, first, 0),
+            DivisionKind::NotDivisible => exprs.binary_const(BinaryOp::Ne, first, 0),
+        };
+        if self.signed { exprs.resize_signed(value, width) } else { exprs.resize(value, width) }
+    }
+}
+
+/// Reads like `s32 x / 10`.
+impl fmt::Display for Division {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Division { width, divisor, .. } = self;
+        write!(out, "{}{width} x ", if self.signed { 's' } else { 'u' })?;
+        match self.kind {
+            DivisionKind::Quotient => write!(out, "/ {divisor}"),
+            DivisionKind::Remainder => write!(out, "% {divisor}"),
+            DivisionKind::Digit { base } => write!(out, "/ {divisor} % {base}"),
+            DivisionKind::Divisible => write!(out, "% {divisor} == 0"),
+            DivisionKind::NotDivisible => write!(out, "% {divisor} != 0"),
+        }
+    }
+}
+
+/// The record of one fold, from which a prover can check it. Its expressions are in the function's arena.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fold {
+    /// What the idiom computes.
+    pub division: Division,
+    /// The dividend.
+    pub dividend: ExprId,
+    /// The idiom, with definitions written out down to the dividend.
+    pub matched: ExprId,
+    /// What replaced it.
+    pub result: ExprId,
+    /// The address of its last instruction.
+    pub origin: u64,
+}
+
+/// How far below an idiom's last operation its evidence may lie.
+const REACH: u8 = 14;
+
+/// A quick test for whether an expression could end an idiom. Each field counts down from [`REACH`] with the distance
+/// from its evidence.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Scent {
+    /// A multiplication, however it is spelled, or a sign that could bias a shift.
+    scaling: u8,
+    /// A right shift or a mask after that, or a division.
+    rounding: u8,
+}
+
+impl Scent {
+    /// The scent of a node, from those of its operands.
+    pub(super) fn of(exprs: &Arena, id: ExprId, operand: impl Fn(ExprId) -> Scent) -> Scent {
+        use BinaryOp::*;
+        let expr = exprs[id];
+        let mut scent = expr.operands().map(operand).fold(Scent::default(), |most, next| Scent {
+            scaling: most.scaling.max(next.scaling.saturating_sub(1)),
+            rounding: most.rounding.max(next.rounding.saturating_sub(1)),
+        });
+        let is_constant = |id: ExprId| exprs.as_const(id).is_some();
+        match expr {
+            Expr::Unary(
+                UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc | UnaryOp::Neg | UnaryOp::Not | UnaryOp::Abs,
+                _,
+            ) => {}
+            Expr::Binary(Add | Sub | Or | Xor, ..) | Expr::Select(..) => {}
+            Expr::Binary(Mul | Shl, _, b) if is_constant(b) => scent.scaling = REACH,
+            Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => scent.scaling = REACH,
+            Expr::Binary(DivS | DivU | RemS | RemU, _, b) if is_constant(b) => scent.rounding = REACH,
+            Expr::Binary(op @ (ShrS | ShrU | And), a, b) if is_constant(b) => {
+                scent.rounding = if scent.scaling > 0 { REACH } else { scent.rounding };
+                let width = exprs.width(a);
+                let takes_sign =
+                    op != And && (exprs.as_const(b) == Some(u128::from(width.bits() - 1)) || is_sext(exprs, a));
+                scent.scaling = if takes_sign { REACH } else { scent.scaling };
+            }
+            _ => return Scent::default(),
+        }
+        scent
+    }
+
+    pub(super) fn is_fresh(self) -> bool {
+        self.rounding > 0
+    }
+}
+
+fn is_sext(exprs: &Arena, id: ExprId) -> bool {
+    matches!(exprs[id], Expr::Unary(UnaryOp::Sext, _))
+}
+
+/// Decides whether the expression is a division by a constant that is not yet written as one.
+pub(super) fn recognize(exprs: &mut Arena, ranges: &mut Ranges, id: ExprId, origin: u64) -> Option<Fold> {
+    let (division, dividend) = match exprs.width(id) {
+        Width::W1 => divisible::recognize(exprs, ranges, id)?,
+        _ => recognize_quotient(exprs, ranges, id)?,
+    };
+    // A load cannot leave the statement that holds it.
+    let mut stays = !exprs.has_load(dividend);
+    exprs.walk(id, &mut |node| stays |= node == dividend);
+    let matched = write_out(exprs, ranges, id, dividend, &mut FxHashMap::default());
+    stays.then(|| Fold {
+        division,
+        dividend,
+        matched,
+        result: division.build(exprs, dividend, exprs.width(id)),
+        origin,
+    })
+}
+
+fn write_out(
+    exprs: &mut Arena,
+    ranges: &Ranges,
+    id: ExprId,
+    dividend: ExprId,
+    done: &mut FxHashMap<ExprId, ExprId>,
+) -> ExprId {
+    if id == dividend {
+        return id;
+    }
+    done.get(&id).copied().unwrap_or_else(|| {
+        let written = match ranges.look_through(exprs, id) {
+            definition if definition != id => write_out(exprs, ranges, definition, dividend, done),
+            _ => exprs.map_operands(id, |exprs, operand| write_out(exprs, ranges, operand, dividend, done)),
+        };
+        done.insert(id, written);
+        written
+    })
+}
+
+/// The values through which every path from `root` to a leaf passes, nearest first: each could be the unknown.
+///
+/// A frontier that always expands its highest node shrinks to one node at each of them.
+fn bottlenecks(exprs: &Arena, ranges: &Ranges, root: ExprId) -> SmallVec<[ExprId; 8]> {
+    let (mut found, mut frontier) = (SmallVec::new(), SmallVec::<[ExprId; 8]>::from_elem(root, 1));
+    for _ in 0..MAX_NODES {
+        let Some(newest) = (0..frontier.len()).max_by_key(|&at| ranges.height(exprs, frontier[at])) else { break };
+        let id = frontier.swap_remove(newest);
+        let below = match exprs[id] {
+            Expr::Var(var) => ranges.definition(var).into_iter().collect(),
+            Expr::Load(..) => SmallVec::<[ExprId; 3]>::new(),
+            expr => expr.operands().filter(|&operand| exprs.as_const(operand).is_none()).collect(),
+        };
+        if below.is_empty() {
+            break;
+        }
+        below.into_iter().for_each(|operand| frontier.extend((!frontier.contains(&operand)).then_some(operand)));
+        // A variable's definition is the same value again, and the variable reads better.
+        if frontier.len() == 1 && (exprs.as_var(id).is_none() || found.last() != Some(&id)) {
+            found.push(frontier[0]);
+        }
+    }
+    found
+}
+
+fn recognize_quotient(exprs: &Arena, ranges: &mut Ranges, root: ExprId) -> Option<(Division, ExprId)> {
+    for dividend in bottlenecks(exprs, ranges, root).into_iter().rev() {
+        let width = exprs.width(dividend);
+        if !(Width::W8..=Width::W64).contains(&width) || !has_evidence(exprs, ranges, root, dividend) {
+            continue;
+        }
+        let facts = ranges.of(exprs, dividend);
+        let on = |far: Int| classify(exprs, ranges, root, dividend, far);
+        let as_unsigned = on(facts.umax.into()).map(|found| (found, false));
+        let as_signed = || {
+            let negative = on(Int::from(Some(facts.smin).filter(|&least| least < 0)?))?;
+            let positive = on(facts.smax.max(0).into())?;
+            ((negative.kind, negative.divisor) == (positive.kind, positive.divisor)).then_some((positive, true))
+        };
+        let Some((Reduced { kind, divisor, operations }, signed)) = as_unsigned.or_else(as_signed) else { continue };
+        let (last, written) = if let DivisionKind::Digit { base } = kind { (base, 2) } else { (divisor, 1) };
+        // Without a sign, a power of two is only a shift or a mask, and a negative quotient is not a quotient.
+        let plain = !signed && (divisor < 0 || last.count_ones() == 1);
+        if operations <= written {
+            return None;
+        }
+        if !plain {
+            let known = (facts != Facts::any(width)).then_some(facts);
+            return Some((Division { kind, signed, width, divisor, known }, dividend));
+        }
+    }
+    None
+}
+
+/// Whether the way from `root` down to the dividend holds a rounding step and something that scales, or a division.
+fn has_evidence(exprs: &Arena, ranges: &Ranges, root: ExprId, dividend: ExprId) -> bool {
+    fn scent(exprs: &Arena, ranges: &Ranges, id: ExprId, seen: &mut SmallVec<[(ExprId, Scent); 16]>) -> Scent {
+        let find =
+            |seen: &[(ExprId, Scent)], id: ExprId| seen.iter().find(|(known, _)| *known == id).map(|&(_, scent)| scent);
+        find(seen, id).unwrap_or_else(|| {
+            let found = match ranges.look_through(exprs, id) {
+                definition if definition != id => scent(exprs, ranges, definition, seen),
+                _ => {
+                    exprs[id].operands().for_each(|operand| _ = scent(exprs, ranges, operand, seen));
+                    Scent::of(exprs, id, |operand| find(seen, operand).unwrap_or_default())
+                }
+            };
+            seen.push((id, found));
+            found
+        })
+    }
+    scent(exprs, ranges, root, &mut smallvec::smallvec![(dividend, Scent::default())]).is_fresh()
+}
+
+struct Reduced {
+    kind: DivisionKind,
+    divisor: i128,
+    /// How many operators, casts aside, the expression spends on it.
+    operations: usize,
+}
+
+/// What `root` computes from the dividend, for all dividends between zero and `far`.
+fn classify(exprs: &Arena, ranges: &Ranges, root: ExprId, dividend: ExprId, far: Int) -> Option<Reduced> {
+    let bits = exprs.width(root).bits();
+    let mut reducer = Reducer::new(exprs, ranges, dividend, Piece::reaching(far));
+    let sum = reducer.sum(root)?.reduced(bits);
+    let piece = &mut reducer.piece;
+    let sum = piece.single_floor(&sum, Int::ONE).unwrap_or(sum).reduced(bits);
+    let mut floors = piece.floors(&sum)?;
+    floors.sort_by_key(|(floor, _)| floor.d);
+    if sum.constant != 0 || floors.iter().any(|(floor, _)| *floor != piece.quotient(floor.d)) {
+        return None;
+    }
+    let cancels = |coefficient: Int, divisor: Int| (coefficient + divisor).trailing_zeros() >= bits;
+    let (kind, divisor) = match floors[..] {
+        [(floor, sign)] if sum.slope == 0 && sign.abs() == 1 => (DivisionKind::Quotient, floor.d * sign),
+        [(floor, factor)] if sum.slope == 1 && cancels(factor, floor.d) => (DivisionKind::Remainder, floor.d),
+        [(near, one), (far, factor)]
+            if sum.slope == 0 && one == 1 && far.d % near.d == 0 && cancels(factor, far.d / near.d) =>
+        {
+            (DivisionKind::Digit { base: (far.d / near.d).as_i128() }, near.d)
+        }
+        _ => return None,
+    };
+    let is_operation = |id: ExprId| {
+        !matches!(exprs[id], Expr::Var(_) | Expr::Unary(UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc, _))
+    };
+    let operations = reducer.reduced[1..].iter().filter(|(id, _)| is_operation(*id)).count();
+    Some(Reduced { kind, divisor: divisor.as_i128(), operations })
+}

@@ -1,0 +1,195 @@
+//! Gives a variable whose high bits nobody reads the width that is read.
+//!
+//! The low bits of a sum, a product or a bitwise result depend only on the low bits of its operands, so the demand of a
+//! truncation travels back through those, and through phis.
+
+use smallvec::SmallVec;
+
+use super::Step;
+use super::trace::Context;
+use super::unextend::has_room_for_casts;
+use crate::ir::{Arena, BinaryOp, Expr, ExprId, Function, StmtKind, UnaryOp, VarId, Width};
+
+/// The operands of which a node needs only as many low bits as are wanted of it. It needs all of its others.
+fn passes_demand(exprs: &Arena, id: ExprId, wanted: Width) -> std::ops::Range<usize> {
+    use BinaryOp::*;
+    match exprs[id] {
+        // Truth values have no arithmetic.
+        _ if wanted == Width::W1 => 0..0,
+        Expr::Unary(UnaryOp::Trunc | UnaryOp::Neg | UnaryOp::Not, _) => 0..1,
+        Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, a) if wanted <= exprs.width(a) => 0..1,
+        Expr::Binary(Add | Sub | Mul | And | Or | Xor, ..) => 0..2,
+        Expr::Binary(Shl, _, count) if exprs.as_const(count).is_some_and(|count| count < u128::from(wanted.bits())) => 0..1,
+        Expr::Select(..) => 1..3,
+        _ => 0..0,
+    }
+}
+
+/// Shows `visit` each variable with the width that is wanted of it.
+fn demands(exprs: &Arena, id: ExprId, wanted: Width, visit: &mut impl FnMut(VarId, Width)) {
+    let wanted = wanted.min(exprs.width(id));
+    if let Expr::Var(var) = exprs[id] {
+        return visit(var, wanted);
+    }
+    let passing = passes_demand(exprs, id, wanted);
+    for (at, operand) in exprs[id].operands().enumerate() {
+        demands(exprs, operand, if passing.contains(&at) { wanted } else { Width::W128 }, visit);
+    }
+}
+
+/// The widest demand on each variable, where there is any.
+fn widest_demands(function: &Function) -> Vec<Option<Width>> {
+    let exprs = &function.exprs;
+    let mut inputs = vec![(0, 0); exprs.var_count()];
+    let (mut values, mut pending) = (Vec::new(), Vec::new());
+    let mut define = |var: VarId, sources: &mut dyn Iterator<Item = ExprId>| {
+        let start = values.len() as u32;
+        values.extend(sources);
+        inputs[var.index()] = (start, values.len() as u32);
+    };
+    for block in &function.blocks {
+        block.phis.iter().for_each(|phi| define(phi.dst, &mut phi.sources.iter().map(|&(_, source)| source)));
+        for stmt in &block.stmts {
+            match stmt.as_assign() {
+                Some((dst, value)) => define(dst, &mut [value].into_iter()),
+                None => stmt.for_each_expr(|expr| pending.push((expr, Width::W128))),
+            }
+        }
+        pending.extend(block.terminator.exprs().iter().map(|&expr| (expr, Width::W128)));
+    }
+    let mut widest = vec![None; exprs.var_count()];
+    let settle = |pending: &mut Vec<(ExprId, Width)>, widest: &mut [Option<Width>]| {
+        while let Some((expr, wanted)) = pending.pop() {
+            demands(exprs, expr, wanted, &mut |var, wanted| {
+                if widest[var.index()] < Some(wanted) {
+                    widest[var.index()] = Some(wanted);
+                    let (start, end) = inputs[var.index()];
+                    pending.extend(values[start as usize..end as usize].iter().map(|&value| (value, wanted)));
+                }
+            });
+        }
+    };
+    settle(&mut pending, &mut widest);
+    // Dead definitions keep their width, so they want all of it.
+    let dead = (0..inputs.len()).filter(|&var| widest[var].is_none() && inputs[var].0 < inputs[var].1);
+    pending.extend(dead.map(|var| (exprs.var(VarId::new(var)), Width::W128)));
+    settle(&mut pending, &mut widest);
+    widest
+}
+
+struct Narrower {
+    replacements: Vec<Option<VarId>>,
+    steps: Option<Vec<Step>>,
+    origin: u64,
+}
+
+impl Narrower {
+    /// Whether the demand reaches a variable that is replaced.
+    fn reaches_replaced(&self, exprs: &Arena, id: ExprId, wanted: Width) -> bool {
+        let passing = passes_demand(exprs, id, wanted);
+        let mut operands = exprs[id].operands().skip(passing.start).take(passing.len());
+        exprs.as_var(id).is_some_and(|var| self.replacements[var.index()].is_some())
+            || operands.any(|operand| self.reaches_replaced(exprs, operand, wanted))
+    }
+
+    /// The same value, over the new variables.
+    fn whole(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
+        match exprs[id] {
+            Expr::Unary(UnaryOp::Trunc, a) if exprs.width(id) > Width::W1 => self.low(exprs, a, exprs.width(id)),
+            _ => exprs.map_operands(id, |exprs, operand| self.whole(exprs, operand)),
+        }
+    }
+
+    /// The value's low bits, over the new variables.
+    fn low(&mut self, exprs: &mut Arena, id: ExprId, width: Width) -> ExprId {
+        let replaced = exprs.as_var(id).and_then(|var| self.replacements[var.index()]);
+        if let Some(new) = replaced {
+            let (between, operands) = (exprs.resize(id, exprs.var_width(new)), [id]);
+            let (before, after) = (exprs.resize(id, width), exprs.resize(between, width));
+            self.record(before, after, operands);
+            return exprs.resize(exprs.var(new), width);
+        }
+        if exprs.width(id) == width || !self.reaches_replaced(exprs, id, width) {
+            let whole = self.whole(exprs, id);
+            return exprs.resize(whole, width);
+        }
+        if self.steps.is_some() {
+            let before = exprs.resize(id, width);
+            let after = rebuild(exprs, id, width, |exprs, a, low| if low { exprs.resize(a, width) } else { a });
+            let operands: SmallVec<[ExprId; 3]> =
+                exprs[id].operands().filter(|&a| exprs.as_const(a).is_none()).collect();
+            self.record(before, after, operands);
+        }
+        rebuild(exprs, id, width, |exprs, a, low| if low { self.low(exprs, a, width) } else { self.whole(exprs, a) })
+    }
+
+    fn record(&mut self, before: ExprId, after: ExprId, operands: impl IntoIterator<Item = ExprId>) {
+        if let Some(steps) = self.steps.as_mut().filter(|_| before != after) {
+            let operands = operands.into_iter().map(|operand| (operand, false)).collect();
+            steps.push(Step { rule: "low_bits", before, after, operands, origin: self.origin });
+        }
+    }
+}
+
+/// A node that passes the demand on, at the lower width. `operand` is told whether to give an operand's low bits.
+fn rebuild(
+    exprs: &mut Arena,
+    id: ExprId,
+    width: Width,
+    mut operand: impl FnMut(&mut Arena, ExprId, bool) -> ExprId,
+) -> ExprId {
+    let expr = match exprs[id] {
+        Expr::Unary(UnaryOp::Trunc | UnaryOp::Zext | UnaryOp::Sext, a) => return operand(exprs, a, true),
+        Expr::Select(condition, a, b) => {
+            Expr::Select(operand(exprs, condition, false), operand(exprs, a, true), operand(exprs, b, true))
+        }
+        expr => expr.map(|a| match exprs.as_const(a) {
+            Some(pattern) => exprs.constant(pattern, width),
+            None => operand(exprs, a, true),
+        }),
+    };
+    exprs.intern(expr, width)
+}
+
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    let widest = widest_demands(function);
+    let mut narrowed = Vec::new();
+    for block in &function.blocks {
+        let assigned = block.stmts.iter().filter_map(|stmt| Some(stmt.as_assign()?.0));
+        let vars = block.phis.iter().map(|phi| phi.dst).chain(assigned);
+        let demanded = vars.filter_map(|var| Some((var, widest[var.index()]?)));
+        narrowed.extend(demanded.filter(|&(var, width)| width < function.exprs.var_width(var)));
+    }
+    if narrowed.is_empty() || !has_room_for_casts(function) {
+        return 0;
+    }
+    let Function { blocks, exprs, .. } = function;
+    let mut replacements = vec![None; exprs.var_count()];
+    narrowed
+        .iter()
+        .for_each(|&(old, width)| replacements[old.index()] = Some(exprs.new_var(exprs.var_stem(old), width)));
+    let mut narrower = Narrower { replacements, steps: context.wants_steps.then(Vec::new), origin: 0 };
+    for block in blocks {
+        for phi in &mut block.phis {
+            if let Some(new) = narrower.replacements[phi.dst.index()] {
+                let old = exprs.var(std::mem::replace(&mut phi.dst, new));
+                context.trace.phi_values.push((new, exprs.resize(old, exprs.var_width(new))));
+            }
+            let width = exprs.var_width(phi.dst);
+            phi.sources.iter_mut().for_each(|(_, source)| *source = narrower.low(exprs, *source, width));
+        }
+        for stmt in &mut block.stmts {
+            narrower.origin = stmt.origin;
+            if let StmtKind::Assign { dst, value } = &mut stmt.kind {
+                *dst = narrower.replacements[dst.index()].unwrap_or(*dst);
+                *value = narrower.low(exprs, *value, exprs.var_width(*dst));
+            } else {
+                stmt.map_exprs(|expr| narrower.whole(exprs, expr));
+            }
+        }
+        narrower.origin = block.terminator_origin;
+        block.terminator.map_exprs(|expr| narrower.whole(exprs, expr));
+    }
+    context.trace.steps = narrower.steps.unwrap_or_default();
+    narrowed.len()
+}

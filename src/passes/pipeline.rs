@@ -1,0 +1,161 @@
+//! Runs passes: a list of them once, or the standard round until nothing changes.
+
+use super::table::{DEAD_CODE, ROUND, SSA};
+use super::trace::Context;
+use super::{Fold, Pass, Trace};
+use crate::analysis::Cfg;
+use crate::ir::{Form, Function};
+
+/// How to optimize.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Whether to recover division by a constant. On by default.
+    pub recognize_division: bool,
+    /// The most rounds to run; 400 by default.
+    pub max_rounds: usize,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { recognize_division: true, max_rounds: 400 }
+    }
+}
+
+/// What a run of passes did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OptimizeReport {
+    /// Each division that was folded, once.
+    pub divisions: Vec<Fold>,
+    /// The rounds that were started.
+    pub rounds: usize,
+    /// Whether it ended because no pass had anything left to do.
+    pub converged: bool,
+    /// The evaluations that value numbering replaced.
+    pub redundant: usize,
+    /// The name of each pass that changed something, with the number of its changes.
+    pub changes: Vec<(&'static str, usize)>,
+}
+
+impl OptimizeReport {
+    /// The number of changes that the pass with this name made.
+    pub fn changes_by(&self, pass: &str) -> usize {
+        self.changes.iter().find(|(name, _)| *name == pass).map_or(0, |&(_, count)| count)
+    }
+}
+
+/// One run of one pass that changed the function. Each stage starts from exactly what the one before it left.
+#[derive(Clone, Copy, Debug)]
+pub struct Stage<'a> {
+    /// The pass.
+    pub pass: &'static Pass,
+    /// The function before.
+    pub before: &'a Function,
+    /// The function after. Its arena extends that of `before`.
+    pub after: &'a Function,
+    /// The pass's account.
+    pub trace: &'a Trace,
+}
+
+type Observer<'a> = &'a mut dyn FnMut(&Stage<'_>);
+
+/// Simplifies a function as far as the passes go. The result is in SSA, and optimizing it again changes nothing.
+///
+/// ```
+/// let mut function: minidec::ir::Function = "function f(x) -> 32 { b0: y = x + 0; return y * 1 }".parse()?;
+/// let report = minidec::passes::optimize(&mut function, &Default::default());
+/// assert!(report.converged && function.to_string().contains("return x\n"));
+/// # Ok::<(), minidec::ir::ParseError>(())
+/// ```
+pub fn optimize(function: &mut Function, options: &Options) -> OptimizeReport {
+    Runner::new(function, options, None).converge(options.max_rounds)
+}
+
+/// [`optimize`], showing each stage to `observe`.
+pub fn optimize_observed(
+    function: &mut Function,
+    options: &Options,
+    mut observe: impl FnMut(&Stage<'_>),
+) -> OptimizeReport {
+    Runner::new(function, options, Some(&mut observe)).converge(options.max_rounds)
+}
+
+/// Runs these passes once each, in order. SSA construction is a stage of its own wherever a pass needs it.
+pub fn run_passes(
+    function: &mut Function,
+    passes: &[&'static Pass],
+    options: &Options,
+    observe: Option<&mut dyn FnMut(&Stage<'_>)>,
+) -> OptimizeReport {
+    let mut runner = Runner::new(function, options, observe);
+    passes.iter().for_each(|pass| _ = runner.run(pass));
+    OptimizeReport { rounds: 1, converged: runner.report.changes.is_empty(), ..runner.finish() }
+}
+
+struct Runner<'f, 'o> {
+    function: &'f mut Function,
+    context: Context,
+    /// The observer, and the function as it last saw it.
+    observer: Option<(Observer<'o>, Function)>,
+    report: OptimizeReport,
+}
+
+impl<'f, 'o> Runner<'f, 'o> {
+    fn new(function: &'f mut Function, options: &Options, observe: Option<Observer<'o>>) -> Runner<'f, 'o> {
+        let context = Context {
+            cfg: Cfg::new(function),
+            recognize_division: options.recognize_division,
+            wants_steps: observe.is_some(),
+            trace: Trace::default(),
+            redundant: 0,
+        };
+        let observer = observe.map(|observe| (observe, function.clone()));
+        Runner { function, context, observer, report: OptimizeReport::default() }
+    }
+
+    fn converge(mut self, max_rounds: usize) -> OptimizeReport {
+        // Most flags that a lifter writes are never read.
+        self.run(&DEAD_CODE);
+        let mut quiet = 0;
+        while !self.report.converged && self.report.rounds < max_rounds {
+            self.report.rounds += 1;
+            self.report.converged = ROUND.iter().any(|pass| {
+                quiet = if self.run(pass) { 0 } else { quiet + 1 };
+                quiet == ROUND.len()
+            });
+        }
+        self.finish()
+    }
+
+    fn finish(self) -> OptimizeReport {
+        OptimizeReport { redundant: self.context.redundant, ..self.report }
+    }
+
+    /// Whether the pass changed anything.
+    fn run(&mut self, pass: &'static Pass) -> bool {
+        let all_reachable = self.context.cfg.reverse_postorder().len() == self.function.blocks.len();
+        if pass.needs_ssa && !(self.function.form == Form::Ssa && all_reachable) {
+            self.run(&SSA);
+        }
+        let changes = (pass.run)(self.function, &mut self.context);
+        let trace = std::mem::take(&mut self.context.trace);
+        // The comparison keeps the chain of stages whole even if a pass miscounts.
+        if let Some((observe, before)) = &mut self.observer
+            && (before.form != self.function.form || before.blocks != self.function.blocks)
+        {
+            observe(&Stage { pass, before, after: self.function, trace: &trace });
+            before.clone_from(self.function);
+        }
+        if changes > 0 {
+            if pass.changes_graph {
+                self.context.cfg = Cfg::new(self.function);
+            }
+            self.report.divisions.extend(trace.folds);
+            match self.report.changes.iter_mut().find(|(name, _)| *name == pass.name) {
+                Some((_, count)) => *count += changes,
+                None => self.report.changes.push((pass.name, changes)),
+            }
+        }
+        pass.then.is_some_and(|next| self.run(next)) || changes > 0
+    }
+}

@@ -1,0 +1,272 @@
+//! The simplifier: one bottom-up sweep that folds constants, applies the rule table and recovers divisions.
+//!
+//! Definitions are simplified before their uses, and rules see through variables to them, so a chain of statements
+//! needs one sweep. A definition that is no more than another name for a value is read through outright.
+
+use smallvec::smallvec;
+
+use super::division::{self, Scent};
+use super::rules::{Match, Scope};
+use super::trace::Context;
+use super::{Fold, READABLE_SIZE, Step, Trace};
+use crate::analysis::{Cfg, Ranges};
+use crate::ir::{
+    Arena, BinaryOp, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Stmt, UnaryOp, VarId, Width,
+};
+
+/// The most rewrites that may be nested, each working on the result of the one outside it.
+const MAX_NESTED_REWRITES: u32 = 48;
+
+/// Simplifies every expression of a function, and gives the number that changed.
+pub fn simplify(function: &mut Function) -> usize {
+    super::table::SIMPLIFY.apply(function)
+}
+
+/// A simplifier for expressions over this function's variables. In SSA it sees through their definitions.
+///
+/// ```
+/// let mut function: minidec::ir::Function = "function f(x) -> 32 { b0: return trunc32(zext64(x) * 0xcccccccd >>u 35) }".parse()?;
+/// let mut simplifier = minidec::passes::make_simplifier(&function, true);
+/// function.map_exprs(|exprs, expr| simplifier.simplify(exprs, expr));
+/// assert!(function.to_string().contains("return x /u 10"));
+/// assert_eq!(simplifier.divisions().len(), 1);
+/// # Ok::<(), minidec::ir::ParseError>(())
+/// ```
+pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplifier {
+    let (cfg, exprs) = (Cfg::new(function), &function.exprs);
+    let mut simplifier = Simplifier::new(function, &cfg, recognize_division, false);
+    if function.form == Form::Ssa {
+        for &id in cfg.reverse_postorder() {
+            simplifier.scope.ranges.define_phis(&cfg, id, &function[id].phis);
+            for (dst, value) in function[id].stmts.iter().filter_map(|stmt| stmt.as_assign()) {
+                simplifier.sniff_tree(exprs, value);
+                simplifier.define(exprs, dst, value);
+            }
+        }
+    }
+    simplifier
+}
+
+/// What the simplifier has learnt of one expression.
+#[derive(Clone, Copy, Debug, Default)]
+struct Memo {
+    simplified: Option<ExprId>,
+    scent: Scent,
+}
+
+/// Simplifies expressions of one function. See [`make_simplifier`].
+#[derive(Debug)]
+pub struct Simplifier {
+    scope: Scope,
+    memos: Vec<Memo>,
+    recognize_division: bool,
+    wants_steps: bool,
+    trace: Trace,
+    origin: u64,
+    nesting: u32,
+}
+
+impl AsMut<Scope> for Simplifier {
+    fn as_mut(&mut self) -> &mut Scope {
+        &mut self.scope
+    }
+}
+
+/// Whether a definition is only another name: for a leaf, a fixed address, a cast of a leaf, or flags.
+pub(super) fn is_transparent(exprs: &Arena, value: ExprId) -> bool {
+    use BinaryOp::*;
+    match exprs[value] {
+        Expr::Unary(UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc, a) => exprs.size(a) == 1,
+        Expr::Binary(SubFlags | AddFlags | FloatFlags | SetFlag(_), ..) => {
+            !exprs.may_fault(value) && exprs.size(value) <= READABLE_SIZE
+        }
+        _ => exprs.size(value) == 1 || exprs.is_fixed(value),
+    }
+}
+
+/// How often each variable will be read once the transparent definitions are written out.
+fn count_uses(function: &Function, cfg: &Cfg) -> Vec<u32> {
+    let exprs = &function.exprs;
+    let mut uses = vec![0u32; exprs.var_count()];
+    let count = |uses: &mut [u32], expr: ExprId, weight: u32| {
+        exprs.for_each_var(expr, &mut |var| uses[var.index()] = uses[var.index()].saturating_add(weight));
+    };
+    let sources = function.blocks.iter().flat_map(|block| &block.phis).flat_map(|phi| &phi.sources);
+    sources.for_each(|&(_, source)| count(&mut uses, source, 1));
+    for block in cfg.reverse_postorder().iter().rev().map(|&id| &function[id]) {
+        block.terminator.exprs().iter().for_each(|&expr| count(&mut uses, expr, 1));
+        for stmt in block.stmts.iter().rev() {
+            let weight = match stmt.as_assign() {
+                Some((dst, value)) if is_transparent(exprs, value) => uses[dst.index()],
+                _ => 1,
+            };
+            stmt.for_each_expr(|expr| count(&mut uses, expr, weight));
+        }
+    }
+    uses
+}
+
+impl Simplifier {
+    fn new(function: &Function, cfg: &Cfg, recognize_division: bool, wants_steps: bool) -> Simplifier {
+        let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses: count_uses(function, cfg) };
+        let memos = vec![Memo::default(); function.exprs.expr_count() * 5 / 4 + 16];
+        Simplifier { scope, memos, recognize_division, wants_steps, trace: Trace::default(), origin: 0, nesting: 0 }
+    }
+
+    /// An expression with the same value. Its loads are among those of the original, each at most once.
+    pub fn simplify(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
+        let simplified = self.tree(exprs, id);
+        if exprs.depth(simplified) <= MAX_EXPR_DEPTH && exprs.size(simplified) <= MAX_EXPR_SIZE {
+            simplified
+        } else {
+            id
+        }
+    }
+
+    /// The divisions folded so far, each once.
+    pub fn divisions(&self) -> &[Fold] {
+        &self.trace.folds
+    }
+
+    #[inline]
+    fn memo(&mut self, id: ExprId) -> &mut Memo {
+        if id.index() >= self.memos.len() {
+            self.memos.resize(id.index() * 5 / 4 + 16, Memo::default());
+        }
+        &mut self.memos[id.index()]
+    }
+
+    fn define(&mut self, exprs: &Arena, dst: VarId, value: ExprId) {
+        self.scope.ranges.define(dst, value);
+        let scent = self.memo(value).scent;
+        let simplified = Some(if is_transparent(exprs, value) { value } else { exprs.var(dst) });
+        *self.memo(exprs.var(dst)) = Memo { simplified, scent };
+    }
+
+    fn sniff(&mut self, exprs: &Arena, id: ExprId) -> Scent {
+        let scent = Scent::of(exprs, id, |operand| {
+            self.memos.get(operand.index()).map_or_else(Scent::default, |memo| memo.scent)
+        });
+        self.memo(id).scent = scent;
+        scent
+    }
+
+    fn sniff_tree(&mut self, exprs: &Arena, id: ExprId) {
+        if exprs.size(id) > 1 {
+            exprs[id].operands().for_each(|operand| self.sniff_tree(exprs, operand));
+            self.sniff(exprs, id);
+        }
+    }
+
+    fn tree(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
+        if let Some(simplified) = self.memo(id).simplified {
+            return simplified;
+        }
+        let rebuilt = exprs.map_operands(id, |exprs, operand| self.tree(exprs, operand));
+        let simplified = self.node(exprs, rebuilt);
+        self.memos[id.index()].simplified = Some(simplified);
+        simplified
+    }
+
+    /// Simplifies a node whose operands are simplified.
+    fn node(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
+        if let Some(simplified) = self.memo(id).simplified {
+            return simplified;
+        }
+        if self.nesting == MAX_NESTED_REWRITES || matches!(exprs[id], Expr::Load(..)) || exprs.size(id) == 1 {
+            return id;
+        }
+        self.nesting += 1;
+        let simplified = self.rewrite(exprs, id).unwrap_or(id);
+        self.nesting -= 1;
+        self.memos[id.index()].simplified = Some(simplified);
+        simplified
+    }
+
+    fn rewrite(&mut self, exprs: &mut Arena, id: ExprId) -> Option<ExprId> {
+        let width = exprs.width(id);
+        match exprs[id] {
+            Expr::Unary(op, a) if let Some(pattern) = exprs.as_const(a) => {
+                return Some(exprs.constant(op.eval(pattern, exprs.width(a), width), width));
+            }
+            Expr::Unary(UnaryOp::Trunc, a) if exprs[a] == Expr::Undefined => return Some(exprs.undefined(width)),
+            Expr::Binary(op, a, b) if let Some(left) = exprs.as_const(a) => match exprs.as_const(b) {
+                Some(right) => return op.eval(left, right, exprs.width(a)).map(|value| exprs.constant(value, width)),
+                None if op.commutes() => {
+                    let swapped = exprs.binary(op, b, a);
+                    return Some(self.node(exprs, swapped));
+                }
+                None => {}
+            },
+            _ => {}
+        }
+        if self.recognize_division
+            && (self.sniff(exprs, id).is_fresh() || width == Width::W1)
+            && let Some(fold) = division::recognize(exprs, &mut self.scope.ranges, id, self.origin)
+        {
+            let (before, after, operands) =
+                (fold.matched, fold.result, smallvec![(fold.dividend, fold.division.known.is_some())]);
+            self.trace.steps.push(Step { rule: "division", before, after, operands, origin: self.origin });
+            self.trace.folds.push(fold);
+            return Some(self.tree(exprs, after));
+        }
+        let found = Match::find(exprs, &mut self.scope, id, |_| true)?;
+        if self.wants_steps {
+            self.trace.steps.push(found.step(exprs, &mut self.scope, self.origin));
+        }
+        Some(found.result(exprs, self, Simplifier::node))
+    }
+
+    /// Turns `x == c` into `v == 0` where the block has `v = x - c`, as in a counted loop, so that `x` can end there.
+    fn test_difference(&mut self, exprs: &mut Arena, stmts: &[Stmt], old: ExprId, test: ExprId) -> Option<ExprId> {
+        let Expr::Binary(op @ (BinaryOp::Eq | BinaryOp::Ne), x, constant) = exprs[test] else { return None };
+        let negated = exprs.as_const(constant).filter(|&c| c != 0)?.wrapping_neg() & exprs.width(x).mask();
+        let (var, difference) = stmts.iter().rev().filter_map(Stmt::as_assign).find(|&(_, value)| {
+            matches!(exprs[value], Expr::Binary(BinaryOp::Add, a, b) if a == x && exprs.as_const(b) == Some(negated))
+        })?;
+        let mut own_uses = 0;
+        exprs.for_each_var(old, &mut |read| own_uses += u32::from(read == var));
+        if self.scope.uses[var.index()] <= own_uses || is_transparent(exprs, difference) {
+            return None;
+        }
+        if self.wants_steps {
+            let (after, operands) = (exprs.binary_const(op, difference, 0), smallvec![(x, false)]);
+            self.trace.steps.push(Step { rule: "test_difference", before: test, after, operands, origin: self.origin });
+        }
+        Some(exprs.binary_const(op, exprs.var(var), 0))
+    }
+}
+
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    let cfg = &context.cfg;
+    let mut simplifier = Simplifier::new(function, cfg, context.recognize_division, context.wants_steps);
+    let Function { blocks, exprs, .. } = function;
+    let mut changed = 0;
+    let mut counted = |old: ExprId, new: ExprId| {
+        changed += usize::from(new != old);
+        new
+    };
+    for &id in cfg.reverse_postorder() {
+        let block = &mut blocks[id.index()];
+        simplifier.scope.ranges.define_phis(cfg, id, &block.phis);
+        for stmt in &mut block.stmts {
+            simplifier.origin = stmt.origin;
+            stmt.map_exprs(|old| counted(old, simplifier.simplify(exprs, old)));
+            stmt.as_assign().inspect(|&(dst, value)| simplifier.define(exprs, dst, value));
+        }
+        simplifier.origin = block.terminator_origin;
+        block.terminator.map_exprs(|old| {
+            let new = simplifier.simplify(exprs, old);
+            counted(old, simplifier.test_difference(exprs, &block.stmts, old, new).unwrap_or(new))
+        });
+        for &next in cfg.successors(id) {
+            blocks[next.index()].map_sources_from(id, |old| {
+                // A source may not fault, and a rule can bring in a division from a definition.
+                let new = simplifier.simplify(exprs, old);
+                counted(old, if exprs.may_fault(new) { old } else { new })
+            });
+        }
+    }
+    context.trace = simplifier.trace;
+    changed
+}

@@ -1,0 +1,116 @@
+//! Gives a variable whose value is always a zero extension the width of what is extended.
+//!
+//! A write to `eax` clears the rest of `rax`, so most 64-bit phis in machine code carry 32-bit values.
+
+use rustc_hash::FxHashMap;
+
+use super::trace::Context;
+use crate::ir::{Arena, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, StmtKind, UnaryOp, VarId, Width};
+
+/// What a phi's sources need.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Need {
+    width: Width,
+    /// Whether some source is an extension. Constants alone are no reason to change a type.
+    extended: bool,
+}
+
+impl Need {
+    fn of(exprs: &Arena, source: ExprId) -> Need {
+        match exprs[source] {
+            Expr::Undefined | Expr::Const(0 | 1) => Need { width: Width::W1, extended: false },
+            Expr::Const(pattern) => Need { width: Width::holding(pattern), extended: false },
+            Expr::Unary(UnaryOp::Zext, a) => Need { width: exprs.width(a), extended: true },
+            _ => Need { width: exprs.width(source), extended: false },
+        }
+    }
+
+    fn with(self, other: Need) -> Need {
+        Need { width: self.width.max(other.width), extended: self.extended || other.extended }
+    }
+}
+
+/// The width that each phi needs, by a least fixed point over the phis that feed each other.
+fn phi_needs(function: &Function) -> FxHashMap<VarId, Need> {
+    let exprs = &function.exprs;
+    let phis = || function.blocks.iter().flat_map(|block| &block.phis);
+    let mut needs: FxHashMap<_, _> = phis().map(|phi| (phi.dst, Need { width: Width::W1, extended: false })).collect();
+    let (mut feeds, mut pending) = (Vec::new(), Vec::new());
+    for phi in phis() {
+        for &(_, source) in &phi.sources {
+            match exprs.as_var(source).filter(|var| needs.contains_key(var)) {
+                Some(var) => feeds.push((var, phi.dst)),
+                None => pending.push((phi.dst, Need::of(exprs, source))),
+            }
+        }
+    }
+    feeds.sort_unstable();
+    while let Some((var, more)) = pending.pop() {
+        let Some(need) = needs.get_mut(&var).filter(|need| need.with(more) != **need) else { continue };
+        *need = need.with(more);
+        let readers = &feeds[feeds.partition_point(|&(source, _)| source < var)..];
+        pending.extend(readers.iter().take_while(|&&(source, _)| source == var).map(|&(_, reader)| (reader, *need)));
+    }
+    needs
+}
+
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    let mut sources = function.blocks.iter().flat_map(|block| &block.phis).flat_map(|phi| &phi.sources);
+    let any_extended = sources.any(|&(_, source)| Need::of(&function.exprs, source).extended);
+    let needs = if any_extended { phi_needs(function) } else { FxHashMap::default() };
+    let mut narrowed = Vec::new();
+    for block in &function.blocks {
+        let exprs = &function.exprs;
+        let phis = block.phis.iter().filter_map(|phi| Some((phi.dst, *needs.get(&phi.dst)?)));
+        let assigned =
+            block.stmts.iter().filter_map(|stmt| stmt.as_assign()).map(|(dst, value)| (dst, Need::of(exprs, value)));
+        narrowed.extend(phis.chain(assigned).filter(|&(var, need)| need.extended && need.width < exprs.var_width(var)));
+    }
+    if narrowed.is_empty() || !has_room_for_casts(function) {
+        return 0;
+    }
+    let exprs = &mut function.exprs;
+    let mut replacements = FxHashMap::default();
+    for &(old, need) in &narrowed {
+        let new = exprs.new_var(exprs.var_stem(old), need.width);
+        let value = exprs.resize(exprs.var(new), exprs.var_width(old));
+        context.trace.phi_values.extend(needs.contains_key(&old).then_some((old, value)));
+        replacements.insert(old, (new, value));
+    }
+    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| Some(replacements.get(&var)?.1)));
+    let Function { blocks, exprs, .. } = function;
+    let shrink = |exprs: &mut Arena, value: &mut ExprId, width: Width| {
+        *value = match exprs[*value] {
+            Expr::Const(pattern) => exprs.constant(pattern, width),
+            Expr::Undefined => exprs.undefined(width),
+            Expr::Unary(UnaryOp::Zext, a) => exprs.resize(a, width),
+            _ => exprs.resize(*value, width),
+        }
+    };
+    for block in blocks {
+        for phi in &mut block.phis {
+            if let Some(&(new, _)) = replacements.get(&phi.dst) {
+                phi.dst = new;
+                phi.sources.iter_mut().for_each(|(_, source)| shrink(exprs, source, exprs.var_width(new)));
+            }
+        }
+        for stmt in &mut block.stmts {
+            if let StmtKind::Assign { dst, value } = &mut stmt.kind
+                && let Some(&(new, _)) = replacements.get(dst)
+            {
+                *dst = new;
+                shrink(exprs, value, exprs.var_width(new));
+            }
+        }
+    }
+    narrowed.len()
+}
+
+/// Whether every expression stays within the limits with a cast on each leaf.
+pub(super) fn has_room_for_casts(function: &Function) -> bool {
+    let mut fits = true;
+    let exprs = &function.exprs;
+    function
+        .for_each_expr(|expr| fits &= exprs.depth(expr) + 2 <= MAX_EXPR_DEPTH && exprs.size(expr) * 2 < MAX_EXPR_SIZE);
+    fits
+}
