@@ -4,4 +4,8 @@ pub mod analysis;
 pub mod binary;
 pub mod ir;
 pub mod passes;
+mod program;
 pub mod prototypes;
+pub mod x86;
+
+pub use program::{NotFound, Program, Routine, Unit};

@@ -1,3 +1,67 @@
-//! The `minidec` command.
+//! The `minidec` command: arguments and presentation only.
 
-fn main() {}
+mod commands;
+mod input;
+mod number;
+mod output;
+mod parallel;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::output::printable;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Decompiles x86-64 machine code, and checks that nothing changed on the way.
+#[derive(Parser)]
+#[command(
+    name = "minidec",
+    version,
+    after_help = "\
+Exit status:
+  0  all done, and all holds
+  1  a difference or a refutation
+  2  bad usage or input
+  3  nothing refuted, but some part was undecided or unsupported"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    List(commands::list::List),
+    Decompile(commands::decompile::Decompile),
+}
+
+/// How a command that ran to its end came out, from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    #[default]
+    Holds,
+    Undecided,
+    #[allow(dead_code)]
+    Refuted,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::List(command) => command.run(),
+        Command::Decompile(command) => command.run(),
+    };
+    let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
+    ExitCode::from(match outcome {
+        Ok(Status::Holds) => 0,
+        Ok(Status::Refuted) => 1,
+        Ok(Status::Undecided) => 3,
+        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => 0,
+        Err(error) => {
+            output::note(format_args!("error: {}", printable(&format!("{error:#}"))));
+            2
+        }
+    })
+}

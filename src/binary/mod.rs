@@ -292,6 +292,12 @@ impl<'data> Binary<'data> {
         self.relocations_in(address..address + 1).first().filter(|field| field.size == 8)
     }
 
+    /// Whether this is an object's `__tls_get_addr`. Linking here hands it the variable itself, which it gives back.
+    pub fn is_identity(&self, function: u64) -> bool {
+        self.is_object
+            && self.symbol_at(function).is_some_and(|symbol| symbol.imported && symbol.name == "__tls_get_addr")
+    }
+
     /// The prototype that DWARF gives for the function at an address.
     pub fn prototype_at(&self, address: u64) -> Option<&Prototype> {
         let source = self.debug_info.as_ref()?;

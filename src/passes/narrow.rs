@@ -19,7 +19,9 @@ fn passes_demand(exprs: &Arena, id: ExprId, wanted: Width) -> std::ops::Range<us
         Expr::Unary(UnaryOp::Trunc | UnaryOp::Neg | UnaryOp::Not, _) => 0..1,
         Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, a) if wanted <= exprs.width(a) => 0..1,
         Expr::Binary(Add | Sub | Mul | And | Or | Xor, ..) => 0..2,
-        Expr::Binary(Shl, _, count) if exprs.as_const(count).is_some_and(|count| count < u128::from(wanted.bits())) => 0..1,
+        Expr::Binary(Shl, _, count) if exprs.as_const(count).is_some_and(|count| count < u128::from(wanted.bits())) => {
+            0..1
+        }
         Expr::Select(..) => 1..3,
         _ => 0..0,
     }

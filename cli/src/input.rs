@@ -1,0 +1,129 @@
+//! The file that a command works on, and the functions chosen from it.
+
+use std::io::Read;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use minidec::prototypes::Prototypes;
+use minidec::{Program, Routine};
+
+/// Where bare instructions lie unless `--base` says otherwise.
+const DEFAULT_BASE: u64 = 0x1000;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// An object, archive, executable or library; `-` for standard input, which may also be bytes in hex
+    pub file: PathBuf,
+    /// A function's name or 0xADDRESS; may be repeated [default: every function]
+    #[arg(short, long = "function", value_name = "NAME")]
+    pub functions: Vec<String>,
+    /// C declarations that correct what is inferred: signatures, names, functions that do not return
+    #[arg(long, value_name = "FILE")]
+    pub prototypes: Option<PathBuf>,
+    /// Read the file as bare instructions, with a function at their start
+    #[arg(long)]
+    pub raw: bool,
+    /// The address of bare instructions [default: 0x1000]
+    #[arg(long, value_name = "ADDRESS", value_parser = crate::number::unsigned)]
+    pub base: Option<u64>,
+}
+
+/// The contents of a file.
+pub enum Bytes {
+    Mapped(memmap2::Mmap),
+    Read(Vec<u8>),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Bytes::Mapped(map) => map,
+            Bytes::Read(bytes) => bytes,
+        }
+    }
+}
+
+/// How a path is called in a message.
+pub fn label(path: &Path) -> String {
+    if path == "-" { "standard input".into() } else { path.display().to_string() }
+}
+
+/// Reads a file, or standard input for `-`.
+pub fn read(path: &Path) -> Result<Bytes> {
+    let drain = |mut source: Box<dyn Read>| {
+        let mut bytes = Vec::new();
+        source.read_to_end(&mut bytes).map(|_| Bytes::Read(bytes))
+    };
+    let open = || {
+        let file = std::fs::File::open(path)?;
+        // SAFETY: the map is only read. As with any tool that maps its input, the file must not shrink meanwhile.
+        unsafe { memmap2::Mmap::map(&file) }.map(Bytes::Mapped).or_else(|_| drain(Box::new(file)))
+    };
+    if path == "-" { drain(Box::new(std::io::stdin())) } else { open() }
+        .with_context(|| format!("cannot read {}", label(path)))
+}
+
+/// The digits of text such as `8d 04 37`, `8d0437`, `0x8d, 0x04` or `\x8d\x04`, a word at a time.
+fn hex_words(bytes: &[u8]) -> Option<Vec<&str>> {
+    let words = std::str::from_utf8(bytes).ok()?.split(|c: char| c.is_whitespace() || ",\\\"\u{feff}".contains(c));
+    let words: Vec<_> = words
+        .map(|word| word.strip_prefix("0x").or(word.strip_prefix('x')).unwrap_or(word))
+        .filter(|word| !word.is_empty())
+        .collect();
+    (!words.is_empty() && words.iter().all(|word| word.bytes().all(|byte| byte.is_ascii_hexdigit()))).then_some(words)
+}
+
+/// A file's bytes, and whether they are bare instructions.
+pub struct Loaded {
+    pub bytes: Bytes,
+    is_raw: bool,
+}
+
+impl Input {
+    pub fn load(&self) -> Result<Loaded> {
+        let bytes = read(&self.file)?;
+        if bytes.is_empty() {
+            bail!("{} is empty", label(&self.file));
+        }
+        let Some(words) = (self.file == *"-").then(|| hex_words(&bytes)).flatten() else {
+            return Ok(Loaded { bytes, is_raw: self.raw });
+        };
+        if let Some(word) = words.iter().find(|word| word.len() % 2 == 1) {
+            bail!("standard input: `{word:.40}` has an odd number of hex digits");
+        }
+        let digits = words.concat();
+        let code = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16));
+        Ok(Loaded { bytes: Bytes::Read(code.collect::<Result<_, _>>()?), is_raw: true })
+    }
+
+    pub fn open<'data>(&self, loaded: &'data Loaded) -> Result<Program<'data>> {
+        let parse =
+            |path: &PathBuf| Prototypes::parse(&String::from_utf8_lossy(&read(path)?)).with_context(|| label(path));
+        let prototypes = self.prototypes.as_ref().map(parse).transpose()?.unwrap_or_default();
+        let program = match self.base {
+            base if loaded.is_raw => Program::raw(&loaded.bytes, base.unwrap_or(DEFAULT_BASE), &prototypes),
+            Some(_) => bail!("--base is for bare instructions, and needs --raw"),
+            None => Program::open(&loaded.bytes, &prototypes),
+        };
+        program.with_context(|| label(&self.file))
+    }
+
+    /// The functions that were asked for, each once, or else all.
+    pub fn select<'a>(&self, program: &'a Program) -> Result<Vec<Routine<'a>>> {
+        if self.functions.is_empty() {
+            return Ok(program.functions().collect());
+        }
+        let mut chosen = Vec::new();
+        for wanted in &self.functions {
+            for routine in program.find(wanted).with_context(|| label(&self.file))? {
+                if !chosen.contains(&routine) {
+                    chosen.push(routine);
+                }
+            }
+        }
+        Ok(chosen)
+    }
+}

@@ -1,0 +1,80 @@
+//! Works on functions in parallel, and hands the results on in order as they come.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// How many finished results may wait for an earlier one. It bounds the memory that they take.
+const BACKLOG: usize = 4096;
+const STACK_BYTES: usize = 64 << 20;
+
+#[derive(clap::Args)]
+pub struct Jobs {
+    /// How many functions to work on at once [default: one for each processor]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZero<usize>>,
+}
+
+struct Queue<T, F> {
+    next: usize,
+    waiting: BTreeMap<usize, T>,
+    consume: F,
+    outcome: Result<()>,
+}
+
+impl Jobs {
+    /// Gives `consume` each item with what `work` made of it, in order. A panic costs only its item, which gets the message.
+    pub fn for_each<Item: Sync, T: Send>(
+        &self,
+        items: &[Item],
+        work: impl Fn(&Item) -> T + Sync,
+        consume: impl FnMut(&Item, Result<T, String>) -> Result<()> + Send,
+    ) -> Result<()> {
+        let jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} functions, {eta} left")?;
+        let bar = ProgressBar::new(items.len() as u64).with_style(style);
+        let shares_terminal = !bar.is_hidden() && std::io::IsTerminal::is_terminal(&std::io::stdout());
+        let queue = Mutex::new(Queue { next: 0, waiting: BTreeMap::new(), consume, outcome: Ok(()) });
+        let (unclaimed, has_room) = (AtomicUsize::new(0), Condvar::new());
+        let worker = || {
+            while let Some((index, item)) =
+                Some(unclaimed.fetch_add(1, Ordering::Relaxed)).and_then(|at| Some((at, items.get(at)?)))
+            {
+                let result =
+                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(item))).map_err(describe_panic);
+                bar.inc(1);
+                let guard = queue.lock().unwrap_or_else(PoisonError::into_inner);
+                let is_too_early = |queue: &mut Queue<_, _>| index >= queue.next + BACKLOG && queue.outcome.is_ok();
+                let queue = &mut *has_room.wait_while(guard, is_too_early).unwrap_or_else(PoisonError::into_inner);
+                let was_full = queue.waiting.len() >= BACKLOG / 2;
+                queue.waiting.insert(index, result);
+                while let (true, Some(result)) = (queue.outcome.is_ok(), queue.waiting.remove(&queue.next)) {
+                    let consume = || (queue.consume)(&items[queue.next], result);
+                    queue.outcome = if shares_terminal { bar.suspend(consume) } else { consume() };
+                    queue.next += 1;
+                }
+                if was_full || queue.outcome.is_err() {
+                    has_room.notify_all();
+                }
+                if queue.outcome.is_err() {
+                    return;
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            let spawn = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker).map(drop);
+            (0..jobs.min(items.len()).min(BACKLOG / 4)).try_for_each(spawn)
+        })?;
+        bar.finish_and_clear();
+        queue.into_inner().unwrap_or_else(PoisonError::into_inner).outcome
+    }
+}
+
+fn describe_panic(payload: Box<dyn std::any::Any + Send>) -> String {
+    let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+    format!("internal error: {}", message.unwrap_or("no message"))
+}

@@ -1,0 +1,372 @@
+//! Decodes one function by following its control flow, and cuts it into blocks.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use fixedbitset::FixedBitSet;
+use iced_x86::{ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::effects::{self, Bitwise, Effects};
+use super::frame::Frame;
+use super::registers::Parts;
+use super::stack::{Obstacle, Role};
+use super::tables::{self, Table};
+use super::{Image, LiftError, MAX_INSTRUCTIONS, stack};
+use crate::analysis::Cfg;
+use crate::ir::BlockId;
+
+/// How many times a function is decoded again because its stack showed a guess about control flow to be wrong.
+const MAX_CORRECTIONS: usize = 64;
+
+/// Where control goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flow {
+    Next,
+    Jump(u64),
+    Branch(u64),
+    /// A conditional tail call. The call itself is a made-up instruction, in a block of its own.
+    BranchOut(u64),
+    /// A call, or with `tail` a jump that acts as one. It has no target if that is computed.
+    Call {
+        target: Option<u64>,
+        tail: bool,
+        returns: bool,
+    },
+    /// A jump through the table with this index.
+    Table(u32),
+    /// A computed jump, until it is found to be a switch or a tail call.
+    Computed,
+    Return,
+    Trap,
+    /// The bytes are not an instruction.
+    Invalid,
+}
+
+impl Flow {
+    fn falls_through(self) -> bool {
+        matches!(
+            self,
+            Flow::Next | Flow::Branch(_) | Flow::BranchOut(_) | Flow::Call { tail: false, returns: true, .. }
+        )
+    }
+
+    fn ends_block(self) -> bool {
+        !matches!(self, Flow::Next | Flow::Call { tail: false, returns: true, .. })
+    }
+
+    /// Whether the function returns here, by itself or through a tail call.
+    pub fn leaves(self) -> bool {
+        matches!(self, Flow::Return | Flow::Call { tail: true, returns: true, .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Inst {
+    pub raw: Instruction,
+    pub effects: Effects,
+    pub flow: Flow,
+    /// The stack pointer before it, in bytes from the one at entry.
+    pub sp: i32,
+    pub role: Role,
+}
+
+impl Inst {
+    /// What is live before it, leaving aside what a callee reads and writes.
+    #[inline]
+    pub fn live_before(&self, after: Parts) -> Parts {
+        match Bitwise::of(&self.raw) {
+            Some(bitwise) => bitwise.live_before(after) | self.effects.reads,
+            None => self.effects.live_before(after),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Block {
+    pub insts: Range<usize>,
+    /// For a branch, the target and then the next block. For a table, the block of each case.
+    pub successors: SmallVec<[BlockId; 2]>,
+}
+
+/// A function's instructions and control flow. The entry block is first.
+pub(super) struct Code {
+    pub insts: Vec<Inst>,
+    pub blocks: Vec<Block>,
+    pub cfg: Cfg,
+    pub tables: Vec<Table>,
+}
+
+impl Code {
+    pub fn insts_of(&self, block: BlockId) -> &[Inst] {
+        &self.insts[self.blocks[block.index()].insts.clone()]
+    }
+
+    pub fn last_of(&self, block: BlockId) -> &Inst {
+        &self.insts[self.blocks[block.index()].insts.end - 1]
+    }
+}
+
+pub(super) fn is_trap(raw: &Instruction) -> bool {
+    matches!(raw.mnemonic(), Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2 | Mnemonic::Int3 | Mnemonic::Hlt)
+}
+
+/// Decodes the function at `entry` and lays out its frame.
+pub(super) fn recover(image: &Image, entry: u64) -> Result<(Code, Frame), LiftError> {
+    let mut corrections = Vec::new();
+    loop {
+        let mut code = Explorer::new(image, entry, &corrections).run()?;
+        match stack::analyze(image, &mut code) {
+            Ok(frame) => return Ok((code, frame)),
+            Err(Obstacle::Misread(address))
+                if corrections.len() < MAX_CORRECTIONS && !corrections.contains(&address) =>
+            {
+                corrections.push(address);
+            }
+            Err(Obstacle::Misread(address) | Obstacle::Lost(address)) => return Err(LiftError::StackPointer(address)),
+        }
+    }
+}
+
+struct Explorer<'a> {
+    image: &'a Image<'a>,
+    entry: u64,
+    home: Range<u64>,
+    /// The calls that do not return after all, and the jumps that are not tail calls after all.
+    corrections: &'a [u64],
+    insts: Vec<Inst>,
+    tables: Vec<Table>,
+    pending: BinaryHeap<Reverse<u64>>,
+    leaders: Vec<u64>,
+    seen_at_home: FixedBitSet,
+    seen_elsewhere: FxHashSet<u64>,
+    factory: InstructionInfoFactory,
+}
+
+impl<'a> Explorer<'a> {
+    fn new(image: &'a Image, entry: u64, corrections: &'a [u64]) -> Self {
+        let home = image.range_around(entry);
+        let size = (home.end - home.start) as usize;
+        Explorer {
+            image,
+            entry,
+            home,
+            corrections,
+            insts: Vec::with_capacity((size / 3).min(MAX_INSTRUCTIONS)),
+            tables: Vec::new(),
+            pending: BinaryHeap::new(),
+            leaders: Vec::new(),
+            seen_at_home: FixedBitSet::with_capacity(size),
+            seen_elsewhere: FxHashSet::default(),
+            factory: InstructionInfoFactory::new(),
+        }
+    }
+
+    fn run(mut self) -> Result<Code, LiftError> {
+        self.reach(self.entry);
+        loop {
+            while let Some(Reverse(start)) = self.pending.pop() {
+                self.decode_from(start)?;
+            }
+            let decoded = self.insts.len();
+            let mut code = self.cut();
+            let computed =
+                code.cfg.reverse_postorder().iter().filter(|&&block| code.last_of(block).flow == Flow::Computed);
+            let mut found = Vec::new();
+            for &block in computed {
+                found.extend(tables::find(self.image, &code, block)?.map(|table| (block, table)));
+            }
+            if found.is_empty() {
+                return Ok(code);
+            }
+            self.tables = std::mem::take(&mut code.tables);
+            for (block, table) in found {
+                code.insts[code.blocks[block.index()].insts.end - 1].flow = Flow::Table(self.tables.len() as u32);
+                table.cases.iter().for_each(|&(_, target)| self.reach(target));
+                self.tables.push(table);
+            }
+            if self.leaders.len() > 4 * MAX_INSTRUCTIONS {
+                return Err(LiftError::TooLarge);
+            }
+            self.insts = code.insts;
+            self.insts.truncate(decoded);
+        }
+    }
+
+    fn reach(&mut self, address: u64) {
+        self.leaders.push(address);
+        self.pending.push(Reverse(address));
+    }
+
+    /// Marks an address as decoded, and says whether it already was.
+    fn visit(&mut self, address: u64) -> bool {
+        if self.home.contains(&address) {
+            self.seen_at_home.put((address - self.home.start) as usize)
+        } else {
+            !self.seen_elsewhere.insert(address)
+        }
+    }
+
+    fn decode_from(&mut self, start: u64) -> Result<(), LiftError> {
+        if self.visit(start) {
+            return Ok(());
+        }
+        let extent = if self.home.contains(&start) { self.home.clone() } else { self.image.range_around(start) };
+        let mut decoder = self.image.decoder(start);
+        loop {
+            if self.insts.len() >= MAX_INSTRUCTIONS {
+                return Err(LiftError::TooLarge);
+            }
+            let mut raw = decoder.decode();
+            let flow = self.flow(&mut raw, &extent);
+            let effects = effects::of(&raw, &mut self.factory);
+            self.insts.push(Inst { raw, effects, flow, sp: 0, role: Role::None });
+            if let Flow::Jump(target) | Flow::Branch(target) = flow {
+                self.reach(target);
+            }
+            if !flow.falls_through() {
+                return Ok(());
+            }
+            if self.visit(raw.next_ip()) {
+                self.leaders.push(raw.next_ip());
+                return Ok(());
+            }
+        }
+    }
+
+    fn flow(&self, raw: &mut Instruction, extent: &Range<u64>) -> Flow {
+        let image = self.image;
+        let is_corrected = || self.corrections.contains(&raw.ip());
+        let leaves = |target: u64| !self.home.contains(&target) && image.is_entry(target) && !is_corrected();
+        match raw.flow_control() {
+            _ if raw.is_invalid() => Flow::Invalid,
+            _ if is_trap(raw) => Flow::Trap,
+            FlowControl::Return if raw.code() == iced_x86::Code::Retnq => Flow::Return,
+            FlowControl::Call | FlowControl::IndirectCall if raw.is_call_near() || raw.is_call_near_indirect() => {
+                let target = image.destination(raw);
+                if target.is_some_and(|target| image.is_stack_probe(target)) {
+                    raw.set_code(iced_x86::Code::Nopd);
+                    return Flow::Next;
+                }
+                let is_last = image.is_past_end(raw.next_ip(), extent);
+                let returns = !is_last && !is_corrected() && target.is_none_or(|target| image.returns(target));
+                Flow::Call { target, tail: false, returns }
+            }
+            FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => match self.target(raw) {
+                Some(target) if leaves(target) => {
+                    Flow::Call { target: Some(target), tail: true, returns: image.returns(target) }
+                }
+                Some(target) => Flow::Jump(target),
+                None if raw.is_jmp_near_indirect() => Flow::Computed,
+                None => Flow::Invalid,
+            },
+            FlowControl::ConditionalBranch => match self.target(raw) {
+                Some(target) if raw.condition_code() == ConditionCode::ne && self.reports_smashed_stack(target) => {
+                    raw.set_code(iced_x86::Code::Nopd);
+                    Flow::Next
+                }
+                Some(target)
+                    if raw.condition_code() == ConditionCode::e && self.reports_smashed_stack(raw.next_ip()) =>
+                {
+                    Flow::Jump(target)
+                }
+                // In a stripped file a fragment can look like a function, and to follow a jump is never wrong.
+                Some(target) if leaves(target) && image.given_name(target).is_some() => Flow::BranchOut(target),
+                Some(target) => Flow::Branch(target),
+                None => Flow::Invalid,
+            },
+            FlowControl::Return => Flow::Invalid,
+            _ => Flow::Next,
+        }
+    }
+
+    fn target(&self, raw: &Instruction) -> Option<u64> {
+        Some(raw.near_branch_target())
+            .filter(|&target| target != 0 && self.home.contains(&target))
+            .or_else(|| self.image.destination(raw))
+    }
+
+    fn reports_smashed_stack(&self, address: u64) -> bool {
+        // The opcodes of a direct call and of one through the GOT spare nearly every branch a second decoding.
+        matches!(self.image.binary.bytes_at(address), [0xe8, ..] | [0xff, 0x15, ..] | [0x67, 0xe8, ..]) && {
+            let callee = self.image.destination(&self.image.decoder(address).decode());
+            callee
+                .and_then(|callee| self.image.given_name(callee))
+                .is_some_and(|name| name.starts_with("__stack_chk_fail"))
+        }
+    }
+
+    /// Moves what has been decoded into blocks.
+    fn cut(&mut self) -> Code {
+        let mut insts = std::mem::take(&mut self.insts);
+        // Addresses count from the entry, and wrap round, so that its block comes first.
+        let key = |address: u64| address.wrapping_sub(self.entry);
+        if !insts.is_sorted_by_key(|inst| key(inst.raw.ip())) {
+            insts.sort_by_key(|inst| key(inst.raw.ip()));
+        }
+        self.leaders.sort_unstable_by_key(|&leader| key(leader));
+        self.leaders.dedup();
+        let mut leaders = self.leaders.iter().peekable();
+        let (mut blocks, mut starts) = (Vec::<Block>::new(), Vec::new());
+        let mut continues_at = None;
+        for (index, inst) in insts.iter().enumerate() {
+            let is_leader = leaders.next_if_eq(&&inst.raw.ip()).is_some();
+            match blocks.last_mut() {
+                Some(block) if !is_leader && continues_at == Some(inst.raw.ip()) => block.insts.end += 1,
+                _ => {
+                    blocks.push(Block { insts: index..index + 1, successors: SmallVec::new() });
+                    starts.push(key(inst.raw.ip()));
+                }
+            }
+            continues_at = (!inst.flow.ends_block()).then(|| inst.raw.next_ip());
+        }
+        let block_at = |address: u64| BlockId::new(starts.partition_point(|&start| start < key(address)));
+        for index in 0..starts.len() {
+            let last = insts[blocks[index].insts.end - 1];
+            let mut successors = SmallVec::new();
+            match last.flow {
+                Flow::Jump(target) | Flow::Branch(target) => successors.push(block_at(target)),
+                Flow::Table(table) => {
+                    successors.extend(self.tables[table as usize].cases.iter().map(|&(_, to)| block_at(to)))
+                }
+                Flow::BranchOut(target) => {
+                    successors.push(BlockId::new(blocks.len()));
+                    blocks.push(Block { insts: insts.len()..insts.len() + 1, successors: SmallVec::new() });
+                    let flow = Flow::Call { target: Some(target), tail: true, returns: self.image.returns(target) };
+                    insts.push(Inst { flow, effects: Effects::default(), ..last });
+                }
+                _ => {}
+            }
+            if last.flow.falls_through() {
+                successors.push(block_at(last.raw.next_ip()));
+            }
+            blocks[index].successors = successors;
+        }
+        let cfg = Cfg::from_successors(blocks.len(), |block| blocks[block.index()].successors.iter().copied());
+        Code { insts, blocks, cfg, tables: std::mem::take(&mut self.tables) }
+    }
+}
+
+/// Solves a backward problem over sets of parts. `transfer` gives what is live into a block from what is live out of it.
+pub(super) fn live_in(cfg: &Cfg, mut transfer: impl FnMut(BlockId, Parts) -> Parts) -> Vec<Parts> {
+    let mut live = vec![Parts::NONE; cfg.block_count()];
+    let mut is_queued = vec![true; cfg.block_count()];
+    let mut queue: std::collections::VecDeque<_> = cfg.reverse_postorder().iter().rev().copied().collect();
+    while let Some(block) = queue.pop_front() {
+        is_queued[block.index()] = false;
+        let before = transfer(block, live_out(cfg, &live, block));
+        if before != std::mem::replace(&mut live[block.index()], before) {
+            let waiting =
+                cfg.predecessors(block).iter().filter(|from| !std::mem::replace(&mut is_queued[from.index()], true));
+            queue.extend(waiting);
+        }
+    }
+    live
+}
+
+#[inline]
+pub(super) fn live_out(cfg: &Cfg, live_in: &[Parts], block: BlockId) -> Parts {
+    cfg.successors(block).iter().map(|next| live_in[next.index()]).collect()
+}

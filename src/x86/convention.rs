@@ -1,0 +1,178 @@
+//! Calling conventions, as data.
+
+use smallvec::SmallVec;
+
+use super::registers::{Parts, RAX, RCX, RDI, RDX, RSI, Reg, XMM0};
+use crate::ir::{Class, Width};
+use crate::prototypes::Scalar;
+
+/// Where an argument or a result travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// In a register.
+    Register(Reg),
+    /// So many bytes above the stack pointer, as it is just before the call instruction.
+    Stack(u32),
+}
+
+impl Place {
+    /// The kind of value that it carries.
+    pub fn class(self) -> Class {
+        match self {
+            Place::Register(reg) => reg.class(),
+            Place::Stack(_) => Class::Int,
+        }
+    }
+}
+
+/// Places with the widths of their values, in the order of a C declaration.
+pub(super) type Layout = SmallVec<[(Place, Width); 6]>;
+
+/// Which registers carry arguments and results, and which of them a call may change.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Convention {
+    pub(super) int_arguments: &'static [Reg],
+    pub(super) float_arguments: &'static [Reg],
+    int_results: &'static [Reg],
+    float_results: &'static [Reg],
+    /// Whether an argument uses up its position in both lists of registers.
+    pub(super) positional: bool,
+    /// The bytes that a caller leaves free for the callee, below the stack arguments.
+    pub(super) home_space: u32,
+    /// The bytes below the stack pointer that a function may use.
+    pub(super) red_zone: i32,
+    /// The [`Reg::bit`]s of the registers that a call may change.
+    pub(super) volatile: u32,
+}
+
+const XMM: [Reg; 8] = [XMM0, Reg::xmm(1), Reg::xmm(2), Reg::xmm(3), Reg::xmm(4), Reg::xmm(5), Reg::xmm(6), Reg::xmm(7)];
+/// `rax`, `rcx`, `rdx` and `r8` to `r11`.
+const SCRATCH: u32 = 0x0f07;
+
+impl Convention {
+    /// The convention of Linux, macOS and the BSDs.
+    pub const SYSTEM_V: Convention = Convention {
+        int_arguments: &[RDI, RSI, RDX, RCX, Reg(8), Reg(9)],
+        float_arguments: &XMM,
+        int_results: &[RAX, RDX],
+        float_results: XMM.split_at(2).0,
+        positional: false,
+        home_space: 0,
+        red_zone: 128,
+        volatile: SCRATCH | RSI.bit() | RDI.bit() | 0xffff << 16,
+    };
+
+    /// The convention of Windows.
+    pub const MICROSOFT: Convention = Convention {
+        int_arguments: &[RCX, RDX, Reg(8), Reg(9)],
+        float_arguments: XMM.split_at(4).0,
+        int_results: &[RAX],
+        float_results: &[XMM0],
+        positional: true,
+        home_space: 32,
+        red_zone: 0,
+        volatile: SCRATCH | 0x3f << 16,
+    };
+
+    /// Where arguments of these classes go.
+    pub fn argument_places(&self, classes: impl IntoIterator<Item = Class>) -> impl Iterator<Item = Place> {
+        let (mut used, mut stacked) = ([0, 0], 0);
+        classes.into_iter().map(move |class| {
+            let registers = if class == Class::Int { self.int_arguments } else { self.float_arguments };
+            let position = &mut used[if self.positional { 0 } else { class as usize }];
+            *position += 1;
+            registers.get(*position - 1).map(|&reg| Place::Register(reg)).unwrap_or_else(|| {
+                stacked += 1;
+                self.stack_place(stacked - 1)
+            })
+        })
+    }
+
+    /// Where results of these classes go. There are two registers of each class at most.
+    pub fn result_registers(&self, classes: impl IntoIterator<Item = Class>) -> impl Iterator<Item = Reg> {
+        let mut registers = [self.int_results.iter(), self.float_results.iter()];
+        classes.into_iter().map_while(move |class| registers[class as usize].next().copied())
+    }
+
+    /// Whether a register can carry an argument.
+    pub fn passes_in(&self, reg: Reg) -> bool {
+        self.int_arguments.contains(&reg) || self.float_arguments.contains(&reg)
+    }
+
+    /// Whether a call may change a register.
+    pub fn is_volatile(&self, reg: Reg) -> bool {
+        self.volatile & reg.bit() != 0
+    }
+
+    /// The place of the stack argument with this index.
+    pub(super) fn stack_place(&self, index: u32) -> Place {
+        Place::Stack(self.home_space + 8 * index)
+    }
+
+    pub(super) fn argument_parts(&self) -> Parts {
+        self.int_arguments.iter().chain(self.float_arguments).map(|reg| reg.whole()).collect()
+    }
+
+    pub(super) fn result_parts(&self) -> Parts {
+        self.int_results.iter().chain(self.float_results).map(|reg| reg.whole()).collect()
+    }
+
+    /// The arguments that cover these parts and so many stack slots, with every gap filled.
+    pub(super) fn layout(&self, parts: Parts, stack_slots: u32) -> Layout {
+        let count = |registers: &[Reg]| registers.iter().rposition(|&reg| parts.has(reg)).map_or(0, |last| last + 1);
+        let ints = if stack_slots > 0 { self.int_arguments.len() } else { count(self.int_arguments) };
+        let floats = count(self.float_arguments);
+        let placed = |&reg: &Reg| (Place::Register(reg), parts.width(reg).unwrap_or(Width::W64));
+        let mut layout: Layout = if self.positional {
+            let pairs = self.int_arguments.iter().zip(self.float_arguments).take(ints.max(floats));
+            pairs.map(|(int, float)| placed(if parts.has(*float) && !parts.has(*int) { float } else { int })).collect()
+        } else {
+            self.int_arguments[..ints].iter().chain(&self.float_arguments[..floats]).map(placed).collect()
+        };
+        layout.extend((0..stack_slots).map(|index| (self.stack_place(index), Width::W64)));
+        layout
+    }
+
+    /// The arguments of declared types.
+    pub(super) fn declared_layout(&self, scalars: impl Iterator<Item = Scalar> + Clone) -> Layout {
+        self.argument_places(scalars.clone().map(class_of)).zip(scalars.map(width_of)).collect()
+    }
+
+    /// The parts that hold a declared result.
+    pub(super) fn declared_result(&self, result: Option<Scalar>) -> Parts {
+        let register = |scalar| if class_of(scalar) == Class::Int { RAX } else { XMM0 };
+        result.map_or(Parts::NONE, |scalar| register(scalar).low(width_of(scalar)))
+    }
+
+    /// The parts of [`Convention::results`].
+    pub(super) fn dense_results(&self, parts: Parts) -> Parts {
+        self.results(parts).into_iter().map(|(reg, width)| reg.low(width)).collect()
+    }
+
+    /// The results that cover these parts, with every gap filled.
+    pub(super) fn results(&self, parts: Parts) -> SmallVec<[(Reg, Width); 2]> {
+        let mut results = SmallVec::new();
+        for registers in [self.int_results, self.float_results] {
+            let count = registers.iter().rposition(|&reg| parts.has(reg)).map_or(0, |last| last + 1);
+            results.extend(registers[..count].iter().map(|&reg| (reg, parts.width(reg).unwrap_or(Width::W64))));
+        }
+        results
+    }
+}
+
+fn class_of(scalar: Scalar) -> Class {
+    if matches!(scalar, Scalar::Float(_)) { Class::Float } else { Class::Int }
+}
+
+fn width_of(scalar: Scalar) -> Width {
+    Width::from_bits(8 * u32::from(scalar.size())).unwrap_or(Width::W64)
+}
+
+/// The parts of registers that a layout uses.
+pub(super) fn parts_in(layout: &[(Place, Width)]) -> Parts {
+    let parts = |&(place, width): &(Place, Width)| match place {
+        Place::Register(reg) => reg.low(width),
+        Place::Stack(_) => Parts::NONE,
+    };
+    layout.iter().map(parts).collect()
+}

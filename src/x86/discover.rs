@@ -1,0 +1,130 @@
+//! Finds the functions that a file's tables leave out, and the size of those that they give none for.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+use crate::binary::{Binary, Extent};
+
+/// Every function and fragment, by address, each with a size.
+pub(super) fn functions(binary: &Binary, named: impl Iterator<Item = u64>) -> Vec<Extent> {
+    let mut extents = binary.extents().to_vec();
+    let is_code = |&address: &u64| {
+        binary.section_at(address).is_some_and(|section| section.holds_functions())
+            && !binary.bytes_at(address).is_empty()
+    };
+    extents.extend(named.filter(is_code).map(Extent::entry));
+    sort(&mut extents);
+    // An object names every function, and so does a Mach-O file; what lies between them there is tables.
+    if !binary.is_object() && binary.format() != crate::binary::Format::MachO {
+        let gaps = gaps(binary, &extents);
+        let found = sweep(binary, &gaps, &extents);
+        extents.extend(found.into_iter().map(Extent::entry));
+        sort(&mut extents);
+    }
+    for index in 0..extents.len() {
+        let start = extents[index].start;
+        if extents[index].size == 0 {
+            let stored_end = start + binary.bytes_at(start).len() as u64;
+            extents[index].size = extents.get(index + 1).map_or(stored_end, |next| next.start.min(stored_end)) - start;
+        }
+    }
+    extents.retain(|extent| !is_import_stub(binary, extent.start));
+    extents
+}
+
+fn sort(extents: &mut Vec<Extent>) {
+    extents.sort_by_key(|extent| extent.start);
+    extents.dedup_by_key(|extent| extent.start);
+}
+
+/// Windows linkers put their jumps to imports among the functions.
+fn is_import_stub(binary: &Binary, address: u64) -> bool {
+    if binary.is_object() || binary.format() != crate::binary::Format::Windows {
+        return false;
+    }
+    let first = Decoder::with_ip(64, binary.bytes_at(address), address, DecoderOptions::NONE).decode();
+    first.is_jmp_near_indirect()
+        && first.memory_base() == Register::RIP
+        && binary
+            .fixed_pointer_at(first.memory_displacement64())
+            .is_some_and(|slot| binary.section_at(slot.target).is_none())
+}
+
+/// The stretches of code that no extent of known size covers.
+fn gaps(binary: &Binary, extents: &[Extent]) -> Vec<Range<u64>> {
+    let mut gaps = Vec::new();
+    for section in binary.sections().iter().filter(|section| section.holds_functions()) {
+        let (mut covered, end) = (section.address, section.address + section.bytes.len() as u64);
+        let inside = &extents[extents.partition_point(|extent| extent.start < covered)..];
+        for extent in inside.iter().take_while(|extent| extent.start < end) {
+            gaps.extend((covered < extent.start).then_some(covered..extent.start));
+            covered = covered.max(extent.start + extent.size);
+        }
+        gaps.extend((covered < end).then_some(covered..end));
+    }
+    gaps
+}
+
+fn is_padding(raw: &Instruction) -> bool {
+    matches!(raw.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+}
+
+/// Reads through the gaps. A function starts where a call goes, and after an instruction that does not fall through
+/// if no earlier jump reaches further.
+fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u64> {
+    let gap_of =
+        |address: u64| gaps.get(gaps.partition_point(|gap| gap.end <= address)).filter(|gap| gap.contains(&address));
+    let instructions = |gap: &Range<u64>| {
+        let bytes = &binary.bytes_at(gap.start)[..(gap.end - gap.start) as usize];
+        // Some linkers pad with zeros.
+        let bytes = if bytes.iter().all(|&byte| byte == 0) { &[] } else { bytes };
+        Decoder::with_ip(64, bytes, gap.start, DecoderOptions::NONE).into_iter()
+    };
+    let calls = gaps.iter().flat_map(instructions).filter(Instruction::is_call_near).map(|call| call.near_branch64());
+    let mut starts: BTreeSet<u64> = calls.filter(|&target| gap_of(target).is_some()).collect();
+    for gap in gaps {
+        // A symbol with no size covers everything up to the next one.
+        if binary.symbol_at(gap.start).is_some() {
+            continue;
+        }
+        let mut found = Vec::new();
+        // Where the current function starts, and the furthest address that it jumps to.
+        let mut current: Option<(u64, u64)> = None;
+        let mut has_table = false;
+        for raw in instructions(gap) {
+            if raw.is_invalid() {
+                current = None;
+                continue;
+            }
+            if starts.contains(&raw.ip()) || (current.is_none() && !is_padding(&raw)) {
+                (current, has_table) = (Some((raw.ip(), raw.ip())), false);
+            }
+            let Some((start, reach)) = &mut current else { continue };
+            if raw.op0_kind() == OpKind::NearBranch64 && !raw.is_call_near() {
+                let target = raw.near_branch64();
+                let crosses_start =
+                    target > raw.ip() && starts.range(raw.next_ip()..=target.max(raw.next_ip())).next().is_some();
+                if gap.contains(&target) && !crosses_start {
+                    *reach = target.max(*reach);
+                }
+            }
+            // The cases of a switch are reached only through its table, so past one only alignment tells.
+            has_table |= raw.is_jmp_near_indirect() && *reach > raw.ip();
+            let ends = matches!(raw.flow_control(), FlowControl::Return)
+                || raw.mnemonic() == Mnemonic::Jmp
+                || super::code::is_trap(&raw);
+            if ends {
+                found.push(*start);
+                let is_padded = || instructions(&(raw.next_ip()..gap.end)).next().is_none_or(|next| is_padding(&next));
+                if *reach <= raw.ip() && (!has_table || raw.next_ip() == gap.end || is_padded()) {
+                    current = None;
+                }
+            }
+        }
+        starts.extend(found);
+    }
+    starts.retain(|start| extents.binary_search_by_key(start, |extent| extent.start).is_err());
+    starts
+}

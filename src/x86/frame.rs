@@ -1,0 +1,255 @@
+//! The layout of a function's frame: which bytes become values, and which stay in memory.
+//!
+//! Offsets are in bytes from the stack pointer at entry, where the return address lies.
+
+use std::ops::Range;
+
+use iced_x86::{Instruction, Mnemonic, Register};
+use rustc_hash::FxHashMap;
+
+use super::Convention;
+use super::code::{Code, Flow, Inst};
+use super::effects::register_operand;
+use super::registers::{Parts, RAX, Reg};
+use super::stack::{DYNAMIC, Role, is_dynamic};
+use crate::ir::Width;
+
+/// A function that reads further than this above its return address is not reading arguments.
+pub(super) const MAX_STACK_ARGUMENTS: u32 = 512;
+
+/// A read or a write of a known slot.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Access {
+    pub offset: i32,
+    pub size: i32,
+    /// Whether it writes without reading.
+    pub is_store: bool,
+    pub is_push: bool,
+    /// The register stored, if it still held its value from entry.
+    pub entry_value: Option<Reg>,
+    /// The address of the instruction.
+    pub at: u64,
+}
+
+/// An address that is used in a way that cannot be followed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Escape {
+    pub offset: i32,
+    /// The stack pointer at the time, less any arguments being pushed.
+    pub floor: Option<i32>,
+    pub is_direct: bool,
+}
+
+/// What following the stack pointer has found.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub accesses: Vec<Access>,
+    pub escapes: Vec<Escape>,
+    /// For each call, by address, how many slots were written just before it where its stack arguments would be.
+    pub passed: FxHashMap<u64, u32>,
+}
+
+pub(super) struct Frame {
+    /// The local area, if an address in it escapes.
+    pub memory: Range<i32>,
+    /// The offsets and widths at which known slots are read.
+    pub loads: Vec<(i32, Width)>,
+    /// Whether the stack arguments are reached through a pointer, so that their number is not known.
+    pub is_variadic: bool,
+    /// How many bytes are read of each stack argument.
+    pub argument_sizes: Vec<u8>,
+    /// The addresses of stores that do not show their register to be a parameter: a push that only aligns the stack,
+    /// and a variadic function's saving of every register that might hold an argument.
+    pub blind_stores: Vec<u64>,
+    /// For each call, by address, how many stack arguments it seems to be given.
+    pub passed: FxHashMap<u64, u32>,
+}
+
+/// Whether this is the subtraction or the exclusive or with which a function checks its canary.
+pub(super) fn checks_canary(raw: &Instruction) -> bool {
+    reads_canary(raw) && matches!(raw.mnemonic(), Mnemonic::Sub | Mnemonic::Xor) && raw.op0_register().is_gpr64()
+}
+
+fn reads_canary(raw: &Instruction) -> bool {
+    raw.segment_prefix() == Register::FS
+        && (raw.memory_base(), raw.memory_index(), raw.memory_displacement64())
+            == (Register::None, Register::None, 0x28)
+}
+
+impl Frame {
+    pub fn new(convention: &Convention, code: &Code, survey: Survey) -> Frame {
+        let Survey { mut accesses, escapes, mut passed } = survey;
+        accesses.sort_unstable_by_key(|access| (access.offset, access.at));
+        let slot = |offset: i32| {
+            let first = accesses.partition_point(|access| access.offset < offset);
+            &accesses[first..accesses.partition_point(|access| access.offset < offset + 8)]
+        };
+        let first_argument = 8 + convention.home_space as i32;
+        let saves = variadic_saves(convention, &accesses);
+        let reads_arguments = accesses.last().is_some_and(|access| access.offset >= first_argument);
+        let is_variadic = escapes.iter().any(|escape| match escape.offset {
+            offset if offset >= first_argument => escape.is_direct || offset == first_argument || reads_arguments,
+            // Windows saves the registers just below the stack arguments, and walks through both as one.
+            offset => offset > 8 && !saves.is_empty() && slot(offset).iter().all(|access| access.is_store),
+        });
+        let mut blind_stores = if is_variadic { saves } else { Vec::new() };
+        let is_save = |access: &Access| {
+            access.entry_value.is_some_and(|reg| !convention.is_volatile(reg))
+                && slot(access.offset).iter().all(|other| !other.is_store || other.entry_value == access.entry_value)
+        };
+        let mut ceiling = 0;
+        while slot(ceiling - 8).iter().any(|access| access.is_push && is_save(access)) {
+            ceiling -= 8;
+        }
+        let padding = padding_pushes(code, ceiling - 8, slot(ceiling - 8));
+        let has_padding = !padding.is_empty();
+        blind_stores.extend(padding);
+        let canary = canary_slot(code);
+        let locals = || escapes.iter().filter(|escape| !is_variadic || escape.offset < 8);
+        let mut memory = 0..0;
+        if let Some(highest) = locals().map(|escape| escape.offset).max() {
+            let moved_saves =
+                accesses.iter().filter(|access| (highest + 1..0).contains(&access.offset) && is_save(access));
+            memory.end = moved_saves
+                .map(|access| access.offset)
+                .chain(canary.filter(|&at| !is_dynamic(at)))
+                .fold(ceiling, i32::min);
+            if (8..first_argument).contains(&highest) {
+                memory.end = first_argument;
+            }
+            memory.start = lowest_local(convention, code, &accesses, locals()).min(memory.end);
+            for access in accesses.iter().rev().filter(|access| !is_dynamic(access.offset)) {
+                if access.offset < memory.end && access.offset + access.size > memory.start {
+                    memory = memory.start.min(access.offset)..memory.end.max(access.offset + access.size);
+                }
+            }
+        }
+        for call in code.insts.iter().filter(|inst| matches!(inst.flow, Flow::Call { .. })) {
+            let Some(count) = passed.get_mut(&call.raw.ip()).filter(|count| **count > 0) else { continue };
+            let is_argument = |&index: &u32| {
+                let offset = call.sp + convention.home_space as i32 + 8 * index as i32;
+                let is_local = slot(offset).iter().any(|access| !access.is_store)
+                    || escapes.iter().any(|escape| escape.offset == offset);
+                let is_pushed = slot(offset).iter().any(|access| access.is_push);
+                // Popping an argument reads it too, but then no push of the prologue put it there.
+                offset < ceiling - if has_padding { 8 } else { 0 } && (!is_local || (is_pushed && offset < ceiling - 8))
+            };
+            *count = (0..*count).take_while(is_argument).count() as u32;
+        }
+        let mut argument_sizes = Vec::new();
+        for access in
+            accesses.iter().filter(|access| access.offset >= first_argument && !access.is_store && !is_variadic)
+        {
+            for byte in (access.offset..access.offset + access.size).map(|offset| (offset - first_argument) as usize) {
+                if byte / 8 < MAX_STACK_ARGUMENTS as usize {
+                    argument_sizes.resize(argument_sizes.len().max(byte / 8 + 1), 0);
+                    argument_sizes[byte / 8] = argument_sizes[byte / 8].max((byte as u8 % 8 + 1).next_power_of_two());
+                }
+            }
+        }
+        let loads = accesses.iter().filter(|access| !access.is_store);
+        let loads =
+            loads.filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?))).collect();
+        blind_stores.sort_unstable();
+        Frame { memory, loads, is_variadic, argument_sizes, blind_stores, passed }
+    }
+
+    /// Whether the bytes at an offset become a value.
+    pub fn is_promoted(&self, offset: i32) -> bool {
+        match offset {
+            ..DYNAMIC => true,
+            _ => !(is_dynamic(offset) || self.memory.contains(&offset) || (self.is_variadic && offset >= 8)),
+        }
+    }
+}
+
+/// The lowest offset that an escaped address may reach.
+fn lowest_local<'a>(
+    convention: &Convention,
+    code: &Code,
+    accesses: &[Access],
+    escapes: impl Iterator<Item = &'a Escape>,
+) -> i32 {
+    let fixed = || code.insts.iter().filter(|inst| !is_dynamic(inst.sp));
+    let deepest = fixed().map(|inst| inst.sp).min().unwrap_or(0);
+    let is_leaf = !code.insts.iter().any(|inst| matches!(inst.flow, Flow::Call { tail: false, .. }));
+    let home_space = if is_leaf { 0 } else { convention.home_space as i32 };
+    // A pointer may be biased to lie outside its object, so the stack pointer is the better guide.
+    let (mut lowest, mut lowest_pointer) = (0, 0);
+    for escape in escapes {
+        lowest = lowest.min(escape.floor.unwrap_or(deepest) + home_space);
+        lowest_pointer = escape.offset.min(lowest_pointer);
+    }
+    let lowest_used = accesses.iter().map(|access| access.offset).find(|&offset| !is_dynamic(offset)).unwrap_or(0);
+    if is_leaf && lowest_used.min(lowest_pointer) < deepest {
+        deepest - convention.red_zone
+    } else {
+        lowest.min(lowest_pointer.max(deepest))
+    }
+}
+
+/// The addresses of the stores with which a variadic function saves its argument registers in a row.
+fn variadic_saves(convention: &Convention, accesses: &[Access]) -> Vec<u64> {
+    let registers = convention.int_arguments;
+    let Some(last) = accesses.iter().find(|access| access.entry_value == registers.last().copied() && access.size == 8)
+    else {
+        return Vec::new();
+    };
+    let is_in_row = |access: &&Access| {
+        access.entry_value.is_some_and(|reg| match registers.iter().rev().position(|&other| other == reg) {
+            Some(from_end) => access.offset == last.offset - 8 * from_end as i32,
+            None => reg.is_vector() && access.size == 16 && convention.passes_in(reg),
+        })
+    };
+    accesses.iter().filter(is_in_row).map(|access| access.at).collect()
+}
+
+/// The pushes of a scratch register that only align the stack after the saved registers, given the accesses to that slot.
+fn padding_pushes(code: &Code, offset: i32, accesses: &[Access]) -> Vec<u64> {
+    let is_popped_for_use = |window: &[Inst]| {
+        let pop = &window[0];
+        let mut after = window[1..].iter().skip_while(|inst| inst.raw.mnemonic() == Mnemonic::Pop);
+        let is_read = |inst: &Inst| match inst.flow {
+            Flow::Return => register_operand(&pop.raw, 0) == Some(RAX),
+            _ => true,
+        };
+        after.next().is_none_or(is_read)
+    };
+    let inst_at = |address: u64| code.insts.iter().position(|inst| inst.raw.ip() == address);
+    let pushes: Vec<_> = accesses.iter().filter(|access| access.is_push).collect();
+    if offset % 16 == 0 || pushes.len() > 8 || accesses.len() > 64 {
+        return Vec::new();
+    }
+    // `rax` holds no argument, so whatever becomes of the slot, its first value was not wanted.
+    let is_rax = |push: &&Access| {
+        inst_at(push.at).is_some_and(|at| code.insts[at].effects.reads.has(RAX)) && push.entry_value.is_some()
+    };
+    let is_overwritten = accesses.iter().any(|access| access.is_store && !access.is_push);
+    let is_unread = || {
+        let mut loads = accesses.iter().filter(|access| !access.is_store).filter_map(|access| inst_at(access.at));
+        loads.all(|at| {
+            if code.insts[at].raw.mnemonic() == Mnemonic::Pop {
+                !is_popped_for_use(&code.insts[at..])
+            } else {
+                is_overwritten
+            }
+        })
+    };
+    let is_padding = !pushes.is_empty()
+        && pushes.iter().all(|push| push.entry_value.is_some())
+        && (pushes.iter().all(is_rax) || is_unread());
+    if is_padding { pushes.iter().map(|push| push.at).collect() } else { Vec::new() }
+}
+
+/// Where the stack protector's value is kept.
+fn canary_slot(code: &Code) -> Option<i32> {
+    let load = code.insts.iter().position(|inst| reads_canary(&inst.raw) && inst.raw.mnemonic() == Mnemonic::Mov)?;
+    let holder: Parts = code.insts[load].effects.writes;
+    let store = code.insts[load + 1..].iter().find(|inst| inst.effects.reads.meets(holder))?;
+    match store.role {
+        Role::Accesses(offset) if store.raw.mnemonic() == Mnemonic::Mov && store.effects.writes.is_empty() => {
+            Some(offset)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,239 @@
+//! A binary as x86-64 code: its functions, and what can be told of a call's target without analysing it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{OnceLock, RwLock};
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Convention, discover};
+use crate::binary::{Binary, Extent, Format, RelocationKind, SectionKind};
+use crate::prototypes::{Prototype, Prototypes};
+
+/// How many calls deep the search for a return goes. Past that, a callee is taken to return.
+const RETURN_SEARCH_DEPTH: u8 = 4;
+
+/// Helpers that compilers call in a prologue. They keep every register, and a program cannot tell that they ran.
+const STACK_PROBES: [&str; 4] = ["__chkstk", "___chkstk_ms", "___chkstk_darwin", "__rust_probestack"];
+
+pub(crate) struct Image<'data> {
+    pub binary: Binary<'data>,
+    pub convention: &'static Convention,
+    /// Functions and their fragments, by address, each with a size.
+    pub extents: Vec<Extent>,
+    user_prototypes: Prototypes,
+    user_names: FxHashMap<u64, String>,
+    returning: RwLock<FxHashMap<(u64, u8), bool>>,
+    /// In an object, the addresses that relocations refer to, in order.
+    referenced: OnceLock<Vec<u64>>,
+}
+
+impl<'data> Image<'data> {
+    pub fn new(binary: Binary<'data>, user_prototypes: Prototypes) -> Self {
+        let convention =
+            if binary.format() == Format::Windows { &Convention::MICROSOFT } else { &Convention::SYSTEM_V };
+        let address_of = |label: &str| match label.strip_prefix("0x").or_else(|| label.strip_prefix("sub_")) {
+            Some(digits) => u64::from_str_radix(digits, 16).ok(),
+            None => binary.symbols().iter().find(|symbol| symbol.name == label).map(|symbol| symbol.address),
+        };
+        let labels = user_prototypes.labels().iter();
+        let user_names: FxHashMap<_, _> =
+            labels.filter_map(|(label, name)| Some((address_of(label)?, name.clone()))).collect();
+        let extents = discover::functions(&binary, user_names.keys().copied());
+        Image {
+            binary,
+            convention,
+            extents,
+            user_prototypes,
+            user_names,
+            returning: RwLock::default(),
+            referenced: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn decoder(&self, address: u64) -> Decoder<'_> {
+        let code = self.binary.section_at(address).filter(|section| section.kind == SectionKind::Code);
+        let bytes = if code.is_some() { self.binary.bytes_at(address) } else { &[] };
+        Decoder::with_ip(64, bytes, address, DecoderOptions::NONE)
+    }
+
+    /// The position in `extents` of the function or fragment that starts at an address.
+    pub fn extent_index(&self, start: u64) -> Option<usize> {
+        self.extents.binary_search_by_key(&start, |extent| extent.start).ok()
+    }
+
+    /// The function or fragment that holds an address.
+    pub fn extent_around(&self, address: u64) -> Option<&Extent> {
+        let after = self.extents.partition_point(|extent| extent.start <= address);
+        self.extents[..after].last().filter(|extent| address - extent.start < extent.size)
+    }
+
+    pub(super) fn range_around(&self, address: u64) -> Range<u64> {
+        self.extent_around(address).map_or(address..address, |extent| extent.start..extent.start + extent.size)
+    }
+
+    /// The name of the function or import at an address.
+    pub fn name(&self, address: u64) -> Cow<'_, str> {
+        self.given_name(address).map_or_else(|| format!("sub_{address:x}").into(), Cow::Borrowed)
+    }
+
+    pub(super) fn given_name(&self, address: u64) -> Option<&str> {
+        let symbol = || self.binary.symbol_at(address).map(|symbol| &*symbol.name);
+        self.user_names.get(&address).map(String::as_str).or_else(symbol)
+    }
+
+    pub(super) fn is_import(&self, address: u64) -> bool {
+        self.binary.section_at(address).is_none()
+            && self.binary.symbol_at(address).is_some_and(|symbol| symbol.imported)
+    }
+
+    /// The prototype that is taken on trust: the user's, or the C library's for an import.
+    pub(super) fn declaration(&self, address: u64) -> Option<&Prototype> {
+        let name = self.name(address);
+        let library = || Prototypes::c_library().get(&name).filter(|_| self.is_import(address));
+        self.user_prototypes.get(&name).or_else(library)
+    }
+
+    /// The prototype from DWARF, unless this is a compiler's variant of the function, such as `f.isra.0`.
+    pub(super) fn debug_prototype(&self, address: u64) -> Option<&Prototype> {
+        self.binary.prototype_at(address).filter(|_| !self.name(address).contains('.'))
+    }
+
+    /// The text at an address, if a string literal can stand for it. In an object, which may be built again, that
+    /// takes evidence that the code reads nothing around it.
+    pub(super) fn literal_at(&self, address: u64) -> Option<&str> {
+        let binary = &self.binary;
+        let (text, section) = (binary.string_at(address)?, binary.section_at(address)?);
+        let is_compilers =
+            |name: &str| name.starts_with("??_C@") || name.starts_with("L_.str") || name.starts_with('.');
+        if binary.symbol_containing(address).is_some_and(|symbol| !is_compilers(&symbol.name)) {
+            return None;
+        }
+        let starts_text = address == section.address || binary.constant_at(address - 1, 1) == Some(0);
+        if !binary.is_object() {
+            return (text.len() > 2
+                || (starts_text && !text.is_empty() && binary.constant_at(address + text.len() as u64, 2) != Some(0)))
+            .then_some(text);
+        }
+        if section.name.contains(".str1.") || section.name == "__cstring" {
+            return starts_text.then_some(text);
+        }
+        let referenced = self.referenced.get_or_init(|| {
+            // A relative field in code counts from its own end.
+            let targets = binary.relocations_in(0..u64::MAX).iter().map(|field| {
+                field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
+            });
+            let mut addresses: Vec<_> = targets.chain(binary.symbols().iter().map(|symbol| symbol.address)).collect();
+            addresses.sort_unstable();
+            addresses
+        });
+        let next = referenced.get(referenced.partition_point(|&other| other <= address));
+        let room = next.map_or(u64::MAX, |&next| next).min(section.range().end) - address;
+        let padding = binary.bytes_at(address).get(text.len() + 1..room as usize)?;
+        let is_padding =
+            padding.is_empty() || (text.len() >= 4 && padding.len() < 8 && padding.iter().all(|&byte| byte == 0));
+        is_padding.then_some(text)
+    }
+
+    /// Where a call or a jump goes, if that is fixed, seen through the linker's stubs and tables.
+    pub(super) fn destination(&self, raw: &Instruction) -> Option<u64> {
+        match raw.op0_kind() {
+            OpKind::NearBranch64 => Some(self.past_stub(raw.near_branch64())),
+            _ => self.through_slot(raw),
+        }
+    }
+
+    fn through_slot(&self, raw: &Instruction) -> Option<u64> {
+        let slot = (raw.op0_kind() == OpKind::Memory && raw.memory_base() == Register::RIP)
+            .then(|| raw.memory_displacement64())?;
+        self.binary.fixed_pointer_at(slot).filter(|slot| slot.kind == RelocationKind::Absolute).map(|slot| slot.target)
+    }
+
+    /// The function that a stub at this address jumps to, or else the address itself.
+    pub fn past_stub(&self, address: u64) -> u64 {
+        if self.binary.is_object() || self.extent_index(address).is_some() {
+            return address;
+        }
+        let mut instructions = self.decoder(address).into_iter().take(2);
+        let jump =
+            instructions.find(|raw| raw.mnemonic() != Mnemonic::Endbr64).filter(Instruction::is_jmp_near_indirect);
+        jump.and_then(|jump| self.through_slot(&jump)).unwrap_or(address)
+    }
+
+    /// Whether a jump to this address enters a function, as opposed to a fragment or the middle of one.
+    pub(super) fn is_entry(&self, address: u64) -> bool {
+        self.extent_index(address).map_or_else(|| self.is_import(address), |index| !self.extents[index].is_fragment)
+    }
+
+    pub(super) fn is_stack_probe(&self, address: u64) -> bool {
+        self.given_name(address).is_some_and(|name| STACK_PROBES.contains(&name))
+    }
+
+    /// Whether nothing but padding lies between an address and the end of the stretch of code before it.
+    pub(super) fn is_past_end(&self, address: u64, extent: &Range<u64>) -> bool {
+        let is_padding = |raw: Instruction| matches!(raw.mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
+        let room = extent.end.saturating_sub(address);
+        !extent.is_empty()
+            && room < 64
+            && self.decoder(address).into_iter().take_while(|raw| raw.ip() < extent.end).all(is_padding)
+    }
+
+    /// Whether a call to this address can return.
+    pub(super) fn returns(&self, target: u64) -> bool {
+        self.returns_within(target, RETURN_SEARCH_DEPTH)
+    }
+
+    /// The answer is remembered with its depth, so that it does not depend on who asked first.
+    fn returns_within(&self, target: u64, depth: u8) -> bool {
+        if let Some(&known) = self.returning.read().expect("no thread panics with the lock").get(&(target, depth)) {
+            return known;
+        }
+        // A weak definition may give way to one that does return.
+        let is_weak = || {
+            self.binary.is_object()
+                && self.binary.symbol_at(target).is_some_and(|symbol| symbol.binding == crate::binary::Binding::Weak)
+        };
+        let answer = match self.declaration(target) {
+            Some(prototype) => !prototype.no_return,
+            None if self.debug_prototype(target).is_some_and(|prototype| prototype.no_return) => false,
+            None => depth == 0 || self.extent_around(target).is_none() || is_weak() || self.finds_return(target, depth),
+        };
+        self.returning.write().expect("no thread panics with the lock").insert((target, depth), answer);
+        answer
+    }
+
+    fn finds_return(&self, entry: u64, depth: u8) -> bool {
+        let (mut pending, mut seen) = (vec![entry], FxHashSet::default());
+        let mut budget = super::MAX_INSTRUCTIONS;
+        while let Some(start) = pending.pop() {
+            let extent = self.range_around(start);
+            for raw in self.decoder(start) {
+                budget -= 1;
+                let flow = raw.flow_control();
+                let target = match flow {
+                    _ if budget == 0 || raw.is_invalid() => return true,
+                    FlowControl::Return => return true,
+                    _ if super::code::is_trap(&raw) => break,
+                    FlowControl::Next | FlowControl::Interrupt => continue,
+                    _ => self.destination(&raw),
+                };
+                let callee_returns = || target.is_none_or(|target| self.returns_within(target, depth - 1));
+                match target {
+                    _ if raw.mnemonic() == Mnemonic::Call && self.is_past_end(raw.next_ip(), &extent) => break,
+                    _ if raw.mnemonic() == Mnemonic::Call && !callee_returns() => break,
+                    _ if matches!(flow, FlowControl::Call | FlowControl::IndirectCall) => {}
+                    Some(target) if extent.contains(&target) || !self.is_entry(target) => {
+                        pending.extend(seen.insert(target).then_some(target));
+                    }
+                    _ if callee_returns() => return true,
+                    _ => {}
+                }
+                if raw.mnemonic() == Mnemonic::Jmp {
+                    break;
+                }
+            }
+        }
+        false
+    }
+}

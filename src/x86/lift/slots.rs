@@ -1,0 +1,157 @@
+//! The frame: slots that become variables, and addresses of what stays in memory.
+//!
+//! There is a variable for each offset and width at which the frame is read, and a store updates all that it overlaps.
+//! A slot that is reused at another width thus never mixes its two lives, once the dead updates are gone.
+
+use iced_x86::Mnemonic;
+
+use super::{Lifter, Term};
+use crate::ir::{Intrinsic, StmtKind, VarId, Width};
+use crate::x86::Place;
+use crate::x86::code::{Code, Flow, Inst};
+use crate::x86::effects::register_operand;
+use crate::x86::frame::Frame;
+use crate::x86::registers::RSP;
+use crate::x86::signatures::Summary;
+use crate::x86::stack::{DYNAMIC, is_dynamic};
+
+/// The offsets and widths that are read, in order, each with its variable once it has one.
+pub(super) struct Slots(Vec<((i32, Width), Option<VarId>)>);
+
+/// Where a call's stack argument lies in the caller's frame.
+pub(super) fn argument_offset(call: &Inst, above_stack_pointer: u32) -> i32 {
+    let is_tail = matches!(call.flow, Flow::Call { tail: true, .. });
+    call.sp + above_stack_pointer as i32 + if is_tail { 8 } else { 0 }
+}
+
+impl Slots {
+    pub fn new(code: &Code, frame: &Frame, summary: &Summary) -> Slots {
+        let mut read = frame.loads.clone();
+        for call in code.insts.iter().filter(|inst| matches!(inst.flow, Flow::Call { .. })) {
+            for &(place, width) in &summary.call_at(call.raw.ip()).signature.params {
+                if let Place::Stack(above) = place {
+                    read.push((argument_offset(call, above), width));
+                }
+            }
+        }
+        read.sort_unstable();
+        read.dedup();
+        Slots(read.into_iter().map(|shape| (shape, None)).collect())
+    }
+}
+
+impl<'a> Lifter<'a> {
+    fn slot_var(&mut self, index: usize) -> VarId {
+        let ((offset, width), var) = &mut self.slots.0[index];
+        *var.get_or_insert_with(|| {
+            let mut exprs = self.exprs.borrow_mut();
+            let stem = exprs.stem(match *offset {
+                ..DYNAMIC => format!("pushed{:x}", DYNAMIC - *offset),
+                DYNAMIC..0 => format!("local{:x}", -*offset),
+                _ => format!("stack{offset:x}"),
+            });
+            exprs.new_var(stem, *width)
+        })
+    }
+
+    pub(super) fn frame_address(&mut self, offset: i32) -> Term<'a> {
+        match self.variadic_area {
+            _ if is_dynamic(offset) => {
+                let allocated = self.register_var(RSP, Width::W64);
+                self.var(allocated).offset((offset - DYNAMIC).into())
+            }
+            Some(area) if offset >= 8 => {
+                area.offset(i64::from(offset - 8) - i64::from(self.image.convention.home_space))
+            }
+            _ => Term::build(self.exprs, |exprs| exprs.frame()).offset(offset.into()),
+        }
+    }
+
+    /// The term holds a load if the slot is in memory.
+    pub(super) fn load_slot(&mut self, offset: i32, width: Width) -> Term<'a> {
+        if !self.frame.is_promoted(offset) {
+            let address = self.frame_address(offset).id;
+            return Term::build(self.exprs, |exprs| exprs.load(address, width));
+        }
+        if (0..8).contains(&offset) {
+            return self.unmodelled_value("return address", width);
+        }
+        match self.slots.0.binary_search_by_key(&(offset, width), |&(shape, _)| shape) {
+            Ok(index) => {
+                let var = self.slot_var(index);
+                self.var(var)
+            }
+            Err(_) => self.unmodelled_value("frame access", width),
+        }
+    }
+
+    pub(super) fn store_slot(&mut self, offset: i32, mut value: Term<'a>) {
+        if !self.frame.is_promoted(offset) {
+            let address = self.frame_address(offset).id;
+            return self.push(StmtKind::Store { address, value: value.id });
+        }
+        let end_of = |offset: i32, width: Width| offset + width.bytes() as i32;
+        let (end, width) = (end_of(offset, value.width()), value.width());
+        if offset < 8 && end > 0 {
+            self.unmodelled_value("return address", width);
+        }
+        let near = self.slots.0.partition_point(|&((start, _), _)| start <= offset - 16);
+        let overlapping: smallvec::SmallVec<[_; 4]> = (self.slots.0.iter().enumerate().skip(near))
+            .take_while(|(_, ((start, _), _))| *start < end)
+            .filter(|(_, ((start, width), _))| end_of(*start, *width) > offset)
+            .map(|(index, &(shape, _))| (index, shape))
+            .collect();
+        if overlapping.len() > 1 {
+            value = self.keep(value);
+        }
+        for (index, (start, slot_width)) in overlapping {
+            let var = self.slot_var(index);
+            let moved = match start - offset {
+                skipped @ 0.. => value.field(8 * skipped as u32, slot_width),
+                ahead => value.placed(8 * -ahead as u32, slot_width),
+            };
+            let bytes_below = |limit: i32| !u128::MAX.unbounded_shl(8 * (limit - start).max(0) as u32);
+            let kept = !(bytes_below(end) ^ bytes_below(offset)) & slot_width.mask();
+            self.assign(var, if kept == 0 { moved } else { self.var(var) & kept | moved });
+        }
+    }
+
+    pub(super) fn stack_parameter(&mut self, position: usize, offset: i32, width: Width) -> VarId {
+        let stem = self.exprs.borrow_mut().stem(format!("arg{}", position + 1));
+        let var = self.exprs.borrow_mut().named_var(stem, Some(0), width);
+        self.store_slot(offset, self.var(var));
+        var
+    }
+
+    /// Lifts an instruction that computes a known address in the frame.
+    pub(super) fn point(&mut self, offset: i32) {
+        let Some(dst) = register_operand(self.raw, 0).filter(|&dst| dst != RSP && self.is_live(dst.whole())) else {
+            return;
+        };
+        let address = match offset {
+            ..DYNAMIC => self.unmodelled_value("address below a realigned stack", Width::W64),
+            _ => self.frame_address(offset),
+        };
+        self.set(dst, address);
+    }
+
+    /// Lifts an instruction that takes more of the stack. An aligned block is cut from a larger one.
+    pub(super) fn allocate(&mut self, align: u8, commit: u8) {
+        let Some(dst) = register_operand(self.raw, 0) else { return self.opaque() };
+        let size = match self.raw.mnemonic() {
+            Mnemonic::Sub => self.read(1),
+            Mnemonic::Add => -self.read(1),
+            _ => self.constant(self.raw.memory_displacement64().wrapping_neg().into(), Width::W64),
+        };
+        let (size, slack) = (self.keep(size), if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 });
+        let Some(block) = self.intrinsic(Intrinsic::Allocate, &[size.offset(slack)], Some(Width::W64)) else { return };
+        // Where the alignment comes later, that instruction is lifted as usual.
+        let is_aligned_first = commit == 0 && slack > 0;
+        self.set(
+            dst,
+            if is_aligned_first { ((block + size).offset(slack) & !slack as u128) - size } else { block.offset(slack) },
+        );
+        let mut decoder = self.image.decoder(self.raw.ip());
+        self.findings.allocations.extend(decoder.iter().nth(commit.into()).map(|raw| raw.next_ip()));
+    }
+}

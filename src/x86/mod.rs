@@ -1,0 +1,121 @@
+//! The x86-64 front end: from the bytes of a function to SSA. [`Program`](crate::Program) is the way in.
+//!
+//! A function is decoded (`code`, `tables`) and its stack pointer followed (`stack`, `frame`). Its `outline` joins
+//! those of other functions to settle the `signatures`, and then `lift` gives each instruction its meaning.
+
+mod code;
+mod contents;
+mod convention;
+mod discover;
+mod effects;
+mod frame;
+mod image;
+mod lift;
+mod outline;
+mod registers;
+mod signatures;
+mod stack;
+mod summaries;
+mod tables;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use convention::{Convention, Place};
+pub(crate) use image::Image;
+pub use registers::Reg;
+pub use signatures::Signature;
+pub(crate) use summaries::Summaries;
+
+use crate::ir::Function;
+
+/// The most instructions in one function.
+pub const MAX_INSTRUCTIONS: usize = 400_000;
+/// The most entries in one jump table.
+pub const MAX_TABLE_ENTRIES: u64 = 65_536;
+
+/// Why a function cannot be lifted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LiftError {
+    /// It is past [`MAX_INSTRUCTIONS`].
+    #[error("the function has more than {MAX_INSTRUCTIONS} instructions")]
+    TooLarge,
+    /// The jump at this address goes through a table that is past [`MAX_TABLE_ENTRIES`].
+    #[error("the jump table at {0:#x} has more than {MAX_TABLE_ENTRIES} entries")]
+    TableTooLarge(u64),
+    /// The stack pointer is not known at the instruction at this address.
+    #[error("the stack pointer cannot be followed at {0:#x}")]
+    StackPointer(u64),
+}
+
+/// A function in SSA, with what ties it to the machine code.
+#[derive(Clone, Debug)]
+pub struct Lifted {
+    /// The function, not yet simplified.
+    pub function: Function,
+    /// What the front end found on the way.
+    pub findings: Findings,
+}
+
+/// What the front end found about a function's machine code, for those who run or show it.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// Where its parameters and results travel.
+    pub signature: Arc<Signature>,
+    /// The addresses of each basic block.
+    pub blocks: Vec<Range<u64>>,
+    /// Its calls, by address.
+    pub calls: Vec<CallSite>,
+    /// For each allocation on the stack, the address at which the stack pointer has just taken its new value.
+    pub allocations: Vec<u64>,
+    /// Whether it has a jump table whose index no comparison bounds.
+    pub has_unguarded_table: bool,
+    /// The names of the operations that are not modelled, in order of appearance.
+    pub unmodelled: Vec<Arc<str>>,
+}
+
+/// A call, or a jump that acts as one.
+#[derive(Clone, Debug)]
+pub struct CallSite {
+    /// The addresses of the instruction.
+    pub instruction: Range<u64>,
+    /// What is passed and what comes back.
+    pub signature: Arc<Signature>,
+    /// Whether it is a jump, so that the callee returns in the caller's place.
+    pub is_tail: bool,
+    /// Whether the callee is taken to return.
+    pub returns: bool,
+}
+
+/// Lifts the function at `entry`.
+pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<Lifted, LiftError> {
+    let summary = summaries.of(image, entry);
+    let (code, frame) = code::recover(image, entry)?;
+    let mut lifted = lift::function(image, &code, &frame, summary);
+    crate::passes::to_ssa(&mut lifted.function);
+    Ok(lifted)
+}
+
+/// The instructions of the function at `entry`, each with its address, in Intel syntax.
+pub(crate) fn disassemble(image: &Image, entry: u64) -> Result<Vec<(u64, String)>, LiftError> {
+    use iced_x86::Formatter;
+    let (code, _) = code::recover(image, entry)?;
+    let mut addresses: Vec<_> = code.insts.iter().map(|inst| inst.raw.ip()).collect();
+    addresses.sort_unstable_by_key(|address| address.wrapping_sub(entry));
+    addresses.dedup();
+    let mut formatter = iced_x86::IntelFormatter::new();
+    let options = formatter.options_mut();
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    options.set_show_branch_size(false);
+    options.set_space_after_operand_separator(true);
+    let line = |address: u64| {
+        let mut text = String::new();
+        formatter.format(&image.decoder(address).decode(), &mut text);
+        (address, text)
+    };
+    Ok(addresses.into_iter().map(line).collect())
+}

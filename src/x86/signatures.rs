@@ -1,0 +1,549 @@
+//! Infers what functions take, give and change, for a set of functions together.
+//!
+//! 1. Bottom-up: the registers that each function changes, and those that it is certain to read.
+//! 2. Bottom-up: the results that each one offers, going by what it leaves in the result registers.
+//! 3. Top-down: the argument registers that all its callers supply.
+//! 4. The arguments of calls to unknown code: every register that could hold one.
+//! 5. Both ways, until nothing grows: the parameters, and the results that callers read.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::code::{live_in, live_out};
+use super::contents::{self, Contents, Gift};
+use super::convention::{Layout, parts_in};
+use super::effects::Effects;
+use super::outline::{Outline, Site, Step};
+use super::registers::{Parts, Reg, XMM0};
+use super::{Convention, Image, Place};
+use crate::binary::Binding;
+use crate::ir::Width;
+use crate::prototypes::Prototype;
+
+/// How many times the functions are gone through for their offers, which recursion can keep from settling.
+const OFFER_ROUNDS: usize = 8;
+
+/// How a function is called.
+#[derive(Clone, Debug, Default)]
+pub struct Signature {
+    /// Where each argument travels, and how wide it is.
+    pub params: Layout,
+    /// For a variadic function, how many parameters its callers name.
+    pub named: Option<u16>,
+    /// The register and the width of each result.
+    pub results: SmallVec<[(Reg, Width); 2]>,
+    /// Whether the number of arguments is inferred from the call alone, so that some may be spare.
+    pub is_guess: bool,
+    /// The [`Reg::bit`]s of the registers that it may change.
+    pub(super) clobbers: u32,
+    /// Whether the parameters are in the order of a prototype, and so can take its names.
+    pub(super) follows_prototype: bool,
+}
+
+impl Signature {
+    /// Whether the call may change a register.
+    pub fn changes(&self, reg: Reg) -> bool {
+        self.clobbers & reg.bit() != 0
+    }
+
+    pub(super) fn result_parts(&self) -> Parts {
+        self.results.iter().map(|&(reg, width)| reg.low(width)).collect()
+    }
+}
+
+pub(super) struct CallShape {
+    address: u64,
+    pub signature: Arc<Signature>,
+    /// The registers that hold arguments. The signature may name others, only to fill a gap.
+    pub passed: Parts,
+}
+
+pub(super) struct Summary {
+    pub signature: Arc<Signature>,
+    /// By address.
+    calls: Vec<CallShape>,
+}
+
+impl Summary {
+    pub fn call_at(&self, address: u64) -> &CallShape {
+        &self.calls[self.calls.partition_point(|call| call.address < address)]
+    }
+}
+
+/// What is known of one function, in the set or outside it.
+struct Node<'a> {
+    address: u64,
+    outline: Option<&'a Outline>,
+    /// A prototype that is taken on trust.
+    declared: Option<&'a Prototype>,
+    /// One from DWARF, which describes the source, so that the code may still show more.
+    described: Option<&'a Prototype>,
+    /// The node that each site calls. Node 0 stands for every computed target.
+    callees: Vec<usize>,
+    callers: Vec<usize>,
+    /// Whether every call to it is in sight.
+    is_closed: bool,
+    is_variadic: bool,
+    clobbers: u32,
+    stack_slots: u32,
+    reads: Parts,
+    results: Parts,
+    gift: Gift,
+    /// The argument registers that hold something at every call to it, and those that were written for every call.
+    supplied: u32,
+    written_for: u32,
+    /// For each site: what is live after it, what the registers hold before it, and what it is passed if it is open.
+    live_after: Vec<Parts>,
+    before: Vec<Contents>,
+    passed: Vec<Parts>,
+    live_in: Vec<Parts>,
+}
+
+impl Node<'_> {
+    /// Whether what a call to it is passed has to be told from the call.
+    fn is_open(&self) -> bool {
+        self.is_variadic || self.is_unknown()
+    }
+
+    fn is_unknown(&self) -> bool {
+        self.outline.is_none() && self.declared.is_none()
+    }
+}
+
+struct Solver<'a> {
+    convention: &'a Convention,
+    nodes: Vec<Node<'a>>,
+    /// The nodes that have outlines, callees before callers.
+    order: Vec<usize>,
+}
+
+/// The summaries of the first `wanted` of the functions. `is_whole` says that they are all of the file's.
+pub(super) fn solve(
+    image: &Image,
+    functions: &[(u64, Option<&Outline>)],
+    wanted: usize,
+    is_whole: bool,
+) -> Vec<Summary> {
+    let mut solver = Solver::new(image, functions, is_whole);
+    solver.settle(Solver::update_clobbers);
+    solver.settle(|solver, node, wake| solver.update_reads(node, false, wake));
+    solver.offer_results();
+    solver.supply();
+    solver.pass_arguments();
+    solver.settle(|solver, node, wake| solver.update_reads(node, true, wake));
+    let signatures: Vec<_> = solver.nodes.iter().map(|node| Arc::new(solver.signature(node))).collect();
+    (1..=wanted).map(|node| solver.summary(node, &signatures)).collect()
+}
+
+/// The signature that a prototype declares.
+fn declared(convention: &Convention, prototype: &Prototype) -> Signature {
+    let mut params = convention.declared_layout(prototype.parameters.iter().map(|parameter| parameter.scalar));
+    // Clang's code relies on callers to extend narrow arguments.
+    params.iter_mut().for_each(|(_, width)| *width = Width::W32.max(*width));
+    Signature {
+        named: prototype.variadic.then_some(params.len() as u16),
+        params,
+        results: convention.results(convention.declared_result(prototype.result)),
+        clobbers: convention.volatile,
+        is_guess: false,
+        follows_prototype: true,
+    }
+}
+
+fn stack_slots_in(layout: &Layout) -> u32 {
+    layout.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count() as u32
+}
+
+impl<'a> Solver<'a> {
+    fn new(image: &'a Image, functions: &[(u64, Option<&'a Outline>)], is_whole: bool) -> Self {
+        let convention = image.convention;
+        let node = |address: Option<u64>, outline: Option<&'a Outline>| {
+            let declared = address.and_then(|address| image.declaration(address));
+            let described =
+                address.filter(|_| outline.is_some() && declared.is_none()).and_then(|at| image.debug_prototype(at));
+            let signature =
+                declared.or(described).map(|prototype| self::declared(convention, prototype)).unwrap_or_default();
+            let results = signature.result_parts();
+            let sites = outline.map_or(0, |outline| outline.sites.len());
+            Node {
+                address: address.unwrap_or(0),
+                outline,
+                declared,
+                described,
+                callees: Vec::new(),
+                callers: Vec::new(),
+                is_closed: false,
+                is_variadic: signature.named.is_some() || outline.is_some_and(|outline| outline.is_variadic),
+                clobbers: outline.map_or(!0, |outline| outline.writes.bits()) & convention.volatile,
+                stack_slots: stack_slots_in(&signature.params)
+                    .max(outline.map_or(0, |outline| outline.argument_sizes.len() as u32)),
+                reads: parts_in(&signature.params),
+                results,
+                gift: match (declared.or(described), outline) {
+                    (Some(_), _) => Gift::declared(results),
+                    (None, None) => Gift::unknown(convention),
+                    (None, Some(_)) => Gift::PENDING,
+                },
+                supplied: !0,
+                written_for: 0,
+                live_after: vec![Parts::NONE; sites],
+                before: Vec::new(),
+                passed: vec![Parts::NONE; sites],
+                live_in: Vec::new(),
+            }
+        };
+        let mut nodes = vec![node(None, None)];
+        nodes.extend(functions.iter().map(|&(address, outline)| node(Some(address), outline)));
+        let mut index_of: FxHashMap<u64, usize> =
+            functions.iter().zip(1..).map(|(&(address, _), index)| (address, index)).collect();
+        for (caller, &(_, outline)) in (1..).zip(functions) {
+            for site in outline.iter().flat_map(|outline| &outline.sites) {
+                let callee = site.target.map_or(0, |target| {
+                    *index_of.entry(target).or_insert_with(|| {
+                        nodes.push(node(Some(target), None));
+                        nodes.len() - 1
+                    })
+                });
+                nodes[caller].callees.push(callee);
+                if nodes[callee].callers.last() != Some(&caller) {
+                    nodes[callee].callers.push(caller);
+                }
+            }
+        }
+        let is_fragment = |address| image.extent_around(address).is_some_and(|extent| extent.is_fragment);
+        if is_whole && functions.iter().all(|&(address, outline)| outline.is_some() || is_fragment(address)) {
+            for (index, node) in nodes.iter_mut().enumerate() {
+                let is_private =
+                    image.binary.symbols_at(node.address).iter().all(|symbol| symbol.binding == Binding::Local);
+                node.is_closed = is_private && node.callers.iter().any(|&caller| caller != index);
+            }
+            let in_code =
+                functions.iter().flat_map(|(_, outline)| outline.iter().flat_map(|outline| &outline.mentions)).copied();
+            let pointers = image
+                .binary
+                .relocations_in(0..u64::MAX)
+                .iter()
+                .filter(|field| field.size == 8)
+                .map(|field| field.target);
+            in_code
+                .chain(pointers)
+                .filter_map(|address| index_of.get(&address))
+                .for_each(|&index| nodes[index].is_closed = false);
+        }
+        let order = callees_first(&nodes);
+        Solver { convention, nodes, order }
+    }
+
+    /// Updates every function, and again each one that an update wakes, until none is awake.
+    fn settle(&mut self, update: impl Fn(&mut Self, usize, &mut Vec<usize>)) {
+        let (mut is_awake, mut woken) = (vec![true; self.nodes.len()], Vec::new());
+        let mut order = self.order.clone();
+        while order.iter().any(|&node| is_awake[node]) {
+            for &node in &order {
+                if std::mem::take(&mut is_awake[node]) {
+                    update(self, node, &mut woken);
+                    woken.drain(..).for_each(|node| is_awake[node] = true);
+                }
+            }
+            // Facts flow both ways, so the direction alternates.
+            order.reverse();
+        }
+    }
+
+    fn sites(&self, index: usize) -> impl Iterator<Item = (&'a Site, &Node<'a>)> {
+        let node = &self.nodes[index];
+        node.outline
+            .into_iter()
+            .flat_map(|outline| &outline.sites)
+            .zip(node.callees.iter().map(|&callee| &self.nodes[callee]))
+    }
+
+    fn update_clobbers(&mut self, index: usize, wake: &mut Vec<usize>) {
+        let old = (self.nodes[index].clobbers, self.nodes[index].stack_slots);
+        let new = self.sites(index).fold(old, |(clobbers, slots), (site, callee)| {
+            let clobbers = clobbers | if site.returns { callee.clobbers } else { 0 };
+            (clobbers, slots.max(if site.is_tail { callee.stack_slots } else { 0 }))
+        });
+        let node = &mut self.nodes[index];
+        if new != old {
+            (node.clobbers, node.stack_slots) = new;
+            wake.extend(&node.callers);
+        }
+    }
+
+    /// Finds what a function reads. With `returning`, its results count as read, and so do those of its callees that it uses.
+    fn update_reads(&mut self, index: usize, returning: bool, wake: &mut Vec<usize>) {
+        let node = &self.nodes[index];
+        let Some(outline) = node.outline else { return };
+        let arguments = self.convention.argument_parts();
+        let calls: Vec<Effects> = (self.sites(index).zip(&node.passed))
+            .map(|((site, callee), &passed)| {
+                let prepared =
+                    if callee.is_open() && !returning { Parts::from_bits(site.prepared) & arguments } else { passed };
+                let reads = site.formatted.as_deref().map_or(callee.reads | prepared, |layout| parts_in(layout));
+                Effects { reads, writes: Parts::from_bits(callee.clobbers) }
+            })
+            .collect();
+        let at_return = if returning { node.results } else { Parts::NONE };
+        let mut live_after = vec![Parts::NONE; calls.len()];
+        let live = live_in(&outline.cfg, |block, out| {
+            let out = if outline.returns_from(block) { at_return } else { out };
+            outline.steps_of(block).iter().rev().fold(out, |live, step| {
+                if let Step::Call(site) = *step {
+                    live_after[site as usize] = live;
+                }
+                step_back(step, &calls, live)
+            })
+        });
+        let node = &mut self.nodes[index];
+        if node.declared.is_none() && !((live[0] & arguments) - node.reads).is_empty() {
+            node.reads |= live[0] & arguments;
+            wake.extend(&node.callers);
+        }
+        if !returning {
+            node.live_in = live;
+            node.passed = calls.iter().map(|call| call.reads).collect();
+        }
+        for (site, &live) in live_after.iter().enumerate().filter(|_| returning) {
+            let callee = self.nodes[index].callees[site];
+            let node = &mut self.nodes[callee];
+            let wanted = node.gift.serving(live & Parts::from_bits(node.clobbers));
+            if node.declared.is_none() && node.outline.is_some() && !(wanted - node.results).is_empty() {
+                node.results = self.convention.dense_results(node.results | wanted);
+                wake.push(callee);
+            }
+        }
+        self.nodes[index].live_after = live_after;
+    }
+
+    fn offer_results(&mut self) {
+        let mut is_awake = vec![true; self.nodes.len()];
+        for index in std::iter::repeat_n(self.order.clone(), OFFER_ROUNDS).flatten() {
+            let node = &self.nodes[index];
+            let Some(outline) = node.outline.filter(|_| std::mem::take(&mut is_awake[index])) else { continue };
+            let calls: Vec<_> = (self.sites(index).zip(&node.passed))
+                .map(|((_, callee), &reads)| {
+                    (Effects { reads, writes: Parts::from_bits(callee.clobbers) }, callee.gift)
+                })
+                .collect();
+            let live_out = |block| live_out(&outline.cfg, &node.live_in, block);
+            let (before, at_return) = contents::follow(outline, &calls, live_out);
+            let mut gift = at_return.map_or(Gift::PENDING, |contents| contents.gift(self.convention));
+            let node = &mut self.nodes[index];
+            node.before = before;
+            if node.declared.or(node.described).is_some() {
+                gift = gift.declaring(node.results);
+            } else {
+                node.results = self.convention.dense_results(if node.is_closed { gift.certain } else { gift.offered });
+            }
+            if gift != std::mem::replace(&mut node.gift, gift) {
+                node.callers.iter().for_each(|&caller| is_awake[caller] = true);
+            }
+        }
+    }
+
+    /// The argument registers that hold something at a site.
+    fn held_at(&self, index: usize, site: usize) -> u32 {
+        let node = &self.nodes[index];
+        node.before[site].written() | (node.before[site].intact & (node.supplied | node.reads.bits()))
+    }
+
+    fn supply(&mut self) {
+        for node in &mut self.nodes[1..] {
+            node.written_for = if node.callers.is_empty() { 0 } else { !0 };
+            if node.declared.or(node.described).is_some() && !node.is_variadic {
+                node.supplied = node.reads.bits();
+            }
+        }
+        self.settle(|solver, index, wake| {
+            for site in 0..solver.nodes[index].callees.len() {
+                let (held, node) = (solver.held_at(index, site), &solver.nodes[index]);
+                let written = node.before[site].fresh;
+                let is_counted = node.outline.is_some_and(|outline| outline.sites[site].vector_count.is_some());
+                let callee = node.callees[site];
+                let node = &mut solver.nodes[callee];
+                node.written_for &= written;
+                // Each call to a variadic function has its own number of arguments.
+                if callee != 0 && !node.is_variadic && !is_counted && node.supplied & !held != 0 {
+                    node.supplied &= held;
+                    wake.push(callee);
+                }
+            }
+        });
+    }
+
+    fn pass_arguments(&mut self) {
+        for index in self.order.clone() {
+            let passed = |(position, (site, callee)): (usize, (&Site, &Node))| {
+                if callee.is_open() { self.open_arguments(index, position, site, callee) } else { Parts::NONE }
+            };
+            self.nodes[index].passed = self.sites(index).enumerate().map(passed).collect();
+        }
+    }
+
+    fn open_arguments(&self, index: usize, position: usize, site: &Site, callee: &Node) -> Parts {
+        let (convention, node) = (self.convention, &self.nodes[index]);
+        let before = &node.before[position];
+        let held = self.held_at(index, position) & callee.supplied;
+        // Few functions take floats, so a vector register counts only with some sign that it holds one.
+        let float_width = |reg: Reg| before.filled.width(reg).or(node.reads.width(reg)).unwrap_or(Width::W64);
+        let is_float = |reg: Reg| {
+            let is_passed_on =
+                node.written_for & reg.bit() != 0 || (reg == XMM0 && node.live_after[position].has(XMM0));
+            let is_scalar =
+                before.filled.has(reg) || (before.written() & reg.bit() == 0 && (node.reads.has(reg) || is_passed_on));
+            before.fresh & reg.bit() != 0 || (is_scalar && float_width(reg) < Width::W128)
+        };
+        let up_to_last = |registers: &'a [Reg], holds: &dyn Fn(Reg) -> bool| {
+            let unbroken = registers.iter().take_while(|reg| held & reg.bit() != 0).count();
+            let is_wanted =
+                |(position, &reg): (usize, &Reg)| site.prepared & reg.bit() != 0 || (position < unbroken && holds(reg));
+            &registers[..registers.iter().enumerate().rposition(is_wanted).map_or(0, |last| last + 1)]
+        };
+        if convention.positional {
+            let pairs = convention.int_arguments.iter().zip(convention.float_arguments);
+            let choose =
+                |(&int, &float): (&Reg, &Reg)| match (site.prepared & int.bit() != 0, site.prepared & float.bit() != 0)
+                {
+                    (true, _) => Some(int.whole()),
+                    (_, true) => Some(float.low(float_width(float))),
+                    _ if held & float.bit() != 0 && is_float(float) && before.written() & int.bit() == 0 => {
+                        Some(float.low(float_width(float)))
+                    }
+                    _ => (held & int.bit() != 0).then_some(int.whole()),
+                };
+            return pairs.filter_map(choose).collect();
+        }
+        let ints = up_to_last(convention.int_arguments, &|_| true);
+        let floats = match site.vector_count {
+            Some(count) => &convention.float_arguments[..count.into()],
+            None => up_to_last(convention.float_arguments, &is_float),
+        };
+        // C has no way to pass a lone `float` to a variadic function, and no caller does.
+        let least = if site.vector_count.is_some() { Width::W64 } else { Width::W32 };
+        let floats = floats.iter().map(|&reg| reg.low(float_width(reg).max(least)));
+        ints.iter().map(|reg| reg.whole()).chain(floats).collect()
+    }
+
+    fn signature(&self, node: &Node) -> Signature {
+        let convention = self.convention;
+        let Some(outline) = node.outline else {
+            return node.declared.map(|prototype| declared(convention, prototype)).unwrap_or_default();
+        };
+        let mut signature =
+            node.declared.or(node.described).map(|prototype| declared(convention, prototype)).unwrap_or_default();
+        let covers_code = node.reads.bits() & !parts_in(&signature.params).bits() == 0
+            && node.stack_slots <= stack_slots_in(&signature.params);
+        if signature.follows_prototype && (node.declared.is_some() || covers_code) && !outline.is_variadic {
+            for (place, width) in &mut signature.params {
+                if let Place::Register(reg) = *place {
+                    *width = node.reads.width(reg).unwrap_or(*width);
+                }
+            }
+            // A `float` that overflows the registers can stand before an integer that does not.
+            if stack_slots_in(&signature.params) > 0
+                && !convention.positional
+                && signature.params.iter().any(|(place, _)| place.class() == crate::ir::Class::Float)
+            {
+                signature.params = convention.layout(parts_in(&signature.params), stack_slots_in(&signature.params));
+                signature.follows_prototype = false;
+            }
+        } else if outline.is_variadic {
+            let floats =
+                outline.saved_arguments.registers().filter(|reg| reg.is_vector()).map(|reg| reg.low(Width::W64));
+            let all: Parts = convention.int_arguments.iter().map(|reg| reg.whole()).chain(floats).collect();
+            signature.params = convention.layout(all | node.reads, 0);
+            signature.named = Some(convention.layout(node.reads & Parts::GENERAL, 0).len().max(1) as u16);
+            signature.follows_prototype &= (node.reads - Parts::GENERAL).is_empty();
+        } else {
+            signature.params = convention.layout(node.reads, node.stack_slots);
+            let first = signature.params.len() - node.stack_slots as usize;
+            let is_passed_on = outline.sites.iter().any(|site| site.is_tail);
+            for ((_, width), &size) in
+                signature.params[first..].iter_mut().zip(&outline.argument_sizes).filter(|_| !is_passed_on)
+            {
+                *width = Width::from_bits(8 * u32::from(size)).unwrap_or(Width::W64);
+            }
+            signature.follows_prototype = false;
+        }
+        let clobbers = node.clobbers | node.results.bits();
+        Signature { results: convention.results(node.results), clobbers, ..signature }
+    }
+
+    fn summary(&self, index: usize, signatures: &[Arc<Signature>]) -> Summary {
+        let node = &self.nodes[index];
+        let shape = |(position, (site, callee)): (usize, (&Site, &Node))| {
+            let known = &signatures[node.callees[position]];
+            let (passed, signature) = match callee.is_open() {
+                true => self.open_call(site, callee, known, node.passed[position], node.live_after[position]),
+                false => (callee.reads | (parts_in(&known.params) & Parts::from_bits(site.prepared)), known.clone()),
+            };
+            CallShape { address: site.address, signature, passed }
+        };
+        let mut calls: Vec<_> = self.sites(index).enumerate().map(shape).collect();
+        calls.sort_unstable_by_key(|call| call.address);
+        Summary { signature: signatures[index].clone(), calls }
+    }
+
+    /// The registers passed to a variadic or unknown function at one site, and its signature there.
+    fn open_call(
+        &self,
+        site: &Site,
+        callee: &Node,
+        known: &Signature,
+        passed: Parts,
+        live: Parts,
+    ) -> (Parts, Arc<Signature>) {
+        let convention = self.convention;
+        let passed = site.formatted.as_deref().map_or(passed | callee.reads, |layout| parts_in(layout));
+        let guessed = || {
+            let mut params = convention.layout(passed, site.stack_slots.max(callee.stack_slots));
+            // The declared parameters keep their own widths.
+            let declared =
+                |place| known.params.iter().find(|&&(other, _)| other == place).filter(|_| callee.outline.is_none());
+            params.iter_mut().for_each(|(place, width)| *width = declared(*place).map_or(*width, |&(_, width)| width));
+            params
+        };
+        let params = site.formatted.as_deref().cloned().unwrap_or_else(guessed);
+        let is_counted = site.vector_count.is_some() && !params.is_empty();
+        let signature = Signature {
+            named: known.named.or(is_counted.then_some(1)).map(|named| named.min(params.len() as u16)),
+            params,
+            results: if callee.is_unknown() { convention.results(live) } else { known.results.clone() },
+            is_guess: site.formatted.is_none(),
+            clobbers: callee.clobbers,
+            follows_prototype: false,
+        };
+        (passed, Arc::new(signature))
+    }
+}
+
+/// What is live before a step, given the effects of each call.
+#[inline]
+pub(super) fn step_back(step: &Step, calls: &[Effects], live: Parts) -> Parts {
+    match step {
+        Step::Run(run) => run.effects.live_before(live),
+        Step::Bitwise(bitwise) => bitwise.live_before(live),
+        Step::Call(site) => calls[*site as usize].live_before(live),
+    }
+}
+
+fn callees_first(nodes: &[Node]) -> Vec<usize> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; nodes.len()]);
+    for root in 0..nodes.len() {
+        let mut path =
+            Vec::from_iter((!std::mem::replace(&mut is_seen[root], true)).then(|| (root, nodes[root].callees.iter())));
+        while let Some((node, callees)) = path.last_mut() {
+            match callees.find(|&&callee| !std::mem::replace(&mut is_seen[callee], true)) {
+                Some(&callee) => path.push((callee, nodes[callee].callees.iter())),
+                None => {
+                    order.extend(nodes[*node].outline.map(|_| *node));
+                    path.pop();
+                }
+            }
+        }
+    }
+    order
+}

@@ -1,0 +1,457 @@
+//! Follows the stack pointer, and every register that holds a known address in the frame.
+//!
+//! An access through such a register is to a known slot. Any other use of one lets the address escape.
+
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+
+use super::code::{Code, Flow, Inst};
+use super::effects::{address_parts, has_memory_operand, immediate, register_operand};
+use super::frame::{Access, Escape, Frame, Survey};
+use super::registers::{Parts, RBP, RSP, Reg};
+use super::{Image, lift};
+use crate::ir::BlockId;
+
+/// Once a function moves its stack pointer by an amount that is not fixed, offsets count from here. Those below are
+/// pushed arguments, and those above lie in what was allocated.
+pub(super) const DYNAMIC: i32 = -(1 << 30);
+/// No frame is this large.
+const OFFSET_LIMIT: i64 = 1 << 28;
+
+pub(super) fn is_dynamic(offset: i32) -> bool {
+    offset < DYNAMIC / 2
+}
+
+/// What an instruction does with the frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    None,
+    /// Its memory operand is at this offset, plus its index if it has one.
+    Accesses(i32),
+    /// It puts the address at this offset in its destination register.
+    Points(i32),
+    /// It takes more of the stack, and leaves the address in its destination, aligned to `1 << align`. `commit` is how
+    /// many instructions later the stack pointer takes that address.
+    Allocates {
+        align: u8,
+        commit: u8,
+    },
+    /// It gives the stack pointer a value that is not fixed.
+    MovesStack,
+    /// It only touches the stack to make the system map it.
+    Probes,
+}
+
+/// Why the analysis stopped, at the address of an instruction.
+pub(super) enum Obstacle {
+    /// A call was taken to return and cannot, or a jump was taken for a tail call and is not one.
+    Misread(u64),
+    Lost(u64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct State {
+    /// The general registers that have an offset. The stack pointer always has one.
+    known: u32,
+    offsets: [i32; 16],
+    /// The registers that still hold their value from entry.
+    untouched: u32,
+    /// The slots from the stack pointer up that were written since the last call.
+    outgoing: u64,
+    /// The bytes pushed since the stack pointer last moved in another way.
+    pushed: i32,
+}
+
+impl State {
+    fn sp(&self) -> i32 {
+        self.offsets[RSP.index()]
+    }
+
+    fn offset(&self, reg: Reg) -> Option<i32> {
+        (self.known & reg.bit() != 0).then(|| self.offsets[reg.index()])
+    }
+
+    fn offset_of(&self, register: Register) -> Option<i32> {
+        Reg::of(register).filter(|_| register.is_gpr64()).and_then(|reg| self.offset(reg))
+    }
+
+    fn move_sp(&mut self, to: i32) {
+        let slots = (i64::from(self.sp()) - i64::from(to)) / 8;
+        let shifted =
+            if slots >= 0 { self.outgoing.checked_shl(slots as u32) } else { self.outgoing.checked_shr(-slots as u32) };
+        (self.outgoing, self.pushed, self.offsets[RSP.index()]) = (shifted.unwrap_or(0), 0, to);
+    }
+}
+
+fn displaced(offset: i32, by: i64) -> Option<i32> {
+    let origin = if is_dynamic(offset) { i64::from(DYNAMIC) } else { 0 };
+    let moved = i64::from(offset).checked_add(by)?;
+    (origin - OFFSET_LIMIT..origin + OFFSET_LIMIT).contains(&moved).then_some(moved as i32)
+}
+
+/// Gives each instruction its `sp` and `role`, settles which computed jumps are tail calls, and lays out the frame.
+pub(super) fn analyze(image: &Image, code: &mut Code) -> Result<Frame, Obstacle> {
+    let entry = State { known: RSP.bit(), offsets: [0; 16], untouched: !0, outgoing: 0, pushed: 0 };
+    let mut tracker = Tracker { image, state: entry, survey: Survey::default(), allocates: false };
+    // Each block's state at entry, and the block that first gave it one.
+    let mut states: Vec<Option<(State, BlockId)>> = vec![None; code.blocks.len()];
+    states[0] = Some((entry, BlockId::ENTRY));
+    let mut queue: std::collections::VecDeque<_> = code.cfg.reverse_postorder().iter().copied().collect();
+    let mut is_queued = vec![true; code.blocks.len()];
+    // What each block's latest visit added to the survey. An earlier visit may have known too much.
+    let mut findings = vec![0..0; code.blocks.len()];
+    let (mut clash, mut lost) = (None, Vec::new());
+    while let Some(block) = queue.pop_front() {
+        is_queued[block.index()] = false;
+        let Some((state, _)) = states[block.index()] else { continue };
+        tracker.state = state;
+        let first_finding = tracker.survey.accesses.len();
+        let loops = code.cfg.successors(block).contains(&block);
+        let insts = &mut code.insts[code.blocks[block.index()].insts.clone()];
+        let is_probe_loop = loops && tracker.skip_probe_loop(insts);
+        if !is_probe_loop {
+            (0..insts.len()).try_for_each(|index| tracker.step(insts, index))?;
+        }
+        findings[block.index()] = first_finding..tracker.survey.accesses.len();
+        for &next in code.cfg.successors(block).iter().filter(|&&next| !(is_probe_loop && next == block)) {
+            let out = tracker.state;
+            let (merged, first) = states[next.index()].get_or_insert((out, block));
+            let before = *merged;
+            if merged.sp() != out.sp() {
+                clash.get_or_insert([*first, block]);
+                merged.offsets[RSP.index()] = DYNAMIC;
+            }
+            for reg in registers_in((merged.known | out.known) & !RSP.bit()) {
+                if merged.offset(reg) != out.offset(reg) {
+                    lost.extend(
+                        [merged.offset(reg), out.offset(reg)].into_iter().flatten().map(|offset| (offset, out)),
+                    );
+                    merged.known &= !reg.bit();
+                }
+            }
+            merged.untouched &= out.untouched;
+            merged.outgoing &= out.outgoing;
+            merged.pushed = merged.pushed.min(out.pushed);
+            if *merged != before && !std::mem::replace(&mut is_queued[next.index()], true) {
+                queue.push_back(next);
+            }
+        }
+    }
+    if let Some(ways) = clash.filter(|_| !tracker.allocates) {
+        let last_of = |block| code.insts_of(block).iter().rev().find(|inst| inst.raw.mnemonic() != Mnemonic::Nop);
+        // The call that does not return is the one whose arguments were left on the stack.
+        let calls = ways.into_iter().filter_map(last_of).filter(|inst| matches!(inst.flow, Flow::Call { .. }));
+        let lost = Obstacle::Lost(code.last_of(ways[1]).raw.ip());
+        return Err(calls.min_by_key(|call| call.sp).map_or(lost, |call| Obstacle::Misread(call.raw.ip())));
+    }
+    for inst in &mut code.insts {
+        let is_unwound = inst.sp == 0 || is_dynamic(inst.sp);
+        match inst.flow {
+            Flow::Return if !is_unwound => return Err(Obstacle::Lost(inst.raw.ip())),
+            Flow::Call { tail: true, returns: true, .. } if !is_unwound => {
+                return Err(Obstacle::Misread(inst.raw.ip()));
+            }
+            _ => {}
+        }
+    }
+    for &block in code.cfg.reverse_postorder() {
+        let insts = &mut code.insts[code.blocks[block.index()].insts.clone()];
+        if let [before @ .., jump] = insts
+            && jump.flow == Flow::Computed
+            && jump.sp == 0
+            && !is_computed_label(before, &jump.raw)
+        {
+            jump.flow = Flow::Call { target: None, tail: true, returns: true };
+        }
+    }
+    for (offset, state) in lost {
+        tracker.state = state;
+        tracker.escape(offset, false);
+    }
+    let mut survey = tracker.survey;
+    survey.accesses = findings.into_iter().flat_map(|range| &survey.accesses[range]).copied().collect();
+    Ok(Frame::new(image.convention, code, survey))
+}
+
+/// Whether a jump's target is a sum, as that of a switch is. A function's address is loaded or passed whole.
+fn is_computed_label(before: &[Inst], jump: &Instruction) -> bool {
+    let writer =
+        register_operand(jump, 0).and_then(|reg| before.iter().rev().find(|inst| inst.effects.writes.has(reg)));
+    writer.is_some_and(|inst| match inst.raw.mnemonic() {
+        Mnemonic::Add => inst.raw.op1_kind() != OpKind::Memory,
+        mnemonic => mnemonic == Mnemonic::Lea && inst.raw.memory_index() != Register::None,
+    })
+}
+
+fn registers_in(mut bits: u32) -> impl Iterator<Item = Reg> {
+    std::iter::from_fn(move || {
+        let reg = (bits != 0).then(|| Reg(bits.trailing_zeros() as u8))?;
+        bits &= bits - 1;
+        Some(reg)
+    })
+}
+
+struct Tracker<'a> {
+    image: &'a Image<'a>,
+    state: State,
+    survey: Survey,
+    allocates: bool,
+}
+
+impl Tracker<'_> {
+    /// `is_direct` says that the address is used as it is, and so is not just the far end of a loop.
+    fn escape(&mut self, offset: i32, is_direct: bool) {
+        if !is_dynamic(offset) {
+            let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
+            self.survey.escapes.push(Escape { offset, floor, is_direct });
+        }
+    }
+
+    fn access(&mut self, inst: &Inst, offset: i32, size: usize, is_store: bool) {
+        let source = register_operand(&inst.raw, if inst.raw.mnemonic() == Mnemonic::Push { 0 } else { 1 });
+        let entry_value = source.filter(|reg| is_store && self.state.untouched & reg.bit() != 0);
+        let is_push = inst.raw.mnemonic() == Mnemonic::Push;
+        self.survey.accesses.push(Access {
+            offset,
+            size: size as i32,
+            is_store,
+            is_push,
+            entry_value,
+            at: inst.raw.ip(),
+        });
+    }
+
+    /// A large frame is built by a loop that moves the stack pointer a page at a time down to a known address.
+    fn skip_probe_loop(&mut self, insts: &mut [Inst]) -> bool {
+        let [step, _, compare, branch] = insts else { return false };
+        let is_loop = step.raw.mnemonic() == Mnemonic::Sub
+            && register_operand(&step.raw, 0) == Some(RSP)
+            && compare.raw.mnemonic() == Mnemonic::Cmp
+            && register_operand(&compare.raw, 0) == Some(RSP)
+            && branch.raw.mnemonic() == Mnemonic::Jne;
+        let Some(end) = register_operand(&compare.raw, 1).and_then(|reg| self.state.offset(reg)).filter(|_| is_loop)
+        else {
+            return false;
+        };
+        insts.iter_mut().for_each(|inst| (inst.sp, inst.role) = (self.state.sp(), Role::Probes));
+        self.state.move_sp(end);
+        true
+    }
+
+    fn step(&mut self, insts: &mut [Inst], index: usize) -> Result<(), Obstacle> {
+        let inst = insts[index];
+        let (reads, writes) = ((inst.effects.reads & Parts::GENERAL).bits(), inst.effects.writes.bits());
+        insts[index].sp = self.state.sp();
+        let is_involved = (reads | writes) & self.state.known != 0
+            || !matches!(inst.flow, Flow::Next | Flow::Branch(_))
+            || (self.allocates && matches!(inst.raw.mnemonic(), Mnemonic::Sub | Mnemonic::Add));
+        insts[index].role = if is_involved { self.involved(insts, index, writes)? } else { Role::None };
+        self.state.untouched &= !writes;
+        Ok(())
+    }
+
+    fn involved(&mut self, insts: &[Inst], index: usize, writes: u32) -> Result<Role, Obstacle> {
+        let (inst, sp) = (&insts[index], self.state.sp());
+        let raw = &inst.raw;
+        let lost = || Obstacle::Lost(raw.ip());
+        if let Some(role) = self.allocation(insts, index) {
+            self.allocates = true;
+            self.escape_bases(raw);
+            self.state.known &= !writes | RSP.bit();
+            if writes & RSP.bit() != 0 {
+                self.state.move_sp(DYNAMIC);
+            }
+            return Ok(role);
+        }
+        if let Some((dst, offset)) = self.pointer(insts, index) {
+            if dst == RSP {
+                self.state.move_sp(offset);
+            } else if is_dynamic(offset) {
+                self.state.known &= !dst.bit();
+            } else {
+                self.state.known |= dst.bit();
+                self.state.offsets[dst.index()] = offset;
+            }
+            return Ok(Role::Points(offset));
+        }
+        let mut role = self.memory_operand(inst);
+        let operands = (0..raw.op_count()).filter_map(|operand| register_operand(raw, operand)).map(Reg::whole);
+        let mut values = inst.effects.reads - (address_parts(raw) - operands.collect());
+        match raw.mnemonic() {
+            Mnemonic::Push if raw.stack_pointer_increment() == -8 => {
+                let (outgoing, pushed) = (self.state.outgoing, self.state.pushed);
+                self.escape_values(std::mem::take(&mut values), true);
+                self.state.move_sp(displaced(sp, -8).ok_or_else(lost)?);
+                self.access(inst, sp - 8, 8, true);
+                (self.state.outgoing, self.state.pushed) = (outgoing << 1 | 1, pushed + 8);
+            }
+            Mnemonic::Pop if raw.stack_pointer_increment() == 8 && register_operand(raw, 0) != Some(RSP) => {
+                self.access(inst, sp, 8, false);
+                self.state.move_sp(displaced(sp, 8).ok_or_else(lost)?);
+            }
+            Mnemonic::Leave => {
+                let base = self.state.offset(RBP).ok_or_else(lost)?;
+                self.access(inst, base, 8, false);
+                self.state.move_sp(base + 8);
+                (role, values) = (Role::Accesses(base), Parts::NONE);
+            }
+            Mnemonic::Pushfq | Mnemonic::Popfq => {
+                self.access(inst, sp.min(sp + raw.stack_pointer_increment()), 8, raw.mnemonic() == Mnemonic::Pushfq);
+                self.state.move_sp(displaced(sp, raw.stack_pointer_increment().into()).ok_or_else(lost)?);
+            }
+            // Separate allocations need not be adjacent in C, so a loop of them cannot stand for one.
+            Mnemonic::Cmp if values.has(RSP) && is_dynamic(sp) => return Err(lost()),
+            Mnemonic::Cmp => values = Parts::NONE,
+            Mnemonic::Mov | Mnemonic::Lea | Mnemonic::And | Mnemonic::Add if writes & RSP.bit() != 0 => {
+                self.allocates = true;
+                self.state.move_sp(DYNAMIC);
+                return Ok(Role::MovesStack);
+            }
+            _ if writes & RSP.bit() != 0 => return Err(lost()),
+            _ => {}
+        }
+        self.escape_values(values, raw.mnemonic() == Mnemonic::Mov);
+        self.state.known &= !writes | RSP.bit();
+        if matches!(inst.flow, Flow::Call { .. } | Flow::Computed) {
+            let convention = self.image.convention;
+            self.escape_values(convention.argument_parts(), true);
+            // An address left in a register that the callee happens to spare could be used afterwards, unseen.
+            self.escape_values(Parts::from_bits(self.state.known & convention.volatile), false);
+            let written = (self.state.outgoing >> (convention.home_space / 8)).trailing_ones();
+            self.survey.passed.insert(raw.ip(), written);
+            self.state.known &= !convention.volatile;
+            self.state.untouched &= !convention.volatile;
+            (self.state.outgoing, self.state.pushed) = (0, 0);
+        }
+        Ok(role)
+    }
+
+    fn escape_values(&mut self, values: Parts, is_direct: bool) {
+        for reg in registers_in((values & Parts::GENERAL).bits() & self.state.known) {
+            self.escape(self.state.offsets[reg.index()], is_direct);
+        }
+    }
+
+    fn escape_bases(&mut self, raw: &Instruction) {
+        if raw.mnemonic() != Mnemonic::Lea {
+            self.escape_values(address_parts(raw), true);
+        }
+    }
+
+    fn memory_operand(&mut self, inst: &Inst) -> Role {
+        let raw = &inst.raw;
+        if !has_memory_operand(raw) || raw.mnemonic() == Mnemonic::Nop {
+            return Role::None;
+        }
+        self.escape_values(Parts::of(raw.memory_index()), false);
+        let is_plain = !matches!(raw.segment_prefix(), Register::FS | Register::GS);
+        let base = self.state.offset_of(raw.memory_base()).filter(|_| is_plain);
+        let Some(offset) = base.and_then(|base| displaced(base, raw.memory_displacement64() as i64)) else {
+            self.escape_values(Parts::of(raw.memory_base()), false);
+            return Role::None;
+        };
+        let size = raw.memory_size().size();
+        if immediate(raw, 1) == Some(0) && raw.mnemonic() == Mnemonic::Or && raw.memory_base() == Register::RSP {
+            return if raw.has_lock_prefix() { Role::None } else { Role::Probes };
+        } else if raw.memory_index() != Register::None
+            || raw.mnemonic() == Mnemonic::Lea
+            || !lift::accesses_plainly(raw)
+        {
+            self.escape(offset, true);
+        } else {
+            let is_store = raw.op0_kind() == OpKind::Memory && lift::only_stores(raw);
+            self.access(inst, offset, size, is_store);
+            let (first, last) = ((offset - self.state.sp()) / 8, (offset - self.state.sp() + size as i32 - 1) / 8);
+            if is_store && raw.memory_base() != Register::RBP && first >= 0 && last < 64 {
+                self.state.outgoing |= 1 << first | 1 << last;
+            }
+        }
+        Role::Accesses(offset)
+    }
+
+    /// The register and the offset, if the instruction computes a known address.
+    fn pointer(&self, insts: &[Inst], index: usize) -> Option<(Reg, i32)> {
+        let (raw, state) = (&insts[index].raw, &self.state);
+        let dst = register_operand(raw, 0).filter(|_| raw.op0_register().is_gpr64())?;
+        let offset = match raw.mnemonic() {
+            Mnemonic::Mov if raw.op1_kind() == OpKind::Register => state.offset_of(raw.op1_register())?,
+            Mnemonic::Lea if raw.memory_index() == Register::None => {
+                displaced(state.offset_of(raw.memory_base())?, raw.memory_displacement64() as i64)?
+            }
+            // The flags of these are not computed.
+            _ if dst != RSP && flags_are_read(&insts[index + 1..]) => return None,
+            Mnemonic::Add => displaced(state.offset(dst)?, immediate(raw, 1)?)?,
+            Mnemonic::Sub => displaced(state.offset(dst)?, -subtrahend(insts, index)?)?,
+            // At entry the stack pointer is 8 past a multiple of 16.
+            Mnemonic::And if dst == RSP && immediate(raw, 1) == Some(-16) && !is_dynamic(state.sp()) => {
+                ((state.sp() + 8) & -16) - 8
+            }
+            _ => return None,
+        };
+        Some((dst, offset))
+    }
+
+    /// Recognises `sub rsp, size`, and the same done in another register that is then moved to the stack pointer.
+    fn allocation(&self, insts: &[Inst], index: usize) -> Option<Role> {
+        let raw = &insts[index].raw;
+        let dst = register_operand(raw, 0)
+            .filter(|_| matches!(raw.mnemonic(), Mnemonic::Sub | Mnemonic::Add | Mnemonic::Lea))?;
+        let size = match raw.mnemonic() {
+            Mnemonic::Sub => subtrahend(insts, index),
+            Mnemonic::Add => Some(-immediate(raw, 1)?),
+            _ if raw.memory_base() == Register::RSP && raw.memory_index() == Register::None => {
+                Some((raw.memory_displacement64() as i64).wrapping_neg())
+            }
+            _ => return None,
+        };
+        let alignment = |raw: &Instruction| {
+            let mask =
+                immediate(raw, 1).filter(|_| raw.mnemonic() == Mnemonic::And && register_operand(raw, 0) == Some(dst));
+            mask.filter(|&mask| mask < 0).map(|mask| mask.trailing_zeros() as u8)
+        };
+        if dst == RSP {
+            // Eight bytes are padding for pushed arguments.
+            let is_allocation = size.is_none_or(|size| size > 8 && is_dynamic(self.state.sp()));
+            let align = insts[..index].iter().rev().take(12).find_map(|inst| alignment(&inst.raw)).unwrap_or(0);
+            return is_allocation.then_some(Role::Allocates { align, commit: 0 });
+        }
+        if size.is_some_and(|size| size <= 0) {
+            return None;
+        }
+        let mut align = 0;
+        for (distance, later) in insts[index + 1..].iter().take(12).enumerate() {
+            if later.raw.mnemonic() == Mnemonic::Mov
+                && [register_operand(&later.raw, 0), register_operand(&later.raw, 1)] == [Some(RSP), Some(dst)]
+            {
+                return Some(Role::Allocates { align, commit: distance as u8 + 1 });
+            }
+            if later.effects.writes.has(dst) {
+                align = alignment(&later.raw)?;
+            }
+        }
+        None
+    }
+}
+
+/// The constant that a `sub` takes off. After a call to a stack probe, it is in the register that the probe was given.
+fn subtrahend(insts: &[Inst], index: usize) -> Option<i64> {
+    let raw = &insts[index].raw;
+    immediate(raw, 1).or_else(|| {
+        let reg = register_operand(raw, 1).filter(|_| register_operand(raw, 0) == Some(RSP))?;
+        let writer = insts[..index]
+            .iter()
+            .rev()
+            .take(12)
+            .find(|inst| inst.effects.writes.has(reg) || inst.flow != Flow::Next)?;
+        immediate(&writer.raw, 1).filter(|&size| writer.raw.mnemonic() == Mnemonic::Mov && size > 0)
+    })
+}
+
+/// Whether these instructions may read the flags before they set them.
+fn flags_are_read(insts: &[Inst]) -> bool {
+    let settles = |inst: &&Inst| {
+        inst.effects.reads.meets(Parts::FLAGS)
+            || (Parts::FLAGS - inst.effects.writes).is_empty()
+            || matches!(inst.flow, Flow::Call { .. } | Flow::Return)
+    };
+    insts.iter().take(32).find(settles).is_none_or(|inst| inst.effects.reads.meets(Parts::FLAGS))
+}
