@@ -1,0 +1,180 @@
+//! Runs two functions in the interpreter on the same inputs, and compares what they do.
+//!
+//! Unwritten memory is a function of the seed and the address, and address zero faults. A call is logged with its
+//! arguments and the memory that it can see, and it writes through its first argument. It sees the frame only once an
+//! address in the frame has been passed to a call or stored outside it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::BuildHasher;
+
+use fastrand::Rng;
+use minidec::ir::{CallEvent, CallTarget, Environment, Function, Stop, Width, interpret};
+use rustc_hash::FxBuildHasher;
+
+const FRAME: u64 = 0x7f5a_3c11_9e40_0008;
+const FUEL: usize = 2_000;
+const RUNS: u64 = 24;
+
+/// What one run did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Behaviour {
+    /// Each call's target, arguments, and a digest of the memory that it saw.
+    calls: Vec<(String, Vec<u128>, u64)>,
+    end: Result<Vec<u128>, Stop>,
+    /// A digest of the memory outside the frame.
+    memory: u64,
+}
+
+/// An input on which two functions behave differently.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Difference {
+    /// The arguments.
+    pub args: Vec<u128>,
+    /// The seed of the memory and the calls.
+    pub seed: u64,
+    /// What differs.
+    pub what: String,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let args: Vec<_> = self.args.iter().map(|arg| format!("{arg:#x}")).collect();
+        write!(out, "on ({}) with memory seed {}, {}", args.join(", "), self.seed, self.what)
+    }
+}
+
+impl std::error::Error for Difference {}
+
+struct World {
+    seed: u64,
+    frame: std::ops::Range<u64>,
+    frame_escaped: bool,
+    memory: BTreeMap<u64, u8>,
+    calls: Vec<(String, Vec<u128>, u64)>,
+    fuel: usize,
+}
+
+impl World {
+    fn initial(&self, address: u64) -> u8 {
+        Rng::with_seed(self.seed ^ address.wrapping_mul(0x9e37_79b9_7f4a_7c15)).u8(..)
+    }
+
+    fn digest(&self, with_frame: bool) -> u64 {
+        let changed = self.memory.iter().filter(|&(&address, &byte)| byte != self.initial(address));
+        FxBuildHasher
+            .hash_one(changed.filter(|(address, _)| with_frame || !self.frame.contains(address)).collect::<Vec<_>>())
+    }
+
+    fn expose(&mut self, value: u128) {
+        self.frame_escaped |= u64::try_from(value).is_ok_and(|address| self.frame.contains(&address));
+    }
+}
+
+impl Environment for World {
+    fn load(&mut self, address: u64, width: Width) -> Result<u128, Stop> {
+        let byte = |at: u64| self.memory.get(&at).copied().unwrap_or_else(|| self.initial(at));
+        let bytes = (0..width.bytes().into()).rev().map(|offset| byte(address.wrapping_add(offset)));
+        if address == 0 {
+            Err(Stop::MemoryFault(0))
+        } else {
+            Ok(bytes.fold(0, |value, byte| value << 8 | u128::from(byte)))
+        }
+    }
+
+    fn store(&mut self, address: u64, width: Width, value: u128) -> Result<(), Stop> {
+        if !self.frame.contains(&address) {
+            self.expose(value);
+        }
+        let addresses = (0..width.bytes().into()).map(|offset| address.wrapping_add(offset));
+        self.memory.extend(addresses.zip(value.to_le_bytes()));
+        if address == 0 { Err(Stop::MemoryFault(0)) } else { Ok(()) }
+    }
+
+    fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
+        event.args.iter().for_each(|&arg| self.expose(arg));
+        let target = match event.target {
+            CallTarget::Address(address) => format!("{address:#x}"),
+            CallTarget::Intrinsic(intrinsic) => intrinsic.to_string(),
+            CallTarget::Opaque(name) => name.to_owned(),
+        };
+        self.calls.push((target, event.args.to_vec(), self.digest(self.frame_escaped)));
+        let mut random = Rng::with_seed(FxBuildHasher.hash_one((self.seed, self.calls.len())));
+        results.iter_mut().for_each(|result| *result = random.u128(..) >> random.u32(..128));
+        if random.u8(..) < 4 {
+            return Err(Stop::Exit);
+        }
+        let written = event.args.first().map(|&arg| arg as u64).filter(|&address| address != 0);
+        written.map_or(Ok(()), |address| self.store(address, Width::W32, random.u32(..).into()))
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Stop> {
+        self.fuel = self.fuel.checked_sub(steps).ok_or(Stop::OutOfFuel)?;
+        Ok(())
+    }
+}
+
+fn run(function: &Function, args: &[u128], seed: u64, fuel: usize) -> Behaviour {
+    let frame = FRAME.wrapping_add_signed(function.frame.start)..FRAME.wrapping_add_signed(function.frame.end);
+    let mut world = World { seed, frame, frame_escaped: false, memory: BTreeMap::new(), calls: Vec::new(), fuel };
+    let end = interpret(function, args, FRAME, &mut world);
+    Behaviour { memory: world.digest(false), calls: world.calls, end }
+}
+
+/// Compares the functions on one input, and tells whether it counted: it does not if `before` faults or runs too long.
+pub fn compare_on(before: &Function, after: &Function, args: &[u128], seed: u64) -> Result<bool, Difference> {
+    let fuel = FUEL + 2 * before.statement_count();
+    let expected = run(before, args, seed, fuel);
+    let ended = matches!(expected.end, Ok(_) | Err(Stop::Trap | Stop::Exit));
+    if !ended && expected.end != Err(Stop::OutOfFuel) {
+        return Ok(false);
+    }
+    // A pass may give each operator a statement of its own, which costs more fuel.
+    let actual = run(after, args, seed, if ended { 100 * fuel } else { fuel });
+    let what = if let Some((a, b)) = expected.calls.iter().zip(&actual.calls).find(|(a, b)| a != b) {
+        match (&a.0, &a.1) == (&b.0, &b.1) {
+            true => format!("the call of {} sees other memory", a.0),
+            false => format!("the call {}{:x?} became {}{:x?}", a.0, a.1, b.0, b.1),
+        }
+    } else if !ended {
+        return Ok(false);
+    } else if expected.end != actual.end {
+        let show = |end: &Result<Vec<u128>, Stop>| {
+            end.as_ref().map_or_else(Stop::to_string, |values| format!("it returns {values:x?}"))
+        };
+        format!("before, {}; after, {}", show(&expected.end), show(&actual.end))
+    } else if expected.calls.len() != actual.calls.len() {
+        format!("{} calls became {}", expected.calls.len(), actual.calls.len())
+    } else if expected.memory != actual.memory {
+        "the memory at the end differs".to_owned()
+    } else {
+        return Ok(true);
+    };
+    Err(Difference { args: args.to_vec(), seed, what })
+}
+
+/// Compares the functions on edge values, the first one's constants, `suspects`, and random values. Gives the number of
+/// runs that counted.
+pub fn compare(before: &Function, after: &Function, suspects: &[u128]) -> Result<usize, Difference> {
+    let mut constants = vec![0];
+    before.for_each_expr(|root| before.exprs.walk(root, &mut |id| constants.extend(before.exprs.as_const(id))));
+    let mut counted = 0;
+    for seed in 0..RUNS * (1 + suspects.len().min(8) as u64) {
+        let (mut random, mut args) = (Rng::with_seed(seed), Vec::new());
+        for param in &before.params {
+            let width = before.exprs.var_width(param.var);
+            let value = match random.u8(..8) {
+                _ if seed >= RUNS && random.bool() => suspects[random.usize(..suspects.len())],
+                0 => random.i8(-40..=40) as u128,
+                1 => random.u128(..3),
+                2 => width.sign_bit().wrapping_add(random.i8(-9..=2) as u128),
+                3 => constants[random.usize(..constants.len())].wrapping_add(random.i8(-1..=1) as u128),
+                4 => args.last().copied().unwrap_or(u128::MAX),
+                _ => random.u128(..),
+            };
+            args.push(value & width.mask());
+        }
+        counted += usize::from(compare_on(before, after, &args, seed)?);
+    }
+    Ok(counted)
+}

@@ -1,0 +1,61 @@
+//! What must hold of every pass, on any valid function. The property tests and the fuzzers both call these.
+
+use minidec::ir::Function;
+use minidec::passes::{self, Options};
+
+use crate::oracle;
+
+/// A property that does not hold, with the functions that show it.
+#[derive(thiserror::Error)]
+#[error("{problem}\n\nbefore:\n{before}\nafter:\n{after}")]
+pub struct Violation {
+    /// What is wrong.
+    pub problem: String,
+    before: String,
+    after: String,
+}
+
+impl std::fmt::Debug for Violation {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, out)
+    }
+}
+
+fn violation(problem: impl ToString, before: &Function, after: &Function) -> Violation {
+    Violation { problem: problem.to_string(), before: before.to_string(), after: after.to_string() }
+}
+
+/// The function's text parses, and prints as the same text.
+pub fn round_trips(function: &Function) -> Result<(), Violation> {
+    let text = format!("{function:#}");
+    let parsed: Function = text.parse().map_err(|error| violation(error, function, function))?;
+    if format!("{parsed:#}") != text {
+        return Err(violation("the text parses to another function", function, &parsed));
+    }
+    oracle::compare(function, &parsed, &[]).map(drop).map_err(|difference| violation(difference, function, &parsed))
+}
+
+/// Runs a pass on a copy of the function. The result is valid, behaves the same and round-trips through text.
+pub fn pass_is_sound(before: &Function, pass: impl FnOnce(&mut Function)) -> Result<Function, Violation> {
+    let mut after = before.clone();
+    pass(&mut after);
+    after.validate().map_err(|invalid| violation(format!("the result is invalid: {invalid}"), before, &after))?;
+    oracle::compare(before, &after, &[]).map_err(|difference| violation(difference, before, &after))?;
+    round_trips(&after).map(|()| after)
+}
+
+/// `optimize` is sound and converges, and running it again changes nothing.
+pub fn optimize_is_sound(function: &Function) -> Result<Function, Violation> {
+    let mut converged = false;
+    let once =
+        pass_is_sound(function, |function| converged = passes::optimize(function, &Options::default()).converged)?;
+    let mut twice = once.clone();
+    let again = passes::optimize(&mut twice, &Options::default());
+    if !converged {
+        Err(violation(format!("optimize does not converge: {:?}", again.changes), function, &once))
+    } else if twice.blocks != once.blocks {
+        Err(violation("optimizing twice is not optimizing once", &once, &twice))
+    } else {
+        Ok(once)
+    }
+}
