@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod binary;
+pub mod c;
 pub mod ir;
 pub mod passes;
 mod program;

@@ -27,6 +27,15 @@ struct Queue<T, F> {
 }
 
 impl Jobs {
+    fn count(&self) -> usize {
+        self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get).min(BACKLOG / 4)
+    }
+
+    /// As many threads, for work that the library spreads itself.
+    pub fn pool(&self) -> Result<rayon::ThreadPool> {
+        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.count()).stack_size(STACK_BYTES).build()?)
+    }
+
     /// Gives `consume` each item with what `work` made of it, in order. A panic costs only its item, which gets the message.
     pub fn for_each<Item: Sync, T: Send>(
         &self,
@@ -34,7 +43,7 @@ impl Jobs {
         work: impl Fn(&Item) -> T + Sync,
         consume: impl FnMut(&Item, Result<T, String>) -> Result<()> + Send,
     ) -> Result<()> {
-        let jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+        let jobs = self.count();
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} functions, {eta} left")?;
         let bar = ProgressBar::new(items.len() as u64).with_style(style);
         let shares_terminal = !bar.is_hidden() && std::io::IsTerminal::is_terminal(&std::io::stdout());
@@ -67,7 +76,7 @@ impl Jobs {
         };
         std::thread::scope(|scope| {
             let spawn = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker).map(drop);
-            (0..jobs.min(items.len()).min(BACKLOG / 4)).try_for_each(spawn)
+            (0..jobs.min(items.len())).try_for_each(spawn)
         })?;
         bar.finish_and_clear();
         queue.into_inner().unwrap_or_else(PoisonError::into_inner).outcome

@@ -48,4 +48,4 @@ macro_rules! index_type {
         }
     };
 }
-use index_type;
+pub(crate) use index_type;

@@ -1,7 +1,10 @@
 //! `minidec decompile`.
 
+use std::io::Write;
+
 use anyhow::Result;
 use minidec::Routine;
+use minidec::c::{self, Draft, Source};
 use minidec::passes::{self, Options};
 use minidec::x86::LiftError;
 use serde_json::json;
@@ -11,14 +14,20 @@ use crate::input::Input;
 use crate::output::{Output, note, record, title};
 use crate::parallel::Jobs;
 
-/// Print the functions of a file, simplified
+/// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
+const BATCH_STATEMENTS: usize = 400_000;
+
+/// Print the functions of a file as C
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  minidec decompile samples/samples-x86_64-O1.o --function tenths_and_fifths --ir")]
+#[command(after_help = "Examples:
+  minidec decompile samples/samples-x86_64-O1.o --check
+  minidec decompile samples/samples-x86_64-O1.o --function tenths_and_fifths --ir
+  echo 8d 04 37 c3 | minidec decompile -")]
 pub struct Decompile {
     #[command(flatten)]
     input: Input,
-    /// Print the simplified IR
-    #[arg(long, required = true)]
+    /// Print the simplified IR instead
+    #[arg(long)]
     ir: bool,
     /// Leave divisions by a constant as the multiplications and shifts that compute them
     #[arg(long)]
@@ -29,9 +38,29 @@ pub struct Decompile {
     output: Output,
 }
 
-struct Printed {
-    text: String,
+enum Body {
+    Ir(String),
+    C(Box<Draft>),
+}
+
+/// What is said of a function beside its text.
+struct Summary {
+    statements: usize,
+    divisions: usize,
     has_unmodelled: bool,
+}
+
+/// Prints functions in order: IR at once, and C a batch at a time.
+struct Printer<'a, 'data> {
+    command: &'a Decompile,
+    out: &'a mut (dyn Write + Send),
+    pool: rayon::ThreadPool,
+    unit: c::Unit,
+    drafts: Vec<Draft>,
+    /// The functions of the batch, each with its summary or with why it has no draft.
+    waiting: Vec<(Routine<'data>, Result<Summary, String>)>,
+    statements: usize,
+    is_first: bool,
 }
 
 impl Decompile {
@@ -39,26 +68,33 @@ impl Decompile {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
-        let (mut failed, mut incomplete, mut separator) = (0, 0, "");
+        let (mut failed, mut incomplete) = (0, 0);
         self.output.write(|out| {
+            let (pool, unit) = (self.jobs.pool()?, c::Unit::default());
+            let (drafts, waiting) = (Vec::new(), Vec::new());
+            let mut printer =
+                Printer { command: self, out, pool, unit, drafts, waiting, statements: 0, is_first: true };
             self.jobs.for_each(
                 &routines,
-                |routine| self.print(routine),
-                |routine, printed| {
-                    match printed.and_then(|printed| printed.map_err(|error| error.to_string())) {
-                        Ok(printed) => {
-                            incomplete += usize::from(printed.has_unmodelled);
-                            writeln!(out, "{separator}{}", printed.text.trim_end())?;
-                            separator = if self.output.json { "" } else { "\n" };
-                        }
+                |routine| self.simplify(routine),
+                |routine, outcome| {
+                    let outcome = outcome.and_then(|outcome| outcome.map_err(|error| error.to_string()));
+                    match &outcome {
+                        Ok((_, summary)) => incomplete += usize::from(summary.has_unmodelled),
                         Err(error) => {
                             failed += 1;
                             note(format_args!("{}: not decompiled: {error}", title(routine)));
                         }
                     }
-                    Ok(())
+                    printer.add(*routine, outcome)
                 },
-            )
+            )?;
+            printer.flush()?;
+            // An object without code still has data.
+            let only_data = program.units().iter().filter(|unit| unit.functions().next().is_none());
+            only_data
+                .filter(|_| self.is_whole() && !self.ir && !self.output.json)
+                .try_for_each(|unit| printer.print(Source::Whole(unit.binary())))
         })?;
         if incomplete > 0 {
             note(format_args!("{incomplete} of {} functions have operations that are not modelled", routines.len()));
@@ -66,16 +102,92 @@ impl Decompile {
         Ok(if failed + incomplete == 0 { Status::Holds } else { Status::Undecided })
     }
 
-    fn print(&self, routine: &Routine) -> Result<Printed, LiftError> {
+    fn is_whole(&self) -> bool {
+        self.input.functions.is_empty()
+    }
+
+    fn simplify(&self, routine: &Routine) -> Result<(Body, Summary), LiftError> {
         let mut lifted = routine.lift()?;
         let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
         let report = passes::optimize(&mut lifted.function, &options);
-        let mut text = lifted.function.to_string();
-        if self.output.json {
-            let statements = lifted.function.statement_count();
-            text =
-                record(routine, json!({ "text": text, "statements": statements, "divisions": report.divisions.len() }));
+        let summary = Summary {
+            statements: lifted.function.statement_count(),
+            divisions: report.divisions.len(),
+            has_unmodelled: !lifted.findings.unmodelled.is_empty(),
+        };
+        let body = if self.ir {
+            Body::Ir(lifted.function.to_string())
+        } else {
+            Body::C(Box::new(Draft::new(lifted.function)))
+        };
+        Ok((body, summary))
+    }
+}
+
+impl<'data> Printer<'_, 'data> {
+    fn add(&mut self, routine: Routine<'data>, outcome: Result<(Body, Summary), String>) -> Result<()> {
+        let is_full = self.statements > BATCH_STATEMENTS && !routine.unit().binary().is_object();
+        if is_full || self.waiting.last().is_some_and(|(last, _)| !std::ptr::eq(last.unit(), routine.unit())) {
+            self.flush()?;
         }
-        Ok(Printed { text, has_unmodelled: !lifted.findings.unmodelled.is_empty() })
+        match outcome {
+            Ok((Body::Ir(text), summary)) => self.function(&routine, &summary, &text, "")?,
+            Ok((Body::C(draft), summary)) => {
+                self.statements += summary.statements;
+                self.drafts.push(*draft);
+                self.waiting.push((routine, Ok(summary)));
+            }
+            Err(_) if self.command.ir || self.command.output.json => {}
+            Err(error) => self.waiting.push((routine, Err(error))),
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let Some(binary) = self.waiting.last().map(|(routine, _)| routine.unit().binary()) else { return Ok(()) };
+        self.print(if self.command.is_whole() { Source::Whole(binary) } else { Source::Part(binary) })
+    }
+
+    fn print(&mut self, source: Source) -> Result<()> {
+        self.statements = 0;
+        let translation = self.pool.install(|| self.unit.translate(std::mem::take(&mut self.drafts), source));
+        let mut declarations = &translation.declarations[..];
+        if !self.command.output.json {
+            self.paragraph(std::mem::take(&mut declarations))?;
+        }
+        let mut definitions = translation.definitions.iter();
+        for (routine, outcome) in std::mem::take(&mut self.waiting) {
+            match outcome {
+                Ok(summary) => self.function(
+                    &routine,
+                    &summary,
+                    definitions.next().map_or("", |text| text),
+                    std::mem::take(&mut declarations),
+                )?,
+                Err(error) => {
+                    self.paragraph(&(c::comment(&format!("{} is not decompiled: {error}", title(&routine))) + "\n"))?
+                }
+            }
+        }
+        self.paragraph(if self.command.output.json { "" } else { &translation.closing })
+    }
+
+    fn function(&mut self, routine: &Routine, summary: &Summary, text: &str, declarations: &str) -> Result<()> {
+        if !self.command.output.json {
+            return self.paragraph(text);
+        }
+        let mut keys = json!({ "text": text, "statements": summary.statements, "divisions": summary.divisions });
+        if !declarations.is_empty() {
+            keys["declarations"] = declarations.into();
+        }
+        Ok(writeln!(self.out, "{}", record(routine, keys))?)
+    }
+
+    fn paragraph(&mut self, text: &str) -> Result<()> {
+        if !text.is_empty() {
+            let separator = if std::mem::take(&mut self.is_first) { "" } else { "\n" };
+            writeln!(self.out, "{separator}{}", text.trim_end())?;
+        }
+        Ok(())
     }
 }

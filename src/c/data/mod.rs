@@ -1,0 +1,269 @@
+//! The definitions of an object's data.
+//!
+//! In a section that has to keep its layout, neighbouring local pieces become members of one struct, and macros give
+//! them back their names. An exported piece has to be a variable of its own. Then the variables are pinned in order,
+//! and open ones are reached through a pointer of which the compiler knows nothing.
+
+mod initializer;
+mod pieces;
+
+use std::fmt::Write;
+
+use self::initializer::{Initializer, braces};
+pub use self::pieces::{Piece, Pieces, Role, is_label, merged_string, referent};
+use super::names::Names;
+use super::types::{Type, Types};
+use crate::binary::{Binary, Binding, Relocation, RelocationKind, SectionKind};
+
+/// How a piece is declared.
+#[derive(Clone)]
+pub struct Variable {
+    pub name: String,
+    /// What follows the declarator: the name for the linker, and attributes.
+    pub linkage: String,
+    pub ty: Type,
+    pub is_array: bool,
+    /// The exported names that it has besides, each with its linkage.
+    pub aliases: Vec<(String, String)>,
+}
+
+/// Pieces that make one C object.
+struct Object {
+    members: std::ops::Range<usize>,
+    /// The name of the struct, if there are several members.
+    group: Option<String>,
+    /// The section in which it is pinned.
+    section: Option<String>,
+    align: u64,
+}
+
+/// The data of an object, with a variable for each piece that needs one.
+pub struct Data<'a> {
+    binary: &'a Binary<'a>,
+    pieces: &'a [Piece<'a>],
+    variables: &'a [Option<Variable>],
+    objects: Vec<Object>,
+}
+
+/// The parts of the output that define data.
+#[derive(Default)]
+pub struct Definitions {
+    pub text: String,
+    /// The macros through which functions see the data, with their names.
+    pub views: Vec<(String, String)>,
+}
+
+impl<'a> Data<'a> {
+    pub fn new(
+        binary: &'a Binary<'a>,
+        pieces: &'a [Piece<'a>],
+        variables: &'a [Option<Variable>],
+        names: &mut Names,
+    ) -> Self {
+        let (mut objects, mut next) = (Vec::new(), 0);
+        for alike in pieces.chunk_by(|a, b| a.section.address == b.section.address) {
+            let (section, first) = (alike[0].section, next);
+            next += alike.len();
+            let is_variable = |index: &usize| pieces[*index].role == Role::Variable;
+            let Some(last) = (first..next).rfind(is_variable) else { continue };
+            let align = |index: usize| {
+                section.align.min(1 << (pieces[index].range.start - section.address).trailing_zeros().min(32))
+            };
+            let is_named = pieces::is_found_by_name(binary, section);
+            let is_open = alike.iter().any(|piece| piece.is_open && piece.role == Role::Variable);
+            let single = |index| Object { members: index..index + 1, group: None, section: None, align: align(index) };
+            if !is_named && (!is_open || !pieces::has_layout(section) || (first..next).filter(is_variable).count() == 1)
+            {
+                let is_wanted = |index: &usize| pieces[*index].is_referenced || !pieces[*index].symbols.is_empty();
+                objects.extend((first..next).filter(is_variable).filter(is_wanted).map(single));
+                continue;
+            }
+            let stem = match section.kind {
+                SectionKind::ThreadLocal => "tdata",
+                SectionKind::Data if section.bytes.is_empty() => "bss",
+                SectionKind::Data => "data",
+                _ if binary.relocations_in(section.range()).is_empty() => "rodata",
+                _ => "data.rel.ro",
+            };
+            let indices: Vec<_> = (first..=last).collect();
+            let runs: Vec<_> =
+                indices.chunk_by(|&a, &b| !pieces[a].is_exported() && !pieces[b].is_exported()).collect();
+            let pinned = if is_named { section.name.to_string() } else { format!(".{stem}.at_{:x}", section.address) };
+            let pinned = (is_named || runs.len() > 1).then_some(pinned);
+            for run in &runs {
+                let members = run[0]..run[0] + run.len();
+                let (start, end) = (pieces[members.start].range.start, pieces[members.end - 1].range.end);
+                // The alignment of the next variable brings such padding back.
+                if !run.iter().any(is_variable) && end - start < align(members.end) {
+                    continue;
+                }
+                let group = (run.len() > 1 || !is_variable(&run[0])).then(|| names.claim(stem));
+                objects.push(Object { members, group, section: pinned.clone(), ..single(run[0]) });
+            }
+        }
+        Data { binary, pieces, variables, objects }
+    }
+
+    /// The variable of a piece, as it is named before any macro is defined.
+    pub fn path(&self, piece: usize) -> Option<String> {
+        let object = self.objects.get(self.objects.partition_point(|object| object.members.end <= piece))?;
+        let name = &self.variables[piece].as_ref().filter(|_| object.members.contains(&piece))?.name;
+        Some(object.group.as_ref().map_or_else(|| name.clone(), |group| format!("{group}.{name}")))
+    }
+
+    fn length(&self, piece: usize, variable: &Variable) -> Option<u64> {
+        variable.is_array.then(|| self.pieces[piece].size() / u64::from(variable.ty.width().bytes()))
+    }
+
+    /// The type and the name, with `const` if asked for.
+    fn declarator(&self, types: &Types, piece: usize, name: &str, qualifier: &str) -> String {
+        let Some(variable) = &self.variables[piece] else {
+            return format!("char gap_{:x}[{}]", self.pieces[piece].range.start, self.pieces[piece].size());
+        };
+        match self.length(piece, variable) {
+            Some(length) => format!("{qualifier}{}{name}[{length}]", types.element_prefix(variable.ty)),
+            None if variable.ty.is_pointer() => format!("{}{qualifier}{name}", types.prefix(variable.ty)),
+            None => format!("{qualifier}{}{name}", types.prefix(variable.ty)),
+        }
+    }
+
+    /// `address` spells the address that a relocated field holds.
+    pub fn define(&self, types: &Types, address: impl Fn(&Relocation) -> String) -> Definitions {
+        let (mut layouts, mut declarations, mut definitions, mut patches) =
+            <(String, String, String, String)>::default();
+        let (mut views, mut has_pointers) = (Vec::new(), false);
+        let mut values = Vec::new();
+        let mut patched = Vec::new();
+        for (index, variable) in self.variables.iter().enumerate() {
+            let (Some(variable), Some(path)) = (variable, self.path(index)) else {
+                values.push(None);
+                continue;
+            };
+            let piece = &self.pieces[index];
+            let fields = self.binary.relocations_in(piece.range.clone());
+            has_pointers |= !fields.is_empty();
+            let mut initializer = Initializer::new(types, piece, fields.iter().map(|field| (field, address(field))));
+            values.push(initializer.variable(variable.ty, self.length(index, variable)));
+            for (field, target) in initializer.leftovers() {
+                patches.push_str(&patch(types, &path, piece, field, &target));
+                patched.push(piece.section.address);
+            }
+        }
+        patched.dedup();
+        for object in &self.objects {
+            let first = &self.pieces[object.members.start];
+            let is_patched = patched.binary_search(&first.section.address).is_ok();
+            let is_const = !first.section.is_writable() && !is_patched;
+            let qualifier = if is_const { "const " } else { "" };
+            let thread = if first.section.kind == SectionKind::ThreadLocal { "__thread " } else { "" };
+            let storage = if first.is_exported() { "" } else { "static " };
+            let name_of = |piece: usize| self.variables[piece].as_ref().map_or("", |variable| &variable.name);
+            let (declarator, value) = match &object.group {
+                Some(group) => {
+                    let members = object
+                        .members
+                        .clone()
+                        .map(|piece| format!("    {};\n", self.declarator(types, piece, name_of(piece), "")));
+                    let _ = write!(
+                        layouts,
+                        "\nstruct __attribute__((packed, may_alias)) {group} {{\n{}}};\n",
+                        members.collect::<String>()
+                    );
+                    let value = |piece: usize| Some(format!(".{} = {}", name_of(piece), values[piece].as_ref()?));
+                    (
+                        format!("{qualifier}struct {group} {group}"),
+                        braces(object.members.clone().filter_map(value).collect()),
+                    )
+                }
+                None => {
+                    let piece = object.members.start;
+                    (self.declarator(types, piece, name_of(piece), qualifier), values[piece].clone())
+                }
+            };
+            let own = self.variables[object.members.start].as_ref().filter(|_| object.group.is_none());
+            let mut linkage = own.map_or(String::new(), |variable| variable.linkage.clone());
+            let _ = match &object.section {
+                Some(section) if is_patched && section.contains(".at_") => {
+                    write!(linkage, " IN_ORDER(\".data{section}\", {})", object.align)
+                }
+                Some(section) => write!(linkage, " IN_ORDER(\"{section}\", {})", object.align),
+                None if first.section.name == "COMMON" => {
+                    write!(linkage, " __attribute__((common)) ALIGNED({})", object.align)
+                }
+                None => write!(linkage, " ALIGNED({})", object.align),
+            };
+            let _ = writeln!(
+                declarations,
+                "{}{thread}{declarator}{linkage};",
+                if first.is_exported() { "extern " } else { storage }
+            );
+            let value = value.map_or(String::new(), |value| format!(" = {value}"));
+            let _ = writeln!(definitions, "{storage}{thread}{declarator}{linkage}{value};");
+            for (alias, linkage) in own.iter().flat_map(|variable| &variable.aliases) {
+                let declarator = self.declarator(types, object.members.start, alias, qualifier);
+                let _ = writeln!(definitions, "extern {thread}{declarator}{linkage};");
+            }
+            let is_unbounded = is_patched || object.section.is_some();
+            views.extend(object.members.clone().filter_map(|piece| self.view(types, piece, is_const, is_unbounded)));
+        }
+        let mut text = layouts;
+        for part in [if has_pointers { declarations } else { String::new() }, definitions] {
+            text.extend((!part.is_empty()).then_some(["\n", &part]).into_iter().flatten());
+        }
+        if !patches.is_empty() {
+            let _ = write!(
+                text,
+                "\n/* No constant expression gives these values. */\n\
+                 __attribute__((constructor(101))) static void __relocate_{}_u8(void) {{\n{patches}}}\n",
+                self.objects[0]
+                    .group
+                    .as_deref()
+                    .or(self.path(self.objects[0].members.start).as_deref())
+                    .unwrap_or_default()
+            );
+        }
+        Definitions { text, views }
+    }
+
+    /// The macro that stands for a piece in functions, if its own name will not do.
+    fn view(&self, types: &Types, piece: usize, is_const: bool, is_unbounded: bool) -> Option<(String, String)> {
+        let (variable, path) = (self.variables[piece].as_ref()?, self.path(piece)?);
+        let is_open = self.pieces[piece].is_open;
+        let address = if variable.is_array { path.clone() } else { format!("&{path}") };
+        let address = if is_unbounded && is_open { format!("__unbounded({address})") } else { address };
+        let view = match variable.is_array {
+            _ if !self.pieces[piece].is_referenced => return None,
+            _ if !is_open || !is_const && !is_unbounded && (!variable.is_array || path == variable.name) => path,
+            true => format!("(({}){address})", types.name(variable.ty.pointer())),
+            false => format!("(*({}*){address})", types.prefix(variable.ty)),
+        };
+        (view != variable.name).then(|| (variable.name.clone(), view))
+    }
+}
+
+/// The statement that fills in a relocated field when the program starts.
+fn patch(types: &Types, path: &str, piece: &Piece, field: &Relocation, target: &str) -> String {
+    let (word, ty) = (
+        types.name(Type::WORD),
+        types.name(Type::int(
+            crate::ir::Width::from_bits(8 * u32::from(field.size)).unwrap_or(crate::ir::Width::W8),
+            false,
+        )),
+    );
+    let at = |address: u64| format!("((char *)&{path} + {})", address.wrapping_sub(piece.range.start) as i64);
+    let base = match field.kind {
+        RelocationKind::Absolute | RelocationKind::RelativeTo(0) => String::new(),
+        RelocationKind::RelativeTo(base) => format!(" - ({word}){}", at(base)),
+        RelocationKind::ThreadOffset => format!(" - ({word})__builtin_thread_pointer()"),
+    };
+    format!("    *({ty} *){} = ({word}){target}{base};\n", at(field.address))
+}
+
+/// The attributes that give a symbol its visibility.
+pub fn binding_attribute(binding: Binding) -> &'static str {
+    match binding {
+        Binding::Weak => " __attribute__((weak))",
+        Binding::Hidden => " __attribute__((visibility(\"hidden\")))",
+        Binding::Global | Binding::Local => "",
+    }
+}

@@ -1,0 +1,233 @@
+//! Cuts the data of an object into pieces, and decides which of them have to keep their places.
+//!
+//! An address that is indexed, or that escapes, may be used to reach any neighbour: `table - 8` and the end of an array
+//! both look like the address of something else. Such a piece is *open*, and its whole section keeps its layout.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crate::binary::{Binary, Binding, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind};
+use crate::c::typing::Access;
+use crate::ir::Width;
+
+/// A shorter text with zeros after it may as well be a table of numbers.
+const MIN_PADDED_TEXT: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Variable,
+    /// It prints as a string literal wherever it is used.
+    Literal,
+    /// Nothing can read it, or it holds only zeros.
+    Padding,
+}
+
+pub struct Piece<'a> {
+    pub range: Range<u64>,
+    pub section: &'a Section<'a>,
+    pub symbols: Vec<&'a Symbol<'a>>,
+    pub role: Role,
+    pub is_referenced: bool,
+    pub is_open: bool,
+    /// Whether it is used other than by taking its own address.
+    is_accessed: bool,
+}
+
+impl<'a> Piece<'a> {
+    pub fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    pub fn is_exported(&self) -> bool {
+        self.symbols.first().is_some_and(|symbol| symbol.binding != Binding::Local)
+    }
+
+    /// Its bytes, up to the last that is not zero.
+    pub fn bytes(&self) -> &'a [u8] {
+        let rest = self.section.bytes.get((self.range.start - self.section.address) as usize..).unwrap_or_default();
+        let stored = &rest[..rest.len().min(self.size() as usize)];
+        &stored[..stored.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+    }
+}
+
+/// Whether the linker merges the strings of a section, so that none has neighbours.
+fn holds_strings(binary: &Binary, section: &Section) -> bool {
+    let is_merged =
+        section.name.starts_with(".rodata") && section.name.contains(".str1.") || section.name == "__cstring";
+    is_merged || binary.symbol_at(section.address).is_some_and(|symbol| symbol.name.starts_with("??_C@_0"))
+}
+
+/// The string around an address in a section of strings, and where it starts.
+pub fn merged_string<'a>(binary: &'a Binary, address: u64) -> Option<(&'a [u8], u64)> {
+    let section = binary.section_at(address).filter(|section| holds_strings(binary, section))?;
+    let before = section.bytes.get(..(address - section.address) as usize)?;
+    let start = address - before.iter().rev().take_while(|&&byte| byte != 0).count() as u64;
+    Some((binary.bytes_at(start).split(|&byte| byte == 0).next()?, start))
+}
+
+/// Whether the linker or the loader finds a section by its name.
+pub fn is_found_by_name(binary: &Binary, section: &Section) -> bool {
+    let is_word = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte));
+    let is_list = [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors"]
+        .iter()
+        .any(|list| section.name.starts_with(list));
+    let is_identifier = !section.name.is_empty() && !section.name.contains('.') && section.name != "COMMON";
+    binary.format() == Format::Elf && is_word(&section.name) && (is_list || is_identifier)
+}
+
+/// Whether code may count on what lies next to what in a section.
+pub fn has_layout(section: &Section) -> bool {
+    !matches!(section.kind, SectionKind::Code | SectionKind::Linkage) && !section.name.starts_with(".rodata.cst")
+}
+
+/// Whether a field refers to the inside of a function, as those of a jump table do.
+pub fn is_label(binary: &Binary, field: &Relocation) -> bool {
+    let starts_function = |address| binary.symbol_at(address).is_some_and(|symbol| symbol.kind == SymbolKind::Function);
+    binary.section_at(field.anchor).is_some_and(|section| section.kind == SectionKind::Code)
+        && !(starts_function(field.target) && field.kind == RelocationKind::Absolute)
+}
+
+/// The address of the thing that a field refers to. The field is in a table that starts at `table`.
+pub fn referent(binary: &Binary, field: &Relocation, table: u64) -> u64 {
+    match field.kind {
+        _ if binary.section_at(field.anchor).is_none_or(|section| section.address != field.anchor) => field.anchor,
+        // Such a table holds distances from its own start.
+        RelocationKind::RelativeTo(base) if base == field.address => field.target.wrapping_sub(base - table),
+        _ => field.target,
+    }
+}
+
+/// The data of an object, by address.
+pub struct Pieces<'a>(pub Vec<Piece<'a>>);
+
+impl<'a> Pieces<'a> {
+    /// `references` are the addresses that code names, each with what it does there.
+    pub fn new(binary: &'a Binary<'a>, references: &[(u64, Vec<Access>)]) -> Self {
+        let sections = || binary.sections().iter().filter(|section| !holds_strings(binary, section));
+        let pointers =
+            sections().filter(|section| has_layout(section)).flat_map(|section| binary.relocations_in(section.range()));
+        let pointers =
+            pointers.filter(|field| field.kind == RelocationKind::Absolute).map(|field| referent(binary, field, 0));
+        let named: BTreeSet<u64> = references.iter().map(|reference| reference.0).chain(pointers).collect();
+        let mut pieces = Pieces(sections().flat_map(|section| cut(binary, section, &named)).collect());
+        for (address, accesses) in references {
+            let Some((index, start)) = pieces.locate(binary, *address) else { continue };
+            let piece = &mut pieces.0[index];
+            piece.is_referenced = true;
+            for access in accesses {
+                let is_inside = start.saturating_add(access.offset) >= 0
+                    && start.saturating_add(access.end()) <= piece.size() as i64;
+                piece.is_open |= !is_inside || access.is_indexed || access.width == Width::W1;
+                piece.is_accessed |= !is_inside || access.is_indexed || access.width != Width::W1;
+            }
+        }
+        let is_root = |piece: &Piece| {
+            let has_labels = || binary.relocations_in(piece.range.clone()).iter().any(|field| is_label(binary, field));
+            piece.is_referenced
+                || piece.is_exported() && piece.section.kind != SectionKind::Linkage
+                || has_layout(piece.section) && !has_labels()
+        };
+        let mut pending: Vec<_> = (0..pieces.0.len()).filter(|&index| is_root(&pieces.0[index])).collect();
+        while let Some(index) = pending.pop() {
+            let piece = &mut pieces.0[index];
+            if std::mem::replace(&mut piece.role, Role::Variable) == Role::Variable {
+                continue;
+            }
+            let range = piece.range.clone();
+            for field in binary.relocations_in(range.clone()) {
+                let is_code = binary.section_at(field.anchor).is_some_and(|section| section.kind == SectionKind::Code);
+                if let Some((target, _)) =
+                    pieces.locate(binary, referent(binary, field, range.start)).filter(|_| !is_code)
+                {
+                    (pieces.0[target].is_referenced, pieces.0[target].is_open) = (true, true);
+                    pending.push(target);
+                }
+            }
+        }
+        (0..pieces.0.len()).for_each(|index| pieces.settle_role(binary, index));
+        pieces
+    }
+
+    fn settle_role(&mut self, binary: &Binary, index: usize) {
+        let (piece, before) = (&self.0[index], self.0[..index].last());
+        let (text, start) = (piece.bytes(), piece.range.start);
+        if !piece.symbols.is_empty()
+            || !binary.relocations_in(piece.range.clone()).is_empty()
+            || is_found_by_name(binary, piece.section)
+        {
+            return;
+        }
+        let padding = piece.size() - text.len() as u64;
+        let is_text = binary.string_at(start).is_some_and(|string| string.len() == text.len())
+            && (padding == 1
+                || (2..=32).contains(&padding) && text.len() >= MIN_PADDED_TEXT && piece.range.end.is_multiple_of(4));
+        let may_be_end =
+            before.is_some_and(|before| before.range.end == start && before.role == Role::Variable && before.is_open);
+        if !piece.is_referenced && text.is_empty() {
+            self.0[index].role = Role::Padding;
+        } else if piece.is_referenced && is_text && !piece.is_accessed && !may_be_end {
+            self.0[index].role = Role::Literal;
+        }
+    }
+
+    /// The piece that an address belongs to, and how far into it. The end of a section belongs to its last piece.
+    pub fn locate(&self, binary: &Binary, address: u64) -> Option<(usize, i64)> {
+        let index = self.0.partition_point(|piece| piece.range.start <= address).checked_sub(1)?;
+        let range = &self.0[index].range;
+        let is_own = address < range.end || address == range.end && binary.section_at(address).is_none();
+        is_own.then_some((index, (address - range.start) as i64))
+    }
+}
+
+fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u64>) -> Vec<Piece<'a>> {
+    let Range { start, end } = section.range();
+    let all = &binary.symbols()[binary.symbols().partition_point(|symbol| symbol.address < start)..];
+    let ends_here = binary.section_at(end).is_none();
+    let symbols =
+        all.iter().take_while(|symbol| symbol.address < end || ends_here && symbol.address == end && !symbol.imported);
+    let mut cuts: BTreeSet<_> = symbols
+        .clone()
+        .flat_map(|symbol| [symbol.address, symbol.address.saturating_add(symbol.size).min(end)])
+        .collect();
+    let is_in_field = |address: u64| {
+        binary
+            .relocations_in(address.saturating_sub(7)..address)
+            .iter()
+            .any(|field| field.address + u64::from(field.size) > address)
+    };
+    let is_unnamed = |address: &u64| {
+        let before = &all[..all.partition_point(|symbol| symbol.address <= *address)];
+        let owner = before.last().and_then(|last| binary.symbol_at(last.address));
+        owner.is_none_or(|owner| {
+            owner.size > 0 && address - owner.address >= owner.size
+                || owner.size == 0 && owner.binding == Binding::Local
+        })
+    };
+    cuts.extend(named.range(start..end).copied().filter(is_unnamed).filter(|&address| !is_in_field(address)));
+    let fields =
+        binary.relocations_in(section.range()).iter().filter(|field| has_layout(section) && is_label(binary, field));
+    let fields: Vec<_> = fields.filter(|field| binary.symbol_containing(field.address).is_none()).collect();
+    for table in fields.chunk_by(|a, b| a.address + u64::from(a.size) == b.address) {
+        let last = table[table.len() - 1];
+        cuts.extend([table[0].address, (last.address + u64::from(last.size)).min(end)]);
+    }
+    cuts.extend([start, end]);
+    let has_end_marker = symbols.clone().any(|symbol| symbol.address == end && symbol.binding != Binding::Local);
+    let piece = |(&start, &end): (&u64, &u64)| {
+        let mut symbols: Vec<_> =
+            binary.symbols_at(start).iter().filter(|symbol| symbol.kind != SymbolKind::Function).collect();
+        symbols.sort_by_key(|symbol| symbol.binding);
+        // Other objects may take an exported symbol to reach further than this piece.
+        let is_open = symbols.iter().any(|symbol| symbol.binding != Binding::Local && symbol.size != end - start);
+        Piece {
+            range: start..end,
+            section,
+            symbols,
+            role: Role::Padding,
+            is_referenced: false,
+            is_open,
+            is_accessed: false,
+        }
+    };
+    cuts.iter().zip(cuts.iter().skip(1)).chain(has_end_marker.then_some((&end, &end))).map(piece).collect()
+}

@@ -1,0 +1,186 @@
+//! Decides which SSA values share a C variable.
+//!
+//! The values that phis tie together are merged into webs, unless two of them are live at the same point. Points are
+//! numbered through the function, so a web's live range is a sorted list of intervals. A phi reads its sources at the
+//! last point of the predecessor and writes at the first point of its own block; the copies that remain go on the edge
+//! between the two, which is what rules out lost copies.
+
+use crate::analysis::Cfg;
+use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, VarId};
+
+/// How many blocks the search for live ranges may visit for each point. Values left over keep their own variables.
+const VISITS_PER_POINT: usize = 64;
+
+type Interval = (u32, u32);
+
+/// The sets of variables that share a local.
+pub struct Webs {
+    leaders: Vec<VarId>,
+    /// The live range of each leader.
+    ranges: Vec<Vec<Interval>>,
+    /// The points of each block.
+    spans: Vec<Interval>,
+}
+
+impl Webs {
+    pub fn new(function: &Function, cfg: &Cfg) -> Webs {
+        let mut leaders: Vec<_> = (0..function.exprs.var_count()).map(VarId::new).collect();
+        let (pairs, is_related) = affinities(function, cfg);
+        if !is_related.contains(&true) {
+            return Webs { leaders, ranges: Vec::new(), spans: Vec::new() };
+        }
+        let mut spans = vec![(0, 0); function.blocks.len()];
+        let mut point = 1;
+        for &block in cfg.reverse_postorder() {
+            spans[block.index()] = (point, point + 2 * function[block].stmts.len() as u32 + 2);
+            point = spans[block.index()].1 + 1;
+        }
+        let mut ranges = live_ranges(function, cfg, &is_related, &spans, VISITS_PER_POINT * point as usize);
+        for (a, b) in pairs {
+            let (mut small, mut large) = (find(&mut leaders, a), find(&mut leaders, b));
+            if ranges[small.index()].len() > ranges[large.index()].len() {
+                std::mem::swap(&mut small, &mut large);
+            }
+            let (few, many) = (&ranges[small.index()], &ranges[large.index()]);
+            if few.is_empty() || few.iter().any(|&interval| overlaps(many, interval)) {
+                continue;
+            }
+            for interval in std::mem::take(&mut ranges[small.index()]) {
+                let many = &mut ranges[large.index()];
+                many.insert(many.partition_point(|other| *other < interval), interval);
+            }
+            leaders[small.index()] = large;
+        }
+        (0..leaders.len()).for_each(|var| leaders[var] = find(&mut leaders, VarId::new(var)));
+        Webs { leaders, ranges, spans }
+    }
+
+    /// The variable that stands for a web.
+    pub fn leader(&self, var: VarId) -> VarId {
+        self.leaders[var.index()]
+    }
+
+    /// Whether the local of a phi may hold a value that is needed when a block starts.
+    pub fn is_live_in(&self, phi: VarId, block: BlockId) -> bool {
+        let (range, start) = (&self.ranges[self.leader(phi).index()], self.spans[block.index()].0);
+        range.is_empty() || overlaps(range, (start, start))
+    }
+}
+
+fn find(leaders: &mut [VarId], mut var: VarId) -> VarId {
+    while leaders[var.index()] != var {
+        leaders[var.index()] = leaders[leaders[var.index()].index()];
+        var = leaders[var.index()];
+    }
+    var
+}
+
+fn overlaps(intervals: &[Interval], (start, end): Interval) -> bool {
+    intervals.get(intervals.partition_point(|other| other.1 < start)).is_some_and(|other| other.0 <= end)
+}
+
+/// The pairs that are worth merging, the most rewarding first, and the variables among them.
+fn affinities(function: &Function, cfg: &Cfg) -> (Vec<(VarId, VarId)>, Vec<bool>) {
+    let exprs = &function.exprs;
+    let mut is_related = vec![false; exprs.var_count()];
+    let (mut round_loops, mut forward, mut updates) = (Vec::new(), Vec::new(), Vec::new());
+    for &block in cfg.reverse_postorder() {
+        for phi in &function[block].phis {
+            is_related[phi.dst.index()] = true;
+            for &(from, source) in phi.sources.iter().filter(|(from, _)| cfg.is_reachable(*from)) {
+                match exprs.as_var(source) {
+                    Some(var) => {
+                        is_related[var.index()] = true;
+                        let pairs = if cfg.is_back_edge(from, block) { &mut round_loops } else { &mut forward };
+                        pairs.push((phi.dst, var));
+                    }
+                    None => updates.push((phi.dst, source)),
+                }
+            }
+        }
+        updates.extend(function[block].stmts.iter().filter_map(|stmt| stmt.as_assign()));
+    }
+    // `y = x + 1` joins two webs into one variable that is updated, if the machine code kept both in one register.
+    let updates = updates.into_iter().filter_map(|(dst, value)| {
+        let old = updated_var(exprs, value)?;
+        let is_same = exprs.var_stem(old) == exprs.var_stem(dst) && exprs.var_width(old) == exprs.var_width(dst);
+        (is_same && is_related[dst.index()] && is_related[old.index()]).then_some((dst, old))
+    });
+    round_loops.reverse();
+    round_loops.extend(forward.into_iter().chain(updates));
+    (round_loops, is_related)
+}
+
+/// The variable of which an expression looks like the next value.
+pub fn updated_var(exprs: &Arena, value: ExprId) -> Option<VarId> {
+    use BinaryOp::*;
+    match exprs[value] {
+        Expr::Binary(Add | Sub | Mul | DivS | DivU | And | Or | Xor | Shl | ShrU | ShrS, left, _) => {
+            updated_var(exprs, left)
+        }
+        Expr::Var(var) => Some(var),
+        _ => None,
+    }
+}
+
+/// The points at which each related variable is live or written. It is empty where that was too costly to find.
+fn live_ranges(
+    function: &Function,
+    cfg: &Cfg,
+    is_related: &[bool],
+    spans: &[Interval],
+    mut budget: usize,
+) -> Vec<Vec<Interval>> {
+    let exprs = &function.exprs;
+    // Parameters are written at point 0, which is in no block.
+    let mut written = vec![(None, 0); is_related.len()];
+    let mut reads = Vec::new();
+    for &id in cfg.reverse_postorder() {
+        let (block, (start, end)) = (&function[id], spans[id.index()]);
+        let mut read = |expr, block: BlockId, point: u32| {
+            exprs.for_each_var(expr, &mut |var| reads.extend(is_related[var.index()].then_some((var, block, point))));
+        };
+        for phi in &block.phis {
+            written[phi.dst.index()] = (Some(id), start);
+            let sources = phi.sources.iter().filter(|(from, _)| cfg.is_reachable(*from));
+            sources.for_each(|&(from, source)| read(source, from, spans[from.index()].1));
+        }
+        for (stmt, point) in block.stmts.iter().zip((start + 1..).step_by(2)) {
+            stmt.for_each_expr(|expr| read(expr, id, point));
+            stmt.for_each_def(|var| written[var.index()] = (Some(id), point + 1));
+        }
+        block.terminator.exprs().iter().for_each(|&expr| read(expr, id, end - 1));
+    }
+    reads.sort_unstable_by_key(|&(var, ..)| var);
+
+    let mut ranges = vec![Vec::new(); is_related.len()];
+    let mut reads = reads.into_iter().peekable();
+    let mut live_in = vec![None; function.blocks.len()];
+    let (mut pending, mut found) = (Vec::new(), Vec::new());
+    for var in (0..is_related.len()).filter(|&var| is_related[var]).map(VarId::new) {
+        let (home, birth) = written[var.index()];
+        found.push((birth, birth));
+        pending.extend(std::iter::from_fn(|| reads.next_if(|read| read.0 == var)).map(|read| (read.1, read.2)));
+        while let Some((block, point)) = pending.pop() {
+            if home == Some(block) {
+                found.push((birth, point));
+                continue;
+            }
+            found.push((spans[block.index()].0, point));
+            if live_in[block.index()].replace(var) != Some(var) {
+                let edges = cfg.predecessors(block).iter().filter(|&&from| cfg.is_reachable(from));
+                pending.extend(edges.map(|&from| (from, spans[from.index()].1)));
+            }
+        }
+        found.sort_unstable();
+        let Some(left) = budget.checked_sub(found.len()) else { break };
+        budget = left;
+        found.dedup_by(|next, kept| {
+            let touches = next.0 <= kept.1 + 1;
+            kept.1 = if touches { kept.1.max(next.1) } else { kept.1 };
+            touches
+        });
+        ranges[var.index()].append(&mut found);
+    }
+    ranges
+}

@@ -1,0 +1,203 @@
+//! Reshapes a function in SSA so that it needs fewer variables and jumps in C.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::coalesce::updated_var;
+use crate::analysis::Cfg;
+use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Stmt, Terminator, UnaryOp, VarId, Width};
+
+/// The largest returned expression that is repeated on each path to it.
+const MAX_REPEATED_RESULT: usize = 4;
+/// The most updates that wait for their first use at once.
+const MAX_DEFERRED: usize = 12;
+
+pub fn prepare(function: &mut Function) {
+    if function.blocks.iter().any(|block| matches!(block.terminator, Terminator::Switch { .. })) {
+        absorb_range_checks(function);
+    }
+    split_returns(function);
+    let mut uses = vec![0; function.exprs.var_count()];
+    function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| uses[var.index()] += 1));
+    function.block_ids().for_each(|block| defer_updates(function, block, &mut uses));
+}
+
+/// Gives the phis of `block` from `new` what they took from `old`.
+fn move_edge(function: &mut Function, block: BlockId, old: BlockId, new: BlockId) {
+    for phi in &mut function[block].phis {
+        if let Ok(at) = phi.sources.binary_search_by_key(&old, |source| source.0) {
+            let (_, value) = phi.sources.remove(at);
+            phi.sources.insert(phi.sources.partition_point(|source| source.0 < new), (new, value));
+        }
+    }
+}
+
+/// Makes the branch that guards a jump table the `default` of its switch.
+fn absorb_range_checks(function: &mut Function) {
+    let cfg = Cfg::new(function);
+    for &id in cfg.reverse_postorder() {
+        let (block, exprs) = (&function[id], &function.exprs);
+        let (Terminator::Switch { value, cases, default }, &[guard]) = (&block.terminator, cfg.predecessors(id)) else {
+            continue;
+        };
+        let Terminator::Branch { condition, then, otherwise } = function[guard].terminator else { continue };
+        let index = if let Expr::Unary(UnaryOp::Zext, narrow) = exprs[*value] { narrow } else { *value };
+        let passes = |&(case, _): &(u64, BlockId)| {
+            let outcome = evaluate_at(exprs, condition, index, case.into());
+            u128::from(case) <= exprs.width(index).mask() && outcome.is_some_and(|holds| (holds != 0) == (then == id))
+        };
+        let is_dead = |block: &crate::ir::Block| block.stmts.is_empty() && block.terminator == Terminator::Unreachable;
+        let is_bare = block.phis.is_empty() && block.stmts.is_empty() && id != BlockId::ENTRY && then != otherwise;
+        if !is_bare || !is_dead(&function[*default]) || cases.is_empty() || !cases.iter().all(passes) {
+            continue;
+        }
+        let (cases, outside) = (cases.clone(), if then == id { otherwise } else { then });
+        let detour = function.add_block();
+        function[detour].terminator = Terminator::Jump(outside);
+        move_edge(function, outside, guard, detour);
+        cfg.successors(id).iter().for_each(|&target| move_edge(function, target, id, guard));
+        function[id].terminator = Terminator::Unreachable;
+        function[guard].terminator = Terminator::Switch { value: index, cases, default: detour };
+    }
+}
+
+/// The value of an expression that depends on nothing but `unknown`.
+fn evaluate_at(exprs: &Arena, id: ExprId, unknown: ExprId, value: u128) -> Option<u128> {
+    let operand = |id| evaluate_at(exprs, id, unknown, value);
+    match exprs[id] {
+        _ if id == unknown => Some(value),
+        Expr::Const(pattern) => Some(pattern),
+        Expr::Unary(op, a) => Some(op.eval(operand(a)?, exprs.width(a), exprs.width(id))),
+        Expr::Binary(op, a, b) => op.eval(operand(a)?, operand(b)?, exprs.width(a)),
+        _ => None,
+    }
+}
+
+/// Turns `result = phi(a, b); return result` into one return for each distinct value.
+fn split_returns(function: &mut Function) {
+    for id in function.block_ids() {
+        let block = &function[id];
+        let Terminator::Return(values) = &block.terminator else { continue };
+        let size: usize = values.iter().map(|&value| function.exprs.size(value)).sum();
+        if block.phis.is_empty() || !block.stmts.is_empty() || size > MAX_REPEATED_RESULT {
+            continue;
+        }
+        let (values, phis) = (values.clone(), std::mem::take(&mut function[id].phis));
+        let mut groups = FxHashMap::default();
+        let mut returns: Vec<(SmallVec<[ExprId; 2]>, Vec<BlockId>)> = Vec::new();
+        for (edge, &(from, _)) in phis[0].sources.iter().enumerate() {
+            let mut source = |var| phis.iter().find(|phi| phi.dst == var).map(|phi| phi.sources[edge].1);
+            let results: SmallVec<_> = values.iter().map(|&v| function.exprs.replace_vars(v, &mut source)).collect();
+            let group = *groups.entry(results.clone()).or_insert(returns.len());
+            returns.resize(returns.len().max(group + 1), (results, Vec::new()));
+            returns[group].1.push(from);
+        }
+        for (results, origins) in returns {
+            let home = match origins[..] {
+                [only] if matches!(function[only].terminator, Terminator::Jump(_)) => only,
+                _ => function.add_block(),
+            };
+            for from in origins {
+                function[from].terminator.map_successors(|target| if target == id { home } else { target });
+            }
+            function[home].terminator = Terminator::Return(results);
+        }
+    }
+}
+
+/// The updates of a block that have not been placed yet.
+struct Deferred {
+    waiting: SmallVec<[Stmt; MAX_DEFERRED]>,
+    placed: Vec<Stmt>,
+}
+
+fn reads(exprs: &Arena, expr: ExprId, var: VarId) -> bool {
+    let mut found = false;
+    exprs.for_each_var(expr, &mut |read| found |= read == var);
+    found
+}
+
+impl Deferred {
+    /// Places the waiting updates that pass a test.
+    fn place(&mut self, exprs: &Arena, test: &dyn Fn(VarId, ExprId) -> bool) {
+        while let Some(at) =
+            self.waiting.iter().position(|stmt| stmt.as_assign().is_some_and(|(dst, value)| test(dst, value)))
+        {
+            let stmt = self.waiting.remove(at);
+            self.push(exprs, stmt);
+        }
+    }
+
+    /// Places a statement, after what still reads the variable that it updates.
+    fn push(&mut self, exprs: &Arena, stmt: Stmt) {
+        if let Some((dst, old)) = stmt.as_assign().and_then(|(dst, value)| Some((dst, updated_var(exprs, value)?))) {
+            self.place(exprs, &|_, other| reads(exprs, other, old) && !reads(exprs, other, dst));
+        }
+        self.placed.push(stmt);
+    }
+
+    /// Spells the offsets from a pointer that waits to be advanced from its old value, and places what is still needed.
+    fn resolve(&mut self, exprs: &mut Arena, expr: ExprId, is_address: bool, uses: &mut [u32]) -> ExprId {
+        let (base, offset) = exprs.split_offset(expr);
+        let Some(var) = exprs.as_var(base) else {
+            let is_load = matches!(exprs[expr], Expr::Load(..));
+            return exprs.map_operands(expr, |exprs, operand| self.resolve(exprs, operand, is_load, uses));
+        };
+        let Some((_, value)) = self.waiting.iter().filter_map(Stmt::as_assign).find(|&(dst, _)| dst == var) else {
+            return expr;
+        };
+        let (old, step) = exprs.split_offset(value);
+        if let (true, Some(old_var), Width::W64) = (is_address && offset != 0, exprs.as_var(old), exprs.width(expr)) {
+            uses[var.index()] -= 1;
+            uses[old_var.index()] += 1;
+            return if offset + step == 0 {
+                old
+            } else {
+                exprs.binary_const(BinaryOp::Add, old, (offset + step) as u128)
+            };
+        }
+        self.place(exprs, &|dst, _| dst == var);
+        expr
+    }
+}
+
+/// Moves `y = x + 1` down past the other uses of `x`, so that the two can be one variable. If only a phi needs it, it
+/// goes on the edge.
+fn defer_updates(function: &mut Function, id: BlockId, uses: &mut [u32]) {
+    let is_update = |exprs: &Arena, stmt: &Stmt| {
+        stmt.as_assign().is_some_and(|(_, value)| !exprs.may_fault(value) && updated_var(exprs, value).is_some())
+    };
+    if !function[id].stmts.iter().any(|stmt| is_update(&function.exprs, stmt)) {
+        return;
+    }
+    let stmts = std::mem::take(&mut function[id].stmts);
+    let mut deferred = Deferred { waiting: SmallVec::new(), placed: Vec::with_capacity(stmts.len()) };
+    let exprs = &mut function.exprs;
+    for mut stmt in stmts {
+        if !deferred.waiting.is_empty() {
+            let mut is_address = matches!(stmt.kind, crate::ir::StmtKind::Store { .. });
+            stmt.map_exprs(|expr| deferred.resolve(exprs, expr, std::mem::take(&mut is_address), uses));
+        }
+        if deferred.waiting.len() < MAX_DEFERRED && is_update(exprs, &stmt) {
+            deferred.waiting.push(stmt);
+        } else {
+            deferred.push(exprs, stmt);
+        }
+    }
+    function.blocks[id.index()].terminator.map_exprs(|expr| deferred.resolve(exprs, expr, false, uses));
+    deferred.waiting.retain(|stmt| stmt.as_assign().is_some_and(|(dst, _)| uses[dst.index()] > 0));
+    if let Terminator::Branch { then, otherwise, .. } = function[id].terminator {
+        for target in [then, otherwise] {
+            let (exprs, block) = (&function.exprs, &mut function.blocks[target.index()]);
+            block.map_sources_from(id, |source| {
+                let is_only_use = |stmt: &Stmt| {
+                    stmt.as_assign().is_some_and(|(dst, _)| exprs.var(dst) == source && uses[dst.index()] == 1)
+                };
+                let at = deferred.waiting.iter().position(is_only_use);
+                at.and_then(|at| deferred.waiting.remove(at).as_assign()).map_or(source, |(_, value)| value)
+            });
+        }
+    }
+    deferred.place(&function.exprs, &|_, _| true);
+    function[id].stmts = deferred.placed;
+}

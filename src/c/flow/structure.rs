@@ -1,0 +1,369 @@
+//! Lays a graph out as nested statements.
+//!
+//! A block with one way in is nested in the branch that leads to it, its *host*. A block where paths join follows the
+//! statement of its immediate dominator, unless more paths go round it than into it: then it gets a host too. Each
+//! edge becomes the cheapest thing that reaches its target from where it stands: nothing, `continue`, `break`, a copy
+//! of a very small block, or `goto`. So every choice of placement is correct, and the choices only serve the reader.
+
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashMap;
+
+use super::loops::Loops;
+use super::{Block, Exit, conditions, idle};
+use crate::analysis::{Cfg, Dominators};
+use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree, falls_through};
+use crate::ir::BlockId;
+
+/// Statements nest no deeper, which bounds recursion and indentation. Beyond it the layout is flat, with `goto`.
+const MAX_DEPTH: usize = 60;
+/// The most nodes in a block that is repeated in place of a `goto`.
+const MAX_COPIED: usize = 12;
+/// From this many statements on, an early exit reads better than nesting the rest.
+const HEAVY: u32 = 12;
+/// How many statements of its own make a block as good a place to `break` to as one more exit that leads there.
+const WEIGHT_OF_EXIT: u32 = 16;
+
+/// Where control can go without a `goto`.
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    /// By running off the end of the current statements.
+    pub next: Option<BlockId>,
+    pub on_break: Option<BlockId>,
+    pub on_continue: Option<BlockId>,
+    pub depth: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Place {
+    /// The block in whose branch this one is nested.
+    pub host: Option<BlockId>,
+    /// Whether a loop or a switch has chosen where it goes.
+    pub is_claimed: bool,
+    /// The blocks with an edge to this one, back edges aside, in preorder of the dominator tree.
+    pub entries: Vec<BlockId>,
+    /// The number of edges to it that have not been replaced by a copy.
+    live_edges: u32,
+    /// The number of statements in the blocks that it dominates.
+    weight: u32,
+    pub preorder: u32,
+    is_small: bool,
+    /// For a loop header, the blocks that the loop is the outermost to lead to, and is the only way to.
+    exits: Vec<BlockId>,
+}
+
+pub struct Structurer<'a> {
+    pub tree: &'a mut Tree,
+    pub blocks: &'a [Block],
+    pub cfg: &'a Cfg,
+    pub dominators: &'a Dominators,
+    loops: &'a Loops,
+    pub places: Vec<Place>,
+    has_label: Vec<bool>,
+    reads: OnceCell<Vec<u32>>,
+}
+
+/// The statements, with a label before every block, and for each block whether a `goto` names its label.
+pub fn structure(tree: &mut Tree, blocks: &[Block], cfg: &Cfg) -> (Vec<Stmt>, Vec<bool>) {
+    let dominators = &Dominators::new(cfg);
+    let loops = &Loops::new(cfg, dominators);
+    let places = survey(tree, blocks, cfg, dominators, loops);
+    let has_label = vec![false; blocks.len()];
+    let mut structurer = Structurer { tree, blocks, cfg, dominators, loops, places, has_label, reads: OnceCell::new() };
+    (structurer.sequence(BlockId::ENTRY, Context::default()), structurer.has_label)
+}
+
+fn survey(tree: &Tree, blocks: &[Block], cfg: &Cfg, dominators: &Dominators, loops: &Loops) -> Vec<Place> {
+    let mut places = vec![Place::default(); blocks.len()];
+    places[0].live_edges = 1;
+    for (&block, preorder) in dominators.preorder().iter().zip(0..) {
+        places[block.index()].preorder = preorder;
+        for &target in cfg.successors(block) {
+            places[target.index()].live_edges += 1;
+            if !dominators.dominates(target, block) {
+                places[target.index()].entries.push(block);
+            }
+        }
+    }
+    for &id in cfg.reverse_postorder().iter().rev() {
+        let (block, place) = (&blocks[id.index()], &mut places[id.index()]);
+        let nodes = block.stmts.iter().copied().chain(block.exit.node());
+        place.is_small = matches!(block.exit, Exit::Jump(_) | Exit::Stop(_))
+            && block.stmts.len() <= 2
+            && place.entries.len() > 1
+            && !loops.is_header(id)
+            && nodes.map(|node| tree.size(node)).sum::<usize>() <= MAX_COPIED;
+        place.weight += block.stmts.len() as u32 + 1;
+        place.host = place.entries.first().copied().filter(|_| place.entries.len() == 1);
+        let (weight, Some(parent)) = (place.weight, dominators.parent(id)) else { continue };
+        places[parent.index()].weight += weight;
+        let around = std::iter::successors(loops.innermost(parent), |&header| loops.parent(header));
+        if let Some(header) = around.take(MAX_DEPTH).take_while(|&header| !loops.contains(header, id)).last() {
+            places[header.index()].exits.push(id);
+        }
+    }
+    places
+}
+
+impl Structurer<'_> {
+    /// Lays out a block and all that it hosts or that follows it.
+    pub fn sequence(&mut self, first: BlockId, context: Context) -> Vec<Stmt> {
+        let mut out = Vec::new();
+        self.run(vec![first], Context { depth: context.depth + 1, ..context }, &mut out);
+        out
+    }
+
+    /// Lays out the blocks of a stack, from the top.
+    fn run(&mut self, mut pending: Vec<BlockId>, context: Context, out: &mut Vec<Stmt>) {
+        while let Some(block) = pending.pop() {
+            if self.places[block.index()].live_edges == 0 {
+                // Every edge to it became a copy.
+                if let Exit::Jump(target) = self.blocks[block.index()].exit {
+                    self.places[target.index()].live_edges -= 1;
+                    pending.extend(self.hosts(block, target).then_some(target));
+                }
+                continue;
+            }
+            out.push(Stmt::Label(block));
+            if self.loops.is_header(block) && context.depth < MAX_DEPTH {
+                self.looped(block, &mut pending, context, out);
+            } else {
+                self.block(block, &mut pending, context, out);
+            }
+        }
+    }
+
+    fn hosts(&self, block: BlockId, target: BlockId) -> bool {
+        self.places[target.index()].host == Some(block) && !self.places[target.index()].is_claimed
+    }
+
+    fn block(&mut self, id: BlockId, pending: &mut Vec<BlockId>, context: Context, out: &mut Vec<Stmt>) {
+        let block = &self.blocks[id.index()];
+        out.extend(block.stmts.iter().copied().map(Stmt::Do));
+        if let (Exit::Switch(value, cases, default), true) = (&block.exit, context.depth < MAX_DEPTH) {
+            return out.push(self.switch(id, *value, cases, *default, pending, context));
+        }
+        self.place_joins(id, pending, context);
+        if context.depth >= MAX_DEPTH || matches!(block.exit, Exit::Jump(_)) {
+            for &target in self.cfg.successors(id).iter().rev() {
+                if self.hosts(id, target) {
+                    self.places[target.index()].is_claimed = true;
+                    pending.push(target);
+                }
+            }
+        }
+        let context = Context { next: pending.last().copied().or(context.next), ..context };
+        match &block.exit {
+            Exit::Stop(node) => out.push(Stmt::Do(*node)),
+            Exit::Jump(target) => self.jump(*target, context, out),
+            &Exit::Branch(condition, then, otherwise) => {
+                self.branch(id, condition, [then, otherwise], pending, context, out);
+            }
+            Exit::Switch(value, cases, default) => out.push(self.cases(*value, cases, *default, &[], context)),
+        }
+    }
+
+    /// The blocks after `block` where paths join and that are not placed yet, in reverse postorder.
+    pub fn joins(&self, block: BlockId) -> Vec<BlockId> {
+        let is_open =
+            |child: &&BlockId| self.places[child.index()].host.is_none() && !self.places[child.index()].is_claimed;
+        self.dominators.children(block).iter().filter(is_open).copied().collect()
+    }
+
+    /// Puts each join after the block, or gives it a host where that takes fewer `goto`s.
+    fn place_joins(&mut self, block: BlockId, pending: &mut Vec<BlockId>, context: Context) {
+        for join in self.joins(block).into_iter().rev() {
+            let next = pending.last().copied().or(context.next).filter(|&next| !self.is_cheap(next, context));
+            let bypasses = next.map_or(0, |next| self.edges_from(block, next) - self.edges_from(join, next));
+            let place = &self.places[join.index()];
+            let gotos_if_hosted = if place.is_small { 0 } else { place.entries.len() - 1 };
+            match self.host_for(block, join).filter(|_| gotos_if_hosted < bypasses) {
+                Some(host) => self.places[join.index()].host = Some(host),
+                None => pending.push(join),
+            }
+        }
+    }
+
+    /// The last block before a join that can hold it without drawing it into a loop or a switch.
+    pub fn host_for(&self, dominator: BlockId, join: BlockId) -> Option<BlockId> {
+        let suits = |from: &BlockId| {
+            self.cfg.rank(*from) < self.cfg.rank(join)
+                && !matches!(self.blocks[from.index()].exit, Exit::Switch(..))
+                && self.loops.innermost(*from).is_none_or(|header| self.loops.contains(header, dominator))
+                && !self.places[from.index()].is_claimed
+        };
+        self.places[join.index()].entries.iter().copied().filter(suits).max_by_key(|&from| self.cfg.rank(from))
+    }
+
+    /// The number of forward edges to `target` from the blocks that `root` dominates.
+    pub fn edges_from(&self, root: BlockId, target: BlockId) -> usize {
+        let entries = &self.places[target.index()].entries;
+        let start =
+            entries.partition_point(|from| self.places[from.index()].preorder < self.places[root.index()].preorder);
+        entries[start..].partition_point(|&from| self.dominators.dominates(root, from))
+    }
+
+    /// Whether a block is a bare return or trap, or little more.
+    pub fn is_small_stop(&self, block: BlockId) -> bool {
+        self.places[block.index()].is_small && matches!(self.blocks[block.index()].exit, Exit::Stop(_))
+    }
+
+    fn is_cheap(&self, target: BlockId, context: Context) -> bool {
+        [context.on_break, context.on_continue].contains(&Some(target)) || self.is_small_stop(target)
+    }
+
+    fn branch(
+        &mut self,
+        block: BlockId,
+        condition: NodeId,
+        targets: [BlockId; 2],
+        pending: &mut Vec<BlockId>,
+        context: Context,
+        out: &mut Vec<Stmt>,
+    ) {
+        let weight = |target: BlockId| if self.hosts(block, target) { self.places[target.index()].weight } else { 0 };
+        let rank = |target| (weight(target), context.next == Some(target), context.on_break != Some(target));
+        let test = |tree: &mut Tree, holds: bool| if holds { condition } else { tree.negation(condition) };
+        let (light, heavy, to_light, to_heavy) = match targets {
+            [then, otherwise] if rank(then) <= rank(otherwise) => (then, otherwise, true, false),
+            [then, otherwise] => (otherwise, then, false, true),
+        };
+        let leaves_early = context.next.is_some_and(|next| {
+            self.is_cheap(next, context) && weight(heavy) >= HEAVY + 2 * weight(light) && !self.has_body(next, context)
+        });
+        let light_context = Context { next: context.next.filter(|_| !leaves_early), ..context };
+        let light = self.arm(block, light, light_context);
+        if !falls_through(self.tree, &light) {
+            out.push(Stmt::If(test(self.tree, to_light), light, Vec::new()));
+            return if self.hosts(block, heavy) { pending.push(heavy) } else { self.jump(heavy, context, out) };
+        }
+        let heavy = self.arm(block, heavy, context);
+        if light.is_empty() || !falls_through(self.tree, &heavy) {
+            out.push(Stmt::If(test(self.tree, to_heavy), heavy, Vec::new()));
+            out.extend(light);
+        } else {
+            out.push(Stmt::If(test(self.tree, to_light), light, heavy));
+        }
+    }
+
+    /// Whether reaching a cheap block other than by falling into it repeats statements.
+    fn has_body(&self, block: BlockId, context: Context) -> bool {
+        ![context.on_break, context.on_continue].contains(&Some(block)) && !self.blocks[block.index()].stmts.is_empty()
+    }
+
+    fn arm(&mut self, block: BlockId, target: BlockId, context: Context) -> Vec<Stmt> {
+        if self.hosts(block, target) {
+            return self.sequence(target, context);
+        }
+        let mut out = Vec::new();
+        self.jump(target, context, &mut out);
+        out
+    }
+
+    /// Gets control to a block that is laid out elsewhere.
+    pub fn jump(&mut self, target: BlockId, context: Context, out: &mut Vec<Stmt>) {
+        match Some(target) {
+            to if to == context.next => {}
+            to if to == context.on_continue => out.push(Stmt::Continue),
+            to if to == context.on_break => out.push(Stmt::Break),
+            _ if self.is_worth_copying(target, context) => {
+                let block = &self.blocks[target.index()];
+                self.places[target.index()].live_edges -= 1;
+                out.extend(block.stmts.iter().copied().chain(block.exit.node()).map(Stmt::Do));
+                if let Exit::Jump(further) = block.exit {
+                    self.places[further.index()].live_edges += 1;
+                    self.jump(further, context, out);
+                }
+            }
+            _ => {
+                self.has_label[target.index()] = true;
+                out.push(Stmt::Goto(target));
+            }
+        }
+    }
+
+    fn is_worth_copying(&self, block: BlockId, context: Context) -> bool {
+        self.places[block.index()].is_small
+            && match self.blocks[block.index()].exit {
+                Exit::Jump(further) => context.next == Some(further) || self.is_cheap(further, context),
+                _ => true,
+            }
+    }
+
+    fn looped(&mut self, header: BlockId, pending: &mut Vec<BlockId>, context: Context, out: &mut Vec<Stmt>) {
+        let reads = self.reads.get_or_init(|| idle::count_reads(self.tree, self.blocks, self.cfg.reverse_postorder()));
+        let is_idle = idle::examine(self.tree, self.blocks, self.loops, header, reads);
+        self.place_exits(header, pending, context);
+        let after = pending.last().copied().or(context.next);
+        let mut looped = Loop { init: None, test: Test::Never, step: Vec::new(), body: Vec::new(), is_idle };
+        let latch = self.claim_latch(header, after, &mut looped);
+        let again = Some(latch.unwrap_or(header));
+        let inside = Context { next: again, on_break: after, on_continue: again, depth: context.depth + 1 };
+        let mut body = Vec::new();
+        self.block(header, &mut body, inside, &mut looped.body);
+        self.run(body, inside, &mut looped.body);
+        looped.body.extend(latch.map(Stmt::Label));
+        out.push(Stmt::Loop(Box::new(looped)));
+    }
+
+    /// Chooses the block that `break` leads to, and puts it after the loop with the joins that come later still.
+    fn place_exits(&mut self, header: BlockId, pending: &mut Vec<BlockId>, context: Context) {
+        let next = pending.last().copied().or(context.next);
+        let mut votes = FxHashMap::<BlockId, u32>::default();
+        for &block in self.loops.members(header) {
+            for &target in self.cfg.successors(block).iter().filter(|&&target| !self.loops.contains(header, target)) {
+                let is_test = block == header || self.cfg.successors(block).contains(&header);
+                *votes.entry(target).or_default() += WEIGHT_OF_EXIT + u32::from(is_test) * WEIGHT_OF_EXIT / 2;
+                if let (true, &Exit::Jump(further)) = (self.hosts(block, target), &self.blocks[target.index()].exit) {
+                    *votes.entry(further).or_default() += WEIGHT_OF_EXIT;
+                }
+            }
+        }
+        let mut exits = std::mem::take(&mut self.places[header.index()].exits);
+        exits.retain(|exit| !self.places[exit.index()].is_claimed);
+        let score = |block: BlockId, weight: u32| {
+            let votes = votes.get(&block).copied().unwrap_or(0);
+            if self.is_small_stop(block) { votes.min(WEIGHT_OF_EXIT * 3 / 2) } else { votes + weight }
+        };
+        let own_score = |&exit: &BlockId| {
+            let place = &self.places[exit.index()];
+            score(exit, place.weight + WEIGHT_OF_EXIT / 2 * (place.entries.len() as u32 - 1))
+        };
+        let best = exits.iter().copied().max_by_key(own_score);
+        let Some(best) = best.filter(|best| next.is_none_or(|next| own_score(best) > score(next, 0))) else { return };
+        for exit in exits {
+            let is_later_join = self.places[exit.index()].host.is_none() && self.cfg.rank(exit) > self.cfg.rank(best);
+            if exit == best || is_later_join {
+                self.places[exit.index()].is_claimed = true;
+                pending.push(exit);
+            }
+        }
+    }
+
+    /// Makes the block where all passes end the step or the test of the loop, so that `continue` leads to it.
+    fn claim_latch(&mut self, header: BlockId, after: Option<BlockId>, looped: &mut Loop) -> Option<BlockId> {
+        let mut latches = self.cfg.predecessors(header).iter().filter(|&&from| self.loops.contains(header, from));
+        let (&latch, None) = (latches.next()?, latches.next()) else { return None };
+        let block = &self.blocks[latch.index()];
+        if self.loops.innermost(latch) != Some(header) || latch == header || self.places[latch.index()].host.is_some() {
+            return None;
+        }
+        let is_step = |&stmt: &NodeId| matches!(self.tree[stmt], Kind::Assign(..)) && self.tree.size(stmt) <= 6;
+        match block.exit {
+            Exit::Jump(_) if block.stmts.len() <= 2 && block.stmts.iter().all(is_step) => {
+                looped.step.clone_from(&block.stmts)
+            }
+            Exit::Branch(test, then, otherwise)
+                if [Some(then), Some(otherwise)].contains(&after)
+                    && after != Some(header)
+                    && !looped.is_idle
+                    && conditions::embed(self.tree, &block.stmts, test) =>
+            {
+                looped.test = Test::After(if then == header { test } else { self.tree.negation(test) });
+            }
+            _ => return None,
+        }
+        self.places[latch.index()].is_claimed = true;
+        Some(latch)
+    }
+}

@@ -1,0 +1,118 @@
+//! Gives statements their plainest form: `while`, `do` and `for` loops, `?:`, and no label that nothing names.
+
+use super::conditions::embed;
+use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree};
+use crate::ir::{BinaryOp, Width};
+
+/// The most nodes in a `?:` that replaces an `if`.
+const MAX_CHOICE: usize = 20;
+
+pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> {
+    let mut out = Vec::with_capacity(stmts.len());
+    for stmt in stmts {
+        match stmt {
+            Stmt::Label(block) if !has_label[block.index()] => {}
+            Stmt::If(condition, then, otherwise) => {
+                let (then, otherwise) = (tidy(tree, then, has_label), tidy(tree, otherwise, has_label));
+                out.push(choice(tree, condition, then, otherwise));
+            }
+            Stmt::Loop(mut looped) => {
+                looped.body = tidy(tree, looped.body, has_label);
+                if !looped.is_idle {
+                    find_test(tree, &mut looped);
+                }
+                find_step(tree, &mut looped, &mut out);
+                out.push(Stmt::Loop(looped));
+            }
+            Stmt::Switch(value, mut cases) => {
+                cases.iter_mut().for_each(|case| case.body = tidy(tree, std::mem::take(&mut case.body), has_label));
+                cases.retain(|case| case.is_default || !case.values.is_empty() || !case.body.is_empty());
+                out.push(Stmt::Switch(value, cases));
+            }
+            other => out.push(other),
+        }
+    }
+    out
+}
+
+fn choice(tree: &mut Tree, condition: NodeId, mut then: Vec<Stmt>, otherwise: Vec<Stmt>) -> Stmt {
+    match (&mut then[..], &otherwise[..]) {
+        (&mut [Stmt::Do(a)], &[Stmt::Do(b)]) => {
+            if let (Kind::Assign(local, x), Kind::Assign(other, y)) = (tree[a], tree[b])
+                && local == other
+                && tree.size(condition) + tree.size(x) + tree.size(y) <= MAX_CHOICE
+                && [condition, x, y].iter().all(|&part| tree.count(part, |kind| matches!(kind, Kind::Assign(..))) == 0)
+            {
+                let value = tree.push(Kind::Select(condition, x, y), tree.width(x));
+                return Stmt::Do(tree.push(Kind::Assign(local, value), tree.width(x)));
+            }
+        }
+        ([Stmt::If(inner, body, none)], [])
+            if none.is_empty() && tree.size(condition) + tree.size(*inner) <= 2 * MAX_CHOICE =>
+        {
+            let both = tree.push(Kind::Binary(BinaryOp::And, condition, *inner), Width::W1);
+            return Stmt::If(both, std::mem::take(body), Vec::new());
+        }
+        ([], [_, ..]) => return Stmt::If(tree.negation(condition), otherwise, then),
+        _ => {}
+    }
+    Stmt::If(condition, then, otherwise)
+}
+
+/// The condition of `if (condition) break;`.
+fn break_condition(stmt: Option<&Stmt>) -> Option<NodeId> {
+    match stmt? {
+        Stmt::If(condition, then, otherwise) if matches!((&then[..], &otherwise[..]), ([Stmt::Break], [])) => {
+            Some(*condition)
+        }
+        _ => None,
+    }
+}
+
+fn continues(stmts: &[Stmt]) -> bool {
+    stmts.iter().any(|stmt| match stmt {
+        Stmt::Continue => true,
+        Stmt::If(_, then, otherwise) => continues(then) || continues(otherwise),
+        Stmt::Switch(_, cases) => cases.iter().any(|case| continues(&case.body)),
+        _ => false,
+    })
+}
+
+/// Moves a `break` at either end of the body into the loop's own test.
+fn find_test(tree: &mut Tree, looped: &mut Loop) {
+    let (Test::Never, body) = (looped.test, &mut looped.body) else { return };
+    if let Some(condition) = break_condition(body.first()).filter(|_| body.len() > 1 || !looped.step.is_empty()) {
+        looped.test = Test::Before(tree.negation(condition));
+        body.remove(0);
+    } else if let Some(condition) = break_condition(body.last()).filter(|_| looped.step.is_empty() && !continues(body))
+    {
+        body.pop();
+        let condition = tree.negation(condition);
+        looped.test = if body.is_empty() { Test::Before(condition) } else { Test::After(condition) };
+    } else if let (Some(&Stmt::Do(first)), Some(condition)) = (body.first(), break_condition(body.get(1)))
+        && embed(tree, &[first], condition)
+    {
+        looped.test = Test::Before(tree.negation(condition));
+        body.drain(..2);
+    }
+}
+
+/// Makes a `for` of a loop that ends by stepping the local that it tests, and takes in that local's first value.
+fn find_step(tree: &Tree, looped: &mut Loop, before: &mut Vec<Stmt>) {
+    let assigned = |node: NodeId| if let Kind::Assign(local, value) = tree[node] { Some((local, value)) } else { None };
+    if let (Test::Before(test), Some(&Stmt::Do(last)), []) = (looped.test, looped.body.last(), &looped.step[..])
+        && assigned(last).is_some_and(|(local, value)| tree.reads(test, local) > 0 && tree.reads(value, local) > 0)
+        && looped.body.len() > 1
+        && !continues(&looped.body)
+    {
+        looped.body.pop();
+        looped.step.push(last);
+    }
+    if let Some(&Stmt::Do(init)) = before.last()
+        && let Some((local, _)) = assigned(init)
+        && looped.step.iter().any(|&step| assigned(step).is_some_and(|(stepped, _)| stepped == local))
+    {
+        before.pop();
+        looped.init = Some(init);
+    }
+}

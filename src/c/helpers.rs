@@ -1,0 +1,324 @@
+//! The functions that stand for operators which C lacks, or leaves undefined for some operands.
+//!
+//! In a helper's text, `$U`, `$I` and `$F` are the unsigned, signed and floating-point types of its width, `$N` is that
+//! width, `$W` is an unsigned type that is not promoted, and `$H` and `$G` are the types of half the width.
+
+use super::types::Type;
+use crate::ir::Width::{self, *};
+use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding, UnaryOp};
+
+#[derive(Clone, Debug)]
+pub struct Helper {
+    pub name: String,
+    pub result: Type,
+    /// The parameters, which are called `a`, `b` and `c`.
+    pub params: Vec<Type>,
+    width: Width,
+    body: String,
+}
+
+fn helper(name: &str, width: Width, result: Type, params: &[Type], body: &str) -> Helper {
+    Helper { name: format!("__{}", expand(name, width)), result, params: params.to_vec(), width, body: body.into() }
+}
+
+fn expand(text: &str, width: Width) -> String {
+    let bits = width.bits();
+    let mut parts = text.split('$');
+    let mut out = String::from(parts.next().unwrap_or_default());
+    for (letter, rest) in parts.map(|part| part.split_at(1)) {
+        out += &match letter {
+            "I" if width == W8 && !text.ends_with("$I") => "char".into(),
+            "G" if width == W16 => "char".into(),
+            "U" => format!("u{bits}"),
+            "I" => format!("i{bits}"),
+            "F" => format!("f{bits}"),
+            "W" => format!("u{}", bits.max(32)),
+            "H" => format!("u{}", bits / 2),
+            "G" => format!("i{}", bits / 2),
+            "L" => (128 / bits).to_string(),
+            _ => bits.to_string(),
+        };
+        out += rest;
+    }
+    out
+}
+
+impl Helper {
+    pub fn definition(&self, declarator: &str) -> String {
+        let body = expand(&self.body, self.width).replace('\n', "\n    ");
+        format!("\nstatic inline {declarator} {{\n    {body}\n}}\n")
+    }
+}
+
+/// Reads the bits of one type as another of the same width.
+pub fn reinterpret(from: Type, to: Type) -> Helper {
+    let width = from.width();
+    let float = if width == W128 { "f64x2" } else { "$F" };
+    let (name, from_name, to_name) = if to.is_float() { ("as", "$U", float) } else { ("bits", float, "$U") };
+    let body = format!("union {{ {from_name} from; {to_name} to; }} bits = {{a}};\nreturn bits.to;");
+    helper(&format!("{name}_{float}"), width, to, &[from], &body)
+}
+
+/// A constant of 128 bits, from its halves.
+pub fn join_halves() -> Helper {
+    helper("join_u128", W128, Type::int(W128, false), &[Type::WORD; 2], "return (u128)a << 64 | b;")
+}
+
+/// The helper for an operator, unless C has it.
+pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
+    use UnaryOp::*;
+    let (unsigned, float) = (Type::int(from, false), Type::float(from));
+    let integer = |name, body: &str| helper(name, from, unsigned, &[unsigned], body);
+    let by_halves = |whole, halves| if from == W128 { halves } else { whole };
+    Some(match op {
+        Not | Neg | Zext | Sext | Trunc | FloatResize | IntToFloat => return None,
+        Abs => helper("abs_$I", from, unsigned, &[Type::int(from, true)], "return a < 0 ? -($U)a : ($U)a;"),
+        ByteSwap => integer(
+            "bswap_$U",
+            by_halves(
+                "return __builtin_bswap$N(a);",
+                "return (u128)__builtin_bswap64(a) << 64 | __builtin_bswap64(a >> 64);",
+            ),
+        ),
+        Popcount => integer(
+            "popcount_$U",
+            by_halves(
+                "return __builtin_popcountll(a);",
+                "return __builtin_popcountll(a) + __builtin_popcountll(a >> 64);",
+            ),
+        ),
+        LeadingZeros => integer(
+            "leading_zeros_$U",
+            by_halves(
+                "return a ? __builtin_clzll(a) - (64 - $N) : $N;",
+                "return a >> 64 ? __builtin_clzll(a >> 64) : a ? 64 + __builtin_clzll(a) : 128;",
+            ),
+        ),
+        TrailingZeros => integer(
+            "trailing_zeros_$U",
+            by_halves(
+                "return a ? __builtin_ctzll(a) : $N;",
+                "return (u64)a ? __builtin_ctzll(a) : a ? 64 + __builtin_ctzll(a >> 64) : 128;",
+            ),
+        ),
+        Cond(condition) => {
+            let (name, test) = match condition {
+                Condition::Is(flag) => (flag_name(flag), format!("a & {}", flag.mask())),
+                Condition::BelowOrEqual => ("below_or_equal", "a & 9".into()),
+                Condition::Less => ("less", "(a >> 4 ^ a >> 5) & 1".into()),
+                Condition::LessOrEqual => ("less_or_equal", "a & 8 || (a >> 4 ^ a >> 5) & 1".into()),
+            };
+            helper(&format!("is_{name}_u8"), W8, Type::BOOL, &[Type::BYTE], &format!("return {test};"))
+        }
+        // `__builtin_sqrt` would set `errno`, and need the maths library.
+        FloatSqrt => {
+            let suffix = if from == W32 { "ss" } else { "sd" };
+            let body =
+                format!("$F __attribute__((vector_size(16))) v = {{a}};\nreturn __builtin_ia32_sqrt{suffix}(v)[0];");
+            helper("sqrt_$F", from, float, &[float], &body)
+        }
+        FloatRound(rounding) => {
+            let (name, adjust) = match rounding {
+                Rounding::Nearest => ("round_even", ""),
+                Rounding::Down => ("floor", " - (whole > a)"),
+                Rounding::Up => ("ceil", " + (whole < a)"),
+                Rounding::TowardZero => ("trunc", " + (a < 0 ? whole < a : -(whole > a))"),
+            };
+            let (f, limit) = if from == W32 { ("f", "0x1p23f") } else { ("", "0x1p52") };
+            let body = format!(
+                "if (!(__builtin_fabs{f}(a) < {limit})) return a + 0;\n\
+                 $F big = __builtin_copysign{f}({limit}, a), whole = a + big - big;\n\
+                 return __builtin_copysign{f}(whole{adjust}, a);"
+            );
+            helper(&format!("{name}_$F"), from, float, &[float], &body)
+        }
+        FloatToInt => {
+            let top = to.bits() - 1;
+            let body = format!("return a > -0x1p{top} && a < 0x1p{top} ? (i{to})a : (i{to})(1ull << {top});");
+            helper(&format!("$F_to_i{to}"), from, Type::int(to, true), &[float], &body)
+        }
+        LaneSigns(lane) => {
+            let body = "u32 signs = 0;\nfor (int i = 0; i < $L; i++) signs |= (u32)(a >> ($N * i + $N - 1) & 1) << i;\nreturn signs;";
+            helper("signs_$Ux$L", lane, Type::int(W32, false), &[unsigned], body)
+        }
+    })
+}
+
+fn flag_name(flag: Flag) -> &'static str {
+    match flag {
+        Flag::Carry => "carry",
+        Flag::Parity => "parity",
+        Flag::Aux => "half_carry",
+        Flag::Zero => "zero",
+        Flag::Sign => "sign",
+        Flag::Overflow => "overflow",
+    }
+}
+
+/// The helper for an operator, unless C has it for all operands. `width` is that of the left one.
+pub fn binary(op: BinaryOp, width: Width) -> Option<Helper> {
+    use BinaryOp::*;
+    let (unsigned, signed, float) = (Type::int(width, false), Type::int(width, true), Type::float(width));
+    let closed = |name, ty, body: &str| helper(name, width, ty, &[ty, ty], body);
+    let overflows = |name, ty, operation| {
+        let result = if ty == signed { "$I" } else { "$U" };
+        let body = format!("{result} result;\nreturn __builtin_{operation}_overflow(a, b, &result);");
+        helper(name, width, Type::BOOL, &[ty, ty], &body)
+    };
+    let flags = |name, sign, carry, overflow| {
+        let body = format!(
+            "$U r = a {sign} b;\nreturn ({carry}) | !__builtin_parity((u8)r) << 1 | (a ^ b ^ r) >> 2 & 4 | (r == 0) << 3\n    \
+             | r >> ($N - 1) << 4 | (({overflow}) & (a ^ r)) >> ($N - 1) << 5;"
+        );
+        helper(name, width, Type::BYTE, &[unsigned; 2], &body)
+    };
+    Some(match op {
+        Add | Sub | Mul | DivS | DivU | RemS | RemU | WideDivS | WideDivU | WideRemS | WideRemU => return None,
+        And | Or | Xor | Eq | Ne | LtS | LtU | LeS | LeU | FloatEq | FloatLt | FloatLe => return None,
+        Float(FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::Div) => return None,
+        Shl => closed("shl_$U", unsigned, "return b < $N ? ($W)a << b : 0;"),
+        ShrU => closed("shr_$U", unsigned, "return b < $N ? a >> b : 0;"),
+        ShrS => helper("shr_$I", width, signed, &[signed, unsigned], "return a >> (b < $N ? b : $N - 1);"),
+        RotateLeft => closed("rotl_$U", unsigned, "return ($W)a << b % $N | a >> -($W)b % $N;"),
+        RotateRight => closed("rotr_$U", unsigned, "return a >> b % $N | ($W)a << -($W)b % $N;"),
+        MinS => closed("min_$I", signed, "return a < b ? a : b;"),
+        MinU => closed("min_$U", unsigned, "return a < b ? a : b;"),
+        MaxS => closed("max_$I", signed, "return a > b ? a : b;"),
+        MaxU => closed("max_$U", unsigned, "return a > b ? a : b;"),
+        Float(FloatOp::Min) => closed("min_$F", float, "return a < b ? a : b;"),
+        Float(FloatOp::Max) => closed("max_$F", float, "return a > b ? a : b;"),
+        DepositBits => closed(
+            "deposit_bits_$U",
+            unsigned,
+            "$U r = 0;\nfor (; b; b &= b - 1, a >>= 1) r |= a & 1 ? b & -b : 0;\nreturn r;",
+        ),
+        ExtractBits => closed(
+            "extract_bits_$U",
+            unsigned,
+            "$U r = 0;\nfor ($W bit = 1; b; b &= b - 1, bit <<= 1) r |= a & b & -b ? bit : 0;\nreturn r;",
+        ),
+        AddOverflows => overflows("add_overflows_$I", signed, "add"),
+        SubOverflows => overflows("sub_overflows_$I", signed, "sub"),
+        MulOverflowsS => overflows("mul_overflows_$I", signed, "mul"),
+        MulOverflowsU => overflows("mul_overflows_$U", unsigned, "mul"),
+        SubFlags => flags("sub_flags_$U", '-', "a < b", "a ^ b"),
+        AddFlags => flags("add_flags_$U", '+', "r < a", "b ^ r"),
+        FloatFlags => {
+            helper("flags_$F", width, Type::BYTE, &[float; 2], "return a < b ? 1 : a == b ? 8 : a > b ? 0 : 11;")
+        }
+        SetFlag(flag) => {
+            let body = format!("return b ? a | {0} : a & ~{0};", flag.mask());
+            helper(&format!("with_{}_u8", flag_name(flag)), W8, Type::BYTE, &[Type::BYTE, Type::BOOL], &body)
+        }
+        FloatUnordered => helper("unordered_$F", width, Type::BOOL, &[float; 2], "return a != a || b != b;"),
+        Lanes(op, lane) => lanes(op, lane),
+    })
+}
+
+fn lanes(op: LaneOp, lane: Width) -> Helper {
+    use LaneOp::*;
+    const SIGNED_MAX: &str = "(($I)(($U)-1 >> 1))";
+    let saturated = |operation| {
+        format!(
+            "__builtin_{operation}_overflow(x.s[i], y.s[i], &r.s[i]) ? x.s[i] < 0 ? ~{SIGNED_MAX} : {SIGNED_MAX} : r.s[i]"
+        )
+    };
+    let packed =
+        |least, greatest| format!("both.s[i] < {least} ? {least} : both.s[i] > {greatest} ? {greatest} : both.s[i]");
+    let (name, view, value): (_, _, String) = match op {
+        Add => ("add_$U", "u", "x.u[i] + y.u[i]".into()),
+        Sub => ("sub_$U", "u", "x.u[i] - y.u[i]".into()),
+        Mul => ("mul_$U", "u", "($W)x.u[i] * y.u[i]".into()),
+        MulHighS => ("mul_high_i$N", "u", "(i128)x.s[i] * y.s[i] >> $N".into()),
+        MulHighU => ("mul_high_$U", "u", "(u128)x.u[i] * y.u[i] >> $N".into()),
+        AddSatS => ("add_saturated_i$N", "s", saturated("add")),
+        SubSatS => ("sub_saturated_i$N", "s", saturated("sub")),
+        AddSatU => ("add_saturated_$U", "u", "x.u[i] > ($U)~y.u[i] ? ($U)-1 : x.u[i] + y.u[i]".into()),
+        SubSatU => ("sub_saturated_$U", "u", "x.u[i] > y.u[i] ? x.u[i] - y.u[i] : 0".into()),
+        MinS => ("min_i$N", "s", "x.s[i] < y.s[i] ? x.s[i] : y.s[i]".into()),
+        MinU => ("min_$U", "u", "x.u[i] < y.u[i] ? x.u[i] : y.u[i]".into()),
+        MaxS => ("max_i$N", "s", "x.s[i] > y.s[i] ? x.s[i] : y.s[i]".into()),
+        MaxU => ("max_$U", "u", "x.u[i] > y.u[i] ? x.u[i] : y.u[i]".into()),
+        AverageU => ("average_$U", "u", "(x.u[i] | y.u[i]) - ((x.u[i] ^ y.u[i]) >> 1)".into()),
+        Eq => ("equal_$U", "s", "-(x.u[i] == y.u[i])".into()),
+        GtS => ("greater_i$N", "s", "-(x.s[i] > y.s[i])".into()),
+        Shl => ("shl_$U", "u", "(u64)b < $N ? ($W)x.u[i] << (u64)b : 0".into()),
+        ShrU => ("shr_$U", "u", "(u64)b < $N ? x.u[i] >> (u64)b : 0".into()),
+        ShrS => ("shr_i$N", "s", "x.s[i] >> ((u64)b < $N ? (u64)b : $N - 1)".into()),
+        Float(FloatOp::Add) => ("add_$F", "f", "x.f[i] + y.f[i]".into()),
+        Float(FloatOp::Sub) => ("sub_$F", "f", "x.f[i] - y.f[i]".into()),
+        Float(FloatOp::Mul) => ("mul_$F", "f", "x.f[i] * y.f[i]".into()),
+        Float(FloatOp::Div) => ("div_$F", "f", "x.f[i] / y.f[i]".into()),
+        Float(FloatOp::Min) => ("min_$F", "u", "x.f[i] < y.f[i] ? x.u[i] : y.u[i]".into()),
+        Float(FloatOp::Max) => ("max_$F", "u", "x.f[i] > y.f[i] ? x.u[i] : y.u[i]".into()),
+        FloatEq => ("equal_$F", "s", "-(x.f[i] == y.f[i])".into()),
+        FloatLt => ("less_$F", "s", "-(x.f[i] < y.f[i])".into()),
+        FloatLe => ("less_or_equal_$F", "s", "-(x.f[i] <= y.f[i])".into()),
+        FloatUnordered => ("unordered_$F", "s", "-__builtin_isunordered(x.f[i], y.f[i])".into()),
+        InterleaveLow => ("interleave_low_$U", "u", "i % 2 ? y.u[i / 2] : x.u[i / 2]".into()),
+        InterleaveHigh => ("interleave_high_$U", "u", "i % 2 ? y.u[($L + i) / 2] : x.u[($L + i) / 2]".into()),
+        PackS => ("pack_i$N", "half", packed("~(i64)(($H)-1 >> 1)", "(i64)(($H)-1 >> 1)")),
+        PackU => ("pack_$U", "half", packed("0", "(i64)($H)-1")),
+        MulLowHalvesS => ("mul_low_halves_i$N", "s", "(i64)x.half[2 * i] * y.half[2 * i]".into()),
+        MulLowHalvesU => ("mul_low_halves_$U", "u", "(u64)($H)x.u[i] * ($H)y.u[i]".into()),
+        MulAddHalves => {
+            ("mul_add_halves_i$N", "u", "(u64)x.half[2 * i] * y.half[2 * i] + (u64)x.half[2 * i + 1] * y.half[2 * i + 1]".into())
+        }
+        SumAbsDiff => (
+            "sum_differences_$U",
+            "u",
+            "0;\nfor (int i = 0; i < 16; i++)\n    r.u[i / ($N / 8)] += __builtin_abs((u8)(a >> 8 * i) - (u8)(b >> 8 * i))".into(),
+        ),
+        Shuffle => ("shuffle_$U", "u", "y.s[i] < 0 ? 0 : x.u[y.u[i] % $L]".into()),
+    };
+    let uses = |part: &str| value.contains(part) || part == format!(".{view}[");
+    let views = [(".u[", " $U u[$L];"), (".s[", " $I s[$L];"), (".f[", " $F f[$L];"), (".half[", " $G half[2 * $L];")];
+    let views: String = views.into_iter().filter(|(part, _)| uses(part)).map(|(_, member)| member).collect();
+    let (inputs, count) = match op {
+        PackS | PackU => ("r;\nunion { u128 all[2]; $I s[2 * $L]; } both = {{a, b}}", "2 * $L"),
+        _ => ("x = {a}, y = {b}, r", "$L"),
+    };
+    let body = format!(
+        "union {{ u128 all;{views} }} {inputs};\nfor (int i = 0; i < {count}; i++)\n    r.{view}[i] = {value};\nreturn r.all;"
+    );
+    let vector = Type::int(W128, false);
+    helper(&format!("{name}x$L"), lane, vector, &[vector; 2], &body)
+}
+
+/// The helper for an operation on values of this width, unless the compilers have it built in.
+pub fn intrinsic(intrinsic: Intrinsic, width: Width) -> Option<Helper> {
+    let value = Type::int(width, false);
+    // The atomic builtins want a type of natural alignment.
+    let cell = ["char", "char", "short", "int", "long long", "__int128"][width as usize];
+    let cell = format!("typedef unsigned {cell} __attribute__((may_alias)) cell;\n");
+    let atomic = |name: &str| {
+        let body = format!("{cell}return __atomic_{name}((cell *)a, b, __ATOMIC_SEQ_CST);");
+        helper(&format!("locked_{}_$U", name.trim_end_matches("_n")), width, value, &[Type::OPAQUE, value], &body)
+    };
+    Some(match intrinsic {
+        Intrinsic::Fence | Intrinsic::Allocate | Intrinsic::VariadicArea => return None,
+        Intrinsic::AtomicExchange => atomic("exchange_n"),
+        Intrinsic::AtomicAdd => atomic("fetch_add"),
+        Intrinsic::AtomicAnd => atomic("fetch_and"),
+        Intrinsic::AtomicOr => atomic("fetch_or"),
+        Intrinsic::AtomicXor => atomic("fetch_xor"),
+        Intrinsic::AtomicCompareExchange => {
+            let body = format!("{cell}return __sync_val_compare_and_swap((cell *)a, b, c);");
+            helper("locked_compare_exchange_$U", width, value, &[Type::OPAQUE, value, value], &body)
+        }
+        Intrinsic::CopyForward(width) => {
+            let body = "for (u64 i = 0; i < c; i++) (($U *)a)[i] = (($U *)b)[i];";
+            helper("copy_forward_$U", width, Type::VOID, &[Type::OPAQUE, Type::OPAQUE, Type::WORD], body)
+        }
+        Intrinsic::Fill => {
+            let body = "for (u64 i = 0; i < c; i++) (($U *)a)[i] = b;";
+            helper("fill_$U", width, Type::VOID, &[Type::OPAQUE, value, Type::WORD], body)
+        }
+    })
+}
+
+/// Where the arguments on the stack continue, given a `va_list`.
+pub fn stack_arguments() -> Helper {
+    let body = "#ifdef _WIN64\nreturn a;\n#else\nreturn ((void_ptr *)a)[1];\n#endif";
+    helper("stack_arguments_u64", W64, Type::OPAQUE, &[Type::OPAQUE], body)
+}

@@ -1,0 +1,322 @@
+//! Finds the functions that a batch defines and names, and declares them.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Callable, Identity, Key, Linker, Route, signatures};
+use crate::binary::Binding;
+use crate::c::tree::{Callee, Kind, Position, Region};
+use crate::c::types::{Signature, Type};
+use crate::c::typing::{Cell, Cells, Layouts, Nature, Source};
+use crate::ir::{Class, SymbolKind};
+use crate::prototypes::{Prototype, Prototypes, Scalar};
+
+/// How many calls away from its accesses a pointer still gets their type, at least.
+const SHARING_ROUNDS: usize = 3;
+const RETURN_TWICE: [&str; 6] = ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "vfork", "getcontext"];
+
+struct Entry {
+    identity: Identity,
+    draft: Option<usize>,
+    /// Each call to it, by function and index.
+    sites: Vec<(usize, usize)>,
+    /// Whether anything in the batch refers to it.
+    is_named: bool,
+    callable: usize,
+}
+
+/// The functions of a batch. Those that it defines come first, in order.
+#[derive(Default)]
+pub struct Calls {
+    entries: Vec<Entry>,
+    indices: FxHashMap<Key, usize>,
+    /// For each function, the entry of each of its symbols and calls.
+    symbols: Vec<Vec<Option<usize>>>,
+    callees: Vec<Vec<Option<usize>>>,
+}
+
+impl Calls {
+    pub(super) fn add(&mut self, identity: Identity) -> usize {
+        let index = *self.indices.entry(identity.key.clone()).or_insert_with(|| {
+            self.entries.push(Entry { identity, draft: None, sites: Vec::new(), is_named: false, callable: 0 });
+            self.entries.len() - 1
+        });
+        self.entries[index].is_named = true;
+        index
+    }
+
+    pub(super) fn has(&self, key: &Key) -> bool {
+        self.indices.contains_key(key)
+    }
+
+    pub(super) fn callable(&self, key: &Key) -> Option<usize> {
+        self.indices.get(key).map(|&entry| self.entries[entry].callable)
+    }
+
+    pub fn is_function(&self, draft: usize, symbol: usize) -> bool {
+        self.symbols[draft][symbol].is_some()
+    }
+
+    pub fn callable_of_draft(&self, draft: usize) -> usize {
+        self.entries[draft].callable
+    }
+
+    pub fn callable_of_symbol(&self, draft: usize, symbol: usize) -> Option<usize> {
+        self.symbols[draft][symbol].map(|entry| self.entries[entry].callable)
+    }
+}
+
+/// What stands for something that is not modelled. It is hidden and never defined, so that not even a library links.
+pub(super) fn unmodelled(what: &str) -> Identity {
+    let name: Arc<str> = format!("__unmodelled_{}", crate::c::names::identifier(what)).into();
+    Identity { key: Key::Opaque(name.clone()), name, address: 0, binding: Binding::Hidden, is_import: false }
+}
+
+fn library_prototype(identity: &Identity) -> Option<&'static Prototype> {
+    Prototypes::c_library().get(&identity.name).filter(|_| identity.is_import)
+}
+
+impl Linker<'_> {
+    pub(super) fn find_functions(&self) -> Calls {
+        let mut calls = Calls::default();
+        for (index, draft) in self.drafts.iter().enumerate() {
+            let identity = Identity { is_import: false, ..self.identify(&draft.name, draft.address) };
+            calls.indices.entry(identity.key.clone()).or_insert(index);
+            calls.entries.push(Entry { identity, draft: Some(index), sites: Vec::new(), is_named: false, callable: 0 });
+        }
+        for (index, draft) in self.drafts.iter().enumerate() {
+            let tree = &draft.tree;
+            let mut known = vec![None; tree.symbols.len()];
+            let mut callee = |callee: &Callee| match callee {
+                &Callee::Address(address) => match tree[address] {
+                    Kind::Address(Region::Symbol(symbol), 0) if self.may_be_code(&tree.symbols[symbol as usize]) => {
+                        Some(
+                            *known[symbol as usize]
+                                .get_or_insert_with(|| calls.add(self.identify_symbol(&tree.symbols[symbol as usize]))),
+                        )
+                    }
+                    _ => None,
+                },
+                Callee::Opaque(name) => Some(calls.add(unmodelled(name))),
+                Callee::Intrinsic(_) => None,
+            };
+            let callees: Vec<_> = tree.calls.iter().map(|call| callee(&call.callee)).collect();
+            for (site, entry) in callees.iter().enumerate() {
+                entry.inspect(|&entry| calls.entries[entry].sites.push((index, site)));
+            }
+            for (entry, symbol) in
+                known.iter_mut().zip(&tree.symbols).filter(|(_, symbol)| symbol.kind == SymbolKind::Function)
+            {
+                entry.get_or_insert_with(|| calls.add(self.identify_symbol(symbol)));
+            }
+            calls.callees.push(callees);
+            calls.symbols.push(known);
+        }
+        // An import may be called in one function, and pass for data in another.
+        for (draft, known) in self.drafts.iter().zip(&mut calls.symbols) {
+            for (entry, symbol) in known
+                .iter_mut()
+                .zip(&draft.tree.symbols)
+                .filter(|(entry, symbol)| entry.is_none() && self.may_be_code(symbol))
+            {
+                *entry = calls.indices.get(&self.identify_symbol(symbol).key).copied();
+                entry.inspect(|&entry| calls.entries[entry].is_named = true);
+            }
+        }
+        calls
+    }
+
+    fn may_be_code(&self, symbol: &crate::ir::Symbol) -> bool {
+        let is_in_data = || {
+            self.binary
+                .and_then(|binary| binary.section_at(symbol.address))
+                .is_some_and(|section| section.kind != crate::binary::SectionKind::Code)
+        };
+        symbol.kind == SymbolKind::Function || symbol.kind == SymbolKind::Data && !is_in_data()
+    }
+
+    /// Lets arguments and results take the types that they have on the other side of each call.
+    pub(super) fn share_types(&self, calls: &Calls, cells: &mut Cells) {
+        // Pairs of what is passed and what takes it.
+        let mut pairs = Vec::new();
+        for entry in &calls.entries {
+            let prototype = library_prototype(&entry.identity);
+            for &(caller, index) in &entry.sites {
+                let (call, site) = (&self.drafts[caller].tree.calls[index], &self.drafts[caller].evidence.sites[index]);
+                let args = site.args.iter().map(|source| source.moved(self.shifts[caller]));
+                if let Some(callee) = entry.draft {
+                    let draft = &self.drafts[callee];
+                    let params =
+                        draft.tree.params.iter().zip(&call.args).take_while(|(param, arg)| param.class == arg.1);
+                    pairs.extend(args.zip(params.map(|(param, _)| self.cell(callee, Cell::new(param.local.index())))));
+                    let positions = Position::of(draft.tree.results.iter().map(|slot| slot.class));
+                    for (position, &result) in positions.zip(&draft.evidence.results) {
+                        let taken = site.results.iter().find(|taken| taken.0 == position);
+                        pairs.extend(
+                            taken.map(|taken| (Source::Cell(self.cell(callee, result)), self.cell(caller, taken.1))),
+                        );
+                    }
+                } else if let Some(prototype) = prototype {
+                    let result = site
+                        .results
+                        .first()
+                        .map(|result| Source::Cell(self.cell(caller, result.1)))
+                        .zip(prototype.result);
+                    for (source, scalar) in
+                        args.zip(prototype.parameters.iter().map(|parameter| parameter.scalar)).chain(result)
+                    {
+                        if let (Source::Cell(cell), Scalar::Pointer | Scalar::Integer(_)) = (source, scalar) {
+                            cells.suggest(
+                                cell,
+                                if scalar == Scalar::Pointer { Nature::Pointer } else { Nature::Integer },
+                            );
+                        }
+                    }
+                }
+            }
+        }
+        for _ in 0..SHARING_ROUNDS {
+            pairs.retain(|&(source, taker)| !cells.pass(source, taker));
+            pairs.reverse();
+        }
+    }
+
+    fn site_signature(&self, (caller, index): (usize, usize), cells: &mut Cells) -> Signature {
+        let draft = &self.drafts[caller];
+        signatures::of_call(
+            &draft.tree,
+            &draft.tree.calls[index],
+            &draft.evidence.sites[index],
+            self.shifts[caller],
+            cells,
+        )
+    }
+
+    pub(super) fn type_code_pointers(&self, calls: &Calls, layouts: &mut Layouts) {
+        for (caller, draft) in self.drafts.iter().enumerate() {
+            for (index, site) in
+                draft.evidence.sites.iter().enumerate().filter(|(index, _)| calls.callees[caller][*index].is_none())
+            {
+                let Some(cell) = site.callee else { continue };
+                let ty = layouts.types.code_pointer(self.site_signature((caller, index), layouts.cells));
+                layouts.set_code_pointer(self.cell(caller, cell), ty);
+            }
+        }
+    }
+
+    pub(super) fn routes(&self, caller: usize, calls: &Calls, layouts: &mut Layouts) -> Vec<Route> {
+        let tree = &self.drafts[caller].tree;
+        let mut route = |index: usize| match (
+            calls.callees[caller][index].map(|entry| calls.entries[entry].callable),
+            &tree.calls[index],
+        ) {
+            (_, call) if matches!(call.callee, Callee::Intrinsic(_)) => Route::Intrinsic,
+            (Some(callable), call) if matches!(call.callee, Callee::Opaque(_)) => Route::Named(callable),
+            (Some(callable), call) if signatures::serves(&self.globals.callables[callable].signature, tree, call) => {
+                Route::Named(callable)
+            }
+            _ => Route::Pointer(layouts.types.code_pointer(self.site_signature((caller, index), layouts.cells))),
+        };
+        (0..tree.calls.len()).map(&mut route).collect()
+    }
+
+    pub(super) fn declare_functions(&mut self, calls: &mut Calls, layouts: &mut Layouts) {
+        for entry in &mut calls.entries {
+            let known = self.globals.functions.get(&entry.identity.key).copied().filter(|&known| {
+                let callable = &self.globals.callables[known];
+                let serves = |&(caller, index): &(usize, usize)| {
+                    signatures::serves(
+                        &callable.signature,
+                        &self.drafts[caller].tree,
+                        &self.drafts[caller].tree.calls[index],
+                    )
+                };
+                match entry.draft {
+                    Some(draft) => !callable.is_defined && signatures::suits(&callable.signature, &self.drafts[draft]),
+                    None => !matches!(entry.identity.key, Key::Opaque(_)) || entry.sites.iter().all(serves),
+                }
+            });
+            entry.callable = known.unwrap_or_else(|| self.declare(entry, layouts));
+            self.globals.callables[entry.callable].is_defined |= entry.draft.is_some();
+        }
+    }
+
+    /// The signature of a function that is not defined here.
+    fn imported_signature(&self, entry: &Entry, cells: &mut Cells) -> Signature {
+        let mut signature = Signature::default();
+        entry.sites.iter().for_each(|&site| signatures::merge(&mut signature, &self.site_signature(site, cells)));
+        if let Some(prototype) = library_prototype(&entry.identity) {
+            let declared = |scalar| match scalar {
+                Scalar::Pointer => Type::OPAQUE,
+                Scalar::Integer(size) => {
+                    Type::int(if size == 8 { crate::ir::Width::W64 } else { crate::ir::Width::W32 }, size < 8)
+                }
+                Scalar::Float(size) => {
+                    Type::passed(if size == 8 { crate::ir::Width::W64 } else { crate::ir::Width::W32 }, Class::Float)
+                }
+            };
+            let params = prototype.parameters.iter().map(|parameter| declared(parameter.scalar)).collect();
+            let standard = Signature {
+                params,
+                variadic: prototype.variadic,
+                results: prototype.result.map(declared).into_iter().collect(),
+            };
+            let serves = |&(caller, index): &(usize, usize)| {
+                signatures::serves(&standard, &self.drafts[caller].tree, &self.drafts[caller].tree.calls[index])
+            };
+            if entry.sites.iter().all(serves) {
+                return standard;
+            }
+        }
+        signature
+    }
+
+    fn declare(&mut self, entry: &Entry, layouts: &mut Layouts) -> usize {
+        let (identity, draft) = (&entry.identity, entry.draft.map(|draft| &self.drafts[draft]));
+        let named =
+            entry.sites.iter().filter_map(|&(caller, index)| self.drafts[caller].tree.calls[index].named_args).min();
+        let mut signature = match entry.draft {
+            Some(draft) => {
+                signatures::of_definition(&self.drafts[draft], self.shifts[draft], named.map(usize::from), layouts)
+            }
+            None => self.imported_signature(entry, layouts.cells),
+        };
+        layouts.types.define_results(&signature.results);
+        let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
+        // A function that was declared with other types before is defined under a second name, and the same label.
+        let earlier = self.globals.functions.get(&identity.key).map(|&earlier| &self.globals.callables[earlier]);
+        let (label, binding) = match earlier {
+            Some(earlier) if earlier.is_defined => (identity.name.to_string(), Binding::Local),
+            Some(earlier) if matches!(identity.key, Key::Placed(..)) => (earlier.name.clone(), Binding::Global),
+            None if matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name) => {
+                (String::new(), Binding::Local)
+            }
+            _ => (identity.name.to_string(), identity.binding),
+        };
+        let (name, mut linkage) = self.name(if is_odd_main { "sym_main" } else { &identity.name }, &label, binding);
+        let never_returns = match draft {
+            Some(draft) => draft.tree.returns.is_empty() && entry.is_named && identity.binding != Binding::Weak,
+            None => library_prototype(identity).is_some_and(|prototype| prototype.no_return),
+        };
+        linkage.push_str(if never_returns { " __attribute__((noreturn))" } else { "" });
+        linkage.push_str(if RETURN_TWICE.contains(&&*identity.name) { " __attribute__((returns_twice))" } else { "" });
+        let is_static = self.replaces_object && draft.is_some() && binding == Binding::Local;
+        self.out.declares_builtins |= Prototypes::c_library().get(&name).is_some();
+        if draft.is_none() || entry.is_named || !linkage.is_empty() {
+            let storage = if is_static { "static " } else { "" };
+            let _ = writeln!(
+                self.out.prototypes,
+                "{storage}{}{linkage};",
+                layouts.types.declarator(&signature, &name, &[])
+            );
+        }
+        for (alias, linkage) in if draft.is_some() { self.aliases(identity, &name) } else { Vec::new() } {
+            let _ = writeln!(self.out.aliases, "{}{linkage};", layouts.types.declarator(&signature, &alias, &[]));
+        }
+        self.globals.callables.push(Callable { name, signature, is_static, never_returns, is_defined: false });
+        self.globals.functions.insert(identity.key.clone(), self.globals.callables.len() - 1);
+        self.globals.callables.len() - 1
+    }
+}

@@ -1,0 +1,127 @@
+//! The signatures that calls and definitions imply.
+
+use crate::c::Draft;
+use crate::c::tree::{Call, Position, Tree};
+use crate::c::types::{Signature, Type};
+use crate::c::typing::{Cell, Cells, Layouts, Nature, Site};
+use crate::ir::{Class, Width};
+
+/// The signature that one call implies. Any pointer is `void *`.
+pub fn of_call(tree: &Tree, call: &Call, site: &Site, shift: usize, cells: &mut Cells) -> Signature {
+    let plain = |width: Width, class, nature| match (class, nature) {
+        (Class::Int, Nature::Pointer) if width == Width::W64 => Type::OPAQUE,
+        _ => Type::passed(width, class),
+    };
+    let named = call.named_args.map_or(call.args.len(), |named| usize::from(named).max(1));
+    let args = call.args.iter().zip(&site.args).take(named);
+    let mut params: Vec<_> = args
+        .map(|(&(arg, class), source)| plain(tree.width(arg), class, cells.nature_of(source.moved(shift))))
+        .collect();
+    params.extend((call.named_args.is_some() && params.is_empty()).then_some(Type::WORD));
+    let results =
+        call.results.iter().zip(Position::of(call.results.iter().map(|slot| slot.class))).map(|(slot, position)| {
+            let cell = site.results.iter().find(|result| result.0 == position).map(|result| result.1.moved(shift));
+            plain(slot.width, slot.class, cell.map_or(Nature::Unknown, |cell| cells.nature(cell)))
+        });
+    let mut signature = Signature { params, variadic: call.named_args.is_some(), results: results.collect() };
+    if call.value.is_none() && call.outputs.is_empty() {
+        signature.results.clear();
+    }
+    signature.widen_results();
+    signature
+}
+
+/// Adds the values that `other` has more, and widens those that it has wider.
+fn merge_lists(list: &mut Vec<Type>, other: &[Type]) {
+    for (&ty, position) in other.iter().zip(Position::of(other.iter().map(|ty| ty.class()))) {
+        match list.iter_mut().filter(|own| own.class() == position.class).nth(position.index) {
+            Some(own) if (ty.width(), ty.is_pointer()) > (own.width(), own.is_pointer()) => *own = ty,
+            Some(_) => {}
+            None => list.push(ty),
+        }
+    }
+}
+
+/// Makes a signature serve one more call. A spare argument is harmless, so the longer list wins unless one is open.
+pub fn merge(signature: &mut Signature, other: &Signature) {
+    let open_lists = [&*signature, other].into_iter().filter(|either| either.variadic);
+    let named = open_lists.map(|open| open.params.len()).min();
+    merge_lists(&mut signature.params, &other.params);
+    signature.params.truncate(named.unwrap_or(usize::MAX));
+    signature.variadic |= other.variadic;
+    merge_lists(&mut signature.results, &other.results);
+    signature.widen_results();
+}
+
+fn find(list: &[Type], position: Position) -> Option<Type> {
+    list.iter().copied().filter(|ty| ty.class() == position.class).nth(position.index)
+}
+
+/// Whether a call can be made with a signature, and lose nothing.
+pub fn serves(signature: &Signature, tree: &Tree, call: &Call) -> bool {
+    let mut args = call.args.iter().zip(Position::of(call.args.iter().map(|arg| arg.1)));
+    let mut used = call.value.into_iter().chain(call.outputs.iter().map(|output| output.0));
+    let width_of = |position: Position| {
+        call.results.iter().filter(|slot| slot.class == position.class).nth(position.index).map(|slot| slot.width)
+    };
+    args.all(|(arg, position)| {
+        find(&signature.params, position).map_or(signature.variadic, |ty| ty.width() >= tree.width(arg.0))
+    }) && used.all(|position| find(&signature.results, position).map(Type::width) >= width_of(position))
+}
+
+/// Whether a function can be defined with the signature that it was declared with before.
+pub fn suits(signature: &Signature, draft: &Draft) -> bool {
+    let tree = &draft.tree;
+    let mut params = tree.params.iter().zip(Position::of(tree.params.iter().map(|param| param.class)));
+    let holds = |width| move |ty: Type| ty.width() >= width;
+    signature.variadic == draft.variadic
+        && params.all(|(param, position)| {
+            find(&signature.params, position).map_or(draft.variadic, holds(tree.locals[param.local.index()]))
+        })
+        && signature.results.len() == tree.results.len()
+        && signature
+            .results
+            .iter()
+            .zip(&tree.results)
+            .all(|(ty, slot)| ty.class() == slot.class && ty.width() >= slot.width)
+}
+
+/// The signature of a definition. A variadic one names at most `named` parameters, and fetches the others.
+pub fn of_definition(draft: &Draft, shift: usize, named: Option<usize>, layouts: &mut Layouts) -> Signature {
+    let tree = &draft.tree;
+    let mut declared = |cell: Cell, class, least: Width| match layouts.type_of(cell.moved(shift)) {
+        ty if ty.class() == class && ty.width() >= least => ty,
+        ty if class == Class::Int => Type::int(ty.width().max(least), ty.is_signed()),
+        ty => Type::passed(ty.width(), class),
+    };
+    // Compilers disagree on who extends a narrow argument, so none is declared narrow.
+    let mut params: Vec<_> =
+        tree.params.iter().map(|param| declared(Cell::new(param.local.index()), param.class, Width::W32)).collect();
+    if draft.variadic {
+        params.truncate(named.unwrap_or_else(|| params.iter().take_while(|ty| !ty.is_float()).count()).max(1));
+        params.extend(params.is_empty().then_some(Type::WORD));
+    }
+    let results =
+        draft.evidence.results.iter().zip(&tree.results).map(|(&cell, slot)| declared(cell, slot.class, Width::W8));
+    let mut signature = Signature { params, variadic: draft.variadic, results: results.collect() };
+    signature.widen_results();
+    signature
+}
+
+/// Gives `main` the types that C prescribes. Tells whether it can have them.
+pub fn conform_main(signature: &mut Signature, layouts: &mut Layouts) -> bool {
+    let strings = layouts.types.pointer_to(Type::CHAR.pointer());
+    let is_plain = |list: &[Type]| list.iter().all(|ty| !ty.is_float() && ty.width() <= Width::W64);
+    let conforms = !signature.variadic
+        && signature.params.len() <= 3
+        && signature.results.len() <= 1
+        && is_plain(&signature.params)
+        && is_plain(&signature.results);
+    if conforms {
+        signature.params = [Type::INT, strings, strings]
+            [..if signature.params.len() == 1 { 2 } else { signature.params.len() }]
+            .to_vec();
+        signature.results.iter_mut().for_each(|result| *result = Type::INT);
+    }
+    conforms
+}

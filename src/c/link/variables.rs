@@ -1,0 +1,287 @@
+//! Finds the data that a batch names, and declares or defines it.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::functions::{Calls, unmodelled};
+use super::{Identity, Key, Linker, Target};
+use crate::binary::{self, Binary, Binding, Relocation, SectionKind};
+use crate::c::data::{self, Data, Pieces, Role, Variable};
+use crate::c::names::string_literal;
+use crate::c::tree::Region;
+use crate::c::types::Type;
+use crate::c::typing::{Access, Cell, Cells, Layouts, Nature};
+use crate::ir::{Symbol, SymbolKind, Width};
+use crate::prototypes::Prototypes;
+
+/// What lies at an address.
+#[derive(Clone, Debug)]
+enum Place {
+    Function(Key),
+    /// An expression of type `char *`.
+    Literal(String),
+    Piece(usize),
+    External(usize),
+}
+
+/// A variable that is defined elsewhere.
+struct External {
+    identity: Identity,
+    cell: Cell,
+    is_thread_local: bool,
+    /// Whether it may be read beyond the fields that are seen.
+    is_open: bool,
+}
+
+/// The data that a batch names.
+pub struct Variables<'a> {
+    pieces: Pieces<'a>,
+    /// A pointer to each piece.
+    cells: Vec<Cell>,
+    externals: Vec<External>,
+    indices: FxHashMap<Key, usize>,
+    /// For each function, the place of each symbol that is not a function, and how far into it.
+    symbols: Vec<Vec<Option<(Place, i64)>>>,
+    /// The same for the relocated fields of the pieces, by address.
+    fields: FxHashMap<u64, (Place, i64)>,
+}
+
+impl Variables<'_> {
+    fn external(&mut self, identity: Identity, is_thread_local: bool, cells: &mut Cells) -> Place {
+        Place::External(*self.indices.entry(identity.key.clone()).or_insert_with(|| {
+            self.externals.push(External { identity, cell: cells.add(Width::W64), is_thread_local, is_open: false });
+            self.externals.len() - 1
+        }))
+    }
+
+    /// The place of an address in the object that is being replaced.
+    fn defined(&self, binary: &Binary, address: u64) -> Option<(Place, i64)> {
+        if let Some((text, start)) = data::merged_string(binary, address) {
+            return Some((Place::Literal(string_literal(text)), (address - start) as i64));
+        }
+        let (index, offset) = self.pieces.locate(binary, address)?;
+        let piece = &self.pieces.0[index];
+        Some((
+            if piece.role == Role::Literal {
+                Place::Literal(string_literal(piece.bytes()))
+            } else {
+                Place::Piece(index)
+            },
+            offset,
+        ))
+    }
+}
+
+impl<'a> Linker<'a> {
+    pub(super) fn find_variables(&self, calls: &mut Calls, cells: &mut Cells) -> Variables<'a> {
+        let mut uses: Vec<(usize, usize, &Symbol)> = Vec::new();
+        let mut references = Vec::new();
+        for (index, draft) in self.drafts.iter().enumerate() {
+            for (number, symbol) in
+                draft.tree.symbols.iter().enumerate().filter(|(number, _)| !calls.is_function(index, *number))
+            {
+                let pointer = self.cell(index, draft.evidence.region(Region::Symbol(number as u32)));
+                uses.push((index, number, symbol));
+                references.push((symbol.address, cells.take_shape(pointer).accesses));
+            }
+        }
+        let object = self.binary.filter(|_| self.replaces_object);
+        let pieces = object.map_or(Pieces(Vec::new()), |binary| Pieces::new(binary, &references));
+        let mut found = Variables {
+            cells: pieces.0.iter().map(|_| cells.add(Width::W64)).collect(),
+            pieces,
+            externals: Vec::new(),
+            indices: FxHashMap::default(),
+            symbols: self.drafts.iter().map(|draft| vec![None; draft.tree.symbols.len()]).collect(),
+            fields: FxHashMap::default(),
+        };
+        for ((draft, number, symbol), (_, accesses)) in uses.into_iter().zip(references) {
+            let (place, offset) = object
+                .filter(|binary| binary.thread_pointer() != symbol.address)
+                .and_then(|binary| found.defined(binary, symbol.address))
+                .unwrap_or_else(|| {
+                    let is_thread_pointer = self.binary.is_some_and(|binary| binary.thread_pointer() == symbol.address);
+                    let place = match &symbol.kind {
+                        SymbolKind::ThreadLocal if is_thread_pointer => {
+                            Place::Literal("((char *)__builtin_thread_pointer())".into())
+                        }
+                        SymbolKind::String(text) if accesses.iter().all(|access| stays_in(access, text)) => {
+                            Place::Literal(string_literal(text))
+                        }
+                        kind => found.external(self.identify_symbol(symbol), *kind == SymbolKind::ThreadLocal, cells),
+                    };
+                    (place, 0)
+                });
+            let pointer = match place {
+                Place::Piece(piece) => Some(found.cells[piece]),
+                Place::External(index) => {
+                    let external = &mut found.externals[index];
+                    external.is_open |= accesses.iter().any(|access| access.is_indexed || access.width == Width::W1);
+                    Some(external.cell)
+                }
+                _ => None,
+            };
+            for access in accesses {
+                pointer.inspect(|&pointer| {
+                    cells.adopt(pointer, Access { offset: access.offset.wrapping_add(offset), ..access })
+                });
+            }
+            found.symbols[draft][number] = Some((place, offset));
+        }
+        object.inspect(|binary| self.follow_pointers(binary, &mut found, calls, cells));
+        found
+    }
+
+    /// Finds what the relocated fields of the data refer to.
+    fn follow_pointers(&self, binary: &Binary, found: &mut Variables, calls: &mut Calls, cells: &mut Cells) {
+        for index in 0..found.cells.len() {
+            let piece = &found.pieces.0[index];
+            let range = piece.range.clone();
+            for field in if piece.role == Role::Variable { binary.relocations_in(range.clone()) } else { &[] } {
+                let address = data::referent(binary, field, range.start);
+                let symbol = binary.symbol_at(address);
+                let identity = || {
+                    self.identify(
+                        &symbol.map_or_else(|| format!("data_{address:x}").into(), |symbol| Arc::from(&*symbol.name)),
+                        address,
+                    )
+                };
+                let is_function = symbol.is_some_and(|symbol| {
+                    symbol.kind == binary::SymbolKind::Function
+                        || symbol.imported
+                            && (calls.has(&identity().key) || Prototypes::c_library().get(&symbol.name).is_some())
+                });
+                let mut function = |identity: Identity| {
+                    calls.add(identity.clone());
+                    (Place::Function(identity.key), 0)
+                };
+                let (place, offset) = if is_function {
+                    function(identity())
+                } else if data::is_label(binary, field) {
+                    function(unmodelled("code_address"))
+                } else {
+                    let is_thread_local = symbol.is_some_and(|symbol| symbol.kind == binary::SymbolKind::ThreadLocal);
+                    found
+                        .defined(binary, address)
+                        .unwrap_or_else(|| (found.external(identity(), is_thread_local, cells), 0))
+                };
+                found
+                    .fields
+                    .insert(field.address, (place, offset.wrapping_add(field.target.wrapping_sub(address) as i64)));
+                if field.size == 8 {
+                    let (offset, cell) = ((field.address - range.start) as i64, cells.add(Width::W64));
+                    cells.insist(cell, Nature::Pointer);
+                    cells.adopt(
+                        found.cells[index],
+                        Access { offset, width: Width::W64, cell, count: u32::MAX, is_indexed: false },
+                    );
+                }
+            }
+        }
+    }
+
+    /// Gives the target of each symbol of each function.
+    pub(super) fn declare_variables(
+        &mut self,
+        found: Variables<'a>,
+        calls: &Calls,
+        layouts: &mut Layouts,
+    ) -> Vec<Vec<Target>> {
+        // Exported names are claimed first, so that they need no label.
+        let mut order: Vec<_> =
+            (0..found.cells.len()).filter(|&index| found.pieces.0[index].role == Role::Variable).collect();
+        order.sort_by_key(|&index| !found.pieces.0[index].is_exported());
+        let externals: Vec<_> =
+            found.externals.iter().map(|external| self.declare_external(external, layouts)).collect();
+        let mut variables = vec![None; found.cells.len()];
+        order.into_iter().for_each(|index| {
+            variables[index] = Some(self.variable(&found.pieces.0[index], found.cells[index], layouts))
+        });
+        let target = |(place, offset): &(Place, i64)| match (place, *offset) {
+            (Place::Function(key), _) => Target::Function(calls.callable(key).unwrap_or_default()),
+            (Place::Literal(text), offset) => {
+                Target::Data { name: text.clone(), ty: Type::CHAR, is_array: true, offset }
+            }
+            (&Place::External(index), _) => externals[index].clone(),
+            (&Place::Piece(index), offset) => {
+                let Variable { name, ty, is_array, .. } =
+                    variables[index].clone().expect("a piece that is named is a variable");
+                Target::Data { name, ty, is_array, offset }
+            }
+        };
+        if let Some(binary) = self.binary.filter(|_| self.replaces_object) {
+            let data = Data::new(binary, &found.pieces.0, &variables, &mut self.globals.names);
+            let address = |field: &Relocation| {
+                let entry = &found.fields[&field.address];
+                let base = match (&entry.0, target(entry)) {
+                    (&Place::Piece(piece), _) => format!("&{}", data.path(piece).unwrap_or_default()),
+                    (_, Target::Function(callable)) => self.globals.callables[callable].name.clone(),
+                    (_, Target::Data { name, is_array, .. }) => format!("{}{name}", if is_array { "" } else { "&" }),
+                };
+                if entry.1 == 0 { base } else { format!("((char *){base} + {})", entry.1) }
+            };
+            let definitions = data.define(layouts.types, address);
+            self.out.data.push_str(&definitions.text);
+            self.out.views = definitions.views;
+        }
+        let targets = |(draft, places): (usize, &Vec<Option<(Place, i64)>>)| {
+            let function = |symbol| Target::Function(calls.callable_of_symbol(draft, symbol).unwrap_or_default());
+            places
+                .iter()
+                .enumerate()
+                .map(|(symbol, place)| place.as_ref().map_or_else(|| function(symbol), target))
+                .collect()
+        };
+        found.symbols.iter().enumerate().map(targets).collect()
+    }
+
+    fn declare_external(&mut self, external: &External, layouts: &mut Layouts) -> Target {
+        let identity = &external.identity;
+        if let Some(known) = self.globals.variables.get(&identity.key) {
+            return known.clone();
+        }
+        if let Some(&callable) = self.globals.functions.get(&identity.key) {
+            return Target::Function(callable);
+        }
+        let (mut ty, mut is_array) = layouts.variable(external.cell, None);
+        // An array of unknown length has no end for the compiler to count on.
+        if external.is_open && !is_array {
+            (ty, is_array) = (layouts.types.pointer_to(ty).pointee().unwrap_or(ty), true);
+        }
+        let is_homonym = matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name);
+        let (name, linkage) =
+            self.name(&identity.name, &identity.name, if is_homonym { Binding::Local } else { identity.binding });
+        let thread = if external.is_thread_local { "__thread " } else { "" };
+        let (prefix, suffix) =
+            if is_array { (layouts.types.element_prefix(ty), "[]") } else { (layouts.types.prefix(ty), "") };
+        let _ = writeln!(self.out.data, "extern {thread}{prefix}{name}{suffix}{linkage};");
+        let target = Target::Data { name, ty, is_array, offset: 0 };
+        self.globals.variables.insert(identity.key.clone(), target.clone());
+        target
+    }
+
+    fn variable(&mut self, piece: &data::Piece, pointer: Cell, layouts: &mut Layouts) -> Variable {
+        let (ty, is_array) = layouts.variable(pointer, Some(piece.size() as i64));
+        let stem = if piece.section.kind == SectionKind::Constant { "const" } else { "data" };
+        let wanted = piece
+            .symbols
+            .first()
+            .map_or_else(|| format!("{stem}_{:x}", piece.range.start), |symbol| symbol.name.to_string());
+        let binding = piece.symbols.first().map_or(Binding::Local, |symbol| symbol.binding);
+        let (name, linkage) = self.name(&wanted, &wanted, binding);
+        let aliases = if piece.is_exported() {
+            self.aliases(&self.identify(&wanted.into(), piece.range.start), &name)
+        } else {
+            Vec::new()
+        };
+        Variable { name, linkage, ty, is_array, aliases }
+    }
+}
+
+/// Whether an access makes sense for a text, as opposed to a table that starts like one.
+fn stays_in(access: &Access, text: &[u8]) -> bool {
+    let is_inside = access.offset >= 0 && access.end() <= text.len() as i64 + 1;
+    is_inside && (!access.is_indexed || access.width <= Width::W8 && text.len() > 3)
+}

@@ -1,0 +1,146 @@
+//! Turns untrusted text into identifiers, literals and comments that it cannot break out of.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const MAX_IDENTIFIER: usize = 1000;
+
+/// Keywords, predefined macros, and the names that the output itself gives a meaning.
+static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
+    "alignas alignof asm auto bool break case char const constexpr continue default defined do double else enum extern \
+     false float for goto if inline int long nullptr register restrict return short signed sizeof static static_assert \
+     struct switch thread_local true typedef typeof typeof_unqual union unsigned void volatile while linux unix \
+     _Alignas _Alignof _Atomic _BitInt _Bool _Complex _ExtInt _Generic _Imaginary _Noreturn _Nonnull _Nullable _Pragma \
+     _Static_assert _Thread_local _Accum _Fract _Sat __alignof __asm __attribute __auto_type __bf16 __cdecl __complex \
+     __const __declspec __fastcall __float128 __float80 __fp16 __imag __inline __int128 __int128_t __uint128_t __linux \
+     __real __restrict __seg_fs __seg_gs __signed __stdcall __thread __typeof __unix __volatile __amd64 __x86_64 __k8 \
+     va_start va_end va_copy frame results arguments ANY_MEMORY ALIGNED IN_ORDER LINK_NAME __unbounded"
+        .split_whitespace()
+        .collect()
+});
+
+fn is_scalar_type(word: &str) -> bool {
+    let lane = word.split_once('x').map_or(word, |(lane, _)| lane);
+    lane.strip_prefix(['u', 'i', 'f']).is_some_and(|bits| ["8", "16", "32", "64", "128"].contains(&bits))
+}
+
+fn is_reserved(name: &str) -> bool {
+    let is_numbered = |word: &str, stem: &str, radix| {
+        word.strip_prefix(stem).is_some_and(|rest| !rest.is_empty() && rest.chars().all(|digit| digit.is_digit(radix)))
+    };
+    let pointee = name.strip_suffix("_ptr").unwrap_or(name);
+    let is_compilers = || {
+        !name.starts_with("_Z") && !name.bytes().any(|byte| byte.is_ascii_lowercase())
+            || name.starts_with("__") && (name.ends_with("__") || name.rsplit('_').next().is_some_and(is_scalar_type))
+            || ["__builtin_", "__atomic_", "__sync_", "__c11_", "__has_", "_Float", "_Decimal"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
+    };
+    RESERVED.contains(name)
+        || is_scalar_type(pointee)
+        || ["void_ptr", "char_ptr"].contains(&name)
+        || ["s", "r", "code"].iter().any(|stem| is_numbered(pointee, stem, 10))
+        || ["field_", "local_", "above_", "gap_"].iter().any(|stem| is_numbered(name, stem, 16))
+        || name.starts_with('_') && is_compilers()
+}
+
+/// The identifiers that a translation unit has given out.
+#[derive(Default)]
+pub struct Names {
+    /// Each with the last suffix that was tried on it.
+    taken: FxHashMap<String, u32>,
+}
+
+impl Names {
+    pub fn is_taken(&self, name: &str) -> bool {
+        self.taken.contains_key(name)
+    }
+
+    /// A new identifier that is as close to `wanted` as can be.
+    pub fn claim(&mut self, wanted: &str) -> String {
+        let stem = identifier(wanted);
+        let mut name = stem.clone();
+        while self.is_taken(&name) {
+            let suffix = self.taken.entry(stem.clone()).or_default();
+            *suffix += 1;
+            name = identifier(&format!("{stem}_{suffix}"));
+        }
+        self.taken.insert(name.clone(), 0);
+        name
+    }
+}
+
+/// An identifier without a meaning of its own.
+pub fn identifier(text: &str) -> String {
+    let letters = text.chars().take(MAX_IDENTIFIER).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
+    let name: String = letters.collect();
+    let starts_well = name.starts_with(|first: char| !first.is_ascii_digit());
+    if starts_well && !is_reserved(&name) { name } else { format!("sym_{name}") }
+}
+
+/// What gives a declaration its name for the linker, if that can be spelled.
+///
+/// gcc copies such a label into its assembly as it is, so only characters that stay inside quotes there will do.
+pub fn link_label(name: &str) -> Option<String> {
+    let is_word = |byte: u8| byte.is_ascii_alphanumeric() || b"_.".contains(&byte);
+    if name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') && name.bytes().all(is_word) {
+        return Some(format!(" __asm__(\"{name}\")"));
+    }
+    let is_quotable = !name.is_empty() && name.chars().all(|c| !c.is_control() && !"\"\\".contains(c));
+    is_quotable.then(|| format!(" LINK_NAME({})", string_literal(name.as_bytes())))
+}
+
+pub fn string_literal(bytes: &[u8]) -> String {
+    let mut text = String::from('"');
+    for &byte in bytes {
+        match byte {
+            b'"' | b'\\' => text.extend(['\\', byte.into()]),
+            b'\n' => text.push_str("\\n"),
+            b'\r' => text.push_str("\\r"),
+            b'\t' => text.push_str("\\t"),
+            // Two question marks start a trigraph.
+            b'?' if text.ends_with('?') => text.push_str("\\?"),
+            b' '..=b'~' => text.push(byte.into()),
+            _ => _ = write!(text, "\\{byte:03o}"),
+        }
+    }
+    text + "\""
+}
+
+/// A C comment, on one line, that holds any text.
+pub fn comment(text: &str) -> String {
+    let mut out = String::from("/* ");
+    for c in text.chars() {
+        match (out.as_bytes()[out.len() - 1], c) {
+            (b'*', '/') | (b'/', '*') | (b'?', '?') => out.extend([' ', c]),
+            (_, ' '..='~') => out.push(c),
+            _ => out.extend(c.escape_default()),
+        }
+    }
+    out + " */"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_are_distinct_and_mean_nothing_else() {
+        let mut names = Names::default();
+        let wanted = ["f.part.0", "f_part_0", "int", "u32", "s1_ptr", "9", "", "__min_i32", "read_u32", "a;b\n"];
+        assert_eq!(
+            wanted.map(|name| names.claim(name)).join(" "),
+            "f_part_0 f_part_0_1 sym_int sym_u32 sym_s1_ptr sym_9 sym_ sym___min_i32 read_u32 a_b_"
+        );
+    }
+
+    #[test]
+    fn text_stays_text() {
+        assert_eq!(string_literal(b"a\"\\\n??/\x1b1"), r#""a\"\\\n?\?/\0331""#);
+        assert_eq!(comment("*/ x /*\n\u{1b}"), r"/* * / x / *\n\u{1b} */");
+        assert_eq!(link_label("a\n.byte 1"), None);
+        assert_eq!(link_label("a;b").as_deref(), Some(" LINK_NAME(\"a;b\")"));
+    }
+}
