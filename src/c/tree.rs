@@ -113,6 +113,7 @@ pub struct Tree {
     pub calls: Vec<Call>,
     pub returns: Vec<SmallVec<[NodeId; 2]>>,
     pub uses_frame: bool,
+    pub has_switch: bool,
 }
 
 impl Index<NodeId> for Tree {

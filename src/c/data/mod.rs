@@ -10,7 +10,7 @@ mod pieces;
 use std::fmt::Write;
 
 use self::initializer::{Initializer, braces};
-pub use self::pieces::{Piece, Pieces, Role, is_label, merged_string, referent};
+pub use self::pieces::{Piece, Pieces, Reference, Role, is_label, merged_string, referent};
 use super::names::Names;
 use super::types::{Type, Types};
 use crate::binary::{Binary, Binding, Relocation, RelocationKind, SectionKind};
@@ -82,7 +82,7 @@ impl<'a> Data<'a> {
                 SectionKind::ThreadLocal => "tdata",
                 SectionKind::Data if section.bytes.is_empty() => "bss",
                 SectionKind::Data => "data",
-                _ if binary.relocations_in(section.range()).is_empty() => "rodata",
+                _ if alike.iter().all(|piece| piece.fields(binary).is_empty()) => "rodata",
                 _ => "data.rel.ro",
             };
             let indices: Vec<_> = (first..=last).collect();
@@ -140,7 +140,7 @@ impl<'a> Data<'a> {
                 continue;
             };
             let piece = &self.pieces[index];
-            let fields = self.binary.relocations_in(piece.range.clone());
+            let fields = piece.fields(self.binary);
             has_pointers |= !fields.is_empty();
             let mut initializer = Initializer::new(types, piece, fields.iter().map(|field| (field, address(field))));
             values.push(initializer.variable(variable.ty, self.length(index, variable)));

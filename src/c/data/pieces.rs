@@ -29,6 +29,8 @@ pub struct Piece<'a> {
     pub role: Role,
     pub is_referenced: bool,
     pub is_open: bool,
+    /// Whether it is the table of a switch, which C has its own of. Its entries only linger in registers.
+    pub is_jump_table: bool,
     /// Whether it is used other than by taking its own address.
     is_accessed: bool,
 }
@@ -40,6 +42,11 @@ impl<'a> Piece<'a> {
 
     pub fn is_exported(&self) -> bool {
         self.symbols.first().is_some_and(|symbol| symbol.binding != Binding::Local)
+    }
+
+    /// The relocated fields that C has to fill in.
+    pub fn fields(&self, binary: &'a Binary) -> &'a [Relocation] {
+        if self.role == Role::Variable && !self.is_jump_table { binary.relocations_in(self.range.clone()) } else { &[] }
     }
 
     /// Its bytes, up to the last that is not zero.
@@ -97,23 +104,35 @@ pub fn referent(binary: &Binary, field: &Relocation, table: u64) -> u64 {
     }
 }
 
+/// An address that a function names, and what it does there.
+pub struct Reference {
+    pub address: u64,
+    pub accesses: Vec<Access>,
+    /// Whether the function has a switch.
+    pub has_switch: bool,
+}
+
 /// The data of an object, by address.
 pub struct Pieces<'a>(pub Vec<Piece<'a>>);
 
 impl<'a> Pieces<'a> {
-    /// `references` are the addresses that code names, each with what it does there.
-    pub fn new(binary: &'a Binary<'a>, references: &[(u64, Vec<Access>)]) -> Self {
+    pub fn new(binary: &'a Binary<'a>, references: &[Reference]) -> Self {
         let sections = || binary.sections().iter().filter(|section| !holds_strings(binary, section));
         let pointers =
             sections().filter(|section| has_layout(section)).flat_map(|section| binary.relocations_in(section.range()));
         let pointers =
             pointers.filter(|field| field.kind == RelocationKind::Absolute).map(|field| referent(binary, field, 0));
-        let named: BTreeSet<u64> = references.iter().map(|reference| reference.0).chain(pointers).collect();
+        let named: BTreeSet<u64> = references.iter().map(|reference| reference.address).chain(pointers).collect();
         let mut pieces = Pieces(sections().flat_map(|section| cut(binary, section, &named)).collect());
-        for (address, accesses) in references {
+        for Reference { address, accesses, has_switch } in references {
             let Some((index, start)) = pieces.locate(binary, *address) else { continue };
             let piece = &mut pieces.0[index];
             piece.is_referenced = true;
+            let fields = binary.relocations_in(piece.range.clone());
+            if *has_switch && !fields.is_empty() && fields.iter().all(|field| is_label(binary, field)) {
+                piece.is_jump_table = true;
+                continue;
+            }
             for access in accesses {
                 let is_inside = start.saturating_add(access.offset) >= 0
                     && start.saturating_add(access.end()) <= piece.size() as i64;
@@ -226,6 +245,7 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
             role: Role::Padding,
             is_referenced: false,
             is_open,
+            is_jump_table: false,
             is_accessed: false,
         }
     };

@@ -202,6 +202,7 @@ impl Lowering<'_> {
                 Exit::Stop(self.tree.push(Kind::Return(self.tree.returns.len() as u32 - 1), Width::W1))
             }
         };
+        self.tree.has_switch |= matches!(exit, Exit::Switch(..));
         if let Some(node) = exit.node() {
             self.inline(&mut stmts, assigned, node);
         }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::functions::{Calls, unmodelled};
 use super::{Identity, Key, Linker, Target};
 use crate::binary::{self, Binary, Binding, Relocation, SectionKind};
-use crate::c::data::{self, Data, Pieces, Role, Variable};
+use crate::c::data::{self, Data, Pieces, Reference, Role, Variable};
 use crate::c::names::string_literal;
 use crate::c::tree::Region;
 use crate::c::types::Type;
@@ -84,7 +84,11 @@ impl<'a> Linker<'a> {
             {
                 let pointer = self.cell(index, draft.evidence.region(Region::Symbol(number as u32)));
                 uses.push((index, number, symbol));
-                references.push((symbol.address, cells.take_shape(pointer).accesses));
+                references.push(Reference {
+                    address: symbol.address,
+                    accesses: cells.take_shape(pointer).accesses,
+                    has_switch: draft.tree.has_switch,
+                });
             }
         }
         let object = self.binary.filter(|_| self.replaces_object);
@@ -97,7 +101,7 @@ impl<'a> Linker<'a> {
             symbols: self.drafts.iter().map(|draft| vec![None; draft.tree.symbols.len()]).collect(),
             fields: FxHashMap::default(),
         };
-        for ((draft, number, symbol), (_, accesses)) in uses.into_iter().zip(references) {
+        for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
             let (place, offset) = object
                 .filter(|binary| binary.thread_pointer() != symbol.address)
                 .and_then(|binary| found.defined(binary, symbol.address))
@@ -135,11 +139,11 @@ impl<'a> Linker<'a> {
     }
 
     /// Finds what the relocated fields of the data refer to.
-    fn follow_pointers(&self, binary: &Binary, found: &mut Variables, calls: &mut Calls, cells: &mut Cells) {
+    fn follow_pointers(&self, binary: &'a Binary, found: &mut Variables<'a>, calls: &mut Calls, cells: &mut Cells) {
         for index in 0..found.cells.len() {
             let piece = &found.pieces.0[index];
             let range = piece.range.clone();
-            for field in if piece.role == Role::Variable { binary.relocations_in(range.clone()) } else { &[] } {
+            for field in piece.fields(binary) {
                 let address = data::referent(binary, field, range.start);
                 let symbol = binary.symbol_at(address);
                 let identity = || {

@@ -86,7 +86,7 @@ impl Printer<'_> {
         let natural = match magnitude {
             0..0x8000_0000 => Type::INT,
             0x8000_0000..0x1_0000_0000 if hex => Type::int(W32, false),
-            ..0x8000_0000_0000_0000 => Type::int(W64, true),
+            _ if magnitude <= i64::MAX as u128 => Type::int(W64, true),
             _ => Type::WORD,
         };
         let ty = wanted.unwrap_or(if negative && !natural.is_signed() { Type::int(W64, true) } else { natural });
