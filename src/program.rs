@@ -148,6 +148,11 @@ impl<'data> Unit<'data> {
         self.image.name(address)
     }
 
+    /// Whether the function at an address only touches the stack for a prologue, and so is no call in the IR.
+    pub fn is_stack_probe(&self, address: u64) -> bool {
+        self.image.is_stack_probe(address)
+    }
+
     /// The function or import that a linker's stub at this address leads to, or else the address itself.
     pub fn past_stub(&self, address: u64) -> u64 {
         self.image.past_stub(address)

@@ -36,6 +36,8 @@ struct Cli {
 enum Command {
     List(commands::list::List),
     Decompile(commands::decompile::Decompile),
+    Run(commands::run::Run),
+    Check(commands::check::Check),
 }
 
 /// How a command that ran to its end came out, from best to worst.
@@ -44,7 +46,6 @@ enum Status {
     #[default]
     Holds,
     Undecided,
-    #[allow(dead_code)]
     Refuted,
 }
 
@@ -52,6 +53,8 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::List(command) => command.run(),
         Command::Decompile(command) => command.run(),
+        Command::Run(command) => command.run(),
+        Command::Check(command) => command.run(),
     };
     let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
     ExitCode::from(match outcome {

@@ -43,6 +43,17 @@ impl Jobs {
         work: impl Fn(&Item) -> T + Sync,
         consume: impl FnMut(&Item, Result<T, String>) -> Result<()> + Send,
     ) -> Result<()> {
+        self.for_each_with(items, || (), |(), item| work(item), consume)
+    }
+
+    /// The same, with a state for each thread.
+    pub fn for_each_with<Item: Sync, State, T: Send>(
+        &self,
+        items: &[Item],
+        start: impl Fn() -> State + Sync,
+        work: impl Fn(&mut State, &Item) -> T + Sync,
+        consume: impl FnMut(&Item, Result<T, String>) -> Result<()> + Send,
+    ) -> Result<()> {
         let jobs = self.count();
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} functions, {eta} left")?;
         let bar = ProgressBar::new(items.len() as u64).with_style(style);
@@ -50,11 +61,12 @@ impl Jobs {
         let queue = Mutex::new(Queue { next: 0, waiting: BTreeMap::new(), consume, outcome: Ok(()) });
         let (unclaimed, has_room) = (AtomicUsize::new(0), Condvar::new());
         let worker = || {
+            let mut state = start();
             while let Some((index, item)) =
                 Some(unclaimed.fetch_add(1, Ordering::Relaxed)).and_then(|at| Some((at, items.get(at)?)))
             {
-                let result =
-                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(item))).map_err(describe_panic);
+                let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&mut state, item)))
+                    .map_err(describe_panic);
                 bar.inc(1);
                 let guard = queue.lock().unwrap_or_else(PoisonError::into_inner);
                 let is_too_early = |queue: &mut Queue<_, _>| index >= queue.next + BACKLOG && queue.outcome.is_ok();

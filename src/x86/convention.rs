@@ -99,8 +99,13 @@ impl Convention {
         self.int_arguments.contains(&reg) || self.float_arguments.contains(&reg)
     }
 
+    /// The bytes that a caller leaves free for the callee, below the stack arguments.
+    pub fn home_space(&self) -> u32 {
+        self.home_space
+    }
+
     /// Whether a call may change a register.
-    pub fn is_volatile(&self, reg: Reg) -> bool {
+    pub(super) fn is_volatile(&self, reg: Reg) -> bool {
         self.volatile & reg.bit() != 0
     }
 

@@ -166,7 +166,7 @@ impl<'data> Image<'data> {
         self.extent_index(address).map_or_else(|| self.is_import(address), |index| !self.extents[index].is_fragment)
     }
 
-    pub(super) fn is_stack_probe(&self, address: u64) -> bool {
+    pub fn is_stack_probe(&self, address: u64) -> bool {
         self.given_name(address).is_some_and(|name| STACK_PROBES.contains(&name))
     }
 

@@ -86,6 +86,17 @@ pub struct CallSite {
     pub is_tail: bool,
     /// Whether the callee is taken to return.
     pub returns: bool,
+    passed: registers::Parts,
+}
+
+impl CallSite {
+    /// Whether a place among the parameters holds an argument, and is not named only to fill a gap.
+    pub fn passes(&self, place: Place) -> bool {
+        match place {
+            Place::Register(reg) => self.passed.has(reg),
+            Place::Stack(_) => true,
+        }
+    }
 }
 
 /// Lifts the function at `entry`.

@@ -1,4 +1,6 @@
 //! One module for each command.
 
+pub mod check;
 pub mod decompile;
 pub mod list;
+pub mod run;

@@ -25,7 +25,13 @@ impl<'a> Lifter<'a> {
         let call = self.summary.call_at(self.raw.ip());
         let signature = &call.signature;
         let instruction = self.raw.ip()..self.raw.next_ip();
-        self.findings.calls.push(CallSite { instruction, signature: signature.clone(), is_tail, returns });
+        self.findings.calls.push(CallSite {
+            instruction,
+            signature: signature.clone(),
+            is_tail,
+            returns,
+            passed: call.passed,
+        });
         if target.is_some_and(|target| self.image.binary.is_identity(target)) {
             let variable = self.get(RDI, Width::W64);
             return self.set(RAX, variable);

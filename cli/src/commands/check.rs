@@ -1,0 +1,202 @@
+//! `minidec check`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use anyhow::Result;
+use minidec::Routine;
+use minidec::passes::{self, Pass};
+use minidec_verify::emulator::{Blame, Checker, Emulator, Report, Settings, Verdict};
+use serde_json::json;
+
+use crate::Status;
+use crate::input::Input;
+use crate::output::{Output, note, printable, record, title};
+use crate::parallel::Jobs;
+
+/// How many reasons the summary lists for a verdict.
+const REASONS_SHOWN: usize = 6;
+
+/// Run each function's machine code in unicorn and its simplified IR in the interpreter, and compare
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  minidec check samples/samples-x86_64-O1.o
+  minidec check /usr/bin/ls --each-pass --runs 500")]
+pub struct Check {
+    #[command(flatten)]
+    input: Input,
+    /// Compare after lifting and after every pass, and name the first stage at fault
+    #[arg(long)]
+    each_pass: bool,
+    /// How many edge and random inputs each function gets, before those steered toward its blocks
+    #[arg(long, value_name = "N", default_value_t = Settings::default().runs as u32, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Decides the inputs
+    #[arg(long, value_name = "N", default_value_t = Settings::default().seed, value_parser = crate::number::unsigned)]
+    seed: u64,
+    #[command(flatten)]
+    jobs: Jobs,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Default)]
+struct Summary {
+    /// How many functions have each verdict, for each reason.
+    verdicts: BTreeMap<Verdict, BTreeMap<String, usize>>,
+    runs: usize,
+    discarded: usize,
+    blocks: usize,
+    blocks_reached: usize,
+    isolated: usize,
+}
+
+impl Check {
+    pub fn run(&self) -> Result<Status> {
+        let loaded = self.input.load()?;
+        let program = self.input.open(&loaded)?;
+        let routines = self.input.select(&program)?;
+        let checker =
+            Checker::new(&program, Settings { runs: self.runs as usize, seed: self.seed, ..Settings::default() });
+        let mut summary = Summary::default();
+        self.output.write(|out| {
+            self.jobs.for_each_with(
+                &routines,
+                || checker.emulator(),
+                |emulator, routine| self.check(emulator, *routine),
+                |routine, report| {
+                    let report = report.unwrap_or_else(|panic| Report::without_runs(Verdict::Inconclusive, panic, 0));
+                    summary.add(&report);
+                    let text = if self.output.json { as_json(routine, &report) } else { as_text(routine, &report) };
+                    Ok(writeln!(out, "{text}")?)
+                },
+            )
+        })?;
+        note(summary.text());
+        Ok(summary.verdicts.keys().map(|&verdict| status(verdict)).max().unwrap_or_default())
+    }
+
+    fn check<'a>(&self, emulator: &mut Emulator<'a>, routine: Routine<'a>) -> Report {
+        if self.each_pass { emulator.check_each_pass(routine) } else { emulator.check(routine) }
+    }
+}
+
+pub fn status(verdict: Verdict) -> Status {
+    match verdict {
+        Verdict::Agree => Status::Holds,
+        Verdict::Differ => Status::Refuted,
+        Verdict::Inconclusive | Verdict::Unsupported => Status::Undecided,
+    }
+}
+
+/// What a report says, in one line, after its verdict.
+pub fn describe(report: &Report) -> String {
+    if let Some(reason) = &report.reason {
+        return printable(reason).into_owned();
+    }
+    let compared: String = report.compared.iter().map(|name| format!("{name}, ")).collect();
+    let mut text = format!(
+        "{} runs, {}/{} blocks; compared {compared}memory and calls",
+        report.runs, report.blocks_reached, report.blocks
+    );
+    text += if report.guesses_arity { "; the arity of some calls is inferred" } else { "" };
+    text + if report.is_isolated { "; its callees were stood in for" } else { "" }
+}
+
+/// The smallest function found that the pass at fault still gets wrong.
+fn reduced(blame: &Blame) -> String {
+    let Some(pass) = Pass::named(blame.stage) else { return blame.before.to_string() };
+    blame.reduce(|function| _ = passes::run_passes(function, &[pass], &Default::default(), None)).to_string()
+}
+
+fn as_json(routine: &Routine, report: &Report) -> String {
+    let mut keys = json!({
+        "verdict": report.verdict.to_string(),
+        "reason": report.reason,
+        "runs": report.runs,
+        "discarded": report.discarded,
+        "blocks": report.blocks,
+        "blocks_reached": report.blocks_reached,
+        "compared": report.compared,
+        "arity_inferred": report.guesses_arity,
+        "isolated": report.is_isolated,
+    });
+    if let Some(difference) = &report.difference {
+        keys["difference"] = json!({ "input": difference.input, "machine": difference.machine, "ir": difference.ir });
+    }
+    if let Some(blame) = &report.blame {
+        (keys["stage"], keys["reduced"]) = (blame.stage.into(), reduced(blame).into());
+    }
+    record(routine, keys)
+}
+
+fn as_text(routine: &Routine, report: &Report) -> String {
+    let mut text = format!("{:<12} {}: {}", report.verdict, title(routine), describe(report));
+    if let Some(difference) = &report.difference {
+        for (label, detail) in
+            [("input", &difference.input), ("machine code", &difference.machine), ("IR", &difference.ir)]
+        {
+            _ = write!(text, "\n  {label:<13} {}", printable(detail));
+        }
+    }
+    if let Some(blame) = &report.blame {
+        let ir = reduced(blame);
+        _ = write!(text, "\n  {:<13} {}", "at fault", blame.stage);
+        if let (Some(pass), Ok(path)) = (Pass::named(blame.stage), save(&ir)) {
+            _ = write!(text, "\n  {:<13} minidec optimize {} --passes {}", "replay", path.display(), pass.name);
+        }
+        ir.lines().for_each(|line| _ = write!(text, "\n    {line}"));
+    }
+    text
+}
+
+fn save(ir: &str) -> Result<std::path::PathBuf> {
+    let mut file = tempfile::Builder::new().prefix("minidec-").suffix(".ir").tempfile()?;
+    file.write_all(ir.as_bytes())?;
+    Ok(file.keep()?.1)
+}
+
+impl Summary {
+    fn add(&mut self, report: &Report) {
+        *self
+            .verdicts
+            .entry(report.verdict)
+            .or_default()
+            .entry(report.reason.clone().unwrap_or_default())
+            .or_default() += 1;
+        self.runs += report.runs;
+        self.discarded += report.discarded;
+        self.blocks += report.blocks;
+        self.blocks_reached += report.blocks_reached;
+        self.isolated += usize::from(report.is_isolated);
+    }
+
+    fn text(&self) -> String {
+        let count = |verdict| self.verdicts.get(&verdict).map_or(0, |reasons| reasons.values().sum());
+        let share = |part: usize, whole: usize| 100.0 * part as f64 / whole.max(1) as f64;
+        let functions = self.verdicts.keys().map(|&verdict| count(verdict)).sum();
+        let mut text = format!(
+            "{functions} functions: {} agree ({:.1}%)",
+            count(Verdict::Agree),
+            share(count(Verdict::Agree), functions)
+        );
+        for verdict in [Verdict::Differ, Verdict::Inconclusive, Verdict::Unsupported] {
+            _ = write!(text, ", {} {verdict}", count(verdict));
+        }
+        let Summary { runs, discarded, blocks, blocks_reached, isolated, .. } = *self;
+        _ = write!(text, "\n{blocks_reached} of {blocks} blocks reached ({:.1}%)", share(blocks_reached, blocks));
+        _ = write!(text, ", in {runs} runs; {discarded} more did not count");
+        if isolated > 0 {
+            _ = write!(text, "\n{isolated} functions were compared only with their callees stood in for");
+        }
+        for (verdict, reasons) in self.verdicts.range(Verdict::Inconclusive..) {
+            let mut reasons: Vec<_> = reasons.iter().collect();
+            reasons.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+            for (reason, count) in reasons.into_iter().take(REASONS_SHOWN) {
+                _ = write!(text, "\n{count:>6} {verdict}: {}", printable(reason));
+            }
+        }
+        text
+    }
+}

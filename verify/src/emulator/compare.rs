@@ -1,0 +1,200 @@
+//! Decides one run: whether the IR and the machine code agree on an input, and if not, how they differ.
+//!
+//! The machine code first runs with junk in every register that no signature names. Code does pass junk around, as a
+//! spare argument or a saved register, and the IR calls that `undefined`. So a mismatch is tried again with zeros,
+//! which is what the interpreter reads there, and it is a difference if it stays or if it comes from a signature.
+
+use std::sync::Arc;
+
+use minidec::ir::{Function, Numeral, Reading, Width};
+use minidec::passes::Options;
+use minidec::x86::Place;
+
+use super::Difference;
+use super::input::Input;
+use super::library::Compiled;
+use super::machine::Machine;
+use super::memory::Memory;
+use super::record::{Ending, Event, Excuse, Junk, Record};
+use super::replay::{Fault, Mismatch, World};
+
+/// How many of the bytes and answers that an input sets are shown.
+const SHOWN: usize = 24;
+
+/// The two sides.
+pub(super) struct Bench<'a> {
+    pub machine: Machine<'a>,
+    pub memory: Memory<'a>,
+}
+
+/// What is compared with the machine code of a function.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'s> {
+    pub compiled: &'s Arc<Compiled>,
+    pub function: &'s Function,
+    /// How its callees are optimized, unless they are run as lifted.
+    pub callees: Option<&'s Options>,
+}
+
+pub(super) enum Outcome {
+    Agree,
+    Excused(Excuse),
+    Differ(Box<Difference>),
+}
+
+fn number(value: u128, width: Width) -> String {
+    Numeral::new(value & width.mask(), width, Reading::Plain).to_string()
+}
+
+impl<'a> Bench<'a> {
+    pub fn world<'r>(&'r mut self, subject: Subject<'r>, input: &Input, record: &'r Record) -> World<'r, 'a> {
+        World::new(self.machine.unit, &mut self.memory, subject.compiled, input, record, subject.callees)
+    }
+
+    /// Says whether there were doubts.
+    fn replay(&mut self, subject: Subject, input: &Input, record: &Record, is_lenient: bool) -> Result<bool, Fault> {
+        if let Err(excuse) = record.ending {
+            return Err(Fault::Excused(excuse));
+        }
+        let mut world = self.world(subject, input, record);
+        world.is_lenient = is_lenient;
+        world.compare(subject.function).map(|()| world.has_doubts)
+    }
+
+    /// `record` is that of a run of the machine code on this input, with junk everywhere.
+    pub fn decide(&mut self, subject: Subject, input: &Input, record: &Record) -> Outcome {
+        let with_junk = match self.replay(subject, input, record, true) {
+            Ok(false) => return Outcome::Agree,
+            Err(Fault::Excused(excuse)) if record.ending.is_err() => return Outcome::Excused(excuse),
+            outcome => outcome,
+        };
+        for junk in [Junk::Nowhere, Junk::InSignatures] {
+            let record = self.machine.run(subject.compiled, input, junk, None);
+            match self.replay(subject, input, &record, junk == Junk::InSignatures) {
+                Ok(_) if with_junk.is_ok() => return Outcome::Agree,
+                Ok(_) => {}
+                Err(Fault::Excused(excuse)) => return self.confirm(subject, input, &record, excuse),
+                Err(Fault::Mismatch(_)) if self.changes_constants() => return Outcome::Excused(Excuse::Fault),
+                Err(Fault::Mismatch(mismatch)) => return self.explain(subject, input, junk, &record, mismatch),
+            }
+        }
+        Outcome::Excused(Excuse::NeverSet)
+    }
+
+    /// An excuse that the IR gives holds only if the function gives it as lifted too.
+    fn confirm(&mut self, subject: Subject, input: &Input, record: &Record, excuse: Excuse) -> Outcome {
+        match self.replay(Subject { function: &subject.compiled.lifted, callees: None, ..subject }, input, record, true)
+        {
+            Err(_) => Outcome::Excused(excuse),
+            Ok(_) => {
+                let what = if excuse == Excuse::OutsideFrame {
+                    "reaches outside its frame"
+                } else {
+                    "reaches a point marked unreachable"
+                };
+                self.explain(
+                    subject,
+                    input,
+                    Junk::Nowhere,
+                    record,
+                    Mismatch::Step { event: record.events.len(), instead: what.into() },
+                )
+            }
+        }
+    }
+
+    /// Whether the machine code wrote to constants that share a page with variables, which the emulator lets pass.
+    fn changes_constants(&self) -> bool {
+        let binary = self.machine.unit.binary();
+        let is_constant =
+            |&(address, _): &(u64, u64)| binary.section_at(address).is_some_and(|section| !section.is_writable());
+        self.machine.with_memory(|memory| memory.changes(None).iter().any(is_constant))
+    }
+
+    fn explain(&mut self, subject: Subject, input: &Input, junk: Junk, record: &Record, mismatch: Mismatch) -> Outcome {
+        let unit = self.machine.unit;
+        let results = |values: &[u128]| {
+            let results = subject.compiled.findings.signature.results.iter().zip(values);
+            let named: Vec<_> = results
+                .map(|(&(reg, width), &value)| format!(" {} = {}", reg.name(width), number(value, width)))
+                .collect();
+            format!("returns{}", named.join(","))
+        };
+        let step = |event: usize| match (record.events.get(event), &record.ending) {
+            (Some(Event::Enters { callee, .. }), _) => format!("calls {}", callee.lifted.name),
+            (Some(Event::Leaves(call)), _) => {
+                format!("calls {} with {} arguments", unit.name_at(call.target), call.args.len())
+            }
+            (Some(Event::Allocates(_)), _) => "allocates stack".into(),
+            (None, Ok(Ending::Returns(values))) => results(values),
+            (None, Ok(Ending::Traps)) => "traps".into(),
+            (None, _) => "ends in a call that does not return".into(),
+        };
+        let outside =
+            |event: usize| if let Some(Event::Leaves(call)) = record.events.get(event) { Some(call) } else { None };
+        let (what, machine, ir) = match mismatch {
+            Mismatch::Results(got) => ("the result", step(usize::MAX), results(&got)),
+            Mismatch::Step { event, instead } => {
+                ("the sequence of calls", format!("after {event} calls, {}", step(event)), instead)
+            }
+            Mismatch::Argument { event, position, value } => {
+                let call = outside(event).expect("an argument belongs to a call");
+                let with = |value| {
+                    format!(
+                        "calls {} with argument {} = {}",
+                        unit.name_at(call.target),
+                        position + 1,
+                        number(value, call.signature.params[position].1)
+                    )
+                };
+                ("an argument", with(call.args[position].unwrap_or(0)), with(value))
+            }
+            Mismatch::Memory { event, frame } => {
+                self.machine.run(subject.compiled, input, junk, outside(event).map(|call| call.number));
+                let (wanted, got) = (
+                    self.machine.with_memory(|memory| memory.changes(frame.as_ref())),
+                    self.memory.changes(frame.as_ref()),
+                );
+                let lone = |these: &[(u64, u64)], those: &[(u64, u64)]| {
+                    these.iter().find(|change| those.binary_search(change).is_err()).map(|change| change.0)
+                };
+                let address = lone(&wanted, &got).into_iter().chain(lone(&got, &wanted)).min().unwrap_or(0);
+                let holding = |memory: &mut Memory| {
+                    format!(
+                        "{} with {:#018x} at {address:#x}",
+                        step(event),
+                        memory.load(address, Width::W64).unwrap_or(0)
+                    )
+                };
+                ("memory", self.machine.with_memory(holding), holding(&mut self.memory))
+            }
+        };
+        Outcome::Differ(Box::new(Difference { what, input: describe(subject.compiled, input, junk), machine, ir }))
+    }
+}
+
+fn describe(function: &Compiled, input: &Input, junk: Junk) -> String {
+    let argument = |(&(place, width), &value): (&(Place, Width), &u128)| match place {
+        Place::Register(reg) => format!("{} = {}", reg.name(width), number(value, width)),
+        Place::Stack(above) => format!("[rsp + {}] = {}", above + 8, number(value, width)),
+    };
+    let mut parts: Vec<_> = function.findings.signature.params.iter().zip(&input.args).map(argument).collect();
+    let bytes: Vec<_> = input.bytes.iter().collect();
+    for run in bytes.chunk_by(|a, b| a.0.wrapping_add(1) == *b.0).take(SHOWN) {
+        parts.push(format!(
+            "[{:#x}] = {}",
+            run[0].0,
+            run.iter().map(|(_, byte)| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+        ));
+    }
+    parts.extend(
+        input
+            .answers
+            .iter()
+            .take(SHOWN)
+            .map(|((call, _), value)| format!("outside call {} gives {value:#x}", call + 1)),
+    );
+    parts.extend((junk == Junk::InSignatures).then(|| "junk in the other argument registers".into()));
+    parts.push(format!("the rest from seed {:#x}", input.seed));
+    parts.join(", ")
+}

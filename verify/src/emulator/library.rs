@@ -1,0 +1,52 @@
+//! The functions of a program, each lifted and optimized once, when a run first needs it.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use minidec::ir::Function;
+use minidec::passes::{self, Options};
+use minidec::x86::{CallSite, Findings, LiftError, Lifted};
+use minidec::{Routine, Unit};
+use rustc_hash::FxHashMap;
+
+pub(super) struct Compiled {
+    pub lifted: Function,
+    pub findings: Findings,
+    optimized: OnceLock<Function>,
+}
+
+impl Compiled {
+    pub fn optimized(&self, options: &Options) -> &Function {
+        self.optimized.get_or_init(|| {
+            let mut function = self.lifted.clone();
+            passes::optimize(&mut function, options);
+            function
+        })
+    }
+
+    /// The call whose instruction ends at an address.
+    pub fn call_ending_at(&self, end: u64) -> Option<&CallSite> {
+        let calls = &self.findings.calls;
+        calls[..calls.partition_point(|call| call.instruction.start < end)]
+            .last()
+            .filter(|call| call.instruction.end == end)
+    }
+}
+
+type Entry = Arc<OnceLock<Result<Arc<Compiled>, LiftError>>>;
+
+#[derive(Default)]
+pub(super) struct Library {
+    /// By the identity of the unit, and by address.
+    entries: Mutex<FxHashMap<(usize, u64), Entry>>,
+}
+
+impl Library {
+    pub fn get(&self, routine: Routine) -> Result<Arc<Compiled>, LiftError> {
+        let key = (std::ptr::from_ref::<Unit>(routine.unit()).addr(), routine.address());
+        let entry = self.entries.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let compile = |Lifted { function, findings }| {
+            Arc::new(Compiled { lifted: function, findings, optimized: OnceLock::new() })
+        };
+        entry.get_or_init(|| routine.lift().map(compile)).clone()
+    }
+}

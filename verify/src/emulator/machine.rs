@@ -1,0 +1,223 @@
+//! Runs the original bytes in unicorn.
+//!
+//! One engine serves every run in a unit. Its addresses are virtual: a hook maps each page as it is first touched,
+//! and refuses to fetch from outside the code, which is how a run comes back here for a stand-in and at its end.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use minidec::Unit;
+use minidec::binary::{Binary, SectionKind};
+use rustc_hash::FxHashMap;
+use unicorn_engine::{Arch, Context, MemType, Mode, Prot, RegisterX86, TlbEntry, TlbType, uc_error};
+
+use super::corrections;
+use super::input::Input;
+use super::library::{Compiled, Library};
+use super::memory::{MAX_PAGES, Memory, PAGE, overlay_sections};
+use super::monitor::{Monitor, Pause};
+use super::record::{Ending, Excuse, Junk, Record};
+use super::registers::{Engine, Registers};
+
+/// Where the pages of data and the copies of the code lie in unicorn's physical memory.
+const DATA: u64 = 0;
+const CODE: u64 = 1 << 30;
+const MAX_CODE_PAGES: usize = 1 << 15;
+/// Each hook on an instruction slows every other, so an engine with this many is replaced.
+const MAX_HOOKS: usize = 256;
+/// Every exception masked, and rounding to nearest.
+const DEFAULT_MXCSR: u64 = 0x1f80;
+
+struct Shared<'a> {
+    monitor: Monitor<'a>,
+    code_pages: FxHashMap<u64, u64>,
+    /// The length of each stretch of code that has been looked through for suspect instructions.
+    inspected: FxHashMap<u64, u32>,
+    /// The addresses that have a hook, each with its instruction if that is suspect.
+    watched: FxHashMap<u64, Option<Instruction>>,
+    /// Addresses that need a hook before the run can be done again.
+    unwatched: Vec<u64>,
+    /// Whether the last page that was refused was to be fetched from.
+    refused_fetch: Option<bool>,
+}
+
+pub(super) struct Machine<'a> {
+    // The engine points into the shared memory, so it is dropped first.
+    engine: Engine<'a>,
+    clean: Context,
+    shared: Rc<RefCell<Shared<'a>>>,
+    pub unit: &'a Unit<'a>,
+}
+
+fn decode<'a>(binary: &'a Binary, address: u64) -> impl Iterator<Item = Instruction> + 'a {
+    Decoder::with_ip(64, binary.bytes_at(address), address, DecoderOptions::NONE).into_iter()
+}
+
+impl Shared<'_> {
+    fn map(&mut self, engine: &mut Engine, base: u64, access: MemType) -> Option<TlbEntry> {
+        if access != MemType::FETCH {
+            let memory = &mut self.monitor.memory;
+            let page = memory.page(base, access == MemType::WRITE).ok()?;
+            let perms = if memory.is_dirty(page) { Prot::READ | Prot::WRITE } else { Prot::READ };
+            return Some(TlbEntry { paddr: DATA + (page * PAGE) as u64, perms });
+        }
+        if !self.code_pages.contains_key(&base) {
+            let binary = self.monitor.unit.binary();
+            let mut code = binary.sections().iter().filter(|section| section.kind == SectionKind::Code);
+            code.find(|section| section.address & !(PAGE as u64 - 1) <= base && base < section.range().end)?;
+            let (mut page, paddr) = ([0; PAGE], CODE + (self.code_pages.len() * PAGE) as u64);
+            overlay_sections(binary, base, &mut page, false);
+            engine.mem_write(paddr, &page).ok()?;
+            self.code_pages.insert(base, paddr);
+        }
+        Some(TlbEntry { paddr: self.code_pages[&base], perms: Prot::EXEC })
+    }
+
+    fn watch(&mut self, address: u64, suspect: Option<Instruction>) {
+        let known = self.watched.entry(address).or_insert_with(|| {
+            self.unwatched.push(address);
+            None
+        });
+        *known = known.or(suspect);
+    }
+
+    fn on_block(&mut self, engine: &mut Engine, address: u64, size: u32) -> Result<(), Pause> {
+        self.monitor.on_block(engine, address..address + u64::from(size))?;
+        if self.inspected.insert(address, size) != Some(size) {
+            let instructions =
+                decode(self.monitor.unit.binary(), address).take_while(|raw| raw.ip() < address + u64::from(size));
+            instructions.filter(corrections::is_suspect).for_each(|raw| self.watch(raw.ip(), Some(raw)));
+        }
+        while let Some(address) = self.monitor.allocations_to_watch.pop() {
+            self.watch(address, None);
+        }
+        if self.unwatched.is_empty() { Ok(()) } else { Err(Pause::Restart) }
+    }
+
+    fn on_instruction(&mut self, engine: &mut Engine, address: u64) -> Result<(), Pause> {
+        self.monitor.on_instruction(engine, address);
+        let Some(Some(raw)) = self.watched.get(&address) else { return Ok(()) };
+        Ok(corrections::correct(raw, engine, &mut self.monitor.memory)?)
+    }
+
+    fn pause_unless(&mut self, engine: &mut Engine, outcome: Result<(), Pause>) {
+        if let Err(pause) = outcome {
+            self.monitor.pause.get_or_insert(pause);
+            _ = engine.emu_stop();
+        }
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(unit: &'a Unit<'a>, library: &'a Library) -> Result<Self, uc_error> {
+        let monitor = Monitor::new(unit, library);
+        let (code_pages, inspected, watched, unwatched) = Default::default();
+        let shared =
+            Rc::new(RefCell::new(Shared { monitor, code_pages, inspected, watched, unwatched, refused_fetch: None }));
+        let mut engine = Engine::new(Arch::X86, Mode::MODE_64)?;
+        engine.ctl_set_tlb_type(TlbType::VIRTUAL)?;
+        engine.ctl_exits_enable()?;
+        let pages = shared.borrow_mut().monitor.memory.as_mut_ptr();
+        // SAFETY: there is room for this many pages, which never move and outlive the engine, whose hooks hold `shared`.
+        unsafe { engine.mem_map_ptr(DATA, (MAX_PAGES * PAGE) as u64, Prot::READ | Prot::WRITE, pages.cast())? };
+        engine.mem_map(CODE, (MAX_CODE_PAGES * PAGE) as u64, Prot::ALL)?;
+        let state = shared.clone();
+        engine.add_tlb_hook(1, 0, move |engine, base, access| {
+            let state = &mut *state.borrow_mut();
+            let entry = state.map(engine, base, access);
+            state.refused_fetch = entry.is_none().then_some(access == MemType::FETCH);
+            entry
+        })?;
+        let state = shared.clone();
+        engine.add_block_hook(1, 0, move |engine, address, size| {
+            let state = &mut *state.borrow_mut();
+            let outcome = state.on_block(engine, address, size);
+            state.pause_unless(engine, outcome);
+        })?;
+        let state = shared.clone();
+        engine.add_intr_hook(move |engine, vector| {
+            let ending = if vector == 3 { Ok(Ending::Traps) } else { Err(Excuse::Fault) };
+            state.borrow_mut().pause_unless(engine, Err(Pause::End(ending)));
+        })?;
+        engine.set_word(RegisterX86::MXCSR, DEFAULT_MXCSR);
+        engine.set_word(RegisterX86::FS_BASE, unit.binary().thread_pointer());
+        engine.set_word(RegisterX86::GS_BASE, unit.binary().thread_pointer());
+        Ok(Machine { clean: engine.context_init()?, engine, shared, unit })
+    }
+
+    pub fn is_worn(&self) -> bool {
+        let shared = self.shared.borrow();
+        shared.watched.len() > MAX_HOOKS || shared.code_pages.len() > MAX_CODE_PAGES / 2
+    }
+
+    /// Looks at the memory as the last run left it.
+    pub fn with_memory<T>(&self, look: impl FnOnce(&mut Memory<'a>) -> T) -> T {
+        look(&mut self.shared.borrow_mut().monitor.memory)
+    }
+
+    /// Runs a function to its end, or until it is about to make its call to the stand-in with the number `stop_at`.
+    pub fn run(&mut self, function: &Arc<Compiled>, input: &Input, junk: Junk, stop_at: Option<usize>) -> Record {
+        loop {
+            match self.attempt(function, input, junk, stop_at) {
+                Ok(Some(ending)) => return self.shared.borrow_mut().monitor.finish(ending),
+                Ok(None) => {}
+                Err(_) => return self.shared.borrow_mut().monitor.finish(Err(Excuse::Emulator)),
+            }
+        }
+    }
+
+    /// Gives `None` if the run met an instruction that needed a hook, and has to be done again.
+    fn attempt(
+        &mut self,
+        function: &Arc<Compiled>,
+        input: &Input,
+        junk: Junk,
+        stop_at: Option<usize>,
+    ) -> Result<Option<Result<Ending, Excuse>>, uc_error> {
+        self.engine.context_restore(&self.clean)?;
+        self.engine.ctl_flush_tlb()?;
+        let mut next = self.shared.borrow_mut().monitor.start(&mut self.engine, function, input, junk, stop_at);
+        loop {
+            next = match next {
+                Ok(address) => Err(self.resume(address)),
+                Err(Pause::Outside(target)) => self.shared.borrow_mut().monitor.leave(&mut self.engine, target),
+                Err(Pause::Restart) => return self.add_hooks().map(|()| None),
+                Err(Pause::End(ending)) => return Ok(Some(ending)),
+            };
+        }
+    }
+
+    fn resume(&mut self, address: u64) -> Pause {
+        self.shared.borrow_mut().refused_fetch = None;
+        let outcome = self.engine.emu_start(address, 0, 0, 0);
+        let (shared, stopped_at) = (&mut *self.shared.borrow_mut(), self.engine.word(RegisterX86::RIP));
+        let mnemonic_at = |address| decode(self.unit.binary(), address).next().map(|raw| raw.mnemonic());
+        shared.monitor.pause.take().unwrap_or_else(|| match (outcome, shared.refused_fetch) {
+            (_, Some(true)) => Pause::Outside(stopped_at),
+            (_, Some(false)) => Excuse::Fault.into(),
+            (Ok(()), _) if mnemonic_at(stopped_at.wrapping_sub(1)) == Some(Mnemonic::Hlt) => {
+                Pause::End(Ok(Ending::Traps))
+            }
+            _ if matches!(mnemonic_at(stopped_at), Some(Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2)) => {
+                Pause::End(Ok(Ending::Traps))
+            }
+            _ => Excuse::Emulator.into(),
+        })
+    }
+
+    fn add_hooks(&mut self) -> Result<(), uc_error> {
+        let addresses = std::mem::take(&mut self.shared.borrow_mut().unwatched);
+        for address in addresses {
+            let state = self.shared.clone();
+            self.engine.add_code_hook(address, address, move |engine, address, _| {
+                let state = &mut *state.borrow_mut();
+                let outcome = state.on_instruction(engine, address);
+                state.pause_unless(engine, outcome);
+            })?;
+            self.engine.ctl_remove_cache(address, address + 1)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,307 @@
+//! Compares a function's IR with its machine code, by running both. `docs/checking.md` says what that shows.
+//!
+//! Unicorn runs the original bytes (`machine`, `monitor`) and leaves a `record`. The interpreter then runs the IR on
+//! the same `input`, against that record (`replay`, `compare`). The `search` picks the inputs.
+//!
+//! ```
+//! use minidec_verify::emulator::{Verdict, check_code};
+//!
+//! // lea eax, [rdi + rdi*4]; ret
+//! assert_eq!(check_code(&[0x8d, 0x04, 0xbf, 0xc3], &Default::default()).verdict, Verdict::Agree);
+//! ```
+
+mod compare;
+mod corrections;
+mod input;
+mod library;
+mod machine;
+mod memory;
+mod monitor;
+mod random;
+mod record;
+mod registers;
+mod replay;
+mod run;
+mod search;
+mod steer;
+mod trace;
+
+use std::fmt;
+use std::sync::Arc;
+
+use minidec::ir::Function;
+use minidec::passes::{self, Options};
+use minidec::prototypes::Prototypes;
+use minidec::{Program, Routine};
+pub use run::{Argument, RunError, run};
+
+use self::compare::{Bench, Outcome, Subject};
+use self::library::{Compiled, Library};
+use self::machine::Machine;
+use self::memory::Memory;
+use self::record::Junk;
+use self::search::Tally;
+use crate::oracle;
+
+/// How to check.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How many edge and random inputs each function gets, before those that are steered toward its blocks.
+    pub runs: usize,
+    /// Decides the inputs.
+    pub seed: u64,
+    /// How functions are optimized.
+    pub options: Options,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings { runs: 128, seed: 1, options: Options::default() }
+    }
+}
+
+/// What the runs of a function show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// Some runs completed on both sides, and all of them agree.
+    Agree,
+    /// A run differs.
+    Differ,
+    /// No run counts.
+    Inconclusive,
+    /// The function cannot be lifted, or has an operation that is not modelled.
+    Unsupported,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(["agree", "differ", "inconclusive", "unsupported"][*self as usize])
+    }
+}
+
+/// An input on which the two sides differ. The texts may hold names from the file.
+#[derive(Clone, Debug)]
+pub struct Difference {
+    /// What differs, such as "the result".
+    pub what: &'static str,
+    /// The input.
+    pub input: String,
+    /// What the machine code does.
+    pub machine: String,
+    /// What the IR does.
+    pub ir: String,
+}
+
+/// The first stage after which a function differs from its machine code.
+#[derive(Clone, Debug)]
+pub struct Blame {
+    /// The name of the pass, or "lifting".
+    pub stage: &'static str,
+    /// The function as the pass got it, or as it was lifted.
+    pub before: Function,
+    /// The arguments on which the difference shows.
+    pub args: Vec<u128>,
+}
+
+impl Blame {
+    /// The smallest function found whose behaviour the pass still changes, or else [`Blame::before`] as it is.
+    pub fn reduce(&self, pass: impl Fn(&mut Function)) -> Function {
+        let is_changed = |before: &Function| {
+            let mut after = before.clone();
+            pass(&mut after);
+            after.validate().is_err()
+                || oracle::compare_on(before, &after, &self.args, 0).is_err()
+                || oracle::compare(before, &after, &self.args).is_err()
+        };
+        if is_changed(&self.before) { crate::reduce(&self.before, is_changed) } else { self.before.clone() }
+    }
+}
+
+/// The outcome of checking one function.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// Why, unless it is [`Verdict::Agree`].
+    pub reason: Option<String>,
+    /// The runs that completed on both sides and agree.
+    pub runs: usize,
+    /// The runs that do not count.
+    pub discarded: usize,
+    /// The basic blocks of the machine code.
+    pub blocks: usize,
+    /// Those that a run that agrees went through.
+    pub blocks_reached: usize,
+    /// The names of the result registers that were compared.
+    pub compared: Vec<&'static str>,
+    /// Whether a call to the stand-in had a number of arguments that is inferred, and not known.
+    pub guesses_arity: bool,
+    /// Whether the stand-in took the calls inside the file too, since no run got through them.
+    pub is_isolated: bool,
+    /// The difference, if there is one.
+    pub difference: Option<Difference>,
+    /// The stage at fault, if stages were checked.
+    pub blame: Option<Blame>,
+}
+
+impl Report {
+    /// The report on a function that was not run.
+    pub fn without_runs(verdict: Verdict, reason: String, blocks: usize) -> Report {
+        Report {
+            verdict,
+            reason: Some(reason),
+            runs: 0,
+            discarded: 0,
+            blocks,
+            blocks_reached: 0,
+            compared: Vec::new(),
+            guesses_arity: false,
+            is_isolated: false,
+            difference: None,
+            blame: None,
+        }
+    }
+
+    fn new(compiled: &Compiled, tally: &Tally) -> Report {
+        let commonest = tally.excuses.iter().max_by_key(|&(_, count)| count).map(|(excuse, _)| excuse.to_string());
+        let (verdict, reason) = match &tally.difference {
+            Some(difference) => (Verdict::Differ, Some(format!("{} differs", difference.what))),
+            None if tally.runs == 0 => (Verdict::Inconclusive, commonest.or(Some("no run was made".into()))),
+            None => (Verdict::Agree, None),
+        };
+        Report {
+            verdict,
+            reason,
+            runs: tally.runs,
+            discarded: tally.excuses.values().sum(),
+            blocks: tally.confirmed.len(),
+            blocks_reached: tally.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count(),
+            compared: compiled.findings.signature.results.iter().map(|&(reg, width)| reg.name(width)).collect(),
+            guesses_arity: tally.guesses_arity,
+            is_isolated: tally.isolated_runs > 0,
+            difference: tally.difference.as_deref().cloned(),
+            blame: None,
+        }
+    }
+}
+
+/// What the threads that check one program share: the settings, and the functions lifted so far.
+pub struct Checker<'a> {
+    settings: Settings,
+    library: Library,
+    program: std::marker::PhantomData<&'a Program<'a>>,
+}
+
+/// One thread's emulator.
+pub struct Emulator<'a> {
+    checker: &'a Checker<'a>,
+    bench: Option<Bench<'a>>,
+}
+
+impl<'a> Checker<'a> {
+    /// A checker for the functions of this program.
+    pub fn new(_program: &'a Program<'a>, settings: Settings) -> Self {
+        Checker { settings, library: Library::default(), program: std::marker::PhantomData }
+    }
+
+    /// An emulator for this thread. It is worth keeping from one function to the next.
+    pub fn emulator(&self) -> Emulator<'_> {
+        Emulator { checker: self, bench: None }
+    }
+}
+
+impl<'a> Emulator<'a> {
+    /// Compares a function, optimized, with its machine code.
+    pub fn check(&mut self, routine: Routine<'a>) -> Report {
+        let Settings { runs, seed, options } = &self.checker.settings;
+        self.with_bench(routine, |bench, compiled| {
+            let subject = Subject { compiled, function: compiled.optimized(options), callees: Some(options) };
+            Report::new(compiled, &search::search(bench, subject, *runs, *seed))
+        })
+    }
+
+    /// Compares a function with its machine code after lifting and after each pass, and names the first stage at fault.
+    pub fn check_each_pass(&mut self, routine: Routine<'a>) -> Report {
+        let options = &self.checker.settings.options;
+        self.check_stages(routine, |function, observe| {
+            passes::optimize_observed(function, options, |stage| observe(stage.pass.name, stage.after));
+        })
+    }
+
+    /// The same for any pipeline, which changes the lifted function and shows each stage of that with its name.
+    /// Callees run as they were lifted, so that a difference is this function's own.
+    pub fn check_stages(
+        &mut self,
+        routine: Routine<'a>,
+        pipeline: impl Fn(&mut Function, &mut dyn FnMut(&'static str, &Function)),
+    ) -> Report {
+        let Settings { runs, seed, .. } = self.checker.settings;
+        self.with_bench(routine, |bench, compiled| {
+            let mut last = compiled.lifted.clone();
+            pipeline(&mut last, &mut |_, _| {});
+            let mut tally = search::search(bench, Subject { compiled, function: &last, callees: None }, runs, seed);
+            let records: Vec<_> =
+                tally.inputs.iter().map(|input| bench.machine.run(compiled, input, Junk::Everywhere, None)).collect();
+            let (mut before, mut found) = (compiled.lifted.clone(), None);
+            let mut observe = |stage: &'static str, function: &Function| {
+                if found.is_some() {
+                    return;
+                }
+                found = tally.inputs.iter().zip(&records).find_map(|(input, record)| {
+                    match bench.decide(Subject { compiled, function, callees: None }, input, record) {
+                        Outcome::Differ(difference) => {
+                            Some((difference, Blame { stage, before: before.clone(), args: input.args.clone() }))
+                        }
+                        Outcome::Agree | Outcome::Excused(_) => None,
+                    }
+                });
+                before.clone_from(function);
+            };
+            observe("lifting", &compiled.lifted);
+            pipeline(&mut compiled.lifted.clone(), &mut observe);
+            let (difference, blame) = found.unzip();
+            tally.difference = difference.or(tally.difference);
+            Report { blame, ..Report::new(compiled, &tally) }
+        })
+    }
+
+    fn with_bench(
+        &mut self,
+        routine: Routine<'a>,
+        check: impl FnOnce(&mut Bench<'a>, &Arc<Compiled>) -> Report,
+    ) -> Report {
+        let compiled = match self.checker.library.get(routine) {
+            Ok(compiled) => compiled,
+            Err(error) => return Report::without_runs(Verdict::Unsupported, error.to_string(), 0),
+        };
+        let (unit, blocks) = (routine.unit(), compiled.findings.blocks.len());
+        if let Some(name) = compiled.findings.unmodelled.first() {
+            return Report::without_runs(Verdict::Unsupported, format!("`{name}` is not modelled"), blocks);
+        }
+        let kept = self.bench.take().filter(|bench| std::ptr::eq(bench.machine.unit, unit) && !bench.machine.is_worn());
+        let start = || {
+            Machine::new(unit, &self.checker.library)
+                .map(|machine| Bench { machine, memory: Memory::new(unit.binary()) })
+        };
+        match kept.map_or_else(start, Ok) {
+            Ok(mut bench) => {
+                let report = check(&mut bench, &compiled);
+                self.bench = Some(bench);
+                report
+            }
+            Err(error) => {
+                Report::without_runs(Verdict::Inconclusive, format!("unicorn does not start: {error:?}"), blocks)
+            }
+        }
+    }
+}
+
+/// Lifts bare instructions, optimizes the function at their start, and compares it with them.
+pub fn check_code(code: &[u8], settings: &Settings) -> Report {
+    let program = Program::raw(code, 0x40_0000, &Prototypes::default());
+    match program.as_ref().ok().and_then(|program| Some((program, program.functions().next()?))) {
+        Some((program, routine)) => Checker::new(program, settings.clone()).emulator().check(routine),
+        None => Report::without_runs(Verdict::Unsupported, "there is no code".into(), 0),
+    }
+}

@@ -1,0 +1,365 @@
+//! Follows a run of the machine code from block to block: its calls and returns, and the stand-in's part in them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use minidec::Unit;
+use minidec::ir::{Class, Width};
+use minidec::x86::{CallSite, Place, Reg};
+use rustc_hash::FxHashMap;
+use unicorn_engine::RegisterX86::{RAX, RDI, RSP};
+
+use super::input::Input;
+use super::library::{Compiled, Library};
+use super::memory::{ENTRY_SP, Memory, Refusal, STACK};
+use super::random::{HEAP, Random, mix};
+use super::record::{Ending, Event, Excuse, Junk, OutsideCall, Record};
+use super::registers::{Engine, Registers};
+
+/// Where the function under test returns to.
+const CALLER: u64 = 0x7ffd_dead_0000;
+/// The deepest nest of calls. It bounds the interpreter's recursion too.
+const MAX_DEPTH: usize = 48;
+/// A call to the stand-in costs as much as so many blocks.
+const STAND_IN_FUEL: usize = 20;
+
+/// Why the emulator stops.
+pub(super) enum Pause {
+    /// Control has come to an address at which nothing is run.
+    Outside(u64),
+    Restart,
+    End(Result<Ending, Excuse>),
+}
+
+impl From<Excuse> for Pause {
+    fn from(excuse: Excuse) -> Pause {
+        Pause::End(Err(excuse))
+    }
+}
+
+impl From<Refusal> for Pause {
+    fn from(_: Refusal) -> Pause {
+        Excuse::Fault.into()
+    }
+}
+
+/// What lies where a call goes.
+#[derive(Clone)]
+enum Target {
+    Function(Arc<Compiled>),
+    /// A linker's stub, which jumps on.
+    Stub,
+    /// A function that cannot be run on both sides.
+    Unmodelled,
+    Nothing,
+}
+
+struct Activation {
+    function: Arc<Compiled>,
+    /// The stack pointer at its entry.
+    frame: u64,
+    return_address: u64,
+    /// The call that entered it.
+    site: Option<CallSite>,
+}
+
+/// The addresses of a function's local area.
+pub(super) fn area(function: &Compiled, frame: u64) -> Range<u64> {
+    frame.wrapping_add_signed(function.lifted.frame.start)..frame.wrapping_add_signed(function.lifted.frame.end)
+}
+
+pub(super) struct Monitor<'a> {
+    pub unit: &'a Unit<'a>,
+    pub memory: Memory<'a>,
+    pub pause: Option<Pause>,
+    pub allocations_to_watch: Vec<u64>,
+    library: &'a Library,
+    targets: FxHashMap<u64, Target>,
+    junk: Junk,
+    random: Random,
+    stop_at: Option<usize>,
+    activations: Vec<Activation>,
+    /// Where the last block ended.
+    last_end: u64,
+    /// A call that is on its way through a stub.
+    pending: Option<CallSite>,
+    /// The lowest live address in the frame of the function under test.
+    floor: u64,
+    outside_calls: usize,
+    steps: usize,
+    events: Vec<Event>,
+    path: Vec<Range<u64>>,
+}
+
+impl<'a> Monitor<'a> {
+    pub fn new(unit: &'a Unit<'a>, library: &'a Library) -> Self {
+        Monitor {
+            unit,
+            memory: Memory::new(unit.binary()),
+            pause: None,
+            allocations_to_watch: Vec::new(),
+            library,
+            targets: FxHashMap::default(),
+            junk: Junk::Everywhere,
+            random: Random(0),
+            stop_at: None,
+            activations: Vec::new(),
+            last_end: 0,
+            pending: None,
+            floor: 0,
+            outside_calls: 0,
+            steps: 0,
+            events: Vec::new(),
+            path: Vec::new(),
+        }
+    }
+
+    /// Sets up a call of the function, and gives the address to start at.
+    pub fn start(
+        &mut self,
+        engine: &mut Engine,
+        function: &Arc<Compiled>,
+        input: &Input,
+        junk: Junk,
+        stop_at: Option<usize>,
+    ) -> Result<u64, Pause> {
+        self.memory.reset(input, area(function, ENTRY_SP));
+        (self.junk, self.random, self.stop_at) = (junk, Random(input.seed), stop_at);
+        (self.last_end, self.pending, self.floor, self.outside_calls, self.steps) = (u64::MAX, None, 0, 0, 0);
+        self.events.clear();
+        self.path.clear();
+        self.activations.clear();
+        for reg in Reg::all() {
+            let is_junk =
+                junk == Junk::Everywhere || (junk == Junk::InSignatures && self.unit.convention().passes_in(reg));
+            engine.set(reg, if is_junk { self.random.wide() } else { 0 });
+        }
+        let signature = &function.findings.signature;
+        for (&(place, width), &arg) in signature.params.iter().zip(&input.args) {
+            match place {
+                Place::Register(reg) => engine.set(reg, engine.get(reg) & !width.mask() | arg & width.mask()),
+                Place::Stack(above) => self.memory.store(ENTRY_SP + 8 + u64::from(above), width, arg)?,
+            }
+        }
+        if function.lifted.variadic && signature.params.iter().any(|(place, _)| place.class() == Class::Float) {
+            engine.set_word(RAX, engine.word(RAX) & !0xff | 8);
+        }
+        engine.set_word(RSP, ENTRY_SP);
+        self.memory.store(ENTRY_SP, Width::W64, CALLER.into())?;
+        self.activate(function.clone(), ENTRY_SP, None)?;
+        Ok(function.lifted.address)
+    }
+
+    pub fn finish(&mut self, ending: Result<Ending, Excuse>) -> Record {
+        let memory = if ending.is_ok() { self.memory.digest(None) } else { 0 };
+        Record {
+            events: std::mem::take(&mut self.events),
+            ending,
+            memory,
+            path: std::mem::take(&mut self.path),
+            steps: self.steps,
+        }
+    }
+
+    fn activate(&mut self, function: Arc<Compiled>, frame: u64, site: Option<CallSite>) -> Result<(), Pause> {
+        if self.activations.len() >= MAX_DEPTH || !STACK.contains(&frame) {
+            return Err(Excuse::OutOfFuel.into());
+        }
+        self.allocations_to_watch.extend(&function.findings.allocations);
+        let return_address = self.memory.load(frame, Width::W64)? as u64;
+        self.activations.push(Activation { function, frame, return_address, site });
+        Ok(())
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Pause> {
+        self.steps += steps;
+        if self.steps > self.memory.input.fuel { Err(Excuse::OutOfFuel.into()) } else { Ok(()) }
+    }
+
+    /// The call that brought control to this address, if one did.
+    fn call_taken(&mut self, engine: &Engine, address: u64) -> Option<CallSite> {
+        self.pending.take().or_else(|| {
+            let site = self.activations.last()?.function.call_ending_at(self.last_end)?;
+            // A conditional jump that falls through makes no call, unless what follows is the function that it calls.
+            let is_entry = || self.unit.function_at(address).is_some();
+            let site = (address != self.last_end || !site.is_tail || is_entry()).then(|| site.clone())?;
+            if self.activations.len() == 1 {
+                self.floor = if site.is_tail { u64::MAX } else { engine.word(RSP) + 8 };
+            }
+            Some(site)
+        })
+    }
+
+    fn target(&mut self, address: u64) -> Target {
+        let look_up = || match self.unit.function_at(address).map(|routine| self.library.get(routine)) {
+            Some(Ok(function)) if function.findings.unmodelled.is_empty() => Target::Function(function),
+            Some(_) => Target::Unmodelled,
+            None if self.unit.past_stub(address) != address => Target::Stub,
+            None => Target::Nothing,
+        };
+        self.targets.entry(address).or_insert_with(look_up).clone()
+    }
+
+    pub fn on_block(&mut self, engine: &mut Engine, block: Range<u64>) -> Result<(), Pause> {
+        self.spend(1)?;
+        match self.call_taken(engine, block.start) {
+            Some(site) => match self.target(block.start) {
+                Target::Function(callee) if !self.memory.input.is_isolated => self.enter(engine, callee, site)?,
+                Target::Stub => self.pending = Some(site),
+                Target::Nothing => return Err(Excuse::WildJump.into()),
+                Target::Function(_) | Target::Unmodelled => {
+                    self.pending = Some(site);
+                    return Err(Pause::Outside(block.start));
+                }
+            },
+            None => _ = self.note_return(engine, block.start)?,
+        }
+        self.last_end = block.end;
+        if self.activations.len() == 1 && self.pending.is_none() {
+            self.path.push(block);
+        }
+        Ok(())
+    }
+
+    pub fn on_instruction(&mut self, engine: &Engine, address: u64) {
+        if self.activations.last().is_some_and(|active| active.function.findings.allocations.contains(&address)) {
+            self.events.push(Event::Allocates(engine.word(RSP)));
+        }
+    }
+
+    fn enter(&mut self, engine: &mut Engine, callee: Arc<Compiled>, site: CallSite) -> Result<(), Pause> {
+        let frame = engine.word(RSP);
+        self.memory.clear_stack_below(frame);
+        if self.junk != Junk::Everywhere {
+            let convention = self.unit.convention();
+            for reg in Reg::all().filter(|&reg| convention.passes_in(reg) && site.signature.changes(reg)) {
+                let passed = site
+                    .signature
+                    .params
+                    .iter()
+                    .find(|&&(place, _)| place == Place::Register(reg) && site.passes(place));
+                engine.set(reg, engine.get(reg) & passed.map_or(0, |(_, width)| width.mask()));
+            }
+        }
+        self.events.push(Event::Enters { callee: callee.clone(), signature: site.signature.clone(), frame });
+        self.activate(callee, frame, Some(site))
+    }
+
+    /// Closes the activations that return by coming to this address, and says whether there were any.
+    fn note_return(&mut self, engine: &mut Engine, address: u64) -> Result<bool, Pause> {
+        let depth = self.activations.len();
+        let has_returned = |active: &mut Activation, engine: &Engine| {
+            active.return_address == address && engine.word(RSP) == active.frame + 8
+        };
+        while let Some(Activation { function, site, .. }) =
+            self.activations.pop_if(|active| has_returned(active, engine))
+        {
+            let results = &function.findings.signature.results;
+            let Some(site) = site else {
+                let values = results.iter().map(|&(reg, width)| engine.get(reg) & width.mask());
+                return Err(Pause::End(Ok(Ending::Returns(values.collect()))));
+            };
+            if !site.returns {
+                return Err(Excuse::UnexpectedReturn.into());
+            }
+            let is_wiped = |reg: &Reg| match self.junk {
+                Junk::Everywhere => false,
+                Junk::InSignatures => site.signature.changes(*reg) && reg.index() != 0,
+                Junk::Nowhere => site.signature.changes(*reg),
+            };
+            for reg in Reg::all().filter(is_wiped) {
+                let mask = |results: &[(Reg, Width)]| {
+                    results.iter().find(|result| result.0 == reg).map_or(0, |result| result.1.mask())
+                };
+                engine.set(reg, engine.get(reg) & mask(results) & mask(&site.signature.results));
+            }
+        }
+        Ok(self.activations.len() < depth)
+    }
+
+    /// Handles control that has come to where nothing is run, and gives the address to go on at.
+    pub fn leave(&mut self, engine: &mut Engine, target: u64) -> Result<u64, Pause> {
+        match self.call_taken(engine, target) {
+            Some(_) if self.unit.binary().is_identity(target) => engine.set_word(RAX, engine.word(RDI)),
+            Some(site) => self.stand_in(engine, target, &site)?,
+            None if self.unit.is_stack_probe(target) => {}
+            None => return self.note_return(engine, target).and(Err(Excuse::WildJump.into())),
+        }
+        let stack_pointer = engine.word(RSP);
+        engine.set_word(RSP, stack_pointer.wrapping_add(8));
+        self.last_end = u64::MAX;
+        let next = self.memory.load(stack_pointer, Width::W64)? as u64;
+        self.note_return(engine, next).map(|_| next)
+    }
+
+    fn stand_in(&mut self, engine: &mut Engine, target: u64, site: &CallSite) -> Result<(), Pause> {
+        let (number, signature) = (self.outside_calls, &site.signature);
+        self.spend(STAND_IN_FUEL)?;
+        if self.stop_at == Some(number) {
+            return Err(Pause::End(Ok(Ending::Exits)));
+        }
+        self.outside_calls += 1;
+        let mut args = Vec::with_capacity(signature.params.len());
+        for &(place, width) in &signature.params {
+            let value = match place {
+                Place::Register(reg) => engine.get(reg) & width.mask(),
+                Place::Stack(above) => self.memory.load(engine.word(RSP).wrapping_add(8 + u64::from(above)), width)?,
+            };
+            args.push(site.passes(place).then_some(value));
+        }
+        let own_area = area(&self.activations[0].function, ENTRY_SP);
+        let live_area = own_area.start.max(self.floor)..own_area.end.min(ENTRY_SP);
+        let (memory, frame) = (self.memory.digest(None), self.memory.digest(Some(&live_area)));
+        let stores = self.store_through(number, &args, engine.word(RSP))?;
+        // An import may leave anything above a narrow result. What a function of this file leaves there is known.
+        let is_import = self.unit.function_at(target).is_none();
+        for reg in Reg::all().filter(|&reg| signature.changes(reg)) {
+            engine.set(reg, if self.junk == Junk::Everywhere { self.random.wide() } else { 0 });
+        }
+        let mut results = Vec::with_capacity(signature.results.len());
+        for (position, &(reg, width)) in signature.results.iter().enumerate() {
+            results.push(self.memory.input.answer(number, position, reg.class(), width));
+            engine.set(reg, results[position] | if is_import { engine.get(reg) & !width.mask() } else { 0 });
+        }
+        let (signature, frame, returns) = (signature.clone(), (live_area, frame), site.returns);
+        self.events.push(Event::Leaves(Box::new(OutsideCall {
+            number,
+            target,
+            signature,
+            args,
+            memory,
+            frame,
+            results,
+            stores,
+            returns,
+        })));
+        if returns { Ok(()) } else { Err(Pause::End(Ok(Ending::Exits))) }
+    }
+
+    /// Writes a word through some of the arguments that point into a local area or the heap.
+    fn store_through(
+        &mut self,
+        number: usize,
+        args: &[Option<u128>],
+        stack_pointer: u64,
+    ) -> Result<Vec<(usize, u64, u64)>, Pause> {
+        let mut stores = Vec::new();
+        for (position, address) in
+            (4..).zip(args).filter_map(|(position, arg)| Some((position, u64::try_from((*arg)?).ok()?)))
+        {
+            let holds = |range: Range<u64>| range.contains(&address) && range.contains(&(address + 7));
+            let is_local = address > stack_pointer
+                && self
+                    .activations
+                    .iter()
+                    .any(|active| holds(area(&active.function, active.frame)) && address + 8 <= active.frame);
+            let draw = mix(self.memory.input.seed, !(number << 16 | position) as u64) % 8;
+            if (is_local && draw < 5) || (holds(HEAP) && draw == 0) {
+                let value = self.memory.input.answer(number, position, Class::Int, Width::W64);
+                self.memory.store(address, Width::W64, value)?;
+                stores.push((position, address, value as u64));
+            }
+        }
+        Ok(stores)
+    }
+}

@@ -1,0 +1,45 @@
+//! Unicorn's registers, by the front end's names for them.
+
+use minidec::x86::Reg;
+use unicorn_engine::RegisterX86::{self, *};
+use unicorn_engine::Unicorn;
+
+pub(super) type Engine<'a> = Unicorn<'a, ()>;
+
+const GENERAL: [RegisterX86; 16] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15];
+const KNOWN: &str = "unicorn has this register";
+
+pub(super) trait Registers {
+    fn word(&self, register: RegisterX86) -> u64;
+    fn set_word(&mut self, register: RegisterX86, value: u64);
+    fn get(&self, reg: Reg) -> u128;
+    fn set(&mut self, reg: Reg, value: u128);
+}
+
+fn vector(reg: Reg) -> i32 {
+    XMM0 as i32 + (reg.index() - GENERAL.len()) as i32
+}
+
+impl Registers for Engine<'_> {
+    fn word(&self, register: RegisterX86) -> u64 {
+        self.reg_read(register).expect(KNOWN)
+    }
+
+    fn set_word(&mut self, register: RegisterX86, value: u64) {
+        self.reg_write(register, value).expect(KNOWN);
+    }
+
+    fn get(&self, reg: Reg) -> u128 {
+        match GENERAL.get(reg.index()) {
+            Some(&register) => self.word(register).into(),
+            None => u128::from_le_bytes(*self.reg_read_long(vector(reg)).expect(KNOWN).first_chunk().expect(KNOWN)),
+        }
+    }
+
+    fn set(&mut self, reg: Reg, value: u128) {
+        match GENERAL.get(reg.index()) {
+            Some(&register) => self.set_word(register, value as u64),
+            None => self.reg_write_long(vector(reg), &value.to_le_bytes()).expect(KNOWN),
+        }
+    }
+}

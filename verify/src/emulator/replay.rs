@@ -1,0 +1,328 @@
+//! Runs the IR in the interpreter, holding each call and the ending against the machine code's record.
+//!
+//! The record also supplies what is not the IR's to choose: the stand-in's answers, and where the stack lies.
+
+use std::ops::Range;
+
+use minidec::ir::{CallEvent, CallTarget, Environment, Function, Intrinsic, Stop, Width, interpret};
+use minidec::passes::Options;
+use minidec::x86::{Place, Signature};
+use minidec::{Unit, x86::Reg};
+
+use super::input::Input;
+use super::library::Compiled;
+use super::memory::{ENTRY_SP, Memory, STACK, VARIADIC_BYTES};
+use super::monitor::area;
+use super::record::{Ending, Event, Excuse, OutsideCall, Record};
+
+/// The IR may take so many steps for each block that the machine code took, on top of its own length.
+const STEPS_PER_BLOCK: usize = 2000;
+
+/// The first way in which the IR departs from the record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Mismatch {
+    /// It does this in place of the event with this index, or of the ending.
+    Step {
+        event: usize,
+        instead: String,
+    },
+    Argument {
+        event: usize,
+        position: usize,
+        value: u128,
+    },
+    /// Memory differs at the call with this index, or at the end: in this part of the frame, or else outside the stack.
+    Memory {
+        event: usize,
+        frame: Option<Range<u64>>,
+    },
+    Results(Vec<u128>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    Mismatch(Mismatch),
+    Excused(Excuse),
+}
+
+/// A call that the interpreter has to run.
+pub(super) struct Descent<'r> {
+    pub callee: &'r Function,
+    /// For each parameter, the position of the argument that it takes.
+    pub sources: Vec<Option<usize>>,
+    /// For each result of the call, the position of the callee's result that it takes.
+    pub results: Vec<Option<usize>>,
+    pub frame: u64,
+    /// How many areas were live before it.
+    areas: usize,
+    variadic_area: u64,
+}
+
+pub(super) enum Called<'r> {
+    Inside(Descent<'r>),
+    Outside(&'r OutsideCall),
+    Intrinsic,
+}
+
+pub(super) struct World<'r, 'a> {
+    pub unit: &'a Unit<'a>,
+    pub memory: &'r mut Memory<'a>,
+    /// Whether to go on past what junk can explain: a guessed argument, or bytes of the frame.
+    pub is_lenient: bool,
+    /// Whether it has gone on past any.
+    pub has_doubts: bool,
+    /// Whether nothing is compared.
+    pub is_blind: bool,
+    record: &'r Record,
+    /// How callees are optimized, unless they are run as lifted.
+    options: Option<&'r Options>,
+    next_event: usize,
+    fuel: usize,
+    /// The parts of the stack that the IR may touch. The first is the local area of the function under test.
+    areas: Vec<Range<u64>>,
+    variadic_area: u64,
+    has_escaped: bool,
+    meets_unguarded_table: bool,
+    fault: Option<Fault>,
+}
+
+impl<'r, 'a> World<'r, 'a> {
+    pub fn new(
+        unit: &'a Unit<'a>,
+        memory: &'r mut Memory<'a>,
+        function: &Compiled,
+        input: &Input,
+        record: &'r Record,
+        options: Option<&'r Options>,
+    ) -> Self {
+        memory.reset(input, area(function, ENTRY_SP));
+        let mut areas = vec![area(function, ENTRY_SP)];
+        areas.extend(function.lifted.variadic.then_some(ENTRY_SP + 8..ENTRY_SP + VARIADIC_BYTES));
+        World {
+            unit,
+            memory,
+            is_lenient: false,
+            has_doubts: false,
+            is_blind: false,
+            record,
+            options,
+            next_event: 0,
+            fuel: record.steps * STEPS_PER_BLOCK + function.lifted.statement_count(),
+            areas,
+            variadic_area: ENTRY_SP + 8 + u64::from(unit.convention().home_space()),
+            has_escaped: false,
+            meets_unguarded_table: function.findings.has_unguarded_table,
+            fault: None,
+        }
+    }
+
+    /// Runs the function and compares all that it does.
+    pub fn compare(&mut self, function: &Function) -> Result<(), Fault> {
+        let args = self.memory.input.args.clone();
+        let outcome = interpret(function, &args, ENTRY_SP, self);
+        if let Some(fault) = self.fault.take() {
+            return Err(fault);
+        }
+        let instead = |what: String| Err(Fault::Mismatch(Mismatch::Step { event: self.next_event, instead: what }));
+        let ending = match outcome {
+            Ok(results) => Ending::Returns(results),
+            Err(Stop::Exit) => return Ok(()),
+            Err(Stop::Trap) => Ending::Traps,
+            Err(Stop::Unreachable) if self.meets_unguarded_table => return Err(Fault::Excused(Excuse::WildJump)),
+            Err(stop) => return instead(format!("stops, as {stop}")),
+        };
+        match (&self.record.ending, ending) {
+            (Ok(Ending::Returns(wanted)), Ending::Returns(got)) if *wanted != got && self.is_at_end() => {
+                Err(Fault::Mismatch(Mismatch::Results(got)))
+            }
+            (Ok(wanted), got) if *wanted != got || !self.is_at_end() => {
+                instead(if got == Ending::Traps { "traps" } else { "returns" }.into())
+            }
+            _ if self.memory.digest(None) != self.record.memory => {
+                Err(Fault::Mismatch(Mismatch::Memory { event: self.next_event, frame: None }))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_at_end(&self) -> bool {
+        self.next_event == self.record.events.len()
+    }
+
+    fn fail(&mut self, fault: Fault) -> Stop {
+        self.fault.get_or_insert(fault);
+        Stop::Exit
+    }
+
+    /// Stops the run, unless junk could explain the mismatch and that is allowed for.
+    fn differ(&mut self, mismatch: Mismatch, could_be_junk: bool) -> Result<(), Stop> {
+        self.has_doubts = true;
+        if self.is_blind || (could_be_junk && self.is_lenient) {
+            Ok(())
+        } else {
+            Err(self.fail(Fault::Mismatch(mismatch)))
+        }
+    }
+
+    fn check_reach(&mut self, address: u64, width: Width) -> Result<(), Stop> {
+        let holds = |area: &Range<u64>| area.start <= address && address + u64::from(width.bytes()) <= area.end;
+        if STACK.contains(&address) && !self.areas.iter().any(holds) {
+            Err(self.fail(Fault::Excused(Excuse::OutsideFrame)))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn note_escape(&mut self, value: u128) {
+        self.has_escaped |= (u128::from(self.areas[0].start)..u128::from(self.areas[0].end)).contains(&value);
+    }
+
+    /// Does all of a call but run the code of a callee.
+    pub fn begin_call(&mut self, call: &CallEvent<'_>, results: &mut [u128]) -> Result<Called<'r>, Stop> {
+        let (record, index) = (self.record, self.next_event);
+        call.args.iter().for_each(|&arg| self.note_escape(arg));
+        let called = match (call.target, record.events.get(index)) {
+            (CallTarget::Intrinsic(Intrinsic::VariadicArea), _) => {
+                results[0] = self.variadic_area.into();
+                return Ok(Called::Intrinsic);
+            }
+            (CallTarget::Intrinsic(Intrinsic::Allocate), Some(&Event::Allocates(address))) => {
+                self.areas.push(address..address.saturating_add(call.args[0] as u64));
+                results[0] = address.into();
+                if !(STACK.contains(&address)
+                    && address.saturating_add(call.args[0] as u64) <= ENTRY_SP + VARIADIC_BYTES)
+                {
+                    return Err(self.fail(Fault::Excused(Excuse::OutsideFrame)));
+                }
+                Called::Intrinsic
+            }
+            (CallTarget::Address(target), Some(Event::Enters { callee, signature, frame }))
+                if self.is_call_of(call, target, callee.lifted.address, signature) =>
+            {
+                Called::Inside(self.descend(call, callee, signature, *frame)?)
+            }
+            (CallTarget::Address(target), Some(Event::Leaves(outside)))
+                if self.is_call_of(call, target, outside.target, &outside.signature) =>
+            {
+                self.stand_in(call, outside, results)?;
+                Called::Outside(outside)
+            }
+            (target, _) => {
+                let instead = match target {
+                    CallTarget::Address(address) => {
+                        format!("calls {} with {} arguments", self.unit.name_at(address), call.args.len())
+                    }
+                    CallTarget::Intrinsic(_) => "allocates stack".into(),
+                    CallTarget::Opaque(name) => format!("reaches `{name}`"),
+                };
+                return Err(self.fail(Fault::Mismatch(Mismatch::Step { event: index, instead })));
+            }
+        };
+        self.next_event += 1;
+        Ok(called)
+    }
+
+    fn is_call_of(&self, call: &CallEvent<'_>, target: u64, wanted: u64, signature: &Signature) -> bool {
+        (target == wanted || self.unit.past_stub(target) == wanted)
+            && call.args.len() == signature.params.len()
+            && call.call.results.len() == signature.results.len()
+    }
+
+    fn stand_in(&mut self, call: &CallEvent<'_>, outside: &OutsideCall, results: &mut [u128]) -> Result<(), Stop> {
+        let event = self.next_event;
+        for (position, (&value, wanted)) in call.args.iter().zip(&outside.args).enumerate() {
+            if wanted.is_some_and(|wanted| wanted != value) {
+                let is_spare = outside.signature.is_guess || self.unit.function_at(outside.target).is_some();
+                self.differ(Mismatch::Argument { event, position, value }, is_spare)?;
+            }
+        }
+        if !self.is_blind && self.memory.digest(None) != outside.memory {
+            self.differ(Mismatch::Memory { event, frame: None }, false)?;
+        }
+        let (range, digest) = &outside.frame;
+        if !self.is_blind && self.has_escaped && self.memory.digest(Some(range)) != *digest {
+            self.differ(Mismatch::Memory { event, frame: Some(range.clone()) }, true)?;
+        }
+        for &(_, address, value) in &outside.stores {
+            self.memory.store(address, Width::W64, value.into()).map_err(|_| Stop::MemoryFault(address))?;
+        }
+        results.copy_from_slice(&outside.results);
+        if outside.returns { Ok(()) } else { Err(Stop::Exit) }
+    }
+
+    fn descend(
+        &mut self,
+        call: &CallEvent<'_>,
+        callee: &'r Compiled,
+        site: &Signature,
+        frame: u64,
+    ) -> Result<Descent<'r>, Stop> {
+        let own = &callee.findings.signature;
+        let source = |&(place, _): &(Place, Width)| site.params.iter().position(|param| param.0 == place);
+        let result = |&(reg, _): &(Reg, Width)| own.results.iter().position(|result| result.0 == reg);
+        if own.params.iter().any(|param| matches!(param.0, Place::Stack(_)) && source(param).is_none()) {
+            return Err(self.fail(Fault::Excused(Excuse::OutsideFrame)));
+        }
+        let descent = Descent {
+            callee: self.options.map_or(&callee.lifted, |options| callee.optimized(options)),
+            sources: own.params.iter().map(source).collect(),
+            results: site.results.iter().map(result).collect(),
+            frame,
+            areas: self.areas.len(),
+            variadic_area: self.variadic_area,
+        };
+        self.memory.clear_stack_below(frame);
+        self.areas.push(area(callee, frame));
+        self.meets_unguarded_table |= callee.findings.has_unguarded_table;
+        self.variadic_area = frame + 8 + u64::from(self.unit.convention().home_space());
+        if callee.lifted.variadic {
+            let mut end = self.variadic_area;
+            for (&(place, width), &arg) in site.params.iter().zip(call.args) {
+                if let Place::Stack(above) = place {
+                    end = frame + 16 + u64::from(above);
+                    self.memory.store(end - 8, width, arg).map_err(|_| Stop::MemoryFault(end - 8))?;
+                }
+            }
+            self.areas.push(frame + 8..end);
+        }
+        Ok(descent)
+    }
+
+    pub fn end_call(&mut self, descent: &Descent) {
+        self.areas.truncate(descent.areas);
+        self.variadic_area = descent.variadic_area;
+    }
+}
+
+impl Environment for World<'_, '_> {
+    fn load(&mut self, address: u64, width: Width) -> Result<u128, Stop> {
+        self.check_reach(address, width)?;
+        self.memory.load(address, width).map_err(|_| Stop::MemoryFault(address))
+    }
+
+    fn store(&mut self, address: u64, width: Width, value: u128) -> Result<(), Stop> {
+        self.check_reach(address, width)?;
+        if !STACK.contains(&address) {
+            self.note_escape(value);
+        }
+        self.memory.store(address, width, value).map_err(|_| Stop::MemoryFault(address))
+    }
+
+    fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
+        if let Called::Inside(descent) = self.begin_call(event, results)? {
+            let args: Vec<_> = descent.sources.iter().map(|source| source.map_or(0, |at| event.args[at])).collect();
+            let values = interpret(descent.callee, &args, descent.frame, self)?;
+            results
+                .iter_mut()
+                .zip(&descent.results)
+                .for_each(|(result, source)| *result = source.map_or(0, |at| values[at]));
+            self.end_call(&descent);
+        }
+        Ok(())
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Stop> {
+        self.fuel = self.fuel.checked_sub(steps).ok_or(Stop::OutOfFuel)?;
+        Ok(())
+    }
+}
