@@ -2,12 +2,17 @@
 //!
 //! - `emulator` runs a function's machine code in unicorn, and compares its IR with that.
 //! - [`generate`], [`oracle`] and [`properties`] test a pass on random functions, and [`reduce`] shrinks a failure.
+//! - [`prover`] proves rules and folds with z3, and [`checker`] proves each run of each pass, for all inputs.
 
+#[cfg(feature = "prover")]
+pub mod checker;
 #[cfg(feature = "emulator")]
 pub mod emulator;
 pub mod generate;
 pub mod oracle;
 pub mod properties;
+#[cfg(feature = "prover")]
+pub mod prover;
 mod reducer;
 
 pub use reducer::reduce;

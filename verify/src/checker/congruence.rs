@@ -1,0 +1,132 @@
+//! Congruence closure: classes of expressions that are known to be equal.
+//!
+//! Operators with equal operands are equal, in either order if they commute, and operators on constants are constants.
+//! A load is the same as the load with its identity; that both read the same memory is checked elsewhere.
+
+use minidec::ir::{Arena, Expr, ExprId, Width};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone)]
+struct Node {
+    parent: ExprId,
+    /// For a root: the nodes with an operand in its class.
+    users: Vec<ExprId>,
+    /// For a root: its class's constant.
+    constant: Option<u128>,
+}
+
+pub(super) struct Classes {
+    pub exprs: Arena,
+    nodes: Vec<Option<Node>>,
+    signatures: FxHashMap<(Expr, Width), ExprId>,
+    pending: Vec<(ExprId, ExprId)>,
+    /// Whether two different constants or widths have met, after which nothing can be concluded.
+    pub contradictory: bool,
+}
+
+impl Classes {
+    pub fn new(exprs: Arena) -> Classes {
+        let nodes = vec![None; exprs.expr_count()];
+        Classes { exprs, nodes, signatures: FxHashMap::default(), pending: Vec::new(), contradictory: false }
+    }
+
+    fn node(&mut self, id: ExprId) -> &mut Node {
+        self.nodes[id.index()].as_mut().expect("the expression was added")
+    }
+
+    fn root(&mut self, mut id: ExprId) -> ExprId {
+        while self.node(id).parent != id {
+            let parent = self.node(id).parent;
+            self.node(id).parent = self.node(parent).parent;
+            id = parent;
+        }
+        id
+    }
+
+    /// One member of the expression's class, the same for all of them until the next merge.
+    pub fn class(&mut self, id: ExprId) -> ExprId {
+        self.add(id);
+        self.settle();
+        self.root(id)
+    }
+
+    pub fn constant(&mut self, id: ExprId) -> Option<u128> {
+        let root = self.class(id);
+        self.node(root).constant
+    }
+
+    pub fn are_equal(&mut self, a: ExprId, b: ExprId) -> bool {
+        a == b || {
+            self.add(a);
+            self.class(b) == self.root(a)
+        }
+    }
+
+    pub fn merge(&mut self, a: ExprId, b: ExprId) {
+        self.add(a);
+        self.add(b);
+        self.pending.push((a, b));
+    }
+
+    fn add(&mut self, id: ExprId) {
+        self.nodes.resize(self.nodes.len().max(id.index() + 1), None);
+        if self.nodes[id.index()].is_some() {
+            return;
+        }
+        let expr = self.exprs[id];
+        self.nodes[id.index()] = Some(Node { parent: id, users: Vec::new(), constant: self.exprs.as_const(id) });
+        for operand in expr.operands().filter(|_| !matches!(expr, Expr::Load(..))) {
+            self.add(operand);
+            let root = self.root(operand);
+            self.node(root).users.push(id);
+        }
+        self.file(id);
+    }
+
+    /// Files a node under its operands' present classes, and queues what follows from that.
+    fn file(&mut self, id: ExprId) {
+        let width = self.exprs.width(id);
+        let signature = match self.exprs[id] {
+            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame => return,
+            Expr::Load(_, load) => Expr::Load(ExprId::new(0), load),
+            expr => match expr.map(|operand| self.root(operand)) {
+                Expr::Binary(op, a, b) if op.commutes() => Expr::Binary(op, a.min(b), a.max(b)),
+                signature => signature,
+            },
+        };
+        let twin = *self.signatures.entry((signature, width)).or_insert(id);
+        self.pending.extend((twin != id).then_some((twin, id)));
+        let value = |operand: ExprId| self.nodes[operand.index()].as_ref()?.constant;
+        let folded = match signature {
+            Expr::Undefined => Some(0),
+            Expr::Unary(op, a) => value(a).map(|x| op.eval(x, self.exprs.width(a), width)),
+            Expr::Binary(op, a, b) => value(a).zip(value(b)).and_then(|(x, y)| op.eval(x, y, self.exprs.width(a))),
+            Expr::Select(condition, a, b) => {
+                self.pending.extend(value(condition).map(|holds| (id, if holds != 0 { a } else { b })));
+                None
+            }
+            _ => None,
+        };
+        if let Some(pattern) = folded {
+            let constant = self.exprs.constant(pattern, width);
+            self.merge(id, constant);
+        }
+    }
+
+    fn settle(&mut self) {
+        while let Some((a, b)) = self.pending.pop() {
+            let mut roots = [self.root(a), self.root(b)];
+            if roots[0] == roots[1] {
+                continue;
+            }
+            // A constant stays the root, so that it is the other class's users that are filed again and learn of it.
+            roots.sort_by_key(|&root| (self.node(root).constant.is_some(), self.node(root).users.len()));
+            let [lesser, greater] = roots;
+            self.contradictory |= self.node(lesser).constant.is_some() || self.exprs.width(a) != self.exprs.width(b);
+            self.node(lesser).parent = greater;
+            let users = std::mem::take(&mut self.node(lesser).users);
+            users.iter().for_each(|&user| self.file(user));
+            self.node(greater).users.extend(users);
+        }
+    }
+}
