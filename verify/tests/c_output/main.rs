@@ -1,0 +1,168 @@
+//! The printed C behaves as the IR does, with gcc and clang, optimized and under UBSan.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod native;
+
+use fastrand::Rng;
+use minidec::ir::Width::{self, *};
+use minidec::ir::{Arena, BinaryOp, BlockId, Callee, Class, Expr, ExprId, Function, LaneOp, Param, Stmt, StmtKind, Symbol, SymbolKind, Terminator, UnaryOp};
+use minidec::passes;
+use minidec_verify::generate;
+
+use crate::native::{MEMORY, Run};
+
+fn edge(random: &mut Rng, width: Width) -> u128 {
+    let part = Width::ALL[random.usize(..=width as usize)];
+    width.mask()
+        & match random.u8(..6) {
+            0 => random.i8(-9..=9) as u128,
+            1 => part.sign_bit().wrapping_add(random.i8(-2..=1) as u128),
+            2 => random.u128(..=u128::from(width.bits()) + 1),
+            3 => random.u128(..) >> random.u32(..128),
+            _ => random.u128(..),
+        }
+}
+
+/// Adds a first parameter that points to the shared memory.
+fn add_pointer(function: &mut Function) -> ExprId {
+    let var = function.exprs.var_called("memory", W64);
+    function.params.insert(0, Param { var, class: Class::Int, source_name: None });
+    function.exprs.var(var)
+}
+
+/// An address in the frame as it is, and any other moved into the shared memory.
+fn confined(exprs: &mut Arena, address: ExprId, memory: ExprId) -> ExprId {
+    let (base, offset) = exprs.split_offset(address);
+    let start = match exprs[base] {
+        Expr::Frame => return address,
+        Expr::Var(var) if var.index() % 2 == 0 => memory,
+        _ => {
+            let index = exprs.binary_const(BinaryOp::And, base, 15);
+            let scaled = exprs.binary_const(BinaryOp::Mul, index, 1 << (base.index() % 4));
+            exprs.binary(BinaryOp::Add, memory, scaled)
+        }
+    };
+    exprs.binary_const(BinaryOp::Add, start, offset as u128 & 63)
+}
+
+/// Makes a generated function fit to run on the processor: no wild address, and no value that only the linker knows.
+fn runnable(mut function: Function) -> Function {
+    let memory = add_pointer(&mut function);
+    let rewrite = |exprs: &mut Arena, root| {
+        exprs.rewrite(root, &mut |exprs, id| match exprs[id] {
+            Expr::Symbol(symbol) if exprs[symbol].kind == SymbolKind::Data => exprs.constant(symbol.index() as u128, W64),
+            Expr::Load(..) => exprs.map_operands(id, |exprs, address| confined(exprs, address, memory)),
+            _ => id,
+        })
+    };
+    function.map_exprs(rewrite);
+    let exprs = &mut function.exprs;
+    for stmt in function.blocks.iter_mut().flat_map(|block| &mut block.stmts) {
+        match &mut stmt.kind {
+            StmtKind::Assign { .. } => {}
+            StmtKind::Store { address, .. } => *address = confined(exprs, *address, memory),
+            StmtKind::Call(call) if matches!(call.callee, Callee::Intrinsic(_)) => call.args[0].0 = memory,
+            StmtKind::Call(call) => {
+                for (arg, _) in &mut call.args {
+                    *arg = if exprs[exprs.split_offset(*arg).0] == Expr::Frame { exprs.load(*arg, W32) } else { *arg };
+                }
+                let name = native::callee_name(call.args.iter().map(|arg| exprs.width(arg.0))).into();
+                call.callee = Callee::Address(exprs.symbol(Symbol { name, address: 0, kind: SymbolKind::Function }));
+            }
+        }
+    }
+    let (frame, zero) = (exprs.frame(), exprs.constant(0, W128));
+    let clear = |offset: i128| Stmt { kind: StmtKind::Store { address: exprs.binary_const(BinaryOp::Add, frame, offset as u128), value: zero }, origin: 0 };
+    let clears = [-32, -16].map(clear);
+    function[BlockId::ENTRY].stmts.splice(0..0, clears);
+    function
+}
+
+/// Whether an operator may make a NaN, whose bits C leaves open.
+fn may_make_nan(expr: Expr) -> bool {
+    matches!(
+        expr,
+        Expr::Binary(BinaryOp::Float(_) | BinaryOp::Lanes(LaneOp::Float(_), _), ..)
+            | Expr::Unary(UnaryOp::FloatSqrt | UnaryOp::FloatRound(_) | UnaryOp::FloatResize, _)
+    )
+}
+
+/// `MINIDEC_C_BATCHES=50` goes on with further seeds.
+#[test]
+fn generated_functions_behave_the_same() {
+    const BATCH: u64 = 200;
+    for batch in 0..std::env::var("MINIDEC_C_BATCHES").map_or(1, |count| count.parse().unwrap()) {
+        let mut cases = Vec::new();
+        for seed in batch * BATCH..(batch + 1) * BATCH {
+            let mut function = runnable(generate::from_seed(seed));
+            function.name = format!("seed{seed}").into();
+            function.validate().unwrap();
+            if seed % 2 == 0 {
+                passes::to_ssa(&mut function);
+                passes::optimize(&mut function, &passes::Options::default());
+            }
+            let mut has_nan = false;
+            function.for_each_expr(|root| function.exprs.walk(root, &mut |id| has_nan |= may_make_nan(function.exprs[id])));
+            let mut random = Rng::with_seed(seed);
+            let run = |_| {
+                let args = std::array::from_fn(|index| if index == 0 { MEMORY } else { edge(&mut random, W64) as u64 });
+                Run::new(args, &std::array::from_fn(|_| edge(&mut random, W8) as u8))
+            };
+            cases.extend((!has_nan).then(|| (function, (0..40).map(run).collect())));
+        }
+        assert!(native::compare(&cases) > 10 * BATCH as usize, "too few runs return");
+    }
+}
+
+/// A vector of floating-point lanes.
+fn floats(random: &mut Rng, lane: Width, with_nan: bool) -> u128 {
+    const EDGES: [f64; 14] = [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 1e-40, 8388607.5, 2147483647.5, 2147483648.0, 4503599627370495.5, 9.3e18, 1e300, f64::INFINITY];
+    (0..128 / lane.bits()).fold(0, |vector, _| {
+        let number = if with_nan && random.u8(..12) == 0 { f64::NAN } else { EDGES[random.usize(..EDGES.len())] };
+        let number = if random.bool() { number } else { -number };
+        vector << lane.bits() | if lane == W32 { u128::from((number as f32).to_bits()) } else { number.to_bits().into() }
+    })
+}
+
+#[test]
+fn every_operator_computes_the_same() {
+    let mut cases = Vec::new();
+    let mut add = |widths: [Width; 2], float: Option<Width>, apply: &dyn Fn(&mut Arena, [ExprId; 2]) -> ExprId| {
+        let mut function = Function { name: format!("case{}", cases.len()).into(), ..Function::default() };
+        let (memory, exprs) = (add_pointer(&mut function), &mut function.exprs);
+        let operands = [0, 1].map(|index| {
+            let address = exprs.binary_const(BinaryOp::Add, memory, 16 * index as u128);
+            let loaded = exprs.load(address, widths[index].max(W8));
+            exprs.resize(loaded, widths[index])
+        });
+        let result = apply(exprs, operands);
+        let value = exprs.resize(result, exprs.width(result).max(W8));
+        let block = function.add_block();
+        function[block].stmts.push(Stmt { kind: StmtKind::Store { address: memory, value }, origin: 0 });
+        function[block].terminator = Terminator::Return(Default::default());
+        let mut random = Rng::with_seed(cases.len() as u64);
+        let run = |_| {
+            let mut bytes = [0; 256];
+            for (index, chunk) in bytes.chunks_mut(16).take(2).enumerate() {
+                let lane = if random.bool() { widths[index] } else { Width::ALL[random.usize(1..5)] }.max(W8);
+                let lanes = (0..128 / lane.bits()).fold(0u128, |vector, _| vector.unbounded_shl(lane.bits()) | edge(&mut random, lane));
+                // Which of two NaNs comes back is open.
+                chunk.copy_from_slice(&float.map_or(lanes, |lane| floats(&mut random, lane, index == 0)).to_le_bytes());
+            }
+            Run::new([MEMORY; 6], &bytes)
+        };
+        cases.push((function, (0..120).map(run).collect()));
+    };
+    for (left, right) in Width::ALL.into_iter().flat_map(|left| Width::ALL.map(|right| (left, right))) {
+        for op in UnaryOp::all().into_iter().filter(|op| op.accepts(left, right)) {
+            let is_float = op == UnaryOp::FloatToInt || may_make_nan(Expr::Unary(op, ExprId::new(0)));
+            add([left; 2], is_float.then_some(left), &|exprs, [a, _]| exprs.convert(op, a, right));
+        }
+        for op in BinaryOp::all().into_iter().filter(|op| op.accepts(left, right)) {
+            let lane = if let BinaryOp::Lanes(_, lane) = op { lane } else { left };
+            add([left, right], format!("{op:?}").contains("Float").then_some(lane), &|exprs, [a, b]| exprs.binary(op, a, b));
+        }
+    }
+    assert!(native::compare(&cases) > 80 * cases.len(), "too few runs return");
+}
