@@ -207,6 +207,28 @@ impl Tree {
         self.count(node, |kind| matches!(kind, Kind::Local(read, _) if read == local))
     }
 
+    /// Whether two expressions without calls are the same.
+    pub fn is_same(&self, a: NodeId, b: NodeId) -> bool {
+        let same = |a, b| self.is_same(a, b);
+        self.width(a) == self.width(b)
+            && match (self[a], self[b]) {
+                (Kind::Const(a), Kind::Const(b)) => a == b,
+                (Kind::Local(a, x), Kind::Local(b, y)) => a == b && x == y,
+                (Kind::Address(a, x), Kind::Address(b, y)) => a == b && x == y,
+                (Kind::Load { address: a, volatile: x }, Kind::Load { address: b, volatile: y }) => {
+                    x == y && same(a, b)
+                }
+                (Kind::Unary(x, a), Kind::Unary(y, b)) => x == y && same(a, b),
+                (Kind::Binary(x, a, c), Kind::Binary(y, b, d)) => x == y && same(a, b) && same(c, d),
+                (Kind::Assign(x, a), Kind::Assign(y, b)) => x == y && same(a, b),
+                (Kind::Store(a, c), Kind::Store(b, d)) => same(a, b) && same(c, d),
+                (Kind::Return(a), Kind::Return(b)) => {
+                    self.returns[a as usize].iter().zip(&self.returns[b as usize]).all(|(&a, &b)| same(a, b))
+                }
+                _ => false,
+            }
+    }
+
     /// Finds the one read of a local in `user`, if `value` can be computed there instead of just before `user`.
     ///
     /// The read must always happen, and C's free order of evaluation must not matter: a call in `value` has to come

@@ -132,6 +132,12 @@ impl Struct {
         self.fields.binary_search_by_key(&offset, |field| field.offset).ok().map(|at| &self.fields[at])
     }
 
+    pub fn field_around(&self, offset: i64) -> Option<&Field> {
+        self.fields[..self.fields.partition_point(|field| field.offset <= offset)]
+            .last()
+            .filter(|field| offset < field.end())
+    }
+
     pub fn write_field_name(&self, offset: i64, out: &mut String) {
         let (stem, number) = match self.depth {
             Some(depth) if offset < depth => ("local_", depth - offset),

@@ -45,19 +45,20 @@ pub fn examine(tree: &mut Tree, blocks: &[Block], loops: &Loops, header: BlockId
     let leaves = |exit: &&Exit| exit.successors().any(|target| !loops.contains(header, target));
     let mut tests: Vec<_> =
         members.iter().map(|block| &blocks[block.index()].exit).filter(leaves).flat_map(Exit::node).collect();
-    let mut is_polling = false;
+    let mut polled = Vec::new();
     while let Some(test) = tests.pop() {
         let mut loads = Vec::new();
         match tree[test] {
             Kind::Unary(UnaryOp::Not, part) => tests.push(part),
             Kind::Binary(BinaryOp::And | BinaryOp::Or, a, b) => tests.extend([a, b]),
-            _ if !is_steady(tree, &assigned, test, MAX_TRACE, &mut loads) => {}
-            _ => loads.into_iter().for_each(|(load, address)| {
-                tree.replace(load, Kind::Load { address, volatile: true });
-                is_polling = true;
-            }),
+            _ if is_steady(tree, &assigned, test, MAX_TRACE, &mut loads) => polled.extend(loads),
+            // A loop may count the time that it waits, but one that walks through memory is a search.
+            _ if !loads.is_empty() => return false,
+            _ => {}
         }
     }
+    let is_polling = !polled.is_empty();
+    polled.into_iter().for_each(|(load, address)| tree.replace(load, Kind::Load { address, volatile: true }));
     !is_polling && assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads[local.index()])
 }
 

@@ -1,5 +1,6 @@
 //! From a graph in SSA to structured statements over reassignable locals.
 
+mod branches;
 mod coalesce;
 mod conditions;
 mod idle;

@@ -16,6 +16,7 @@ pub fn prepare(function: &mut Function) {
     if function.blocks.iter().any(|block| matches!(block.terminator, Terminator::Switch { .. })) {
         absorb_range_checks(function);
     }
+    super::branches::merge_branches(function);
     split_returns(function);
     let mut uses = vec![0; function.exprs.var_count()];
     function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| uses[var.index()] += 1));

@@ -13,8 +13,14 @@ pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> 
         match stmt {
             Stmt::Label(block) if !has_label[block.index()] => {}
             Stmt::If(condition, then, otherwise) => {
-                let (then, otherwise) = (tidy(tree, then, has_label), tidy(tree, otherwise, has_label));
+                let (mut then, mut otherwise) = (tidy(tree, then, has_label), tidy(tree, otherwise, has_label));
+                let is_shared =
+                    |pair: &(&Stmt, &Stmt)| matches!(*pair, (&Stmt::Do(a), &Stmt::Do(b)) if tree.is_same(a, b));
+                let shared = then.iter().rev().zip(otherwise.iter().rev()).take_while(is_shared).count();
+                otherwise.truncate(otherwise.len() - shared);
+                let tail = then.split_off(then.len() - shared);
                 out.push(choice(tree, condition, then, otherwise));
+                out.extend(tail);
             }
             Stmt::Loop(mut looped) => {
                 looped.body = tidy(tree, looped.body, has_label);

@@ -184,11 +184,18 @@ impl Printer<'_> {
         Some(Value::new(code, field.ty))
     }
 
-    /// Moves the constant of an indexed sum into its base, if that gives the address of a field.
+    /// The address of the first field of the struct that a pointer points to.
+    pub fn first_field(&mut self, pointer: Value) -> Option<Value> {
+        self.field(pointer, &Terms::default(), None).map(|field| self.address_of(field))
+    }
+
+    /// Moves the constant of an indexed sum into its base, if that gives the address of a field, or of a part of one.
     fn enter_field(&mut self, base: Value, terms: &mut Terms) -> Value {
-        let fixed = Terms { offset: terms.offset, ..Terms::default() };
-        let Some(field) = self.field(base, &fixed, None) else { return base };
-        terms.offset = 0;
+        let layout = base.ty.pointee().and_then(|ty| self.types.as_struct(ty));
+        let start =
+            layout.and_then(|layout| layout.field_around(terms.offset)).map_or(terms.offset, |field| field.offset);
+        let Some(field) = self.field(base, &Terms { offset: start, ..Terms::default() }, None) else { return base };
+        terms.offset -= start;
         self.address_of(field)
     }
 
@@ -199,11 +206,12 @@ impl Printer<'_> {
         let counts = |base, terms: &Terms| {
             size_of(base).filter(|&size| terms.are_multiples_of(size) && terms.offset % size == 0)
         };
-        if terms.values.is_empty() && terms.offset == 0 && !self.is_frame(base) {
-            return base;
-        }
-        if counts(base, &terms).is_none() || self.is_frame(base) {
+        let is_start = terms.values.is_empty() && terms.offset == 0;
+        if !is_start && counts(base, &terms).is_none() || self.is_frame(base) {
             base = self.enter_field(base, &mut terms);
+        }
+        if terms.values.is_empty() && terms.offset == 0 {
+            return base;
         }
         let size = counts(base, &terms).unwrap_or_else(|| {
             base = self.cast(base, Type::OPAQUE);
@@ -263,12 +271,9 @@ impl Printer<'_> {
             return field;
         }
         let size = i64::from(width.bytes());
-        if terms.are_multiples_of(size) && terms.offset % size != 0 || !terms.values.is_empty() {
-            base = self.enter_field(base, &mut terms);
-        }
+        base = self.enter_field(base, &mut terms);
         let own = base.ty.pointee().filter(|ty| ty.scalar_width() == Some(width));
-        let is_element =
-            terms.are_multiples_of(size) && terms.offset % size == 0 && (own.is_some() || !terms.values.is_empty());
+        let is_element = terms.are_multiples_of(size) && terms.offset % size == 0;
         let (base, ty, index) = match own {
             _ if !is_element => (self.advanced(base, terms), own.unwrap_or(element), None),
             _ => (base, own.unwrap_or(element), self.index(&terms, size)),

@@ -166,6 +166,7 @@ impl Printer<'_> {
             return match value.ty {
                 from if from.is_pointer() && (ty == Type::OPAQUE || from == Type::OPAQUE && is_data(ty)) => value,
                 _ if value.is_null() => value,
+                _ if let Some(first) = self.first_field(value).filter(|first| first.ty == ty) => first,
                 from if from.is_pointer() || value.literal.is_some() => self.cast(value, ty),
                 _ => {
                     let number = self.integer(value);

@@ -223,7 +223,10 @@ impl Cells {
         let nature = self.nature(taker);
         self.suggest(cell, nature);
         let is_ready = nature == Nature::Integer || self.has_accesses(taker);
-        if is_ready {
+        // A pointer to one value may be given the first field of a struct.
+        let mut fields = |cell| if self.has_accesses(cell) { self.shape(cell).accesses.len() } else { 0 };
+        let is_member = fields(taker) == 1 && fields(cell) > 2 && self.shape(taker).accesses[0].offset == 0;
+        if is_ready && !(is_member && self.shape(cell).element().is_none()) {
             self.join(cell, taker, true);
         }
         is_ready

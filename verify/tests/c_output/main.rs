@@ -6,7 +6,10 @@ mod native;
 
 use fastrand::Rng;
 use minidec::ir::Width::{self, *};
-use minidec::ir::{Arena, BinaryOp, BlockId, Callee, Class, Expr, ExprId, Function, LaneOp, Param, Stmt, StmtKind, Symbol, SymbolKind, Terminator, UnaryOp};
+use minidec::ir::{
+    Arena, BinaryOp, BlockId, Callee, Class, Expr, ExprId, Function, LaneOp, Param, Stmt, StmtKind, Symbol, SymbolKind,
+    Terminator, UnaryOp,
+};
 use minidec::passes;
 use minidec_verify::generate;
 
@@ -51,7 +54,9 @@ fn runnable(mut function: Function) -> Function {
     let memory = add_pointer(&mut function);
     let rewrite = |exprs: &mut Arena, root| {
         exprs.rewrite(root, &mut |exprs, id| match exprs[id] {
-            Expr::Symbol(symbol) if exprs[symbol].kind == SymbolKind::Data => exprs.constant(symbol.index() as u128, W64),
+            Expr::Symbol(symbol) if exprs[symbol].kind == SymbolKind::Data => {
+                exprs.constant(symbol.index() as u128, W64)
+            }
             Expr::Load(..) => exprs.map_operands(id, |exprs, address| confined(exprs, address, memory)),
             _ => id,
         })
@@ -73,7 +78,10 @@ fn runnable(mut function: Function) -> Function {
         }
     }
     let (frame, zero) = (exprs.frame(), exprs.constant(0, W128));
-    let clear = |offset: i128| Stmt { kind: StmtKind::Store { address: exprs.binary_const(BinaryOp::Add, frame, offset as u128), value: zero }, origin: 0 };
+    let clear = |offset: i128| Stmt {
+        kind: StmtKind::Store { address: exprs.binary_const(BinaryOp::Add, frame, offset as u128), value: zero },
+        origin: 0,
+    };
     let clears = [-32, -16].map(clear);
     function[BlockId::ENTRY].stmts.splice(0..0, clears);
     function
@@ -103,7 +111,8 @@ fn generated_functions_behave_the_same() {
                 passes::optimize(&mut function, &passes::Options::default());
             }
             let mut has_nan = false;
-            function.for_each_expr(|root| function.exprs.walk(root, &mut |id| has_nan |= may_make_nan(function.exprs[id])));
+            function
+                .for_each_expr(|root| function.exprs.walk(root, &mut |id| has_nan |= may_make_nan(function.exprs[id])));
             let mut random = Rng::with_seed(seed);
             let run = |_| {
                 let args = std::array::from_fn(|index| if index == 0 { MEMORY } else { edge(&mut random, W64) as u64 });
@@ -117,11 +126,27 @@ fn generated_functions_behave_the_same() {
 
 /// A vector of floating-point lanes.
 fn floats(random: &mut Rng, lane: Width, with_nan: bool) -> u128 {
-    const EDGES: [f64; 14] = [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 1e-40, 8388607.5, 2147483647.5, 2147483648.0, 4503599627370495.5, 9.3e18, 1e300, f64::INFINITY];
+    const EDGES: [f64; 14] = [
+        0.0,
+        0.3,
+        0.5,
+        1.0,
+        1.5,
+        2.5,
+        1e-40,
+        8388607.5,
+        2147483647.5,
+        2147483648.0,
+        4503599627370495.5,
+        9.3e18,
+        1e300,
+        f64::INFINITY,
+    ];
     (0..128 / lane.bits()).fold(0, |vector, _| {
         let number = if with_nan && random.u8(..12) == 0 { f64::NAN } else { EDGES[random.usize(..EDGES.len())] };
         let number = if random.bool() { number } else { -number };
-        vector << lane.bits() | if lane == W32 { u128::from((number as f32).to_bits()) } else { number.to_bits().into() }
+        vector << lane.bits()
+            | if lane == W32 { u128::from((number as f32).to_bits()) } else { number.to_bits().into() }
     })
 }
 
@@ -146,7 +171,8 @@ fn every_operator_computes_the_same() {
             let mut bytes = [0; 256];
             for (index, chunk) in bytes.chunks_mut(16).take(2).enumerate() {
                 let lane = if random.bool() { widths[index] } else { Width::ALL[random.usize(1..5)] }.max(W8);
-                let lanes = (0..128 / lane.bits()).fold(0u128, |vector, _| vector.unbounded_shl(lane.bits()) | edge(&mut random, lane));
+                let lanes = (0..128 / lane.bits())
+                    .fold(0u128, |vector, _| vector.unbounded_shl(lane.bits()) | edge(&mut random, lane));
                 // Which of two NaNs comes back is open.
                 chunk.copy_from_slice(&float.map_or(lanes, |lane| floats(&mut random, lane, index == 0)).to_le_bytes());
             }
@@ -161,7 +187,9 @@ fn every_operator_computes_the_same() {
         }
         for op in BinaryOp::all().into_iter().filter(|op| op.accepts(left, right)) {
             let lane = if let BinaryOp::Lanes(_, lane) = op { lane } else { left };
-            add([left, right], format!("{op:?}").contains("Float").then_some(lane), &|exprs, [a, b]| exprs.binary(op, a, b));
+            add([left, right], format!("{op:?}").contains("Float").then_some(lane), &|exprs, [a, b]| {
+                exprs.binary(op, a, b)
+            });
         }
     }
     assert!(native::compare(&cases) > 80 * cases.len(), "too few runs return");

@@ -75,7 +75,8 @@ fn header(functions: &[&Function], c: &str) -> String {
     let mut text = format!("#define MEMORY {MEMORY:#x}\n");
     let words = c.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for name in words.filter(|word| word.starts_with("callee")).collect::<BTreeSet<_>>() {
-        let sees = name.split('_').skip(1).zip(['a', 'b', 'c']).map(|(bits, arg)| format!("see((uint{bits}_t){arg}); "));
+        let sees =
+            name.split('_').skip(1).zip(['a', 'b', 'c']).map(|(bits, arg)| format!("see((uint{bits}_t){arg}); "));
         let sees: String = sees.collect();
         _ = writeln!(text, "uint64_t {name}(uint64_t a, uint64_t b, uint64_t c) {{ {sees}return answer(); }}");
     }
@@ -104,10 +105,16 @@ pub fn compare(cases: &[(Function, Vec<Run>)]) -> usize {
     std::fs::write(path("functions.h"), header(&functions, &c.declarations)).unwrap();
     std::fs::write(path("driver.c"), include_str!("driver.c")).unwrap();
     std::fs::write(path("input"), input).unwrap();
-    let builds: [(&str, &[&str]); 4] = [("gcc", &["-O2"]), ("clang", &["-O2"]), ("gcc", &SANITIZE), ("clang", &SANITIZE)];
+    let builds: [(&str, &[&str]); 4] =
+        [("gcc", &["-O2"]), ("clang", &["-O2"]), ("gcc", &SANITIZE), ("clang", &SANITIZE)];
     for (compiler, flags) in builds {
         let mut command = Command::new(compiler);
-        let built = command.current_dir(&folder).args(flags).args(["-w", "printed.c", "driver.c", "-o", "program"]).output().unwrap();
+        let built = command
+            .current_dir(&folder)
+            .args(flags)
+            .args(["-w", "printed.c", "driver.c", "-o", "program"])
+            .output()
+            .unwrap();
         assert!(built.status.success(), "{compiler} {flags:?}: {}", String::from_utf8_lossy(&built.stderr));
         let ran = Command::new(path("program")).stdin(std::fs::File::open(path("input")).unwrap()).output().unwrap();
         let mut records = ran.stdout.chunks(9 * 8 + 256);

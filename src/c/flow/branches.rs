@@ -1,0 +1,145 @@
+//! Merges two branches that ask the same question and lead to the same places.
+//!
+//! Compilers make such pairs when they copy a loop's test to before the loop, and when they thread jumps. One branch in
+//! a block of its own, with phis for what differs, brings back the `while`, or the `if` after a join.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Phi, Terminator, UnaryOp, VarId, Width};
+
+/// Blocks with more phis or predecessors are left alone, which bounds the work for each branch.
+const MAX_PHIS: usize = 32;
+const MAX_SOURCES: usize = 64;
+/// How many earlier branches to the same places one is tried against.
+const MAX_CANDIDATES: usize = 4;
+
+/// The values on the two ways into the merged branch.
+type Pair = [ExprId; 2];
+
+pub fn merge_branches(function: &mut Function) {
+    let mut earlier = FxHashMap::<[BlockId; 2], SmallVec<[BlockId; 1]>>::default();
+    let mut has_merged = false;
+    for id in function.block_ids() {
+        let Terminator::Branch { then, otherwise, .. } = function[id].terminator else { continue };
+        let candidates = earlier.entry([then.min(otherwise), then.max(otherwise)]).or_default();
+        let merged = candidates
+            .iter_mut()
+            .rev()
+            .take(MAX_CANDIDATES)
+            .find_map(|first| merge(function, [*first, id]).map(|both| *first = both));
+        has_merged |= merged.is_some();
+        candidates.extend(merged.is_none().then_some(id));
+    }
+    if has_merged {
+        remove_single_phis(function);
+    }
+}
+
+fn merge(function: &mut Function, blocks: [BlockId; 2]) -> Option<BlockId> {
+    let [
+        Terminator::Branch { condition: first, then: first_then, .. },
+        Terminator::Branch { condition, then, otherwise },
+    ] = blocks.map(|block| function[block].terminator.clone())
+    else {
+        return None;
+    };
+    let phis = || function[then].phis.iter().chain(&function[otherwise].phis);
+    if then == otherwise || phis().count() > MAX_PHIS || phis().any(|phi| phi.sources.len() > MAX_SOURCES) {
+        return None;
+    }
+    let mut pairs: Vec<(Pair, VarId)> = Vec::new();
+    for phi in phis() {
+        let pair = [phi.source(blocks[0])?, phi.source(blocks[1])?];
+        if pair[0] != pair[1] && pairs.iter().all(|known| known.0 != pair) {
+            pairs.push((pair, phi.dst));
+        }
+    }
+    let exprs = &mut function.exprs;
+    let first = if first_then == then { first } else { opposite(exprs, first) };
+    pairs.iter_mut().for_each(|(_, var)| *var = exprs.new_var(exprs.var_stem(*var), exprs.var_width(*var)));
+    let condition = generalize(exprs, [first, condition], &pairs)?;
+
+    let both = function.add_block();
+    for target in [then, otherwise] {
+        for phi in &mut function.blocks[target.index()].phis {
+            let pair = blocks.map(|block| phi.source(block).expect("seen above"));
+            phi.sources.retain(|source| !blocks.contains(&source.0));
+            phi.sources.push((
+                both,
+                pairs.iter().find(|known| known.0 == pair).map_or(pair[0], |known| function.exprs.var(known.1)),
+            ));
+        }
+    }
+    let phi = |(pair, dst): (Pair, VarId)| {
+        let mut sources: SmallVec<_> = blocks.into_iter().zip(pair).collect();
+        sources.sort_unstable();
+        Phi { dst, sources }
+    };
+    function[both].phis = pairs.into_iter().map(phi).collect();
+    function[both].terminator = Terminator::Branch { condition, then, otherwise };
+    blocks.into_iter().for_each(|block| function[block].terminator = Terminator::Jump(both));
+    Some(both)
+}
+
+fn opposite(exprs: &mut Arena, condition: ExprId) -> ExprId {
+    use BinaryOp::*;
+    let (op, a, b) = match exprs[condition] {
+        Expr::Unary(UnaryOp::Not, opposite) => return opposite,
+        Expr::Binary(Eq, a, b) => (Ne, a, b),
+        Expr::Binary(Ne, a, b) => (Eq, a, b),
+        Expr::Binary(LtS, a, b) => (LeS, b, a),
+        Expr::Binary(LeS, a, b) => (LtS, b, a),
+        Expr::Binary(LtU, a, b) => (LeU, b, a),
+        Expr::Binary(LeU, a, b) => (LtU, b, a),
+        _ => return exprs.unary(UnaryOp::Not, condition),
+    };
+    exprs.binary(op, a, b)
+}
+
+/// The expression that is each of the two, once the variables of `pairs` take their value on that way in.
+fn generalize(exprs: &mut Arena, [a, b]: Pair, pairs: &[(Pair, VarId)]) -> Option<ExprId> {
+    if let Some(&(_, var)) = pairs.iter().find(|known| known.0 == [a, b]) {
+        return Some(exprs.var(var));
+    }
+    let width: Width = exprs.width(b);
+    let (first, second) = (exprs[a], exprs[b]);
+    let is_alike = exprs.width(a) == width;
+    let mut both = |a, b| generalize(exprs, [a, b], pairs);
+    let expr = match (first, second) {
+        _ if a == b => return Some(a),
+        _ if !is_alike => return None,
+        (Expr::Load(a, _), Expr::Load(b, id)) => Expr::Load(both(a, b)?, id),
+        (Expr::Unary(op, a), Expr::Unary(other, b)) if op == other => Expr::Unary(op, both(a, b)?),
+        (Expr::Binary(op, a, c), Expr::Binary(other, b, d)) if op == other => {
+            let may_turn =
+                op.commutes() && width == Width::W1 && !matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor);
+            let straight = both(a, b).zip(both(c, d));
+            let (left, right) = straight.or_else(|| may_turn.then(|| both(c, b).zip(both(a, d))).flatten())?;
+            Expr::Binary(op, left, right)
+        }
+        _ => return None,
+    };
+    Some(exprs.intern(expr, width))
+}
+
+/// Replaces each phi that is left with one variable as its only source by that variable.
+fn remove_single_phis(function: &mut Function) {
+    let mut copies = FxHashMap::default();
+    for block in &mut function.blocks {
+        block.phis.retain(|phi| match phi.sources[..] {
+            [(_, source)] if function.exprs.as_var(source).is_some_and(|var| var > phi.dst) => {
+                copies.insert(phi.dst, source).is_some()
+            }
+            _ => true,
+        });
+    }
+    // Each source is newer than its phi, so the newest are resolved first.
+    let mut order: Vec<_> = copies.keys().copied().collect();
+    order.sort_unstable_by(|a, b| b.cmp(a));
+    for var in order {
+        let further = function.exprs.as_var(copies[&var]).and_then(|source| copies.get(&source).copied());
+        copies.extend(further.map(|further| (var, further)));
+    }
+    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| copies.get(&var).copied()));
+}
