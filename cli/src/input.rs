@@ -79,7 +79,7 @@ fn hex_words(bytes: &[u8]) -> Option<Vec<&str>> {
 /// A file's bytes, and whether they are bare instructions.
 pub struct Loaded {
     pub bytes: Bytes,
-    is_raw: bool,
+    pub is_raw: bool,
 }
 
 impl Input {

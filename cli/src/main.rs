@@ -5,6 +5,8 @@ mod input;
 mod number;
 mod output;
 mod parallel;
+mod proofs;
+mod subjects;
 
 use std::process::ExitCode;
 
@@ -38,6 +40,9 @@ enum Command {
     Decompile(commands::decompile::Decompile),
     Run(commands::run::Run),
     Check(commands::check::Check),
+    Optimize(commands::optimize::Optimize),
+    Analyze(commands::analyze::Analyze),
+    Prove(commands::prove::Prove),
 }
 
 /// How a command that ran to its end came out, from best to worst.
@@ -55,6 +60,9 @@ fn main() -> ExitCode {
         Command::Decompile(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Check(command) => command.run(),
+        Command::Optimize(command) => command.run(),
+        Command::Analyze(command) => command.run(),
+        Command::Prove(command) => command.run(),
     };
     let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
     ExitCode::from(match outcome {

@@ -2,7 +2,7 @@
 
 use super::READABLE_SIZE;
 use super::trace::Context;
-use crate::ir::{Arena, ExprId, Function, StmtKind};
+use crate::ir::{Arena, Expr, ExprId, Function, StmtKind};
 
 /// Moves every definition with one use into that use, if both are in one block, and tells whether any moved. A value
 /// that holds a load does not move across a store or a call, and no tree grows past 40 nodes.
@@ -15,13 +15,58 @@ enum State {
     Unread,
     ReadOnce,
     Shared,
-    /// Read once, and defined in this block after this many effects in the function.
-    Movable {
-        value: ExprId,
-        block: u32,
-        effects: u32,
-    },
+    /// Read once, and defined by the statement at this position in the function.
+    Movable(ExprId, u32),
     Moved,
+}
+
+#[derive(Default)]
+struct Mover {
+    states: Vec<State>,
+    /// The positions of the block's first statement, and of the first one after the latest store or call.
+    block_start: u32,
+    memory_start: u32,
+    /// The size of the tree that is being filled.
+    size: usize,
+    moved: usize,
+}
+
+impl Mover {
+    fn fill(&mut self, exprs: &mut Arena, root: ExprId) -> ExprId {
+        self.size = exprs.size(root);
+        self.substitute(exprs, root).0
+    }
+
+    /// The new tree, and the position of the latest statement that moved into it.
+    fn substitute(&mut self, exprs: &mut Arena, id: ExprId) -> (ExprId, Option<u32>) {
+        match exprs[id] {
+            Expr::Var(var) if let State::Movable(value, position) = self.states[var.index()] => {
+                let grown = self.size + exprs.size(value) - 1;
+                let fits = grown <= READABLE_SIZE || self.size == 1 || grown == self.size;
+                if !fits || position < if exprs.has_load(value) { self.memory_start } else { self.block_start } {
+                    return (id, None);
+                }
+                (self.states[var.index()], self.size) = (State::Moved, grown);
+                self.moved += 1;
+                (value, Some(position))
+            }
+            // Compilers mostly evaluate from left to right, so the order of the statements is that of the source.
+            Expr::Binary(op, a, b) if op.commutes() => match [a, b].map(|operand| self.substitute(exprs, operand)) {
+                [(_, None), (_, None)] => (id, None),
+                [(a, Some(first)), (b, Some(second))] if second < first => (exprs.binary(op, b, a), Some(first)),
+                [(a, first), (b, second)] => (exprs.binary(op, a, b), first.max(second)),
+            },
+            _ => {
+                let mut latest = None;
+                let new = exprs.map_operands(id, |exprs, operand| {
+                    let (operand, position) = self.substitute(exprs, operand);
+                    latest = latest.max(position);
+                    operand
+                });
+                (new, latest)
+            }
+        }
+    }
 }
 
 pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
@@ -33,45 +78,27 @@ pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
         });
     });
     let Function { blocks, exprs, .. } = function;
-    let (mut effects, mut moved) = (0, 0);
-    for (block, index) in blocks.iter_mut().zip(0..) {
-        let moved_before = moved;
+    let (mut mover, mut position) = (Mover { states, ..Mover::default() }, 0);
+    for block in blocks {
+        let moved_before = mover.moved;
+        (mover.block_start, mover.memory_start) = (position, position);
         for stmt in &mut block.stmts {
-            stmt.map_exprs(|expr| fill(exprs, expr, &mut states, (index, effects), &mut moved));
+            stmt.map_exprs(|expr| mover.fill(exprs, expr));
             match stmt.kind {
-                StmtKind::Assign { dst, value } if matches!(states[dst.index()], State::ReadOnce) => {
-                    states[dst.index()] = State::Movable { value, block: index, effects };
+                StmtKind::Assign { dst, value } if matches!(mover.states[dst.index()], State::ReadOnce) => {
+                    mover.states[dst.index()] = State::Movable(value, position);
                 }
                 StmtKind::Assign { .. } => {}
-                StmtKind::Store { .. } | StmtKind::Call(_) => effects += 1,
+                StmtKind::Store { .. } | StmtKind::Call(_) => mover.memory_start = position + 1,
             }
+            position += 1;
         }
-        block.terminator.map_exprs(|expr| fill(exprs, expr, &mut states, (index, effects), &mut moved));
-        if moved > moved_before {
-            block
-                .stmts
-                .retain(|stmt| stmt.as_assign().is_none_or(|(dst, _)| !matches!(states[dst.index()], State::Moved)));
+        block.terminator.map_exprs(|expr| mover.fill(exprs, expr));
+        if mover.moved > moved_before {
+            block.stmts.retain(|stmt| {
+                stmt.as_assign().is_none_or(|(dst, _)| !matches!(mover.states[dst.index()], State::Moved))
+            });
         }
     }
-    moved
-}
-
-/// Moves into an expression what may move to this block and this count of effects.
-fn fill(exprs: &mut Arena, root: ExprId, states: &mut [State], here: (u32, u32), moved: &mut usize) -> ExprId {
-    let mut size = exprs.size(root);
-    substitute(exprs, root, &mut |exprs, id| {
-        let state = &mut states[exprs.as_var(id)?.index()];
-        let State::Movable { value, block, effects } = *state else { return None };
-        let grown = size + exprs.size(value) - 1;
-        let fits = grown <= READABLE_SIZE || size == 1 || grown == size;
-        (block == here.0 && (effects == here.1 || !exprs.has_load(value)) && fits).then(|| {
-            (*state, size) = (State::Moved, grown);
-            *moved += 1;
-            value
-        })
-    })
-}
-
-fn substitute(exprs: &mut Arena, id: ExprId, value: &mut impl FnMut(&Arena, ExprId) -> Option<ExprId>) -> ExprId {
-    value(exprs, id).unwrap_or_else(|| exprs.map_operands(id, |exprs, operand| substitute(exprs, operand, value)))
+    mover.moved
 }

@@ -14,6 +14,7 @@ use crate::Status;
 use crate::input::Input;
 use crate::output::{Output, note, printable, record, title};
 use crate::parallel::Jobs;
+use crate::proofs::{Proof, Tally};
 
 /// How many reasons the summary lists for a verdict.
 const REASONS_SHOWN: usize = 6;
@@ -29,6 +30,9 @@ pub struct Check {
     /// Compare after lifting and after every pass, and name the first stage at fault
     #[arg(long)]
     each_pass: bool,
+    /// Also prove for all inputs that each pass changed nothing, from the first SSA form to the final IR
+    #[arg(long)]
+    prove: bool,
     /// How many edge and random inputs each function gets, before those steered toward its blocks
     #[arg(long, value_name = "N", default_value_t = Settings::default().runs as u32, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -59,22 +63,30 @@ impl Check {
         let routines = self.input.select(&program)?;
         let checker =
             Checker::new(&program, Settings { runs: self.runs as usize, seed: self.seed, ..Settings::default() });
-        let mut summary = Summary::default();
+        let (mut summary, mut proofs) = (Summary::default(), Tally::default());
         self.output.write(|out| {
             self.jobs.for_each_with(
                 &routines,
                 || checker.emulator(),
-                |emulator, routine| self.check(emulator, *routine),
-                |routine, report| {
-                    let report = report.unwrap_or_else(|panic| Report::without_runs(Verdict::Inconclusive, panic, 0));
+                |emulator, routine| (self.check(emulator, *routine), self.prove.then(|| Proof::of(routine))),
+                |routine, outcome| {
+                    let (report, proof) = outcome.unwrap_or_else(|panic| {
+                        let proof = self.prove.then(|| Proof::undecided(&panic));
+                        (Report::without_runs(Verdict::Inconclusive, panic, 0), proof)
+                    });
                     summary.add(&report);
-                    let text = if self.output.json { as_json(routine, &report) } else { as_text(routine, &report) };
+                    proof.iter().for_each(|proof| proofs.add(&proof.verdict));
+                    let text = match self.output.json {
+                        true => as_json(routine, &report, proof),
+                        false => as_text(routine, &report) + &proof.map_or(String::new(), |proof| proof.as_text()),
+                    };
                     Ok(writeln!(out, "{text}")?)
                 },
             )
         })?;
         note(summary.text());
-        Ok(summary.verdicts.keys().map(|&verdict| status(verdict)).max().unwrap_or_default())
+        let proved = self.prove.then(|| proofs.conclude("simplification"));
+        Ok(summary.verdicts.keys().map(|&verdict| status(verdict)).chain(proved).max().unwrap_or_default())
     }
 
     fn check<'a>(&self, emulator: &mut Emulator<'a>, routine: Routine<'a>) -> Report {
@@ -110,7 +122,7 @@ fn reduced(blame: &Blame) -> String {
     blame.reduce(|function| _ = passes::run_passes(function, &[pass], &Default::default(), None)).to_string()
 }
 
-fn as_json(routine: &Routine, report: &Report) -> String {
+fn as_json(routine: &Routine, report: &Report, proof: Option<Proof>) -> String {
     let mut keys = json!({
         "verdict": report.verdict.to_string(),
         "reason": report.reason,
@@ -127,6 +139,9 @@ fn as_json(routine: &Routine, report: &Report) -> String {
     }
     if let Some(blame) = &report.blame {
         (keys["stage"], keys["reduced"]) = (blame.stage.into(), reduced(blame).into());
+    }
+    if let Some(proof) = proof {
+        (keys["proved"], keys["proof"]) = (proof.verdict.is_proved().into(), proof.as_json());
     }
     record(routine, keys)
 }

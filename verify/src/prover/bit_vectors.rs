@@ -68,16 +68,9 @@ fn within(value: &BV, facts: &Facts) -> Bool {
 
 /// The claim's negation.
 pub(super) fn query(claim: &Claim, style: Style) -> Query {
-    let mut translator = Translator { exprs: &claim.exprs, style, terms: Vec::new() };
-    for id in claim.nodes() {
-        let term = translator.node(id);
-        translator.terms.push(term);
-    }
+    let translator = Translator::new(claim, style);
     let term = |id: ExprId| &translator.terms[id.index()];
-    let faults = |root: ExprId| {
-        let divisions = claim.risky_divisions(root).into_iter();
-        Bool::or(&divisions.map(|(op, a, b)| translator.divide(op, term(a), term(b)).1).collect::<Vec<_>>())
-    };
+    let faults = |root: ExprId| translator.faults(claim, root);
     let mut goals: Vec<_> = claim.bounds.iter().map(|(id, facts)| within(term(*id), facts)).collect();
     for &(left, right) in &claim.equations {
         goals.extend([term(left).eq(term(right)), faults(right).implies(faults(left))]);
@@ -88,6 +81,24 @@ pub(super) fn query(claim: &Claim, style: Style) -> Query {
     Query { assertions, unknowns: claim.vars().map(|var| term(claim.exprs.var(var)).into()).collect() }
 }
 
+/// The value of a node without variables. `None` is a fault, or an uninterpreted operator.
+pub(super) fn evaluate(claim: &Claim, id: ExprId) -> Option<u128> {
+    let translator = Translator::new(claim, Style::Exact);
+    let value = super::pattern(&translator.terms[id.index()].simplify().into(), claim.exprs.width(id));
+    value.filter(|_| translator.faults(claim, id).simplify().as_bool() == Some(false))
+}
+
+/// Whether the operator has a meaning here.
+pub fn interprets_unary(op: UnaryOp) -> bool {
+    use UnaryOp::*;
+    !matches!(op, FloatSqrt | FloatRound(_) | FloatResize | IntToFloat | FloatToInt)
+}
+
+/// Whether the operator has a meaning here.
+pub fn interprets_binary(op: BinaryOp) -> bool {
+    !matches!(op, BinaryOp::Float(_) | BinaryOp::Lanes(..))
+}
+
 struct Translator<'a> {
     exprs: &'a Arena,
     style: Style,
@@ -95,6 +106,21 @@ struct Translator<'a> {
 }
 
 impl Translator<'_> {
+    fn new(claim: &Claim, style: Style) -> Translator<'_> {
+        let mut translator = Translator { exprs: &claim.exprs, style, terms: Vec::new() };
+        for id in claim.nodes() {
+            let term = translator.node(id);
+            translator.terms.push(term);
+        }
+        translator
+    }
+
+    fn faults(&self, claim: &Claim, root: ExprId) -> Bool {
+        let fault =
+            |(op, a, b): (BinaryOp, ExprId, ExprId)| self.divide(op, &self.terms[a.index()], &self.terms[b.index()]).1;
+        Bool::or(&claim.risky_divisions(root).into_iter().map(fault).collect::<Vec<_>>())
+    }
+
     fn node(&self, id: ExprId) -> BV {
         let (term, bits) = (|operand: ExprId| &self.terms[operand.index()], self.exprs.width(id).bits());
         match self.exprs[id] {

@@ -7,6 +7,7 @@ mod bit_vectors;
 mod claim;
 mod division;
 mod integers;
+mod rewrites;
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -17,9 +18,11 @@ use z3::ast::{Ast, Bool, Dynamic};
 use z3::{Params, SatResult, Solver, Tactic};
 
 use self::bit_vectors::Style;
+pub use self::bit_vectors::{interprets_binary, interprets_unary};
 use self::claim::Key;
 pub use self::claim::{Claim, Counterexample};
 pub use self::division::MagicDivision;
+pub use self::rewrites::{OTHER_REWRITES, Rewrite, decision_is_exact, meanings_agree};
 
 /// The most verdicts that are remembered.
 const MAX_REMEMBERED: usize = 200_000;

@@ -1,0 +1,110 @@
+//! `minidec optimize`.
+
+use anyhow::Result;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use minidec::passes::{self, OptimizeReport, Options, Pass};
+use serde_json::{Map, json};
+
+use crate::Status;
+use crate::input::Input;
+use crate::output::{Output, note};
+use crate::parallel::Jobs;
+use crate::subjects::Subject;
+
+/// Run passes on an IR file, or on the functions of a binary, and print the IR
+#[derive(clap::Args)]
+#[command(
+    mut_arg("file", |file| file.help("An IR file or a binary; `-` for standard input")),
+    after_help = "Examples:
+  minidec optimize samples/redundancy.ir --passes gcse,propagate_copies,remove_dead_code
+  minidec optimize samples/samples-x86_64-O0.o --stats"
+)]
+pub struct Optimize {
+    #[command(flatten)]
+    input: Input,
+    /// Run these passes once each, in order [default: the standard ones, until nothing changes]
+    #[arg(long, value_name = "PASS,...", value_delimiter = ',', value_parser = pass_parser())]
+    passes: Vec<&'static Pass>,
+    /// Print each function's statements before and after, and what each pass did, in place of its IR
+    #[arg(long)]
+    stats: bool,
+    /// Leave divisions by a constant as the multiplications and shifts that compute them
+    #[arg(long)]
+    no_division_idioms: bool,
+    #[command(flatten)]
+    jobs: Jobs,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn pass_parser() -> impl TypedValueParser<Value = &'static Pass> {
+    let names = PossibleValuesParser::new(Pass::all().map(|pass| PossibleValue::new(pass.name).help(pass.summary)));
+    names.try_map(|name| Pass::named(&name).ok_or("no such pass"))
+}
+
+impl Optimize {
+    pub fn run(&self) -> Result<Status> {
+        let (mut status, mut is_first) = (Status::Holds, true);
+        self.input.with_subjects(|subjects| {
+            self.output.write(|out| {
+                self.jobs.for_each(
+                    subjects,
+                    |subject| self.optimize(subject),
+                    |subject, outcome| {
+                        match outcome.flatten() {
+                            Ok((text, converged)) => {
+                                let is_listing = !self.stats && !self.output.json;
+                                let separator = if !std::mem::take(&mut is_first) && is_listing { "\n" } else { "" };
+                                writeln!(out, "{separator}{}", text.trim_end())?;
+                                if !converged && self.passes.is_empty() {
+                                    note(format_args!("{}: the passes did not settle", subject.title()));
+                                }
+                            }
+                            Err(error) => {
+                                note(format_args!("{}: not optimized: {error}", subject.title()));
+                                status = Status::Undecided;
+                            }
+                        }
+                        Ok(())
+                    },
+                )
+            })
+        })?;
+        Ok(status)
+    }
+
+    /// What to print, and whether the passes converged.
+    fn optimize(&self, subject: &Subject<'_>) -> Result<(String, bool), String> {
+        let mut function = subject.function()?;
+        let before = function.statement_count();
+        let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
+        let report = match &self.passes[..] {
+            [] => passes::optimize(&mut function, &options),
+            chosen => passes::run_passes(&mut function, chosen, &options, None),
+        };
+        let after = function.statement_count();
+        let text = if self.output.json {
+            let changes: Map<_, _> =
+                report.changes.iter().map(|&(pass, count)| (pass.to_owned(), count.into())).collect();
+            subject.record(json!({
+                "text": function.to_string(),
+                "statements_before": before,
+                "statements_after": after,
+                "redundant": report.redundant,
+                "divisions": report.divisions.len(),
+                "rounds": report.rounds,
+                "changes": changes,
+            }))
+        } else if self.stats {
+            format!("{}: {before} -> {after} statements, {}", subject.title(), describe(&report))
+        } else {
+            function.to_string()
+        };
+        Ok((text, report.converged))
+    }
+}
+
+fn describe(report: &OptimizeReport) -> String {
+    let changes: String = report.changes.iter().map(|(pass, count)| format!("\n  {pass:<22}{count:>6}")).collect();
+    format!("redundant {}, divisions {}, rounds {}{changes}", report.redundant, report.divisions.len(), report.rounds)
+}

@@ -1,0 +1,154 @@
+//! The simplifier's rewrites that cannot be lines of the rule table, each with its own proof or exhaustive test.
+
+use minidec::ir::{Arena, BinaryOp, Builder, ExprId, UnaryOp, Width, evaluate};
+use minidec::passes::make_simplifier;
+
+use super::{Claim, Counterexample, MagicDivision, Verdict, bit_vectors, prove};
+
+/// A rewrite that is code, and not a line of the table.
+#[derive(Debug)]
+pub struct Rewrite {
+    /// Its name.
+    pub name: &'static str,
+    /// What is checked of it.
+    pub statement: &'static str,
+    checks: fn() -> Vec<Verdict>,
+}
+
+impl Rewrite {
+    /// Gives the number of instances, and the first verdict that is not a proof, if there is one.
+    pub fn check(&self) -> (usize, Verdict) {
+        let verdicts = (self.checks)();
+        (verdicts.len(), verdicts.into_iter().find(|verdict| !verdict.is_proved()).unwrap_or(Verdict::Proved))
+    }
+}
+
+/// All of the simplifier's rewrites outside its table.
+pub const OTHER_REWRITES: [Rewrite; 5] = [
+    Rewrite {
+        name: "fold_constants",
+        statement: "each integer operator on constants gives what its SMT meaning does, on the edge values of every width",
+        checks: fold_constants,
+    },
+    Rewrite { name: "commute", statement: "x op y => y op x, for each operator that commutes", checks: commute },
+    Rewrite {
+        name: "test_difference",
+        statement: "x == a => x - a == 0, and the same for !=",
+        checks: test_difference,
+    },
+    Rewrite { name: "trunc_undefined", statement: "trunc(undefined) => undefined", checks: trunc_undefined },
+    Rewrite {
+        name: "division",
+        statement: "every 8-bit multiplier and shift is folded exactly if it divides every x; `prove folds` proves each real fold",
+        checks: division,
+    },
+];
+
+fn edge_values(width: Width) -> Vec<u128> {
+    let values =
+        [0, 1, 3, u128::from(width.bits()), width.sign_bit() - 1, width.sign_bit(), width.mask(), u128::MAX / 13];
+    values.map(|value| value & width.mask()).into()
+}
+
+/// Compares the IR's value of an expression without variables with its SMT value, where it has both.
+pub fn meanings_agree(exprs: &Arena, id: ExprId) -> Verdict {
+    let claim = Claim::equation(exprs, id, id, &[]);
+    let sides = [evaluate(exprs, id, &mut |_| None), bit_vectors::evaluate(&claim, claim.equations[0].0)];
+    match sides {
+        [left, right] if left == right => Verdict::Proved,
+        _ => Verdict::Refuted(Counterexample { inputs: Vec::new(), sides: Some((exprs.width(id), sides)) }),
+    }
+}
+
+fn fold_constants() -> Vec<Verdict> {
+    let (mut exprs, mut nodes) = (Arena::default(), Vec::new());
+    for (from, to) in Width::ALL.into_iter().flat_map(|from| Width::ALL.map(|to| (from, to))) {
+        for (a, b) in edge_values(from)
+            .into_iter()
+            .zip(edge_values(to).into_iter().cycle().skip(2))
+            .chain([(from.sign_bit(), to.mask())])
+        {
+            let (a, b) = (exprs.constant(a, from), exprs.constant(b, to));
+            let unary =
+                UnaryOp::all().into_iter().filter(|op| op.accepts(from, to) && bit_vectors::interprets_unary(*op));
+            nodes.extend(unary.map(|op| exprs.convert(op, a, to)));
+            let binary =
+                BinaryOp::all().into_iter().filter(|op| op.accepts(from, to) && bit_vectors::interprets_binary(*op));
+            nodes.extend(binary.map(|op| exprs.binary(op, a, b)));
+        }
+    }
+    nodes.into_iter().map(|id| meanings_agree(&exprs, id)).collect()
+}
+
+fn with_two_unknowns(width: Width, sides: impl Fn(&mut Arena, ExprId, ExprId) -> (ExprId, ExprId)) -> Verdict {
+    let mut claim = Claim::default();
+    let (x, y) = (claim.unknown(width, None), claim.unknown(width, None));
+    let equation = sides(&mut claim.exprs, x, y);
+    claim.equations.push(equation);
+    prove(&claim)
+}
+
+fn commute() -> Vec<Verdict> {
+    let instances =
+        BinaryOp::all().into_iter().filter(|op| op.commutes()).flat_map(|op| Width::ALL.map(|width| (op, width)));
+    let prove = |(op, width)| with_two_unknowns(width, |exprs, x, y| (exprs.binary(op, x, y), exprs.binary(op, y, x)));
+    instances.filter(|&(op, width)| op.accepts(width, width)).map(prove).collect()
+}
+
+fn test_difference() -> Vec<Verdict> {
+    let prove = |op: BinaryOp, width: Width| {
+        with_two_unknowns(width, |exprs, x, a| {
+            let difference = exprs.binary(BinaryOp::Sub, x, a);
+            (exprs.binary(op, x, a), exprs.binary_const(op, difference, 0))
+        })
+    };
+    Width::ALL[1..].iter().flat_map(|&width| [BinaryOp::Eq, BinaryOp::Ne].map(|op| prove(op, width))).collect()
+}
+
+fn trunc_undefined() -> Vec<Verdict> {
+    let pairs = Width::ALL.into_iter().flat_map(|from| Width::ALL.map(|to| (from, to))).filter(|(from, to)| from > to);
+    let prove = |(from, to)| {
+        with_two_unknowns(to, |exprs, _, _| {
+            let whole = exprs.undefined(from);
+            (exprs.resize(whole, to), exprs.undefined(to))
+        })
+    };
+    pairs.map(prove).collect()
+}
+
+fn division() -> Vec<Verdict> {
+    let idiom = |signed, multiplier, shift| MagicDivision { multiplier, shift, width: Width::W8, signed };
+    let idioms = [false, true]
+        .into_iter()
+        .flat_map(|signed| (1..512).flat_map(move |m| (8..16).map(move |shift| idiom(signed, m, shift))));
+    idioms.map(|idiom| decision_is_exact(&idiom)).collect()
+}
+
+/// Runs an idiom of at most 16 bits on every input. The simplifier must fold it if it is a division by anything but a
+/// power of two, and whatever it folds must keep its value.
+pub fn decision_is_exact(idiom: &MagicDivision) -> Verdict {
+    let divisor = idiom.nearest_divisor().unwrap_or(1);
+    let claim = idiom.claim(divisor);
+    let (original, quotient) = claim.equations[0];
+    let mut function = Builder::new("idiom", &[]).finish().unwrap_or_default();
+    function.exprs = claim.exprs;
+    let mut simplifier = make_simplifier(&function, true);
+    let simplified = simplifier.simplify(&mut function.exprs, original);
+    let value = |id: ExprId, x: u128| evaluate(&function.exprs, id, &mut |_| Some(x));
+    // An error is largest at the ends of the range, so most searches end at once.
+    let (width, top) = (idiom.width, if idiom.signed { idiom.width.sign_bit() } else { 0 });
+    let differs_at =
+        |other: ExprId| (0..=width.mask()).rev().map(|x| x ^ top).find(|&x| value(original, x) != value(other, x));
+    if !simplifier.divisions().is_empty() {
+        let inputs = |x: u128| vec![("x".to_owned(), width, x)];
+        let refute =
+            |x| Counterexample { inputs: inputs(x), sides: Some((width, [value(original, x), value(simplified, x)])) };
+        return differs_at(simplified).map_or(Verdict::Proved, |x| Verdict::Refuted(refute(x)));
+    }
+    match divisor.unsigned_abs().is_power_of_two() || differs_at(quotient).is_some() {
+        true => Verdict::Proved,
+        false => {
+            Verdict::Undecided(format!("{} divides by {divisor}, and is not folded", function.exprs.display(original)))
+        }
+    }
+}
