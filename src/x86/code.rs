@@ -89,6 +89,8 @@ pub(super) struct Block {
     pub insts: Range<usize>,
     /// For a branch, the target and then the next block. For a table, the block of each case.
     pub successors: SmallVec<[BlockId; 2]>,
+    /// The stack pointer at its end.
+    pub last_sp: i32,
 }
 
 /// A function's instructions and control flow. The entry block is first.
@@ -316,7 +318,7 @@ impl<'a> Explorer<'a> {
             match blocks.last_mut() {
                 Some(block) if !is_leader && continues_at == Some(inst.raw.ip()) => block.insts.end += 1,
                 _ => {
-                    blocks.push(Block { insts: index..index + 1, successors: SmallVec::new() });
+                    blocks.push(Block { insts: index..index + 1, successors: SmallVec::new(), last_sp: 0 });
                     starts.push(key(inst.raw.ip()));
                 }
             }
@@ -333,7 +335,7 @@ impl<'a> Explorer<'a> {
                 }
                 Flow::BranchOut(target) => {
                     successors.push(BlockId::new(blocks.len()));
-                    blocks.push(Block { insts: insts.len()..insts.len() + 1, successors: SmallVec::new() });
+                    blocks.push(Block { insts: insts.len()..insts.len() + 1, successors: SmallVec::new(), last_sp: 0 });
                     let flow = Flow::Call { target: Some(target), tail: true, returns: self.image.returns(target) };
                     insts.push(Inst { flow, effects: Effects::default(), ..last });
                 }

@@ -144,6 +144,7 @@ impl Contents {
                 self.fresh = self.fresh & !src.map_or(0, Reg::bit) | dst.bit();
                 self.unexplained |= unread(dst.bit());
             }
+            Step::Padding => self.fresh &= !RDX.bit(),
             Step::Call(site) => {
                 let (effects, gift) = &calls[*site as usize];
                 let (lost, given) = (effects.writes.bits(), (gift.offered & effects.writes).bits());

@@ -118,6 +118,12 @@ impl Convention {
         self.int_arguments.iter().chain(self.float_arguments).map(|reg| reg.whole()).collect()
     }
 
+    /// The integer argument registers up to the last one among these [`Reg::bit`]s, unless a float may stand between.
+    pub(super) fn up_to(&self, registers: u32) -> Parts {
+        let count = self.int_arguments.iter().rposition(|reg| registers & reg.bit() != 0).map_or(0, |last| last + 1);
+        self.int_arguments[..count].iter().filter(|_| !self.positional).map(|reg| reg.whole()).collect()
+    }
+
     pub(super) fn result_parts(&self) -> Parts {
         self.int_results.iter().chain(self.float_results).map(|reg| reg.whole()).collect()
     }

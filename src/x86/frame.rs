@@ -52,6 +52,8 @@ pub(super) struct Survey {
 pub(super) struct Frame {
     /// The local area, if an address in it escapes.
     pub memory: Range<i32>,
+    /// What lies inside that area and is no part of it: the canary, saved registers and the return address. In order.
+    holes: Vec<Range<i32>>,
     /// The offsets and widths at which known slots are read.
     pub loads: Vec<(i32, Width)>,
     /// Whether the stack arguments are reached through a pointer, so that their number is not known.
@@ -106,18 +108,22 @@ impl Frame {
         blind_stores.extend(padding);
         let canary = canary_slot(code);
         let locals = || escapes.iter().filter(|escape| !is_variadic || escape.offset < 8);
-        let mut memory = 0..0;
+        let (mut memory, mut holes) = (0..0, Vec::new());
         if let Some(highest) = locals().map(|escape| escape.offset).max() {
             let moved_saves =
                 accesses.iter().filter(|access| (highest + 1..0).contains(&access.offset) && is_save(access));
             memory.end = moved_saves
                 .map(|access| access.offset)
-                .chain(canary.filter(|&at| !is_dynamic(at)))
+                .chain(canary.filter(|&at| at > highest))
                 .fold(ceiling, i32::min);
             if (8..first_argument).contains(&highest) {
                 memory.end = first_argument;
             }
             memory.start = lowest_local(convention, code, &accesses, locals()).min(memory.end);
+            // A variadic function saves its arguments above the canary.
+            holes.extend(
+                canary.map(|at| at..at + 8).into_iter().chain([ceiling..8]).filter(|hole| memory.contains(&hole.start)),
+            );
             for access in accesses.iter().rev().filter(|access| !is_dynamic(access.offset)) {
                 if access.offset < memory.end && access.offset + access.size > memory.start {
                     memory = memory.start.min(access.offset)..memory.end.max(access.offset + access.size);
@@ -132,7 +138,7 @@ impl Frame {
                     || escapes.iter().any(|escape| escape.offset == offset);
                 let is_pushed = slot(offset).iter().any(|access| access.is_push);
                 // Popping an argument reads it too, but then no push of the prologue put it there.
-                offset < ceiling - if has_padding { 8 } else { 0 } && (!is_local || (is_pushed && offset < ceiling - 8))
+                offset < ceiling - if has_padding { 8 } else { 0 } && (!is_local || is_pushed)
             };
             *count = (0..*count).take_while(is_argument).count() as u32;
         }
@@ -151,15 +157,23 @@ impl Frame {
         let loads =
             loads.filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?))).collect();
         blind_stores.sort_unstable();
-        Frame { memory, loads, is_variadic, argument_sizes, blind_stores, passed }
+        Frame { memory, holes, loads, is_variadic, argument_sizes, blind_stores, passed }
     }
 
     /// Whether the bytes at an offset become a value.
     pub fn is_promoted(&self, offset: i32) -> bool {
         match offset {
             ..DYNAMIC => true,
+            _ if self.holes.iter().any(|hole| hole.contains(&offset)) => true,
             _ => !(is_dynamic(offset) || self.memory.contains(&offset) || (self.is_variadic && offset >= 8)),
         }
+    }
+
+    /// The local area without its holes.
+    pub fn exposed(&self) -> Vec<Range<i64>> {
+        let starts = [self.memory.start].into_iter().chain(self.holes.iter().map(|hole| hole.end));
+        let ends = self.holes.iter().map(|hole| hole.start).chain([self.memory.end]);
+        starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| start.into()..end.into()).collect()
     }
 }
 

@@ -65,6 +65,8 @@ pub struct Findings {
     pub signature: Arc<Signature>,
     /// The addresses of each basic block.
     pub blocks: Vec<Range<u64>>,
+    /// The parts of [`Function::frame`] that a pointer may reach: all but the canary and what a call saves.
+    pub exposed: Vec<Range<i64>>,
     /// Its calls, by address.
     pub calls: Vec<CallSite>,
     /// For each allocation on the stack, the address at which the stack pointer has just taken its new value.

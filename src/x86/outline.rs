@@ -38,6 +38,8 @@ pub(super) enum Step {
     Bitwise(Bitwise),
     /// The call with this index among the sites.
     Call(u32),
+    /// A push of `rdx` that may only align the arguments pushed after it, and so is no sign of a result there.
+    Padding,
 }
 
 #[derive(Clone, Debug)]
@@ -89,6 +91,11 @@ impl Outline {
                 if frame.blind_stores.binary_search(&inst.raw.ip()).is_ok() {
                     saved_arguments |= if inst.raw.mnemonic() == Mnemonic::Push { Parts::NONE } else { effects.reads };
                     effects.reads = Parts::NONE;
+                }
+                if effects.reads == RDX.whole() && !run.effects.writes.has(RDX) && may_be_padding(insts, index) {
+                    flush(&mut run, &mut steps);
+                    steps.push(Step::Padding);
+                    continue;
                 }
                 let (read, written) = (effects.reads.bits(), effects.writes.bits());
                 if inst.effects.reads.meets(Parts::FLAGS) {
@@ -178,6 +185,14 @@ impl Run {
         self.settled |= settled;
         self.filled = (self.filled - settled) | filled;
     }
+}
+
+/// Whether this is the first push of a row, and not of the two halves of a result.
+fn may_be_padding(insts: &[Inst], index: usize) -> bool {
+    let pushed = |at: usize| {
+        insts.get(at).filter(|inst| inst.raw.mnemonic() == Mnemonic::Push).map(|inst| register_operand(&inst.raw, 0))
+    };
+    pushed(index) == Some(Some(RDX)) && pushed(index.wrapping_sub(1)).is_none() && pushed(index + 1) != Some(Some(RAX))
 }
 
 /// The parts of which an instruction settles whether they hold anything, and those of them that do.

@@ -4,7 +4,8 @@
 //! 2. Bottom-up: the results that each one offers, going by what it leaves in the result registers.
 //! 3. Top-down: the argument registers that all its callers supply.
 //! 4. The arguments of calls to unknown code: every register that could hold one.
-//! 5. Both ways, until nothing grows: the parameters, and the results that callers read.
+//! 5. Both ways, until nothing grows: the parameters, and the results that callers read. An argument that may be spare
+//!    makes a parameter, but not a second result.
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use super::contents::{self, Contents, Gift};
 use super::convention::{Layout, parts_in};
 use super::effects::Effects;
 use super::outline::{Outline, Site, Step};
-use super::registers::{Parts, Reg, XMM0};
+use super::registers::{Parts, RDX, Reg, XMM0};
 use super::{Convention, Image, Place};
 use crate::binary::Binding;
 use crate::ir::Width;
@@ -112,6 +113,17 @@ impl Node<'_> {
     }
 }
 
+/// What counts as a read. Each round adds to the one before.
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    /// Instructions, and the arguments that were written for a call.
+    Certain,
+    /// The function's results.
+    Results,
+    /// Every register that could hold an argument of a call to unknown code.
+    Spare,
+}
+
 struct Solver<'a> {
     convention: &'a Convention,
     nodes: Vec<Node<'a>>,
@@ -128,11 +140,12 @@ pub(super) fn solve(
 ) -> Vec<Summary> {
     let mut solver = Solver::new(image, functions, is_whole);
     solver.settle(Solver::update_clobbers);
-    solver.settle(|solver, node, wake| solver.update_reads(node, false, wake));
+    solver.settle(|solver, node, wake| solver.update_reads(node, Round::Certain, wake));
     solver.offer_results();
     solver.supply();
+    solver.settle(|solver, node, wake| solver.update_reads(node, Round::Results, wake));
     solver.pass_arguments();
-    solver.settle(|solver, node, wake| solver.update_reads(node, true, wake));
+    solver.settle(|solver, node, wake| solver.update_reads(node, Round::Spare, wake));
     let signatures: Vec<_> = solver.nodes.iter().map(|node| Arc::new(solver.signature(node))).collect();
     (1..=wanted).map(|node| solver.summary(node, &signatures)).collect()
 }
@@ -273,16 +286,25 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// Finds what a function reads. With `returning`, its results count as read, and so do those of its callees that it uses.
-    fn update_reads(&mut self, index: usize, returning: bool, wake: &mut Vec<usize>) {
+    /// Finds what a function reads, and after the first round which results of its callees it uses.
+    fn update_reads(&mut self, index: usize, round: Round, wake: &mut Vec<usize>) {
+        let returning = round != Round::Certain;
         let node = &self.nodes[index];
         let Some(outline) = node.outline else { return };
         let arguments = self.convention.argument_parts();
         let calls: Vec<Effects> = (self.sites(index).zip(&node.passed))
             .map(|((site, callee), &passed)| {
-                let prepared =
-                    if callee.is_open() && !returning { Parts::from_bits(site.prepared) & arguments } else { passed };
-                let reads = site.formatted.as_deref().map_or(callee.reads | prepared, |layout| parts_in(layout));
+                let prepared = match round {
+                    Round::Certain if callee.is_open() => Parts::from_bits(site.prepared) & arguments,
+                    Round::Results if callee.is_open() => self.convention.up_to(site.prepared),
+                    _ => passed,
+                };
+                // A variadic function may read an optional argument straight from its register.
+                let is_optional = round == Round::Results
+                    && callee.outline.is_some()
+                    && (callee.is_variadic || site.vector_count.is_some());
+                let own = if is_optional { callee.reads - RDX.whole() } else { callee.reads };
+                let reads = site.formatted.as_deref().map_or(own | prepared, |layout| parts_in(layout));
                 Effects { reads, writes: Parts::from_bits(callee.clobbers) }
             })
             .collect();
@@ -292,15 +314,25 @@ impl<'a> Solver<'a> {
             let out = if outline.returns_from(block) { at_return } else { out };
             outline.steps_of(block).iter().rev().fold(out, |live, step| {
                 if let Step::Call(site) = *step {
-                    live_after[site as usize] = live;
+                    // `sete dl; and eax, edx` reads the rest of `rdx`, but wants no result there.
+                    let is_wanted = live.meets(RDX.low(Width::W8));
+                    live_after[site as usize] = if is_wanted { live } else { live - RDX.whole() };
                 }
-                step_back(step, &calls, live)
+                if matches!(step, Step::Padding) && round != Round::Spare {
+                    live
+                } else {
+                    step_back(step, &calls, live)
+                }
             })
         });
         let node = &mut self.nodes[index];
         if node.declared.is_none() && !((live[0] & arguments) - node.reads).is_empty() {
             node.reads |= live[0] & arguments;
             wake.extend(&node.callers);
+        }
+        if round == Round::Spare {
+            let second = RDX.whole() | Reg::xmm(1).whole();
+            live_after.iter_mut().zip(&node.live_after).for_each(|(live, &before)| *live = (*live - second) | before);
         }
         if !returning {
             node.live_in = live;
@@ -526,6 +558,7 @@ pub(super) fn step_back(step: &Step, calls: &[Effects], live: Parts) -> Parts {
     match step {
         Step::Run(run) => run.effects.live_before(live),
         Step::Bitwise(bitwise) => bitwise.live_before(live),
+        Step::Padding => live | RDX.whole(),
         Step::Call(site) => calls[*site as usize].live_before(live),
     }
 }

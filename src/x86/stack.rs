@@ -59,6 +59,8 @@ struct State {
     outgoing: u64,
     /// The bytes pushed since the stack pointer last moved in another way.
     pushed: i32,
+    /// Whether the stack pointer has been lowered other than by a push.
+    has_frame: bool,
 }
 
 impl State {
@@ -90,8 +92,17 @@ fn displaced(offset: i32, by: i64) -> Option<i32> {
 
 /// Gives each instruction its `sp` and `role`, settles which computed jumps are tail calls, and lays out the frame.
 pub(super) fn analyze(image: &Image, code: &mut Code) -> Result<Frame, Obstacle> {
-    let entry = State { known: RSP.bit(), offsets: [0; 16], untouched: !0, outgoing: 0, pushed: 0 };
-    let mut tracker = Tracker { image, state: entry, survey: Survey::default(), allocates: false };
+    match follow(image, code, false) {
+        // An `alloca` of a fixed size shows only in that paths meet with different stack pointers.
+        Err(Obstacle::Lost(_)) => follow(image, code, true),
+        outcome => outcome,
+    }
+}
+
+fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result<Frame, Obstacle> {
+    let entry = State { known: RSP.bit(), offsets: [0; 16], untouched: !0, outgoing: 0, pushed: 0, has_frame: false };
+    let mut tracker =
+        Tracker { image, state: entry, survey: Survey::default(), allocates: false, has_fixed_allocations };
     // Each block's state at entry, and the block that first gave it one.
     let mut states: Vec<Option<(State, BlockId)>> = vec![None; code.blocks.len()];
     states[0] = Some((entry, BlockId::ENTRY));
@@ -111,6 +122,7 @@ pub(super) fn analyze(image: &Image, code: &mut Code) -> Result<Frame, Obstacle>
         if !is_probe_loop {
             (0..insts.len()).try_for_each(|index| tracker.step(insts, index))?;
         }
+        code.blocks[block.index()].last_sp = tracker.state.sp();
         findings[block.index()] = first_finding..tracker.survey.accesses.len();
         for &next in code.cfg.successors(block).iter().filter(|&&next| !(is_probe_loop && next == block)) {
             let out = tracker.state;
@@ -130,13 +142,16 @@ pub(super) fn analyze(image: &Image, code: &mut Code) -> Result<Frame, Obstacle>
             }
             merged.untouched &= out.untouched;
             merged.outgoing &= out.outgoing;
+            merged.has_frame &= out.has_frame;
             merged.pushed = merged.pushed.min(out.pushed);
             if *merged != before && !std::mem::replace(&mut is_queued[next.index()], true) {
                 queue.push_back(next);
             }
         }
     }
-    if let Some(ways) = clash.filter(|_| !tracker.allocates) {
+    if let Some(ways) = clash.filter(|_| tracker.allocates && !has_fixed_allocations) {
+        return Err(Obstacle::Lost(code.last_of(ways[1]).raw.ip()));
+    } else if let Some(ways) = clash.filter(|_| !tracker.allocates) {
         let last_of = |block| code.insts_of(block).iter().rev().find(|inst| inst.raw.mnemonic() != Mnemonic::Nop);
         // The call that does not return is the one whose arguments were left on the stack.
         let calls = ways.into_iter().filter_map(last_of).filter(|inst| matches!(inst.flow, Flow::Call { .. }));
@@ -195,6 +210,7 @@ struct Tracker<'a> {
     state: State,
     survey: Survey,
     allocates: bool,
+    has_fixed_allocations: bool,
 }
 
 impl Tracker<'_> {
@@ -264,7 +280,11 @@ impl Tracker<'_> {
         }
         if let Some((dst, offset)) = self.pointer(insts, index) {
             if dst == RSP {
+                // Eight bytes after the frame is built are padding for pushed arguments.
+                let pushed = if offset == sp - 8 && self.state.has_frame { self.state.pushed + 8 } else { 0 };
                 self.state.move_sp(offset);
+                self.state.pushed = pushed;
+                self.state.has_frame |= offset < sp;
             } else if is_dynamic(offset) {
                 self.state.known &= !dst.bit();
             } else {
@@ -410,7 +430,8 @@ impl Tracker<'_> {
         };
         if dst == RSP {
             // Eight bytes are padding for pushed arguments.
-            let is_allocation = size.is_none_or(|size| size > 8 && is_dynamic(self.state.sp()));
+            let is_late = self.has_fixed_allocations && self.state.has_frame && self.state.offset(RBP).is_some();
+            let is_allocation = size.is_none_or(|size| size > 8 && (is_late || is_dynamic(self.state.sp())));
             let align = insts[..index].iter().rev().take(12).find_map(|inst| alignment(&inst.raw)).unwrap_or(0);
             return is_allocation.then_some(Role::Allocates { align, commit: 0 });
         }

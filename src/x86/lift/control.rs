@@ -174,6 +174,7 @@ impl<'a> Lifter<'a> {
             Flow::Next | Flow::Jump(_) | Flow::Call { .. } | Flow::Return => Terminator::Jump(target(0)),
         };
         code.cfg.successors(block).iter().for_each(|next| self.hand_over(live_in[next.index()]));
+        self.hand_over_stack_pointer(block);
         self.terminate(terminator);
     }
 }

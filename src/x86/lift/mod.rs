@@ -116,7 +116,7 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         summary,
         exprs: &exprs,
         blocks: vec![Block::default(); first_block + code.blocks.len()],
-        findings: Findings { signature: summary.signature.clone(), ..Findings::default() },
+        findings: Findings { signature: summary.signature.clone(), exposed: frame.exposed(), ..Findings::default() },
         current: BlockId::ENTRY,
         stmts: Vec::new(),
         inst: &code.insts[0],

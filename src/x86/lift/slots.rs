@@ -6,7 +6,7 @@
 use iced_x86::Mnemonic;
 
 use super::{Lifter, Term};
-use crate::ir::{Intrinsic, StmtKind, VarId, Width};
+use crate::ir::{BlockId, Intrinsic, StmtKind, VarId, Width};
 use crate::x86::Place;
 use crate::x86::code::{Code, Flow, Inst};
 use crate::x86::effects::register_operand;
@@ -64,6 +64,19 @@ impl<'a> Lifter<'a> {
                 area.offset(i64::from(offset - 8) - i64::from(self.image.convention.home_space))
             }
             _ => Term::build(self.exprs, |exprs| exprs.frame()).offset(offset.into()),
+        }
+    }
+
+    /// Where paths meet with different stack pointers, offsets start again from a variable.
+    pub(super) fn hand_over_stack_pointer(&mut self, block: BlockId) {
+        let (code, own) = (self.code, self.code.blocks[block.index()].last_sp);
+        let mut expected = code.cfg.successors(block).iter().map(|&next| code.insts_of(next)[0].sp);
+        if own != DYNAMIC
+            && expected.clone().any(|sp| sp == DYNAMIC)
+            && expected.all(|sp| sp == DYNAMIC || !is_dynamic(sp))
+        {
+            let address = self.frame_address(own);
+            self.set(RSP, address);
         }
     }
 

@@ -56,7 +56,10 @@ fn lane_op(mnemonic: Mnemonic) -> Option<(LaneOp, Width)> {
 }
 
 pub(super) fn semantics(raw: &Instruction) -> Option<Semantics> {
-    let uses_vector = [raw.op0_register(), raw.op1_register()].iter().any(|register| register.is_xmm());
+    use Mnemonic::*;
+    let uses_vector = raw.op0_register().is_xmm()
+        || raw.op1_register().is_xmm()
+        || matches!(raw.mnemonic(), Cvttss2si | Cvttsd2si | Cvtss2si | Cvtsd2si);
     (uses_vector && raw.encoding() == EncodingKind::Legacy)
         .then(|| moves(raw).or_else(|| scalar(raw)).or_else(|| packed(raw)))?
 }

@@ -14,7 +14,7 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn function_symbol(&self, address: u64) -> Term<'a> {
-        self.symbol(self.image.name(address).into(), address, SymbolKind::Function)
+        self.symbol(self.image.name(self.image.past_stub(address)).into(), address, SymbolKind::Function)
     }
 
     /// The base of the segment that holds each thread's own data.
@@ -29,13 +29,13 @@ impl<'a> Lifter<'a> {
         // An address outside its anchor's section says nothing about what it happens to fall on.
         let is_relative =
             section.is_none_or(|section| !section.range().contains(&address) || anchor != section.address);
-        let start = image.past_stub(if is_relative { anchor } else { address });
+        let start = if is_relative { anchor } else { address };
         let offset = if is_relative { address.wrapping_sub(anchor) as i64 } else { 0 };
         let own_kind = match section.map(|section| section.kind) {
             Some(SectionKind::ThreadLocal) => SymbolKind::ThreadLocal,
             _ => SymbolKind::Data,
         };
-        if image.extent_index(start).is_some() {
+        if image.extent_index(start).is_some() || image.past_stub(start) != start {
             return self.function_symbol(start).offset(offset);
         }
         if start == binary.thread_pointer() {

@@ -152,8 +152,8 @@ impl<'a> Bench<'a> {
             Mismatch::Memory { event, frame } => {
                 self.machine.run(subject.compiled, input, junk, outside(event).map(|call| call.number));
                 let (wanted, got) = (
-                    self.machine.with_memory(|memory| memory.changes(frame.as_ref())),
-                    self.memory.changes(frame.as_ref()),
+                    self.machine.with_memory(|memory| memory.changes(frame.as_deref())),
+                    self.memory.changes(frame.as_deref()),
                 );
                 let lone = |these: &[(u64, u64)], those: &[(u64, u64)]| {
                     these.iter().find(|change| those.binary_search(change).is_err()).map(|change| change.0)

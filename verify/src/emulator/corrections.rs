@@ -187,7 +187,13 @@ impl Operands<'_, '_, '_> {
                 self.set_flags(ALL_FLAGS, spread.map(|(flag, _)| flag).sum());
                 match self.read(1)? {
                     new if expected == old => self.write_first(new)?,
-                    _ => self.engine.set_word(RegisterX86::RAX, old.into()),
+                    _ => {
+                        // Memory is written either way, and so has to be writable.
+                        if self.raw.op0_kind() == OpKind::Memory {
+                            self.write_first(old.into())?;
+                        }
+                        self.engine.set_word(RegisterX86::RAX, old.into());
+                    }
                 }
             }
             mnemonic => match float_lanes(mnemonic) {

@@ -158,10 +158,6 @@ impl<'a> Memory<'a> {
         let page = &mut self.pages[index];
         let window = mix(input.seed, base) as usize % TABLE_WORDS * 8;
         page.copy_from_slice(&TABLES[input.filling][window..window + PAGE]);
-        if STACK.contains(&base) {
-            page[within(&(0..self.area.start.min(ENTRY_SP)), base)].fill(0);
-            page[within(&(self.area.end..ENTRY_SP), base)].fill(0);
-        }
         let is_writable = overlay_sections(self.binary, base, page, input.scrambles_data);
         let thread_pointer = self.binary.thread_pointer();
         let own_address = (thread_pointer..).zip(thread_pointer.to_le_bytes());
@@ -169,6 +165,10 @@ impl<'a> Memory<'a> {
         for (address, byte) in chosen.chain(own_address).filter(|(address, _)| address.wrapping_sub(base) < PAGE as u64)
         {
             page[(address - base) as usize] = byte;
+        }
+        if STACK.contains(&base) {
+            page[within(&(0..self.area.start.min(ENTRY_SP)), base)].fill(0);
+            page[within(&(self.area.end..ENTRY_SP), base)].fill(0);
         }
         self.slots.push(Slot { base, is_writable, is_dirty: false });
         self.slot_of.insert(base, index);
@@ -209,8 +209,15 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// Visits each aligned word that has changed in a range of the stack, or else outside the stack, with its value.
-    fn for_each_change(&self, stack: Option<&Range<u64>>, mut visit: impl FnMut(u64, u64)) {
+    /// Visits each aligned word that has changed in these ranges of the stack, or else outside the stack, with its value.
+    fn for_each_change(&self, stack: Option<&[Range<u64>]>, mut visit: impl FnMut(u64, u64)) {
+        match stack {
+            Some(ranges) => ranges.iter().for_each(|range| self.for_each_change_in(Some(range), &mut visit)),
+            None => self.for_each_change_in(None, &mut visit),
+        }
+    }
+
+    fn for_each_change_in(&self, stack: Option<&Range<u64>>, mut visit: impl FnMut(u64, u64)) {
         let is_wanted = |slot: &Slot| slot.is_dirty && STACK.contains(&slot.base) == stack.is_some();
         for (index, slot) in self.slots.iter().enumerate().filter(|(_, slot)| is_wanted(slot)) {
             let part = stack.map_or(0..PAGE, |range| within(range, slot.base));
@@ -231,15 +238,15 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// A hash of what has changed in a range of the stack, or else outside the stack.
-    pub fn digest(&self, stack: Option<&Range<u64>>) -> u64 {
+    /// A hash of what has changed in these ranges of the stack, or else outside the stack.
+    pub fn digest(&self, stack: Option<&[Range<u64>]>) -> u64 {
         let mut sum = 0u64;
         self.for_each_change(stack, |address, word| sum = sum.wrapping_add(mix(mix(address, 0), word)));
         sum
     }
 
     /// The words behind [`Memory::digest`], by address.
-    pub fn changes(&self, stack: Option<&Range<u64>>) -> Vec<(u64, u64)> {
+    pub fn changes(&self, stack: Option<&[Range<u64>]>) -> Vec<(u64, u64)> {
         let mut changes = Vec::new();
         self.for_each_change(stack, |address, word| changes.push((address, word)));
         changes.sort_unstable();

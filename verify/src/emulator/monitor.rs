@@ -68,6 +68,15 @@ pub(super) fn area(function: &Compiled, frame: u64) -> Range<u64> {
     frame.wrapping_add_signed(function.lifted.frame.start)..frame.wrapping_add_signed(function.lifted.frame.end)
 }
 
+/// The addresses in that area that a pointer may reach.
+pub(super) fn exposed(function: &Compiled, frame: u64) -> impl Iterator<Item = Range<u64>> {
+    function
+        .findings
+        .exposed
+        .iter()
+        .map(move |part| frame.wrapping_add_signed(part.start)..frame.wrapping_add_signed(part.end))
+}
+
 pub(super) struct Monitor<'a> {
     pub unit: &'a Unit<'a>,
     pub memory: Memory<'a>,
@@ -83,7 +92,7 @@ pub(super) struct Monitor<'a> {
     last_end: u64,
     /// A call that is on its way through a stub.
     pending: Option<CallSite>,
-    /// The lowest live address in the frame of the function under test.
+    /// The lowest address in the frame of the function under test that none of its calls has used.
     floor: u64,
     outside_calls: usize,
     steps: usize,
@@ -184,7 +193,7 @@ impl<'a> Monitor<'a> {
             let is_entry = || self.unit.function_at(address).is_some();
             let site = (address != self.last_end || !site.is_tail || is_entry()).then(|| site.clone())?;
             if self.activations.len() == 1 {
-                self.floor = if site.is_tail { u64::MAX } else { engine.word(RSP) + 8 };
+                self.floor = if site.is_tail { u64::MAX } else { self.floor.max(engine.word(RSP).saturating_add(8)) };
             }
             Some(site)
         })
@@ -231,8 +240,8 @@ impl<'a> Monitor<'a> {
         let frame = engine.word(RSP);
         self.memory.clear_stack_below(frame);
         if self.junk != Junk::Everywhere {
-            let convention = self.unit.convention();
-            for reg in Reg::all().filter(|&reg| convention.passes_in(reg) && site.signature.changes(reg)) {
+            let is_count = |reg: Reg| reg.index() == 0 && callee.lifted.variadic;
+            for reg in Reg::all().filter(|&reg| site.signature.changes(reg) && !is_count(reg)) {
                 let passed = site
                     .signature
                     .params
@@ -262,12 +271,7 @@ impl<'a> Monitor<'a> {
             if !site.returns {
                 return Err(Excuse::UnexpectedReturn.into());
             }
-            let is_wiped = |reg: &Reg| match self.junk {
-                Junk::Everywhere => false,
-                Junk::InSignatures => site.signature.changes(*reg) && reg.index() != 0,
-                Junk::Nowhere => site.signature.changes(*reg),
-            };
-            for reg in Reg::all().filter(is_wiped) {
+            for reg in Reg::all().filter(|&reg| self.junk != Junk::Everywhere && site.signature.changes(reg)) {
                 let mask = |results: &[(Reg, Width)]| {
                     results.iter().find(|result| result.0 == reg).map_or(0, |result| result.1.mask())
                 };
@@ -298,6 +302,9 @@ impl<'a> Monitor<'a> {
         if self.stop_at == Some(number) {
             return Err(Pause::End(Ok(Ending::Exits)));
         }
+        if !STACK.contains(&engine.word(RSP)) {
+            return Err(Excuse::OutsideFrame.into());
+        }
         self.outside_calls += 1;
         let mut args = Vec::with_capacity(signature.params.len());
         for &(place, width) in &signature.params {
@@ -307,8 +314,8 @@ impl<'a> Monitor<'a> {
             };
             args.push(site.passes(place).then_some(value));
         }
-        let own_area = area(&self.activations[0].function, ENTRY_SP);
-        let live_area = own_area.start.max(self.floor)..own_area.end.min(ENTRY_SP);
+        let live_area: Vec<_> =
+            exposed(&self.activations[0].function, ENTRY_SP).map(|part| part.start.max(self.floor)..part.end).collect();
         let (memory, frame) = (self.memory.digest(None), self.memory.digest(Some(&live_area)));
         let stores = self.store_through(number, &args, engine.word(RSP))?;
         // An import may leave anything above a narrow result. What a function of this file leaves there is known.
@@ -349,10 +356,7 @@ impl<'a> Monitor<'a> {
         {
             let holds = |range: Range<u64>| range.contains(&address) && range.contains(&(address + 7));
             let is_local = address > stack_pointer
-                && self
-                    .activations
-                    .iter()
-                    .any(|active| holds(area(&active.function, active.frame)) && address + 8 <= active.frame);
+                && self.activations.iter().any(|active| exposed(&active.function, active.frame).any(holds));
             let draw = mix(self.memory.input.seed, !(number << 16 | position) as u64) % 8;
             if (is_local && draw < 5) || (holds(HEAP) && draw == 0) {
                 let value = self.memory.input.answer(number, position, Class::Int, Width::W64);

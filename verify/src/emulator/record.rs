@@ -30,7 +30,7 @@ pub(super) enum Excuse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Junk {
     Everywhere,
-    /// The argument registers at entry, and `rax` as a callee leaves it.
+    /// The argument registers at entry.
     InSignatures,
     Nowhere,
 }
@@ -57,7 +57,7 @@ pub(super) struct OutsideCall {
     pub args: Vec<Option<u128>>,
     pub memory: u64,
     /// The live part of the local area of the function under test, and its digest.
-    pub frame: (Range<u64>, u64),
+    pub frame: (Vec<Range<u64>>, u64),
     pub results: Vec<u128>,
     /// The words that it stored: the position of the answer, the address and the value.
     pub stores: Vec<(usize, u64, u64)>,

@@ -12,7 +12,7 @@ use minidec::{Unit, x86::Reg};
 use super::input::Input;
 use super::library::Compiled;
 use super::memory::{ENTRY_SP, Memory, STACK, VARIADIC_BYTES};
-use super::monitor::area;
+use super::monitor::{area, exposed};
 use super::record::{Ending, Event, Excuse, OutsideCall, Record};
 
 /// The IR may take so many steps for each block that the machine code took, on top of its own length.
@@ -34,7 +34,7 @@ pub(super) enum Mismatch {
     /// Memory differs at the call with this index, or at the end: in this part of the frame, or else outside the stack.
     Memory {
         event: usize,
-        frame: Option<Range<u64>>,
+        frame: Option<Vec<Range<u64>>>,
     },
     Results(Vec<u128>),
 }
@@ -78,8 +78,10 @@ pub(super) struct World<'r, 'a> {
     options: Option<&'r Options>,
     next_event: usize,
     fuel: usize,
-    /// The parts of the stack that the IR may touch. The first is the local area of the function under test.
+    /// The parts of the stack that the IR may touch.
     areas: Vec<Range<u64>>,
+    /// The local area of the function under test.
+    own_area: Range<u64>,
     variadic_area: u64,
     has_escaped: bool,
     meets_unguarded_table: bool,
@@ -96,7 +98,7 @@ impl<'r, 'a> World<'r, 'a> {
         options: Option<&'r Options>,
     ) -> Self {
         memory.reset(input, area(function, ENTRY_SP));
-        let mut areas = vec![area(function, ENTRY_SP)];
+        let mut areas: Vec<_> = exposed(function, ENTRY_SP).collect();
         areas.extend(function.lifted.variadic.then_some(ENTRY_SP + 8..ENTRY_SP + VARIADIC_BYTES));
         World {
             unit,
@@ -109,6 +111,7 @@ impl<'r, 'a> World<'r, 'a> {
             next_event: 0,
             fuel: record.steps * STEPS_PER_BLOCK + function.lifted.statement_count(),
             areas,
+            own_area: area(function, ENTRY_SP),
             variadic_area: ENTRY_SP + 8 + u64::from(unit.convention().home_space()),
             has_escaped: false,
             meets_unguarded_table: function.findings.has_unguarded_table,
@@ -174,7 +177,7 @@ impl<'r, 'a> World<'r, 'a> {
     }
 
     fn note_escape(&mut self, value: u128) {
-        self.has_escaped |= (u128::from(self.areas[0].start)..u128::from(self.areas[0].end)).contains(&value);
+        self.has_escaped |= u64::try_from(value).is_ok_and(|address| self.own_area.contains(&address));
     }
 
     /// Does all of a call but run the code of a callee.
@@ -272,7 +275,7 @@ impl<'r, 'a> World<'r, 'a> {
             variadic_area: self.variadic_area,
         };
         self.memory.clear_stack_below(frame);
-        self.areas.push(area(callee, frame));
+        self.areas.extend(exposed(callee, frame));
         self.meets_unguarded_table |= callee.findings.has_unguarded_table;
         self.variadic_area = frame + 8 + u64::from(self.unit.convention().home_space());
         if callee.lifted.variadic {

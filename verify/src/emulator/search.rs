@@ -26,8 +26,10 @@ const REPAIRS: usize = 5;
 /// How many steered runs a function gets for each of its blocks.
 const RUNS_PER_BLOCK: usize = 12;
 /// The fuel of the few runs that a function gets when the usual amount is never enough.
-const LONG_FUEL: usize = 200 * FUEL;
+const LONG_FUEL: usize = 30 * FUEL;
 const LONG_RUNS: usize = 3;
+/// That of one last run, when no other has counted.
+const LAST_FUEL: usize = 500 * FUEL;
 
 /// A block, and the successor that is to follow it.
 type Edge = (BlockId, BlockId);
@@ -103,6 +105,7 @@ pub(super) fn search(bench: &mut Bench, subject: Subject, runs: usize, seed: u64
 impl Search<'_, '_> {
     fn explore(&mut self, runs: usize, is_isolated: bool) -> Result<(), Done> {
         self.budget = runs + (runs / 2 + RUNS_PER_BLOCK * self.starts.len()) * runs.div_ceil(128);
+        let is_last = is_isolated || self.subject.compiled.findings.calls.is_empty();
         let sampler = Sampler::new(self.subject.function);
         for number in 0..runs {
             let input = Input { is_isolated, ..sampler.input(number, runs, &mut self.random) };
@@ -118,8 +121,12 @@ impl Search<'_, '_> {
             }
         }
         if self.tally.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count() * 2 < self.starts.len() {
-            for input in std::mem::take(&mut self.starved).into_iter().take(LONG_RUNS) {
-                self.attempt(Input { fuel: LONG_FUEL, ..input }, false)?;
+            let starved = std::mem::take(&mut self.starved);
+            for input in starved.iter().take(LONG_RUNS) {
+                self.attempt(Input { fuel: LONG_FUEL, ..input.clone() }, false)?;
+            }
+            if let Some(input) = starved.into_iter().next().filter(|_| self.tally.runs == 0 && is_last) {
+                self.attempt(Input { fuel: LAST_FUEL, ..input }, false)?;
             }
         }
         Ok(())
