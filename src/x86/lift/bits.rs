@@ -42,6 +42,7 @@ pub(super) fn semantics(raw: &Instruction) -> Option<Semantics> {
             x.set_flags(|x| x.with_flag(x.constant(0, W8), Flag::Zero, || a.equals(0)));
             x.write(0, a.unary(UnaryOp::Popcount));
         },
+        Bswap if raw.op0_register().is_gpr16() => return None,
         Bswap | Movbe => |x| {
             let a = x.read(x.raw.op_count() - 1);
             x.write(0, a.unary(UnaryOp::ByteSwap));
@@ -142,14 +143,18 @@ impl<'a> Lifter<'a> {
     fn rotate_through_carry(&mut self, is_left: bool) {
         let a = self.read(0);
         let (masked, carry) = (self.count(a.width()), self.keep(self.flag(Flag::Carry)));
-        let count = if a.width() < W32 { masked.binary(BinaryOp::RemU, a.bits() + 1) } else { masked };
+        let count = match masked.as_const() {
+            Some(count) => a.like(count % (a.bits() + 1)),
+            None if a.width() < W32 => masked.binary(BinaryOp::RemU, a.bits() + 1),
+            None => masked,
+        };
         let (before, rest) = (difference(count, a.like(1)), difference(a.like(a.bits()), count));
         let bit = carry.resize(a.width());
         let (result, out) = match is_left {
             true => (a << count | bit << before | a >> (rest + 1), a.bit(rest)),
             false => (a >> count | bit << rest | a << (rest + 1), a.bit(before)),
         };
-        self.write_shifted(masked, result, |x| x.rotation_flags(a, result, || count.equals(0).select(carry, out)));
+        self.write_shifted(count, result, |x| x.rotation_flags(a, result, || out));
     }
 
     fn quiet_shift(&mut self, op: BinaryOp) {

@@ -119,7 +119,7 @@ pub(super) fn semantics(raw: &Instruction) -> Option<Semantics> {
             });
         },
         // The direction flag is taken to be clear, and `std` is not modelled.
-        Nop | Endbr64 | Endbr32 | Pause | Cld | Vzeroupper | Reservednop => |_| {},
+        Nop | Endbr64 | Endbr32 | Pause | Cld | Vzeroupper => |_| {},
         Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => |_| {},
         _ if is_set_on_condition(raw) => |x| x.write(0, x.condition().resize(W8)),
         _ if raw.condition_code() != ConditionCode::None && raw.op_count() == 2 => |x| {

@@ -13,7 +13,7 @@ use super::memory::ENTRY_SP;
 use super::replay::{Called, World};
 
 /// How many statements are traced. What a run does later is seldom in the power of one change to its input.
-const MAX_STEPS: usize = 12_000;
+const MAX_STEPS: usize = 4000;
 
 /// A bit pattern, with the position of its [`Origin`] if it depends on the input.
 #[derive(Clone, Copy, Debug)]
