@@ -11,7 +11,7 @@ use super::Convention;
 use super::code::{Code, Flow, Inst};
 use super::effects::register_operand;
 use super::registers::{Parts, RAX, Reg};
-use super::stack::{DYNAMIC, Role, is_dynamic};
+use super::stack::{DYNAMIC, Role, is_dynamic, is_realigned};
 use crate::ir::Width;
 
 /// A function that reads further than this above its return address is not reading arguments.
@@ -38,6 +38,8 @@ pub(super) struct Escape {
     /// The stack pointer at the time, less any arguments being pushed.
     pub floor: Option<i32>,
     pub is_direct: bool,
+    /// Whether it may only have served to write stack arguments.
+    pub is_copy: bool,
 }
 
 /// What following the stack pointer has found.
@@ -47,6 +49,8 @@ pub(super) struct Survey {
     pub escapes: Vec<Escape>,
     /// For each call, by address, how many slots were written just before it where its stack arguments would be.
     pub passed: FxHashMap<u64, u32>,
+    /// If the stack is realigned, the offset below which the locals lie.
+    pub realigned_ceiling: Option<i32>,
 }
 
 pub(super) struct Frame {
@@ -58,7 +62,7 @@ pub(super) struct Frame {
     pub loads: Vec<(i32, Width)>,
     /// Whether the stack arguments are reached through a pointer, so that their number is not known.
     pub is_variadic: bool,
-    /// How many bytes are read of each stack argument.
+    /// How many bytes are used of each stack argument.
     pub argument_sizes: Vec<u8>,
     /// The addresses of stores that do not show their register to be a parameter: a push that only aligns the stack,
     /// and a variadic function's saving of every register that might hold an argument.
@@ -80,7 +84,7 @@ fn reads_canary(raw: &Instruction) -> bool {
 
 impl Frame {
     pub fn new(convention: &Convention, code: &Code, survey: Survey) -> Frame {
-        let Survey { mut accesses, escapes, mut passed } = survey;
+        let Survey { mut accesses, escapes, mut passed, realigned_ceiling } = survey;
         accesses.sort_unstable_by_key(|access| (access.offset, access.at));
         let slot = |offset: i32| {
             let first = accesses.partition_point(|access| access.offset < offset);
@@ -99,7 +103,7 @@ impl Frame {
             access.entry_value.is_some_and(|reg| !convention.is_volatile(reg))
                 && slot(access.offset).iter().all(|other| !other.is_store || other.entry_value == access.entry_value)
         };
-        let mut ceiling = 0;
+        let mut ceiling = realigned_ceiling.unwrap_or(0);
         while slot(ceiling - 8).iter().any(|access| access.is_push && is_save(access)) {
             ceiling -= 8;
         }
@@ -111,7 +115,7 @@ impl Frame {
         let (mut memory, mut holes) = (0..0, Vec::new());
         if let Some(highest) = locals().map(|escape| escape.offset).max() {
             let moved_saves =
-                accesses.iter().filter(|access| (highest + 1..0).contains(&access.offset) && is_save(access));
+                accesses.iter().filter(|access| (highest + 1..ceiling).contains(&access.offset) && is_save(access));
             memory.end = moved_saves
                 .map(|access| access.offset)
                 .chain(canary.filter(|&at| at > highest))
@@ -135,7 +139,7 @@ impl Frame {
             let is_argument = |&index: &u32| {
                 let offset = call.sp + convention.home_space as i32 + 8 * index as i32;
                 let is_local = slot(offset).iter().any(|access| !access.is_store)
-                    || escapes.iter().any(|escape| escape.offset == offset);
+                    || escapes.iter().any(|escape| escape.offset == offset && !escape.is_copy);
                 let is_pushed = slot(offset).iter().any(|access| access.is_push);
                 // Popping an argument reads it too, but then no push of the prologue put it there.
                 offset < ceiling - if has_padding { 8 } else { 0 } && (!is_local || is_pushed)
@@ -143,9 +147,7 @@ impl Frame {
             *count = (0..*count).take_while(is_argument).count() as u32;
         }
         let mut argument_sizes = Vec::new();
-        for access in
-            accesses.iter().filter(|access| access.offset >= first_argument && !access.is_store && !is_variadic)
-        {
+        for access in accesses.iter().filter(|access| access.offset >= first_argument && !is_variadic) {
             for byte in (access.offset..access.offset + access.size).map(|offset| (offset - first_argument) as usize) {
                 if byte / 8 < MAX_STACK_ARGUMENTS as usize {
                     argument_sizes.resize(argument_sizes.len().max(byte / 8 + 1), 0);
@@ -173,7 +175,11 @@ impl Frame {
     pub fn exposed(&self) -> Vec<Range<i64>> {
         let starts = [self.memory.start].into_iter().chain(self.holes.iter().map(|hole| hole.end));
         let ends = self.holes.iter().map(|hole| hole.start).chain([self.memory.end]);
-        starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| start.into()..end.into()).collect()
+        starts
+            .zip(ends)
+            .filter(|&(start, end)| start < end && !is_realigned(start))
+            .map(|(start, end)| start.into()..end.into())
+            .collect()
     }
 }
 

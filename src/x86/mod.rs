@@ -3,6 +3,7 @@
 //! A function is decoded (`code`, `tables`) and its stack pointer followed (`stack`, `frame`). Its `outline` joins
 //! those of other functions to settle the `signatures`, and then `lift` gives each instruction its meaning.
 
+mod allocation;
 mod code;
 mod contents;
 mod convention;
@@ -69,12 +70,21 @@ pub struct Findings {
     pub exposed: Vec<Range<i64>>,
     /// Its calls, by address.
     pub calls: Vec<CallSite>,
-    /// For each allocation on the stack, the address at which the stack pointer has just taken its new value.
-    pub allocations: Vec<u64>,
+    /// Its allocations on the stack.
+    pub allocations: Vec<Allocation>,
     /// Whether it has a jump table whose index no comparison bounds.
     pub has_unguarded_table: bool,
     /// The names of the operations that are not modelled, in order of appearance.
     pub unmodelled: Vec<Arc<str>>,
+}
+
+/// Where [`Intrinsic::Allocate`](crate::ir::Intrinsic::Allocate) comes from.
+#[derive(Clone, Debug)]
+pub struct Allocation {
+    /// The addresses of the instructions that move the stack pointer.
+    pub instructions: Range<u64>,
+    /// How far below the new stack pointer the block starts.
+    pub below: u64,
 }
 
 /// A call, or a jump that acts as one.

@@ -139,6 +139,7 @@ pub(super) fn solve(
     is_whole: bool,
 ) -> Vec<Summary> {
     let mut solver = Solver::new(image, functions, is_whole);
+    solver.pass_on_stack_arguments();
     solver.settle(Solver::update_clobbers);
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Certain, wake));
     solver.offer_results();
@@ -271,6 +272,25 @@ impl<'a> Solver<'a> {
             .into_iter()
             .flat_map(|outline| &outline.sites)
             .zip(node.callees.iter().map(|&callee| &self.nodes[callee]))
+    }
+
+    /// A jump to unknown code passes on the stack arguments unread, so only the callers show how many there are.
+    fn pass_on_stack_arguments(&mut self) {
+        let mut written = vec![None; self.nodes.len()];
+        for &index in &self.order {
+            for ((site, _), &callee) in
+                self.sites(index).zip(&self.nodes[index].callees).filter(|((site, _), _)| !site.is_tail)
+            {
+                written[callee] = Some(site.stack_slots.min(written[callee].unwrap_or(u32::MAX)));
+            }
+        }
+        for index in self.order.clone() {
+            let passes_on = self.sites(index).any(|(site, callee)| site.is_tail && callee.is_open());
+            let node = &mut self.nodes[index];
+            if passes_on && node.declared.or(node.described).is_none() && !node.is_variadic {
+                node.stack_slots = node.stack_slots.max(written[index].unwrap_or(0));
+            }
+        }
     }
 
     fn update_clobbers(&mut self, index: usize, wake: &mut Vec<usize>) {
@@ -509,7 +529,7 @@ impl<'a> Solver<'a> {
         let shape = |(position, (site, callee)): (usize, (&Site, &Node))| {
             let known = &signatures[node.callees[position]];
             let (passed, signature) = match callee.is_open() {
-                true => self.open_call(site, callee, known, node.passed[position], node.live_after[position]),
+                true => self.open_call(node, position, site, callee, known),
                 false => (callee.reads | (parts_in(&known.params) & Parts::from_bits(site.prepared)), known.clone()),
             };
             CallShape { address: site.address, signature, passed }
@@ -522,16 +542,17 @@ impl<'a> Solver<'a> {
     /// The registers passed to a variadic or unknown function at one site, and its signature there.
     fn open_call(
         &self,
+        caller: &Node,
+        position: usize,
         site: &Site,
         callee: &Node,
         known: &Signature,
-        passed: Parts,
-        live: Parts,
     ) -> (Parts, Arc<Signature>) {
-        let convention = self.convention;
+        let (convention, passed, live) = (self.convention, caller.passed[position], caller.live_after[position]);
+        let stack_slots = if site.is_tail && !caller.is_variadic { caller.stack_slots } else { site.stack_slots };
         let passed = site.formatted.as_deref().map_or(passed | callee.reads, |layout| parts_in(layout));
         let guessed = || {
-            let mut params = convention.layout(passed, site.stack_slots.max(callee.stack_slots));
+            let mut params = convention.layout(passed, stack_slots.max(callee.stack_slots));
             // The declared parameters keep their own widths.
             let declared =
                 |place| known.params.iter().find(|&&(other, _)| other == place).filter(|_| callee.outline.is_none());

@@ -4,21 +4,28 @@
 
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
+use super::allocation::{self, Allocation, subtrahend};
 use super::code::{Code, Flow, Inst};
 use super::effects::{address_parts, has_memory_operand, immediate, register_operand};
-use super::frame::{Access, Escape, Frame, Survey};
-use super::registers::{Parts, RBP, RSP, Reg};
+use super::frame::{Access, Escape, Frame, MAX_STACK_ARGUMENTS, Survey};
+use super::registers::{Parts, RAX, RBP, RCX, RDI, RSP, Reg};
 use super::{Image, lift};
 use crate::ir::BlockId;
 
 /// Once a function moves its stack pointer by an amount that is not fixed, offsets count from here. Those below are
 /// pushed arguments, and those above lie in what was allocated.
 pub(super) const DYNAMIC: i32 = -(1 << 30);
+/// Once a function aligns its stack pointer to more than the convention does, offsets count from here.
+pub(super) const REALIGNED: i32 = -(1 << 27);
 /// No frame is this large.
-const OFFSET_LIMIT: i64 = 1 << 28;
+const OFFSET_LIMIT: i64 = 1 << 25;
 
 pub(super) fn is_dynamic(offset: i32) -> bool {
     offset < DYNAMIC / 2
+}
+
+pub(super) fn is_realigned(offset: i32) -> bool {
+    offset < REALIGNED / 2 && !is_dynamic(offset)
 }
 
 /// What an instruction does with the frame.
@@ -29,15 +36,14 @@ pub(super) enum Role {
     Accesses(i32),
     /// It puts the address at this offset in its destination register.
     Points(i32),
-    /// It takes more of the stack, and leaves the address in its destination, aligned to `1 << align`. `commit` is how
-    /// many instructions later the stack pointer takes that address.
-    Allocates {
-        align: u8,
-        commit: u8,
-    },
+    Allocates(Allocation),
+    /// It lowers the stack pointer by a page, which belongs to the next allocation.
+    StepsDown,
+    /// It aligns the stack pointer to `1 << n`.
+    Realigns(u8),
     /// It gives the stack pointer a value that is not fixed.
     MovesStack,
-    /// It only touches the stack to make the system map it.
+    /// It does nothing that the program can tell: it makes the system map a page, or copies the return address.
     Probes,
 }
 
@@ -61,6 +67,14 @@ struct State {
     pushed: i32,
     /// Whether the stack pointer has been lowered other than by a push.
     has_frame: bool,
+    /// The registers that were copied from the stack pointer since it last moved.
+    copies: u32,
+    /// The registers through which slots were written since the last call.
+    bases: u32,
+    /// The bytes by which the stack pointer was lowered since the last call, after the frame was built.
+    lowered: i32,
+    /// The offsets that a string instruction has filled since the last call.
+    copied: (i32, i32),
 }
 
 impl State {
@@ -81,11 +95,18 @@ impl State {
         let shifted =
             if slots >= 0 { self.outgoing.checked_shl(slots as u32) } else { self.outgoing.checked_shr(-slots as u32) };
         (self.outgoing, self.pushed, self.offsets[RSP.index()]) = (shifted.unwrap_or(0), 0, to);
+        self.copies = 0;
     }
 }
 
 fn displaced(offset: i32, by: i64) -> Option<i32> {
-    let origin = if is_dynamic(offset) { i64::from(DYNAMIC) } else { 0 };
+    let origin = i64::from(if is_dynamic(offset) {
+        DYNAMIC
+    } else if is_realigned(offset) {
+        REALIGNED
+    } else {
+        0
+    });
     let moved = i64::from(offset).checked_add(by)?;
     (origin - OFFSET_LIMIT..origin + OFFSET_LIMIT).contains(&moved).then_some(moved as i32)
 }
@@ -100,9 +121,28 @@ pub(super) fn analyze(image: &Image, code: &mut Code) -> Result<Frame, Obstacle>
 }
 
 fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result<Frame, Obstacle> {
-    let entry = State { known: RSP.bit(), offsets: [0; 16], untouched: !0, outgoing: 0, pushed: 0, has_frame: false };
-    let mut tracker =
-        Tracker { image, state: entry, survey: Survey::default(), allocates: false, has_fixed_allocations };
+    let entry = State {
+        known: RSP.bit(),
+        offsets: [0; 16],
+        untouched: !0,
+        outgoing: 0,
+        pushed: 0,
+        has_frame: false,
+        copies: 0,
+        bases: 0,
+        lowered: 0,
+        copied: (0, 0),
+    };
+    let has_page_steps = has_fixed_allocations && code.insts.windows(2).any(allocation::is_page_step);
+    let mut tracker = Tracker {
+        image,
+        state: entry,
+        survey: Survey::default(),
+        allocates: false,
+        has_fixed_allocations,
+        has_page_steps,
+        argument_pointer: None,
+    };
     // Each block's state at entry, and the block that first gave it one.
     let mut states: Vec<Option<(State, BlockId)>> = vec![None; code.blocks.len()];
     states[0] = Some((entry, BlockId::ENTRY));
@@ -143,6 +183,10 @@ fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result
             merged.untouched &= out.untouched;
             merged.outgoing &= out.outgoing;
             merged.has_frame &= out.has_frame;
+            merged.copies &= out.copies;
+            merged.bases &= out.bases;
+            merged.lowered = merged.lowered.min(out.lowered);
+            merged.copied = if merged.copied == out.copied { out.copied } else { (0, 0) };
             merged.pushed = merged.pushed.min(out.pushed);
             if *merged != before && !std::mem::replace(&mut is_queued[next.index()], true) {
                 queue.push_back(next);
@@ -184,6 +228,12 @@ fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result
     }
     let mut survey = tracker.survey;
     survey.accesses = findings.into_iter().flat_map(|range| &survey.accesses[range]).copied().collect();
+    let is_local = |escape: &&Escape| escape.offset < 8;
+    if survey.realigned_ceiling.is_some()
+        && !survey.escapes.iter().filter(is_local).all(|escape| is_realigned(escape.offset))
+    {
+        return Err(Obstacle::Lost(code.insts[0].raw.ip()));
+    }
     Ok(Frame::new(image.convention, code, survey))
 }
 
@@ -211,14 +261,18 @@ struct Tracker<'a> {
     survey: Survey,
     allocates: bool,
     has_fixed_allocations: bool,
+    has_page_steps: bool,
+    /// The slot in which a function that realigns its stack keeps the address of its stack arguments.
+    argument_pointer: Option<i32>,
 }
 
 impl Tracker<'_> {
     /// `is_direct` says that the address is used as it is, and so is not just the far end of a loop.
     fn escape(&mut self, offset: i32, is_direct: bool) {
-        if !is_dynamic(offset) {
+        let is_leftover = offset == 8 && !is_direct && self.argument_pointer.is_some();
+        if !is_dynamic(offset) && !is_leftover {
             let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
-            self.survey.escapes.push(Escape { offset, floor, is_direct });
+            self.survey.escapes.push(Escape { offset, floor, is_direct, is_copy: false });
         }
     }
 
@@ -257,11 +311,18 @@ impl Tracker<'_> {
         let inst = insts[index];
         let (reads, writes) = ((inst.effects.reads & Parts::GENERAL).bits(), inst.effects.writes.bits());
         insts[index].sp = self.state.sp();
-        let is_involved = (reads | writes) & self.state.known != 0
+        let is_involved = (reads | writes) & (self.state.known | self.state.copies) != 0
             || !matches!(inst.flow, Flow::Next | Flow::Branch(_))
             || (self.allocates && matches!(inst.raw.mnemonic(), Mnemonic::Sub | Mnemonic::Add));
         insts[index].role = if is_involved { self.involved(insts, index, writes)? } else { Role::None };
         self.state.untouched &= !writes;
+        if is_involved {
+            let is_copy = inst.raw.mnemonic() == Mnemonic::Mov
+                && inst.raw.op1_register().is_gpr64()
+                && reads & (self.state.copies | RSP.bit()) != 0;
+            self.state.copies = self.state.copies & !writes
+                | if is_copy && inst.raw.op0_register().is_gpr64() { writes & !RSP.bit() } else { 0 };
+        }
         Ok(())
     }
 
@@ -269,13 +330,7 @@ impl Tracker<'_> {
         let (inst, sp) = (&insts[index], self.state.sp());
         let raw = &inst.raw;
         let lost = || Obstacle::Lost(raw.ip());
-        if let Some(role) = self.allocation(insts, index) {
-            self.allocates = true;
-            self.escape_bases(raw);
-            self.state.known &= !writes | RSP.bit();
-            if writes & RSP.bit() != 0 {
-                self.state.move_sp(DYNAMIC);
-            }
+        if let Some(role) = self.allocation(insts, index, writes).or_else(|| self.realignment(inst)) {
             return Ok(role);
         }
         if let Some((dst, offset)) = self.pointer(insts, index) {
@@ -284,6 +339,8 @@ impl Tracker<'_> {
                 let pushed = if offset == sp - 8 && self.state.has_frame { self.state.pushed + 8 } else { 0 };
                 self.state.move_sp(offset);
                 self.state.pushed = pushed;
+                self.state.lowered =
+                    if self.state.has_frame { self.state.lowered.saturating_add(sp - offset).max(0) } else { 0 };
                 self.state.has_frame |= offset < sp;
             } else if is_dynamic(offset) {
                 self.state.known &= !dst.bit();
@@ -319,7 +376,7 @@ impl Tracker<'_> {
                 self.state.move_sp(displaced(sp, raw.stack_pointer_increment().into()).ok_or_else(lost)?);
             }
             // Separate allocations need not be adjacent in C, so a loop of them cannot stand for one.
-            Mnemonic::Cmp if values.has(RSP) && is_dynamic(sp) => return Err(lost()),
+            Mnemonic::Cmp if values.has(RSP) && is_dynamic(sp) && !self.has_page_steps => return Err(lost()),
             Mnemonic::Cmp => values = Parts::NONE,
             Mnemonic::Mov | Mnemonic::Lea | Mnemonic::And | Mnemonic::Add if writes & RSP.bit() != 0 => {
                 self.allocates = true;
@@ -329,18 +386,31 @@ impl Tracker<'_> {
             _ if writes & RSP.bit() != 0 => return Err(lost()),
             _ => {}
         }
+        if raw.is_string_instruction() {
+            values = values - self.string_copy(insts, index);
+        }
         self.escape_values(values, raw.mnemonic() == Mnemonic::Mov);
         self.state.known &= !writes | RSP.bit();
         if matches!(inst.flow, Flow::Call { .. } | Flow::Computed) {
             let convention = self.image.convention;
+            let (first, bases) = (self.survey.escapes.len(), std::mem::take(&mut self.state.bases) | RAX.bit());
+            self.escape_values(Parts::from_bits(bases & convention.volatile), false);
+            self.survey.escapes[first..].iter_mut().for_each(|escape| escape.is_copy = true);
+            self.state.known &= !(bases & convention.volatile);
             self.escape_values(convention.argument_parts(), true);
             // An address left in a register that the callee happens to spare could be used afterwards, unseen.
-            self.escape_values(Parts::from_bits(self.state.known & convention.volatile), false);
-            let written = (self.state.outgoing >> (convention.home_space / 8)).trailing_ones();
-            self.survey.passed.insert(raw.ip(), written);
-            self.state.known &= !convention.volatile;
+            let changed = (convention.argument_parts() | convention.result_parts()).bits();
+            self.escape_values(Parts::from_bits(self.state.known & changed), false);
+            let (start, end) = std::mem::take(&mut self.state.copied);
+            let is_written = |&slot: &u32| {
+                self.state.outgoing.unbounded_shr(slot) & 1 != 0 || (start..end).contains(&(sp + 8 * slot as i32))
+            };
+            let written = (convention.home_space / 8..MAX_STACK_ARGUMENTS).take_while(is_written).count();
+            self.survey.passed.insert(raw.ip(), written as u32);
+            self.state.known &= !changed;
+            self.state.copies &= !convention.volatile;
             self.state.untouched &= !convention.volatile;
-            (self.state.outgoing, self.state.pushed) = (0, 0);
+            (self.state.outgoing, self.state.pushed, self.state.lowered) = (0, 0, 0);
         }
         Ok(role)
     }
@@ -351,10 +421,79 @@ impl Tracker<'_> {
         }
     }
 
-    fn escape_bases(&mut self, raw: &Instruction) {
+    fn allocation(&mut self, insts: &[Inst], index: usize, writes: u32) -> Option<Role> {
+        let (raw, state) = (&insts[index].raw, &self.state);
+        let is_late =
+            is_dynamic(state.sp()) || (self.has_fixed_allocations && state.has_frame && state.offset(RBP).is_some());
+        let role = match self.has_page_steps && allocation::is_page_step(&insts[index..]) {
+            true => Role::StepsDown,
+            false => Role::Allocates(allocation::recognize(insts, index, state.copies, is_late)?),
+        };
+        self.allocates = true;
         if raw.mnemonic() != Mnemonic::Lea {
             self.escape_values(address_parts(raw), true);
         }
+        let copies = if let Role::Allocates(allocation) = role { allocation.copies.into() } else { 0 };
+        self.state.known &= !(writes | copies) | RSP.bit();
+        if writes & RSP.bit() != 0 {
+            self.state.move_sp(DYNAMIC);
+        }
+        Some(role)
+    }
+
+    /// `and rsp, -32`, and what gcc does after it to keep its way back to the arguments.
+    fn realignment(&mut self, inst: &Inst) -> Option<Role> {
+        let (raw, sp) = (&inst.raw, self.state.sp());
+        if raw.mnemonic() == Mnemonic::And && register_operand(raw, 0) == Some(RSP) && sp > REALIGNED / 2 {
+            let mask = immediate(raw, 1).filter(|&mask| mask < -16 && mask.wrapping_neg().count_ones() == 1)?;
+            self.state.move_sp(REALIGNED);
+            (self.state.has_frame, self.survey.realigned_ceiling) = (false, Some(REALIGNED));
+            return Some(Role::Realigns(mask.trailing_zeros().min(30) as u8));
+        }
+        self.survey.realigned_ceiling?;
+        let base = self
+            .state
+            .offset_of(raw.memory_base())
+            .and_then(|base| displaced(base, raw.memory_displacement64() as i64));
+        let (role, new_sp) = match raw.mnemonic() {
+            Mnemonic::Push if is_realigned(sp) && !self.state.has_frame => {
+                self.survey.realigned_ceiling = Some(sp - 8);
+                if self.state.offset_of(raw.op0_register()) == Some(8) {
+                    self.argument_pointer = Some(sp - 8);
+                } else if base != Some(0) {
+                    return None;
+                }
+                (Role::Probes, sp - 8)
+            }
+            Mnemonic::Pop if Some(sp) == self.argument_pointer => (Role::Points(8), sp + 8),
+            Mnemonic::Mov if base.is_some() && base == self.argument_pointer => (Role::Points(8), sp),
+            _ => return None,
+        };
+        if role == Role::Points(8) {
+            let dst = register_operand(raw, 0)?;
+            self.state.known |= dst.bit();
+            self.state.offsets[dst.index()] = 8;
+        }
+        self.state.offsets[RSP.index()] = new_sp;
+        Some(role)
+    }
+
+    /// Notes a copy into the frame, as of a large argument. Gives the register that says where to.
+    fn string_copy(&mut self, insts: &[Inst], index: usize) -> Parts {
+        let raw = &insts[index].raw;
+        let is_copy = raw.has_rep_prefix() && raw.op1_kind() == OpKind::MemorySegRSI;
+        let Some(start) = self.state.offset(RDI).filter(|_| is_copy) else { return Parts::NONE };
+        let size = allocation::constant_in(&insts[..index], RCX)
+            .map(|count| count.saturating_mul(raw.memory_size().size() as i64));
+        let end = size.and_then(|size| displaced(start, size)).unwrap_or(self.state.sp() + self.state.lowered - 8);
+        self.escape(start, false);
+        if let Some(escape) = self.survey.escapes.last_mut().filter(|escape| escape.offset == start) {
+            escape.is_copy = true;
+        }
+        // What is left over is copied through the same registers, and so out of sight.
+        let (first, last) = self.state.copied;
+        self.state.copied = (if (first..last + 8).contains(&start) && first < last { first } else { start }, end + 8);
+        RDI.whole()
     }
 
     fn memory_operand(&mut self, inst: &Inst) -> Role {
@@ -370,7 +509,7 @@ impl Tracker<'_> {
             return Role::None;
         };
         let size = raw.memory_size().size();
-        if immediate(raw, 1) == Some(0) && raw.mnemonic() == Mnemonic::Or && raw.memory_base() == Register::RSP {
+        if allocation::is_probe(raw) {
             return if raw.has_lock_prefix() { Role::None } else { Role::Probes };
         } else if raw.memory_index() != Register::None
             || raw.mnemonic() == Mnemonic::Lea
@@ -383,6 +522,7 @@ impl Tracker<'_> {
             let (first, last) = ((offset - self.state.sp()) / 8, (offset - self.state.sp() + size as i32 - 1) / 8);
             if is_store && raw.memory_base() != Register::RBP && first >= 0 && last < 64 {
                 self.state.outgoing |= 1 << first | 1 << last;
+                self.state.bases |= Reg::of(raw.memory_base()).map_or(0, Reg::bit) & self.state.copies;
             }
         }
         Role::Accesses(offset)
@@ -409,62 +549,6 @@ impl Tracker<'_> {
         };
         Some((dst, offset))
     }
-
-    /// Recognises `sub rsp, size`, and the same done in another register that is then moved to the stack pointer.
-    fn allocation(&self, insts: &[Inst], index: usize) -> Option<Role> {
-        let raw = &insts[index].raw;
-        let dst = register_operand(raw, 0)
-            .filter(|_| matches!(raw.mnemonic(), Mnemonic::Sub | Mnemonic::Add | Mnemonic::Lea))?;
-        let size = match raw.mnemonic() {
-            Mnemonic::Sub => subtrahend(insts, index),
-            Mnemonic::Add => Some(-immediate(raw, 1)?),
-            _ if raw.memory_base() == Register::RSP && raw.memory_index() == Register::None => {
-                Some((raw.memory_displacement64() as i64).wrapping_neg())
-            }
-            _ => return None,
-        };
-        let alignment = |raw: &Instruction| {
-            let mask =
-                immediate(raw, 1).filter(|_| raw.mnemonic() == Mnemonic::And && register_operand(raw, 0) == Some(dst));
-            mask.filter(|&mask| mask < 0).map(|mask| mask.trailing_zeros() as u8)
-        };
-        if dst == RSP {
-            // Eight bytes are padding for pushed arguments.
-            let is_late = self.has_fixed_allocations && self.state.has_frame && self.state.offset(RBP).is_some();
-            let is_allocation = size.is_none_or(|size| size > 8 && (is_late || is_dynamic(self.state.sp())));
-            let align = insts[..index].iter().rev().take(12).find_map(|inst| alignment(&inst.raw)).unwrap_or(0);
-            return is_allocation.then_some(Role::Allocates { align, commit: 0 });
-        }
-        if size.is_some_and(|size| size <= 0) {
-            return None;
-        }
-        let mut align = 0;
-        for (distance, later) in insts[index + 1..].iter().take(12).enumerate() {
-            if later.raw.mnemonic() == Mnemonic::Mov
-                && [register_operand(&later.raw, 0), register_operand(&later.raw, 1)] == [Some(RSP), Some(dst)]
-            {
-                return Some(Role::Allocates { align, commit: distance as u8 + 1 });
-            }
-            if later.effects.writes.has(dst) {
-                align = alignment(&later.raw)?;
-            }
-        }
-        None
-    }
-}
-
-/// The constant that a `sub` takes off. After a call to a stack probe, it is in the register that the probe was given.
-fn subtrahend(insts: &[Inst], index: usize) -> Option<i64> {
-    let raw = &insts[index].raw;
-    immediate(raw, 1).or_else(|| {
-        let reg = register_operand(raw, 1).filter(|_| register_operand(raw, 0) == Some(RSP))?;
-        let writer = insts[..index]
-            .iter()
-            .rev()
-            .take(12)
-            .find(|inst| inst.effects.writes.has(reg) || inst.flow != Flow::Next)?;
-        immediate(&writer.raw, 1).filter(|&size| writer.raw.mnemonic() == Mnemonic::Mov && size > 0)
-    })
 }
 
 /// Whether these instructions may read the flags before they set them.

@@ -11,6 +11,7 @@ use crate::ir::{BlockId, Call, Callee, Class, ExprId, Intrinsic, StmtKind, Termi
 use crate::x86::code::Flow;
 use crate::x86::effects::{address_parts, has_memory_operand, register_operand};
 use crate::x86::registers::{Parts, RAX, RCX, RDI, RSP, Reg};
+use crate::x86::stack::Role;
 use crate::x86::{CallSite, Place};
 
 type Arguments = SmallVec<[(ExprId, Class); 6]>;
@@ -147,6 +148,7 @@ impl<'a> Lifter<'a> {
             }
             Flow::Call { returns: false, .. } => Terminator::Unreachable,
             Flow::Trap => Terminator::Trap,
+            Flow::Branch(_) if self.inst.role == Role::Probes => Terminator::Jump(target(1)),
             Flow::Branch(_) | Flow::BranchOut(_) => {
                 Terminator::Branch { condition: self.branch_condition().id, then: target(0), otherwise: target(1) }
             }

@@ -31,7 +31,7 @@ use super::effects::Effects;
 use super::frame::Frame;
 use super::registers::{Parts, RAX, RSP};
 use super::signatures::Summary;
-use super::stack::Role;
+use super::stack::{Role, is_realigned};
 use super::{Findings, Image, Lifted, Place};
 use crate::ir::{Arena, Block, BlockId, Function, Param, Slot, StemId, Stmt, StmtKind, Terminator, VarId, Width};
 
@@ -95,6 +95,10 @@ struct Lifter<'a> {
     table_indices: Vec<(u64, usize, VarId)>,
     /// Where a variadic function's stack arguments start.
     variadic_area: Option<Term<'a>>,
+    /// The stack pointer as it was realigned, if anything in memory lies below that.
+    realigned: Option<VarId>,
+    /// The bytes that a loop has stepped down for the next allocation, if there is such a loop.
+    stepped: Option<VarId>,
 }
 
 pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summary) -> Lifted {
@@ -128,8 +132,11 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         temporaries,
         table_indices,
         variadic_area: None,
+        realigned: None,
+        stepped: None,
     };
     let params = lifter.parameters();
+    lifter.prepare_frame();
     lifter.body(first_block);
     let Lifter { blocks, mut findings, .. } = lifter;
     findings.calls.sort_unstable_by_key(|call| call.instruction.start);
@@ -141,7 +148,7 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         params,
         variadic: frame.is_variadic,
         results: summary.signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() }).collect(),
-        frame: frame.memory.start.into()..frame.memory.end.into(),
+        frame: if is_realigned(frame.memory.start) { 0..0 } else { frame.memory.start.into()..frame.memory.end.into() },
         blocks,
         exprs: exprs.into_inner(),
         ..Function::default()
@@ -233,7 +240,9 @@ impl<'a> Lifter<'a> {
         match (self.inst.flow, self.inst.role) {
             (Flow::Call { target, tail, returns }, _) => self.call(target, tail, returns),
             (Flow::Next, Role::Points(offset)) => self.point(offset),
-            (Flow::Next, Role::Allocates { align, commit }) => self.allocate(align, commit),
+            (Flow::Next, Role::Allocates(allocation)) => self.allocate(allocation),
+            (Flow::Next, Role::StepsDown) => self.step_down(),
+            (Flow::Next, Role::Realigns(align)) => self.realign(align),
             (Flow::Next, Role::Probes) => {}
             (Flow::Next, _) => semantics(self.raw).unwrap_or(|lifter| lifter.opaque())(self),
             _ => {}

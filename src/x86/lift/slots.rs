@@ -7,13 +7,14 @@ use iced_x86::Mnemonic;
 
 use super::{Lifter, Term};
 use crate::ir::{BlockId, Intrinsic, StmtKind, VarId, Width};
-use crate::x86::Place;
+use crate::x86::allocation::Allocation;
 use crate::x86::code::{Code, Flow, Inst};
 use crate::x86::effects::register_operand;
 use crate::x86::frame::Frame;
-use crate::x86::registers::RSP;
+use crate::x86::registers::{Parts, RSP};
 use crate::x86::signatures::Summary;
-use crate::x86::stack::{DYNAMIC, is_dynamic};
+use crate::x86::stack::{DYNAMIC, REALIGNED, Role, is_dynamic, is_realigned};
+use crate::x86::{self, Place};
 
 /// The offsets and widths that are read, in order, each with its variable once it has one.
 pub(super) struct Slots(Vec<((i32, Width), Option<VarId>)>);
@@ -47,7 +48,8 @@ impl<'a> Lifter<'a> {
             let mut exprs = self.exprs.borrow_mut();
             let stem = exprs.stem(match *offset {
                 ..DYNAMIC => format!("pushed{:x}", DYNAMIC - *offset),
-                DYNAMIC..0 => format!("local{:x}", -*offset),
+                DYNAMIC..REALIGNED => format!("aligned{:x}", REALIGNED - *offset),
+                REALIGNED..0 => format!("local{:x}", -*offset),
                 _ => format!("stack{offset:x}"),
             });
             exprs.new_var(stem, *width)
@@ -60,6 +62,10 @@ impl<'a> Lifter<'a> {
                 let allocated = self.register_var(RSP, Width::W64);
                 self.var(allocated).offset((offset - DYNAMIC).into())
             }
+            _ if is_realigned(offset) => self
+                .realigned
+                .map_or(self.undefined(Width::W64), |var| self.var(var))
+                .offset((offset - REALIGNED).into()),
             Some(area) if offset >= 8 => {
                 area.offset(i64::from(offset - 8) - i64::from(self.image.convention.home_space))
             }
@@ -142,29 +148,54 @@ impl<'a> Lifter<'a> {
             return;
         };
         let address = match offset {
-            ..DYNAMIC => self.unmodelled_value("address below a realigned stack", Width::W64),
+            ..DYNAMIC => self.unmodelled_value("address below the stack pointer", Width::W64),
             _ => self.frame_address(offset),
         };
         self.set(dst, address);
     }
 
-    /// Lifts an instruction that takes more of the stack. An aligned block is cut from a larger one.
-    pub(super) fn allocate(&mut self, align: u8, commit: u8) {
+    pub(super) fn prepare_frame(&mut self) {
+        self.realigned = is_realigned(self.frame.memory.start).then(|| self.temporary(Width::W64));
+        self.stepped =
+            self.code.insts.iter().any(|inst| inst.role == Role::StepsDown).then(|| self.temporary(Width::W64));
+        self.stepped.into_iter().for_each(|var| self.assign(var, self.constant(0, Width::W64)));
+    }
+
+    /// `end` is where the stack pointer has its new value, and the block starts so far `below` that.
+    fn take_stack(&mut self, size: Term<'a>, end: u64, below: u64) -> Term<'a> {
+        self.findings.allocations.push(x86::Allocation { instructions: self.raw.ip()..end, below });
+        self.intrinsic(Intrinsic::Allocate, &[size], Some(Width::W64)).expect("a result was asked for")
+    }
+
+    /// The locals of a realigned frame are cut from a block that is large enough for any alignment.
+    pub(super) fn realign(&mut self, align: u8) {
+        let Some(var) = self.realigned else { return };
+        let (size, slack) = (i64::from(REALIGNED - self.frame.memory.start).max(0), (1i64 << align) - 1);
+        let size = (size + 15) & -16;
+        let block = self.take_stack(self.constant((size + slack) as u128, Width::W64), self.raw.next_ip(), size as u64);
+        self.assign(var, block.offset(size + slack) & !slack as u128);
+    }
+
+    pub(super) fn step_down(&mut self) {
+        let (stack_pointer, page) = (self.read(0), self.read(1));
+        self.stepped.into_iter().for_each(|var| self.assign(var, self.var(var) + page));
+        self.set(RSP, stack_pointer - page);
+    }
+
+    /// Lifts an instruction that takes more of the stack. An instruction that aligns the address is lifted as usual.
+    pub(super) fn allocate(&mut self, Allocation { align, commit, copies }: Allocation) {
         let Some(dst) = register_operand(self.raw, 0) else { return self.opaque() };
         let size = match self.raw.mnemonic() {
             Mnemonic::Sub => self.read(1),
             Mnemonic::Add => -self.read(1),
             _ => self.constant(self.raw.memory_displacement64().wrapping_neg().into(), Width::W64),
         };
-        let (size, slack) = (self.keep(size), if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 });
-        let Some(block) = self.intrinsic(Intrinsic::Allocate, &[size.offset(slack)], Some(Width::W64)) else { return };
-        // Where the alignment comes later, that instruction is lifted as usual.
-        let is_aligned_first = commit == 0 && slack > 0;
-        self.set(
-            dst,
-            if is_aligned_first { ((block + size).offset(slack) & !slack as u128) - size } else { block.offset(slack) },
-        );
-        let mut decoder = self.image.decoder(self.raw.ip());
-        self.findings.allocations.extend(decoder.iter().nth(commit.into()).map(|raw| raw.next_ip()));
+        let size = self.keep(self.stepped.map_or(size, |stepped| size + self.var(stepped)));
+        self.stepped.into_iter().for_each(|var| self.assign(var, size.like(0)));
+        let slack = if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
+        let end = self.image.decoder(self.raw.ip()).iter().nth(commit.into()).map_or(0, |raw| raw.next_ip());
+        let block = self.take_stack(size.offset(slack), end, 0).offset(slack);
+        self.set(dst, block);
+        Parts::from_bits(copies.into()).registers().for_each(|reg| self.set(reg, block + size));
     }
 }

@@ -125,7 +125,7 @@ impl<'a> Bench<'a> {
             (Some(Event::Leaves(call)), _) => {
                 format!("calls {} with {} arguments", unit.name_at(call.target), call.args.len())
             }
-            (Some(Event::Allocates(_)), _) => "allocates stack".into(),
+            (Some(Event::Allocates { .. }), _) => "allocates stack".into(),
             (None, Ok(Ending::Returns(values))) => results(values),
             (None, Ok(Ending::Traps)) => "traps".into(),
             (None, _) => "ends in a call that does not return".into(),

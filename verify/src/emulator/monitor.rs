@@ -94,6 +94,8 @@ pub(super) struct Monitor<'a> {
     pending: Option<CallSite>,
     /// The lowest address in the frame of the function under test that none of its calls has used.
     floor: u64,
+    /// The stack pointer before the allocation that is under way.
+    allocating: Option<u64>,
     outside_calls: usize,
     steps: usize,
     events: Vec<Event>,
@@ -116,6 +118,7 @@ impl<'a> Monitor<'a> {
             last_end: 0,
             pending: None,
             floor: 0,
+            allocating: None,
             outside_calls: 0,
             steps: 0,
             events: Vec::new(),
@@ -135,6 +138,7 @@ impl<'a> Monitor<'a> {
         self.memory.reset(input, area(function, ENTRY_SP));
         (self.junk, self.random, self.stop_at) = (junk, Random(input.seed), stop_at);
         (self.last_end, self.pending, self.floor, self.outside_calls, self.steps) = (u64::MAX, None, 0, 0, 0);
+        self.allocating = None;
         self.events.clear();
         self.path.clear();
         self.activations.clear();
@@ -174,7 +178,9 @@ impl<'a> Monitor<'a> {
         if self.activations.len() >= MAX_DEPTH || !STACK.contains(&frame) {
             return Err(Excuse::OutOfFuel.into());
         }
-        self.allocations_to_watch.extend(&function.findings.allocations);
+        let allocations = function.findings.allocations.iter();
+        self.allocations_to_watch
+            .extend(allocations.flat_map(|allocation| [allocation.instructions.start, allocation.instructions.end]));
         let return_address = self.memory.load(frame, Width::W64)? as u64;
         self.activations.push(Activation { function, frame, return_address, site });
         Ok(())
@@ -231,8 +237,13 @@ impl<'a> Monitor<'a> {
     }
 
     pub fn on_instruction(&mut self, engine: &Engine, address: u64) {
-        if self.activations.last().is_some_and(|active| active.function.findings.allocations.contains(&address)) {
-            self.events.push(Event::Allocates(engine.word(RSP)));
+        let allocations = self.activations.last().map_or(&[][..], |active| &active.function.findings.allocations);
+        let ending = allocations.iter().find(|allocation| allocation.instructions.end == address);
+        if let Some((allocation, old_sp)) = ending.zip(self.allocating.take_if(|_| ending.is_some())) {
+            self.events.push(Event::Allocates { address: engine.word(RSP).wrapping_sub(allocation.below), old_sp });
+        }
+        if allocations.iter().any(|allocation| allocation.instructions.start == address) {
+            self.memory.clear_stack_below(*self.allocating.insert(engine.word(RSP)));
         }
     }
 

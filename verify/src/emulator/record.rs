@@ -43,8 +43,11 @@ pub(super) enum Event {
         frame: u64,
     },
     Leaves(Box<OutsideCall>),
-    /// Stack was allocated at this address.
-    Allocates(u64),
+    /// Stack was allocated at an address, after all that lay below the old stack pointer was wiped.
+    Allocates {
+        address: u64,
+        old_sp: u64,
+    },
 }
 
 /// A call that the stand-in took.

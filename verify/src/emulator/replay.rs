@@ -189,7 +189,8 @@ impl<'r, 'a> World<'r, 'a> {
                 results[0] = self.variadic_area.into();
                 return Ok(Called::Intrinsic);
             }
-            (CallTarget::Intrinsic(Intrinsic::Allocate), Some(&Event::Allocates(address))) => {
+            (CallTarget::Intrinsic(Intrinsic::Allocate), Some(&Event::Allocates { address, old_sp })) => {
+                self.memory.clear_stack_below(old_sp);
                 self.areas.push(address..address.saturating_add(call.args[0] as u64));
                 results[0] = address.into();
                 if !(STACK.contains(&address)
