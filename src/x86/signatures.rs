@@ -486,13 +486,16 @@ impl<'a> Solver<'a> {
         };
         let mut signature =
             node.declared.or(node.described).map(|prototype| declared(convention, prototype)).unwrap_or_default();
+        let is_passed_on = outline.sites.iter().any(|site| site.is_tail);
         let covers_code = node.reads.bits() & !parts_in(&signature.params).bits() == 0
             && node.stack_slots <= stack_slots_in(&signature.params);
         if signature.follows_prototype && (node.declared.is_some() || covers_code) && !outline.is_variadic {
             for (place, width) in &mut signature.params {
-                if let Place::Register(reg) = *place {
-                    *width = node.reads.width(reg).unwrap_or(*width);
-                }
+                *width = match *place {
+                    Place::Register(reg) => node.reads.width(reg).unwrap_or(*width),
+                    Place::Stack(_) if is_passed_on => Width::W64,
+                    Place::Stack(_) => *width,
+                };
             }
             // A `float` that overflows the registers can stand before an integer that does not.
             if stack_slots_in(&signature.params) > 0
@@ -512,7 +515,6 @@ impl<'a> Solver<'a> {
         } else {
             signature.params = convention.layout(node.reads, node.stack_slots);
             let first = signature.params.len() - node.stack_slots as usize;
-            let is_passed_on = outline.sites.iter().any(|site| site.is_tail);
             for ((_, width), &size) in
                 signature.params[first..].iter_mut().zip(&outline.argument_sizes).filter(|_| !is_passed_on)
             {

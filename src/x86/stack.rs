@@ -485,14 +485,21 @@ impl Tracker<'_> {
         let Some(start) = self.state.offset(RDI).filter(|_| is_copy) else { return Parts::NONE };
         let size = allocation::constant_in(&insts[..index], RCX)
             .map(|count| count.saturating_mul(raw.memory_size().size() as i64));
-        let end = size.and_then(|size| displaced(start, size)).unwrap_or(self.state.sp() + self.state.lowered - 8);
+        let end = size.and_then(|size| displaced(start, size)).unwrap_or(self.state.sp() + self.state.lowered);
         self.escape(start, false);
         if let Some(escape) = self.survey.escapes.last_mut().filter(|escape| escape.offset == start) {
             escape.is_copy = true;
         }
         // What is left over is copied through the same registers, and so out of sight.
+        let has_rest = insts[index + 1..]
+            .iter()
+            .take(4)
+            .any(|inst| inst.raw.memory_base() == Register::RDI || inst.raw.is_string_instruction());
         let (first, last) = self.state.copied;
-        self.state.copied = (if (first..last + 8).contains(&start) && first < last { first } else { start }, end + 8);
+        self.state.copied = (
+            if (first..last + 8).contains(&start) && first < last { first } else { start },
+            end + if has_rest { 8 } else { 0 },
+        );
         RDI.whole()
     }
 

@@ -271,7 +271,7 @@ impl<'a> Monitor<'a> {
         let has_returned = |active: &mut Activation, engine: &Engine| {
             active.return_address == address && engine.word(RSP) == active.frame + 8
         };
-        while let Some(Activation { function, site, .. }) =
+        while let Some(Activation { function, site, frame, .. }) =
             self.activations.pop_if(|active| has_returned(active, engine))
         {
             let results = &function.findings.signature.results;
@@ -279,6 +279,7 @@ impl<'a> Monitor<'a> {
                 let values = results.iter().map(|&(reg, width)| engine.get(reg) & width.mask());
                 return Err(Pause::End(Ok(Ending::Returns(values.collect()))));
             };
+            self.memory.clear_stack_below(frame + 8);
             if !site.returns {
                 return Err(Excuse::UnexpectedReturn.into());
             }
@@ -294,8 +295,10 @@ impl<'a> Monitor<'a> {
 
     /// Handles control that has come to where nothing is run, and gives the address to go on at.
     pub fn leave(&mut self, engine: &mut Engine, target: u64) -> Result<u64, Pause> {
-        match self.call_taken(engine, target) {
-            Some(_) if self.unit.binary().is_identity(target) => engine.set_word(RAX, engine.word(RDI)),
+        let site = self.call_taken(engine, target);
+        let is_call = site.is_some() && !self.unit.binary().is_identity(target);
+        match site {
+            Some(_) if !is_call => engine.set_word(RAX, engine.word(RDI)),
             Some(site) => self.stand_in(engine, target, &site)?,
             None if self.unit.is_stack_probe(target) => {}
             None => return self.note_return(engine, target).and(Err(Excuse::WildJump.into())),
@@ -304,6 +307,9 @@ impl<'a> Monitor<'a> {
         engine.set_word(RSP, stack_pointer.wrapping_add(8));
         self.last_end = u64::MAX;
         let next = self.memory.load(stack_pointer, Width::W64)? as u64;
+        if is_call {
+            self.memory.clear_stack_below(stack_pointer.wrapping_add(8));
+        }
         self.note_return(engine, next).map(|_| next)
     }
 
@@ -343,6 +349,7 @@ impl<'a> Monitor<'a> {
         self.events.push(Event::Leaves(Box::new(OutsideCall {
             number,
             target,
+            sp: engine.word(RSP) + 8,
             signature,
             args,
             memory,

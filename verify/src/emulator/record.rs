@@ -55,6 +55,8 @@ pub(super) struct OutsideCall {
     /// Its place among such calls.
     pub number: usize,
     pub target: u64,
+    /// The stack pointer after it.
+    pub sp: u64,
     pub signature: Arc<Signature>,
     /// `None` for a register that only fills a gap.
     pub args: Vec<Option<u128>>,

@@ -250,6 +250,7 @@ impl<'r, 'a> World<'r, 'a> {
         for &(_, address, value) in &outside.stores {
             self.memory.store(address, Width::W64, value.into()).map_err(|_| Stop::MemoryFault(address))?;
         }
+        self.memory.clear_stack_below(outside.sp);
         results.copy_from_slice(&outside.results);
         if outside.returns { Ok(()) } else { Err(Stop::Exit) }
     }
@@ -293,6 +294,7 @@ impl<'r, 'a> World<'r, 'a> {
     }
 
     pub fn end_call(&mut self, descent: &Descent) {
+        self.memory.clear_stack_below(descent.frame + 8);
         self.areas.truncate(descent.areas);
         self.variadic_area = descent.variadic_area;
     }
