@@ -201,8 +201,8 @@ impl Simplifier {
             _ => {}
         }
         if self.recognize_division
-            && (self.sniff(exprs, id).is_fresh() || width == Width::W1)
-            && let Some(fold) = division::recognize(exprs, &mut self.scope.ranges, id, self.origin)
+            && (self.sniff(exprs, id).is_fresh() || matches!(exprs[id], Expr::Binary(BinaryOp::LtU | BinaryOp::LeU, ..)))
+            && let Some(fold) = division::recognize(exprs, &mut self.scope, id, self.origin)
         {
             let (before, after, operands) =
                 (fold.matched, fold.result, smallvec![(fold.dividend, fold.division.known.is_some())]);

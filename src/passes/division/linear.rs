@@ -110,10 +110,9 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    /// From `far` to 0 if that is not negative, and else to −1.
-    pub fn reaching(far: Int) -> Piece {
-        let (low, high) = if far < 0 { (far, Int::MINUS_ONE) } else { (Int::ZERO, far) };
-        Piece { low, high, atoms: Vec::new() }
+    /// From `near`, which is −1, 0 or 1, to `far` on the same side.
+    pub fn between(near: Int, far: Int) -> Piece {
+        Piece { low: near.min(far), high: near.max(far), atoms: Vec::new() }
     }
 
     /// C's `x / d` on this piece.
@@ -183,6 +182,9 @@ impl Piece {
             let b = sum.constant.checked_mul(d)?.checked_add(if sign < 0 { d - 1 - b } else { b })?;
             return self.line_floor(m, b, d.checked_mul(divisor)?, Some((sum, divisor)));
         }
+        if let Some(quotient) = self.quotient_of_floor(&sum, divisor) {
+            return Some(quotient);
+        }
         // The fix-up for a wide multiplier: ⌊(x − t) / 2⌋ + t is ⌊(x + t) / 2⌋.
         let (&newest, _) =
             sum.terms.iter().map(|(atom, coefficient)| (atom, coefficient)).max().filter(|(_, one)| **one == 1)?;
@@ -190,6 +192,16 @@ impl Piece {
         let mut rest = sum;
         rest.terms.retain(|(atom, _)| *atom != newest);
         self.single_floor(&inner.plus(inner_divisor, &rest)?, divisor.checked_mul(inner_divisor)?)
+    }
+
+    /// `⌊(m·q + b) / divisor⌋` where q is itself a floor, as after a pre-shift, if that is a quotient of q.
+    fn quotient_of_floor(&mut self, sum: &Sum, divisor: Int) -> Option<Sum> {
+        let [(atom, m)] = sum.terms[..] else { return None };
+        let q = self.atoms[atom].floor.filter(|q| sum.slope == 0 && q.at(self.low) == Some(Int::ZERO))?;
+        let mut range = Piece::between(Int::ZERO, q.at(self.high)?);
+        let outer = range.line_floor(m, sum.constant, divisor, None)?;
+        let [(Floor { m: Int::ONE, b: Int::ZERO, d }, sign)] = range.floors(&outer).filter(|_| outer.slope == 0)?[..] else { return None };
+        self.line_floor(q.m, q.b, q.d.checked_mul(d)?, None)?.times(sign)?.offset(outer.constant)
     }
 
     /// `⌊(m·x + b) / d⌋` in normal form: as C's quotient plus a constant, if it is one.
@@ -226,7 +238,8 @@ impl Piece {
         let (near, far, sign) =
             if self.low < 0 { (self.high, -self.low, Int::MINUS_ONE) } else { (self.low, self.high, Int::ONE) };
         let excess = floor.at(near)?;
-        let room = if self.low < 0 { floor.b - excess.checked_mul(floor.d)? + 1 } else { floor.d - floor.b };
+        let above = floor.b - excess.checked_mul(floor.d)?;
+        let room = if self.low < 0 { above + 1 } else { floor.d - above };
         let divisor = room.checked_add(floor.m - 1)? / floor.m;
         if divisor < 2 || divisor > far {
             return None;

@@ -1,7 +1,7 @@
 //! Recovers division by a constant, by arithmetic and not by a pattern for each compiler.
 //!
-//! An expression with one unknown x is reduced to an exact sum of floors ([`linear`], [`reduce`]), once for x ≥ 0 and,
-//! if x is signed, once for x < 0. It is folded only if the sum is the same quotient or remainder on both sides, for
+//! An expression with one unknown x is reduced to an exact sum of floors ([`linear`], [`reduce`]), for a signed x once
+//! for each sign. It is folded only if the sum is the same quotient or remainder on every side, for
 //! every x that the range analysis allows. A product that can wrap leaves a term that no quotient has.
 
 mod divisible;
@@ -15,9 +15,10 @@ use ethnum::I256 as Int;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::linear::Piece;
+use self::linear::{Piece, Sum};
 pub use self::magic::{division_identity_holds, magic_divisor};
 use self::reduce::{MAX_NODES, Reducer};
+use super::rules::Scope;
 use crate::analysis::{Facts, Ranges};
 use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 
@@ -32,6 +33,11 @@ pub enum DivisionKind {
     Digit {
         /// The second divisor.
         base: i128,
+    },
+    /// `x / d * factor`.
+    Multiple {
+        /// What the quotient is multiplied by.
+        factor: i128,
     },
     /// `x % d == 0`.
     Divisible,
@@ -59,15 +65,16 @@ impl Division {
     pub fn build(&self, exprs: &mut Arena, dividend: ExprId, width: Width) -> ExprId {
         let (divide, remainder) =
             if self.signed { (BinaryOp::DivS, BinaryOp::RemS) } else { (BinaryOp::DivU, BinaryOp::RemU) };
-        let divides_first = matches!(self.kind, DivisionKind::Quotient | DivisionKind::Digit { .. });
+        let divides_first = matches!(self.kind, DivisionKind::Quotient | DivisionKind::Digit { .. } | DivisionKind::Multiple { .. });
         let first = exprs.binary_const(if divides_first { divide } else { remainder }, dividend, self.divisor as u128);
         let value = match self.kind {
-            DivisionKind::Quotient | DivisionKind::Remainder => first,
+            DivisionKind::Quotient | DivisionKind::Remainder | DivisionKind::Multiple { .. } => first,
             DivisionKind::Digit { base } => exprs.binary_const(remainder, first, base as u128),
             DivisionKind::Divisible => exprs.binary_const(BinaryOp::Eq, first, 0),
             DivisionKind::NotDivisible => exprs.binary_const(BinaryOp::Ne, first, 0),
         };
-        if self.signed { exprs.resize_signed(value, width) } else { exprs.resize(value, width) }
+        let value = if self.signed { exprs.resize_signed(value, width) } else { exprs.resize(value, width) };
+        if let DivisionKind::Multiple { factor } = self.kind { exprs.binary_const(BinaryOp::Mul, value, factor as u128) } else { value }
     }
 }
 
@@ -80,6 +87,7 @@ impl fmt::Display for Division {
             DivisionKind::Quotient => write!(out, "/ {divisor}"),
             DivisionKind::Remainder => write!(out, "% {divisor}"),
             DivisionKind::Digit { base } => write!(out, "/ {divisor} % {base}"),
+            DivisionKind::Multiple { factor } => write!(out, "/ {divisor} * {factor}"),
             DivisionKind::Divisible => write!(out, "% {divisor} == 0"),
             DivisionKind::NotDivisible => write!(out, "% {divisor} != 0"),
         }
@@ -129,7 +137,7 @@ impl Scent {
                 UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc | UnaryOp::Neg | UnaryOp::Not | UnaryOp::Abs,
                 _,
             ) => {}
-            Expr::Binary(Add | Sub | Or | Xor, ..) | Expr::Select(..) => {}
+            Expr::Binary(Add | Sub | Or | Xor | Eq | Ne, ..) | Expr::Select(..) => {}
             Expr::Binary(Mul | Shl, _, b) if is_constant(b) => scent.scaling = REACH,
             Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => scent.scaling = REACH,
             Expr::Binary(DivS | DivU | RemS | RemU, _, b) if is_constant(b) => scent.rounding = REACH,
@@ -155,15 +163,16 @@ fn is_sext(exprs: &Arena, id: ExprId) -> bool {
 }
 
 /// Decides whether the expression is a division by a constant that is not yet written as one.
-pub(super) fn recognize(exprs: &mut Arena, ranges: &mut Ranges, id: ExprId, origin: u64) -> Option<Fold> {
-    let (division, dividend) = match exprs.width(id) {
-        Width::W1 => divisible::recognize(exprs, ranges, id)?,
-        _ => recognize_quotient(exprs, ranges, id)?,
+pub(super) fn recognize(exprs: &mut Arena, scope: &mut Scope, id: ExprId, origin: u64) -> Option<Fold> {
+    let (division, dividend) = match exprs[id] {
+        Expr::Binary(op @ (BinaryOp::Eq | BinaryOp::Ne), a, b) => recognize_multiple(exprs, scope, op, [a, b])?,
+        _ if exprs.width(id) == Width::W1 => divisible::recognize(exprs, &scope.ranges, id)?,
+        _ => recognize_quotient(exprs, scope, id)?,
     };
     // A load cannot leave the statement that holds it.
     let mut stays = !exprs.has_load(dividend);
     exprs.walk(id, &mut |node| stays |= node == dividend);
-    let matched = write_out(exprs, ranges, id, dividend, &mut FxHashMap::default());
+    let matched = write_out(exprs, &scope.ranges, id, dividend, &mut FxHashMap::default());
     stays.then(|| Fold {
         division,
         dividend,
@@ -218,22 +227,56 @@ fn bottlenecks(exprs: &Arena, ranges: &Ranges, root: ExprId) -> SmallVec<[ExprId
     found
 }
 
-fn recognize_quotient(exprs: &Arena, ranges: &mut Ranges, root: ExprId) -> Option<(Division, ExprId)> {
-    for dividend in bottlenecks(exprs, ranges, root).into_iter().rev() {
+/// `x == x / d * d`: the sides differ by a remainder, which their width holds whole.
+fn recognize_multiple(exprs: &mut Arena, scope: &mut Scope, op: BinaryOp, [a, b]: [ExprId; 2]) -> Option<(Division, ExprId)> {
+    let width = Some(exprs.width(a)).filter(|&width| width > Width::W1 && exprs.as_const(b).is_none())?;
+    let (division, dividend) = [(a, b), (b, a)].into_iter().find_map(|(a, b)| {
+        let difference = exprs.binary(BinaryOp::Sub, a, b);
+        recognize_quotient(exprs, scope, difference)
+    })?;
+    let kind = if op == BinaryOp::Eq { DivisionKind::Divisible } else { DivisionKind::NotDivisible };
+    let is_whole = division.kind == DivisionKind::Remainder && division.divisor.unsigned_abs() <= width.mask();
+    is_whole.then_some((Division { kind, ..division }, dividend))
+}
+
+/// Whether the value is a variable that holds a quotient, and that others read too.
+fn is_shared_quotient(exprs: &Arena, scope: &Scope, id: ExprId) -> bool {
+    let mut value = scope.ranges.look_through(exprs, id);
+    while let Expr::Unary(UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc, inner) = exprs[value] {
+        value = inner;
+    }
+    matches!(exprs[value], Expr::Binary(BinaryOp::DivS | BinaryOp::DivU, ..))
+        && exprs.as_var(id).is_some_and(|var| scope.uses[var.index()] > 1)
+}
+
+fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<(Division, ExprId)> {
+    let mut candidates = bottlenecks(exprs, &scope.ranges, root);
+    // Those readers may be the rest of an idiom, which needs all its parts in terms of one dividend.
+    if let Some(at) = candidates.iter().position(|&id| is_shared_quotient(exprs, scope, id)) {
+        candidates.truncate(at + 1);
+    }
+    let ranges = &mut scope.ranges;
+    for dividend in candidates.into_iter().rev() {
         let width = exprs.width(dividend);
         if !(Width::W8..=Width::W64).contains(&width) || !has_evidence(exprs, ranges, root, dividend) {
             continue;
         }
         let facts = ranges.of(exprs, dividend);
-        let on = |far: Int| classify(exprs, ranges, root, dividend, far);
-        let as_unsigned = on(facts.umax.into()).map(|found| (found, false));
+        let reducer = |near: i128, far: Int| Reducer::new(exprs, ranges, dividend, Piece::between(near.into(), far));
+        let as_unsigned = classify(reducer(0, facts.umax.into()), exprs, root).map(|found| (found, false));
         let as_signed = || {
-            let negative = on(Int::from(Some(facts.smin).filter(|&least| least < 0)?))?;
-            let positive = on(facts.smax.max(0).into())?;
-            ((negative.kind, negative.divisor) == (positive.kind, positive.divisor)).then_some((positive, true))
+            let negative = classify(reducer(-1, Int::from(Some(facts.smin).filter(|&least| least < 0)?)), exprs, root)?;
+            let positive = classify(reducer(1, facts.smax.max(1).into()), exprs, root)?;
+            let at_zero = reducer(0, Int::ZERO).sum(root)?.reduced(exprs.width(root).bits());
+            let is_zero = at_zero == Sum::linear(at_zero.slope, Int::ZERO);
+            (is_zero && (negative.kind, negative.divisor) == (positive.kind, positive.divisor)).then_some((positive, true))
         };
         let Some((Reduced { kind, divisor, operations }, signed)) = as_unsigned.or_else(as_signed) else { continue };
-        let (last, written) = if let DivisionKind::Digit { base } = kind { (base, 2) } else { (divisor, 1) };
+        let (last, written) = match kind {
+            DivisionKind::Digit { base } => (base, 2),
+            DivisionKind::Multiple { .. } => (divisor, 2),
+            _ => (divisor, 1),
+        };
         // Without a sign, a power of two is only a shift or a mask, and a negative quotient is not a quotient.
         let plain = !signed && (divisor < 0 || last.count_ones() == 1);
         if operations <= written {
@@ -274,10 +317,9 @@ struct Reduced {
     operations: usize,
 }
 
-/// What `root` computes from the dividend, for all dividends between zero and `far`.
-fn classify(exprs: &Arena, ranges: &Ranges, root: ExprId, dividend: ExprId, far: Int) -> Option<Reduced> {
+/// What `root` computes from the dividend, all through the reducer's piece.
+fn classify(mut reducer: Reducer<'_>, exprs: &Arena, root: ExprId) -> Option<Reduced> {
     let bits = exprs.width(root).bits();
-    let mut reducer = Reducer::new(exprs, ranges, dividend, Piece::reaching(far));
     let sum = reducer.sum(root)?.reduced(bits);
     let piece = &mut reducer.piece;
     let sum = piece.single_floor(&sum, Int::ONE).unwrap_or(sum).reduced(bits);
@@ -289,6 +331,7 @@ fn classify(exprs: &Arena, ranges: &Ranges, root: ExprId, dividend: ExprId, far:
     let cancels = |coefficient: Int, divisor: Int| (coefficient + divisor).trailing_zeros() >= bits;
     let (kind, divisor) = match floors[..] {
         [(floor, sign)] if sum.slope == 0 && sign.abs() == 1 => (DivisionKind::Quotient, floor.d * sign),
+        [(floor, factor)] if sum.slope == 0 => (DivisionKind::Multiple { factor: factor.as_i128() }, floor.d),
         [(floor, factor)] if sum.slope == 1 && cancels(factor, floor.d) => (DivisionKind::Remainder, floor.d),
         [(near, one), (far, factor)]
             if sum.slope == 0 && one == 1 && far.d % near.d == 0 && cancels(factor, far.d / near.d) =>

@@ -128,7 +128,8 @@ impl<'a> Reducer<'a> {
         if mask.count_ones() != high.checked_sub(low)? {
             return None;
         }
-        let value = self.sum(a)?.reduced(high);
+        // Modulo 2, a coefficient of 1 would become -1.
+        let value = self.sum(a)?.reduced(high.max(2));
         let kept = if low == 0 { value.clone() } else { self.piece.floor(&value, power(low))?.times(power(low))? };
         if high == bits { Some(kept) } else { kept.plus(-power(high), &self.piece.floor(&value, power(high))?) }
     }
