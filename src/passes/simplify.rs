@@ -11,7 +11,7 @@ use super::trace::Context;
 use super::{Fold, READABLE_SIZE, Step, Trace};
 use crate::analysis::{Cfg, Ranges};
 use crate::ir::{
-    Arena, BinaryOp, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Stmt, UnaryOp, VarId, Width,
+    Arena, BinaryOp, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Stmt, UnaryOp, VarId,
 };
 
 /// The most rewrites that may be nested, each working on the result of the one outside it.
@@ -201,7 +201,8 @@ impl Simplifier {
             _ => {}
         }
         if self.recognize_division
-            && (self.sniff(exprs, id).is_fresh() || matches!(exprs[id], Expr::Binary(BinaryOp::LtU | BinaryOp::LeU, ..)))
+            && (self.sniff(exprs, id).is_fresh()
+                || matches!(exprs[id], Expr::Binary(BinaryOp::LtU | BinaryOp::LeU, ..)))
             && let Some(fold) = division::recognize(exprs, &mut self.scope, id, self.origin)
         {
             let (before, after, operands) =

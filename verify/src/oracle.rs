@@ -1,8 +1,8 @@
 //! Runs two functions in the interpreter on the same inputs, and compares what they do.
 //!
 //! Unwritten memory is a function of the seed and the address, and address zero faults. A call is logged with its
-//! arguments and the memory that it can see, and it writes through its first argument. It sees the frame only once an
-//! address in the frame has been passed to a call or stored outside it.
+//! arguments and the memory that it can see. It then rewrites all memory outside the frame, and writes through its first
+//! argument. It sees the frame only once an address in the frame has been passed to a call or stored outside it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -57,7 +57,8 @@ struct World {
 
 impl World {
     fn initial(&self, address: u64) -> u8 {
-        Rng::with_seed(self.seed ^ address.wrapping_mul(0x9e37_79b9_7f4a_7c15)).u8(..)
+        let epoch = if self.frame.contains(&address) { 0 } else { self.calls.len() };
+        Rng::with_seed(FxBuildHasher.hash_one((self.seed, epoch, address))).u8(..)
     }
 
     fn digest(&self, with_frame: bool) -> u64 {
@@ -99,6 +100,7 @@ impl Environment for World {
             CallTarget::Opaque(name) => name.to_owned(),
         };
         self.calls.push((target, event.args.to_vec(), self.digest(self.frame_escaped)));
+        self.memory.retain(|address, _| self.frame.contains(address));
         let mut random = Rng::with_seed(FxBuildHasher.hash_one((self.seed, self.calls.len())));
         results.iter_mut().for_each(|result| *result = random.u128(..) >> random.u32(..128));
         if random.u8(..) < 4 {

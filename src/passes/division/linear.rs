@@ -200,7 +200,10 @@ impl Piece {
         let q = self.atoms[atom].floor.filter(|q| sum.slope == 0 && q.at(self.low) == Some(Int::ZERO))?;
         let mut range = Piece::between(Int::ZERO, q.at(self.high)?);
         let outer = range.line_floor(m, sum.constant, divisor, None)?;
-        let [(Floor { m: Int::ONE, b: Int::ZERO, d }, sign)] = range.floors(&outer).filter(|_| outer.slope == 0)?[..] else { return None };
+        let [(Floor { m: Int::ONE, b: Int::ZERO, d }, sign)] = range.floors(&outer).filter(|_| outer.slope == 0)?[..]
+        else {
+            return None;
+        };
         self.line_floor(q.m, q.b, q.d.checked_mul(d)?, None)?.times(sign)?.offset(outer.constant)
     }
 

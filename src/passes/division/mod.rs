@@ -65,7 +65,8 @@ impl Division {
     pub fn build(&self, exprs: &mut Arena, dividend: ExprId, width: Width) -> ExprId {
         let (divide, remainder) =
             if self.signed { (BinaryOp::DivS, BinaryOp::RemS) } else { (BinaryOp::DivU, BinaryOp::RemU) };
-        let divides_first = matches!(self.kind, DivisionKind::Quotient | DivisionKind::Digit { .. } | DivisionKind::Multiple { .. });
+        let divides_first =
+            matches!(self.kind, DivisionKind::Quotient | DivisionKind::Digit { .. } | DivisionKind::Multiple { .. });
         let first = exprs.binary_const(if divides_first { divide } else { remainder }, dividend, self.divisor as u128);
         let value = match self.kind {
             DivisionKind::Quotient | DivisionKind::Remainder | DivisionKind::Multiple { .. } => first,
@@ -74,7 +75,11 @@ impl Division {
             DivisionKind::NotDivisible => exprs.binary_const(BinaryOp::Ne, first, 0),
         };
         let value = if self.signed { exprs.resize_signed(value, width) } else { exprs.resize(value, width) };
-        if let DivisionKind::Multiple { factor } = self.kind { exprs.binary_const(BinaryOp::Mul, value, factor as u128) } else { value }
+        if let DivisionKind::Multiple { factor } = self.kind {
+            exprs.binary_const(BinaryOp::Mul, value, factor as u128)
+        } else {
+            value
+        }
     }
 }
 
@@ -228,7 +233,12 @@ fn bottlenecks(exprs: &Arena, ranges: &Ranges, root: ExprId) -> SmallVec<[ExprId
 }
 
 /// `x == x / d * d`: the sides differ by a remainder, which their width holds whole.
-fn recognize_multiple(exprs: &mut Arena, scope: &mut Scope, op: BinaryOp, [a, b]: [ExprId; 2]) -> Option<(Division, ExprId)> {
+fn recognize_multiple(
+    exprs: &mut Arena,
+    scope: &mut Scope,
+    op: BinaryOp,
+    [a, b]: [ExprId; 2],
+) -> Option<(Division, ExprId)> {
     let width = Some(exprs.width(a)).filter(|&width| width > Width::W1 && exprs.as_const(b).is_none())?;
     let (division, dividend) = [(a, b), (b, a)].into_iter().find_map(|(a, b)| {
         let difference = exprs.binary(BinaryOp::Sub, a, b);
@@ -269,7 +279,8 @@ fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<
             let positive = classify(reducer(1, facts.smax.max(1).into()), exprs, root)?;
             let at_zero = reducer(0, Int::ZERO).sum(root)?.reduced(exprs.width(root).bits());
             let is_zero = at_zero == Sum::linear(at_zero.slope, Int::ZERO);
-            (is_zero && (negative.kind, negative.divisor) == (positive.kind, positive.divisor)).then_some((positive, true))
+            (is_zero && (negative.kind, negative.divisor) == (positive.kind, positive.divisor))
+                .then_some((positive, true))
         };
         let Some((Reduced { kind, divisor, operations }, signed)) = as_unsigned.or_else(as_signed) else { continue };
         let (last, written) = match kind {
@@ -328,10 +339,12 @@ fn classify(mut reducer: Reducer<'_>, exprs: &Arena, root: ExprId) -> Option<Red
     if sum.constant != 0 || floors.iter().any(|(floor, _)| *floor != piece.quotient(floor.d)) {
         return None;
     }
+    let rounds = |id: ExprId| matches!(exprs[id], Expr::Binary(BinaryOp::ShrS | BinaryOp::ShrU | BinaryOp::And, ..));
     let cancels = |coefficient: Int, divisor: Int| (coefficient + divisor).trailing_zeros() >= bits;
     let (kind, divisor) = match floors[..] {
         [(floor, sign)] if sum.slope == 0 && sign.abs() == 1 => (DivisionKind::Quotient, floor.d * sign),
-        [(floor, factor)] if sum.slope == 0 => (DivisionKind::Multiple { factor: factor.as_i128() }, floor.d),
+        // Products of a written quotient are for the rules to join.
+        [(floor, factor)] if sum.slope == 0 && reducer.reduced[1..].iter().any(|&(id, _)| rounds(id)) => (DivisionKind::Multiple { factor: factor.as_i128() }, floor.d),
         [(floor, factor)] if sum.slope == 1 && cancels(factor, floor.d) => (DivisionKind::Remainder, floor.d),
         [(near, one), (far, factor)]
             if sum.slope == 0 && one == 1 && far.d % near.d == 0 && cancels(factor, far.d / near.d) =>

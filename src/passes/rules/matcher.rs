@@ -27,9 +27,7 @@ impl Scope {
         use BinaryOp::*;
         let inner = |operand: ExprId| depth > 0 && self.narrows(exprs, operand, to, depth - 1);
         match self.unshared(exprs, id) {
-            Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, a) => {
-                exprs.width(a) >= to || to >= Width::W32
-            }
+            Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, a) => exprs.width(a) >= to || to >= Width::W32,
             Expr::Unary(UnaryOp::Neg | UnaryOp::Not, a) => inner(a),
             Expr::Binary(Shl, a, count) => exprs.as_const(count).is_some() && inner(a),
             Expr::Binary(Add | Sub | Mul | And | Or | Xor, a, b) | Expr::Select(_, a, b) => inner(a) || inner(b),

@@ -158,7 +158,7 @@ impl Generator<'_> {
     }
 
     /// Flags, or a question to some variable that may hold them.
-    fn flags(&mut self, width: Width) -> Option<ExprId> {
+    pub(super) fn flags(&mut self, width: Width) -> Option<ExprId> {
         match width {
             Width::W8 => {
                 let (op, operands) =

@@ -8,8 +8,8 @@ mod idioms;
 
 use arbitrary::Unstructured;
 use minidec::ir::{
-    BinaryOp, BlockId, Call, Callee, Class, ExprId, Form, Function, Intrinsic, Param, Slot, Stmt, StmtKind, Symbol,
-    SymbolKind, Terminator, VarId, Width,
+    BinaryOp, BlockId, Call, Callee, Class, Condition, ExprId, Form, Function, Intrinsic, Param, Slot, Stmt, StmtKind, Symbol,
+    SymbolKind, Terminator, UnaryOp, VarId, Width,
 };
 
 const COMMON_WIDTHS: [Width; 10] = {
@@ -131,9 +131,15 @@ impl<'a> Generator<'a> {
         let laps = self.function.exprs.var_called("laps", Width::W8);
         let zero = self.function.exprs.constant(0, Width::W8);
         self.prelude.push(Stmt::assign(laps, zero, 0));
+        let flags = self.function.exprs.var_called("flags", Width::W8);
         for block in self.function.block_ids() {
+            if (block == BlockId::ENTRY || self.one_in(3))
+                && let Some(value) = self.flags(Width::W8)
+            {
+                self.prelude.push(Stmt::assign(flags, value, 0));
+            }
             (0..self.pick(&[0, 0, 1, 2, 3, 4, 5, 7])).for_each(|_| self.statement());
-            self.function[block].terminator = self.terminator(block, laps);
+            self.function[block].terminator = self.terminator(block, laps, flags);
             self.function[block].stmts = std::mem::take(&mut self.prelude);
         }
     }
@@ -176,13 +182,17 @@ impl<'a> Generator<'a> {
         Call { callee, args: args.into_iter().map(|arg| (arg, Class::Int)).collect(), results, named_args: None }
     }
 
-    fn terminator(&mut self, block: BlockId, laps: VarId) -> Terminator {
+    fn terminator(&mut self, block: BlockId, laps: VarId, flags: VarId) -> Terminator {
         let (at, count) = (block.index(), self.function.blocks.len());
         let later = |generator: &mut Self| BlockId::new(at + 1 + generator.below(count - at - 1));
         let next = BlockId::new(at + 1);
         match if at + 1 == count { 0 } else { 1 + self.below(20) } {
             1..=3 => Terminator::Jump(later(self)),
-            4..=11 => Terminator::Branch { condition: self.expr(Width::W1, 2), then: next, otherwise: later(self) },
+            4 | 5 => {
+                let (asked, otherwise, exprs) = (self.pick(&Condition::all()), later(self), &mut self.function.exprs);
+                Terminator::Branch { condition: exprs.unary(UnaryOp::Cond(asked), exprs.var(flags)), then: next, otherwise }
+            }
+            6..=11 => Terminator::Branch { condition: self.expr(Width::W1, 2), then: next, otherwise: later(self) },
             12..=15 => {
                 let exprs = &mut self.function.exprs;
                 let counted = exprs.binary_const(BinaryOp::Add, exprs.var(laps), 1);

@@ -1,0 +1,34 @@
+//! Mutated valid IR goes through `optimize`, with the interpreter as the oracle.
+
+#![no_main]
+
+use libfuzzer_sys::{Corpus, fuzz_mutator, fuzz_target};
+use minidec::ir::Function;
+use minidec_verify::{generate, properties};
+
+fn parse(data: &[u8]) -> Option<Function> {
+    std::str::from_utf8(data).ok()?.parse().ok()
+}
+
+fuzz_target!(|data: &[u8]| -> Corpus {
+    let Some(function) = parse(data) else { return Corpus::Reject };
+    properties::optimize_is_sound(&function).unwrap();
+    Corpus::Keep
+});
+
+fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    let bytes = generate::seeded_bytes(seed.into());
+    let function = match parse(&data[..size]).filter(|_| !seed.is_multiple_of(16)) {
+        Some(mut function) => {
+            generate::mutate(&mut function, &bytes);
+            function
+        }
+        None => generate::function(&bytes),
+    };
+    let text = function.to_string();
+    if text.len() > max_size {
+        return size.min(max_size);
+    }
+    data[..text.len()].copy_from_slice(text.as_bytes());
+    text.len()
+});

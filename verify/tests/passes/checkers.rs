@@ -1,0 +1,138 @@
+//! The checkers on faults that sampling misses, and on hints that lie.
+
+use minidec::ir::{BinaryOp, BlockId, Expr, ExprId, Function, StmtKind, Terminator, VarId};
+use minidec::passes::{self, Pass, Step, Trace};
+use minidec_verify::checker::Checker;
+use minidec_verify::{oracle, reduce};
+
+use crate::parse;
+
+fn var(function: &Function, name: &str) -> VarId {
+    (0..function.exprs.var_count()).map(VarId::new).find(|&var| function.exprs.var_name(var) == name).unwrap()
+}
+
+fn returned(function: &Function) -> ExprId {
+    function.blocks.last().unwrap().terminator.exprs()[0]
+}
+
+fn returning(function: &Function, value: impl FnOnce(&mut Function) -> ExprId) -> Function {
+    let mut after = function.clone();
+    let value = value(&mut after);
+    after.blocks.last_mut().unwrap().terminator = Terminator::Return([value][..].into());
+    after
+}
+
+#[test]
+fn every_pass_has_a_checker() {
+    for pass in Pass::all() {
+        assert!(Checker::of(pass.name).is_some(), "{}", pass.name);
+    }
+    assert_eq!(Checker::of("no_such_pass"), None);
+}
+
+#[test]
+fn a_rewrite_without_hints_is_proved() {
+    let before = parse("function f(x, y) -> 32 { b0: both = x & y; return (x ^ y) + both * 2 }");
+    let after =
+        returning(&before, |f| f.exprs.binary(BinaryOp::Add, f.exprs.var(var(f, "x")), f.exprs.var(var(f, "y"))));
+    assert!(Checker::Values.check(&before, &after, &Trace::default()).is_proved());
+}
+
+#[test]
+fn one_input_in_four_billion_is_found() {
+    let before = parse("function f(x) -> 32 { b0: return x * 0x9e3779b1 == 0x12345678 ? 1 : x }");
+    let after = returning(&before, |f| f.exprs.var(var(f, "x")));
+    assert!(oracle::compare(&before, &after, &[]).is_ok());
+    assert_eq!(Checker::Values.check(&before, &after, &Trace::default()).word(), "refuted");
+}
+
+#[test]
+fn a_load_is_neither_merged_nor_duplicated() {
+    let twice = parse("function f(p:64) -> 32 { b0: a = p->field_0; b = p->field_0; return a + b }");
+    let merged = returning(&twice, |f| f.exprs.binary_const(BinaryOp::Mul, f.exprs.var(var(f, "a")), 2));
+    assert_eq!(Checker::Values.check(&twice, &merged, &Trace::default()).word(), "undecided");
+    let reloaded = returning(&twice, |f| {
+        let again = f.exprs.load(f.exprs.var(var(f, "p")), minidec::ir::Width::W32);
+        f.exprs.binary(BinaryOp::Add, again, f.exprs.var(var(f, "b")))
+    });
+    assert_eq!(Checker::Values.check(&twice, &reloaded, &Trace::default()).word(), "undecided");
+}
+
+#[test]
+fn an_unused_division_may_go_but_not_come() {
+    let with = parse("function f(x, y) -> 32 { b0: q = x / y; return x }");
+    let mut without = with.clone();
+    passes::remove_dead_code(&mut without);
+    assert!(Checker::Values.check(&with, &without, &Trace::default()).is_proved());
+    assert_eq!(Checker::Values.check(&without, &with, &Trace::default()).word(), "refuted");
+}
+
+#[test]
+fn hints_about_phis_cannot_prove_each_other() {
+    let before = parse(
+        "function f(n) -> 32 { b0: goto b1  b1: i = phi(b0: 0, b1: i + 1); j = phi(b0: 0, b1: j + 2); if i <u n goto b1 else b2  b2: return j }",
+    );
+    let (i, j) = (var(&before, "i"), var(&before, "j"));
+    let mut after = returning(&before, |f| f.exprs.var(i));
+    let [value_i, value_j] = [i, j].map(|var| after.exprs.var(var));
+    let [zero, one] = [0, 1].map(|number| after.exprs.constant(number, minidec::ir::Width::W32));
+    let next = after.exprs.binary(BinaryOp::Add, value_j, one);
+    for phi_values in [
+        vec![(j, value_i)],
+        vec![(j, value_i), (i, value_j)],
+        vec![(j, zero), (j, one)],
+        vec![(j, next)],
+        vec![(i, zero), (j, zero)],
+    ] {
+        assert_eq!(Checker::Values.check(&before, &after, &Trace { phi_values, ..Trace::default() }).word(), "refuted");
+    }
+}
+
+#[test]
+fn a_range_that_only_the_wrong_result_has_proves_nothing() {
+    let before = parse("function f(x) -> 32 { b0: y = x + 0; return y }");
+    let (x, y) = (before.exprs.var(var(&before, "x")), var(&before, "y"));
+    let mut after = before.clone();
+    let masked = after.exprs.binary_const(BinaryOp::And, x, 255);
+    after.blocks[0].stmts[0].kind = StmtKind::Assign { dst: y, value: masked };
+    let masked_y = after.exprs.binary_const(BinaryOp::And, after.exprs.var(y), 255);
+    let operands = [(after.exprs.var(y), true)][..].into();
+    let steps = vec![Step { rule: "circular", before: masked_y, after: after.exprs.var(y), operands, origin: 0 }];
+    assert_eq!(Checker::Values.check(&before, &after, &Trace { steps, ..Trace::default() }).word(), "refuted");
+}
+
+#[test]
+fn a_loop_that_may_not_end_cannot_be_skipped() {
+    let before = parse("function f(c:1) -> 32 { b0: goto b1  b1: if c goto b1 else b2  b2: return 1 }");
+    let mut after = before.clone();
+    after.reorder_blocks(&[BlockId::new(2)]);
+    let trace = Trace { block_starts: vec![BlockId::ENTRY], ..Trace::default() };
+    assert!(!Checker::ControlFlow.check(&before, &after, &trace).is_proved());
+}
+
+#[test]
+fn a_function_from_another_arena_is_not_compared_by_its_ids() {
+    let [before, after] =
+        ["x + 1", "x + 2"].map(|value| parse(&format!("function f(x) -> 32 {{ b0: return {value} }}")));
+    assert_eq!(returned(&before), returned(&after));
+    assert_eq!(Checker::Values.check(&before, &after, &Trace::default()).word(), "refuted");
+}
+
+#[test]
+fn the_reducer_keeps_the_fault_and_little_else() {
+    let rotates = |function: &Function| {
+        let mut found = false;
+        function.for_each_expr(|root| {
+            function
+                .exprs
+                .walk(root, &mut |id| found |= matches!(function.exprs[id], Expr::Binary(BinaryOp::RotateLeft, ..)))
+        });
+        found
+    };
+    let large =
+        (0..).map(minidec_verify::generate::from_seed).map(|mut function| {
+ passes::to_ssa(&mut function);
+ function }).find(|f| f.statement_count() > 40 && rotates(f)).unwrap();
+    let small = reduce(&large, rotates);
+    assert!(rotates(&small) && small.validate().is_ok() && small.statement_count() < 8, "{small}");
+}
