@@ -37,11 +37,13 @@ macro_rules! index_type {
 
         impl $name {
             /// The id at this position of its table.
+            #[inline]
             pub const fn new(index: usize) -> Self {
                 Self(index as u32)
             }
 
             /// The position in its table.
+            #[inline]
             pub const fn index(self) -> usize {
                 self.0 as usize
             }

@@ -34,11 +34,13 @@ impl Width {
     }
 
     /// The number of bits.
+    #[inline]
     pub const fn bits(self) -> u32 {
         [1, 8, 16, 32, 64, 128][self as usize]
     }
 
     /// The number of whole bytes.
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self.bits() / 8
     }
@@ -49,22 +51,26 @@ impl Width {
     }
 
     /// All bits set.
+    #[inline]
     pub const fn mask(self) -> u128 {
         const MASKS: [u128; 6] = [1, 0xff, 0xffff, u32::MAX as u128, u64::MAX as u128, u128::MAX];
         MASKS[self as usize]
     }
 
     /// Only the top bit set.
+    #[inline]
     pub const fn sign_bit(self) -> u128 {
         (self.mask() >> 1) + 1
     }
 
     /// Reads a bit pattern as two's complement.
+    #[inline]
     pub const fn signed(self, pattern: u128) -> i128 {
         ((pattern & self.mask()) ^ self.sign_bit()).wrapping_sub(self.sign_bit()) as i128
     }
 
     /// The bit pattern of a number, wrapped to this width.
+    #[inline]
     pub const fn wrap(self, number: i128) -> u128 {
         number as u128 & self.mask()
     }

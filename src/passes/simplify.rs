@@ -10,9 +10,7 @@ use super::rules::{Match, Scope};
 use super::trace::Context;
 use super::{Fold, READABLE_SIZE, Step, Trace};
 use crate::analysis::{Cfg, Ranges};
-use crate::ir::{
-    Arena, BinaryOp, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Stmt, UnaryOp, VarId,
-};
+use crate::ir::{Arena, BinaryOp, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Stmt, UnaryOp, VarId};
 
 /// The most rewrites that may be nested, each working on the result of the one outside it.
 const MAX_NESTED_REWRITES: u32 = 48;

@@ -51,6 +51,18 @@ fn phi_needs(function: &Function) -> FxHashMap<VarId, Need> {
         let readers = &feeds[feeds.partition_point(|&(source, _)| source < var)..];
         pending.extend(readers.iter().take_while(|&&(source, _)| source == var).map(|&(_, reader)| (reader, *need)));
     }
+    // A phi of constants that feeds a narrowed phi is narrowed with it.
+    feeds.sort_unstable_by_key(|&(_, reader)| reader);
+    let is_narrowed = |var: VarId, need: &Need| need.extended && need.width < exprs.var_width(var);
+    let mut narrowed: Vec<_> =
+        needs.iter().filter(|&(&var, need)| is_narrowed(var, need)).map(|(&var, _)| var).collect();
+    while let Some(var) = narrowed.pop() {
+        let sources = &feeds[feeds.partition_point(|&(_, reader)| reader < var)..];
+        for &(source, _) in sources.iter().take_while(|&&(_, reader)| reader == var) {
+            let was_extended = needs.get_mut(&source).is_none_or(|need| std::mem::replace(&mut need.extended, true));
+            narrowed.extend((!was_extended).then_some(source));
+        }
+    }
     needs
 }
 

@@ -344,7 +344,9 @@ fn classify(mut reducer: Reducer<'_>, exprs: &Arena, root: ExprId) -> Option<Red
     let (kind, divisor) = match floors[..] {
         [(floor, sign)] if sum.slope == 0 && sign.abs() == 1 => (DivisionKind::Quotient, floor.d * sign),
         // Products of a written quotient are for the rules to join.
-        [(floor, factor)] if sum.slope == 0 && reducer.reduced[1..].iter().any(|&(id, _)| rounds(id)) => (DivisionKind::Multiple { factor: factor.as_i128() }, floor.d),
+        [(floor, factor)] if sum.slope == 0 && reducer.reduced[1..].iter().any(|&(id, _)| rounds(id)) => {
+            (DivisionKind::Multiple { factor: factor.as_i128() }, floor.d)
+        }
         [(floor, factor)] if sum.slope == 1 && cancels(factor, floor.d) => (DivisionKind::Remainder, floor.d),
         [(near, one), (far, factor)]
             if sum.slope == 0 && one == 1 && far.d % near.d == 0 && cancels(factor, far.d / near.d) =>

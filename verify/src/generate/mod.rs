@@ -8,8 +8,8 @@ mod idioms;
 
 use arbitrary::Unstructured;
 use minidec::ir::{
-    BinaryOp, BlockId, Call, Callee, Class, Condition, ExprId, Form, Function, Intrinsic, Param, Slot, Stmt, StmtKind, Symbol,
-    SymbolKind, Terminator, UnaryOp, VarId, Width,
+    BinaryOp, BlockId, Call, Callee, Class, Condition, ExprId, Form, Function, Intrinsic, Param, Slot, Stmt, StmtKind,
+    Symbol, SymbolKind, Terminator, UnaryOp, VarId, Width,
 };
 
 const COMMON_WIDTHS: [Width; 10] = {
@@ -190,7 +190,11 @@ impl<'a> Generator<'a> {
             1..=3 => Terminator::Jump(later(self)),
             4 | 5 => {
                 let (asked, otherwise, exprs) = (self.pick(&Condition::all()), later(self), &mut self.function.exprs);
-                Terminator::Branch { condition: exprs.unary(UnaryOp::Cond(asked), exprs.var(flags)), then: next, otherwise }
+                Terminator::Branch {
+                    condition: exprs.unary(UnaryOp::Cond(asked), exprs.var(flags)),
+                    then: next,
+                    otherwise,
+                }
             }
             6..=11 => Terminator::Branch { condition: self.expr(Width::W1, 2), then: next, otherwise: later(self) },
             12..=15 => {

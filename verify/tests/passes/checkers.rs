@@ -129,10 +129,14 @@ fn the_reducer_keeps_the_fault_and_little_else() {
         });
         found
     };
-    let large =
-        (0..).map(minidec_verify::generate::from_seed).map(|mut function| {
- passes::to_ssa(&mut function);
- function }).find(|f| f.statement_count() > 40 && rotates(f)).unwrap();
+    let large = (0..)
+        .map(minidec_verify::generate::from_seed)
+        .map(|mut function| {
+            passes::to_ssa(&mut function);
+            function
+        })
+        .find(|f| f.statement_count() > 40 && rotates(f))
+        .unwrap();
     let small = reduce(&large, rotates);
     assert!(rotates(&small) && small.validate().is_ok() && small.statement_count() < 8, "{small}");
 }
