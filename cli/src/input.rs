@@ -53,6 +53,7 @@ pub fn label(path: &Path) -> String {
 
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &Path) -> Result<Bytes> {
+    crate::destination::protect(path);
     let drain = |mut source: Box<dyn Read>| {
         let mut bytes = Vec::new();
         source.read_to_end(&mut bytes).map(|_| Bytes::Read(bytes))

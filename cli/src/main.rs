@@ -1,6 +1,9 @@
 //! The `minidec` command: arguments and presentation only.
 
 mod commands;
+mod destination;
+mod explain;
+mod highlight;
 mod input;
 mod number;
 mod output;
@@ -43,6 +46,8 @@ enum Command {
     Optimize(commands::optimize::Optimize),
     Analyze(commands::analyze::Analyze),
     Prove(commands::prove::Prove),
+    Explain(commands::explain::Explain),
+    Completions(commands::completions::Completions),
 }
 
 /// How a command that ran to its end came out, from best to worst.
@@ -63,6 +68,8 @@ fn main() -> ExitCode {
         Command::Optimize(command) => command.run(),
         Command::Analyze(command) => command.run(),
         Command::Prove(command) => command.run(),
+        Command::Explain(command) => command.run(),
+        Command::Completions(command) => command.run(),
     };
     let is_closed_pipe = |error: &std::io::Error| error.kind() == std::io::ErrorKind::BrokenPipe;
     ExitCode::from(match outcome {

@@ -1,26 +1,43 @@
 //! Where results go, and in what form.
 
 use std::borrow::Cow;
-use std::io::{BufWriter, Write};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use minidec::Routine;
 use serde_json::{Value, json};
+
+use crate::{destination, highlight};
 
 #[derive(clap::Args)]
 pub struct Output {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+    /// Write the results to this file, whole or not at all
+    #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
+    out: PathBuf,
 }
 
 impl Output {
     /// Runs a command's printing, and flushes what it wrote.
     pub fn write<T>(&self, print: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
-        let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout());
-        let outcome = print(&mut out)?;
-        out.flush()?;
-        Ok(outcome)
+        destination::write(&self.out, print)
+    }
+
+    /// Whether the results go to a terminal, and `NO_COLOR` and its like allow colour.
+    pub fn has_colour(&self) -> bool {
+        !self.json
+            && self.out == *"-"
+            && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never
+    }
+
+    /// C or IR, in colour where that is wanted.
+    pub fn code<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        static HAS_COLOUR: OnceLock<bool> = OnceLock::new();
+        if *HAS_COLOUR.get_or_init(|| self.has_colour()) { highlight::paint(text).into() } else { text.into() }
     }
 }
 

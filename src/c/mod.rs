@@ -4,8 +4,7 @@
 //! names that they share, and prints them after the declarations that they need. `docs/c-output.md` describes the C.
 //!
 //! ```
-//! let text = "function half(x:32) -> 32 {\nentry:\n  return x /s 2\n}";
-//! let function = minidec::ir::parse(text)?.remove(0);
+//! let function = "function half(x) -> 32 { b0: return x /s 2 }".parse()?;
 //! assert!(minidec::c::to_c(function).contains("return a1 / 2;"));
 //! # Ok::<(), minidec::ir::ParseError>(())
 //! ```
@@ -102,13 +101,15 @@ pub enum Source<'a> {
     Whole(&'a Binary<'a>),
 }
 
-/// The C for a batch of functions. It displays as the three parts in order.
+/// The C for a batch of functions. It displays as its texts in order.
 #[derive(Clone, Debug)]
 pub struct Translation {
     /// The types, helpers, prototypes and data that no earlier batch has given.
     pub declarations: String,
     /// The definition of each function, in the order of the drafts.
     pub definitions: Vec<String>,
+    /// For each definition, the offsets at which its statements' lines start, each with its instruction's address.
+    pub origins: Vec<Vec<(usize, u64)>>,
     /// What has to come after the definitions.
     pub closing: String,
 }
@@ -136,7 +137,9 @@ impl Unit {
         let linked = link::link(&mut self.globals, &mut self.types, &mut drafts, source);
         let print =
             |(draft, plan)| print::definition(&draft, plan, &self.types, &self.globals.callables, &self.globals.names);
-        let (definitions, used): (Vec<_>, Vec<_>) = drafts.into_par_iter().zip(&linked.plans).map(print).unzip();
+        let printed: Vec<_> = drafts.into_par_iter().zip(&linked.plans).map(print).collect();
+        let (definitions, origins, used): (Vec<_>, Vec<_>, Vec<_>) =
+            printed.into_iter().map(|each| (each.text, each.origins, each.helpers)).collect();
         let mut helpers = String::new();
         for helper in used.into_iter().flatten().filter(|helper| self.printed.insert(helper.name.clone())) {
             let results = Vec::from_iter((helper.result != types::Type::VOID).then_some(helper.result));
@@ -159,7 +162,7 @@ impl Unit {
         let parts = [self.types.take_definitions(), support, helpers, linked.prototypes, linked.data, views];
         let parts: Vec<_> =
             parts.iter().map(|part| part.trim_start_matches('\n')).filter(|part| !part.is_empty()).collect();
-        Translation { declarations: parts.join("\n"), definitions, closing }
+        Translation { declarations: parts.join("\n"), definitions, origins, closing }
     }
 }
 

@@ -104,7 +104,9 @@ pub struct Param {
 
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
-    nodes: Vec<(Kind, Width)>,
+    nodes: Vec<(Kind, Width, u64)>,
+    /// The address of the instruction that new nodes come from.
+    pub origin: u64,
     /// The width of each local.
     pub locals: Vec<Width>,
     pub params: Vec<Param>,
@@ -140,7 +142,7 @@ pub struct Sum {
 
 impl Tree {
     pub fn push(&mut self, kind: Kind, width: Width) -> NodeId {
-        self.nodes.push((kind, width));
+        self.nodes.push((kind, width, self.origin));
         NodeId::new(self.nodes.len() - 1)
     }
 
@@ -158,6 +160,16 @@ impl Tree {
         self.nodes[node.index()].1
     }
 
+    pub fn origin_of(&self, node: NodeId) -> u64 {
+        self.nodes[node.index()].2
+    }
+
+    /// A new node that comes from the same instruction as another.
+    pub fn push_like(&mut self, kind: Kind, model: NodeId) -> NodeId {
+        self.origin = self.origin_of(model);
+        self.push(kind, self.width(model))
+    }
+
     pub fn as_const(&self, node: NodeId) -> Option<u128> {
         if let Kind::Const(pattern) = self[node] { Some(pattern) } else { None }
     }
@@ -165,7 +177,7 @@ impl Tree {
     pub fn negation(&mut self, condition: NodeId) -> NodeId {
         match self[condition] {
             Kind::Unary(UnaryOp::Not, opposite) => opposite,
-            _ => self.push(Kind::Unary(UnaryOp::Not, condition), Width::W1),
+            _ => self.push_like(Kind::Unary(UnaryOp::Not, condition), condition),
         }
     }
 

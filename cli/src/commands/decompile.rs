@@ -7,8 +7,10 @@ use minidec::Routine;
 use minidec::c::{self, Draft, Source};
 use minidec::passes::{self, Options};
 use minidec::x86::LiftError;
+use minidec_verify::emulator::{Checker, Emulator, Settings, Verdict};
 use serde_json::json;
 
+use super::check;
 use crate::Status;
 use crate::input::Input;
 use crate::output::{Output, note, record, title};
@@ -29,6 +31,9 @@ pub struct Decompile {
     /// Print the simplified IR instead
     #[arg(long)]
     ir: bool,
+    /// Compare each function with its machine code, and put the verdict in a comment above it
+    #[arg(long)]
+    check: bool,
     /// Leave divisions by a constant as the multiplications and shifts that compute them
     #[arg(long)]
     no_division_idioms: bool,
@@ -48,6 +53,8 @@ struct Summary {
     statements: usize,
     divisions: usize,
     has_unmodelled: bool,
+    /// What the check says, and why.
+    verdict: Option<(Verdict, String)>,
 }
 
 /// Prints functions in order: IR at once, and C a batch at a time.
@@ -68,21 +75,30 @@ impl Decompile {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
-        let (mut failed, mut incomplete) = (0, 0);
+        let checker = Checker::new(&program, Settings { options: self.options(), ..Settings::default() });
+        let (mut status, mut incomplete) = (Status::Holds, 0);
         self.output.write(|out| {
             let (pool, unit) = (self.jobs.pool()?, c::Unit::default());
             let (drafts, waiting) = (Vec::new(), Vec::new());
             let mut printer =
                 Printer { command: self, out, pool, unit, drafts, waiting, statements: 0, is_first: true };
-            self.jobs.for_each(
+            self.jobs.for_each_with(
                 &routines,
-                |routine| self.simplify(routine),
+                || self.check.then(|| checker.emulator()),
+                |emulator, routine| self.simplify(*routine, emulator.as_mut()),
                 |routine, outcome| {
                     let outcome = outcome.and_then(|outcome| outcome.map_err(|error| error.to_string()));
                     match &outcome {
-                        Ok((_, summary)) => incomplete += usize::from(summary.has_unmodelled),
+                        Ok((_, summary)) => {
+                            incomplete += usize::from(summary.has_unmodelled);
+                            status = summary
+                                .verdict
+                                .iter()
+                                .map(|verdict| check::status(verdict.0))
+                                .fold(status, Status::max);
+                        }
                         Err(error) => {
-                            failed += 1;
+                            status = status.max(Status::Undecided);
                             note(format_args!("{}: not decompiled: {error}", title(routine)));
                         }
                     }
@@ -99,21 +115,31 @@ impl Decompile {
         if incomplete > 0 {
             note(format_args!("{incomplete} of {} functions have operations that are not modelled", routines.len()));
         }
-        Ok(if failed + incomplete == 0 { Status::Holds } else { Status::Undecided })
+        Ok(if incomplete == 0 { status } else { status.max(Status::Undecided) })
     }
 
     fn is_whole(&self) -> bool {
         self.input.functions.is_empty()
     }
 
-    fn simplify(&self, routine: &Routine) -> Result<(Body, Summary), LiftError> {
+    fn options(&self) -> Options {
+        Options { recognize_division: !self.no_division_idioms, ..Options::default() }
+    }
+
+    fn simplify<'a>(
+        &self,
+        routine: Routine<'a>,
+        emulator: Option<&mut Emulator<'a>>,
+    ) -> Result<(Body, Summary), LiftError> {
         let mut lifted = routine.lift()?;
-        let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
-        let report = passes::optimize(&mut lifted.function, &options);
+        let report = passes::optimize(&mut lifted.function, &self.options());
         let summary = Summary {
             statements: lifted.function.statement_count(),
             divisions: report.divisions.len(),
             has_unmodelled: !lifted.findings.unmodelled.is_empty(),
+            verdict: emulator
+                .map(|emulator| emulator.check(routine))
+                .map(|report| (report.verdict, check::describe(&report))),
         };
         let body = if self.ir {
             Body::Ir(lifted.function.to_string())
@@ -174,9 +200,15 @@ impl<'data> Printer<'_, 'data> {
 
     fn function(&mut self, routine: &Routine, summary: &Summary, text: &str, declarations: &str) -> Result<()> {
         if !self.command.output.json {
-            return self.paragraph(text);
+            let Some((verdict, reason)) = &summary.verdict else { return self.paragraph(text) };
+            let words = format!("{verdict}: {reason}");
+            let comment = if self.command.ir { format!("// {words}") } else { c::comment(&words) };
+            return self.paragraph(&format!("{comment}\n{text}"));
         }
         let mut keys = json!({ "text": text, "statements": summary.statements, "divisions": summary.divisions });
+        if let Some((verdict, reason)) = &summary.verdict {
+            (keys["verdict"], keys["reason"]) = (verdict.to_string().into(), reason[..].into());
+        }
         if !declarations.is_empty() {
             keys["declarations"] = declarations.into();
         }
@@ -186,7 +218,7 @@ impl<'data> Printer<'_, 'data> {
     fn paragraph(&mut self, text: &str) -> Result<()> {
         if !text.is_empty() {
             let separator = if std::mem::take(&mut self.is_first) { "" } else { "\n" };
-            writeln!(self.out, "{separator}{}", text.trim_end())?;
+            writeln!(self.out, "{separator}{}", self.command.output.code(text.trim_end()))?;
         }
         Ok(())
     }

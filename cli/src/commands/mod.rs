@@ -2,7 +2,9 @@
 
 pub mod analyze;
 pub mod check;
+pub mod completions;
 pub mod decompile;
+pub mod explain;
 pub mod list;
 pub mod optimize;
 pub mod prove;

@@ -55,7 +55,7 @@ impl Optimize {
                             Ok((text, converged)) => {
                                 let is_listing = !self.stats && !self.output.json;
                                 let separator = if !std::mem::take(&mut is_first) && is_listing { "\n" } else { "" };
-                                writeln!(out, "{separator}{}", text.trim_end())?;
+                                writeln!(out, "{separator}{}", self.output.code(text.trim_end()))?;
                                 if !converged && self.passes.is_empty() {
                                     note(format_args!("{}: the passes did not settle", subject.title()));
                                 }

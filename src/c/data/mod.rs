@@ -182,6 +182,11 @@ impl<'a> Data<'a> {
             };
             let own = self.variables[object.members.start].as_ref().filter(|_| object.group.is_none());
             let mut linkage = own.map_or(String::new(), |variable| variable.linkage.clone());
+            let _ = writeln!(
+                declarations,
+                "{}{thread}{declarator}{linkage};",
+                if first.is_exported() { "extern " } else { storage }
+            );
             let _ = match &object.section {
                 Some(section) if is_patched && section.contains(".at_") => {
                     write!(linkage, " IN_ORDER(\".data{section}\", {})", object.align)
@@ -192,11 +197,7 @@ impl<'a> Data<'a> {
                 }
                 None => write!(linkage, " ALIGNED({})", object.align),
             };
-            let _ = writeln!(
-                declarations,
-                "{}{thread}{declarator}{linkage};",
-                if first.is_exported() { "extern " } else { storage }
-            );
+
             let value = value.map_or(String::new(), |value| format!(" = {value}"));
             let _ = writeln!(definitions, "{storage}{thread}{declarator}{linkage}{value};");
             for (alias, linkage) in own.iter().flat_map(|variable| &variable.aliases) {

@@ -77,6 +77,7 @@ fn merge(function: &mut Function, blocks: [BlockId; 2]) -> Option<BlockId> {
         Phi { dst, sources }
     };
     function[both].phis = pairs.into_iter().map(phi).collect();
+    function[both].terminator_origin = function[blocks[1]].terminator_origin;
     function[both].terminator = Terminator::Branch { condition, then, otherwise };
     blocks.into_iter().for_each(|block| function[block].terminator = Terminator::Jump(both));
     Some(both)

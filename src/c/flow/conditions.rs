@@ -2,7 +2,7 @@
 
 use super::{Block, Exit, count_entries, graph};
 use crate::c::tree::{Kind, NodeId, Tree};
-use crate::ir::{BinaryOp, BlockId, Width};
+use crate::ir::{BinaryOp, BlockId};
 
 /// The most nodes in one merged condition, which also bounds its depth.
 const MAX_CONDITION: usize = 96;
@@ -86,7 +86,7 @@ fn merge_branch(tree: &mut Tree, blocks: &mut [Block], entries: &mut [u32], bloc
             if is_shared(inner_otherwise) { (inner_then, inner_otherwise) } else { (inner_otherwise, inner_then) };
         let first = if inner == then { first } else { tree.negation(first) };
         let second = if deep == inner_then { second } else { tree.negation(second) };
-        let both = tree.push(Kind::Binary(BinaryOp::And, first, second), Width::W1);
+        let both = tree.push_like(Kind::Binary(BinaryOp::And, first, second), second);
         blocks[block.index()].exit = Exit::Branch(both, deep, shared);
         entries[inner.index()] = 0;
         entries[spare.index()] -= 1;

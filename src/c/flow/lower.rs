@@ -185,10 +185,12 @@ impl Lowering<'_> {
         let block = &self.function[id];
         let (mut stmts, mut assigned) = (Vec::with_capacity(block.stmts.len()), None);
         for stmt in &block.stmts {
+            self.tree.origin = stmt.origin;
             let (node, dst) = self.stmt(&stmt.kind);
             self.inline(&mut stmts, std::mem::replace(&mut assigned, dst), node);
             stmts.push(node);
         }
+        self.tree.origin = block.terminator_origin;
         let mut stop = |kind| Exit::Stop(self.tree.push(kind, Width::W1));
         let mut exit = match &block.terminator {
             Terminator::Trap => stop(Kind::Trap),

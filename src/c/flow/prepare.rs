@@ -101,6 +101,7 @@ fn split_returns(function: &mut Function) {
             for from in origins {
                 function[from].terminator.map_successors(|target| if target == id { home } else { target });
             }
+            function[home].terminator_origin = function[id].terminator_origin;
             function[home].terminator = Terminator::Return(results);
         }
     }

@@ -2,7 +2,7 @@
 
 use super::conditions::embed;
 use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree};
-use crate::ir::{BinaryOp, Width};
+use crate::ir::BinaryOp;
 
 /// The most nodes in a `?:` that replaces an `if`.
 const MAX_CHOICE: usize = 20;
@@ -49,14 +49,14 @@ fn choice(tree: &mut Tree, condition: NodeId, mut then: Vec<Stmt>, otherwise: Ve
                 && tree.size(condition) + tree.size(x) + tree.size(y) <= MAX_CHOICE
                 && [condition, x, y].iter().all(|&part| tree.count(part, |kind| matches!(kind, Kind::Assign(..))) == 0)
             {
-                let value = tree.push(Kind::Select(condition, x, y), tree.width(x));
-                return Stmt::Do(tree.push(Kind::Assign(local, value), tree.width(x)));
+                let value = tree.push_like(Kind::Select(condition, x, y), x);
+                return Stmt::Do(tree.push_like(Kind::Assign(local, value), x));
             }
         }
         ([Stmt::If(inner, body, none)], [])
             if none.is_empty() && tree.size(condition) + tree.size(*inner) <= 2 * MAX_CHOICE =>
         {
-            let both = tree.push(Kind::Binary(BinaryOp::And, condition, *inner), Width::W1);
+            let both = tree.push_like(Kind::Binary(BinaryOp::And, condition, *inner), *inner);
             return Stmt::If(both, std::mem::take(body), Vec::new());
         }
         ([], [_, ..]) => return Stmt::If(tree.negation(condition), otherwise, then),

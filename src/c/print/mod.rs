@@ -48,16 +48,17 @@ struct Printer<'a> {
     syntax: Syntax,
     helpers: Vec<Helper>,
     out: String,
+    origins: Vec<(usize, u64)>,
 }
 
-/// The definition of a function, and the helpers that it uses.
-pub fn definition(
-    draft: &Draft,
-    plan: &Plan,
-    types: &Types,
-    callables: &[Callable],
-    names: &Names,
-) -> (String, Vec<Helper>) {
+pub struct Definition {
+    pub text: String,
+    /// The offset of each statement's line, with the address of its instruction.
+    pub origins: Vec<(usize, u64)>,
+    pub helpers: Vec<Helper>,
+}
+
+pub fn definition(draft: &Draft, plan: &Plan, types: &Types, callables: &[Callable], names: &Names) -> Definition {
     let (tree, callable) = (&draft.tree, &callables[plan.callable]);
     let signature = &callable.signature;
     let scopes = Scopes::new(tree, &draft.body);
@@ -114,6 +115,7 @@ pub fn definition(
         keeps_provenance: false,
         syntax: Syntax::default(),
         helpers: Vec::new(),
+        origins: Vec::with_capacity(scopes.ends.len()),
         out: String::with_capacity(40 * scopes.ends.len()),
     };
     if let Some(readable) = crate::binary::demangle(&draft.name) {
@@ -142,7 +144,7 @@ pub fn definition(
         printer.out.push_str(";\n");
     }
     printer.body(&draft.body);
-    (printer.out + "}\n", printer.helpers)
+    Definition { text: printer.out + "}\n", origins: printer.origins, helpers: printer.helpers }
 }
 
 /// Names the parameters and locals of a function.
@@ -189,6 +191,13 @@ impl Printer<'_> {
             self.assigned.insert(node, value.bounds);
         }
         value.code
+    }
+
+    /// Says that the current line comes from where a node does.
+    fn note_origin(&mut self, node: NodeId) {
+        let start = self.out.rfind('\n').map_or(0, |end| end + 1);
+        self.origins.pop_if(|last| last.0 == start);
+        self.origins.push((start, self.tree.origin_of(node)));
     }
 
     fn declare(&mut self, local: LocalId, value: Option<Code>) {

@@ -107,6 +107,7 @@ impl<'a> Printer<'a> {
 
     /// An expression that is there for its effect, which `declares` the local that it assigns.
     fn simple(&mut self, node: NodeId, declares: bool, depth: usize) {
+        self.note_origin(node);
         match self.tree[node] {
             Kind::Assign(local, value) if declares => {
                 let value = self.initializer(local, value);
@@ -135,6 +136,7 @@ impl<'a> Printer<'a> {
     }
 
     fn test(&mut self, before: &str, condition: NodeId, after: &str) {
+        self.note_origin(condition);
         let code = self.condition(condition, false, true);
         self.out.push_str(before);
         self.syntax.write(code, &mut self.out);
@@ -217,6 +219,7 @@ impl<'a> Printer<'a> {
 
     fn switch(&mut self, node: NodeId, cases: &[Case], depth: usize) {
         let width = self.tree.width(node);
+        self.note_origin(node);
         let value = self.number(node);
         let signed = value.bounds.min < 0 && value.fits(Type::int(width, true));
         let mut value = self.exact(value, Type::int(width, signed));

@@ -1,0 +1,159 @@
+//! The printed C compiles, replaces the object that it came from, and reads as it should.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const MINIDEC: &str = env!("CARGO_BIN_EXE_minidec");
+const SANITIZE: &str = "-fsanitize=undefined -fsanitize-undefined-trap-on-error";
+
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/c_output").join(name)
+}
+
+fn samples(is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../samples")).unwrap();
+    let names = folder
+        .map(|entry| entry.unwrap())
+        .filter(|entry| entry.file_name().to_str().is_some_and(|name| name.starts_with("samples-") && is_wanted(name)));
+    names.map(|entry| entry.path()).collect()
+}
+
+/// The output of a command that has to succeed without a warning.
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && errors.is_empty(), "{command:?}: {}\n{errors}", output.status);
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn compiler(line: &str) -> Command {
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
+fn exports(object: &Path) -> String {
+    run(Command::new("nm").args(["--extern-only", "--defined-only", "--just-symbols"]).arg(object))
+}
+
+/// Asserts that a program prints the same with an object as with the C made from it.
+fn assert_replaces(object: &Path, rest: &[PathBuf]) {
+    let folder = tempfile::tempdir().unwrap();
+    let [printed, rebuilt, program] = ["printed.c", "rebuilt.o", "program"].map(|name| folder.path().join(name));
+    let outcome = |object: &Path| {
+        run(compiler("gcc").arg(object).args(rest).arg("-o").arg(&program));
+        run(&mut Command::new(&program))
+    };
+    let expected = outcome(object);
+    run(Command::new(MINIDEC).arg("decompile").arg(object).arg("--out").arg(&printed));
+    for build in ["gcc -O2".into(), "clang -O2".into(), format!("gcc {SANITIZE}"), format!("clang {SANITIZE}")] {
+        println!("{} by {build}", object.display());
+        run(compiler(&build).arg("-c").arg(&printed).arg("-o").arg(&rebuilt));
+        assert_eq!(exports(&rebuilt), exports(object));
+        assert_eq!(outcome(&rebuilt), expected);
+    }
+}
+
+fn assert_replaces_builds(name: &str, builds: &[&str]) {
+    let folder = tempfile::tempdir().unwrap();
+    for build in builds {
+        let object = folder.path().join(format!("{}.o", build.replace(' ', "")));
+        run(compiler(build).arg("-c").arg(source(name)).arg("-o").arg(&object));
+        assert_replaces(&object, &[]);
+    }
+}
+
+#[test]
+fn the_samples_behave_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let caller = [folder.path().join("caller.o")];
+    run(compiler("gcc -c").arg(source("call_samples.c")).arg("-o").arg(&caller[0]));
+    let objects = samples(|name| name.ends_with(".o") && !name.contains("macho"));
+    assert!(objects.len() >= 10);
+    objects.iter().for_each(|object| assert_replaces(object, &caller));
+}
+
+#[test]
+fn data_and_calls_of_every_kind_survive() {
+    let builds = [
+        "gcc -O0",
+        "gcc -O2 -fPIC",
+        "gcc -Os -fdata-sections -fstack-protector-strong",
+        "clang -O0",
+        "clang -O2 -fPIC",
+        "clang -O1 -g",
+    ];
+    assert_replaces_builds("program.c", &builds);
+}
+
+#[test]
+fn code_may_walk_from_one_symbol_into_the_next() {
+    assert_replaces_builds("layout.s", &["gcc"]);
+}
+
+#[test]
+fn the_c_of_windows_and_macos_files_compiles() {
+    let folder = tempfile::tempdir().unwrap();
+    let (printed, files) =
+        (folder.path().join("printed.c"), samples(|name| !name.ends_with(".o") || name.contains("macho")));
+    assert!(files.len() >= 5);
+    for file in files {
+        run(Command::new(MINIDEC).arg("decompile").arg(file).arg("--out").arg(&printed));
+        ["gcc", "clang"].iter().for_each(|name| _ = run(compiler(name).arg("-fsyntax-only").arg(&printed)));
+    }
+}
+
+fn sample_function(name: &str, flags: &[&str]) -> String {
+    run(Command::new(MINIDEC)
+        .arg("decompile")
+        .args(samples(|name| name == "samples-x86_64-O1.o"))
+        .args(["--function", name])
+        .args(flags))
+}
+
+#[test]
+fn one_function_comes_with_just_what_it_needs() {
+    let text = sample_function("tenths_and_fifths", &["--check"]);
+    let (declarations, function) = text.split_once("\n\n").unwrap();
+    assert_eq!(declarations.lines().skip(1).collect::<Vec<_>>(), ["typedef int i32 ANY_MEMORY;"]);
+    let (verdict, definition) = function.split_once('\n').unwrap();
+    assert!(verdict.starts_with("/* agree: "), "{verdict}");
+    assert_eq!(definition, "i32 tenths_and_fifths(i32 a1) {\n    return a1 / 10 + a1 / 5;\n}\n");
+}
+
+#[test]
+fn control_flow_and_memory_read_as_in_the_source() {
+    for (name, part) in [
+        ("band", "default:\n        return -1;"),
+        ("fold", "a1[v"),
+        ("record", "a1->field_4"),
+        ("weight_up_to", "while ("),
+    ] {
+        let text = sample_function(name, &[]);
+        assert!(text.contains(part) && !text.contains("goto"), "{text}");
+    }
+}
+
+#[test]
+fn an_unmodelled_instruction_does_not_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let printed = folder.path().join("printed.c");
+    let mut child = Command::new(MINIDEC)
+        .args(["decompile", "-", "--out"])
+        .arg(&printed)
+        .stdin(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    // fsin; ret
+    child.stdin.take().unwrap().write_all(b"d9 fe c3").unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(3));
+    run(compiler("gcc -fsyntax-only").arg(&printed));
+    let linked =
+        compiler("gcc -shared -fPIC").arg(&printed).arg("-o").arg(folder.path().join("library")).output().unwrap();
+    assert!(!linked.status.success() && String::from_utf8_lossy(&linked.stderr).contains("__unmodelled_fsin"));
+}
