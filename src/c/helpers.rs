@@ -223,8 +223,9 @@ fn lanes(op: LaneOp, lane: Width) -> Helper {
             "__builtin_{operation}_overflow(x.s[i], y.s[i], &r.s[i]) ? x.s[i] < 0 ? ~{SIGNED_MAX} : {SIGNED_MAX} : r.s[i]"
         )
     };
-    let packed =
-        |least, greatest| format!("both.s[i] < {least} ? {least} : both.s[i] > {greatest} ? {greatest} : both.s[i]");
+    let packed = |least, greatest| {
+        format!("($G)(both.s[i] < {least} ? {least} : both.s[i] > {greatest} ? {greatest} : both.s[i])")
+    };
     let (name, view, value): (_, _, String) = match op {
         Add => ("add_$U", "u", "x.u[i] + y.u[i]".into()),
         Sub => ("sub_$U", "u", "x.u[i] - y.u[i]".into()),

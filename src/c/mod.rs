@@ -38,9 +38,9 @@ const SUPPORT: [(&str, &str); 4] = [
         " IN_ORDER(",
         "/* Code may reach from one variable of a section into the next, so they keep their order. */\n\
          #ifdef __clang__\n\
-         #define IN_ORDER(name, bytes) __attribute__((used, section(name), aligned(bytes)))\n\
+         #define IN_ORDER(name, bytes) __attribute__((section(name), aligned(bytes)))\n\
          #else\n\
-         #define IN_ORDER(name, bytes) __attribute__((used, section(name), aligned(bytes), no_reorder))\n\
+         #define IN_ORDER(name, bytes) __attribute__((section(name), aligned(bytes), no_reorder))\n\
          #endif\n",
     ),
     (

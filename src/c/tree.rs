@@ -285,7 +285,16 @@ impl Tree {
         let mut term = Term { node, scale: sign };
         match self[node] {
             Kind::Const(pattern) => return sum.offset = sum.offset.wrapping_add(sign.wrapping_mul(pattern as i64)),
-            Kind::Address(_, offset) => sum.offset = sum.offset.wrapping_add(sign.wrapping_mul(offset)),
+            Kind::Address(region, offset) => {
+                sum.offset = sum.offset.wrapping_add(sign.wrapping_mul(offset));
+                let cancels = |term: &Term| {
+                    term.scale == -sign && matches!(self[term.node], Kind::Address(other, _) if other == region)
+                };
+                if let Some(opposite) = sum.terms.iter().position(cancels) {
+                    sum.terms.remove(opposite);
+                    return;
+                }
+            }
             Kind::Unary(UnaryOp::Neg, a) => return self.add_terms(a, -sign, sum),
             Kind::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), a, b) => {
                 self.add_terms(a, sign, sum);

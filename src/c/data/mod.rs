@@ -9,11 +9,14 @@ mod pieces;
 
 use std::fmt::Write;
 
+use rustc_hash::FxHashSet;
+
 use self::initializer::{Initializer, braces};
 pub use self::pieces::{Piece, Pieces, Reference, Role, is_label, merged_string, referent};
 use super::names::Names;
 use super::types::{Type, Types};
 use crate::binary::{Binary, Binding, Relocation, RelocationKind, SectionKind};
+use crate::ir::Width;
 
 /// How a piece is declared.
 #[derive(Clone)]
@@ -43,12 +46,22 @@ pub struct Data<'a> {
     pieces: &'a [Piece<'a>],
     variables: &'a [Option<Variable>],
     objects: Vec<Object>,
+    /// The object of each piece.
+    owners: Vec<Option<usize>>,
 }
 
-/// The parts of the output that define data.
 #[derive(Default)]
+struct Parts {
+    layouts: String,
+    declarations: String,
+    definitions: String,
+}
+
+/// The output that defines data.
 pub struct Definitions {
     pub text: String,
+    /// The statements that fill in what no constant expression gives.
+    pub patches: String,
     /// The macros through which functions see the data, with their names.
     pub views: Vec<(String, String)>,
 }
@@ -101,13 +114,18 @@ impl<'a> Data<'a> {
                 objects.push(Object { members, group, section: pinned.clone(), ..single(run[0]) });
             }
         }
-        Data { binary, pieces, variables, objects }
+        // Sections that hold pointers come last, after most of what they point to.
+        let pointers = pieces.iter().filter(|piece| !piece.fields(binary).is_empty());
+        let have_pointers: FxHashSet<_> = pointers.map(|piece| piece.section.address).collect();
+        objects.sort_by_key(|object| have_pointers.contains(&pieces[object.members.start].section.address));
+        let mut owners = vec![None; pieces.len()];
+        objects.iter().enumerate().for_each(|(index, object)| owners[object.members.clone()].fill(Some(index)));
+        Data { binary, pieces, variables, objects, owners }
     }
 
     /// The variable of a piece, as it is named before any macro is defined.
     pub fn path(&self, piece: usize) -> Option<String> {
-        let object = self.objects.get(self.objects.partition_point(|object| object.members.end <= piece))?;
-        let name = &self.variables[piece].as_ref().filter(|_| object.members.contains(&piece))?.name;
+        let (object, name) = (&self.objects[self.owners[piece]?], &self.variables[piece].as_ref()?.name);
         Some(object.group.as_ref().map_or_else(|| name.clone(), |group| format!("{group}.{name}")))
     }
 
@@ -127,103 +145,110 @@ impl<'a> Data<'a> {
         }
     }
 
-    /// `address` spells the address that a relocated field holds.
-    pub fn define(&self, types: &Types, address: impl Fn(&Relocation) -> String) -> Definitions {
-        let (mut layouts, mut declarations, mut definitions, mut patches) =
-            <(String, String, String, String)>::default();
-        let (mut views, mut has_pointers) = (Vec::new(), false);
-        let mut values = Vec::new();
-        let mut patched = Vec::new();
-        for (index, variable) in self.variables.iter().enumerate() {
-            let (Some(variable), Some(path)) = (variable, self.path(index)) else {
-                values.push(None);
-                continue;
-            };
-            let piece = &self.pieces[index];
-            let fields = piece.fields(self.binary);
-            has_pointers |= !fields.is_empty();
-            let mut initializer = Initializer::new(types, piece, fields.iter().map(|field| (field, address(field))));
-            values.push(initializer.variable(variable.ty, self.length(index, variable)));
-            for (field, target) in initializer.leftovers() {
-                patches.push_str(&patch(types, &path, piece, field, &target));
-                patched.push(piece.section.address);
+    /// `address` spells what a relocated field holds, and tells which piece that is in.
+    pub fn define(&self, types: &Types, address: impl Fn(&Relocation) -> (String, Option<usize>)) -> Definitions {
+        let mut ranks = vec![0; self.pieces.len()];
+        for (rank, object) in self.objects.iter().enumerate().filter(|(_, object)| object.section.is_some()) {
+            ranks[object.members.clone()].fill(rank);
+        }
+        let (mut values, mut patches, mut patched) =
+            (vec![None; self.pieces.len()], String::new(), FxHashSet::default());
+        for (rank, object) in self.objects.iter().enumerate() {
+            for index in object.members.clone() {
+                let (Some(variable), Some(path), piece) =
+                    (&self.variables[index], self.path(index), &self.pieces[index])
+                else {
+                    continue;
+                };
+                let fields = piece.fields(self.binary).iter().map(|field| (field, address(field)));
+                // clang places a variable where it is first named, so one that is pinned must not be named too early.
+                let (late, early): (Vec<_>, Vec<_>) = fields.partition(|(_, (_, target))| {
+                    target.is_some_and(|target| ranks[target] > rank) && piece.section.kind != SectionKind::ThreadLocal
+                });
+                let spelled = |(field, (text, _))| (field, text);
+                let mut initializer = Initializer::new(types, piece, early.into_iter().map(spelled));
+                values[index] = initializer.variable(variable.ty, self.length(index, variable));
+                for (field, target) in initializer.leftovers().chain(late.into_iter().map(spelled)) {
+                    patches.push_str(&patch(types, &path, piece, field, &target));
+                    patched.insert(piece.section.address);
+                }
             }
         }
-        patched.dedup();
+        let (mut parts, mut views) = (Parts::default(), Vec::new());
         for object in &self.objects {
-            let first = &self.pieces[object.members.start];
-            let is_patched = patched.binary_search(&first.section.address).is_ok();
-            let is_const = !first.section.is_writable() && !is_patched;
-            let qualifier = if is_const { "const " } else { "" };
-            let thread = if first.section.kind == SectionKind::ThreadLocal { "__thread " } else { "" };
-            let storage = if first.is_exported() { "" } else { "static " };
-            let name_of = |piece: usize| self.variables[piece].as_ref().map_or("", |variable| &variable.name);
-            let (declarator, value) = match &object.group {
-                Some(group) => {
-                    let members = object
-                        .members
-                        .clone()
-                        .map(|piece| format!("    {};\n", self.declarator(types, piece, name_of(piece), "")));
-                    let _ = write!(
-                        layouts,
-                        "\nstruct __attribute__((packed, may_alias)) {group} {{\n{}}};\n",
-                        members.collect::<String>()
-                    );
-                    let value = |piece: usize| Some(format!(".{} = {}", name_of(piece), values[piece].as_ref()?));
-                    (
-                        format!("{qualifier}struct {group} {group}"),
-                        braces(object.members.clone().filter_map(value).collect()),
-                    )
-                }
-                None => {
-                    let piece = object.members.start;
-                    (self.declarator(types, piece, name_of(piece), qualifier), values[piece].clone())
-                }
-            };
-            let own = self.variables[object.members.start].as_ref().filter(|_| object.group.is_none());
-            let mut linkage = own.map_or(String::new(), |variable| variable.linkage.clone());
-            let _ = writeln!(
-                declarations,
-                "{}{thread}{declarator}{linkage};",
-                if first.is_exported() { "extern " } else { storage }
-            );
-            let _ = match &object.section {
-                Some(section) if is_patched && section.contains(".at_") => {
-                    write!(linkage, " IN_ORDER(\".data{section}\", {})", object.align)
-                }
-                Some(section) => write!(linkage, " IN_ORDER(\"{section}\", {})", object.align),
-                None if first.section.name == "COMMON" => {
-                    write!(linkage, " __attribute__((common)) ALIGNED({})", object.align)
-                }
-                None => write!(linkage, " ALIGNED({})", object.align),
-            };
-
-            let value = value.map_or(String::new(), |value| format!(" = {value}"));
-            let _ = writeln!(definitions, "{storage}{thread}{declarator}{linkage}{value};");
-            for (alias, linkage) in own.iter().flat_map(|variable| &variable.aliases) {
-                let declarator = self.declarator(types, object.members.start, alias, qualifier);
-                let _ = writeln!(definitions, "extern {thread}{declarator}{linkage};");
-            }
-            let is_unbounded = is_patched || object.section.is_some();
+            let section = self.pieces[object.members.start].section;
+            let is_patched = patched.contains(&section.address);
+            self.define_object(types, object, &values, is_patched, &mut parts);
+            let (is_const, is_unbounded) =
+                (!section.is_writable() && !is_patched, is_patched || object.section.is_some());
             views.extend(object.members.clone().filter_map(|piece| self.view(types, piece, is_const, is_unbounded)));
         }
-        let mut text = layouts;
-        for part in [if has_pointers { declarations } else { String::new() }, definitions] {
-            text.extend((!part.is_empty()).then_some(["\n", &part]).into_iter().flatten());
+        if self.pieces.iter().all(|piece| piece.fields(self.binary).is_empty()) {
+            parts.declarations.clear();
         }
-        if !patches.is_empty() {
-            let _ = write!(
-                text,
-                "\n/* No constant expression gives these values. */\n\
-                 __attribute__((constructor(101))) static void __relocate_{}_u8(void) {{\n{patches}}}\n",
-                self.objects[0]
-                    .group
-                    .as_deref()
-                    .or(self.path(self.objects[0].members.start).as_deref())
-                    .unwrap_or_default()
-            );
+        let mut text = parts.layouts;
+        [parts.declarations, parts.definitions]
+            .iter()
+            .filter(|part| !part.is_empty())
+            .for_each(|part| text.extend(["\n", part]));
+        Definitions { text, patches, views }
+    }
+
+    fn define_object(
+        &self,
+        types: &Types,
+        object: &Object,
+        values: &[Option<String>],
+        is_patched: bool,
+        parts: &mut Parts,
+    ) {
+        let (first, members) = (&self.pieces[object.members.start], object.members.clone());
+        let qualifier = if first.section.is_writable() || is_patched { "" } else { "const " };
+        let thread = if first.section.kind == SectionKind::ThreadLocal { "__thread " } else { "" };
+        let name_of = |piece: usize| self.variables[piece].as_ref().map_or("", |variable| &variable.name);
+        let (declarator, value) = match &object.group {
+            Some(group) => {
+                _ = writeln!(parts.layouts, "\nstruct __attribute__((packed, may_alias)) {group} {{");
+                members.clone().for_each(|piece| {
+                    _ = writeln!(parts.layouts, "    {};", self.declarator(types, piece, name_of(piece), ""))
+                });
+                parts.layouts.push_str("};\n");
+                let value = |piece: usize| Some(format!(".{} = {}", name_of(piece), values[piece].as_ref()?));
+                (format!("{qualifier}struct {group} {group}"), braces(members.filter_map(value).collect()))
+            }
+            None => (
+                self.declarator(types, members.start, name_of(members.start), qualifier),
+                values[members.start].clone(),
+            ),
+        };
+        let own = self.variables[object.members.start].as_ref().filter(|_| object.group.is_none());
+        let placement = match &object.section {
+            Some(section) if is_patched && section.contains(".at_") => {
+                format!("IN_ORDER(\".data{section}\", {})", object.align)
+            }
+            Some(section) => format!("IN_ORDER(\"{section}\", {})", object.align),
+            None if first.section.name == "COMMON" => format!("__attribute__((common)) ALIGNED({})", object.align),
+            None => format!("ALIGNED({})", object.align),
+        };
+        let head = format!("{thread}{declarator}{} {placement}", own.map_or("", |variable| &variable.linkage));
+        let (declared, defined) = match object.section {
+            _ if first.is_exported() => ("extern ", ""),
+            Some(_) => ("static ", "__attribute__((used)) static "),
+            None => ("static ", "static "),
+        };
+        // A definition without a value would be put off until the end of the file.
+        let is_scalar = own.is_some_and(|own| !own.is_array && own.ty.scalar_width().is_some());
+        let value = value.or_else(|| object.section.as_ref().map(|_| if is_scalar { "0" } else { "{}" }.into()));
+        _ = writeln!(parts.declarations, "{declared}{head};");
+        _ = writeln!(
+            parts.definitions,
+            "{defined}{head}{};",
+            value.map_or(String::new(), |value| format!(" = {value}"))
+        );
+        for (alias, linkage) in own.iter().flat_map(|variable| &variable.aliases) {
+            let declarator = self.declarator(types, object.members.start, alias, qualifier);
+            _ = writeln!(parts.definitions, "extern {thread}{declarator}{linkage};");
         }
-        Definitions { text, views }
     }
 
     /// The macro that stands for a piece in functions, if its own name will not do.
@@ -246,10 +271,7 @@ impl<'a> Data<'a> {
 fn patch(types: &Types, path: &str, piece: &Piece, field: &Relocation, target: &str) -> String {
     let (word, ty) = (
         types.name(Type::WORD),
-        types.name(Type::int(
-            crate::ir::Width::from_bits(8 * u32::from(field.size)).unwrap_or(crate::ir::Width::W8),
-            false,
-        )),
+        types.name(Type::int(Width::from_bits(8 * u32::from(field.size)).unwrap_or(Width::W8), false)),
     );
     let at = |address: u64| format!("((char *)&{path} + {})", address.wrapping_sub(piece.range.start) as i64);
     let base = match field.kind {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::coalesce::updated_var;
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, Dominators};
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Stmt, Terminator, UnaryOp, VarId, Width};
 
 /// The largest returned expression that is repeated on each path to it.
@@ -17,6 +17,7 @@ pub fn prepare(function: &mut Function) {
         absorb_range_checks(function);
     }
     super::branches::merge_branches(function);
+    restart_counters(function);
     split_returns(function);
     let mut uses = vec![0; function.exprs.var_count()];
     function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| uses[var.index()] += 1));
@@ -71,6 +72,43 @@ fn evaluate_at(exprs: &Arena, id: ExprId, unknown: ExprId, value: u128) -> Optio
         Expr::Unary(op, a) => Some(op.eval(operand(a)?, exprs.width(a), exprs.width(id))),
         Expr::Binary(op, a, b) => op.eval(operand(a)?, operand(b)?, exprs.width(a)),
         _ => None,
+    }
+}
+
+/// Where a loop starts counting from a pointer that is known to be null, makes it start from zero. Otherwise the counter
+/// would be that pointer's variable, and C does not let a null pointer be advanced.
+fn restart_counters(function: &mut Function) {
+    let (exprs, mut zero_edges) = (&function.exprs, FxHashMap::default());
+    for id in function.block_ids() {
+        if let Terminator::Branch { condition, then, otherwise } = function[id].terminator
+            && let Expr::Binary(op @ (BinaryOp::Eq | BinaryOp::Ne), value, zero) = exprs[condition]
+            && exprs.as_const(zero) == Some(0)
+            && exprs.width(zero) == Width::W64
+            && exprs.as_var(value).is_some()
+            && then != otherwise
+        {
+            zero_edges.insert(value, (id, if op == BinaryOp::Eq { then } else { otherwise }));
+        }
+    }
+    let graphs = std::cell::LazyCell::new(|| {
+        let cfg = Cfg::new(function);
+        (Dominators::new(&cfg), cfg)
+    });
+    let mut found = Vec::new();
+    for id in function.block_ids() {
+        for (index, phi) in function[id].phis.iter().enumerate() {
+            for (edge, &(from, source)) in phi.sources.iter().enumerate() {
+                let Some(&(test, zero)) = zero_edges.get(&source) else { continue };
+                let (dominators, cfg) = &*graphs;
+                let is_zero = (test, zero) == (from, id)
+                    || cfg.predecessors(zero).len() == 1 && zero != BlockId::ENTRY && dominators.dominates(zero, from);
+                let is_header = || cfg.predecessors(id).iter().any(|&latch| cfg.is_back_edge(latch, id));
+                found.extend((is_zero && !cfg.is_back_edge(from, id) && is_header()).then_some((id, index, edge)));
+            }
+        }
+    }
+    for (id, index, edge) in found {
+        function[id].phis[index].sources[edge].1 = function.exprs.constant(0, Width::W64);
     }
 }
 

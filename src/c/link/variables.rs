@@ -224,10 +224,18 @@ impl<'a> Linker<'a> {
                     (_, Target::Function(callable)) => self.globals.callables[callable].name.clone(),
                     (_, Target::Data { name, is_array, .. }) => format!("{}{name}", if is_array { "" } else { "&" }),
                 };
-                if entry.1 == 0 { base } else { format!("((char *){base} + {})", entry.1) }
+                let piece = if let Place::Piece(piece) = entry.0 { Some(piece) } else { None };
+                (if entry.1 == 0 { base } else { format!("((char *){base} + {})", entry.1) }, piece)
             };
             let definitions = data.define(layouts.types, address);
             self.out.data.push_str(&definitions.text);
+            if !definitions.patches.is_empty() {
+                let (name, patches) = (self.globals.names.claim("relocate"), definitions.patches);
+                _ = write!(
+                    self.out.data,
+                    "\n__attribute__((constructor(101))) static void {name}(void) {{\n{patches}}}\n"
+                );
+            }
             self.out.views = definitions.views;
         }
         let targets = |(draft, places): (usize, &Vec<Option<(Place, i64)>>)| {

@@ -47,6 +47,9 @@ struct Gatherer<'a> {
     copies: Vec<(Cell, Cell)>,
     /// Cells that are used as numbers, as a pointer sometimes is.
     numbers: Vec<Cell>,
+    /// The sums that are assigned to each local, and the locals that are compared with a constant where paths join.
+    updates: Vec<(LocalId, NodeId)>,
+    tested: FxHashSet<LocalId>,
 }
 
 impl Evidence {
@@ -63,10 +66,21 @@ impl Evidence {
         }
         let sites = vec![Site::default(); tree.calls.len()];
         let found = Evidence { cells, results, regions, sites, ..Evidence::default() };
-        let mut gatherer = Gatherer { tree, found, copies: Vec::new(), numbers: Vec::new() };
+        let mut gatherer = Gatherer {
+            tree,
+            found,
+            copies: Vec::new(),
+            numbers: Vec::new(),
+            updates: Vec::new(),
+            tested: FxHashSet::default(),
+        };
         for_each_root(stmts, &mut |root| _ = gatherer.value(root));
 
-        let Gatherer { mut found, copies, numbers, .. } = gatherer;
+        let Gatherer { mut found, copies, numbers, updates, tested, .. } = gatherer;
+        // What is never read through may be a counter that only shares its type with a pointer.
+        let counts =
+            |&(local, _): &(LocalId, NodeId)| tested.contains(&local) && !found.cells.has_accesses(cell_of(local));
+        found.may_wrap.extend(updates.into_iter().filter(counts).map(|(_, sum)| sum));
         copies.iter().for_each(|&(a, b)| found.cells.join(a, b, true));
         numbers.iter().for_each(|&cell| found.cells.suggest(cell, Nature::Integer));
         let sums = found.cells.open_sums.iter().filter(|sum| sum.access.is_none());
@@ -197,6 +211,8 @@ impl Gatherer<'_> {
             Kind::Call(call) => self.call(call as usize, width),
             Kind::Assign(local, value) => {
                 self.copy(cell_of(local), value);
+                self.updates
+                    .extend((width == Width::W64 && matches!(tree[value], Kind::Binary(..))).then_some((local, value)));
                 Source::Cell(cell_of(local))
             }
             Kind::Store(address, value) => {
@@ -275,6 +291,11 @@ impl Gatherer<'_> {
             self.cells()
                 .vote(cell, if is_ordered { -CAST / 2 } else { i32::from(is_negative && width > Width::W8) * TASTE });
             self.numbers.extend((other_source == INTEGER).then_some(cell));
+            if let (Kind::Local(local, Version::Opaque(_)), Kind::Const(_), Width::W64) =
+                (tree[node], tree[other], width)
+            {
+                self.tested.insert(local);
+            }
             if let Kind::Local(_, Version::Of(sum)) = tree[node]
                 && matches!(tree[sum], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
                 && match tree[other] {
