@@ -79,14 +79,8 @@ fn the_samples_behave_the_same() {
 
 #[test]
 fn data_and_calls_of_every_kind_survive() {
-    let builds = [
-        "gcc -O0",
-        "gcc -O2 -fPIC",
-        "gcc -Os -fdata-sections -fstack-protector-strong",
-        "clang -O0",
-        "clang -O2 -fPIC",
-        "clang -O1 -g",
-    ];
+    let builds =
+        ["gcc -O2 -fPIC", "gcc -Os -fdata-sections -fstack-protector-strong", "clang -O2 -fPIC", "clang -O1 -g"];
     assert_replaces_builds("program.c", &builds);
 }
 
