@@ -118,7 +118,11 @@ impl Contents {
                 self.defined |= run.effects.writes;
                 self.filled = (self.filled - run.settled) | run.filled;
                 self.fresh = self.fresh & !run.touched | run.fresh;
-                self.unexplained |= unread(run.deliberate);
+                self.unexplained |= unread(run.deliberate & !run.spoiled);
+                if run.spoiled != 0 {
+                    self.defined = self.defined - Parts::from_bits(run.spoiled);
+                    (self.intact, self.fresh) = (self.intact & !run.spoiled, self.fresh & !run.spoiled);
+                }
             }
             Step::Bitwise(bitwise) => {
                 let (dst, src) = (bitwise.dst, bitwise.src);

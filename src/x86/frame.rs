@@ -67,6 +67,8 @@ pub(super) struct Frame {
     /// The addresses of stores that do not show their register to be a parameter: a push that only aligns the stack,
     /// and a variadic function's saving of every register that might hold an argument.
     pub blind_stores: Vec<u64>,
+    /// The slot that only aligns the stack, if nothing else is kept in it.
+    pub padding: Option<i32>,
     /// For each call, by address, how many stack arguments it seems to be given.
     pub passed: FxHashMap<u64, u32>,
 }
@@ -110,6 +112,8 @@ impl Frame {
         let padding = padding_pushes(code, ceiling - 8, slot(ceiling - 8));
         let has_padding = !padding.is_empty();
         blind_stores.extend(padding);
+        let is_unused = slot(ceiling - 8).iter().all(|access| access.is_push || !access.is_store);
+        let padding = (has_padding && is_unused).then_some(ceiling - 8);
         let canary = canary_slot(code);
         let locals = || escapes.iter().filter(|escape| !is_variadic || escape.offset < 8);
         let (mut memory, mut holes) = (0..0, Vec::new());
@@ -159,7 +163,7 @@ impl Frame {
         let loads =
             loads.filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?))).collect();
         blind_stores.sort_unstable();
-        Frame { memory, holes, loads, is_variadic, argument_sizes, blind_stores, passed }
+        Frame { memory, holes, loads, is_variadic, argument_sizes, blind_stores, padding, passed }
     }
 
     /// Whether the bytes at an offset become a value.

@@ -30,6 +30,8 @@ pub(super) struct Run {
     pub fresh: u32,
     /// Those of them whose writing has no other effect that is used.
     pub deliberate: u32,
+    /// The registers that it leaves with a value that means nothing.
+    pub spoiled: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -113,6 +115,9 @@ impl Outline {
                     continue;
                 }
                 run.append(inst, effects, read, written);
+                if spoils(&frame, insts, index) {
+                    run.spoiled |= written;
+                }
                 if let Flow::Call { target, tail, returns } = inst.flow {
                     flush(&mut run, &mut steps);
                     steps.push(Step::Call(sites.len() as u32));
@@ -173,18 +178,29 @@ impl Run {
             | Mnemonic::Cpuid => !0,
             Mnemonic::Mul | Mnemonic::Div | Mnemonic::Idiv | Mnemonic::Mulx => !0,
             Mnemonic::Imul if raw.op_count() == 1 => !0,
-            _ if checks_canary(raw) => !0,
             _ if raw.is_string_instruction() || !raw.op0_register().is_gpr() && raw.op0_kind() != OpKind::Register => {
                 RDX.bit()
             }
             _ => 0,
         };
         self.fresh |= written;
+        self.spoiled &= !written;
         self.deliberate |= written & !by_product;
         let (settled, filled) = filling(inst, effects.writes);
         self.settled |= settled;
         self.filled = (self.filled - settled) | filled;
     }
+}
+
+/// Whether an instruction writes a register only to check the canary, or to drop padding or arguments from the stack.
+fn spoils(frame: &Frame, insts: &[Inst], index: usize) -> bool {
+    let inst = &insts[index];
+    if inst.raw.mnemonic() != Mnemonic::Pop {
+        return checks_canary(&inst.raw);
+    }
+    let before = insts[..index].iter().rev().take(4).find(|inst| inst.raw.mnemonic() != Mnemonic::Pop);
+    frame.padding == Some(inst.sp)
+        || before.is_some_and(|call| frame.passed.get(&call.raw.ip()).is_some_and(|&count| count > 1))
 }
 
 /// Whether this is the first push of a row, and not of the two halves of a result.
