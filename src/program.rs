@@ -118,7 +118,7 @@ fn without_parameters(name: &str) -> &str {
 
 impl<'data> Unit<'data> {
     fn new(binary: Binary<'data>, prototypes: &Prototypes) -> Self {
-        let image = Image::new(binary, prototypes.clone());
+        let image = Image::new(binary, prototypes);
         Unit { summaries: Summaries::new(&image), image }
     }
 

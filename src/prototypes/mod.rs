@@ -130,6 +130,11 @@ impl Prototypes {
         self.by_name.get(name)
     }
 
+    /// The names that are declared, in no order.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str)
+    }
+
     /// The labels, each with the name that it is given.
     pub(crate) fn labels(&self) -> &[(String, String)] {
         &self.labels

@@ -156,7 +156,7 @@ impl<'a> Explorer<'a> {
             entry,
             home,
             corrections,
-            insts: Vec::with_capacity((size / 3).min(MAX_INSTRUCTIONS)),
+            insts: Vec::with_capacity((size / 4 + 4).min(MAX_INSTRUCTIONS)),
             tables: Vec::new(),
             pending: BinaryHeap::new(),
             leaders: Vec::new(),
@@ -265,12 +265,12 @@ impl<'a> Explorer<'a> {
                 None => Flow::Invalid,
             },
             FlowControl::ConditionalBranch => match self.target(raw) {
-                Some(target) if raw.condition_code() == ConditionCode::ne && self.reports_smashed_stack(target) => {
+                Some(target) if raw.condition_code() == ConditionCode::ne && image.reports_smashed_stack(target) => {
                     raw.set_code(iced_x86::Code::Nopd);
                     Flow::Next
                 }
                 Some(target)
-                    if raw.condition_code() == ConditionCode::e && self.reports_smashed_stack(raw.next_ip()) =>
+                    if raw.condition_code() == ConditionCode::e && image.reports_smashed_stack(raw.next_ip()) =>
                 {
                     Flow::Jump(target)
                 }
@@ -288,16 +288,6 @@ impl<'a> Explorer<'a> {
         Some(raw.near_branch_target())
             .filter(|&target| target != 0 && self.home.contains(&target))
             .or_else(|| self.image.destination(raw))
-    }
-
-    fn reports_smashed_stack(&self, address: u64) -> bool {
-        // The opcodes of a direct call and of one through the GOT spare nearly every branch a second decoding.
-        matches!(self.image.binary.bytes_at(address), [0xe8, ..] | [0xff, 0x15, ..] | [0x67, 0xe8, ..]) && {
-            let callee = self.image.destination(&self.image.decoder(address).decode());
-            callee
-                .and_then(|callee| self.image.given_name(callee))
-                .is_some_and(|name| name.starts_with("__stack_chk_fail"))
-        }
     }
 
     /// Moves what has been decoded into blocks.

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use rustc_hash::FxHashMap;
 
-use crate::binary::{Binary, Extent};
+use crate::binary::{Binary, Extent, Format, SectionKind};
 
 /// Every function and fragment, by address, each with a size.
 pub(super) fn functions(binary: &Binary, named: impl Iterator<Item = u64>) -> Vec<Extent> {
@@ -17,7 +18,7 @@ pub(super) fn functions(binary: &Binary, named: impl Iterator<Item = u64>) -> Ve
     extents.extend(named.filter(is_code).map(Extent::entry));
     sort(&mut extents);
     // An object names every function, and so does a Mach-O file; what lies between them there is tables.
-    if !binary.is_object() && binary.format() != crate::binary::Format::MachO {
+    if !binary.is_object() && binary.format() != Format::MachO {
         let gaps = gaps(binary, &extents);
         let found = sweep(binary, &gaps, &extents);
         extents.extend(found.into_iter().map(Extent::entry));
@@ -30,7 +31,7 @@ pub(super) fn functions(binary: &Binary, named: impl Iterator<Item = u64>) -> Ve
             extents[index].size = extents.get(index + 1).map_or(stored_end, |next| next.start.min(stored_end)) - start;
         }
     }
-    extents.retain(|extent| !is_import_stub(binary, extent.start));
+    extents.retain(|extent| binary.format() != Format::Windows || import_behind(binary, extent.start).is_none());
     extents
 }
 
@@ -39,17 +40,31 @@ fn sort(extents: &mut Vec<Extent>) {
     extents.dedup_by_key(|extent| extent.start);
 }
 
-/// Windows linkers put their jumps to imports among the functions.
-fn is_import_stub(binary: &Binary, address: u64) -> bool {
-    if binary.is_object() || binary.format() != crate::binary::Format::Windows {
-        return false;
+/// Where an instruction jumps to through a slot that the linker fills.
+fn jump_through_slot(binary: &Binary, raw: &Instruction) -> Option<u64> {
+    let is_jump = raw.is_jmp_near_indirect() && raw.memory_base() == Register::RIP;
+    is_jump.then(|| binary.fixed_pointer_at(raw.memory_displacement64()))?.map(|slot| slot.target)
+}
+
+/// The stubs in the PLT and its kin, each with the function that it leads to.
+pub(super) fn stubs(binary: &Binary) -> FxHashMap<u64, u64> {
+    let mut stubs = FxHashMap::default();
+    for section in
+        binary.sections().iter().filter(|section| section.kind == SectionKind::Code && !section.holds_functions())
+    {
+        let mut landing = None;
+        for raw in Decoder::with_ip(64, &section.bytes, section.address, DecoderOptions::NONE) {
+            stubs.extend(jump_through_slot(binary, &raw).map(|target| (landing.unwrap_or(raw.ip()), target)));
+            landing = (raw.mnemonic() == Mnemonic::Endbr64).then(|| raw.ip());
+        }
     }
+    stubs
+}
+
+/// The import that the code at an address jumps to. Windows linkers put such stubs among the functions.
+pub(super) fn import_behind(binary: &Binary, address: u64) -> Option<u64> {
     let first = Decoder::with_ip(64, binary.bytes_at(address), address, DecoderOptions::NONE).decode();
-    first.is_jmp_near_indirect()
-        && first.memory_base() == Register::RIP
-        && binary
-            .fixed_pointer_at(first.memory_displacement64())
-            .is_some_and(|slot| binary.section_at(slot.target).is_none())
+    jump_through_slot(binary, &first).filter(|&target| !binary.is_object() && binary.section_at(target).is_none())
 }
 
 /// The stretches of code that no extent of known size covers.

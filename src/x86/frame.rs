@@ -58,6 +58,8 @@ pub(super) struct Frame {
     pub memory: Range<i32>,
     /// What lies inside that area and is no part of it: the canary, saved registers and the return address. In order.
     holes: Vec<Range<i32>>,
+    /// Where the locals end and the saved registers start.
+    ceiling: i32,
     /// The offsets and widths at which known slots are read.
     pub loads: Vec<(i32, Width)>,
     /// Whether the stack arguments are reached through a pointer, so that their number is not known.
@@ -159,11 +161,19 @@ impl Frame {
                 }
             }
         }
-        let loads = accesses.iter().filter(|access| !access.is_store);
-        let loads =
-            loads.filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?))).collect();
+        // What is read back from where a register was saved is the caller's, and of no use here.
+        let mut loads: Vec<&Access> = Vec::new();
+        for same in accesses.chunk_by(|a, b| a.offset == b.offset) {
+            if !(same[0].offset >= ceiling && same.iter().any(|access| access.is_push && is_save(access))) {
+                loads.extend(same.iter().filter(|access| !access.is_store));
+            }
+        }
+        let loads = loads
+            .into_iter()
+            .filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?)))
+            .collect();
         blind_stores.sort_unstable();
-        Frame { memory, holes, loads, is_variadic, argument_sizes, blind_stores, padding, passed }
+        Frame { memory, holes, ceiling, loads, is_variadic, argument_sizes, blind_stores, padding, passed }
     }
 
     /// Whether the bytes at an offset become a value.
@@ -173,6 +183,11 @@ impl Frame {
             _ if self.holes.iter().any(|hole| hole.contains(&offset)) => true,
             _ => !(is_dynamic(offset) || self.memory.contains(&offset) || (self.is_variadic && offset >= 8)),
         }
+    }
+
+    /// Whether a slot is among those in which the prologue saves registers.
+    pub fn is_saved(&self, offset: i32) -> bool {
+        (self.ceiling..0).contains(&offset)
     }
 
     /// The local area without its holes.

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::{OnceLock, RwLock};
+use std::sync::{Arc, OnceLock};
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Convention, discover};
-use crate::binary::{Binary, Extent, Format, RelocationKind, SectionKind};
+use crate::binary::{Binary, Binding, Extent, Format, RelocationKind, SectionKind};
 use crate::prototypes::{Prototype, Prototypes};
 
 /// How many calls deep the search for a return goes. Past that, a callee is taken to return.
@@ -22,15 +22,24 @@ pub(crate) struct Image<'data> {
     pub convention: &'static Convention,
     /// Functions and their fragments, by address, each with a size.
     pub extents: Vec<Extent>,
-    user_prototypes: Prototypes,
     user_names: FxHashMap<u64, String>,
-    returning: RwLock<FxHashMap<(u64, u8), bool>>,
+    /// What each of the linker's stubs leads to.
+    stubs: FxHashMap<u64, u64>,
+    /// The position in `extents` of each start.
+    starts: FxHashMap<u64, u32>,
+    /// For each extent.
+    names: Vec<OnceLock<Arc<str>>>,
+    declarations: FxHashMap<u64, Prototype>,
+    stack_probes: Vec<u64>,
+    canary_handlers: Vec<u64>,
+    /// For each extent and each depth of search, whether a call to it can return.
+    returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
     /// In an object, the addresses that relocations refer to, in order.
     referenced: OnceLock<Vec<u64>>,
 }
 
 impl<'data> Image<'data> {
-    pub fn new(binary: Binary<'data>, user_prototypes: Prototypes) -> Self {
+    pub fn new(binary: Binary<'data>, user_prototypes: &Prototypes) -> Self {
         let convention =
             if binary.format() == Format::Windows { &Convention::MICROSOFT } else { &Convention::SYSTEM_V };
         let address_of = |label: &str| match label.strip_prefix("0x").or_else(|| label.strip_prefix("sub_")) {
@@ -41,14 +50,40 @@ impl<'data> Image<'data> {
         let user_names: FxHashMap<_, _> =
             labels.filter_map(|(label, name)| Some((address_of(label)?, name.clone()))).collect();
         let extents = discover::functions(&binary, user_names.keys().copied());
+        let (starts, returning) =
+            extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
+        let named = |is_wanted: fn(&str) -> bool| {
+            binary.symbols().iter().filter(|symbol| is_wanted(&symbol.name)).map(|symbol| symbol.address).collect()
+        };
+        let (stack_probes, canary_handlers) =
+            (named(|name| STACK_PROBES.contains(&name)), named(|name| name.starts_with("__stack_chk_fail")));
+        let mut declarations = FxHashMap::default();
+        for symbol in binary.symbols() {
+            let library = || Prototypes::c_library().get(&symbol.name);
+            let prototype = user_prototypes.get(&symbol.name).or_else(|| symbol.imported.then(library)?);
+            declarations.extend(prototype.map(|prototype| (symbol.address, prototype.clone())));
+        }
+        let unnamed = user_prototypes
+            .names()
+            .filter_map(|name| Some((address_of(name).filter(|_| name.starts_with("sub_"))?, name)));
+        for (address, name) in user_names.iter().map(|(&address, name)| (address, name.as_str())).chain(unnamed) {
+            declarations.extend(user_prototypes.get(name).map(|prototype| (address, prototype.clone())));
+        }
+        let (stubs, names, referenced) =
+            (discover::stubs(&binary), vec![OnceLock::new(); extents.len()], OnceLock::new());
         Image {
             binary,
             convention,
             extents,
-            user_prototypes,
             user_names,
-            returning: RwLock::default(),
-            referenced: OnceLock::new(),
+            stubs,
+            starts,
+            names,
+            declarations,
+            stack_probes,
+            canary_handlers,
+            returning,
+            referenced,
         }
     }
 
@@ -60,7 +95,7 @@ impl<'data> Image<'data> {
 
     /// The position in `extents` of the function or fragment that starts at an address.
     pub fn extent_index(&self, start: u64) -> Option<usize> {
-        self.extents.binary_search_by_key(&start, |extent| extent.start).ok()
+        self.starts.get(&start).map(|&index| index as usize)
     }
 
     /// The function or fragment that holds an address.
@@ -78,6 +113,12 @@ impl<'data> Image<'data> {
         self.given_name(address).map_or_else(|| format!("sub_{address:x}").into(), Cow::Borrowed)
     }
 
+    /// The same, kept for the next call to a function.
+    pub(super) fn shared_name(&self, address: u64) -> Arc<str> {
+        let make = || self.name(address).into();
+        self.extent_index(address).map_or_else(make, |index| self.names[index].get_or_init(make).clone())
+    }
+
     pub(super) fn given_name(&self, address: u64) -> Option<&str> {
         let symbol = || self.binary.symbol_at(address).map(|symbol| &*symbol.name);
         self.user_names.get(&address).map(String::as_str).or_else(symbol)
@@ -90,9 +131,7 @@ impl<'data> Image<'data> {
 
     /// The prototype that is taken on trust: the user's, or the C library's for an import.
     pub(super) fn declaration(&self, address: u64) -> Option<&Prototype> {
-        let name = self.name(address);
-        let library = || Prototypes::c_library().get(&name).filter(|_| self.is_import(address));
-        self.user_prototypes.get(&name).or_else(library)
+        self.declarations.get(&address)
     }
 
     /// The prototype from DWARF, unless this is a compiler's variant of the function, such as `f.isra.0`.
@@ -152,13 +191,13 @@ impl<'data> Image<'data> {
 
     /// The function that a stub at this address jumps to, or else the address itself.
     pub fn past_stub(&self, address: u64) -> u64 {
-        if self.binary.is_object() || self.extent_index(address).is_some() {
-            return address;
+        match self.stubs.get(&address) {
+            Some(&target) => target,
+            None if self.binary.format() == Format::Windows && self.extent_index(address).is_none() => {
+                discover::import_behind(&self.binary, address).unwrap_or(address)
+            }
+            None => address,
         }
-        let mut instructions = self.decoder(address).into_iter().take(2);
-        let jump =
-            instructions.find(|raw| raw.mnemonic() != Mnemonic::Endbr64).filter(Instruction::is_jmp_near_indirect);
-        jump.and_then(|jump| self.through_slot(&jump)).unwrap_or(address)
     }
 
     /// Whether a jump to this address enters a function, as opposed to a fragment or the middle of one.
@@ -167,7 +206,17 @@ impl<'data> Image<'data> {
     }
 
     pub fn is_stack_probe(&self, address: u64) -> bool {
-        self.given_name(address).is_some_and(|name| STACK_PROBES.contains(&name))
+        self.stack_probes.contains(&address)
+    }
+
+    /// Whether the instruction at an address calls the function that reports a smashed stack.
+    pub(super) fn reports_smashed_stack(&self, address: u64) -> bool {
+        // The opcodes of a direct call and of one through the GOT spare nearly every branch a second decoding.
+        !self.canary_handlers.is_empty()
+            && matches!(self.binary.bytes_at(address), [0xe8, ..] | [0xff, 0x15, ..] | [0x67, 0xe8, ..])
+            && self
+                .destination(&self.decoder(address).decode())
+                .is_some_and(|callee| self.canary_handlers.contains(&callee))
     }
 
     /// Whether nothing but padding lies between an address and the end of the stretch of code before it.
@@ -186,21 +235,18 @@ impl<'data> Image<'data> {
 
     /// The answer is remembered with its depth, so that it does not depend on who asked first.
     fn returns_within(&self, target: u64, depth: u8) -> bool {
-        if let Some(&known) = self.returning.read().expect("no thread panics with the lock").get(&(target, depth)) {
-            return known;
+        if let Some(prototype) = self.declaration(target) {
+            return !prototype.no_return;
         }
+        let Some(index) = self.extent_index(target).filter(|_| depth > 0) else { return true };
         // A weak definition may give way to one that does return.
         let is_weak = || {
             self.binary.is_object()
-                && self.binary.symbol_at(target).is_some_and(|symbol| symbol.binding == crate::binary::Binding::Weak)
+                && self.binary.symbol_at(target).is_some_and(|symbol| symbol.binding == Binding::Weak)
         };
-        let answer = match self.declaration(target) {
-            Some(prototype) => !prototype.no_return,
-            None if self.debug_prototype(target).is_some_and(|prototype| prototype.no_return) => false,
-            None => depth == 0 || self.extent_around(target).is_none() || is_weak() || self.finds_return(target, depth),
-        };
-        self.returning.write().expect("no thread panics with the lock").insert((target, depth), answer);
-        answer
+        let is_described = || self.debug_prototype(target).is_some_and(|prototype| prototype.no_return);
+        *self.returning[index][usize::from(depth - 1)]
+            .get_or_init(|| !is_described() && (is_weak() || self.finds_return(target, depth)))
     }
 
     fn finds_return(&self, entry: u64, depth: u8) -> bool {

@@ -64,7 +64,7 @@ pub struct Lifted {
 pub struct Findings {
     /// Where its parameters and results travel.
     pub signature: Arc<Signature>,
-    /// The addresses of each basic block.
+    /// The addresses of each basic block, in order.
     pub blocks: Vec<Range<u64>>,
     /// The parts of [`Function::frame`] that a pointer may reach: all but the canary and what a call saves.
     pub exposed: Vec<Range<i64>>,
@@ -114,7 +114,7 @@ impl CallSite {
 /// Lifts the function at `entry`.
 pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<Lifted, LiftError> {
     let summary = summaries.of(image, entry);
-    let (code, frame) = code::recover(image, entry)?;
+    let (code, frame) = summaries.code(image, entry)?;
     let mut lifted = lift::function(image, &code, &frame, summary);
     crate::passes::to_ssa(&mut lifted.function);
     Ok(lifted)

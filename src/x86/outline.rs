@@ -77,7 +77,7 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    pub fn new(image: &Image, code: Code, frame: Frame) -> Outline {
+    pub fn new(image: &Image, code: &Code, frame: &Frame) -> Outline {
         let (mut steps, mut ends, mut sites) = (Vec::with_capacity(code.blocks.len() * 3 / 2), Vec::new(), Vec::new());
         let (mut writes, mut saved_arguments, mut mentions) = (Parts::NONE, Parts::NONE, Vec::new());
         for block in &code.blocks {
@@ -115,7 +115,7 @@ impl Outline {
                     continue;
                 }
                 run.append(inst, effects, read, written);
-                if spoils(&frame, insts, index) {
+                if spoils(frame, insts, index) {
                     run.spoiled |= written;
                 }
                 if let Flow::Call { target, tail, returns } = inst.flow {
@@ -141,8 +141,18 @@ impl Outline {
             ends.push((steps.len() as u32, insts.last().is_some_and(|last| last.flow.leaves())));
         }
         steps.shrink_to_fit();
-        let (is_variadic, argument_sizes) = (frame.is_variadic, frame.argument_sizes);
-        Outline { cfg: code.cfg, steps, ends, sites, writes, is_variadic, saved_arguments, argument_sizes, mentions }
+        let (is_variadic, argument_sizes) = (frame.is_variadic, frame.argument_sizes.clone());
+        Outline {
+            cfg: code.cfg.clone(),
+            steps,
+            ends,
+            sites,
+            writes,
+            is_variadic,
+            saved_arguments,
+            argument_sizes,
+            mentions,
+        }
     }
 
     #[inline]

@@ -129,6 +129,18 @@ static DECODED: [Parts; 256] = {
     table
 };
 
+/// Each bit of a byte repeated four times, as for general registers, and three times, as for `xmm` ones.
+static SPREAD: [[u32; 2]; 256] = {
+    let mut table = [[0; 2]; 256];
+    let mut byte = 1;
+    while byte < 256 {
+        let ([general, vector], low) = (table[byte / 2], byte as u32 & 1);
+        table[byte] = [general << 4 | (15 * low), vector << 3 | (7 * low)];
+        byte += 1;
+    }
+    table
+};
+
 impl Parts {
     pub const NONE: Parts = Parts(0);
     pub const ALL: Parts = Parts((1 << (FIRST_FLAG + 6)) - 1);
@@ -150,13 +162,10 @@ impl Parts {
     }
 
     /// Every part of the registers in a set of [`Reg::bit`]s.
-    pub const fn from_bits(mut bits: u32) -> Parts {
-        let mut parts = 0;
-        while bits != 0 {
-            parts |= Reg(bits.trailing_zeros() as u8).whole().0;
-            bits &= bits - 1;
-        }
-        Parts(parts)
+    #[inline]
+    pub fn from_bits(bits: u32) -> Parts {
+        let spread = |byte: u32, kind: usize| u128::from(SPREAD[(bits >> (8 * byte) & 0xff) as usize][kind]);
+        Parts(spread(0, 0) | spread(1, 0) << 32 | spread(2, 1) << 64 | spread(3, 1) << 88)
     }
 
     /// The [`Reg::bit`]s of the registers that it touches.

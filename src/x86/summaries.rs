@@ -4,14 +4,16 @@
 //! depth. The groups depend on the file alone, so a function prints the same whichever others are asked for.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use rustc_hash::FxHashSet;
 
+use super::code::{self, Code};
+use super::frame::Frame;
 use super::outline::Outline;
 use super::signatures::{self, Summary};
-use super::{Image, code};
+use super::{Image, LiftError};
 
 /// A file with no more code than this is solved as a whole.
 const WHOLE_FILE_BYTES: u64 = 4 << 20;
@@ -33,6 +35,8 @@ struct Group {
 pub(crate) struct Summaries {
     groups: Vec<Group>,
     outlines: Vec<OnceLock<Option<Box<Outline>>>>,
+    /// In a file of one group, each function as it was decoded for its outline, until it is first lifted.
+    decoded: Vec<Mutex<Option<(Code, Frame)>>>,
 }
 
 impl Summaries {
@@ -46,7 +50,8 @@ impl Summaries {
             Group { unclaimed: members.start.into(), members, summaries: OnceLock::new() }
         };
         let groups = extents.chunk_by(|a, b| is_whole || a.start / GROUP_BYTES == b.start / GROUP_BYTES).map(group);
-        Summaries { groups: groups.collect(), outlines: extents.iter().map(|_| OnceLock::new()).collect() }
+        let decoded = extents.iter().filter(|_| is_whole).map(|_| Mutex::default()).collect();
+        Summaries { groups: groups.collect(), decoded, outlines: extents.iter().map(|_| OnceLock::new()).collect() }
     }
 
     /// The summary of a function that starts one of the image's extents.
@@ -64,11 +69,21 @@ impl Summaries {
         &group.summaries.get_or_init(|| self.solve(image, group))[index - group.members.start]
     }
 
+    pub(super) fn code(&self, image: &Image, entry: u64) -> Result<(Code, Frame), LiftError> {
+        let kept = image.extent_index(entry).and_then(|index| self.decoded.get(index)?.lock().ok()?.take());
+        kept.map_or_else(|| code::recover(image, entry), Ok)
+    }
+
     fn outline(&self, image: &Image, index: usize) -> Option<&Outline> {
         let make = || {
             let extent = Some(image.extents[index]).filter(|extent| !extent.is_fragment)?;
-            let (code, frame) = code::recover(image, extent.start).ok()?;
-            Some(Box::new(Outline::new(image, code, frame)))
+            let (mut code, frame) = code::recover(image, extent.start).ok()?;
+            let outline = Box::new(Outline::new(image, &code, &frame));
+            if let Some(Ok(mut kept)) = self.decoded.get(index).map(Mutex::lock) {
+                code.insts.shrink_to_fit();
+                *kept = Some((code, frame));
+            }
+            Some(outline)
         };
         self.outlines[index].get_or_init(make).as_deref()
     }

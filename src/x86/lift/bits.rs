@@ -92,7 +92,7 @@ impl<'a> Lifter<'a> {
         match count.as_const() {
             Some(0) => {}
             Some(_) => self.set_flags(flags),
-            None => self.set_flags(|x| count.equals(0).select(x.var(x.flags), flags(x))),
+            None => self.set_flags(|x| count.equals(0).select(x.flags(), flags(x))),
         }
         self.write(0, result);
     }
@@ -142,7 +142,7 @@ impl<'a> Lifter<'a> {
 
     fn rotate_through_carry(&mut self, is_left: bool) {
         let a = self.read(0);
-        let (masked, carry) = (self.count(a.width()), self.keep(self.flag(Flag::Carry)));
+        let (masked, carry) = (self.count(a.width()), self.flag(Flag::Carry));
         let count = match masked.as_const() {
             Some(count) => a.like(count % (a.bits() + 1)),
             None if a.width() < W32 => masked.binary(BinaryOp::RemU, a.bits() + 1),

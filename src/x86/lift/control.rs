@@ -48,12 +48,12 @@ impl<'a> Lifter<'a> {
                 Place::Register(_) => self.undefined(width),
                 Place::Stack(above) => {
                     let value = self.load_slot(argument_offset(self.inst, above), width);
-                    if self.exprs.borrow().has_load(value.id) { self.keep(value) } else { value }
+                    self.keep(value)
                 }
             };
             args.push((value.id, place.class()));
         }
-        Parts::from_bits(signature.clobbers).registers().for_each(|reg| self.registers.forget(reg));
+        self.forget_all(signature.clobbers);
         let results = signature.results.iter().map(|&(reg, width)| (self.define(reg, width), reg.class())).collect();
         self.push_call(Callee::Address(callee.id), args, results, signature.named);
     }
@@ -99,13 +99,13 @@ impl<'a> Lifter<'a> {
         }
         let keeps_flags = effects.writes.meets(Parts::FLAGS) && self.is_live(Parts::FLAGS - effects.writes);
         if reads.meets(Parts::FLAGS) || keeps_flags {
-            args.push((self.var(self.flags).id, Class::Int));
+            args.push((self.flags().id, Class::Int));
         }
         let written = (effects.writes - RSP.whole()).registers();
         let written: Vec<_> =
             written.map(|reg| (reg, self.temporary(effects.writes.width(reg).unwrap_or(Width::W64)))).collect();
         let mut results: Results = written.iter().map(|&(reg, var)| (var, reg.class())).collect();
-        results.extend(effects.writes.meets(Parts::FLAGS).then_some((self.flags, Class::Int)));
+        results.extend(effects.writes.meets(Parts::FLAGS).then(|| (self.define_flags(), Class::Int)));
         let mut name = String::new();
         IntelFormatter::new().format_mnemonic_options(raw, &mut name, FormatMnemonicOptions::NO_PREFIXES);
         self.unmodelled(&name, args, results);
@@ -127,7 +127,6 @@ impl<'a> Lifter<'a> {
             Mnemonic::Jecxz => self.get(RCX, Width::W32).equals(0),
             mnemonic @ (Mnemonic::Loop | Mnemonic::Loope | Mnemonic::Loopne) => {
                 let count = self.get(RCX, self.inst.effects.reads.width(RCX).unwrap_or(Width::W64)) - 1;
-                let count = self.keep(count);
                 self.set(RCX, count);
                 if mnemonic == Mnemonic::Loop { count.is_nonzero() } else { count.is_nonzero() & self.condition() }
             }
@@ -137,7 +136,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// `first_block` is the number that the first block of the machine code has in the IR.
-    pub(super) fn end_block(&mut self, block: BlockId, first_block: usize, live_in: &[Parts]) {
+    pub(super) fn end_block(&mut self, block: BlockId, first_block: usize) {
         let code = self.code;
         let successors = &code.blocks[block.index()].successors;
         let target = |index: usize| BlockId::new(first_block + successors[index].index());
@@ -175,7 +174,6 @@ impl<'a> Lifter<'a> {
             }
             Flow::Next | Flow::Jump(_) | Flow::Call { .. } | Flow::Return => Terminator::Jump(target(0)),
         };
-        code.cfg.successors(block).iter().for_each(|next| self.hand_over(live_in[next.index()]));
         self.hand_over_stack_pointer(block);
         self.terminate(terminator);
     }

@@ -20,7 +20,7 @@ fn read(flags: Term<'_>, flag: Flag) -> Term<'_> {
 
 impl<'a> Lifter<'a> {
     pub(super) fn flag(&self, flag: Flag) -> Term<'a> {
-        read(self.var(self.flags), flag)
+        read(self.flags(), flag)
     }
 
     /// The condition that the instruction tests.
@@ -37,7 +37,7 @@ impl<'a> Lifter<'a> {
             l | ge => Condition::Less,
             le | g => Condition::LessOrEqual,
         };
-        let holds = self.var(self.flags).unary(UnaryOp::Cond(condition));
+        let holds = self.flags().unary(UnaryOp::Cond(condition));
         if matches!(code, no | ae | ne | a | ns | np | ge | g) { !holds } else { holds }
     }
 
@@ -49,13 +49,7 @@ impl<'a> Lifter<'a> {
     /// The flags as they were, to which an instruction that writes only these adds its own.
     pub(super) fn flags_besides(&self, written: &[Flag]) -> Term<'a> {
         let kept = Parts::FLAGS - written.iter().map(|&flag| Parts::flag(flag)).collect();
-        if self.is_live(kept) { self.var(self.flags) } else { self.constant(0, Width::W8) }
-    }
-
-    pub(super) fn set_flags(&mut self, value: impl FnOnce(&Self) -> Term<'a>) {
-        if self.is_live(Parts::FLAGS) {
-            self.assign(self.flags, value(self));
-        }
+        if self.is_live(kept) { self.flags() } else { self.constant(0, Width::W8) }
     }
 
     pub(super) fn set_carry(&mut self, value: impl FnOnce() -> Term<'a>) {

@@ -41,7 +41,6 @@ pub(super) fn semantics(raw: &Instruction) -> Option<Semantics> {
         },
         Xchg => |x| {
             let (a, b) = (x.read(0), x.read(1));
-            let a = x.keep(a);
             x.write_both(b, a);
         },
         // The stack is taken not to be smashed, so the canary is what it was.
@@ -79,9 +78,8 @@ pub(super) fn semantics(raw: &Instruction) -> Option<Semantics> {
         Adox => |x| x.add_through(Flag::Overflow),
         Xadd => |x| {
             let (a, b) = (x.read(0), x.read(1));
-            let (a, sum) = (x.keep(a), x.keep(a + b));
             x.set_flags(|_| a.binary(AddFlags, b));
-            x.write_both(sum, a);
+            x.write_both(a + b, a);
         },
         Imul if raw.op_count() > 1 => |x| x.multiply(),
         Imul => |x| x.multiply_wide(true),
@@ -89,9 +87,8 @@ pub(super) fn semantics(raw: &Instruction) -> Option<Semantics> {
         Mulx => |x| {
             let (b, width) = (x.read(2), x.operand_width(0));
             let a = x.get(RDX, width);
-            let high = x.keep(high_product(a, b, false));
             x.write(1, a * b);
-            x.write(0, high);
+            x.write(0, high_product(a, b, false));
         },
         Idiv => |x| x.divide(BinaryOp::WideDivS, BinaryOp::WideRemS),
         Div => |x| x.divide(BinaryOp::WideDivU, BinaryOp::WideRemU),
@@ -153,7 +150,7 @@ impl<'a> Lifter<'a> {
     fn mov(&mut self) {
         let width = self.operand_width(0);
         match register_operand(self.raw, 0) {
-            Some(dst) if !self.is_live(dst.whole()) => self.registers.forget(dst),
+            Some(dst) if !self.is_live(dst.whole()) => self.forget(dst),
             // An address that fits in 32 bits here need not fit once the program is built again.
             Some(dst)
                 if self.raw.op1_kind() == OpKind::Immediate32
@@ -164,14 +161,14 @@ impl<'a> Lifter<'a> {
                 self.set(dst, address);
             }
             _ => {
-                let value = if width >= W32 { self.read_once(1, width) } else { self.read(1) };
+                let value = self.read_once(1, width);
                 self.write(0, value);
             }
         }
     }
 
     fn extend(&mut self, signed: bool) {
-        let value = self.read(1).extend(signed, self.operand_width(0));
+        let value = self.read_once(1, self.operand_width(1)).extend(signed, self.operand_width(0));
         self.write(0, value);
     }
 
@@ -199,7 +196,6 @@ impl<'a> Lifter<'a> {
             self.write(0, first);
             return self.write(1, second);
         }
-        let first = self.keep(first);
         self.write(1, second);
         self.write(0, first);
     }
@@ -228,10 +224,7 @@ impl<'a> Lifter<'a> {
 
     fn with_carry(&mut self) {
         let (subtracts, width) = (self.raw.mnemonic() == Mnemonic::Sbb, self.operand_width(0));
-        let mut carry = self.flag(Flag::Carry);
-        if self.is_live(Parts::FLAGS) {
-            carry = self.keep(carry);
-        }
+        let carry = self.flag(Flag::Carry);
         if subtracts && repeats_register(self.raw) {
             let bit = carry.resize(width);
             return self.write_with_flags(-bit, |_| bit.like(0).binary(SubFlags, bit));
@@ -259,7 +252,7 @@ impl<'a> Lifter<'a> {
     /// `adcx` and `adox`, which carry through one flag and keep the others.
     fn add_through(&mut self, flag: Flag) {
         let (a, b) = (self.read(0), self.read(1));
-        let carry = self.keep(self.flag(flag));
+        let carry = self.flag(flag);
         let result = a + b + carry.resize(a.width());
         self.set_flags(|x| x.with_flag(x.flags_besides(&[flag]), flag, || carry_out(a, b, result, carry, false)));
         self.write(0, result);
@@ -289,13 +282,9 @@ impl<'a> Lifter<'a> {
         self.put_pair(a * b, high_product(a, b, signed));
     }
 
-    /// Writes `rax` and `rdx` from values that read them both.
-    fn put_pair(&mut self, mut low: Term<'a>, high: Term<'a>) {
-        if self.is_live(RAX.whole()) && self.is_live(RDX.whole()) {
-            low = self.keep(low);
-        }
-        self.put(RDX, high);
+    fn put_pair(&mut self, low: Term<'a>, high: Term<'a>) {
         self.put(RAX, low);
+        self.put(RDX, high);
     }
 
     fn divide(&mut self, quotient: BinaryOp, remainder: BinaryOp) {

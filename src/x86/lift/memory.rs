@@ -92,13 +92,11 @@ impl<'a> Lifter<'a> {
     fn compare_exchange(&mut self) {
         let (new, width) = (self.read(1), self.operand_width(0));
         let expected = self.get(RAX, width);
-        let expected = self.keep(expected);
         let old = if self.raw.has_lock_prefix() {
             let address = self.address();
             self.update(Intrinsic::AtomicCompareExchange, &[address, expected, new])
         } else {
-            let old = self.read(0);
-            self.keep(old)
+            self.read(0)
         };
         let is_equal = expected.equals(old);
         self.set_flags(|_| expected.binary(SubFlags, old));
@@ -168,11 +166,13 @@ impl<'a> Lifter<'a> {
     fn compare_strings(&mut self, width: Width, repeats: bool) {
         let is_scan = self.raw.op0_kind() == OpKind::Register;
         let moving = [(RDI, true), (RSI, !is_scan), (RCX, repeats)].into_iter().filter(|&(_, moves)| moves);
-        let moving: Vec<_> = moving.map(|(reg, _)| (reg, self.temporary(W64))).collect();
+        let moving: Vec<_> = moving.map(|(reg, _)| (reg, self.reassignable(self.temporaries, W64))).collect();
         for &(reg, var) in &moving {
             let start = self.get(reg, W64);
             self.assign(var, start);
         }
+        let flags = self.reassignable(self.temporaries, W8);
+        self.assign(flags, self.flags());
         let (right, count) = (self.var(moving[0].1), self.var(moving[moving.len() - 1].1));
         let body_and_exit = repeats.then(|| (self.add_block(), self.add_block()));
         if let Some((body, exit)) = body_and_exit {
@@ -181,7 +181,7 @@ impl<'a> Lifter<'a> {
         }
         let a = if is_scan { self.get(RAX, width) } else { self.fetch(self.var(moving[1].1), width) };
         let b = self.fetch(right, width);
-        self.set_flags(|_| a.binary(SubFlags, b));
+        self.assign(flags, a.binary(SubFlags, b));
         for &(reg, var) in &moving {
             self.assign(var, self.var(var).offset(if reg == RCX { -1 } else { width.bytes().into() }));
         }
@@ -190,6 +190,8 @@ impl<'a> Lifter<'a> {
             self.terminate(Terminator::Branch { condition: goes_on.id, then: body, otherwise: exit });
             self.current = exit;
         }
+        let flags = self.keep(self.var(flags));
+        self.set_flags(|_| flags);
         moving.into_iter().for_each(|(reg, var)| self.set(reg, self.var(var)));
     }
 }

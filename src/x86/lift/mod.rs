@@ -1,10 +1,8 @@
 //! Gives each instruction its meaning in the IR.
 //!
-//! The result is not yet SSA: a register has one variable for each width at which it is used. Liveness over the parts
-//! of registers decides which flags are computed and at which width a register passes from block to block.
-//!
-//! A term names variables, so it goes stale when one of them is assigned. An instruction therefore reads first, then
-//! sets the flags, and writes last; [`Lifter::keep`] saves a value that has to outlive a write.
+//! Liveness over the parts of registers decides which flags are computed, and at which width a register passes from
+//! block to block. Registers are in SSA from the start. Frame slots are variables that are reassigned, which
+//! [`to_ssa`](crate::passes::to_ssa) then renames.
 
 mod bits;
 mod control;
@@ -21,11 +19,12 @@ mod values;
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use iced_x86::{Instruction, Mnemonic, OpKind};
 
 use self::slots::Slots;
 use self::term::Term;
-use self::values::Registers;
+use self::values::{Joins, Values};
 use super::code::{Code, Flow, Inst, live_in, live_out};
 use super::effects::Effects;
 use super::frame::Frame;
@@ -33,7 +32,7 @@ use super::registers::{Parts, RAX, RSP};
 use super::signatures::Summary;
 use super::stack::{Role, is_realigned};
 use super::{Findings, Image, Lifted, Place};
-use crate::ir::{Arena, Block, BlockId, Function, Param, Slot, StemId, Stmt, StmtKind, Terminator, VarId, Width};
+use crate::ir::{Arena, Block, BlockId, Form, Function, Param, Slot, StemId, Stmt, StmtKind, Terminator, VarId, Width};
 
 /// Lifts the current instruction.
 type Semantics = fn(&mut Lifter<'_>);
@@ -87,9 +86,15 @@ struct Lifter<'a> {
     inst: &'a Inst,
     raw: &'a Instruction,
     live: Parts,
-    registers: Registers,
+    values: Values,
+    joins: Joins,
+    /// The stems of the registers and of the flags.
+    stems: [Option<StemId>; 33],
     slots: Slots,
-    flags: VarId,
+    /// The variables that are assigned more than once.
+    reassigned: FixedBitSet,
+    /// The stack pointer, where its offset is not fixed.
+    stack_pointer: Option<VarId>,
     temporaries: StemId,
     /// The index of each jump table, by the address at which a register holds it.
     table_indices: Vec<(u64, usize, VarId)>,
@@ -103,12 +108,11 @@ struct Lifter<'a> {
 
 pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summary) -> Lifted {
     let mut arena = Arena::default();
-    arena.reserve(4 * code.insts.len() + 16);
-    let (flags, temporaries, indices) = (arena.stem("flags"), arena.stem("t"), arena.stem("index"));
-    let flags = arena.new_var(flags, Width::W8);
+    arena.reserve(2 * code.insts.len() + 16);
+    let temporaries = arena.stem("t");
     let tables = code.tables.iter().enumerate();
     let mut table_indices: Vec<_> =
-        tables.map(|(at, table)| (table.indexed_at, at, arena.new_var(indices, Width::W64))).collect();
+        tables.map(|(at, table)| (table.indexed_at, at, arena.new_var(temporaries, Width::W64))).collect();
     table_indices.sort_unstable();
     let exprs = RefCell::new(arena);
     // The entry block of the IR sets up the parameters, so a loop cannot come back to it.
@@ -126,9 +130,14 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         inst: &code.insts[0],
         raw: &code.insts[0].raw,
         live: Parts::ALL,
-        registers: Registers::default(),
+        values: Values::default(),
+        joins: Joins::new(code, |block| {
+            code.insts_of(block).iter().map(|inst| effects(summary, inst).writes).collect()
+        }),
+        stems: [None; 33],
+        reassigned: table_indices.iter().map(|(.., var)| var.index()).collect(),
+        stack_pointer: None,
         slots: Slots::new(code, frame, summary),
-        flags,
         temporaries,
         table_indices,
         variadic_area: None,
@@ -138,13 +147,16 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
     let params = lifter.parameters();
     lifter.prepare_frame();
     lifter.body(first_block);
-    let Lifter { blocks, mut findings, .. } = lifter;
+    lifter.fill_phis(first_block);
+    let Lifter { blocks, mut findings, reassigned, .. } = lifter;
     findings.calls.sort_unstable_by_key(|call| call.instruction.start);
+    findings.blocks.sort_unstable_by_key(|block| block.start);
     findings.has_unguarded_table = code.tables.iter().any(|table| !table.is_guarded);
     let entry = code.insts[0].raw.ip();
     let function = Function {
-        name: image.name(entry).into(),
+        name: image.shared_name(entry),
         address: entry,
+        form: if reassigned.is_empty() { Form::Ssa } else { Form::Mutable },
         params,
         variadic: frame.is_variadic,
         results: summary.signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() }).collect(),
@@ -154,6 +166,17 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         ..Function::default()
     };
     Lifted { function, findings }
+}
+
+/// What an instruction reads and writes, with a callee's part in that.
+#[inline]
+fn effects(summary: &Summary, inst: &Inst) -> Effects {
+    let Flow::Call { .. } = inst.flow else { return inst.effects };
+    let call = summary.call_at(inst.raw.ip());
+    Effects {
+        reads: inst.effects.reads | call.passed,
+        writes: Parts::from_bits(call.signature.clobbers) | Parts::FLAGS,
+    }
 }
 
 impl<'a> Lifter<'a> {
@@ -195,15 +218,13 @@ impl<'a> Lifter<'a> {
         };
         let live = live_in(&code.cfg, block_effects);
         if first_block > 0 {
-            self.hand_over(live[0]);
+            self.joins.prologue = Some((BlockId::ENTRY, self.values));
             self.terminate(Terminator::Jump(BlockId::new(1)));
         }
         let mut live_after = Vec::new();
-        for block in (0..code.blocks.len()).map(BlockId::new) {
+        for &block in code.cfg.reverse_postorder() {
             self.current = BlockId::new(first_block + block.index());
-            if self.current != BlockId::ENTRY {
-                self.registers.enter(live[block.index()]);
-            }
+            self.enter(block, live[block.index()]);
             let insts = code.insts_of(block);
             let out = self.live_at_end(block, live_out(&code.cfg, &live, block));
             insts.iter().rev().fold(out, |live, inst| {
@@ -214,7 +235,8 @@ impl<'a> Lifter<'a> {
                 (self.inst, self.raw, self.live) = (inst, &inst.raw, live);
                 self.instruction();
             }
-            self.end_block(block, first_block, &live);
+            self.end_block(block, first_block);
+            self.joins.exits[block.index()] = Some((self.current, self.values));
             if !matches!(insts, [only] if only.raw.is_jcc_short_or_near() && matches!(only.flow, Flow::Call { .. })) {
                 self.findings.blocks.push(insts[0].raw.ip()..self.raw.next_ip());
             }
@@ -227,10 +249,11 @@ impl<'a> Lifter<'a> {
 
     #[inline]
     fn live_before(&self, inst: &Inst, after: Parts) -> Parts {
-        let Flow::Call { .. } = inst.flow else { return inst.live_before(after) };
-        let call = self.summary.call_at(inst.raw.ip());
-        let writes = Parts::from_bits(call.signature.clobbers) | Parts::FLAGS;
-        Effects { reads: inst.effects.reads | call.passed, writes }.live_before(after)
+        if matches!(inst.flow, Flow::Call { .. }) {
+            effects(self.summary, inst).live_before(after)
+        } else {
+            inst.live_before(after)
+        }
     }
 
     fn instruction(&mut self) {
@@ -285,9 +308,23 @@ impl<'a> Lifter<'a> {
         self.exprs.borrow_mut().new_var(self.temporaries, width)
     }
 
-    /// Evaluates a term now, and gives one that no later write changes.
+    /// A variable that may be assigned more than once.
+    fn reassignable(&mut self, stem: StemId, width: Width) -> VarId {
+        let var = self.exprs.borrow_mut().new_var(stem, width);
+        self.reassigned.grow_and_insert(var.index());
+        var
+    }
+
+    /// Whether a term is one value wherever it is read, and needs no name.
+    #[inline]
+    fn is_settled(&self, value: Term<'a>) -> bool {
+        let exprs = self.exprs.borrow();
+        exprs.as_var(value.id).map_or_else(|| exprs.is_fixed(value.id), |var| !self.reassigned.contains(var.index()))
+    }
+
+    /// Evaluates a term now, if it is a load or could change.
     fn keep(&mut self, value: Term<'a>) -> Term<'a> {
-        if value.as_const().is_some() {
+        if self.is_settled(value) {
             return value;
         }
         let var = self.temporary(value.width());

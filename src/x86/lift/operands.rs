@@ -42,7 +42,7 @@ impl<'a> Lifter<'a> {
             return self.read_once(operand, width);
         }
         let value = self.read_once(operand, self.operand_width(operand));
-        if self.exprs.borrow().has_load(value.id) { self.keep(value) } else { value }.resize(width)
+        self.keep(value).resize(width)
     }
 
     /// An operand that is about to be assigned to a variable as it is, and so may be a bare load.

@@ -43,24 +43,32 @@ impl Slots {
 
 impl<'a> Lifter<'a> {
     fn slot_var(&mut self, index: usize) -> VarId {
-        let ((offset, width), var) = &mut self.slots.0[index];
-        *var.get_or_insert_with(|| {
-            let mut exprs = self.exprs.borrow_mut();
-            let stem = exprs.stem(match *offset {
-                ..DYNAMIC => format!("pushed{:x}", DYNAMIC - *offset),
-                DYNAMIC..REALIGNED => format!("aligned{:x}", REALIGNED - *offset),
-                REALIGNED..0 => format!("local{:x}", -*offset),
+        let ((offset, width), var) = self.slots.0[index];
+        var.unwrap_or_else(|| {
+            let stem = self.exprs.borrow_mut().stem(match offset {
+                ..DYNAMIC => format!("pushed{:x}", DYNAMIC - offset),
+                DYNAMIC..REALIGNED => format!("aligned{:x}", REALIGNED - offset),
+                REALIGNED..0 => format!("local{:x}", -offset),
                 _ => format!("stack{offset:x}"),
             });
-            exprs.new_var(stem, *width)
+            let var = self.reassignable(stem, width);
+            *self.slots.0[index].1.insert(var)
         })
+    }
+
+    pub(super) fn stack_pointer(&mut self) -> VarId {
+        let var = self.stack_pointer.unwrap_or_else(|| {
+            let stem = self.exprs.borrow_mut().stem("rsp");
+            self.reassignable(stem, Width::W64)
+        });
+        *self.stack_pointer.insert(var)
     }
 
     pub(super) fn frame_address(&mut self, offset: i32) -> Term<'a> {
         match self.variadic_area {
             _ if is_dynamic(offset) => {
-                let allocated = self.register_var(RSP, Width::W64);
-                self.var(allocated).offset((offset - DYNAMIC).into())
+                let allocated = self.stack_pointer();
+                self.keep(self.var(allocated)).offset((offset - DYNAMIC).into())
             }
             _ if is_realigned(offset) => self
                 .realigned
@@ -100,6 +108,7 @@ impl<'a> Lifter<'a> {
                 let var = self.slot_var(index);
                 self.var(var)
             }
+            Err(_) if self.frame.is_saved(offset) => self.undefined(width),
             Err(_) => self.unmodelled_value("frame access", width),
         }
     }
@@ -155,9 +164,13 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn prepare_frame(&mut self) {
-        self.realigned = is_realigned(self.frame.memory.start).then(|| self.temporary(Width::W64));
-        self.stepped =
-            self.code.insts.iter().any(|inst| inst.role == Role::StepsDown).then(|| self.temporary(Width::W64));
+        self.realigned = is_realigned(self.frame.memory.start).then(|| self.reassignable(self.temporaries, Width::W64));
+        self.stepped = self
+            .code
+            .insts
+            .iter()
+            .any(|inst| inst.role == Role::StepsDown)
+            .then(|| self.reassignable(self.temporaries, Width::W64));
         self.stepped.into_iter().for_each(|var| self.assign(var, self.constant(0, Width::W64)));
     }
 

@@ -14,7 +14,7 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn function_symbol(&self, address: u64) -> Term<'a> {
-        self.symbol(self.image.name(self.image.past_stub(address)).into(), address, SymbolKind::Function)
+        self.symbol(self.image.shared_name(self.image.past_stub(address)), address, SymbolKind::Function)
     }
 
     /// The base of the segment that holds each thread's own data.
