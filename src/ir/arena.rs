@@ -398,16 +398,25 @@ impl Arena {
     }
 
     /// Visits every occurrence of a variable in the tree.
+    #[inline]
     pub fn for_each_var(&self, id: ExprId, visit: &mut impl FnMut(VarId)) {
+        // Half of all nodes are leaves, which are not worth a call.
         match self[id] {
             Expr::Var(var) => visit(var),
             Expr::Const(_) | Expr::Symbol(_) | Expr::Frame | Expr::Undefined => {}
-            Expr::Load(a, _) | Expr::Unary(_, a) => self.for_each_var(a, visit),
+            _ => self.for_each_var_below(id, visit),
+        }
+    }
+
+    #[inline(never)]
+    fn for_each_var_below(&self, id: ExprId, visit: &mut impl FnMut(VarId)) {
+        match self[id] {
             Expr::Binary(_, a, b) => {
                 self.for_each_var(a, visit);
                 self.for_each_var(b, visit);
             }
-            Expr::Select(a, b, c) => [a, b, c].into_iter().for_each(|operand| self.for_each_var(operand, visit)),
+            Expr::Load(a, _) | Expr::Unary(_, a) => self.for_each_var(a, visit),
+            ref expr => expr.operands().for_each(|operand| self.for_each_var(operand, visit)),
         }
     }
 }

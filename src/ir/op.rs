@@ -358,6 +358,11 @@ impl BinaryOp {
             || matches!(self, AddOverflows | MulOverflowsS | MulOverflowsU | AddFlags)
     }
 
+    /// Whether the result is a flags value.
+    pub fn gives_flags(self) -> bool {
+        matches!(self, BinaryOp::SubFlags | BinaryOp::AddFlags | BinaryOp::FloatFlags | BinaryOp::SetFlag(_))
+    }
+
     /// Whether this is a quotient or a remainder, the only operators that can fault.
     pub fn divides(self) -> bool {
         use BinaryOp::*;

@@ -1,5 +1,5 @@
 //! Replaces a phi of flags with one phi for each condition that is read from it, so that the simplifier can turn each
-//! source into a comparison.
+//! source into a comparison. It expects the simplifier to have moved the flags operators into the sources.
 
 use rustc_hash::FxHashMap;
 
@@ -24,7 +24,8 @@ fn splittable(function: &Function) -> FxHashMap<VarId, (BlockId, Phi)> {
     };
     let mut phis: FxHashMap<_, _> =
         all().filter(|(_, phi)| is_flags(phi)).map(|(id, phi)| (phi.dst, (id, phi))).collect();
-    if phis.is_empty() {
+    let sets_flags = |source: ExprId| matches!(exprs[source], Expr::Binary(op, ..) if op.gives_flags());
+    if !phis.values().flat_map(|(_, phi)| &phi.sources).any(|&(_, source)| sets_flags(source)) {
         return FxHashMap::default();
     }
     let mut read = Vec::new();

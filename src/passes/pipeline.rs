@@ -1,6 +1,6 @@
 //! Runs passes: a list of them once, or the standard round until nothing changes.
 
-use super::table::{DEAD_CODE, ROUND, SSA};
+use super::table::{DEAD_CODE, ROUND, SHARE, SSA};
 use super::trace::Context;
 use super::{Fold, Pass, Trace};
 use crate::analysis::Cfg;
@@ -121,6 +121,9 @@ impl<'f, 'o> Runner<'f, 'o> {
             self.report.rounds += 1;
             self.report.converged = ROUND.iter().any(|pass| {
                 quiet = if self.run(pass) { 0 } else { quiet + 1 };
+                if quiet == ROUND.len() && self.run(&SHARE) {
+                    quiet = 0;
+                }
                 quiet == ROUND.len()
             });
         }

@@ -72,12 +72,9 @@ impl AsMut<Scope> for Simplifier {
 
 /// Whether a definition is only another name: for a leaf, a fixed address, a cast of a leaf, or flags.
 pub(super) fn is_transparent(exprs: &Arena, value: ExprId) -> bool {
-    use BinaryOp::*;
     match exprs[value] {
         Expr::Unary(UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc, a) => exprs.size(a) == 1,
-        Expr::Binary(SubFlags | AddFlags | FloatFlags | SetFlag(_), ..) => {
-            !exprs.may_fault(value) && exprs.size(value) <= READABLE_SIZE
-        }
+        Expr::Binary(op, ..) if op.gives_flags() => !exprs.may_fault(value) && exprs.size(value) <= READABLE_SIZE,
         _ => exprs.size(value) == 1 || exprs.is_fixed(value),
     }
 }
@@ -156,10 +153,16 @@ impl Simplifier {
         }
     }
 
+    #[inline]
     fn tree(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
-        if let Some(simplified) = self.memo(id).simplified {
-            return simplified;
+        match self.memo(id).simplified {
+            Some(simplified) => simplified,
+            None if exprs.size(id) == 1 => id,
+            None => self.new_tree(exprs, id),
         }
+    }
+
+    fn new_tree(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
         let rebuilt = exprs.map_operands(id, |exprs, operand| self.tree(exprs, operand));
         let simplified = self.node(exprs, rebuilt);
         self.memos[id.index()].simplified = Some(simplified);

@@ -56,8 +56,8 @@ pub(super) static GCSE: Pass = Pass {
     ..pass("gcse", gcse::run, "reuses the expressions that are available on every path")
 };
 
-/// One round of `optimize`.
-pub(super) static ROUND: [&Pass; 12] = [
+/// One round of `optimize`. [`SHARE`] waits until these are all quiet, because a rule does not rewrite a shared value.
+pub(super) static ROUND: [&Pass; 11] = [
     &SIMPLIFY,
     // The simplifier leaves the definitions that it saw through, and every later pass counts readers.
     &DEAD_CODE,
@@ -72,14 +72,12 @@ pub(super) static ROUND: [&Pass; 12] = [
     &CONSTANTS,
     &CONTROL_FLOW,
     &DEAD_STORES,
-    // Last, because a rule does not rewrite a value that is shared.
-    &SHARE,
 ];
 
 impl Pass {
     /// Every pass: those of [`optimize`] in its order, then the others.
     pub fn all() -> impl Iterator<Item = &'static Pass> {
-        [&SSA].into_iter().chain(ROUND).chain([&LVN, &SVN, &DVN, &GCSE, &GVN])
+        [&SSA].into_iter().chain(ROUND).chain([&SHARE, &LVN, &SVN, &DVN, &GCSE, &GVN])
     }
 
     /// The pass with this name.

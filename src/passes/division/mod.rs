@@ -143,7 +143,12 @@ impl Scent {
                 _,
             ) => {}
             Expr::Binary(Add | Sub | Or | Xor | Eq | Ne, ..) | Expr::Select(..) => {}
-            Expr::Binary(Mul | Shl, _, b) if is_constant(b) => scent.scaling = REACH,
+            Expr::Binary(Mul | Shl, _, b) if is_constant(b) => {
+                // A power of two alone only moves bits. The rules make a product of any sum of shifts.
+                let only_moves =
+                    matches!(expr, Expr::Binary(Shl, ..)) || exprs.as_const(b).is_some_and(u128::is_power_of_two);
+                scent.scaling = if only_moves { scent.scaling } else { REACH };
+            }
             Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => scent.scaling = REACH,
             Expr::Binary(DivS | DivU | RemS | RemU, _, b) if is_constant(b) => scent.rounding = REACH,
             Expr::Binary(op @ (ShrS | ShrU | And), a, b) if is_constant(b) => {
@@ -271,6 +276,10 @@ fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<
         if !(Width::W8..=Width::W64).contains(&width) || !has_evidence(exprs, ranges, root, dividend) {
             continue;
         }
+        // Every kind of division is zero at zero, and a look at one input is much cheaper than the algebra.
+        if value_at_zero(exprs, ranges, root, dividend, &mut (4 * MAX_NODES)).is_some_and(|value| value != 0) {
+            continue;
+        }
         let facts = ranges.of(exprs, dividend);
         let reducer = |near: i128, far: Int| Reducer::new(exprs, ranges, dividend, Piece::between(near.into(), far));
         let as_unsigned = classify(reducer(0, facts.umax.into()), exprs, root).map(|found| (found, false));
@@ -299,6 +308,22 @@ fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<
         }
     }
     None
+}
+
+/// The value when the dividend is zero, unless that takes more than `budget` definitions to find.
+fn value_at_zero(exprs: &Arena, ranges: &Ranges, id: ExprId, dividend: ExprId, budget: &mut usize) -> Option<u128> {
+    let mut operand = |id: ExprId| value_at_zero(exprs, ranges, id, dividend, budget);
+    match exprs[id] {
+        _ if id == dividend => Some(0),
+        Expr::Const(pattern) => Some(pattern),
+        Expr::Unary(op, a) => Some(op.eval(operand(a)?, exprs.width(a), exprs.width(id))),
+        Expr::Binary(op, a, b) => op.eval(operand(a)?, operand(b)?, exprs.width(a)),
+        Expr::Var(var) => {
+            *budget = budget.checked_sub(1)?;
+            value_at_zero(exprs, ranges, ranges.definition(var)?, dividend, budget)
+        }
+        _ => None,
+    }
 }
 
 /// Whether the way from `root` down to the dividend holds a rounding step and something that scales, or a division.

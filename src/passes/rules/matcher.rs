@@ -1,6 +1,6 @@
 //! Matches rules against an expression, and builds their results.
 
-use super::{Bound, Head, INDEX, MAX_NAMES, Query, Rule, Shape, Term, TermId, Widths};
+use super::{Bound, MAX_NAMES, Query, Rule, Shape, Term, TermId, Widths, index};
 use crate::analysis::Ranges;
 use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 use crate::passes::{READABLE_SIZE, Step};
@@ -95,15 +95,7 @@ impl Match<'static> {
         id: ExprId,
         allowed: impl Fn(&Rule) -> bool,
     ) -> Option<Match<'static>> {
-        let root = Head::of(&exprs[id]);
-        let mut operands =
-            exprs[id].operands().map(|operand| Head::of(&exprs[scope.ranges.look_through(exprs, operand)]));
-        let (first, second) = (operands.next()?, operands.next().unwrap_or(Head::Any));
-        let index = &*INDEX;
-        let candidates = index.get(&(root, first)).or_else(|| index.get(&(root, Head::Any)))?;
-        let fitting =
-            candidates.iter().filter(|candidate| candidate.heads[2] == second || candidate.heads[2] == Head::Any);
-        fitting.filter(|candidate| allowed(candidate.rule)).find_map(|candidate| {
+        index::candidates(exprs, &scope.ranges, id).filter(|candidate| allowed(candidate.rule)).find_map(|candidate| {
             let mut found = Match::new(candidate.rule, candidate.pattern, candidate.rule.fixed);
             (found.bind(exprs, scope, candidate.pattern, id, false) && found.applies(exprs, scope, id)).then_some(found)
         })

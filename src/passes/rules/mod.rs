@@ -13,18 +13,17 @@
 //!   so the rule fires only if the result is smaller than what it replaces, or if it is marked `always`.
 //! - `resize` and `sresize` extend or truncate as the widths require. [`Query`] lists what else a guard can ask.
 
+mod index;
 mod instances;
 mod matcher;
 mod syntax;
 
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
-
 pub use instances::RuleInstance;
 pub(super) use matcher::{Match, Scope};
 
-use crate::ir::{BinaryOp, Condition, Expr, Flag, UnaryOp, Width};
+use crate::ir::{BinaryOp, Condition, Flag, UnaryOp, Width};
 
 /// The most names, and the most distinct widths, in one rule.
 const MAX_NAMES: usize = 12;
@@ -157,16 +156,6 @@ impl Rule {
         };
         fits() == Some(true) && term.operands().all(|operand| self.is_well_typed(operand, widths))
     }
-
-    fn head(&self, id: TermId) -> Head {
-        match self.node(id).term {
-            Term::Constant(_) | Term::Literal(_) => Head::Constant,
-            Term::Unary(op, _) => Head::Unary(op),
-            Term::Binary(op, ..) => Head::Binary(op),
-            Term::Select(..) => Head::Select,
-            Term::Value(_) | Term::Resize(..) | Term::Query(..) => Head::Any,
-        }
-    }
 }
 
 static TABLE: LazyLock<Vec<Rule>> = LazyLock::new(|| {
@@ -195,55 +184,3 @@ fn rules_for_every_flag() -> String {
         .map(|is| format!("{is}_of_select: always is_{is}(p ? f : g) => p ? is_{is}(f) : is_{is}(g)\n"));
     replaced.chain(chosen).collect()
 }
-
-/// The top node of a pattern or an expression.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Head {
-    Any,
-    Constant,
-    Unary(UnaryOp),
-    Binary(BinaryOp),
-    Select,
-}
-
-impl Head {
-    #[inline]
-    fn of(expr: &Expr) -> Head {
-        match *expr {
-            Expr::Const(_) => Head::Constant,
-            Expr::Unary(op, _) => Head::Unary(op),
-            Expr::Binary(op, ..) => Head::Binary(op),
-            Expr::Select(..) => Head::Select,
-            Expr::Var(_) | Expr::Symbol(_) | Expr::Frame | Expr::Undefined | Expr::Load(..) => Head::Any,
-        }
-    }
-}
-
-/// One form of one rule, with the heads that its root and first two operands need.
-#[derive(Clone, Copy)]
-struct Candidate {
-    rule: &'static Rule,
-    pattern: TermId,
-    heads: [Head; 3],
-}
-
-/// The candidates for a root operator and the head of its first operand, in table order.
-static INDEX: LazyLock<FxHashMap<(Head, Head), Vec<Candidate>>> = LazyLock::new(|| {
-    let mut by_root: FxHashMap<Head, Vec<Candidate>> = FxHashMap::default();
-    for rule in Rule::table() {
-        for &pattern in &rule.patterns {
-            let mut operands = rule.node(pattern).term.operands().map(|operand| rule.head(operand));
-            let heads =
-                [Some(rule.head(pattern)), operands.next(), operands.next()].map(|head| head.unwrap_or(Head::Any));
-            by_root.entry(heads[0]).or_default().push(Candidate { rule, pattern, heads });
-        }
-    }
-    let mut index = FxHashMap::default();
-    for (&root, candidates) in &by_root {
-        for first in candidates.iter().map(|candidate| candidate.heads[1]) {
-            let fitting = candidates.iter().filter(|candidate| [first, Head::Any].contains(&candidate.heads[1]));
-            index.entry((root, first)).or_insert_with(|| fitting.copied().collect());
-        }
-    }
-    index
-});

@@ -1,0 +1,157 @@
+//! Narrows the table to the few rules that could match a node, from its operator and those of its first two operands.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::{Rule, Term, TermId};
+use crate::analysis::Ranges;
+use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp};
+
+/// The top node of a pattern or an expression.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Head(u8);
+
+impl Head {
+    const ANY: Head = Head(0);
+    const CONSTANT: Head = Head(1);
+    const SELECT: Head = Head(2);
+
+    /// Operators may share a head, which costs only a failed match. The common ones do not.
+    #[inline]
+    fn unary(op: UnaryOp) -> Head {
+        use UnaryOp::*;
+        Head(match op {
+            Not => 3,
+            Neg => 4,
+            Zext => 5,
+            Sext => 6,
+            Trunc => 7,
+            Cond(_) => 8,
+            _ => 9,
+        })
+    }
+
+    #[inline]
+    fn binary(op: BinaryOp) -> Head {
+        use BinaryOp::*;
+        Head(match op {
+            Add => 10,
+            Sub => 11,
+            Mul => 12,
+            And => 13,
+            Or => 14,
+            Xor => 15,
+            Shl => 16,
+            ShrU => 17,
+            ShrS => 18,
+            Eq => 19,
+            Ne => 20,
+            LtS => 21,
+            LtU => 22,
+            LeS => 23,
+            LeU => 24,
+            SubFlags => 25,
+            AddFlags => 26,
+            SetFlag(_) => 27,
+            _ => 28,
+        })
+    }
+
+    #[inline]
+    fn of(expr: &Expr) -> Head {
+        match *expr {
+            Expr::Const(_) => Head::CONSTANT,
+            Expr::Unary(op, _) => Head::unary(op),
+            Expr::Binary(op, ..) => Head::binary(op),
+            Expr::Select(..) => Head::SELECT,
+            Expr::Var(_) | Expr::Symbol(_) | Expr::Frame | Expr::Undefined | Expr::Load(..) => Head::ANY,
+        }
+    }
+
+    fn of_term(term: Term) -> Head {
+        match term {
+            Term::Constant(_) | Term::Literal(_) => Head::CONSTANT,
+            Term::Unary(op, _) => Head::unary(op),
+            Term::Binary(op, ..) => Head::binary(op),
+            Term::Select(..) => Head::SELECT,
+            Term::Value(_) | Term::Resize(..) | Term::Query(..) => Head::ANY,
+        }
+    }
+}
+
+/// What a pattern asks of the second operand.
+#[derive(Clone, Copy)]
+enum Second {
+    Anything,
+    Head(Head),
+    Literal(i8),
+    SameAsFirst,
+}
+
+/// One form of one rule.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    pub rule: &'static Rule,
+    pub pattern: TermId,
+    root: Term,
+    first: Head,
+    second: Second,
+}
+
+impl Candidate {
+    fn new(rule: &'static Rule, pattern: TermId) -> Candidate {
+        let root = rule.node(pattern).term;
+        let mut operands = root.operands().map(|operand| rule.node(operand).term);
+        let (first, second) = (operands.next(), operands.next());
+        let second = match second {
+            Some(Term::Value(_)) if second == first => Second::SameAsFirst,
+            None | Some(Term::Value(_)) => Second::Anything,
+            Some(Term::Literal(number)) if let Ok(small) = number.try_into() => Second::Literal(small),
+            Some(term) => Second::Head(Head::of_term(term)),
+        };
+        Candidate { rule, pattern, root, first: first.map_or(Head::ANY, Head::of_term), second }
+    }
+}
+
+/// The candidates for a root's head and that of its first operand, in table order.
+static INDEX: LazyLock<FxHashMap<(Head, Head), Vec<Candidate>>> = LazyLock::new(|| {
+    let mut by_root: FxHashMap<Head, Vec<Candidate>> = FxHashMap::default();
+    for candidate in
+        Rule::table().iter().flat_map(|rule| rule.patterns.iter().map(|&pattern| Candidate::new(rule, pattern)))
+    {
+        by_root.entry(Head::of_term(candidate.root)).or_default().push(candidate);
+    }
+    let mut index = FxHashMap::default();
+    for (&root, candidates) in &by_root {
+        for first in candidates.iter().map(|candidate| candidate.first) {
+            let fitting = candidates.iter().filter(|candidate| [first, Head::ANY].contains(&candidate.first));
+            index.entry((root, first)).or_insert_with(|| fitting.copied().collect());
+        }
+    }
+    index
+});
+
+/// The rules that could match, in table order.
+#[inline]
+pub(super) fn candidates(
+    exprs: &Arena,
+    ranges: &Ranges,
+    id: ExprId,
+) -> impl Iterator<Item = &'static Candidate> + use<> {
+    let (expr, index) = (exprs[id], &*INDEX);
+    let mut operands = expr.operands();
+    let (a, b) = (operands.next().unwrap_or(id), operands.next().unwrap_or(id));
+    let [first, second] = [a, b].map(|operand| Head::of(&exprs[ranges.look_through(exprs, operand)]));
+    let (constant, width, root) = (exprs.as_const(b), exprs.width(b), Head::of(&expr));
+    let listed = index.get(&(root, first)).or_else(|| index.get(&(root, Head::ANY))).map_or(&[][..], Vec::as_slice);
+    listed.iter().filter(move |candidate| {
+        let fits = match candidate.second {
+            Second::Anything => true,
+            Second::Head(head) => head == second,
+            Second::Literal(number) => constant == Some(width.wrap(number.into())),
+            Second::SameAsFirst => a == b,
+        };
+        fits && !matches!((candidate.root, expr), (Term::Unary(wanted, _), Expr::Unary(op, _)) if wanted != op)
+    })
+}
