@@ -25,3 +25,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert!(text.contains("return x / 10;"));
     Ok(())
 }
+
+#[test]
+fn runs() {
+    main().unwrap();
+}

@@ -119,7 +119,7 @@ impl<'a> Generator<'a> {
 
     fn fill(&mut self) {
         for index in 0..2 + self.below(4) {
-            let width = if index < 2 { COMMON_WIDTHS[index] } else { self.pick(&COMMON_WIDTHS[..8]) };
+            let width = COMMON_WIDTHS[..2].get(index).copied().unwrap_or_else(|| self.pick(&COMMON_WIDTHS[..8]));
             let var = self.function.exprs.var_called(&format!("p{index}"), width);
             self.function.params.push(Param { var, class: Class::Int, source_name: None });
             self.vars.push(var);

@@ -71,6 +71,8 @@ impl MagicDivision {
     }
 }
 
+type Equations = Vec<(ExprId, ExprId)>;
+
 /// Proves `test(x * m) == (x % d == 0)`, or the same with `!=`, through three claims that name their witnesses. No
 /// solver finds those in time at 64 bits. With `o` the odd part of `d`:
 ///
@@ -91,7 +93,7 @@ pub(super) fn prove_divisibility(claim: &Claim) -> Option<Verdict> {
         return None;
     }
     let odd = divisor >> divisor.trailing_zeros();
-    let lemma = |state: &dyn Fn(&mut Claim, [ExprId; 2]) -> Vec<(ExprId, ExprId)>| {
+    let lemma = |state: &dyn Fn(&mut Claim, [ExprId; 2]) -> Equations| {
         let mut lemma = Claim { exprs: exprs.clone(), ..Claim::default() };
         let sides =
             [test, verdict].map(|side| if comparison == Eq { side } else { lemma.exprs.unary(UnaryOp::Not, side) });

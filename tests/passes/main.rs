@@ -1,0 +1,12 @@
+//! The IR, the analyses and the passes, through the public API.
+
+mod cases;
+mod contracts;
+mod dataflow;
+mod text;
+
+use minidec::ir::Function;
+
+fn parse(text: &str) -> Function {
+    text.parse().unwrap()
+}
