@@ -97,7 +97,8 @@ pub enum Source<'a> {
     Ir,
     /// They are some of a binary's functions. All data is declared `extern`.
     Part(&'a Binary<'a>),
-    /// They are all of a binary's functions. If it is an object, the C defines its data too, and can replace it.
+    /// The unit gets all of a binary's functions. Those of an object come in one batch: the C then defines its data too,
+    /// and can replace it.
     Whole(&'a Binary<'a>),
 }
 

@@ -37,11 +37,17 @@ pub enum Region {
     Symbol(u32),
 }
 
+/// A distance in bytes. It is packed to keep nodes small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
+pub struct Offset(pub i64);
+
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
-    Const(u128),
+    /// An index into [`Tree::constants`].
+    Const(u32),
     Local(LocalId, Version),
-    Address(Region, i64),
+    Address(Region, Offset),
     Load {
         address: NodeId,
         volatile: bool,
@@ -95,6 +101,12 @@ pub struct Call {
     pub outputs: Vec<(Position, LocalId)>,
 }
 
+impl Call {
+    pub fn has_used_result(&self) -> bool {
+        self.value.is_some() || !self.outputs.is_empty()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Param {
     pub local: LocalId,
@@ -104,9 +116,10 @@ pub struct Param {
 
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
-    nodes: Vec<(Kind, Width, u64)>,
-    /// The address of the instruction that new nodes come from.
-    pub origin: u64,
+    nodes: Vec<(Kind, Width)>,
+    constants: Vec<u128>,
+    /// The first node that comes from each instruction, in order.
+    origins: Vec<(NodeId, u64)>,
     /// The width of each local.
     pub locals: Vec<Width>,
     pub params: Vec<Param>,
@@ -142,7 +155,7 @@ pub struct Sum {
 
 impl Tree {
     pub fn push(&mut self, kind: Kind, width: Width) -> NodeId {
-        self.nodes.push((kind, width, self.origin));
+        self.nodes.push((kind, width));
         NodeId::new(self.nodes.len() - 1)
     }
 
@@ -161,17 +174,31 @@ impl Tree {
     }
 
     pub fn origin_of(&self, node: NodeId) -> u64 {
-        self.nodes[node.index()].2
+        self.origins[..self.origins.partition_point(|&(first, _)| first <= node)].last().map_or(0, |last| last.1)
+    }
+
+    /// Says which instruction the next nodes come from.
+    pub fn set_origin(&mut self, origin: u64) {
+        self.origins.push((NodeId::new(self.nodes.len()), origin));
+    }
+
+    pub fn reserve(&mut self, nodes: usize) {
+        self.nodes.reserve_exact(nodes);
+    }
+
+    pub fn constant(&mut self, pattern: u128) -> Kind {
+        self.constants.push(pattern);
+        Kind::Const(self.constants.len() as u32 - 1)
     }
 
     /// A new node that comes from the same instruction as another.
     pub fn push_like(&mut self, kind: Kind, model: NodeId) -> NodeId {
-        self.origin = self.origin_of(model);
+        self.set_origin(self.origin_of(model));
         self.push(kind, self.width(model))
     }
 
     pub fn as_const(&self, node: NodeId) -> Option<u128> {
-        if let Kind::Const(pattern) = self[node] { Some(pattern) } else { None }
+        if let Kind::Const(index) = self[node] { Some(self.constants[index as usize]) } else { None }
     }
 
     pub fn negation(&mut self, condition: NodeId) -> NodeId {
@@ -224,7 +251,7 @@ impl Tree {
         let same = |a, b| self.is_same(a, b);
         self.width(a) == self.width(b)
             && match (self[a], self[b]) {
-                (Kind::Const(a), Kind::Const(b)) => a == b,
+                (Kind::Const(_), Kind::Const(_)) => self.as_const(a) == self.as_const(b),
                 (Kind::Local(a, x), Kind::Local(b, y)) => a == b && x == y,
                 (Kind::Address(a, x), Kind::Address(b, y)) => a == b && x == y,
                 (Kind::Load { address: a, volatile: x }, Kind::Load { address: b, volatile: y }) => {
@@ -284,8 +311,10 @@ impl Tree {
     fn add_terms(&self, node: NodeId, sign: i64, sum: &mut Sum) {
         let mut term = Term { node, scale: sign };
         match self[node] {
-            Kind::Const(pattern) => return sum.offset = sum.offset.wrapping_add(sign.wrapping_mul(pattern as i64)),
-            Kind::Address(region, offset) => {
+            Kind::Const(index) => {
+                return sum.offset = sum.offset.wrapping_add(sign.wrapping_mul(self.constants[index as usize] as i64));
+            }
+            Kind::Address(region, Offset(offset)) => {
                 sum.offset = sum.offset.wrapping_add(sign.wrapping_mul(offset));
                 let cancels = |term: &Term| {
                     term.scale == -sign && matches!(self[term.node], Kind::Address(other, _) if other == region)

@@ -17,7 +17,7 @@ use crate::output::{Output, note, record, title};
 use crate::parallel::Jobs;
 
 /// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
-const BATCH_STATEMENTS: usize = 400_000;
+const BATCH_STATEMENTS: usize = 200_000;
 
 /// Print the functions of a file as C
 #[derive(clap::Args)]

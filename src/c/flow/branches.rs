@@ -126,21 +126,22 @@ fn generalize(exprs: &mut Arena, [a, b]: Pair, pairs: &[(Pair, VarId)]) -> Optio
 
 /// Replaces each phi that is left with one variable as its only source by that variable.
 fn remove_single_phis(function: &mut Function) {
-    let mut copies = FxHashMap::default();
+    let mut copies = vec![None; function.exprs.var_count()];
     for block in &mut function.blocks {
         block.phis.retain(|phi| match phi.sources[..] {
             [(_, source)] if function.exprs.as_var(source).is_some_and(|var| var > phi.dst) => {
-                copies.insert(phi.dst, source).is_some()
+                copies[phi.dst.index()].replace(source).is_some()
             }
             _ => true,
         });
     }
     // Each source is newer than its phi, so the newest are resolved first.
-    let mut order: Vec<_> = copies.keys().copied().collect();
-    order.sort_unstable_by(|a, b| b.cmp(a));
-    for var in order {
-        let further = function.exprs.as_var(copies[&var]).and_then(|source| copies.get(&source).copied());
-        copies.extend(further.map(|further| (var, further)));
+    for var in (0..copies.len()).rev() {
+        let further = copies[var].and_then(|source| copies[function.exprs.as_var(source)?.index()]);
+        copies[var] = further.or(copies[var]);
     }
-    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| copies.get(&var).copied()));
+    if copies.iter().all(Option::is_none) {
+        return;
+    }
+    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| copies[var.index()]));
 }

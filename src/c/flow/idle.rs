@@ -28,10 +28,20 @@ fn for_each_node(tree: &Tree, blocks: &[Block], members: &[BlockId], mut visit: 
 }
 
 /// Makes the loads volatile on which an innermost loop waits. Tells whether the loop does nothing but take time.
-pub fn examine(tree: &mut Tree, blocks: &[Block], loops: &Loops, header: BlockId, reads: &[u32]) -> bool {
+pub fn examine<'a>(
+    tree: &mut Tree,
+    blocks: &[Block],
+    loops: &Loops,
+    header: BlockId,
+    reads: impl Fn(&Tree) -> &'a [u32],
+) -> bool {
     let members = loops.members(header);
     let (mut has_effect, mut assigned) = (loops.has_inner_loop(header), Assignments::default());
     let mut own_reads = FxHashMap::<LocalId, u32>::default();
+    let is_store = |&stmt: &NodeId| matches!(tree[stmt], Kind::Store(..) | Kind::Call(_));
+    if has_effect || members.iter().any(|block| blocks[block.index()].stmts.iter().any(is_store)) {
+        return false;
+    }
     for_each_node(tree, blocks, members, |node| match tree[node] {
         _ if has_effect => {}
         Kind::Store(..) | Kind::Call(_) => has_effect = true,
@@ -59,7 +69,7 @@ pub fn examine(tree: &mut Tree, blocks: &[Block], loops: &Loops, header: BlockId
     }
     let is_polling = !polled.is_empty();
     polled.into_iter().for_each(|(load, address)| tree.replace(load, Kind::Load { address, volatile: true }));
-    !is_polling && assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads[local.index()])
+    !is_polling && assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads(tree)[local.index()])
 }
 
 type Assignments = FxHashMap<LocalId, Vec<NodeId>>;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::coalesce::Webs;
 use super::{Block, Exit};
 use crate::analysis::Cfg;
-use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Param, Position, Region, Tree, Version};
+use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
 use crate::ir::{self, BlockId, Expr, ExprId, Function, StmtKind, SymbolId, Terminator, UnaryOp, VarId, Width};
 
 /// The largest statement that is moved into the next one.
@@ -64,14 +64,18 @@ impl Lowering<'_> {
     fn survey(&mut self) {
         let (function, exprs) = (self.function, &self.function.exprs);
         let blocks = || self.cfg.reverse_postorder().iter().map(|&block| &function[block]);
-        let mut definitions = vec![None; exprs.var_count()];
+        let (mut definitions, mut nodes) = (vec![None; exprs.var_count()], 0);
         for block in blocks() {
-            let mut count = |expr| exprs.for_each_var(expr, &mut |var| self.uses[var.index()] += 1);
+            let mut count = |expr| {
+                nodes += exprs.size(expr) + 1;
+                exprs.for_each_var(expr, &mut |var| self.uses[var.index()] += 1);
+            };
             block.phis.iter().flat_map(|phi| &phi.sources).for_each(|&(_, source)| count(source));
             block.for_each_expr(count);
             let assignments = block.stmts.iter().filter_map(ir::Stmt::as_assign);
             assignments.for_each(|(dst, value)| definitions[dst.index()] = Some(value));
         }
+        self.tree.reserve(nodes);
         for phi in blocks().flat_map(|block| &block.phis).filter(|phi| exprs.var_width(phi.dst) == Width::W64) {
             let counts = |&(_, source): &(BlockId, ExprId)| {
                 let value = exprs.as_var(source).and_then(|var| definitions[var.index()]).unwrap_or(source);
@@ -113,9 +117,9 @@ impl Lowering<'_> {
         let exprs = &self.function.exprs;
         let (base, offset) = exprs.split_offset(id);
         let kind = match (self.region(base), exprs[id]) {
-            (Some(region), _) => Kind::Address(region, offset as i64),
-            (_, Expr::Const(pattern)) => Kind::Const(pattern),
-            (_, Expr::Undefined | Expr::Symbol(_) | Expr::Frame) => Kind::Const(0),
+            (Some(region), _) => Kind::Address(region, Offset(offset as i64)),
+            (_, Expr::Const(pattern)) => self.tree.constant(pattern),
+            (_, Expr::Undefined | Expr::Symbol(_) | Expr::Frame) => self.tree.constant(0),
             (_, Expr::Var(var)) => Kind::Local(self.local(var), self.versions[var.index()]),
             (_, Expr::Load(address, _)) => Kind::Load { address: self.expr(address), volatile: false },
             (_, Expr::Unary(op, a)) => Kind::Unary(op, self.expr(a)),
@@ -185,12 +189,12 @@ impl Lowering<'_> {
         let block = &self.function[id];
         let (mut stmts, mut assigned) = (Vec::with_capacity(block.stmts.len()), None);
         for stmt in &block.stmts {
-            self.tree.origin = stmt.origin;
+            self.tree.set_origin(stmt.origin);
             let (node, dst) = self.stmt(&stmt.kind);
             self.inline(&mut stmts, std::mem::replace(&mut assigned, dst), node);
             stmts.push(node);
         }
-        self.tree.origin = block.terminator_origin;
+        self.tree.set_origin(block.terminator_origin);
         let mut stop = |kind| Exit::Stop(self.tree.push(kind, Width::W1));
         let mut exit = match &block.terminator {
             Terminator::Trap => stop(Kind::Trap),

@@ -8,6 +8,7 @@
 use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::loops::Loops;
 use super::{Block, Exit, conditions, idle};
@@ -41,7 +42,7 @@ pub struct Place {
     /// Whether a loop or a switch has chosen where it goes.
     pub is_claimed: bool,
     /// The blocks with an edge to this one, back edges aside, in preorder of the dominator tree.
-    pub entries: Vec<BlockId>,
+    pub entries: SmallVec<[BlockId; 4]>,
     /// The number of edges to it that have not been replaced by a copy.
     live_edges: u32,
     /// The number of statements in the blocks that it dominates.
@@ -164,7 +165,7 @@ impl Structurer<'_> {
     }
 
     /// The blocks after `block` where paths join and that are not placed yet, in reverse postorder.
-    pub fn joins(&self, block: BlockId) -> Vec<BlockId> {
+    pub fn joins(&self, block: BlockId) -> SmallVec<[BlockId; 4]> {
         let is_open =
             |child: &&BlockId| self.places[child.index()].host.is_none() && !self.places[child.index()].is_claimed;
         self.dominators.children(block).iter().filter(is_open).copied().collect()
@@ -291,7 +292,9 @@ impl Structurer<'_> {
     }
 
     fn looped(&mut self, header: BlockId, pending: &mut Vec<BlockId>, context: Context, out: &mut Vec<Stmt>) {
-        let reads = self.reads.get_or_init(|| idle::count_reads(self.tree, self.blocks, self.cfg.reverse_postorder()));
+        let reads = |tree: &Tree| {
+            &self.reads.get_or_init(|| idle::count_reads(tree, self.blocks, self.cfg.reverse_postorder()))[..]
+        };
         let is_idle = idle::examine(self.tree, self.blocks, self.loops, header, reads);
         self.place_exits(header, pending, context);
         let after = pending.last().copied().or(context.next);

@@ -8,7 +8,7 @@ use crate::ir::BinaryOp;
 const MAX_CHOICE: usize = 20;
 
 pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> {
-    let mut out = Vec::with_capacity(stmts.len());
+    let mut out = Vec::with_capacity(stmts.iter().filter(|stmt| !matches!(stmt, Stmt::Label(_))).count());
     for stmt in stmts {
         match stmt {
             Stmt::Label(block) if !has_label[block.index()] => {}

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Callable, Identity, Key, Linker, Route, signatures};
 use crate::binary::Binding;
-use crate::c::tree::{Callee, Kind, Position, Region};
+use crate::c::tree::{Callee, Kind, Offset, Position, Region};
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Cell, Cells, Layouts, Nature, Source};
 use crate::ir::{Class, SymbolKind};
@@ -91,7 +91,9 @@ impl Linker<'_> {
             let mut known = vec![None; tree.symbols.len()];
             let mut callee = |callee: &Callee| match callee {
                 &Callee::Address(address) => match tree[address] {
-                    Kind::Address(Region::Symbol(symbol), 0) if self.may_be_code(&tree.symbols[symbol as usize]) => {
+                    Kind::Address(Region::Symbol(symbol), Offset(0))
+                        if self.may_be_code(&tree.symbols[symbol as usize]) =>
+                    {
                         Some(
                             *known[symbol as usize]
                                 .get_or_insert_with(|| calls.add(self.identify_symbol(&tree.symbols[symbol as usize]))),
@@ -139,7 +141,7 @@ impl Linker<'_> {
 
     /// Lets arguments and results take the types that they have on the other side of each call.
     pub(super) fn share_types(&self, calls: &Calls, cells: &mut Cells) {
-        // Pairs of what is passed and what takes it.
+        // The caller's side and the callee's side of each argument and result.
         let mut pairs = Vec::new();
         for entry in &calls.entries {
             let prototype = library_prototype(&entry.identity);
@@ -155,7 +157,7 @@ impl Linker<'_> {
                     for (position, &result) in positions.zip(&draft.evidence.results) {
                         let taken = site.results.iter().find(|taken| taken.0 == position);
                         pairs.extend(
-                            taken.map(|taken| (Source::Cell(self.cell(callee, result)), self.cell(caller, taken.1))),
+                            taken.map(|taken| (Source::Cell(self.cell(caller, taken.1)), self.cell(callee, result))),
                         );
                     }
                 } else if let Some(prototype) = prototype {
@@ -177,6 +179,8 @@ impl Linker<'_> {
                 }
             }
         }
+        // A parameter that is ever given a plain number is one.
+        pairs.retain(|&(caller, callee)| caller != Source::Known(Nature::Integer) || !cells.pass(caller, callee));
         for _ in 0..SHARING_ROUNDS {
             pairs.retain(|&(source, taker)| !cells.pass(source, taker));
             pairs.reverse();
@@ -235,7 +239,7 @@ impl Linker<'_> {
                 };
                 match entry.draft {
                     Some(draft) => !callable.is_defined && signatures::suits(&callable.signature, &self.drafts[draft]),
-                    None => !matches!(entry.identity.key, Key::Opaque(_)) || entry.sites.iter().all(serves),
+                    None => callable.is_defined || entry.sites.iter().all(serves),
                 }
             });
             entry.callable = known.unwrap_or_else(|| self.declare(entry, layouts));
@@ -246,7 +250,14 @@ impl Linker<'_> {
     /// The signature of a function that is not defined here.
     fn imported_signature(&self, entry: &Entry, cells: &mut Cells) -> Signature {
         let mut signature = Signature::default();
-        entry.sites.iter().for_each(|&site| signatures::merge(&mut signature, &self.site_signature(site, cells)));
+        for &(caller, index) in &entry.sites {
+            let mut implied = self.site_signature((caller, index), cells);
+            // What an import returns is known only where it is used.
+            if entry.identity.is_import && !self.drafts[caller].tree.calls[index].has_used_result() {
+                implied.results.clear();
+            }
+            signatures::merge(&mut signature, &implied);
+        }
         if let Some(prototype) = library_prototype(&entry.identity) {
             let declared = |scalar| match scalar {
                 Scalar::Pointer => Type::OPAQUE,
@@ -273,6 +284,34 @@ impl Linker<'_> {
         signature
     }
 
+    /// Makes `void *` of each pointer that many of the calls would have to cast.
+    fn generalize(&self, signature: &mut Signature, entry: &Entry, layouts: &mut Layouts) {
+        let sites = || {
+            entry.sites.iter().map(|&(caller, index)| (&self.drafts[caller].evidence.sites[index], self.shifts[caller]))
+        };
+        let mut relax = |ty: &mut Type, sources: &mut dyn Iterator<Item = Source>| {
+            let is_struct = ty.pointee().is_some_and(|pointee| layouts.types.as_struct(pointee).is_some());
+            let differs = |source: &Source| match *source {
+                Source::Cell(cell) => {
+                    Some(layouts.type_of(cell)).is_some_and(|own| own.is_pointer() && own != *ty && own != Type::OPAQUE)
+                }
+                Source::Known(nature) => nature == Nature::Pointer && is_struct,
+            };
+            if ty.is_pointer() && sources.filter(differs).count() > 1 + entry.sites.len() / 4 {
+                *ty = Type::OPAQUE;
+            }
+        };
+        for (index, ty) in signature.params.iter_mut().enumerate() {
+            relax(ty, &mut sites().filter_map(|(site, shift)| Some(site.args.get(index)?.moved(shift))));
+        }
+        if let [ty] = &mut signature.results[..] {
+            relax(
+                ty,
+                &mut sites().filter_map(|(site, shift)| Some(Source::Cell(site.results.first()?.1.moved(shift)))),
+            );
+        }
+    }
+
     fn declare(&mut self, entry: &Entry, layouts: &mut Layouts) -> usize {
         let (identity, draft) = (&entry.identity, entry.draft.map(|draft| &self.drafts[draft]));
         let named =
@@ -283,19 +322,32 @@ impl Linker<'_> {
             }
             None => self.imported_signature(entry, layouts.cells),
         };
+        if draft.is_some() {
+            self.generalize(&mut signature, entry, layouts);
+        }
         layouts.types.define_results(&signature.results);
         let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
         // A function that was declared with other types before is defined under a second name, and the same label.
         let earlier = self.globals.functions.get(&identity.key).map(|&earlier| &self.globals.callables[earlier]);
         let (label, binding) = match earlier {
             Some(earlier) if earlier.is_defined => (identity.name.to_string(), Binding::Local),
-            Some(earlier) if matches!(identity.key, Key::Placed(..)) => (earlier.name.clone(), Binding::Global),
+            Some(earlier) if matches!(identity.key, Key::Placed(..)) => (earlier.label.clone(), Binding::Global),
             None if matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name) => {
                 (String::new(), Binding::Local)
             }
             _ => (identity.name.to_string(), identity.binding),
         };
-        let (name, mut linkage) = self.name(if is_odd_main { "sym_main" } else { &identity.name }, &label, binding);
+        // Nothing but its address is known of a function that a later batch defines, so its own name is kept for then.
+        let is_awaited =
+            self.has_more && draft.is_none() && entry.sites.is_empty() && matches!(identity.key, Key::Placed(..));
+        let wanted = match earlier {
+            _ if is_odd_main => "sym_main".into(),
+            None if is_awaited && !label.is_empty() => format!("{}_code", identity.name),
+            _ => identity.name.to_string(),
+        };
+        let (name, mut linkage) =
+            self.name(&wanted, &label, if is_awaited && !label.is_empty() { Binding::Global } else { binding });
+        let label = if linkage.contains("asm") || linkage.contains("LINK_NAME") { label } else { name.clone() };
         let never_returns = match draft {
             Some(draft) => draft.tree.returns.is_empty() && entry.is_named && identity.binding != Binding::Weak,
             None => library_prototype(identity).is_some_and(|prototype| prototype.no_return),
@@ -315,7 +367,7 @@ impl Linker<'_> {
         for (alias, linkage) in if draft.is_some() { self.aliases(identity, &name) } else { Vec::new() } {
             let _ = writeln!(self.out.aliases, "{}{linkage};", layouts.types.declarator(&signature, &alias, &[]));
         }
-        self.globals.callables.push(Callable { name, signature, is_static, never_returns, is_defined: false });
+        self.globals.callables.push(Callable { name, label, signature, is_static, never_returns, is_defined: false });
         self.globals.functions.insert(identity.key.clone(), self.globals.callables.len() - 1);
         self.globals.callables.len() - 1
     }

@@ -20,6 +20,8 @@ use crate::ir::Symbol;
 /// A function that has been declared.
 pub struct Callable {
     pub name: String,
+    /// Its name for the linker.
+    label: String,
     pub signature: Signature,
     pub is_static: bool,
     pub never_returns: bool,
@@ -105,6 +107,8 @@ struct Linker<'a> {
     member: Option<Arc<str>>,
     /// Whether the output replaces an object, and so defines its data and keeps its local symbols local.
     replaces_object: bool,
+    /// Whether the binary's other functions are defined in this unit too.
+    has_more: bool,
     /// How far the cells of each function have moved in the shared table.
     shifts: Vec<usize>,
     out: Linked,
@@ -118,8 +122,10 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         Source::Part(binary) | Source::Whole(binary) => Some(binary),
     };
     let replaces_object = matches!(source, Source::Whole(binary) if binary.is_object());
+    let has_more = matches!(source, Source::Whole(_)) && !replaces_object;
     let member = binary.and_then(Binary::member).map(Arc::from);
-    let mut linker = Linker { globals, drafts, binary, member, replaces_object, shifts, out: Linked::default() };
+    let mut linker =
+        Linker { globals, drafts, binary, member, replaces_object, has_more, shifts, out: Linked::default() };
 
     let mut calls = linker.find_functions();
     let variables = linker.find_variables(&mut calls, &mut cells);

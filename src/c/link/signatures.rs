@@ -24,9 +24,6 @@ pub fn of_call(tree: &Tree, call: &Call, site: &Site, shift: usize, cells: &mut 
             plain(slot.width, slot.class, cell.map_or(Nature::Unknown, |cell| cells.nature(cell)))
         });
     let mut signature = Signature { params, variadic: call.named_args.is_some(), results: results.collect() };
-    if call.value.is_none() && call.outputs.is_empty() {
-        signature.results.clear();
-    }
     signature.widen_results();
     signature
 }

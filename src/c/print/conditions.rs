@@ -38,6 +38,10 @@ impl Printer<'_> {
                 self.less(a, b, op == FloatLt, is_turned)
             }
             Kind::Binary(op, a, b) => self.by_helper(op, a, b).code,
+            Kind::Assign(..) if is_test => {
+                let (value, zero) = (self.number(node).code, self.syntax.atom("0"));
+                return self.syntax.binary(equality(negate), value, zero);
+            }
             _ => self.number(node).code,
         };
         if negate { self.syntax.prefix("!", code) } else { code }

@@ -7,7 +7,7 @@ use super::bounds::Bounds;
 use super::syntax::{Code, Operator};
 use super::value::Value;
 use crate::c::link::Target;
-use crate::c::tree::{Kind, NodeId, Region};
+use crate::c::tree::{Kind, NodeId, Offset, Region};
 use crate::c::types::Type;
 use crate::c::typing::MAX_OFFSET;
 use crate::ir::Width::{self, *};
@@ -254,7 +254,7 @@ impl Printer<'_> {
             Some(hint) => hint,
             None => Type::int(width, false),
         };
-        if let Kind::Address(Region::Symbol(symbol), offset) = self.tree[address]
+        if let Kind::Address(Region::Symbol(symbol), Offset(offset)) = self.tree[address]
             && let Target::Data { ref name, ty, is_array: false, offset: start } = self.plan.symbols[symbol as usize]
             && offset.wrapping_add(start) == 0
             && ty.scalar_width() == Some(width)

@@ -42,7 +42,8 @@ impl Printer<'_> {
     pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
-            Kind::Const(pattern) => {
+            Kind::Const(_) => {
+                let pattern = tree.as_const(node).unwrap_or_default();
                 let is_unsigned = hint.is_some_and(|ty| ty.is_int() && !ty.is_signed() && width < W32);
                 self.constant(pattern, width, if is_unsigned { Reading::Unsigned } else { Reading::Plain })
             }

@@ -230,8 +230,14 @@ impl Syntax {
                 self.write_operand(operand, would_fuse || self.level(operand) < Level::Prefix, out);
             }
             Node::Binary(Operator(text, level), a, b) => {
-                // Few readers know that a sum binds tighter than a shift, and clang warns of it.
-                let is_unclear = |operand| level == Level::Shift && self.level(operand) == Level::Sum;
+                // Without parentheses these look like mistakes, and clang warns of them.
+                let is_unclear = |operand| {
+                    matches!(
+                        (level, self.level(operand)),
+                        (Level::Shift, Level::Sum)
+                            | (Level::BitOr | Level::BitXor | Level::BitAnd, Level::Equality | Level::Order)
+                    )
+                };
                 let regroups = self.level(b) == level && !matches!(level, Level::Or | Level::And | Level::Assignment);
                 self.write_operand(a, self.level(a) < level || is_unclear(a), out);
                 out.extend([" ", text, " "]);

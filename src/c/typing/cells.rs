@@ -213,23 +213,25 @@ impl Cells {
         self.join_fields(field, access.cell, true);
     }
 
-    /// Lets a value and what takes it across a call learn from each other. Tells whether there is no more to learn.
+    /// Lets the two sides of a call learn from each other. Tells whether there is no more to learn.
     ///
-    /// A pointer through which nothing is read stays `void *`, so that unrelated types do not meet in it.
-    pub fn pass(&mut self, source: Source, taker: Cell) -> bool {
-        let nature = self.nature_of(source);
-        self.suggest(taker, nature);
-        let Source::Cell(cell) = source else { return true };
-        let nature = self.nature(taker);
-        self.suggest(cell, nature);
-        let is_ready = nature == Nature::Integer || self.has_accesses(taker);
-        // A pointer to one value may be given the first field of a struct.
-        let mut fields = |cell| if self.has_accesses(cell) { self.shape(cell).accesses.len() } else { 0 };
-        let is_member = fields(taker) == 1 && fields(cell) > 2 && self.shape(taker).accesses[0].offset == 0;
-        if is_ready && !(is_member && self.shape(cell).element().is_none()) {
-            self.join(cell, taker, true);
+    /// A pointer through which the callee reads next to nothing is kept apart, so that unrelated types do not meet in it.
+    pub fn pass(&mut self, caller: Source, callee: Cell) -> bool {
+        let nature = self.nature_of(caller);
+        self.suggest(callee, nature);
+        let Source::Cell(caller) = caller else { return true };
+        let nature = self.nature(callee);
+        self.suggest(caller, nature);
+        if nature != Nature::Integer && !self.has_accesses(callee) {
+            return false;
         }
-        is_ready
+        // Anything has a first field.
+        let is_vague = nature == Nature::Pointer
+            && matches!(self.shape(callee), Shape { accesses, step: 0, scale: 0 } if accesses.iter().all(|access| access.offset == 0));
+        if !is_vague || self.has_accesses(caller) && self.shape(caller).element().is_some() {
+            self.join(caller, callee, true);
+        }
+        true
     }
 
     pub fn join_fields(&mut self, kept: Cell, other: Cell, is_careful: bool) {
@@ -283,7 +285,14 @@ impl Cells {
         if few.accesses.is_empty() {
             return few.step == 0 || many.element().is_some() || many.accesses.is_empty();
         }
-        if few.step != many.step && (few.element().is_none() || few.element() != many.element()) {
+        let is_array = |shape: &Shape| shape.scale != 0 && shape.element().is_some();
+        if (few.step != many.step || is_array(few) != is_array(many))
+            && (few.element().is_none() || few.element() != many.element())
+        {
+            return false;
+        }
+        let is_bytes = |shape: &Shape| shape.element() == Some(Width::W8) && shape.accesses[0].offset <= 0;
+        if is_bytes(few) && many.telling().next().is_some_and(|first| (first.offset, first.width) != (0, Width::W8)) && !is_bytes(many) {
             return false;
         }
         let (mut shared, mut clashes) = (Vec::new(), 0);
@@ -299,7 +308,7 @@ impl Cells {
             }
         }
         let matches = shared.iter().filter(|&&(a, b)| self.agree(a, b)).count();
-        (clashes + shared.len() - matches) * 4 <= matches
+        (clashes + shared.len() - matches) * 6 <= matches
     }
 }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::cells::{Cell, Cells, Nature, Source, gcd};
 use super::sums::{MAX_OFFSET, SumUse};
-use crate::c::tree::{Callee, Kind, LocalId, NodeId, Position, Region, Stmt, Tree, Version, for_each_root};
+use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Position, Region, Stmt, Tree, Version, for_each_root};
 use crate::ir::{BinaryOp, Class, Intrinsic, SymbolKind, UnaryOp, Width};
 
 /// Votes for a use that needs a cast unless the type has its signedness.
@@ -181,8 +181,8 @@ impl Gatherer<'_> {
     fn value(&mut self, node: NodeId) -> Source {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
-            Kind::Const(0) | Kind::Trap | Kind::Unreachable => UNKNOWN,
-            Kind::Const(_) => INTEGER,
+            Kind::Const(_) if tree.as_const(node) != Some(0) => INTEGER,
+            Kind::Const(_) | Kind::Trap | Kind::Unreachable => UNKNOWN,
             Kind::Local(local, version) => {
                 self.numbers.extend((version == Version::Counter).then_some(cell_of(local)));
                 Source::Cell(cell_of(local))
@@ -327,7 +327,7 @@ impl Gatherer<'_> {
                     region = Some(self.found.region(place));
                     continue;
                 }
-                Kind::Address(place, offset) => {
+                Kind::Address(place, Offset(offset)) => {
                     let (base, cell) = (self.found.region(place), self.cells().add(Width::W64));
                     self.cells().access(base, offset, Width::W1, 0);
                     self.cells().insist(cell, Nature::Pointer);
@@ -374,7 +374,7 @@ impl Gatherer<'_> {
         let mut site = Site::default();
         let mut pointers = 0;
         match call.callee {
-            Callee::Address(address) if matches!(self.tree[address], Kind::Address(Region::Symbol(_), 0)) => {}
+            Callee::Address(address) if matches!(self.tree[address], Kind::Address(Region::Symbol(_), Offset(0))) => {}
             Callee::Address(address) => {
                 if let Source::Cell(cell) = self.operand(address, Nature::Pointer) {
                     site.callee = Some(cell);

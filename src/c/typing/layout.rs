@@ -71,7 +71,10 @@ impl<'a> Layouts<'a> {
         });
         let is_record =
             unit > 1 && span <= 2 * unit && shape.telling().all(|access| i64::from(access.width.bytes()) < unit);
-        if is_array || !is_record && (shape.step != 0 || end <= 0) {
+        // A pointer that is advanced points into an array, unless the advance is a stray among the uses of a large struct.
+        let uses = |width: Width| shape.telling().filter(|access| access.width == width).map(|access| u64::from(access.count)).sum::<u64>();
+        let is_mixed = first.offset >= 0 && span > 16 && Width::ALL.map(uses).into_iter().max() < Some(Width::ALL.map(uses).iter().sum::<u64>() * 4 / 5);
+        if is_array || !is_record && (shape.step != 0 && !is_mixed || end <= 0) {
             let fits = |access: &&Access| unit % i64::from(access.width.bytes()) == 0;
             let Some(width) = shape.telling().filter(fits).max_by_key(|access| access.count).map(|access| access.width)
             else {

@@ -116,7 +116,8 @@ impl Cells {
             };
             // Words at fixed offsets are more often a struct, of which this is a member's address.
             let shape = self.shape(base);
-            if !is_same || shape.element() == Some(Width::W64) && shape.step == 0 && shape.scale == 0 && step != 8 {
+            let is_fixed = shape.step == 0 && shape.scale == 0 && !is_indexed;
+            if !is_same || is_fixed && shape.element().is_some_and(|width| width > Width::W16 && step != u64::from(width.bytes())) {
                 return false;
             }
             self.join(base, value, false);
