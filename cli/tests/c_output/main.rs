@@ -79,8 +79,14 @@ fn the_samples_behave_the_same() {
 
 #[test]
 fn data_and_calls_of_every_kind_survive() {
-    let builds =
-        ["gcc -O2 -fPIC", "gcc -Os -fdata-sections -fstack-protector-strong", "clang -O2 -fPIC", "clang -O1 -g"];
+    let builds = [
+        "gcc -O0",
+        "gcc -O2 -fPIC",
+        "gcc -Os -fdata-sections -fstack-protector-strong",
+        "clang -O0",
+        "clang -O2 -fPIC",
+        "clang -O1 -g",
+    ];
     assert_replaces_builds("program.c", &builds);
 }
 
@@ -99,6 +105,23 @@ fn the_c_of_windows_and_macos_files_compiles() {
         run(Command::new(MINIDEC).arg("decompile").arg(file).arg("--out").arg(&printed));
         ["gcc", "clang"].iter().for_each(|name| _ = run(compiler(name).arg("-fsyntax-only").arg(&printed)));
     }
+}
+
+#[test]
+fn the_members_of_an_archive_make_one_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let [caller, archive, printed, program] =
+        ["caller.o", "both.a", "printed.c", "program"].map(|name| folder.path().join(name));
+    run(compiler("gcc -O1 -c").arg(source("call_samples.c")).arg("-o").arg(&caller));
+    // The caller comes first, so each function is declared before its own types are known.
+    run(compiler("ar rc").arg(&archive).arg(&caller).args(samples(|name| name == "samples-x86_64-O2.o")));
+    run(Command::new(MINIDEC).arg("decompile").arg(&archive).arg("--out").arg(&printed));
+    let outcome = |build: &str, input: &Path| {
+        run(compiler(build).arg(input).arg("-o").arg(&program));
+        run(&mut Command::new(&program))
+    };
+    let expected = outcome("gcc", &archive);
+    ["gcc -O2", "clang -O2"].iter().for_each(|build| assert_eq!(outcome(build, &printed), expected));
 }
 
 fn sample_function(name: &str, flags: &[&str]) -> String {

@@ -107,7 +107,7 @@ int main(int argc, char **argv) {
     printf("%ld %ld\n", many(argc, -2, -3, 4, -5, 6, 7, -8, 9.5f), by_value((struct big){argc, 2, 3, 4}, 5));
     struct pair pair = split(argc + 2.75);
     printf("%ld %g %ld\n", pair.whole, pair.part, (long)(wide((__int128)argc << 70, -99) >> 40));
-    printf("%d %d %d %zu\n", on_stack(argc + 8), letters("zebra"), between_blocks(argc + 40), wcslen(L"wide" + argc));
+    printf("%d %d %d %zu\n", on_stack(argc + 8), letters("zebra"), between_blocks(argc + 40), wcslen(&L"wide"[argc]));
     printf("%d\n", __atomic_fetch_add(&shared, 3, __ATOMIC_SEQ_CST));
     printf("%d\n", __sync_val_compare_and_swap(&shared, 3, argc));
     if (!setjmp(escape)) leave(1);

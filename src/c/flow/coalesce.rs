@@ -5,6 +5,8 @@
 //! last point of the predecessor and writes at the first point of its own block; the copies that remain go on the edge
 //! between the two, which is what rules out lost copies.
 
+use rustc_hash::FxHashSet;
+
 use crate::analysis::Cfg;
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, VarId};
 
@@ -36,13 +38,20 @@ impl Webs {
             point = spans[block.index()].1 + 1;
         }
         let mut ranges = live_ranges(function, cfg, &is_related, &spans, VISITS_PER_POINT * point as usize);
+        // Long ranges would be searched again for every phi between the same two webs.
+        let mut rivals = FxHashSet::default();
         for (a, b) in pairs {
             let (mut small, mut large) = (find(&mut leaders, a), find(&mut leaders, b));
             if ranges[small.index()].len() > ranges[large.index()].len() {
                 std::mem::swap(&mut small, &mut large);
             }
             let (few, many) = (&ranges[small.index()], &ranges[large.index()]);
-            if few.is_empty() || few.iter().any(|&interval| overlaps(many, interval)) {
+            let pair = (small.min(large), small.max(large));
+            if small == large || few.is_empty() || rivals.contains(&pair) {
+                continue;
+            }
+            if few.iter().any(|&interval| overlaps(many, interval)) {
+                rivals.insert(pair);
                 continue;
             }
             for interval in std::mem::take(&mut ranges[small.index()]) {

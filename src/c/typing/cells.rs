@@ -292,7 +292,10 @@ impl Cells {
             return false;
         }
         let is_bytes = |shape: &Shape| shape.element() == Some(Width::W8) && shape.accesses[0].offset <= 0;
-        if is_bytes(few) && many.telling().next().is_some_and(|first| (first.offset, first.width) != (0, Width::W8)) && !is_bytes(many) {
+        if is_bytes(few)
+            && many.telling().next().is_some_and(|first| (first.offset, first.width) != (0, Width::W8))
+            && !is_bytes(many)
+        {
             return false;
         }
         let (mut shared, mut clashes) = (Vec::new(), 0);

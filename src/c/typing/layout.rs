@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::cells::{Access, Cell, Cells, Nature, Shape, gcd};
+use super::sums::MAX_OFFSET;
 use crate::c::types::{Field, Struct, Type, Types};
 use crate::ir::Width;
 
@@ -72,8 +73,12 @@ impl<'a> Layouts<'a> {
         let is_record =
             unit > 1 && span <= 2 * unit && shape.telling().all(|access| i64::from(access.width.bytes()) < unit);
         // A pointer that is advanced points into an array, unless the advance is a stray among the uses of a large struct.
-        let uses = |width: Width| shape.telling().filter(|access| access.width == width).map(|access| u64::from(access.count)).sum::<u64>();
-        let is_mixed = first.offset >= 0 && span > 16 && Width::ALL.map(uses).into_iter().max() < Some(Width::ALL.map(uses).iter().sum::<u64>() * 4 / 5);
+        let uses = |width: Width| {
+            shape.telling().filter(|access| access.width == width).map(|access| u64::from(access.count)).sum::<u64>()
+        };
+        let is_mixed = first.offset >= 0
+            && span > 16
+            && Width::ALL.map(uses).into_iter().max() < Some(Width::ALL.map(uses).iter().sum::<u64>() * 4 / 5);
         if is_array || !is_record && (shape.step != 0 && !is_mixed || end <= 0) {
             let fits = |access: &&Access| unit % i64::from(access.width.bytes()) == 0;
             let Some(width) = shape.telling().filter(fits).max_by_key(|access| access.count).map(|access| access.width)
@@ -100,7 +105,7 @@ impl<'a> Layouts<'a> {
     /// A struct with the most used of the accesses as its fields.
     fn record(&mut self, accesses: impl Iterator<Item = Access>, size: Option<i64>, depth: Option<i64>) -> Type {
         let mut accesses: Vec<_> =
-            accesses.filter(|access| access.offset >= 0 && size.is_none_or(|size| access.end() <= size)).collect();
+            accesses.filter(|access| access.offset >= 0 && access.end() <= size.unwrap_or(MAX_OFFSET as i64)).collect();
         if !accesses.is_sorted_by(|a, b| a.end() <= b.offset) {
             accesses.sort_by_key(|access| {
                 (access.width == Width::W1, access.width == Width::W128, !access.count, access.offset)

@@ -117,7 +117,10 @@ impl Cells {
             // Words at fixed offsets are more often a struct, of which this is a member's address.
             let shape = self.shape(base);
             let is_fixed = shape.step == 0 && shape.scale == 0 && !is_indexed;
-            if !is_same || is_fixed && shape.element().is_some_and(|width| width > Width::W16 && step != u64::from(width.bytes())) {
+            if !is_same
+                || is_fixed
+                    && shape.element().is_some_and(|width| width > Width::W16 && step != u64::from(width.bytes()))
+            {
                 return false;
             }
             self.join(base, value, false);

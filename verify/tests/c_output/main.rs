@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod native;
+mod reading;
 
 use fastrand::Rng;
 use minidec::ir::Width::{self, *};
