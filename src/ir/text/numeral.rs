@@ -50,6 +50,8 @@ impl Numeral {
         let reading = match op {
             DivS | RemS | WideDivS | WideRemS | LtS | LeS | MinS | MaxS => Reading::Signed,
             DivU | RemU | WideDivU | WideRemU | LtU | LeU | MinU | MaxU => Reading::Unsigned,
+            // Narrow sums are mostly differences of characters.
+            Add if width <= Width::W16 => Reading::Signed,
             And | Or | Xor | DepositBits | ExtractBits | Lanes(..) => Reading::Mask,
             _ => Reading::Plain,
         };
