@@ -85,8 +85,8 @@ impl<'data> Program<'data> {
                 && demangle(name).is_some_and(|plain| plain == wanted || without_parameters(&plain) == wanted)
         };
         let tests: [&dyn Fn(&Routine) -> bool; 4] = [
-            &|routine| routine.names().any(|name| name == wanted),
             &|routine| address == Some(routine.address()),
+            &|routine| address.is_none() && routine.names().any(|name| name == wanted),
             &|routine| address.is_some_and(|address| address.wrapping_sub(routine.address()) < routine.size()),
             &|routine| routine.names().any(|name| spelled(&name)),
         ];

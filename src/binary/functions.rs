@@ -10,13 +10,19 @@ pub(crate) struct Extent {
     pub start: u64,
     /// 0 when only the start is known.
     pub size: u64,
+    /// Whether the file gives its size, which is otherwise taken to reach the next one.
+    pub is_size_known: bool,
     /// Whether it is part of a function that starts elsewhere, as a `.cold` part is.
     pub is_fragment: bool,
 }
 
 impl Extent {
     pub(crate) fn entry(start: u64) -> Self {
-        Extent { start, size: 0, is_fragment: false }
+        Extent::new(start, 0, false)
+    }
+
+    pub(super) fn new(start: u64, size: u64, is_fragment: bool) -> Self {
+        Extent { start, size, is_size_known: size > 0, is_fragment }
     }
 }
 
@@ -32,7 +38,7 @@ pub(super) fn extents(binary: &Binary, mut found: Vec<Extent>) -> Vec<Extent> {
     let functions = binary.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function && !symbol.imported);
     found.extend(functions.map(|symbol| {
         let is_fragment = symbol.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with(".cold");
-        Extent { start: symbol.address, size: symbol.size, is_fragment }
+        Extent::new(symbol.address, symbol.size, is_fragment)
     }));
     if let Some(table) = binary.sections.iter().find(|section| section.name == ".eh_frame") {
         unwind_entries(table, &mut found, |start| binary.symbol_at(start).is_some());
@@ -48,6 +54,7 @@ pub(super) fn extents(binary: &Binary, mut found: Vec<Extent>) -> Vec<Extent> {
         let is_same = next.start == kept.start;
         if is_same {
             kept.size = kept.size.max(next.size);
+            kept.is_size_known |= next.is_size_known;
             kept.is_fragment |= next.is_fragment;
         }
         is_same
@@ -74,6 +81,6 @@ fn unwind_entries(section: &Section, found: &mut Vec<Extent>, is_named: impl Fn(
             ))
         );
         let start = entry.initial_address();
-        found.push(Extent { start, size: entry.len(), is_fragment: starts_in_frame && !is_named(start) });
+        found.push(Extent::new(start, entry.len(), starts_in_frame && !is_named(start)));
     }
 }

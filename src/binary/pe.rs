@@ -55,7 +55,7 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
         for entry in directory.data(file.data(), &sections)?.as_chunks::<4>().0.as_chunks::<3>().0 {
             let [start, end, unwind] = entry.map(|word| at(u32::from_le_bytes(word)));
             let is_fragment = loader.read_field(unwind, 1) & CHAINED != 0;
-            loader.extents.push(Extent { start, size: end.saturating_sub(start), is_fragment });
+            loader.extents.push(Extent::new(start, end.saturating_sub(start), is_fragment));
         }
     }
     Ok(())

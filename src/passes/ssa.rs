@@ -19,7 +19,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     }
     let cfg = pruned.as_ref().unwrap_or(&context.cfg);
     let dominators = Dominators::new(cfg);
-    let names = Names::scan(function);
+    let names = Names::scan(function, &dominators);
     let candidates = place_candidates(&names, cfg, &dominators);
     rename(function, &names, &candidates, cfg, &dominators);
     function.form = Form::Ssa;
@@ -43,42 +43,71 @@ fn prune_graph(function: &mut Function, cfg: &Cfg) -> Option<Cfg> {
     Some(Cfg::new(function))
 }
 
+/// What a block does with a name, in the order in which it does so.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mention {
+    ReadsFirst,
+    Defines,
+    PassesToPhi,
+}
+
 struct Names {
     /// How often each name is defined.
     definitions: Vec<u32>,
-    /// The defining blocks of each name that some block reads before it writes it, sorted by name.
+    /// The defining blocks of each name that may need a phi, sorted by name.
     shared: Vec<(VarId, BlockId)>,
+    /// For each name, a block that defines it before reading it and dominates its every mention, if there is one. The
+    /// name is dead outside of what that block dominates.
+    homes: Vec<Option<BlockId>>,
 }
 
 impl Names {
-    fn scan(function: &Function) -> Names {
+    fn scan(function: &Function, dominators: &Dominators) -> Names {
         let count = function.exprs.var_count();
-        let (mut definitions, mut read_first, mut written_in) = (vec![0; count], vec![false; count], vec![None; count]);
-        function.params.iter().for_each(|param| definitions[param.var.index()] = 1);
+        let (mut definitions, mut is_read, mut written_in) = (vec![0; count], vec![false; count], vec![None; count]);
+        // The first mention of each name in the dominator tree's preorder, and the place of the last.
+        let mut spans = vec![((u32::MAX, Mention::ReadsFirst), 0); count];
+        let mut mention = |var: VarId, block: BlockId, kind: Mention| {
+            let (place, (first, last)) = (dominators.place(block) as u32, spans[var.index()]);
+            spans[var.index()] = (first.min((place, kind)), last.max(place));
+            is_read[var.index()] |= kind != Mention::Defines;
+        };
+        for param in &function.params {
+            (definitions[param.var.index()], written_in[param.var.index()]) = (1, Some(BlockId::ENTRY));
+            mention(param.var, BlockId::ENTRY, Mention::Defines);
+        }
         let mut shared = Vec::new();
         for id in function.block_ids() {
-            let mut define = |written_in: &mut [Option<BlockId>], var: VarId| {
-                definitions[var.index()] += 1;
-                shared.extend((written_in[var.index()].replace(id) != Some(id)).then_some((var, id)));
+            let mut note = |var: VarId, kind: Mention| {
+                let is_first = written_in[var.index()] != Some(id);
+                if kind == Mention::Defines {
+                    (definitions[var.index()], written_in[var.index()]) = (definitions[var.index()] + 1, Some(id));
+                    shared.extend(is_first.then_some((var, id)));
+                }
+                if is_first {
+                    mention(var, id, kind);
+                }
             };
-            function[id].phis.iter().for_each(|phi| define(&mut written_in, phi.dst));
-            let mut read = |written_in: &[Option<BlockId>], expr: ExprId| {
-                function
-                    .exprs
-                    .for_each_var(expr, &mut |var| read_first[var.index()] |= written_in[var.index()] != Some(id));
-            };
+            function[id].phis.iter().for_each(|phi| note(phi.dst, Mention::Defines));
             for stmt in &function[id].stmts {
-                stmt.for_each_expr(|expr| read(&written_in, expr));
-                stmt.for_each_def(|var| define(&mut written_in, var));
+                stmt.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| note(var, Mention::ReadsFirst)));
+                stmt.for_each_def(|var| note(var, Mention::Defines));
             }
-            function[id].terminator.exprs().iter().for_each(|&expr| read(&written_in, expr));
+            for &expr in function[id].terminator.exprs() {
+                function.exprs.for_each_var(expr, &mut |var| note(var, Mention::ReadsFirst));
+            }
         }
-        for (_, source) in function.blocks.iter().flat_map(|block| &block.phis).flat_map(|phi| &phi.sources) {
-            function.exprs.for_each_var(*source, &mut |var| read_first[var.index()] = true);
+        for &(from, source) in function.blocks.iter().flat_map(|block| &block.phis).flat_map(|phi| &phi.sources) {
+            function.exprs.for_each_var(source, &mut |var| mention(var, from, Mention::PassesToPhi));
         }
-        shared.retain(|(var, _)| read_first[var.index()]);
+        let home = |((first, kind), last): ((u32, Mention), u32)| {
+            let block = *dominators.preorder().get(first as usize).filter(|_| kind == Mention::Defines)?;
+            dominators.dominates(block, dominators.preorder()[last as usize]).then_some(block)
+        };
+        let homes: Vec<_> = spans.into_iter().map(home).collect();
+        shared.retain(|&(var, block)| is_read[var.index()] && homes[var.index()] != Some(block));
         shared.sort_unstable();
-        Names { definitions, shared }
+        Names { definitions, shared, homes }
     }
 }
 
@@ -92,25 +121,37 @@ fn place_candidates(names: &Names, cfg: &Cfg, dominators: &Dominators) -> Vec<(B
         level[block.index()] = dominators.parent(block).map_or(0, |parent| level[parent.index()] + 1);
     }
     // The highest level that an edge from inside each subtree reaches: a walk skips subtrees that lead nowhere new.
-    let mut highest = vec![u32::MAX; blocks];
+    // And the deepest that an edge to a join does, which spares those that lead only out of a name's home.
+    let (mut highest, mut deepest) = (vec![u32::MAX; blocks], vec![0; blocks]);
     for &block in dominators.preorder().iter().rev() {
         let own = cfg.successors(block).iter().map(|to| level[to.index()]);
+        let joins = own.clone().filter(|&to| to <= level[block.index()]);
+        deepest[block.index()] =
+            joins.chain(dominators.children(block).iter().map(|child| deepest[child.index()])).max().unwrap_or(0);
         let below = dominators.children(block).iter().map(|child| highest[child.index()]);
         highest[block.index()] = own.chain(below).min().unwrap_or(u32::MAX);
     }
     let (mut walked, mut placed) = (vec![None; blocks], vec![None; blocks]);
     let (mut candidates, mut roots, mut stack) = (Vec::new(), std::collections::BinaryHeap::new(), Vec::new());
     for sites in names.shared.chunk_by(|a, b| a.0 == b.0) {
-        let var = sites[0].0;
+        let (var, home) = (sites[0].0, names.homes[sites[0].0.index()]);
+        let top = home.map_or(0, |home| level[home.index()] + 1);
         roots.extend(sites.iter().map(|&(_, block)| (level[block.index()], block)));
         while let Some((root_level, root)) = roots.pop() {
+            // The only child of the home can lead to no other join inside it.
+            if placed[root.index()] == Some(var) && home.is_some_and(|home| dominators.children(home) == [root]) {
+                continue;
+            }
             stack.push(root);
             while let Some(block) = stack.pop() {
-                if highest[block.index()] > root_level || walked[block.index()].replace(var) == Some(var) {
+                let leads_nowhere = highest[block.index()] > root_level || deepest[block.index()] < top;
+                if leads_nowhere || walked[block.index()].replace(var) == Some(var) {
                     continue;
                 }
                 for &join in cfg.successors(block) {
-                    if level[join.index()] <= root_level && placed[join.index()].replace(var) != Some(var) {
+                    if (top..=root_level).contains(&level[join.index()])
+                        && placed[join.index()].replace(var) != Some(var)
+                    {
                         candidates.push((join, var));
                         roots.push((level[join.index()], join));
                     }

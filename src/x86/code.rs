@@ -1,25 +1,31 @@
 //! Decodes one function by following its control flow, and cuts it into blocks.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 use iced_x86::{ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::effects::{self, Bitwise, Effects};
 use super::frame::Frame;
 use super::registers::Parts;
 use super::stack::{Obstacle, Role};
-use super::tables::{self, Table};
+use super::tables::{self, Landmarks, Table};
 use super::{Image, LiftError, MAX_INSTRUCTIONS, stack};
 use crate::analysis::Cfg;
 use crate::ir::BlockId;
 
 /// How many times a function is decoded again because its stack showed a guess about control flow to be wrong.
 const MAX_CORRECTIONS: usize = 64;
+
+/// Each round of decoding finds the tables that the last one led to. After this many, all are looked for at once.
+const PATIENT_ROUNDS: usize = 8;
+/// A function that needs more rounds even then is too large.
+const MAX_ROUNDS: usize = 200;
 
 /// Where control goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +47,8 @@ pub(super) enum Flow {
     Computed,
     Return,
     Trap,
+    /// The end of the function, to which a compiler sends what cannot happen.
+    Impossible,
     /// The bytes are not an instruction.
     Invalid,
 }
@@ -140,6 +148,11 @@ struct Explorer<'a> {
     corrections: &'a [u64],
     insts: Vec<Inst>,
     tables: Vec<Table>,
+    /// The number of entries in them all.
+    cases: usize,
+    landmarks: OnceCell<Landmarks>,
+    /// Tables that were found before their jumps were reached.
+    foreseen: FxHashMap<u64, Table>,
     pending: BinaryHeap<Reverse<u64>>,
     leaders: Vec<u64>,
     seen_at_home: FixedBitSet,
@@ -158,6 +171,9 @@ impl<'a> Explorer<'a> {
             corrections,
             insts: Vec::with_capacity((size / 4 + 4).min(MAX_INSTRUCTIONS)),
             tables: Vec::new(),
+            cases: 0,
+            landmarks: OnceCell::new(),
+            foreseen: FxHashMap::default(),
             pending: BinaryHeap::new(),
             leaders: Vec::new(),
             seen_at_home: FixedBitSet::with_capacity(size),
@@ -168,7 +184,10 @@ impl<'a> Explorer<'a> {
 
     fn run(mut self) -> Result<Code, LiftError> {
         self.reach(self.entry);
-        loop {
+        for round in 0..MAX_ROUNDS {
+            if round == PATIENT_ROUNDS {
+                self.foreseen = Explorer::new(self.image, self.entry, self.corrections).all_tables()?;
+            }
             while let Some(Reverse(start)) = self.pending.pop() {
                 self.decode_from(start)?;
             }
@@ -178,22 +197,58 @@ impl<'a> Explorer<'a> {
                 code.cfg.reverse_postorder().iter().filter(|&&block| code.last_of(block).flow == Flow::Computed);
             let mut found = Vec::new();
             for &block in computed {
-                found.extend(tables::find(self.image, &code, block)?.map(|table| (block, table)));
+                found.extend(tables::find(self.image, &code, block, &self.landmarks)?.map(|table| (block, table)));
             }
             if found.is_empty() {
                 return Ok(code);
             }
             self.tables = std::mem::take(&mut code.tables);
             for (block, table) in found {
-                code.insts[code.blocks[block.index()].insts.end - 1].flow = Flow::Table(self.tables.len() as u32);
-                table.cases.iter().for_each(|&(_, target)| self.reach(target));
-                self.tables.push(table);
-            }
-            if self.leaders.len() > 4 * MAX_INSTRUCTIONS {
-                return Err(LiftError::TooLarge);
+                code.insts[code.blocks[block.index()].insts.end - 1].flow = self.add_table(table)?;
             }
             self.insts = code.insts;
             self.insts.truncate(decoded);
+        }
+        Err(LiftError::TooLarge)
+    }
+
+    /// The tables of all the code in the function's extent, whether it can be reached or not, by their jumps.
+    fn all_tables(mut self) -> Result<FxHashMap<u64, Table>, LiftError> {
+        let home = self.home.clone();
+        let mut starts_block = true;
+        for raw in
+            self.image.decoder(home.start).into_iter().take_while(|raw| raw.ip() < home.end).take(MAX_INSTRUCTIONS)
+        {
+            if raw.mnemonic() != Mnemonic::Nop
+                && std::mem::replace(
+                    &mut starts_block,
+                    raw.mnemonic() == Mnemonic::Jmp || raw.mnemonic() == Mnemonic::Ret,
+                )
+            {
+                self.reach(raw.ip());
+            }
+        }
+        while let Some(Reverse(start)) = self.pending.pop() {
+            self.decode_from(start)?;
+        }
+        let code = self.cut();
+        let computed =
+            (0..code.blocks.len()).map(BlockId::new).filter(|&block| code.last_of(block).flow == Flow::Computed);
+        Ok(computed
+            .filter_map(|block| {
+                Some((code.last_of(block).raw.ip(), tables::find(self.image, &code, block, &self.landmarks).ok()??))
+            })
+            .collect())
+    }
+
+    fn add_table(&mut self, table: Table) -> Result<Flow, LiftError> {
+        table.cases.iter().for_each(|&(_, target)| self.reach(target));
+        self.tables.push(table);
+        self.cases += self.tables[self.tables.len() - 1].cases.len();
+        if self.cases > 4 * MAX_INSTRUCTIONS {
+            Err(LiftError::TooLarge)
+        } else {
+            Ok(Flow::Table(self.tables.len() as u32 - 1))
         }
     }
 
@@ -211,8 +266,29 @@ impl<'a> Explorer<'a> {
         }
     }
 
+    /// Whether no code of the function can lie at its end.
+    fn ends_in_nothing(&self) -> bool {
+        let (image, end) = (self.image, self.home.end);
+        let is_nothing = match image.extent_index(end) {
+            // A jump to a function that starts right there has first to prove not to be a tail call.
+            Some(next) => !image.extents[next].is_fragment && !self.corrections.is_empty(),
+            None => image
+                .decoder(end)
+                .iter()
+                .next()
+                .is_none_or(|raw| matches!(raw.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)),
+        };
+        is_nothing && image.extent_around(self.entry).is_some_and(|extent| extent.is_size_known)
+    }
+
     fn decode_from(&mut self, start: u64) -> Result<(), LiftError> {
         if self.visit(start) {
+            return Ok(());
+        }
+        if start == self.home.end && self.ends_in_nothing() {
+            let mut raw = Instruction::default();
+            raw.set_next_ip(start);
+            self.insts.push(Inst { raw, effects: Effects::default(), flow: Flow::Impossible, sp: 0, role: Role::None });
             return Ok(());
         }
         let extent = if self.home.contains(&start) { self.home.clone() } else { self.image.range_around(start) };
@@ -222,7 +298,10 @@ impl<'a> Explorer<'a> {
                 return Err(LiftError::TooLarge);
             }
             let mut raw = decoder.decode();
-            let flow = self.flow(&mut raw, &extent);
+            let flow = match self.flow(&mut raw, &extent) {
+                Flow::Computed if let Some(table) = self.foreseen.remove(&raw.ip()) => self.add_table(table)?,
+                flow => flow,
+            };
             let effects = effects::of(&raw, &mut self.factory);
             self.insts.push(Inst { raw, effects, flow, sp: 0, role: Role::None });
             if let Flow::Jump(target) | Flow::Branch(target) = flow {
@@ -275,7 +354,9 @@ impl<'a> Explorer<'a> {
                     Flow::Jump(target)
                 }
                 // In a stripped file a fragment can look like a function, and to follow a jump is never wrong.
-                Some(target) if leaves(target) && image.given_name(target).is_some() => Flow::BranchOut(target),
+                Some(target) if leaves(target) && (image.given_name(target).is_some() || target == self.home.end) => {
+                    Flow::BranchOut(target)
+                }
                 Some(target) => Flow::Branch(target),
                 None => Flow::Invalid,
             },

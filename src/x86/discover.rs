@@ -82,6 +82,9 @@ fn gaps(binary: &Binary, extents: &[Extent]) -> Vec<Range<u64>> {
     gaps
 }
 
+/// The bytes that `nop`s of every length and `int3` are made of.
+const PADDING_BYTES: [u8; 11] = [0, 0x0f, 0x1f, 0x66, 0x2e, 0x84, 0x90, 0xcc, 0x40, 0x44, 0x80];
+
 fn is_padding(raw: &Instruction) -> bool {
     matches!(raw.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
 }
@@ -94,10 +97,16 @@ fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u
     let instructions = |gap: &Range<u64>| {
         let bytes = &binary.bytes_at(gap.start)[..(gap.end - gap.start) as usize];
         // Some linkers pad with zeros.
-        let bytes = if bytes.iter().all(|&byte| byte == 0) { &[] } else { bytes };
+        let bytes = if bytes.iter().take(64).all(|&byte| byte == 0) { &[] } else { bytes };
         Decoder::with_ip(64, bytes, gap.start, DecoderOptions::NONE).into_iter()
     };
-    let calls = gaps.iter().flat_map(instructions).filter(Instruction::is_call_near).map(|call| call.near_branch64());
+    // Nearly every gap is a few bytes of padding, which a new decoder would take long to tell.
+    let is_filler = |gap: &&Range<u64>| {
+        binary.bytes_at(gap.start)[..(gap.end - gap.start) as usize].iter().all(|byte| PADDING_BYTES.contains(byte))
+    };
+    let gaps: Vec<_> = gaps.iter().filter(|gap| !is_filler(gap)).collect();
+    let calls =
+        gaps.iter().copied().flat_map(instructions).filter(Instruction::is_call_near).map(|call| call.near_branch64());
     let mut starts: BTreeSet<u64> = calls.filter(|&target| gap_of(target).is_some()).collect();
     for gap in gaps {
         // A symbol with no size covers everything up to the next one.

@@ -39,8 +39,8 @@ pub const MAX_TABLE_ENTRIES: u64 = 65_536;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LiftError {
-    /// It is past [`MAX_INSTRUCTIONS`].
-    #[error("the function has more than {MAX_INSTRUCTIONS} instructions")]
+    /// It is past [`MAX_INSTRUCTIONS`], or has as much in its jump tables.
+    #[error("the function is too large: the limit is {MAX_INSTRUCTIONS} instructions")]
     TooLarge,
     /// The jump at this address goes through a table that is past [`MAX_TABLE_ENTRIES`].
     #[error("the jump table at {0:#x} has more than {MAX_TABLE_ENTRIES} entries")]
@@ -72,8 +72,8 @@ pub struct Findings {
     pub calls: Vec<CallSite>,
     /// Its allocations on the stack.
     pub allocations: Vec<Allocation>,
-    /// Whether it has a jump table whose index no comparison bounds.
-    pub has_unguarded_table: bool,
+    /// Whether it has a jump that its compiler took never to happen: past its end, or past a table that has no guard.
+    pub has_impossible_jump: bool,
     /// The names of the operations that are not modelled, in order of appearance.
     pub unmodelled: Vec<Arc<str>>,
 }
@@ -124,7 +124,8 @@ pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<L
 pub(crate) fn disassemble(image: &Image, entry: u64) -> Result<Vec<(u64, String)>, LiftError> {
     use iced_x86::Formatter;
     let (code, _) = code::recover(image, entry)?;
-    let mut addresses: Vec<_> = code.insts.iter().map(|inst| inst.raw.ip()).collect();
+    let mut addresses: Vec<_> =
+        code.insts.iter().filter(|inst| inst.flow != code::Flow::Impossible).map(|inst| inst.raw.ip()).collect();
     addresses.sort_unstable_by_key(|address| address.wrapping_sub(entry));
     addresses.dedup();
     let mut formatter = iced_x86::IntelFormatter::new();

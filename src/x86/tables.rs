@@ -3,7 +3,9 @@
 //! The instructions that lead to a computed jump are run on symbolic values, just rich enough to see an entry being
 //! loaded from `table + index * size` and added to a base. The comparisons on the way bound the index.
 
-use std::collections::VecDeque;
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code::{Code, Flow, Inst};
 use super::effects::{immediate, register_operand};
 use super::registers::{Parts, RAX, Reg};
-use super::{Image, LiftError, MAX_TABLE_ENTRIES};
+use super::{Image, LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
 use crate::ir::BlockId;
 
 /// How many blocks before the jump are read, and how many ways into them.
@@ -19,6 +21,9 @@ const PATH_BLOCKS: usize = 6;
 const MAX_PATHS: usize = 16;
 /// How many instructions are searched for a table address that was loaded ahead of a loop.
 const SEARCH_BUDGET: usize = 50_000;
+
+/// How many bytes of the functions that follow are searched for the start of the next table.
+const LOOK_AHEAD: u64 = 16 << 10;
 
 #[derive(Clone, Debug)]
 pub(super) struct Table {
@@ -70,10 +75,32 @@ struct Bound {
     is_guard: bool,
 }
 
-pub(super) fn find(image: &Image, code: &Code, jump: BlockId) -> Result<Option<Table>, LiftError> {
+/// What shows where a table without a guard ends.
+pub(super) struct Landmarks {
+    /// The addresses of the function's instructions.
+    boundaries: FxHashSet<u64>,
+    /// The addresses that they and the next functions mention, such as the next table's.
+    mentioned: BTreeSet<u64>,
+}
+
+impl Landmarks {
+    fn new(image: &Image, home: &Range<u64>) -> Landmarks {
+        let instructions = image.decoder(home.start).into_iter().take_while(|raw| raw.ip() < home.end + LOOK_AHEAD);
+        let (boundaries, mentioned) =
+            instructions.take(MAX_INSTRUCTIONS).map(|raw| (raw.ip(), raw.memory_displacement64())).unzip();
+        Landmarks { boundaries, mentioned }
+    }
+}
+
+pub(super) fn find(
+    image: &Image,
+    code: &Code,
+    jump: BlockId,
+    landmarks: &OnceCell<Landmarks>,
+) -> Result<Option<Table>, LiftError> {
     let Some((entry, bound)) = locate(image, code, jump) else { return Ok(None) };
     let address = code.last_of(jump).raw.ip();
-    let Some(cases) = read_cases(image, code, address, &entry, bound) else { return Ok(None) };
+    let Some(cases) = read_cases(image, code, address, &entry, bound, landmarks) else { return Ok(None) };
     if cases.len() as u64 > MAX_TABLE_ENTRIES || (bound.is_guard && bound.count > MAX_TABLE_ENTRIES) {
         return Err(LiftError::TableTooLarge(address));
     }
@@ -327,7 +354,14 @@ fn signed(value: Value) -> Value {
 }
 
 /// Reads as many entries as the guard allows, or without one as many as look like entries.
-fn read_cases(image: &Image, code: &Code, jump: u64, entry: &Entry, bound: Bound) -> Option<Vec<(u64, u64)>> {
+fn read_cases(
+    image: &Image,
+    code: &Code,
+    jump: u64,
+    entry: &Entry,
+    bound: Bound,
+    landmarks: &OnceCell<Landmarks>,
+) -> Option<Vec<(u64, u64)>> {
     let (home, around) = (image.range_around(code.insts[0].raw.ip()), image.range_around(jump));
     let is_local = |target: u64| {
         let is_fragment = || image.extent_around(target).is_some_and(|extent| extent.is_fragment);
@@ -338,14 +372,9 @@ fn read_cases(image: &Image, code: &Code, jump: u64, entry: &Entry, bound: Bound
             || (entry.size == 4 && bound.is_guard && image.extent_around(target).is_some())
     };
     let mut limit = bound.count;
-    let mut boundaries = FxHashSet::default();
-    if !bound.is_guard {
-        let instructions = || {
-            image.decoder(home.start).into_iter().take_while(|raw| raw.ip() < home.end).take(super::MAX_INSTRUCTIONS)
-        };
-        boundaries.extend(instructions().map(|raw| raw.ip()));
-        let later = instructions().map(|raw| raw.memory_displacement64()).filter(|&address| address > entry.table);
-        limit = later.min().map_or(limit, |next| limit.min((next - entry.table) / entry.size as u64));
+    let landmarks = (!bound.is_guard).then(|| landmarks.get_or_init(|| Landmarks::new(image, &home)));
+    if let Some(next) = landmarks.and_then(|landmarks| landmarks.mentioned.range(entry.table + 1..).next()) {
+        limit = limit.min((next - entry.table) / entry.size as u64);
     }
     let mut cases = Vec::new();
     for index in 0..limit.min(MAX_TABLE_ENTRIES + 1) {
@@ -354,7 +383,10 @@ fn read_cases(image: &Image, code: &Code, jump: u64, entry: &Entry, bound: Bound
         let target =
             stored.map(|stored| entry.base.wrapping_add(if entry.is_signed { stored as i32 as u64 } else { stored }));
         let is_next_object = || index > 0 && image.binary.symbol_at(address).is_some();
-        let is_plausible = |target| (!home.contains(&target) || boundaries.contains(&target)) && !is_next_object();
+        let is_plausible = |target| {
+            (!home.contains(&target) || landmarks.is_some_and(|landmarks| landmarks.boundaries.contains(&target)))
+                && !is_next_object()
+        };
         match target {
             // Compilers point the cases that cannot happen just past the function.
             Some(target) if target == home.end || (target == around.end && !is_local(target)) => {}

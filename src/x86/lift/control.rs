@@ -145,7 +145,7 @@ impl<'a> Lifter<'a> {
                 let results = &self.summary.signature.results;
                 Terminator::Return(results.iter().map(|&(reg, width)| self.get(reg, width).id).collect())
             }
-            Flow::Call { returns: false, .. } => Terminator::Unreachable,
+            Flow::Call { returns: false, .. } | Flow::Impossible => Terminator::Unreachable,
             Flow::Trap => Terminator::Trap,
             Flow::Branch(_) if self.inst.role == Role::Probes => Terminator::Jump(target(1)),
             Flow::Branch(_) | Flow::BranchOut(_) => {

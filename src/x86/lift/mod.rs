@@ -151,7 +151,8 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
     let Lifter { blocks, mut findings, reassigned, .. } = lifter;
     findings.calls.sort_unstable_by_key(|call| call.instruction.start);
     findings.blocks.sort_unstable_by_key(|block| block.start);
-    findings.has_unguarded_table = code.tables.iter().any(|table| !table.is_guarded);
+    findings.has_impossible_jump = code.tables.iter().any(|table| !table.is_guarded)
+        || code.insts.iter().any(|inst| inst.flow == Flow::Impossible);
     let entry = code.insts[0].raw.ip();
     let function = Function {
         name: image.shared_name(entry),
@@ -237,7 +238,8 @@ impl<'a> Lifter<'a> {
             }
             self.end_block(block, first_block);
             self.joins.exits[block.index()] = Some((self.current, self.values));
-            if !matches!(insts, [only] if only.raw.is_jcc_short_or_near() && matches!(only.flow, Flow::Call { .. })) {
+            let is_conditional_call = self.raw.is_jcc_short_or_near() && matches!(self.inst.flow, Flow::Call { .. });
+            if !is_conditional_call && self.inst.flow != Flow::Impossible {
                 self.findings.blocks.push(insts[0].raw.ip()..self.raw.next_ip());
             }
         }

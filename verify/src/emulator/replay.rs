@@ -84,7 +84,7 @@ pub(super) struct World<'r, 'a> {
     own_area: Range<u64>,
     variadic_area: u64,
     has_escaped: bool,
-    meets_unguarded_table: bool,
+    meets_impossible_jump: bool,
     fault: Option<Fault>,
 }
 
@@ -114,7 +114,7 @@ impl<'r, 'a> World<'r, 'a> {
             own_area: area(function, ENTRY_SP),
             variadic_area: ENTRY_SP + 8 + u64::from(unit.convention().home_space()),
             has_escaped: false,
-            meets_unguarded_table: function.findings.has_unguarded_table,
+            meets_impossible_jump: function.findings.has_impossible_jump,
             fault: None,
         }
     }
@@ -131,7 +131,7 @@ impl<'r, 'a> World<'r, 'a> {
             Ok(results) => Ending::Returns(results),
             Err(Stop::Exit) => return Ok(()),
             Err(Stop::Trap) => Ending::Traps,
-            Err(Stop::Unreachable) if self.meets_unguarded_table => return Err(Fault::Excused(Excuse::WildJump)),
+            Err(Stop::Unreachable) if self.meets_impossible_jump => return Err(Fault::Excused(Excuse::WildJump)),
             Err(stop) => return instead(format!("stops, as {stop}")),
         };
         match (&self.record.ending, ending) {
@@ -278,7 +278,7 @@ impl<'r, 'a> World<'r, 'a> {
         };
         self.memory.clear_stack_below(frame);
         self.areas.extend(exposed(callee, frame));
-        self.meets_unguarded_table |= callee.findings.has_unguarded_table;
+        self.meets_impossible_jump |= callee.findings.has_impossible_jump;
         self.variadic_area = frame + 8 + u64::from(self.unit.convention().home_space());
         if callee.lifted.variadic {
             let mut end = self.variadic_area;
