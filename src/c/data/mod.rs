@@ -174,6 +174,12 @@ impl<'a> Data<'a> {
                 }
             }
         }
+        patched.extend(
+            self.pieces
+                .iter()
+                .filter(|piece| piece.is_written && !piece.section.is_writable())
+                .map(|piece| piece.section.address),
+        );
         let (mut parts, mut views) = (Parts::default(), Vec::new());
         for object in &self.objects {
             let section = self.pieces[object.members.start].section;
@@ -254,7 +260,7 @@ impl<'a> Data<'a> {
     /// The macro that stands for a piece in functions, if its own name will not do.
     fn view(&self, types: &Types, piece: usize, is_const: bool, is_unbounded: bool) -> Option<(String, String)> {
         let (variable, path) = (self.variables[piece].as_ref()?, self.path(piece)?);
-        let is_open = self.pieces[piece].is_open;
+        let is_open = self.pieces[piece].is_open || self.pieces[piece].is_jump_table;
         let address = if variable.is_array { path.clone() } else { format!("&{path}") };
         let address = if is_unbounded && is_open { format!("__unbounded({address})") } else { address };
         let view = match variable.is_array {

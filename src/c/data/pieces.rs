@@ -29,6 +29,8 @@ pub struct Piece<'a> {
     pub role: Role,
     pub is_referenced: bool,
     pub is_open: bool,
+    /// Whether code stores to it, as start-up code may even where a section is read-only later.
+    pub is_written: bool,
     /// Whether it is the table of a switch, which C has its own of. Its entries only linger in registers.
     pub is_jump_table: bool,
     /// Whether it is used other than by taking its own address.
@@ -110,6 +112,7 @@ pub struct Reference {
     pub accesses: Vec<Access>,
     /// Whether the function has a switch.
     pub has_switch: bool,
+    pub is_written: bool,
 }
 
 /// The data of an object, by address.
@@ -124,10 +127,11 @@ impl<'a> Pieces<'a> {
             pointers.filter(|field| field.kind == RelocationKind::Absolute).map(|field| referent(binary, field, 0));
         let named: BTreeSet<u64> = references.iter().map(|reference| reference.address).chain(pointers).collect();
         let mut pieces = Pieces(sections().flat_map(|section| cut(binary, section, &named)).collect());
-        for Reference { address, accesses, has_switch } in references {
+        for Reference { address, accesses, has_switch, is_written } in references {
             let Some((index, start)) = pieces.locate(binary, *address) else { continue };
             let piece = &mut pieces.0[index];
             piece.is_referenced = true;
+            piece.is_written |= is_written;
             let fields = binary.relocations_in(piece.range.clone());
             if *has_switch && !fields.is_empty() && fields.iter().all(|field| is_label(binary, field)) {
                 piece.is_jump_table = true;
@@ -245,6 +249,7 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
             role: Role::Padding,
             is_referenced: false,
             is_open,
+            is_written: false,
             is_jump_table: false,
             is_accessed: false,
         }

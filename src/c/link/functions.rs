@@ -74,6 +74,14 @@ pub(super) fn unmodelled(what: &str) -> Identity {
     Identity { key: Key::Opaque(name.clone()), name, address: 0, binding: Binding::Hidden, is_import: false }
 }
 
+/// Whether an import is a function, as far as its name tells.
+pub(super) fn names_function(name: &str) -> bool {
+    let has_parameters = |readable: String| readable.ends_with(')') || readable.ends_with(") const");
+    let is_table = name.starts_with("_ZT") || name.starts_with("_ZG");
+    Prototypes::c_library().get(name).is_some()
+        || !is_table && crate::binary::demangle(name).is_some_and(has_parameters)
+}
+
 fn library_prototype(identity: &Identity) -> Option<&'static Prototype> {
     Prototypes::c_library().get(&identity.name).filter(|_| identity.is_import)
 }
@@ -108,9 +116,9 @@ impl Linker<'_> {
             for (site, entry) in callees.iter().enumerate() {
                 entry.inspect(|&entry| calls.entries[entry].sites.push((index, site)));
             }
-            for (entry, symbol) in
-                known.iter_mut().zip(&tree.symbols).filter(|(_, symbol)| symbol.kind == SymbolKind::Function)
-            {
+            for (entry, symbol) in known.iter_mut().zip(&tree.symbols).filter(|(_, symbol)| {
+                symbol.kind == SymbolKind::Function || self.may_be_code(symbol) && names_function(&symbol.name)
+            }) {
                 entry.get_or_insert_with(|| calls.add(self.identify_symbol(symbol)));
             }
             calls.callees.push(callees);
@@ -218,9 +226,7 @@ impl Linker<'_> {
         ) {
             (_, call) if matches!(call.callee, Callee::Intrinsic(_)) => Route::Intrinsic,
             (Some(callable), call) if matches!(call.callee, Callee::Opaque(_)) => Route::Named(callable),
-            (Some(callable), call) if signatures::serves(&self.globals.callables[callable].signature, tree, call) => {
-                Route::Named(callable)
-            }
+            (Some(callable), call) if self.globals.callables[callable].serves(tree, call) => Route::Named(callable),
             _ => Route::Pointer(layouts.types.code_pointer(self.site_signature((caller, index), layouts.cells))),
         };
         (0..tree.calls.len()).map(&mut route).collect()
@@ -243,7 +249,9 @@ impl Linker<'_> {
                 }
             });
             entry.callable = known.unwrap_or_else(|| self.declare(entry, layouts));
-            self.globals.callables[entry.callable].is_defined |= entry.draft.is_some();
+            let callable = &mut self.globals.callables[entry.callable];
+            callable.is_defined |= entry.draft.is_some();
+            callable.is_final |= entry.draft.is_some() && entry.identity.binding != Binding::Weak;
         }
     }
 
@@ -367,7 +375,15 @@ impl Linker<'_> {
         for (alias, linkage) in if draft.is_some() { self.aliases(identity, &name) } else { Vec::new() } {
             let _ = writeln!(self.out.aliases, "{}{linkage};", layouts.types.declarator(&signature, &alias, &[]));
         }
-        self.globals.callables.push(Callable { name, label, signature, is_static, never_returns, is_defined: false });
+        self.globals.callables.push(Callable {
+            name,
+            label,
+            signature,
+            is_static,
+            never_returns,
+            is_defined: false,
+            is_final: false,
+        });
         self.globals.functions.insert(identity.key.clone(), self.globals.callables.len() - 1);
         self.globals.callables.len() - 1
     }

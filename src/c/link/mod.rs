@@ -26,6 +26,8 @@ pub struct Callable {
     pub is_static: bool,
     pub never_returns: bool,
     is_defined: bool,
+    /// Whether no other definition can take the place of the one here.
+    is_final: bool,
 }
 
 /// What the address of a region is spelled from.

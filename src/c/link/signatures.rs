@@ -1,7 +1,8 @@
 //! The signatures that calls and definitions imply.
 
+use super::Callable;
 use crate::c::Draft;
-use crate::c::tree::{Call, Position, Tree};
+use crate::c::tree::{Call, Kind, NodeId, Position, Tree};
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Cell, Cells, Layouts, Nature, Site};
 use crate::ir::{Class, Width};
@@ -54,16 +55,29 @@ fn find(list: &[Type], position: Position) -> Option<Type> {
     list.iter().copied().filter(|ty| ty.class() == position.class).nth(position.index)
 }
 
+fn gives_results(signature: &Signature, call: &Call) -> bool {
+    let mut used = call.value.into_iter().chain(call.outputs.iter().map(|output| output.0));
+    let slot = |position: Position| call.results.iter().filter(|slot| slot.class == position.class).nth(position.index);
+    used.all(|position| find(&signature.results, position).map(Type::width) >= slot(position).map(|slot| slot.width))
+}
+
 /// Whether a call can be made with a signature, and lose nothing.
 pub fn serves(signature: &Signature, tree: &Tree, call: &Call) -> bool {
     let mut args = call.args.iter().zip(Position::of(call.args.iter().map(|arg| arg.1)));
-    let mut used = call.value.into_iter().chain(call.outputs.iter().map(|output| output.0));
-    let width_of = |position: Position| {
-        call.results.iter().filter(|slot| slot.class == position.class).nth(position.index).map(|slot| slot.width)
-    };
-    args.all(|(arg, position)| {
-        find(&signature.params, position).map_or(signature.variadic, |ty| ty.width() >= tree.width(arg.0))
-    }) && used.all(|position| find(&signature.results, position).map(Type::width) >= width_of(position))
+    gives_results(signature, call)
+        && args.all(|(arg, position)| {
+            find(&signature.params, position).map_or(signature.variadic, |ty| ty.width() >= tree.width(arg.0))
+        })
+}
+
+impl Callable {
+    /// Whether a call can name it. Its own definition shows which arguments may be left out.
+    pub(super) fn serves(&self, tree: &Tree, call: &Call) -> bool {
+        let has_effect =
+            |&(arg, _): &(NodeId, Class)| tree.count(arg, |kind| matches!(kind, Kind::Call(_) | Kind::Assign(..))) > 0;
+        serves(&self.signature, tree, call)
+            || self.is_final && gives_results(&self.signature, call) && !call.args.iter().any(has_effect)
+    }
 }
 
 /// Whether a function can be defined with the signature that it was declared with before.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::functions::{Calls, unmodelled};
+use super::functions::{Calls, names_function, unmodelled};
 use super::{Identity, Key, Linker, Target};
 use crate::binary::{self, Binary, Binding, Relocation, SectionKind};
 use crate::c::data::{self, Data, Pieces, Reference, Role, Variable};
@@ -14,7 +14,6 @@ use crate::c::tree::Region;
 use crate::c::types::Type;
 use crate::c::typing::{Access, Cell, Cells, Layouts, Nature};
 use crate::ir::{Symbol, SymbolKind, Width};
-use crate::prototypes::Prototypes;
 
 /// What lies at an address.
 #[derive(Clone, Debug)]
@@ -88,6 +87,7 @@ impl<'a> Linker<'a> {
                     address: symbol.address,
                     accesses: cells.take_shape(pointer).accesses,
                     has_switch: draft.tree.has_switch,
+                    is_written: draft.evidence.written.contains(&Region::Symbol(number as u32)),
                 });
             }
         }
@@ -154,8 +154,7 @@ impl<'a> Linker<'a> {
                 };
                 let is_function = symbol.is_some_and(|symbol| {
                     symbol.kind == binary::SymbolKind::Function
-                        || symbol.imported
-                            && (calls.has(&identity().key) || Prototypes::c_library().get(&symbol.name).is_some())
+                        || symbol.imported && (calls.has(&identity().key) || names_function(&symbol.name))
                 });
                 let mut function = |identity: Identity| {
                     calls.add(identity.clone());

@@ -67,7 +67,7 @@ impl<'a> Printer<'a> {
             };
             codes.push(self.assignable(value, ty).code);
         }
-        let mut rest: SmallVec<[_; 8]> = by_class.into_iter().flatten().collect();
+        let mut rest: SmallVec<[_; 8]> = by_class.into_iter().flatten().filter(|_| signature.variadic).collect();
         rest.sort_unstable();
         codes.extend(rest.into_iter().map(|(index, arg)| self.unnamed_argument(arg, call.args[index].1)));
         codes

@@ -239,11 +239,15 @@ impl Printer<'_> {
     /// The memory at an address, as something that can be assigned.
     pub fn memory(&mut self, address: NodeId, width: Width, hint: Option<Type>, is_volatile: bool) -> Value {
         let object = self.object(address, width, hint);
-        if !is_volatile {
+        // A fixed address is a device's, or a way to crash on purpose.
+        if !is_volatile && self.tree.as_const(address).is_none() {
             return object;
         }
         let ty = if object.ty.is_pointer() { Type::OPAQUE } else { object.ty };
-        let address = self.syntax.prefix("&", object.code);
+        let address = match self.tree.as_const(address) {
+            Some(pattern) => self.constant(pattern, W64, Reading::Mask).code,
+            None => self.syntax.prefix("&", object.code),
+        };
         let cast = format!("*(volatile {})", self.types.name(ty.pointer()));
         Value::new(self.syntax.prefix(&cast, address), ty)
     }

@@ -44,8 +44,12 @@ impl Printer<'_> {
         match tree[node] {
             Kind::Const(_) => {
                 let pattern = tree.as_const(node).unwrap_or_default();
-                let is_unsigned = hint.is_some_and(|ty| ty.is_int() && !ty.is_signed() && width < W32);
-                self.constant(pattern, width, if is_unsigned { Reading::Unsigned } else { Reading::Plain })
+                let reading = match hint.filter(|ty| ty.is_int() && width < W32) {
+                    Some(narrow) if narrow.is_signed() => Reading::Signed,
+                    Some(_) => Reading::Unsigned,
+                    None => Reading::Plain,
+                };
+                self.constant(pattern, width, reading)
             }
             Kind::Local(local, version) => {
                 let (code, ty) = (self.syntax.atom(&self.local_names[local.index()]), self.local_types[local.index()]);

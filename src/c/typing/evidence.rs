@@ -39,6 +39,8 @@ pub struct Evidence {
     pub is_distance: Vec<bool>,
     /// The sums that are tested for wrapping or for zero, neither of which C expects of a pointer's.
     pub may_wrap: FxHashSet<NodeId>,
+    /// The regions that are stored to by name.
+    pub written: FxHashSet<Region>,
 }
 
 struct Gatherer<'a> {
@@ -216,6 +218,9 @@ impl Gatherer<'_> {
                 Source::Cell(cell_of(local))
             }
             Kind::Store(address, value) => {
+                if let Kind::Address(region @ Region::Symbol(_), _) = tree[address] {
+                    self.found.written.insert(region);
+                }
                 match self.sum(address, Some(width)) {
                     Source::Cell(field) => self.copy(field, value),
                     Source::Known(_) => drop(self.value(value)),
