@@ -49,7 +49,11 @@ impl Ranges {
 
     /// An analysis to which a sweep in reverse postorder adds each definition before its uses.
     pub(crate) fn without_definitions(exprs: &Arena) -> Ranges {
-        Ranges { definitions: vec![Definition::Unknown; exprs.var_count()], ..Ranges::default() }
+        Ranges {
+            definitions: vec![Definition::Unknown; exprs.var_count()],
+            facts: Vec::with_capacity(exprs.var_count() / 4),
+            ..Ranges::default()
+        }
     }
 
     pub(crate) fn define(&mut self, var: VarId, value: ExprId) {
@@ -94,6 +98,7 @@ impl Ranges {
     }
 
     /// What is known of an expression of the function.
+    #[inline]
     pub fn of(&mut self, exprs: &Arena, id: ExprId) -> Facts {
         if self.slots.len() <= id.index() || self.slots[id.index()] == 0 {
             self.slots.resize(exprs.expr_count(), 0);

@@ -322,6 +322,7 @@ impl Arena {
     pub fn replace_vars(&mut self, id: ExprId, replacement: &mut impl FnMut(VarId) -> Option<ExprId>) -> ExprId {
         match self[id] {
             Expr::Var(var) => replacement(var).unwrap_or(id),
+            Expr::Const(_) => id,
             _ => self.map_operands(id, |arena, operand| arena.replace_vars(operand, replacement)),
         }
     }

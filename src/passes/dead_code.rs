@@ -23,7 +23,7 @@ enum State {
 pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
     let exprs = &function.exprs;
     let mut states = vec![State::Kept; exprs.var_count()];
-    let (mut needed, mut unmarked) = (Vec::new(), 0);
+    let (mut needed, mut unmarked) = (Vec::with_capacity(exprs.var_count()), 0);
     for (block, index) in function.blocks.iter().zip(0..) {
         block.phis.iter().zip(0..).for_each(|(phi, line)| states[phi.dst.index()] = State::Phi { block: index, line });
         unmarked += block.phis.len();

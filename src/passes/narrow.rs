@@ -43,7 +43,7 @@ fn demands(exprs: &Arena, id: ExprId, wanted: Width, visit: &mut impl FnMut(VarI
 fn widest_demands(function: &Function) -> Vec<Option<Width>> {
     let exprs = &function.exprs;
     let mut inputs = vec![(0, 0); exprs.var_count()];
-    let (mut values, mut pending) = (Vec::new(), Vec::new());
+    let (mut values, mut pending) = (Vec::with_capacity(inputs.len()), Vec::with_capacity(inputs.len()));
     let mut define = |var: VarId, sources: &mut dyn Iterator<Item = ExprId>| {
         let start = values.len() as u32;
         values.extend(sources);

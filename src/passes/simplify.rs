@@ -146,6 +146,19 @@ impl Simplifier {
         scent
     }
 
+    /// A quick test, which also leaves the node's scent for its users.
+    fn could_end_division(&mut self, exprs: &Arena, id: ExprId) -> bool {
+        let is_fresh = self.sniff(exprs, id).is_fresh();
+        match exprs[id] {
+            Expr::Binary(BinaryOp::LtU | BinaryOp::LeU, ..) => true,
+            Expr::Binary(op, dividend, _) if op.divides() => {
+                is_fresh && exprs.size(self.scope.ranges.look_through(exprs, dividend)) > 1
+            }
+            Expr::Unary(UnaryOp::Zext, _) => false,
+            _ => is_fresh,
+        }
+    }
+
     fn sniff_tree(&mut self, exprs: &Arena, id: ExprId) {
         if exprs.size(id) > 1 {
             exprs[id].operands().for_each(|operand| self.sniff_tree(exprs, operand));
@@ -202,8 +215,7 @@ impl Simplifier {
             _ => {}
         }
         if self.recognize_division
-            && (self.sniff(exprs, id).is_fresh()
-                || matches!(exprs[id], Expr::Binary(BinaryOp::LtU | BinaryOp::LeU, ..)))
+            && self.could_end_division(exprs, id)
             && let Some(fold) = division::recognize(exprs, &mut self.scope, id, self.origin)
         {
             let (before, after, operands) =

@@ -82,14 +82,14 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         return 0;
     }
     let exprs = &mut function.exprs;
-    let mut replacements = FxHashMap::default();
+    let mut replacements = vec![None; exprs.var_count()];
     for &(old, need) in &narrowed {
         let new = exprs.new_var(exprs.var_stem(old), need.width);
         let value = exprs.resize(exprs.var(new), exprs.var_width(old));
         context.trace.phi_values.extend(needs.contains_key(&old).then_some((old, value)));
-        replacements.insert(old, (new, value));
+        replacements[old.index()] = Some((new, value));
     }
-    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| Some(replacements.get(&var)?.1)));
+    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| Some(replacements[var.index()]?.1)));
     let Function { blocks, exprs, .. } = function;
     let shrink = |exprs: &mut Arena, value: &mut ExprId, width: Width| {
         *value = match exprs[*value] {
@@ -101,14 +101,14 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     };
     for block in blocks {
         for phi in &mut block.phis {
-            if let Some(&(new, _)) = replacements.get(&phi.dst) {
+            if let Some((new, _)) = replacements[phi.dst.index()] {
                 phi.dst = new;
                 phi.sources.iter_mut().for_each(|(_, source)| shrink(exprs, source, exprs.var_width(new)));
             }
         }
         for stmt in &mut block.stmts {
             if let StmtKind::Assign { dst, value } = &mut stmt.kind
-                && let Some(&(new, _)) = replacements.get(dst)
+                && let Some((new, _)) = replacements[dst.index()]
             {
                 *dst = new;
                 shrink(exprs, value, exprs.var_width(new));

@@ -32,7 +32,14 @@ pub fn round_trips(function: &Function) -> Result<(), Violation> {
     if format!("{parsed:#}") != text {
         return Err(violation("the text parses to another function", function, &parsed));
     }
-    oracle::compare(function, &parsed, &[]).map(drop).map_err(|difference| violation(difference, function, &parsed))
+    // The text is the same, so a few runs are enough to show a width that the parser inferred wrongly.
+    (0..3).try_for_each(|seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let args: Vec<_> = function.params.iter().map(|_| random.u128(..)).collect();
+        oracle::compare_on(function, &parsed, &args, seed)
+            .map(drop)
+            .map_err(|difference| violation(difference, function, &parsed))
+    })
 }
 
 /// Runs a pass on a copy of the function. The result is valid, behaves the same and round-trips through text.

@@ -11,6 +11,24 @@
 use ethnum::I256 as Int;
 use smallvec::SmallVec;
 
+/// The two costly operations, with a short way for the usual operands.
+trait Arithmetic: Sized {
+    fn times(self, factor: Self) -> Option<Self>;
+    /// Rounds down, for a positive divisor.
+    fn over(self, divisor: Self) -> Self;
+}
+
+impl Arithmetic for Int {
+    fn times(self, factor: Int) -> Option<Int> {
+        let is_small = |number: Int| Int::from(number.as_i128()) == number;
+        if is_small(self) && is_small(factor) { Some(self.wrapping_mul(factor)) } else { self.checked_mul(factor) }
+    }
+
+    fn over(self, divisor: Int) -> Int {
+        if divisor.count_ones() == 1 { self >> divisor.trailing_zeros() } else { self.div_euclid(divisor) }
+    }
+}
+
 /// `⌊(m·x + b) / d⌋`, with m > 0, 0 ≤ b < d, and m and d coprime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Floor {
@@ -21,7 +39,7 @@ pub(super) struct Floor {
 
 impl Floor {
     fn at(&self, x: Int) -> Option<Int> {
-        Some(self.m.checked_mul(x)?.checked_add(self.b)?.div_euclid(self.d))
+        Some(self.m.times(x)?.checked_add(self.b)?.over(self.d))
     }
 }
 
@@ -52,7 +70,7 @@ impl Sum {
 
     /// `self + factor·other`.
     pub fn plus(mut self, factor: Int, other: &Sum) -> Option<Sum> {
-        let add = |own: Int, more: Int| own.checked_add(factor.checked_mul(more)?);
+        let add = |own: Int, more: Int| own.checked_add(factor.times(more)?);
         self.slope = add(self.slope, other.slope)?;
         self.constant = add(self.constant, other.constant)?;
         for &(atom, coefficient) in &other.terms {
@@ -92,7 +110,7 @@ impl Sum {
 
 fn gcd(a: Int, b: Int) -> Int {
     let (mut a, mut b) = (a.abs(), b.abs());
-    if b.count_ones() == 1 {
+    if a.count_ones() == 1 || b.count_ones() == 1 {
         return Int::ONE << a.trailing_zeros().min(b.trailing_zeros());
     }
     while b != 0 {
@@ -153,34 +171,34 @@ impl Piece {
     fn constant_floor(&self, sum: &Sum, divisor: Int) -> Option<Int> {
         let floors = self.floors(sum)?;
         let scale =
-            floors.iter().try_fold(Int::ONE, |scale, (floor, _)| scale.checked_mul(floor.d / gcd(scale, floor.d)))?;
-        let (mut slope, mut least) = (sum.slope.checked_mul(scale)?, sum.constant.checked_mul(scale)?);
+            floors.iter().try_fold(Int::ONE, |scale, (floor, _)| scale.times(floor.d.over(gcd(scale, floor.d))))?;
+        let (mut slope, mut least) = (sum.slope.times(scale)?, sum.constant.times(scale)?);
         let mut greatest = least;
         for (Floor { m, b, d }, coefficient) in floors {
-            let factor = coefficient.checked_mul(scale / d)?;
-            slope = slope.checked_add(factor.checked_mul(m)?)?;
-            let (a, b) = (factor.checked_mul(b)?, factor.checked_mul(b - d + 1)?);
+            let factor = coefficient.times(scale.over(d))?;
+            slope = slope.checked_add(factor.times(m)?)?;
+            let (a, b) = (factor.times(b)?, factor.times(b - d + 1)?);
             (least, greatest) = (least.checked_add(a.min(b))?, greatest.checked_add(a.max(b))?);
         }
-        let (a, b) = (slope.checked_mul(self.low)?, slope.checked_mul(self.high)?);
-        let least = least.checked_add(a.min(b))?.checked_add(scale - 1)?.div_euclid(scale).div_euclid(divisor);
-        (least == greatest.checked_add(a.max(b))?.div_euclid(scale).div_euclid(divisor)).then_some(least)
+        let (a, b) = (slope.times(self.low)?, slope.times(self.high)?);
+        let least = least.checked_add(a.min(b))?.checked_add(scale - 1)?.over(scale).over(divisor);
+        (least == greatest.checked_add(a.max(b))?.over(scale).over(divisor)).then_some(least)
     }
 
     /// `⌊sum / divisor⌋` with at most one floor in it, where the identities lead there.
     pub fn single_floor(&mut self, sum: &Sum, divisor: Int) -> Option<Sum> {
         let common =
             sum.terms.iter().fold(gcd(sum.slope, divisor), |common, &(_, coefficient)| gcd(coefficient, common));
-        let (sum, divisor) = (sum.clone().map(|coefficient| coefficient.div_euclid(common)), divisor / common);
+        let (sum, divisor) = (sum.clone().map(|coefficient| coefficient.over(common)), divisor.over(common));
         let line = match sum.terms[..] {
             [] => return self.line_floor(sum.slope, sum.constant, divisor, None),
             [(atom, sign)] if sign.abs() == 1 => self.atoms[atom].floor.map(|floor| (floor, sign)),
             _ => None,
         };
         if let Some((Floor { m, b, d }, sign)) = line {
-            let m = sum.slope.checked_mul(d)?.checked_add(m * sign)?;
-            let b = sum.constant.checked_mul(d)?.checked_add(if sign < 0 { d - 1 - b } else { b })?;
-            return self.line_floor(m, b, d.checked_mul(divisor)?, Some((sum, divisor)));
+            let m = sum.slope.times(d)?.checked_add(m * sign)?;
+            let b = sum.constant.times(d)?.checked_add(if sign < 0 { d - 1 - b } else { b })?;
+            return self.line_floor(m, b, d.times(divisor)?, Some((sum, divisor)));
         }
         if let Some(quotient) = self.quotient_of_floor(&sum, divisor) {
             return Some(quotient);
@@ -191,7 +209,7 @@ impl Piece {
         let (inner, inner_divisor) = self.atoms[newest].source.clone()?;
         let mut rest = sum;
         rest.terms.retain(|(atom, _)| *atom != newest);
-        self.single_floor(&inner.plus(inner_divisor, &rest)?, divisor.checked_mul(inner_divisor)?)
+        self.single_floor(&inner.plus(inner_divisor, &rest)?, divisor.times(inner_divisor)?)
     }
 
     /// `⌊(m·q + b) / divisor⌋` where q is itself a floor, as after a pre-shift, if that is a quotient of q.
@@ -204,7 +222,7 @@ impl Piece {
         else {
             return None;
         };
-        self.line_floor(q.m, q.b, q.d.checked_mul(d)?, None)?.times(sign)?.offset(outer.constant)
+        self.line_floor(q.m, q.b, q.d.times(d)?, None)?.times(sign)?.offset(outer.constant)
     }
 
     /// `⌊(m·x + b) / d⌋` in normal form: as C's quotient plus a constant, if it is one.
@@ -213,11 +231,11 @@ impl Piece {
             return self.line_floor(m.checked_neg()?, (d - 1).checked_sub(b)?, d, None)?.times(Int::MINUS_ONE);
         }
         let common = gcd(m, d);
-        let (m, b, d) = (m / common, b.div_euclid(common), d / common);
+        let (m, b, d) = (m.over(common), b.over(common), d.over(common));
         if d == 1 {
             return Some(Sum::linear(m, b));
         }
-        let (mut floor, mut whole) = (Floor { m, b: b.rem_euclid(d), d }, b.div_euclid(d));
+        let (mut floor, mut whole) = (Floor { m, b: b - b.over(d) * d, d }, b.over(d));
         let (first, last) = (floor.at(self.low)?, floor.at(self.high)?);
         if first == last {
             return Some(Sum::linear(Int::ZERO, first.checked_add(whole)?));
@@ -226,7 +244,7 @@ impl Piece {
             (floor, whole) = (self.quotient(divisor), whole.checked_add(excess)?);
         }
         // The atom is the source's quotient less `whole`.
-        let source = source.and_then(|(sum, divisor)| Some((sum.offset(whole.checked_mul(-divisor)?)?, divisor)));
+        let source = source.and_then(|(sum, divisor)| Some((sum.offset(whole.times(-divisor)?)?, divisor)));
         self.atom(Atom { floor: Some(floor), source }).offset(whole)
     }
 
@@ -241,7 +259,7 @@ impl Piece {
         let (near, far, sign) =
             if self.low < 0 { (self.high, -self.low, Int::MINUS_ONE) } else { (self.low, self.high, Int::ONE) };
         let excess = floor.at(near)?;
-        let above = floor.b - excess.checked_mul(floor.d)?;
+        let above = floor.b - excess.times(floor.d)?;
         let room = if self.low < 0 { above + 1 } else { floor.d - above };
         let divisor = room.checked_add(floor.m - 1)? / floor.m;
         if divisor < 2 || divisor > far {

@@ -176,20 +176,22 @@ fn is_sext(exprs: &Arena, id: ExprId) -> bool {
 pub(super) fn recognize(exprs: &mut Arena, scope: &mut Scope, id: ExprId, origin: u64) -> Option<Fold> {
     let (division, dividend) = match exprs[id] {
         Expr::Binary(op @ (BinaryOp::Eq | BinaryOp::Ne), a, b) => recognize_multiple(exprs, scope, op, [a, b])?,
-        _ if exprs.width(id) == Width::W1 => divisible::recognize(exprs, &scope.ranges, id)?,
+        _ if exprs.width(id) == Width::W1 => {
+            divisible::recognize(exprs, &scope.ranges, id).filter(|&(_, dividend)| is_at_hand(exprs, id, dividend))?
+        }
         _ => recognize_quotient(exprs, scope, id)?,
     };
-    // A load cannot leave the statement that holds it.
-    let mut stays = !exprs.has_load(dividend);
-    exprs.walk(id, &mut |node| stays |= node == dividend);
     let matched = write_out(exprs, &scope.ranges, id, dividend, &mut FxHashMap::default());
-    stays.then(|| Fold {
-        division,
-        dividend,
-        matched,
-        result: division.build(exprs, dividend, exprs.width(id)),
-        origin,
-    })
+    Some(Fold { division, dividend, matched, result: division.build(exprs, dividend, exprs.width(id)), origin })
+}
+
+/// Whether the root's statement may use the dividend: a load cannot leave the statement that holds it.
+fn is_at_hand(exprs: &Arena, root: ExprId, dividend: ExprId) -> bool {
+    let mut found = !exprs.has_load(dividend);
+    if !found {
+        exprs.walk(root, &mut |node| found |= node == dividend);
+    }
+    found
 }
 
 fn write_out(
@@ -266,6 +268,7 @@ fn is_shared_quotient(exprs: &Arena, scope: &Scope, id: ExprId) -> bool {
 
 fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<(Division, ExprId)> {
     let mut candidates = bottlenecks(exprs, &scope.ranges, root);
+    candidates.retain(|dividend| is_at_hand(exprs, root, *dividend));
     // Those readers may be the rest of an idiom, which needs all its parts in terms of one dividend.
     if let Some(at) = candidates.iter().position(|&id| is_shared_quotient(exprs, scope, id)) {
         candidates.truncate(at + 1);

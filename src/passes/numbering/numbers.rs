@@ -40,6 +40,7 @@ impl Numbers {
     pub fn new(exprs: &Arena, with_identities: bool) -> Numbers {
         let mut arena = Arena::default();
         let (stem, count) = (arena.stem("value"), exprs.expr_count());
+        arena.reserve(count / 4);
         let identities = with_identities.then(Vec::new);
         Numbers { arena, stem, unknowns: vec![None; count], known: vec![None; count], stamp: 0, identities }
     }
