@@ -25,7 +25,7 @@ pub(super) struct Allocation {
 /// `copies` are the registers that equal the stack pointer. `is_late` says that the frame proper has been built.
 pub(super) fn recognize(insts: &[Inst], index: usize, copies: u32, is_late: bool) -> Option<Allocation> {
     let raw = &insts[index].raw;
-    let dst = register_operand(raw, 0)?;
+    let dst = register_operand(raw, 0).filter(|_| raw.op0_register().is_gpr64())?;
     let is_stack_pointer = |reg: Reg| (copies | RSP.bit()) & reg.bit() != 0;
     let size = match raw.mnemonic() {
         Mnemonic::Sub => subtrahend(insts, index),

@@ -321,7 +321,7 @@ impl Tracker<'_> {
                 && inst.raw.op1_register().is_gpr64()
                 && reads & (self.state.copies | RSP.bit()) != 0;
             self.state.copies = self.state.copies & !writes
-                | if is_copy && inst.raw.op0_register().is_gpr64() { writes & !RSP.bit() } else { 0 };
+                | if is_copy && inst.raw.op0_register().is_gpr64() { writes & !(RSP.bit() | RBP.bit()) } else { 0 };
         }
         Ok(())
     }
@@ -378,7 +378,7 @@ impl Tracker<'_> {
             // Separate allocations need not be adjacent in C, so a loop of them cannot stand for one.
             Mnemonic::Cmp if values.has(RSP) && is_dynamic(sp) && !self.has_page_steps => return Err(lost()),
             Mnemonic::Cmp => values = Parts::NONE,
-            Mnemonic::Mov | Mnemonic::Lea | Mnemonic::And | Mnemonic::Add if writes & RSP.bit() != 0 => {
+            Mnemonic::Mov | Mnemonic::Lea | Mnemonic::And | Mnemonic::Add if raw.op0_register() == Register::RSP => {
                 self.allocates = true;
                 self.state.move_sp(DYNAMIC);
                 return Ok(Role::MovesStack);
@@ -444,7 +444,7 @@ impl Tracker<'_> {
     /// `and rsp, -32`, and what gcc does after it to keep its way back to the arguments.
     fn realignment(&mut self, inst: &Inst) -> Option<Role> {
         let (raw, sp) = (&inst.raw, self.state.sp());
-        if raw.mnemonic() == Mnemonic::And && register_operand(raw, 0) == Some(RSP) && sp > REALIGNED / 2 {
+        if raw.mnemonic() == Mnemonic::And && raw.op0_register() == Register::RSP && sp > REALIGNED / 2 {
             let mask = immediate(raw, 1).filter(|&mask| mask < -16 && mask.wrapping_neg().count_ones() == 1)?;
             self.state.move_sp(REALIGNED);
             (self.state.has_frame, self.survey.realigned_ceiling) = (false, Some(REALIGNED));

@@ -91,6 +91,14 @@ fn data_and_calls_of_every_kind_survive() {
 }
 
 #[test]
+fn arguments_and_results_travel_as_they_did() {
+    assert_replaces_builds(
+        "calls.c",
+        &["gcc -O0", "gcc -Os", "gcc -O2 -fstack-clash-protection", "clang -O0", "clang -O2"],
+    );
+}
+
+#[test]
 fn code_may_walk_from_one_symbol_into_the_next() {
     assert_replaces_builds("layout.s", &["gcc"]);
 }

@@ -120,7 +120,7 @@ impl<'a> Lifter<'a> {
     pub(super) fn set(&mut self, reg: Reg, value: Term<'a>) {
         if reg == RSP {
             let var = self.stack_pointer();
-            self.assign(var, value);
+            self.assign(var, value.resize(Width::W64));
         } else if !self.is_live(reg.whole()) {
             self.forget(reg);
         } else if self.is_settled(value) {

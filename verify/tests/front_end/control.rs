@@ -1,0 +1,98 @@
+//! Jump tables, calls that do not return, what is not modelled, and the limits.
+
+use minidec::x86::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
+use minidec_verify::emulator::{Verdict, check_code};
+
+use crate::{assemble, assert_has, assert_lacks, build, checked, ir, open};
+
+const DISPATCH: &str = "lea rdx, [rip + 9f]; movsxd rax, dword ptr [rdx + rdi*4]; add rax, rdx; jmp rax";
+
+#[test]
+fn the_tables_of_each_level_are_found() {
+    let source = "int g(int); int f(unsigned char *p) { int s = 0; for (;;) switch (*p++) {
+        case 1: s += 3; break; case 2: s ^= g(s); case 3: s *= 5; break; case 4: s--; break; case 6: s <<= 1; break; default: return s; } }";
+    for flags in ["-O0", "-O1", "-O2", "-O2 -fno-pie", "-O0 -fno-pie", "-Os -fno-pie"] {
+        assert_has(&checked(&open(&build(&format!("gcc {flags} -c $FILE -o out"), "case.c", source)), "f"), "switch");
+    }
+}
+
+#[test]
+fn a_table_without_a_guard_ends_where_the_next_one_starts() {
+    let text = ir(&format!(
+        "fn f; and edi, 7; {DISPATCH}; 1: mov eax, 10; ret; 2: mov eax, 20; ret; fn g; lea rax, [rip + 8f]; ret; end
+        .section .rodata; 9: .long 1b - 9b, 2b - 9b, 1b - 9b; 8: .long 2b - 9b"
+    ));
+    assert_has(&text, "2 => ");
+    assert_lacks(&text, "3 => ");
+}
+
+#[test]
+fn a_long_chain_of_tables_is_followed_to_its_end() {
+    let link = format!(
+        "movzx edi, byte ptr [rsi]; inc rsi; and edi, 1; {DISPATCH}; 1: inc ecx; 2: rol ecx, 1; .section .rodata; 9: .long 1b - 9b, 2b - 9b; .text;"
+    );
+    assert_eq!(ir(&format!("fn f; {} mov eax, ecx; ret", link.repeat(300))).matches("switch").count(), 300);
+}
+
+#[test]
+fn a_jump_to_the_very_end_cannot_happen() {
+    let text = ir("fn f; push rbx; cmp edi, 100; je 1f; lea eax, [rdi + 1]; pop rbx; ret; 1:; fn g; mov eax, 5; ret");
+    assert_lacks(&text, "return 5");
+}
+
+#[test]
+fn a_callee_that_only_aborts_does_not_return() {
+    let text =
+        ir("fn f; test edi, edi; jne 1f; call fail; 1: lea eax, [rdi + 1]; ret; static fail; push rax; call abort");
+    assert_has(&text, "call @fail()\n  unreachable");
+}
+
+#[test]
+fn a_conditional_jump_can_be_a_tail_call() {
+    assert_has(&ir("fn f; test edi, edi; jne abs; mov eax, 3; ret"), "call @abs(edi_0)");
+}
+
+#[test]
+fn a_cold_part_is_joined_to_its_function() {
+    let bytes = assemble(
+        "fn f; push rbx; mov ebx, edi; test edi, edi; js f.cold; 1: mov eax, ebx; pop rbx; ret; static f.cold; mov ebx, 77; jmp 1b",
+    );
+    let program = open(&bytes);
+    assert_eq!(program.functions().count(), 1);
+    assert_has(&checked(&program, "f"), "77");
+}
+
+#[test]
+fn what_is_not_modelled_shows_by_name_and_never_agrees() {
+    // vaddsd xmm0, xmm1, xmm2; cvttsd2si eax, xmm0; add eax, 0; ret
+    let code = [0xc5, 0xf3, 0x58, 0xc2, 0xf2, 0x0f, 0x2c, 0xc0, 0x83, 0xc0, 0, 0xc3];
+    assert_eq!(check_code(&code, &Default::default()).verdict, Verdict::Unsupported);
+    let program = minidec::Program::raw(&code, 0, &Default::default()).unwrap();
+    let mut function = program.functions().next().unwrap().lift().unwrap().function;
+    minidec::passes::optimize(&mut function, &Default::default());
+    assert_has(&function.to_string(), r#"opaque "vaddsd"(float xmm1_0, float xmm2_0)"#);
+    assert_lacks(&function.to_string(), "+ 0");
+}
+
+#[test]
+fn a_function_past_a_limit_is_refused_and_its_neighbour_is_not() {
+    let bytes = assemble(&format!(
+        "fn long; .fill {MAX_INSTRUCTIONS}, 1, 0x90; ret; fn lost; push rax; ret; fn fine; mov eax, 1; ret
+        fn wide; cmp edi, {MAX_TABLE_ENTRIES}; ja 1f; {DISPATCH}; 1: ret; end
+        .section .rodata; 9: .rept {MAX_TABLE_ENTRIES} + 1; .long 1b - 9b; .endr"
+    ));
+    let program = open(&bytes);
+    let error = |name: &str| program.find(name).unwrap()[0].lift().err();
+    assert_eq!(error("long"), Some(LiftError::TooLarge));
+    assert!(matches!(error("wide"), Some(LiftError::TableTooLarge(_))));
+    assert!(matches!(error("lost"), Some(LiftError::StackPointer(_))));
+    assert_eq!(error("fine"), None);
+}
+
+#[test]
+fn loops_with_two_entries_and_loops_at_the_entry_get_their_phis() {
+    ir(
+        "fn f; mov eax, esi; and edi, 7; test dl, 1; jz 3f; add eax, 9; jmp 2f; 3: nop; 1: imul eax, edx; 2: dec edi; jns 1b; ret",
+    );
+    ir("fn f; add esi, edi; shr edi, 1; jnz f; mov eax, esi; ret");
+}

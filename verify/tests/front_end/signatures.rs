@@ -1,0 +1,96 @@
+//! Parameters, results and the arguments of calls.
+
+use minidec::Program;
+use minidec::prototypes::Prototypes;
+
+use crate::{assemble, assert_has, assert_lacks, build, checked, ir, open};
+
+#[test]
+fn parameters_and_results_have_their_true_widths() {
+    assert_has(&ir("fn f; lea eax, [rdi + rdx]; ret"), "f(edi_0, rsi_0:64, edx_0) -> 32");
+    assert_has(&ir("fn f; addss xmm0, xmm1; ret"), "f(float xmm0_0, float xmm1_0) -> float 32");
+    assert_has(&ir("fn f; cmp dil, 3; sete al; ret"), "f(dil_0:8) -> 8");
+    assert_has(&ir("fn f; mov eax, [rsp + 16]; ret"), "arg7_0:64, arg8_0) -> 32");
+}
+
+#[test]
+fn the_spare_half_of_a_product_is_no_result() {
+    assert_has(&ir("fn f; mov rax, rdi; mul rsi; ret"), "-> 64 {");
+    assert_has(&ir("fn f; lea rax, [rdi + 1]; lea rdx, [rdi + 2]; ret"), "-> 64, 64 {");
+}
+
+#[test]
+fn padding_is_neither_an_argument_nor_a_result() {
+    assert_has(&ir("fn f; push rax; mov edi, 1; call srand; pop rax; ret"), "f() {");
+    let pushed = "push rdx; push 7; mov edx, 3; mov r9d, 1; call g; add rsp, 16";
+    let program = assemble(&format!(
+        "fn h; mov edx, 5; lea eax, [rdx + rdi]; ret; fn f; push rbx; call h; {pushed}; pop rbx; ret"
+    ));
+    assert_has(&checked(&open(&program), "h"), "-> 32 {");
+}
+
+#[test]
+fn the_upper_bits_of_rdx_ask_for_no_result() {
+    let text = ir("fn f; push rbx; call g; test eax, eax; sete dl; and eax, edx; movzx eax, al; pop rbx; ret");
+    assert_has(&text, "\n  eax_1 = call @g");
+}
+
+#[test]
+fn a_value_stays_in_a_register_that_the_callee_spares() {
+    let text = ir("fn f; mov rcx, rsi; call next; add rax, rcx; ret; static next; lea rax, [rdi + 1]; ret");
+    assert_has(&text, "(rdi_0:64, rsi_0:64) -> 64");
+    assert_lacks(&text, "undefined");
+}
+
+#[test]
+fn arguments_pass_through_to_unknown_code() {
+    assert_has(&ir("fn f; mov edi, 1; jmp g"), "rsi_0, rdx_0, rcx_0, r8_0, r9_0)");
+}
+
+#[test]
+fn recursion_settles() {
+    let text = ir("fn f; test edi, edi; jle 1f; dec edi; jmp odd; 1: mov eax, esi; ret; fn odd; add esi, edx; jmp f");
+    assert_has(&text, "f(edi_0, esi_0, edx_0) -> 32");
+}
+
+#[test]
+fn a_format_says_what_is_passed() {
+    let text = ir(r#"fn f; mov edx, edi; mov esi, 7; lea rdi, [rip + 1f]; mov eax, 1; jmp printf; end
+        .section .rodata.str1.1, "aMS", 1; 1: .string "%d %g""#);
+    assert_has(&text, r#"call @printf("%d %g"@"#);
+    assert_has(&text, "..., 7, float xmm0_0)");
+}
+
+#[test]
+fn every_pushed_argument_is_passed() {
+    let text =
+        ir("fn f; push rbx; push 0x70; push rbx; mov r9d, 6; call g; pop rcx; pop rsi; pop rbx; xor eax, eax; ret");
+    assert_has(&text, ", 112:64)");
+    let through_copy = ir(
+        "fn f; sub rsp, 24; mov rax, rsp; mov qword ptr [rax], 7; mov qword ptr [rax + 8], 8; call g; add rsp, 24; ret",
+    );
+    assert_has(&through_copy, "load64(frame - 24), load64(frame - 16))");
+}
+
+#[test]
+fn a_prototype_outranks_the_code_and_can_name_a_function() {
+    let bytes = assemble("fn f; push rbx; mov esi, 2; call g; call stop; mov eax, 9; pop rbx; ret");
+    let prototypes =
+        Prototypes::parse(r#"void g(int); _Noreturn void stop(void); void begin(int count) asm("f");"#).unwrap();
+    let text = checked(&Program::open(&bytes, &prototypes).unwrap(), "begin");
+    assert_has(&text, "call @g(edi_0)");
+    assert_has(&text, "call @stop()\n  unreachable");
+}
+
+#[test]
+fn dwarf_gives_unused_parameters_and_names() {
+    let bytes =
+        build("gcc -O2 -g -c $FILE -o out", "case.c", "void f(int *place, double unused, int last) { *place = 1; }");
+    let program = open(&bytes);
+    assert_has(&checked(&program, "f"), "float xmm0_0:64");
+    let params = program.find("f").unwrap()[0].lift().unwrap().function.params;
+    assert_eq!(
+        params.iter().map(|param| param.source_name.as_deref()).collect::<Vec<_>>(),
+        ["place", "unused", "last"].map(Some)
+    );
+}
