@@ -132,7 +132,10 @@ impl Frame {
             memory.start = lowest_local(convention, code, &accesses, locals()).min(memory.end);
             // A variadic function saves its arguments above the canary.
             holes.extend(
-                canary.map(|at| at..at + 8).into_iter().chain([ceiling..8]).filter(|hole| memory.contains(&hole.start)),
+                [canary.map(|at| at..at + 8), Some(ceiling..8)]
+                    .into_iter()
+                    .flatten()
+                    .filter(|hole| memory.contains(&hole.start)),
             );
             for access in accesses.iter().rev().filter(|access| !is_dynamic(access.offset)) {
                 if access.offset < memory.end && access.offset + access.size > memory.start {

@@ -128,7 +128,8 @@ impl Outline {
                         target,
                         is_tail: tail,
                         returns,
-                        prepared: std::mem::take(&mut prepared),
+                        prepared: std::mem::take(&mut prepared)
+                            | if !image.convention.positional && relays_pair(image, before) { RDX.bit() } else { 0 },
                         stack_slots: frame.passed.get(&address).copied().filter(|_| !tail).unwrap_or(0),
                         vector_count: constant_in(image, before, RAX)
                             .filter(|&count| is_count_given && count <= 8)
@@ -211,6 +212,27 @@ fn spoils(frame: &Frame, insts: &[Inst], index: usize) -> bool {
     let before = insts[..index].iter().rev().take(4).find(|inst| inst.raw.mnemonic() != Mnemonic::Pop);
     frame.padding == Some(inst.sp)
         || before.is_some_and(|call| frame.passed.get(&call.raw.ip()).is_some_and(|&count| count > 1))
+}
+
+/// Whether these instructions move the result of unknown code to `rsi`, beside an untouched `rdx` that may be its other half.
+fn relays_pair(image: &Image, insts: &[Inst]) -> bool {
+    let mut moves_result = false;
+    for Inst { raw, effects, flow, .. } in insts.iter().rev().take(8) {
+        match *flow {
+            Flow::Call { target, .. } => {
+                let is_known = |target| image.extent_index(target).is_some() || image.declaration(target).is_some();
+                return moves_result && !target.is_some_and(is_known);
+            }
+            _ if effects.writes.has(RDX) => return false,
+            _ if raw.mnemonic() == Mnemonic::Mov
+                && [raw.op0_register(), raw.op1_register()] == [Register::RSI, Register::RAX] =>
+            {
+                moves_result = true
+            }
+            _ => moves_result &= !effects.writes.has(RAX),
+        }
+    }
+    false
 }
 
 /// Whether this is the first push of a row, and not of the two halves of a result.

@@ -164,7 +164,6 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         frame: if is_realigned(frame.memory.start) { 0..0 } else { frame.memory.start.into()..frame.memory.end.into() },
         blocks,
         exprs: exprs.into_inner(),
-        ..Function::default()
     };
     Lifted { function, findings }
 }
