@@ -94,5 +94,5 @@ pub(super) fn is_page_step(insts: &[Inst]) -> bool {
     matches!(insts, [step, probe, ..] if step.raw.mnemonic() == Mnemonic::Sub
         && register_operand(&step.raw, 0) == Some(RSP)
         && is_probe(&probe.raw)
-        && immediate(&step.raw, 1) == Some((probe.raw.memory_displacement64() as i64).wrapping_add(8)))
+        && (immediate(&step.raw, 1), probe.raw.memory_displacement64()) == (Some(0x1000), 0xff8))
 }

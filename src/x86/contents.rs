@@ -47,8 +47,9 @@ impl Gift {
         Gift { offered: results, certain: results, defined: results, filled: results, obtainable: results.bits() }
     }
 
-    pub fn unknown(convention: &Convention) -> Gift {
-        Gift { certain: Parts::NONE, obtainable: convention.result_parts().bits(), ..Gift::declared(RAX.whole()) }
+    /// That of unknown code, which is taken to give these results and can be asked for any.
+    pub fn unknown(convention: &Convention, results: Parts) -> Gift {
+        Gift { certain: Parts::NONE, obtainable: convention.result_parts().bits(), ..Gift::declared(results) }
     }
 
     pub fn declaring(self, results: Parts) -> Gift {

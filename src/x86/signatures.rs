@@ -17,7 +17,7 @@ use super::contents::{self, Contents, Gift};
 use super::convention::{Layout, parts_in};
 use super::effects::Effects;
 use super::outline::{Outline, Site, Step};
-use super::registers::{Parts, RDX, Reg, XMM0};
+use super::registers::{Parts, RAX, RDX, Reg, XMM0};
 use super::{Convention, Image, Place};
 use crate::binary::Binding;
 use crate::ir::Width;
@@ -95,6 +95,8 @@ struct Node<'a> {
     /// The argument registers that hold something at every call to it, and those that were written for every call.
     supplied: u32,
     written_for: u32,
+    /// For an unknown function, the vector registers that some call to it writes.
+    expected: u32,
     /// For each site: what is live after it, what the registers hold before it, and what it is passed if it is open.
     live_after: Vec<Parts>,
     before: Vec<Contents>,
@@ -142,6 +144,7 @@ pub(super) fn solve(
     solver.pass_on_stack_arguments();
     solver.settle(Solver::update_clobbers);
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Certain, wake));
+    solver.learn_from_calls();
     solver.offer_results();
     solver.supply();
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Results, wake));
@@ -197,11 +200,12 @@ impl<'a> Solver<'a> {
                 results,
                 gift: match (declared.or(described), outline) {
                     (Some(_), _) => Gift::declared(results),
-                    (None, None) => Gift::unknown(convention),
+                    (None, None) => Gift::unknown(convention, RAX.whole()),
                     (None, Some(_)) => Gift::PENDING,
                 },
                 supplied: !0,
                 written_for: 0,
+                expected: 0,
                 live_after: vec![Parts::NONE; sites],
                 before: Vec::new(),
                 passed: vec![Parts::NONE; sites],
@@ -370,6 +374,36 @@ impl<'a> Solver<'a> {
         self.nodes[index].live_after = live_after;
     }
 
+    /// All calls to one unknown function are alike, so what one is seen to pass or to get back holds for the others.
+    fn learn_from_calls(&mut self) {
+        let (results, arguments) = (self.convention.result_parts(), self.convention.argument_parts());
+        let mut learned = vec![(Parts::NONE, 0, false); self.nodes.len()];
+        for &index in &self.order {
+            let node = &self.nodes[index];
+            for (((site, _), &callee), &live) in self.sites(index).zip(&node.callees).zip(&node.live_after) {
+                let (read, prepared, is_variadic) = &mut learned[callee];
+                *read |= live & results;
+                *prepared |= site.prepared;
+                *is_variadic |= site.vector_count.is_some();
+            }
+        }
+        for (node, (read, prepared, is_variadic)) in
+            self.nodes.iter_mut().zip(learned).skip(1).filter(|(node, _)| node.is_unknown())
+        {
+            if read.has(XMM0) || read.has(RDX) {
+                let parts = read
+                    .registers()
+                    .map(|reg| reg.low(read.width(reg).filter(|_| reg.is_vector()).unwrap_or(Width::W64)));
+                node.gift = Gift::unknown(self.convention, self.convention.dense_results(parts.collect()));
+            }
+            node.expected = if is_variadic || self.convention.positional {
+                0
+            } else {
+                prepared & (arguments - Parts::GENERAL).bits()
+            };
+        }
+    }
+
     fn offer_results(&mut self) {
         let mut is_awake = vec![true; self.nodes.len()];
         for index in std::iter::repeat_n(self.order.clone(), OFFER_ROUNDS).flatten() {
@@ -450,8 +484,9 @@ impl<'a> Solver<'a> {
         };
         let up_to_last = |registers: &'a [Reg], holds: &dyn Fn(Reg) -> bool| {
             let unbroken = registers.iter().take_while(|reg| held & reg.bit() != 0).count();
-            let is_wanted =
-                |(position, &reg): (usize, &Reg)| site.prepared & reg.bit() != 0 || (position < unbroken && holds(reg));
+            let is_wanted = |(position, &reg): (usize, &Reg)| {
+                (site.prepared | callee.expected) & reg.bit() != 0 || (position < unbroken && holds(reg))
+            };
             &registers[..registers.iter().enumerate().rposition(is_wanted).map_or(0, |last| last + 1)]
         };
         if convention.positional {

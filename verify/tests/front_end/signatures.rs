@@ -48,6 +48,14 @@ fn arguments_pass_through_to_unknown_code() {
 }
 
 #[test]
+fn one_call_to_an_unknown_function_shows_what_the_others_pass() {
+    let relay = "fn f; push rax; call get; call put; pop rax; ret";
+    for evidence in ["pxor xmm0, xmm0; jmp put", "push rax; call get; cvttsd2si eax, xmm0; pop rcx; ret"] {
+        assert_has(&ir(&format!("{relay}; fn g; {evidence}")), "call @put(float xmm0_1)");
+    }
+}
+
+#[test]
 fn recursion_settles() {
     let text = ir("fn f; test edi, edi; jle 1f; dec edi; jmp odd; 1: mov eax, esi; ret; fn odd; add esi, edx; jmp f");
     assert_has(&text, "f(edi_0, esi_0, edx_0) -> 32");
