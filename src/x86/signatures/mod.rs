@@ -7,6 +7,8 @@
 //! 5. Both ways, until nothing grows: the parameters, and the results that callers read. An argument that may be spare
 //!    makes a parameter, but not a second result.
 
+mod open;
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -17,7 +19,7 @@ use super::contents::{self, Contents, Gift};
 use super::convention::{Layout, parts_in};
 use super::effects::Effects;
 use super::outline::{Outline, Site, Step};
-use super::registers::{Parts, RAX, RDX, Reg, XMM0};
+use super::registers::{Parts, RAX, RDX, Reg};
 use super::{Convention, Image, Place};
 use crate::binary::Binding;
 use crate::ir::Width;
@@ -278,25 +280,6 @@ impl<'a> Solver<'a> {
             .zip(node.callees.iter().map(|&callee| &self.nodes[callee]))
     }
 
-    /// A jump to unknown code passes on the stack arguments unread, so only the callers show how many there are.
-    fn pass_on_stack_arguments(&mut self) {
-        let mut written = vec![None; self.nodes.len()];
-        for &index in &self.order {
-            for ((site, _), &callee) in
-                self.sites(index).zip(&self.nodes[index].callees).filter(|((site, _), _)| !site.is_tail)
-            {
-                written[callee] = Some(site.stack_slots.min(written[callee].unwrap_or(u32::MAX)));
-            }
-        }
-        for index in self.order.clone() {
-            let passes_on = self.sites(index).any(|(site, callee)| site.is_tail && callee.is_open());
-            let node = &mut self.nodes[index];
-            if passes_on && node.declared.or(node.described).is_none() && !node.is_variadic {
-                node.stack_slots = node.stack_slots.max(written[index].unwrap_or(0));
-            }
-        }
-    }
-
     fn update_clobbers(&mut self, index: usize, wake: &mut Vec<usize>) {
         let old = (self.nodes[index].clobbers, self.nodes[index].stack_slots);
         let new = self.sites(index).fold(old, |(clobbers, slots), (site, callee)| {
@@ -374,36 +357,6 @@ impl<'a> Solver<'a> {
         self.nodes[index].live_after = live_after;
     }
 
-    /// All calls to one unknown function are alike, so what one is seen to pass or to get back holds for the others.
-    fn learn_from_calls(&mut self) {
-        let (results, arguments) = (self.convention.result_parts(), self.convention.argument_parts());
-        let mut learned = vec![(Parts::NONE, 0, false); self.nodes.len()];
-        for &index in &self.order {
-            let node = &self.nodes[index];
-            for (((site, _), &callee), &live) in self.sites(index).zip(&node.callees).zip(&node.live_after) {
-                let (read, prepared, is_variadic) = &mut learned[callee];
-                *read |= live & results;
-                *prepared |= site.prepared;
-                *is_variadic |= site.vector_count.is_some();
-            }
-        }
-        for (node, (read, prepared, is_variadic)) in
-            self.nodes.iter_mut().zip(learned).skip(1).filter(|(node, _)| node.is_unknown())
-        {
-            if read.has(XMM0) || read.has(RDX) {
-                let parts = read
-                    .registers()
-                    .map(|reg| reg.low(read.width(reg).filter(|_| reg.is_vector()).unwrap_or(Width::W64)));
-                node.gift = Gift::unknown(self.convention, self.convention.dense_results(parts.collect()));
-            }
-            node.expected = if is_variadic || self.convention.positional {
-                0
-            } else {
-                prepared & (arguments - Parts::GENERAL).bits()
-            };
-        }
-    }
-
     fn offer_results(&mut self) {
         let mut is_awake = vec![true; self.nodes.len()];
         for index in std::iter::repeat_n(self.order.clone(), OFFER_ROUNDS).flatten() {
@@ -428,90 +381,6 @@ impl<'a> Solver<'a> {
                 node.callers.iter().for_each(|&caller| is_awake[caller] = true);
             }
         }
-    }
-
-    /// The argument registers that hold something at a site.
-    fn held_at(&self, index: usize, site: usize) -> u32 {
-        let node = &self.nodes[index];
-        node.before[site].written() | (node.before[site].intact & (node.supplied | node.reads.bits()))
-    }
-
-    fn supply(&mut self) {
-        for node in &mut self.nodes[1..] {
-            node.written_for = if node.callers.is_empty() { 0 } else { !0 };
-            if node.declared.or(node.described).is_some() && !node.is_variadic {
-                node.supplied = node.reads.bits();
-            }
-        }
-        self.settle(|solver, index, wake| {
-            for site in 0..solver.nodes[index].callees.len() {
-                let (held, node) = (solver.held_at(index, site), &solver.nodes[index]);
-                let written = node.before[site].fresh;
-                let is_counted = node.outline.is_some_and(|outline| outline.sites[site].vector_count.is_some());
-                let callee = node.callees[site];
-                let node = &mut solver.nodes[callee];
-                node.written_for &= written;
-                // Each call to a variadic function has its own number of arguments.
-                if callee != 0 && !node.is_variadic && !is_counted && node.supplied & !held != 0 {
-                    node.supplied &= held;
-                    wake.push(callee);
-                }
-            }
-        });
-    }
-
-    fn pass_arguments(&mut self) {
-        for index in self.order.clone() {
-            let passed = |(position, (site, callee)): (usize, (&Site, &Node))| {
-                if callee.is_open() { self.open_arguments(index, position, site, callee) } else { Parts::NONE }
-            };
-            self.nodes[index].passed = self.sites(index).enumerate().map(passed).collect();
-        }
-    }
-
-    fn open_arguments(&self, index: usize, position: usize, site: &Site, callee: &Node) -> Parts {
-        let (convention, node) = (self.convention, &self.nodes[index]);
-        let before = &node.before[position];
-        let held = self.held_at(index, position) & callee.supplied;
-        // Few functions take floats, so a vector register counts only with some sign that it holds one.
-        let float_width = |reg: Reg| before.filled.width(reg).or(node.reads.width(reg)).unwrap_or(Width::W64);
-        let is_float = |reg: Reg| {
-            let is_passed_on =
-                node.written_for & reg.bit() != 0 || (reg == XMM0 && node.live_after[position].has(XMM0));
-            let is_scalar =
-                before.filled.has(reg) || (before.written() & reg.bit() == 0 && (node.reads.has(reg) || is_passed_on));
-            before.fresh & reg.bit() != 0 || (is_scalar && float_width(reg) < Width::W128)
-        };
-        let up_to_last = |registers: &'a [Reg], holds: &dyn Fn(Reg) -> bool| {
-            let unbroken = registers.iter().take_while(|reg| held & reg.bit() != 0).count();
-            let is_wanted = |(position, &reg): (usize, &Reg)| {
-                (site.prepared | callee.expected) & reg.bit() != 0 || (position < unbroken && holds(reg))
-            };
-            &registers[..registers.iter().enumerate().rposition(is_wanted).map_or(0, |last| last + 1)]
-        };
-        if convention.positional {
-            let pairs = convention.int_arguments.iter().zip(convention.float_arguments);
-            let choose =
-                |(&int, &float): (&Reg, &Reg)| match (site.prepared & int.bit() != 0, site.prepared & float.bit() != 0)
-                {
-                    (true, _) => Some(int.whole()),
-                    (_, true) => Some(float.low(float_width(float))),
-                    _ if held & float.bit() != 0 && is_float(float) && before.written() & int.bit() == 0 => {
-                        Some(float.low(float_width(float)))
-                    }
-                    _ => (held & int.bit() != 0).then_some(int.whole()),
-                };
-            return pairs.filter_map(choose).collect();
-        }
-        let ints = up_to_last(convention.int_arguments, &|_| true);
-        let floats = match site.vector_count {
-            Some(count) => &convention.float_arguments[..count.into()],
-            None => up_to_last(convention.float_arguments, &is_float),
-        };
-        // C has no way to pass a lone `float` to a variadic function, and no caller does.
-        let least = if site.vector_count.is_some() { Width::W64 } else { Width::W32 };
-        let floats = floats.iter().map(|&reg| reg.low(float_width(reg).max(least)));
-        ints.iter().map(|reg| reg.whole()).chain(floats).collect()
     }
 
     fn signature(&self, node: &Node) -> Signature {
@@ -574,39 +443,6 @@ impl<'a> Solver<'a> {
         let mut calls: Vec<_> = self.sites(index).enumerate().map(shape).collect();
         calls.sort_unstable_by_key(|call| call.address);
         Summary { signature: signatures[index].clone(), calls }
-    }
-
-    /// The registers passed to a variadic or unknown function at one site, and its signature there.
-    fn open_call(
-        &self,
-        caller: &Node,
-        position: usize,
-        site: &Site,
-        callee: &Node,
-        known: &Signature,
-    ) -> (Parts, Arc<Signature>) {
-        let (convention, passed, live) = (self.convention, caller.passed[position], caller.live_after[position]);
-        let stack_slots = if site.is_tail && !caller.is_variadic { caller.stack_slots } else { site.stack_slots };
-        let passed = site.formatted.as_deref().map_or(passed | callee.reads, |layout| parts_in(layout));
-        let guessed = || {
-            let mut params = convention.layout(passed, stack_slots.max(callee.stack_slots));
-            // The declared parameters keep their own widths.
-            let declared =
-                |place| known.params.iter().find(|&&(other, _)| other == place).filter(|_| callee.outline.is_none());
-            params.iter_mut().for_each(|(place, width)| *width = declared(*place).map_or(*width, |&(_, width)| width));
-            params
-        };
-        let params = site.formatted.as_deref().cloned().unwrap_or_else(guessed);
-        let is_counted = site.vector_count.is_some() && !params.is_empty();
-        let signature = Signature {
-            named: known.named.or(is_counted.then_some(1)).map(|named| named.min(params.len() as u16)),
-            params,
-            results: if callee.is_unknown() { convention.results(live) } else { known.results.clone() },
-            is_guess: site.formatted.is_none(),
-            clobbers: callee.clobbers,
-            follows_prototype: false,
-        };
-        (passed, Arc::new(signature))
     }
 }
 
