@@ -31,9 +31,9 @@ impl Jobs {
         self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get).min(BACKLOG / 4)
     }
 
-    /// As many threads, for work that the library spreads itself.
-    pub fn pool(&self) -> Result<rayon::ThreadPool> {
-        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.count()).stack_size(STACK_BYTES).build()?)
+    /// Gives the library as many threads, for the work that it spreads itself.
+    pub fn start_pool(&self) -> Result<()> {
+        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.count()).stack_size(STACK_BYTES).build_global()?)
     }
 
     /// Gives `consume` each item with what `work` made of it, in order. A panic costs only its item, which gets the message.

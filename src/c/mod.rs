@@ -110,6 +110,7 @@ pub struct Translation {
     /// The definition of each function, in the order of the drafts.
     pub definitions: Vec<String>,
     /// For each definition, the offsets at which its statements' lines start, each with its instruction's address.
+    /// They are empty unless the unit is [`Unit::with_origins`].
     pub origins: Vec<Vec<(usize, u64)>>,
     /// What has to come after the definitions.
     pub closing: String,
@@ -130,15 +131,23 @@ pub struct Unit {
     globals: link::Globals,
     /// The helpers and the support that have been printed.
     printed: FxHashSet<String>,
+    wants_origins: bool,
 }
 
 impl Unit {
-    /// Translates the next batch, on the current thread pool. Functions share types only within a batch.
+    /// A unit that fills in [`Translation::origins`].
+    pub fn with_origins() -> Unit {
+        Unit { wants_origins: true, ..Unit::default() }
+    }
+
+    /// Translates the next batch, with the help of rayon's current pool. Functions share types only within a batch.
     pub fn translate(&mut self, mut drafts: Vec<Draft>, source: Source) -> Translation {
         let linked = link::link(&mut self.globals, &mut self.types, &mut drafts, source);
-        let print =
-            |(draft, plan)| print::definition(&draft, plan, &self.types, &self.globals.callables, &self.globals.names);
-        let printed: Vec<_> = drafts.into_par_iter().zip(&linked.plans).map(print).collect();
+        let print = |(draft, plan)| print::definition(&draft, plan, self);
+        let printed: Vec<_> = match drafts.len() > 1 && rayon::current_num_threads() > 1 {
+            true => drafts.into_par_iter().zip(&linked.plans).map(print).collect(),
+            false => drafts.into_iter().zip(&linked.plans).map(print).collect(),
+        };
         let (definitions, origins, used): (Vec<_>, Vec<_>, Vec<_>) =
             printed.into_iter().map(|each| (each.text, each.origins, each.helpers)).collect();
         let mut helpers = String::new();

@@ -201,6 +201,12 @@ impl Tree {
         if let Kind::Const(index) = self[node] { Some(self.constants[index as usize]) } else { None }
     }
 
+    /// The symbol that a call names, by its index.
+    pub fn called_symbol(&self, call: &Call) -> Option<usize> {
+        let Callee::Address(address) = call.callee else { return None };
+        if let Kind::Address(Region::Symbol(symbol), Offset(0)) = self[address] { Some(symbol as usize) } else { None }
+    }
+
     pub fn negation(&mut self, condition: NodeId) -> NodeId {
         match self[condition] {
             Kind::Unary(UnaryOp::Not, opposite) => opposite,

@@ -17,7 +17,8 @@ use crate::output::{Output, note, record, title};
 use crate::parallel::Jobs;
 
 /// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
-const BATCH_STATEMENTS: usize = 200_000;
+/// Larger batches read no better, since unrelated types come to meet in them.
+const BATCH_STATEMENTS: usize = 30_000;
 
 /// Print the functions of a file as C
 #[derive(clap::Args)]
@@ -61,7 +62,6 @@ struct Summary {
 struct Printer<'a, 'data> {
     command: &'a Decompile,
     out: &'a mut (dyn Write + Send),
-    pool: rayon::ThreadPool,
     unit: c::Unit,
     drafts: Vec<Draft>,
     /// The functions of the batch, each with its summary or with why it has no draft.
@@ -75,13 +75,12 @@ impl Decompile {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
+        self.jobs.start_pool()?;
         let checker = Checker::new(&program, Settings { options: self.options(), ..Settings::default() });
         let (mut status, mut incomplete) = (Status::Holds, 0);
         self.output.write(|out| {
-            let (pool, unit) = (self.jobs.pool()?, c::Unit::default());
-            let (drafts, waiting) = (Vec::new(), Vec::new());
-            let mut printer =
-                Printer { command: self, out, pool, unit, drafts, waiting, statements: 0, is_first: true };
+            let (unit, drafts, waiting) = (c::Unit::default(), Vec::new(), Vec::new());
+            let mut printer = Printer { command: self, out, unit, drafts, waiting, statements: 0, is_first: true };
             self.jobs.for_each_with(
                 &routines,
                 || self.check.then(|| checker.emulator()),
@@ -176,7 +175,7 @@ impl<'data> Printer<'_, 'data> {
 
     fn print(&mut self, source: Source) -> Result<()> {
         self.statements = 0;
-        let translation = self.pool.install(|| self.unit.translate(std::mem::take(&mut self.drafts), source));
+        let translation = self.unit.translate(std::mem::take(&mut self.drafts), source);
         let mut declarations = &translation.declarations[..];
         if !self.command.output.json {
             self.paragraph(std::mem::take(&mut declarations))?;

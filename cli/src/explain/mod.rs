@@ -88,7 +88,7 @@ impl Story {
                 ..Stage::of_ir(stage.pass.name, stage.pass.summary, stage.after)
             });
         });
-        let c = Unit::default().translate(vec![Draft::new(function)], Source::Part(routine.unit().binary()));
+        let c = Unit::with_origins().translate(vec![Draft::new(function)], Source::Part(routine.unit().binary()));
         let mut start = 0;
         let line = |text: &str| {
             let origin =

@@ -5,7 +5,9 @@ use smallvec::SmallVec;
 
 use super::coalesce::updated_var;
 use crate::analysis::{Cfg, Dominators};
-use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Stmt, Terminator, UnaryOp, VarId, Width};
+use crate::ir::{
+    Arena, BinaryOp, Block, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Terminator, UnaryOp, VarId, Width,
+};
 
 /// The largest returned expression that is repeated on each path to it.
 const MAX_REPEATED_RESULT: usize = 4;
@@ -19,6 +21,7 @@ pub fn prepare(function: &mut Function) {
     super::branches::merge_branches(function);
     restart_counters(function);
     split_returns(function);
+    split_pair_stores(function);
     let mut uses = vec![0; function.exprs.var_count()];
     function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| uses[var.index()] += 1));
     function.block_ids().for_each(|block| defer_updates(function, block, &mut uses));
@@ -48,7 +51,7 @@ fn absorb_range_checks(function: &mut Function) {
             let outcome = evaluate_at(exprs, condition, index, case.into());
             u128::from(case) <= exprs.width(index).mask() && outcome.is_some_and(|holds| (holds != 0) == (then == id))
         };
-        let is_dead = |block: &crate::ir::Block| block.stmts.is_empty() && block.terminator == Terminator::Unreachable;
+        let is_dead = |block: &Block| block.stmts.is_empty() && block.terminator == Terminator::Unreachable;
         let is_bare = block.phis.is_empty() && block.stmts.is_empty() && id != BlockId::ENTRY && then != otherwise;
         if !is_bare || !is_dead(&function[*default]) || cases.is_empty() || !cases.iter().all(passes) {
             continue;
@@ -145,6 +148,46 @@ fn split_returns(function: &mut Function) {
     }
 }
 
+/// The two words from which a vector is put together.
+fn halves(exprs: &Arena, vector: ExprId) -> Option<[ExprId; 2]> {
+    let word = |id| match exprs[id] {
+        Expr::Unary(UnaryOp::Zext, word) if exprs.width(word) == Width::W64 => Some(word),
+        _ => None,
+    };
+    let high = |id| match exprs[id] {
+        Expr::Binary(BinaryOp::Shl, extended, count) if exprs.as_const(count) == Some(64) => word(extended),
+        _ => None,
+    };
+    let Expr::Binary(BinaryOp::Or, a, b) = exprs[vector] else { return None };
+    word(a).zip(high(b)).or(word(b).zip(high(a))).map(Into::into)
+}
+
+/// Stores two words one after the other, where a compiler has joined them to store both at once.
+fn split_pair_stores(function: &mut Function) {
+    let exprs = &mut function.exprs;
+    let pair = |exprs: &Arena, stmt: &Stmt| match stmt.kind {
+        StmtKind::Store { address, value } if !exprs.may_fault(address) => {
+            halves(exprs, value).filter(|halves| !exprs.may_fault(halves[1])).map(|halves| (address, halves))
+        }
+        _ => None,
+    };
+    for block in &mut function.blocks {
+        if block.stmts.iter().all(|stmt| pair(exprs, stmt).is_none()) {
+            continue;
+        }
+        for stmt in std::mem::take(&mut block.stmts) {
+            let Some((address, [low, high])) = pair(exprs, &stmt) else {
+                block.stmts.push(stmt);
+                continue;
+            };
+            let (base, offset) = exprs.split_offset(address);
+            let next = exprs.binary_const(BinaryOp::Add, base, (offset + 8) as u128);
+            let store = |(address, value)| Stmt { kind: StmtKind::Store { address, value }, ..stmt };
+            block.stmts.extend([(address, low), (next, high)].map(store));
+        }
+    }
+}
+
 /// The updates of a block that have not been placed yet.
 struct Deferred {
     waiting: SmallVec<[Stmt; MAX_DEFERRED]>,
@@ -215,7 +258,7 @@ fn defer_updates(function: &mut Function, id: BlockId, uses: &mut [u32]) {
     let exprs = &mut function.exprs;
     for mut stmt in stmts {
         if !deferred.waiting.is_empty() {
-            let mut is_address = matches!(stmt.kind, crate::ir::StmtKind::Store { .. });
+            let mut is_address = matches!(stmt.kind, StmtKind::Store { .. });
             stmt.map_exprs(|expr| deferred.resolve(exprs, expr, std::mem::take(&mut is_address), uses));
         }
         if deferred.waiting.len() < MAX_DEFERRED && is_update(exprs, &stmt) {

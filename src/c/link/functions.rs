@@ -6,11 +6,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Callable, Identity, Key, Linker, Route, signatures};
-use crate::binary::Binding;
-use crate::c::tree::{Callee, Kind, Offset, Position, Region};
+use crate::binary::{Binding, SectionKind};
+use crate::c::Draft;
+use crate::c::tree::{Call, Callee, Position};
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Cell, Cells, Layouts, Nature, Source};
-use crate::ir::{Class, SymbolKind};
+use crate::ir::{Class, Symbol, SymbolKind, Width};
 use crate::prototypes::{Prototype, Prototypes, Scalar};
 
 /// How many calls away from its accesses a pointer still gets their type, at least.
@@ -94,55 +95,52 @@ impl Linker<'_> {
             calls.indices.entry(identity.key.clone()).or_insert(index);
             calls.entries.push(Entry { identity, draft: Some(index), sites: Vec::new(), is_named: false, callable: 0 });
         }
-        for (index, draft) in self.drafts.iter().enumerate() {
-            let tree = &draft.tree;
-            let mut known = vec![None; tree.symbols.len()];
-            let mut callee = |callee: &Callee| match callee {
-                &Callee::Address(address) => match tree[address] {
-                    Kind::Address(Region::Symbol(symbol), Offset(0))
-                        if self.may_be_code(&tree.symbols[symbol as usize]) =>
-                    {
-                        Some(
-                            *known[symbol as usize]
-                                .get_or_insert_with(|| calls.add(self.identify_symbol(&tree.symbols[symbol as usize]))),
-                        )
-                    }
-                    _ => None,
-                },
-                Callee::Opaque(name) => Some(calls.add(unmodelled(name))),
-                Callee::Intrinsic(_) => None,
+        // Most symbols are named by many functions, and are looked up once.
+        let mut entries = FxHashMap::<&Symbol, Option<usize>>::default();
+        for draft in self.drafts {
+            for symbol in draft
+                .tree
+                .calls
+                .iter()
+                .filter_map(|call| draft.tree.called_symbol(call))
+                .map(|symbol| &draft.tree.symbols[symbol])
+            {
+                entries
+                    .entry(symbol)
+                    .or_insert_with(|| self.may_be_code(symbol).then(|| calls.add(self.identify_symbol(symbol))));
+            }
+        }
+        for (index, Draft { tree, .. }) in self.drafts.iter().enumerate() {
+            let mut is_function = |symbol: &Symbol| {
+                let is_code =
+                    symbol.kind == SymbolKind::Function || self.may_be_code(symbol) && names_function(&symbol.name);
+                is_code.then(|| calls.add(self.identify_symbol(symbol)))
             };
-            let callees: Vec<_> = tree.calls.iter().map(|call| callee(&call.callee)).collect();
-            for (site, entry) in callees.iter().enumerate() {
-                entry.inspect(|&entry| calls.entries[entry].sites.push((index, site)));
-            }
-            for (entry, symbol) in known.iter_mut().zip(&tree.symbols).filter(|(_, symbol)| {
-                symbol.kind == SymbolKind::Function || self.may_be_code(symbol) && names_function(&symbol.name)
-            }) {
-                entry.get_or_insert_with(|| calls.add(self.identify_symbol(symbol)));
-            }
+            let known: Vec<_> = tree
+                .symbols
+                .iter()
+                .map(|symbol| *entries.entry(symbol).or_insert_with(|| is_function(symbol)))
+                .collect();
+            let mut callee = |(site, call): (usize, &Call)| {
+                let entry = match &call.callee {
+                    Callee::Opaque(name) => calls.add(unmodelled(name)),
+                    _ => known[tree.called_symbol(call)?]?,
+                };
+                calls.entries[entry].sites.push((index, site));
+                Some(entry)
+            };
+            let callees = tree.calls.iter().enumerate().map(&mut callee).collect();
             calls.callees.push(callees);
             calls.symbols.push(known);
-        }
-        // An import may be called in one function, and pass for data in another.
-        for (draft, known) in self.drafts.iter().zip(&mut calls.symbols) {
-            for (entry, symbol) in known
-                .iter_mut()
-                .zip(&draft.tree.symbols)
-                .filter(|(entry, symbol)| entry.is_none() && self.may_be_code(symbol))
-            {
-                *entry = calls.indices.get(&self.identify_symbol(symbol).key).copied();
-                entry.inspect(|&entry| calls.entries[entry].is_named = true);
-            }
         }
         calls
     }
 
-    fn may_be_code(&self, symbol: &crate::ir::Symbol) -> bool {
+    fn may_be_code(&self, symbol: &Symbol) -> bool {
         let is_in_data = || {
             self.binary
                 .and_then(|binary| binary.section_at(symbol.address))
-                .is_some_and(|section| section.kind != crate::binary::SectionKind::Code)
+                .is_some_and(|section| section.kind != SectionKind::Code)
         };
         symbol.kind == SymbolKind::Function || symbol.kind == SymbolKind::Data && !is_in_data()
     }
@@ -269,12 +267,8 @@ impl Linker<'_> {
         if let Some(prototype) = library_prototype(&entry.identity) {
             let declared = |scalar| match scalar {
                 Scalar::Pointer => Type::OPAQUE,
-                Scalar::Integer(size) => {
-                    Type::int(if size == 8 { crate::ir::Width::W64 } else { crate::ir::Width::W32 }, size < 8)
-                }
-                Scalar::Float(size) => {
-                    Type::passed(if size == 8 { crate::ir::Width::W64 } else { crate::ir::Width::W32 }, Class::Float)
-                }
+                Scalar::Integer(size) => Type::int(if size == 8 { Width::W64 } else { Width::W32 }, size < 8),
+                Scalar::Float(size) => Type::passed(if size == 8 { Width::W64 } else { Width::W32 }, Class::Float),
             };
             let params = prototype.parameters.iter().map(|parameter| declared(parameter.scalar)).collect();
             let standard = Signature {

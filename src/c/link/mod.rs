@@ -117,7 +117,7 @@ struct Linker<'a> {
 }
 
 pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], source: Source) -> Linked {
-    let mut cells = Cells::default();
+    let mut cells = Cells::with_room_for(drafts.iter().map(|draft| &draft.evidence.cells));
     let shifts = drafts.iter_mut().map(|draft| cells.append(std::mem::take(&mut draft.evidence.cells))).collect();
     let binary = match source {
         Source::Ir => None,
@@ -131,8 +131,10 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
 
     let mut calls = linker.find_functions();
     let variables = linker.find_variables(&mut calls, &mut cells);
+    cells.settle_loose_copies();
     linker.share_types(&calls, &mut cells);
     cells.solve_sums();
+    cells.settle_loose_copies();
     let mut layouts = Layouts::new(&mut cells, types);
     linker.type_code_pointers(&calls, &mut layouts);
     linker.declare_functions(&mut calls, &mut layouts);

@@ -19,12 +19,12 @@ use self::scopes::Scopes;
 use self::syntax::{Code, Syntax};
 use self::value::Value;
 pub use self::value::float_literal;
-use super::Draft;
 use super::helpers::Helper;
 use super::link::{Callable, Plan, Target};
 use super::names::{self, Names};
 use super::tree::{LocalId, NodeId, Position, Tree};
 use super::types::{Signature, Type, Types};
+use super::{Draft, Unit};
 
 struct Printer<'a> {
     tree: &'a Tree,
@@ -48,7 +48,7 @@ struct Printer<'a> {
     syntax: Syntax,
     helpers: Vec<Helper>,
     out: String,
-    origins: Vec<(usize, u64)>,
+    origins: Option<Vec<(usize, u64)>>,
 }
 
 pub struct Definition {
@@ -58,7 +58,8 @@ pub struct Definition {
     pub helpers: Vec<Helper>,
 }
 
-pub fn definition(draft: &Draft, plan: &Plan, types: &Types, callables: &[Callable], names: &Names) -> Definition {
+pub fn definition(draft: &Draft, plan: &Plan, unit: &Unit) -> Definition {
+    let (types, callables, names) = (&unit.types, &unit.globals.callables[..], &unit.globals.names);
     let (tree, callable) = (&draft.tree, &callables[plan.callable]);
     let signature = &callable.signature;
     let scopes = Scopes::new(tree, &draft.body);
@@ -115,8 +116,8 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, callables: &[Callab
         keeps_provenance: false,
         syntax: Syntax::default(),
         helpers: Vec::new(),
-        origins: Vec::with_capacity(scopes.ends.len()),
-        out: String::with_capacity(40 * scopes.ends.len()),
+        origins: unit.wants_origins.then(Vec::new),
+        out: String::with_capacity(48 * scopes.ends.len()),
     };
     if let Some(readable) = crate::binary::demangle(&draft.name) {
         printer.out.extend([&names::comment(&readable), "\n"]);
@@ -144,7 +145,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, callables: &[Callab
         printer.out.push_str(";\n");
     }
     printer.body(&draft.body);
-    Definition { text: printer.out + "}\n", origins: printer.origins, helpers: printer.helpers }
+    Definition { text: printer.out + "}\n", origins: printer.origins.unwrap_or_default(), helpers: printer.helpers }
 }
 
 /// Names the parameters and locals of a function.
@@ -195,9 +196,10 @@ impl Printer<'_> {
 
     /// Says that the current line comes from where a node does.
     fn note_origin(&mut self, node: NodeId) {
+        let Some(origins) = &mut self.origins else { return };
         let start = self.out.rfind('\n').map_or(0, |end| end + 1);
-        self.origins.pop_if(|last| last.0 == start);
-        self.origins.push((start, self.tree.origin_of(node)));
+        origins.pop_if(|last| last.0 == start);
+        origins.push((start, self.tree.origin_of(node)));
     }
 
     fn declare(&mut self, local: LocalId, value: Option<Code>) {

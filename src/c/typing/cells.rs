@@ -100,9 +100,22 @@ pub struct Cells {
     entries: Vec<Entry>,
     /// The sums whose base is not known yet.
     pub(super) open_sums: Vec<SumUse>,
+    /// Cells in which unrelated values may meet, each with one of those values.
+    pub(super) loose_copies: Vec<(Cell, Cell)>,
 }
 
 impl Cells {
+    /// An empty table that these can be appended to without moving it.
+    pub fn with_room_for<'a>(others: impl Iterator<Item = &'a Cells> + Clone) -> Cells {
+        let entries = others.clone().map(|other| other.entries.len()).sum::<usize>();
+        let sums = others.map(|other| other.open_sums.len()).sum();
+        Cells {
+            entries: Vec::with_capacity(entries + entries / 4),
+            open_sums: Vec::with_capacity(sums),
+            loose_copies: Vec::new(),
+        }
+    }
+
     pub fn add(&mut self, width: Width) -> Cell {
         let parent = Cell::new(self.entries.len());
         self.entries.push(Entry { parent, width, nature: Nature::Unknown, own_sign: 0, class_sign: 0, shape: None });
@@ -122,6 +135,7 @@ impl Cells {
         }
         self.entries.append(&mut other.entries);
         self.open_sums.extend(other.open_sums.into_iter().map(|sum| sum.moved(by)));
+        self.loose_copies.extend(other.loose_copies.into_iter().map(|(a, b)| (a.moved(by), b.moved(by))));
         by
     }
 
@@ -211,6 +225,19 @@ impl Cells {
     pub fn adopt(&mut self, pointer: Cell, access: Access) {
         let field = insert(self.shape(pointer), access);
         self.join_fields(field, access.cell, true);
+    }
+
+    /// Lets each cell in which values meet learn from those whose nature is known. They learn nothing of one another's.
+    pub fn settle_loose_copies(&mut self) {
+        let mut copies = std::mem::take(&mut self.loose_copies);
+        copies.retain(|&(crossing, value)| {
+            let is_known = self.nature(value) != Nature::Unknown;
+            if is_known {
+                self.join(crossing, value, true);
+            }
+            !is_known
+        });
+        self.loose_copies = copies;
     }
 
     /// Lets the two sides of a call learn from each other. Tells whether there is no more to learn.

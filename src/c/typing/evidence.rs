@@ -1,6 +1,6 @@
 //! Gathers what one function shows about its types.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::cells::{Cell, Cells, Nature, Source, gcd};
@@ -83,7 +83,14 @@ impl Evidence {
         let counts =
             |&(local, _): &(LocalId, NodeId)| tested.contains(&local) && !found.cells.has_accesses(cell_of(local));
         found.may_wrap.extend(updates.into_iter().filter(counts).map(|(_, sum)| sum));
-        copies.iter().for_each(|&(a, b)| found.cells.join(a, b, true));
+        let crossings = found.crossings(&copies, tree.locals.len());
+        for &(to, from) in &copies {
+            match (crossings.contains(&to), crossings.contains(&from)) {
+                (false, false) => found.cells.join(to, from, true),
+                (true, _) => found.cells.loose_copies.push((to, from)),
+                (false, true) => found.cells.loose_copies.push((from, to)),
+            }
+        }
         numbers.iter().for_each(|&cell| found.cells.suggest(cell, Nature::Integer));
         let sums = found.cells.open_sums.iter().filter(|sum| sum.access.is_none());
         let sums =
@@ -91,6 +98,23 @@ impl Evidence {
         found.cells.solve_sums();
         found.is_distance = distances(&mut found.cells, &sums, &copies, tree.locals.len());
         found
+    }
+
+    /// The results and the frame slots that take their words from several locals. Unrelated values meet in such a one: a
+    /// slot is used again, and a function without a result leaves something in the register all the same.
+    fn crossings(&mut self, copies: &[(Cell, Cell)], locals: usize) -> FxHashSet<Cell> {
+        let frame = self.region(Region::Frame);
+        let slots = if self.cells.has_accesses(frame) { &self.cells.shape(frame).accesses[..] } else { &[] };
+        let mut sources: FxHashMap<_, _> =
+            slots.iter().map(|slot| slot.cell).chain(self.results.iter().copied()).map(|cell| (cell, None)).collect();
+        let mut crossings = FxHashSet::default();
+        for &(to, from) in copies.iter().filter(|(to, from)| {
+            self.cells.width(*to) == Width::W64 && (from.index() < locals || self.results.contains(to))
+        }) {
+            crossings.extend(sources.get_mut(&to).filter(|first| first.is_some_and(|first| first != from)).map(|_| to));
+            sources.entry(to).and_modify(|first| *first = first.or(Some(from)));
+        }
+        crossings
     }
 
     pub fn region(&self, region: Region) -> Cell {
@@ -240,6 +264,8 @@ impl Gatherer<'_> {
         match op {
             Not | Trunc | ByteSwap | Cond(_) | LaneSigns(_) => drop(self.value(a)),
             Neg => self.number(a, -CAST / 2),
+            // Pointers are put into vectors too.
+            Zext if self.tree.width(a) == Width::W64 => drop(self.value(a)),
             Zext => self.number(a, -CAST),
             Popcount | LeadingZeros | TrailingZeros => self.number(a, 0),
             Abs => self.number(a, TASTE),
