@@ -23,6 +23,8 @@ index_type! {
 pub enum Version {
     /// Only that it is the same wherever this number is.
     Opaque(u32),
+    /// The same, for a value that depends on the path taken.
+    Joined(u32),
     /// It starts small and grows in small steps, so no run lasts until it reaches 2^62.
     Counter,
     /// It is the value of this node.

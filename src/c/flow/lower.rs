@@ -76,6 +76,9 @@ impl Lowering<'_> {
             assignments.for_each(|(dst, value)| definitions[dst.index()] = Some(value));
         }
         self.tree.reserve(nodes);
+        blocks()
+            .flat_map(|block| &block.phis)
+            .for_each(|phi| self.versions[phi.dst.index()] = Version::Joined(phi.dst.index() as u32));
         for phi in blocks().flat_map(|block| &block.phis).filter(|phi| exprs.var_width(phi.dst) == Width::W64) {
             let counts = |&(_, source): &(BlockId, ExprId)| {
                 let value = exprs.as_var(source).and_then(|var| definitions[var.index()]).unwrap_or(source);

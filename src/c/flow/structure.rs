@@ -21,7 +21,7 @@ const MAX_DEPTH: usize = 60;
 /// The most nodes in a block that is repeated in place of a `goto`.
 const MAX_COPIED: usize = 12;
 /// From this many statements on, an early exit reads better than nesting the rest.
-const HEAVY: u32 = 12;
+const HEAVY: u32 = 7;
 /// How many statements of its own make a block as good a place to `break` to as one more exit that leads there.
 const WEIGHT_OF_EXIT: u32 = 16;
 

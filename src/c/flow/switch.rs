@@ -39,12 +39,12 @@ impl Structurer<'_> {
             !place.is_claimed && place.host.is_none_or(|host| host == block)
         };
         let members: Vec<_> = self.dominators.children(block).iter().copied().filter(is_member).collect();
-        let order = self.chain(&members, cases);
+        let order = self.chain(&members, cases, default);
         self.cases(value, cases, default, &order, Context { next: pending.last().copied().or(context.next), ..context })
     }
 
     /// Orders the blocks by their first case, but keeps each join right after a block that leads to it.
-    fn chain(&self, members: &[BlockId], cases: &[(u64, BlockId)]) -> Vec<BlockId> {
+    fn chain(&self, members: &[BlockId], cases: &[(u64, BlockId)], default: BlockId) -> Vec<BlockId> {
         let (mut successors, mut heads) = (FxHashMap::default(), Vec::new());
         let preorder = |block: BlockId| self.places[block.index()].preorder;
         for (index, &member) in members.iter().enumerate() {
@@ -60,7 +60,7 @@ impl Structurer<'_> {
         }
         let first_case: FxHashMap<_, _> =
             cases.iter().enumerate().rev().map(|(at, &(_, target))| (target, at)).collect();
-        heads.sort_by_key(|head| first_case.get(head).copied().unwrap_or(usize::MAX));
+        heads.sort_by_key(|head| first_case.get(head).filter(|_| *head != default).copied().unwrap_or(usize::MAX));
         let chain = |head| std::iter::successors(Some(head), |block| successors.get(block).copied());
         heads.into_iter().flat_map(chain).collect()
     }

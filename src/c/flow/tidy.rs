@@ -19,7 +19,10 @@ pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> 
                 let shared = then.iter().rev().zip(otherwise.iter().rev()).take_while(is_shared).count();
                 otherwise.truncate(otherwise.len() - shared);
                 let tail = then.split_off(then.len() - shared);
-                out.push(choice(tree, condition, then, otherwise));
+                let stmt = choice(tree, condition, then, otherwise);
+                if !join_exits(tree, out.last_mut(), &stmt) {
+                    out.push(stmt);
+                }
                 out.extend(tail);
             }
             Stmt::Loop(mut looped) => {
@@ -63,6 +66,22 @@ fn choice(tree: &mut Tree, condition: NodeId, mut then: Vec<Stmt>, otherwise: Ve
         _ => {}
     }
     Stmt::If(condition, then, otherwise)
+}
+
+/// Makes `if (a) exit; if (b) exit;` one statement, in the place of the first.
+fn join_exits(tree: &mut Tree, first: Option<&mut Stmt>, second: &Stmt) -> bool {
+    let (Some(Stmt::If(a, exit, none)), Stmt::If(b, other_exit, other_none)) = (first, second) else { return false };
+    let is_same = match (&exit[..], &other_exit[..]) {
+        (&[Stmt::Do(x)], &[Stmt::Do(y)]) => matches!(tree[x], Kind::Return(_)) && tree.is_same(x, y),
+        ([Stmt::Goto(x)], [Stmt::Goto(y)]) => x == y,
+        ([Stmt::Break], [Stmt::Break]) | ([Stmt::Continue], [Stmt::Continue]) => true,
+        _ => false,
+    };
+    let joins = is_same && none.is_empty() && other_none.is_empty() && tree.size(*a) + tree.size(*b) <= 2 * MAX_CHOICE;
+    if joins {
+        *a = tree.push_like(Kind::Binary(BinaryOp::Or, *a, *b), *b);
+    }
+    joins
 }
 
 /// The condition of `if (condition) break;`.
@@ -114,11 +133,16 @@ fn find_step(tree: &Tree, looped: &mut Loop, before: &mut Vec<Stmt>) {
         looped.body.pop();
         looped.step.push(last);
     }
-    if let Some(&Stmt::Do(init)) = before.last()
-        && let Some((local, _)) = assigned(init)
-        && looped.step.iter().any(|&step| assigned(step).is_some_and(|(stepped, _)| stepped == local))
+    let is_stepped =
+        |local| looped.step.iter().any(|&step| assigned(step).is_some_and(|(stepped, _)| stepped == local));
+    let is_constant = |stmt: &Stmt| matches!(*stmt, Stmt::Do(node) if assigned(node).is_some_and(|(_, value)| tree.as_const(value).is_some()));
+    // Constants may be assigned in any order.
+    let movable = before.iter().rev().take(4).take_while(|stmt| is_constant(stmt)).count().max(1);
+    let is_init =
+        |stmt: &Stmt| matches!(*stmt, Stmt::Do(node) if assigned(node).is_some_and(|(local, _)| is_stepped(local)));
+    if let Some(back) = before.iter().rev().take(movable).position(is_init)
+        && let Stmt::Do(init) = before.remove(before.len() - 1 - back)
     {
-        before.pop();
         looped.init = Some(init);
     }
 }

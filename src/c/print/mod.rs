@@ -3,6 +3,7 @@
 mod bounds;
 mod calls;
 mod conditions;
+mod guards;
 mod memory;
 mod operators;
 mod scopes;
@@ -45,6 +46,7 @@ struct Printer<'a> {
     assigned: FxHashMap<NodeId, Bounds>,
     /// Whether a difference of pointers may be added to a pointer, and so has to be one of integers.
     keeps_provenance: bool,
+    guards: Vec<guards::Guard>,
     syntax: Syntax,
     helpers: Vec<Helper>,
     out: String,
@@ -65,6 +67,7 @@ pub fn definition(draft: &Draft, plan: &Plan, unit: &Unit) -> Definition {
     let scopes = Scopes::new(tree, &draft.body);
     let mut namer = Namer { globals: names, given: Vec::new(), count: 0 };
     let mut local_names = vec![String::new(); tree.locals.len()];
+    let mut local_types = plan.locals.clone();
     let mut param_names = vec![String::new(); signature.params.len()];
     // A parameter that is not declared with the type of its local is copied there.
     let mut copies = Vec::new();
@@ -74,11 +77,17 @@ pub fn definition(draft: &Draft, plan: &Plan, unit: &Unit) -> Definition {
     {
         let index = declared.iter().position(|&other| other == position);
         let name = namer.parameter(param.name.as_deref(), number + 1);
-        let is_used = scopes.last[param.local.index()] > 0;
+        let (own, mentions) = (&mut local_types[param.local.index()], scopes.mentions[param.local.index()]);
+        let is_used = mentions > 0;
+        // One cast is shorter than a copy, and a wider integer holds the same low bits.
+        if let Some(wider) = index
+            .map(|index| signature.params[index])
+            .filter(|ty| ty.is_int() && own.is_int() && *own != Type::BOOL && mentions == 1)
+        {
+            *own = wider;
+        }
         match index {
-            Some(index) if signature.params[index] == plan.locals[param.local.index()] => {
-                local_names[param.local.index()].clone_from(&name)
-            }
+            Some(index) if signature.params[index] == *own => local_names[param.local.index()].clone_from(&name),
             Some(_) if !is_used => {}
             Some(_) => copies.push((param, index)),
             None => {
@@ -105,7 +114,7 @@ pub fn definition(draft: &Draft, plan: &Plan, unit: &Unit) -> Definition {
         types,
         callables,
         local_names: &local_names,
-        local_types: &plan.locals,
+        local_types: &local_types,
         is_distance: &draft.evidence.is_distance,
         may_wrap: &draft.evidence.may_wrap,
         scopes: &scopes,
@@ -114,6 +123,7 @@ pub fn definition(draft: &Draft, plan: &Plan, unit: &Unit) -> Definition {
         undeclared: &scopes.declarations,
         assigned: FxHashMap::default(),
         keeps_provenance: false,
+        guards: Vec::new(),
         syntax: Syntax::default(),
         helpers: Vec::new(),
         origins: unit.wants_origins.then(Vec::new),

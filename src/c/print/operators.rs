@@ -54,11 +54,12 @@ impl Printer<'_> {
             Kind::Local(local, version) => {
                 let (code, ty) = (self.syntax.atom(&self.local_names[local.index()]), self.local_types[local.index()]);
                 let bounds = match version {
-                    Version::Opaque(_) => None,
+                    Version::Opaque(_) | Version::Joined(_) => None,
                     Version::Counter => Some(Bounds { min: 0, max: COUNTER_LIMIT }),
                     Version::Of(value) => self.assigned.get(&value).copied(),
                 };
-                bounds.map_or(Value::new(code, ty), |bounds| Value::within(code, ty, bounds))
+                let bounds = bounds.map_or(Bounds::of(ty), |bounds| bounds.converted(ty));
+                Value { code, ty, bounds: self.narrowed(local, version, bounds), literal: None }
             }
             Kind::Address(..) => self.sum(node, hint),
             Kind::Load { address, volatile } => self.memory(address, width, hint, volatile),

@@ -18,6 +18,8 @@ pub struct Scopes {
     pub declarations: Vec<(u32, LocalId)>,
     /// For each local, the last statement that mentions it.
     pub last: Vec<u32>,
+    /// For each local, how often it is mentioned.
+    pub mentions: Vec<u32>,
     /// For each statement, the last one inside it.
     pub ends: Vec<u32>,
     /// The labels, in order.
@@ -45,6 +47,7 @@ impl Scopes {
             order: Vec::new(),
             declarations: Vec::new(),
             last: unseen.clone(),
+            mentions: unseen.clone(),
             ends: vec![0],
             labels: Vec::new(),
         };
@@ -107,6 +110,7 @@ impl Survey<'_> {
 
     fn mention(&mut self, root: NodeId, at: u32) {
         let mut note = |local: LocalId| {
+            self.found.mentions[local.index()] += 1;
             if std::mem::replace(&mut self.found.last[local.index()], at) == 0 {
                 self.first[local.index()] = at;
                 self.found.order.push(local);

@@ -169,7 +169,8 @@ impl<'a> Printer<'a> {
         let is_chain = matches!(otherwise, [Stmt::If(..)]);
         let is_short = self.is_one_line(then, 0)
             && (otherwise.is_empty() || is_chain || self.is_one_line(otherwise, then.len() as u32));
-        self.block(then, !is_short, depth);
+        let position = self.position;
+        self.guarded(position, Some(condition), true, |this| this.block(then, !is_short, depth));
         if !otherwise.is_empty() {
             if is_short {
                 self.indent(depth);
@@ -181,13 +182,16 @@ impl<'a> Printer<'a> {
                     self.out.push(' ');
                     self.branch(*condition, then, otherwise, depth);
                 }
-                _ => self.block(otherwise, !is_short || is_chain, depth),
+                _ => self.guarded(position, Some(condition), false, |this| {
+                    this.block(otherwise, !is_short || is_chain, depth)
+                }),
             }
         }
         self.end_line();
     }
 
     fn looped(&mut self, looped: &Loop, declares: bool, depth: usize) {
+        let (position, guard) = (self.position, if let Test::Before(test) = looped.test { Some(test) } else { None });
         match looped.test {
             Test::After(test) => {
                 self.out.push_str("do");
@@ -204,7 +208,7 @@ impl<'a> Printer<'a> {
                 }
                 for (index, &step) in looped.step.iter().enumerate() {
                     self.out.push_str(if index > 0 { ", " } else { " " });
-                    self.simple(step, false, depth);
+                    self.guarded(position, guard, true, |this| this.simple(step, false, depth));
                 }
                 self.out.push(')');
             }
@@ -212,7 +216,9 @@ impl<'a> Printer<'a> {
         if looped.body.is_empty() {
             self.out.push_str(" {}");
         } else {
-            self.block(&looped.body, !self.is_one_line(&looped.body, 0), depth);
+            self.guarded(position, guard, true, |this| {
+                this.block(&looped.body, !this.is_one_line(&looped.body, 0), depth)
+            });
         }
         self.end_line();
     }

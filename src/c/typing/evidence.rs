@@ -322,7 +322,7 @@ impl Gatherer<'_> {
             self.cells()
                 .vote(cell, if is_ordered { -CAST / 2 } else { i32::from(is_negative && width > Width::W8) * TASTE });
             self.numbers.extend((other_source == INTEGER).then_some(cell));
-            if let (Kind::Local(local, Version::Opaque(_)), Kind::Const(_), Width::W64) =
+            if let (Kind::Local(local, Version::Joined(_)), Kind::Const(_), Width::W64) =
                 (tree[node], tree[other], width)
             {
                 self.tested.insert(local);

@@ -33,6 +33,18 @@ fn a_copied_loop_test_is_a_while_again() {
 }
 
 #[test]
+fn a_signed_step_is_unsigned_unless_a_test_rules_out_overflow() {
+    let counted = |test: &str| {
+        format!(
+            "function sum(n) -> 32 {{ b0: i = 0\n s = 0\n goto b1\n b1: if i {test} n goto b2 else b3
+        b2: s = s ^ (i >>s 1)\n i = i + 1\n goto b1\n b3: return s }}"
+        )
+    };
+    assert_reads(&counted("<s"), &["for (i32 v2 = 0; v2 < a1; v2++)"]);
+    assert_reads(&counted("<=s"), &["v2 += 1u"]);
+}
+
+#[test]
 fn chained_branches_are_one_condition() {
     let ir = "function both(p:64, x) -> 32 { b0: if p == 0 goto b3 else b1\n b1: if load32(p) <u x goto b2 else b3
         b2: store32(p) = x\n goto b3\n b3: return x }";
