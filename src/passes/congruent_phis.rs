@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::trace::Context;
-use crate::ir::{Arena, ExprId, Function, Phi, VarId};
+use crate::ir::{Arena, ExprId, Function, Phi, Stmt, VarId};
 
 /// Of two phis in one block with the same width and equal values on every edge, replaces the later with the earlier.
 /// Also replaces a phi that has one value on all edges with that value. Gives the number of phis removed.
@@ -47,7 +47,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let assignments = blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| stmt.as_assign());
     let mut aliases = Aliases(assignments.filter(|&(_, value)| is_atom(exprs, value)).collect());
     let mut removed = Vec::new();
-    let mut earlier = FxHashMap::default();
+    let (mut earlier, mut assigned) = (FxHashMap::default(), Vec::new());
     // A forward sweep settles chains, and a backward one nests of loops.
     loop {
         let removed_before = removed.len();
@@ -57,9 +57,13 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
             blocks[id.index()].phis.retain(|phi| {
                 let (own, sources) = (exprs.var(phi.dst), aliases.sources(exprs, phi));
                 let mut values = sources.iter().flatten();
-                let only = values.next().filter(|&first| is_atom(exprs, *first) && values.all(|value| value == first));
+                let only = values.next().filter(|&first| values.all(|value| value == first));
                 let value = match only {
-                    Some(&value) => value,
+                    Some(&value) if is_atom(exprs, value) => value,
+                    Some(&value) => {
+                        assigned.push((**id, phi.dst, value));
+                        return false;
+                    }
                     None if has_others => *earlier.entry(sources).or_insert(own),
                     None => own,
                 };
@@ -75,12 +79,21 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         }
         joins.reverse();
     }
+    // A value that is more than a name is not copied to every reader.
+    assigned.sort_unstable();
+    for in_block in assigned.chunk_by(|a, b| a.0 == b.0) {
+        let block = &mut blocks[in_block[0].0.index()];
+        let origin = block.stmts.first().map_or(block.terminator_origin, |stmt| stmt.origin);
+        block.stmts.splice(..0, in_block.iter().map(|&(_, dst, value)| Stmt::assign(dst, value, origin)));
+    }
+    context.trace.phi_values.extend(assigned.iter().map(|&(_, dst, value)| (dst, value)));
     if !removed.is_empty() {
-        context.trace.phi_values = removed.iter().map(|&var| (var, aliases.resolve(exprs, exprs.var(var)))).collect();
-        let values: FxHashMap<_, _> = context.trace.phi_values.iter().copied().collect();
+        let values: FxHashMap<_, _> =
+            removed.iter().map(|&var| (var, aliases.resolve(exprs, exprs.var(var)))).collect();
+        context.trace.phi_values.extend(removed.iter().map(|var| (*var, values[var])));
         function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| values.get(&var).copied()));
     }
-    removed.len()
+    removed.len() + assigned.len()
 }
 
 fn is_atom(exprs: &Arena, id: ExprId) -> bool {
