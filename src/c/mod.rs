@@ -4,7 +4,7 @@
 //! names that they share, and prints them after the declarations that they need. `docs/c-output.md` describes the C.
 //!
 //! ```
-//! let function = "function half(x) -> 32 { b0: return x /s 2 }".parse()?;
+//! let function = "function half(x) -> 32 { b0: return x / 2 }".parse()?;
 //! assert!(minidec::c::to_c(function).contains("return a1 / 2;"));
 //! # Ok::<(), minidec::ir::ParseError>(())
 //! ```

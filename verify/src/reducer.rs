@@ -11,7 +11,7 @@ pub fn reduce(function: &Function, mut still_fails: impl FnMut(&Function) -> boo
     let (mut best, mut tried) = (function.clone(), 0);
     let mut improved = true;
     while std::mem::take(&mut improved) {
-        for shrink in [cut_edge, drop_statement, shrink_expr] {
+        for shrink in [cut_edge, skip_block, drop_statement, shrink_expr, drop_parameter] {
             let mut choice = 0;
             while let Some(candidate) = shrink(best.clone(), choice).filter(|_| tried < BUDGET) {
                 tried += 1;
@@ -27,7 +27,8 @@ pub fn reduce(function: &Function, mut still_fails: impl FnMut(&Function) -> boo
 }
 
 fn size(function: &Function) -> usize {
-    let mut nodes = function.statement_count();
+    // A statement outweighs the parameters that can take its place.
+    let mut nodes = 4 * function.statement_count() + function.params.len();
     function.for_each_expr(|expr| nodes += function.exprs.size(expr));
     nodes
 }
@@ -47,6 +48,28 @@ fn cut_edge(mut function: Function, choice: usize) -> Option<Function> {
             .for_each(|phi| phi.sources.retain(|(from, _)| cfg.predecessors(id).contains(from)));
     }
     function.reorder_blocks(cfg.reverse_postorder());
+    Some(function)
+}
+
+/// Puts the code of a block in the place of a jump to it.
+fn skip_block(mut function: Function, choice: usize) -> Option<Function> {
+    let target = |id: BlockId| if let Terminator::Jump(to) = function[id].terminator { Some((id, to)) } else { None };
+    let (from, to) = function.block_ids().filter_map(target).nth(choice)?;
+    let cfg = Cfg::new(&function);
+    if cfg.predecessors(to) == [from] && to != BlockId::ENTRY && function[to].phis.is_empty() {
+        let skipped = std::mem::take(&mut function[to]);
+        function[from].stmts.extend(skipped.stmts);
+        function[from].terminator = skipped.terminator;
+        for phi in function.blocks.iter_mut().flat_map(|block| &mut block.phis) {
+            phi.sources.iter_mut().filter(|source| source.0 == to).for_each(|source| source.0 = from);
+        }
+        function.reorder_blocks(Cfg::new(&function).reverse_postorder());
+    }
+    Some(function)
+}
+
+fn drop_parameter(mut function: Function, choice: usize) -> Option<Function> {
+    function.params.remove(function.params.len().checked_sub(choice + 1)?);
     Some(function)
 }
 

@@ -143,11 +143,13 @@ impl Scent {
                 _,
             ) => {}
             Expr::Binary(Add | Sub | Or | Xor | Eq | Ne, ..) | Expr::Select(..) => {}
-            Expr::Binary(Mul | Shl, _, b) if is_constant(b) => {
-                // A power of two alone only moves bits. The rules make a product of any sum of shifts.
+            Expr::Binary(Mul | Shl, a, b) if is_constant(b) => {
+                // A power of two only moves bits, unless it is the low part of a multiplier that is one bit too wide,
+                // in a widened product. The rules make a product of any sum of shifts.
+                let is_widened = matches!(exprs[a], Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, _));
                 let only_moves =
                     matches!(expr, Expr::Binary(Shl, ..)) || exprs.as_const(b).is_some_and(u128::is_power_of_two);
-                scent.scaling = if only_moves { scent.scaling } else { REACH };
+                scent.scaling = if only_moves && !is_widened { scent.scaling } else { REACH };
             }
             Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => scent.scaling = REACH,
             Expr::Binary(DivS | DivU | RemS | RemU, _, b) if is_constant(b) => scent.rounding = REACH,

@@ -122,12 +122,21 @@ impl Generator<'_> {
     fn common_binary(&mut self, width: Width, depth: usize) -> Option<ExprId> {
         use BinaryOp::*;
         let (op, operands) = match width {
+            Width::W1 if self.one_in(8) => return Some(self.range_check()),
             Width::W1 if self.one_in(5) => (self.pick(&[And, Or, Xor]), width),
             Width::W1 => (self.pick(&[Eq, Ne, LtS, LtU, LeS, LeU]), self.width().max(Width::W8)),
             _ => (self.pick(&[Add, Add, Add, Sub, Mul, Mul, And, Or, Xor, Shl, ShrU, ShrS, DivS, RemU]), width),
         };
         let (a, b) = (self.expr(operands, depth), self.expr(operands, depth.min(1)));
         Some(self.function.exprs.binary(op, a, b))
+    }
+
+    /// `low <= x <= low + span`, as compilers write it.
+    fn range_check(&mut self) -> ExprId {
+        let width = self.width().max(Width::W8);
+        let (value, low, span) = (self.variable(width), self.pattern(width), self.pattern(width));
+        let offset = self.function.exprs.binary_const(BinaryOp::Add, value, low.wrapping_neg());
+        self.function.exprs.binary_const(BinaryOp::LeU, offset, span)
     }
 
     fn any_binary(&mut self, width: Width, depth: usize) -> Option<ExprId> {

@@ -95,7 +95,7 @@ impl Form {
         } else {
             self.raw.memory_size().size()
         };
-        (matches!(self.raw.mnemonic(), Shl | Sal | Shr | Shld | Shrd) && size < 4).then_some(8 * size as u8)
+        (matches!(self.raw.mnemonic(), Shl | Sal | Shr | Shld | Shrd) && size < 4).then(|| 8 * size as u8)
     }
 
     /// `f(buffer, rsi, rdx, rcx, rax, flags, xmm0, xmm1, xmm2)`, which stores the registers and the defined flags.

@@ -138,5 +138,8 @@ fn the_reducer_keeps_the_fault_and_little_else() {
         .find(|f| f.statement_count() > 40 && rotates(f))
         .unwrap();
     let small = reduce(&large, rotates);
-    assert!(rotates(&small) && small.validate().is_ok() && small.statement_count() < 8, "{small}");
+    assert!(
+        rotates(&small) && small.validate().is_ok() && small.statement_count() < 5 && small.params.len() < 3,
+        "{small}"
+    );
 }
