@@ -1,7 +1,7 @@
 //! A checker for each pass: it takes the function before and after, and decides for all inputs whether they behave the
 //! same.
 //!
-//! A checker shares no code with its pass. It reads the pass's [`Trace`](minidec::passes::Trace) as hints and verifies
+//! A checker shares no code with its pass. It reads the pass's [`Trace`] as hints and verifies
 //! each one, so a wrong hint can cost a proof but cannot give one. What it cannot prove is refuted only if the
 //! interpreter finds an input that shows it, and is undecided otherwise.
 
