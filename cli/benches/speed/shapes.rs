@@ -5,8 +5,9 @@ use std::fmt::Write;
 /// Makes a body of about so many instructions.
 type Shape = fn(usize) -> String;
 
-pub const SHAPES: [(&str, Shape); 5] = [
+pub const SHAPES: [(&str, Shape); 6] = [
     ("straight-line code", straight),
+    ("hash mixing", mixing),
     ("chain of branches", branches),
     ("nested loops", loops),
     ("huge switch", switch),
@@ -28,6 +29,11 @@ fn straight(size: usize) -> String {
             i % 61 + 1
         )
     })
+}
+
+/// Every step looks like the end of a division.
+fn mixing(size: usize) -> String {
+    repeat(size / 4, |i| format!("imul ${}, %rax, %rax\nmov %rax, %rcx\nshr $7, %rcx\nadd %rcx, %rax\n", 2 * i + 3))
 }
 
 fn branches(size: usize) -> String {

@@ -11,6 +11,9 @@
 use ethnum::I256 as Int;
 use smallvec::SmallVec;
 
+/// The most floors in one idiom. A hash function has many more, and would be slow to turn down.
+const MAX_ATOMS: usize = 16;
+
 /// The two costly operations, with a short way for the usual operands.
 trait Arithmetic: Sized {
     fn times(self, factor: Self) -> Option<Self>;
@@ -145,6 +148,9 @@ impl Piece {
 
     /// `⌊sum / divisor⌋`, for a positive divisor.
     pub fn floor(&mut self, sum: &Sum, divisor: Int) -> Option<Sum> {
+        if self.atoms.len() > MAX_ATOMS {
+            return None;
+        }
         if let Some(constant) = self.constant_floor(sum, divisor) {
             return Some(Sum::linear(Int::ZERO, constant));
         }

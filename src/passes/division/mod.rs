@@ -281,8 +281,9 @@ fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<
         if !(Width::W8..=Width::W64).contains(&width) || !has_evidence(exprs, ranges, root, dividend) {
             continue;
         }
-        // Every kind of division is zero at zero, and a look at one input is much cheaper than the algebra.
-        if value_at_zero(exprs, ranges, root, dividend, &mut (4 * MAX_NODES)).is_some_and(|value| value != 0) {
+        // Every kind of division takes 0 to 0, and 1 to 0 or 1. A look at those is much cheaper than the algebra.
+        let grows = |x| value_at(exprs, ranges, root, (dividend, x), &mut (4 * MAX_NODES)).is_some_and(|y| y > x);
+        if grows(1) || grows(0) {
             continue;
         }
         let facts = ranges.of(exprs, dividend);
@@ -315,17 +316,21 @@ fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<
     None
 }
 
-/// The value when the dividend is zero, unless that takes more than `budget` definitions to find.
-fn value_at_zero(exprs: &Arena, ranges: &Ranges, id: ExprId, dividend: ExprId, budget: &mut usize) -> Option<u128> {
-    let mut operand = |id: ExprId| value_at_zero(exprs, ranges, id, dividend, budget);
+/// The value for one value of the dividend, unless that takes more than `budget` definitions to find.
+fn value_at(exprs: &Arena, ranges: &Ranges, id: ExprId, input: (ExprId, u128), budget: &mut usize) -> Option<u128> {
+    let mut operand = |id: ExprId| value_at(exprs, ranges, id, input, budget);
     match exprs[id] {
-        _ if id == dividend => Some(0),
+        _ if id == input.0 => Some(input.1),
         Expr::Const(pattern) => Some(pattern),
         Expr::Unary(op, a) => Some(op.eval(operand(a)?, exprs.width(a), exprs.width(id))),
         Expr::Binary(op, a, b) => op.eval(operand(a)?, operand(b)?, exprs.width(a)),
+        Expr::Select(condition, a, b) => {
+            let chosen = if operand(condition)? != 0 { a } else { b };
+            operand(chosen)
+        }
         Expr::Var(var) => {
             *budget = budget.checked_sub(1)?;
-            value_at_zero(exprs, ranges, ranges.definition(var)?, dividend, budget)
+            value_at(exprs, ranges, ranges.definition(var)?, input, budget)
         }
         _ => None,
     }
