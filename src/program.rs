@@ -148,9 +148,9 @@ impl<'data> Unit<'data> {
         self.image.name(address)
     }
 
-    /// Whether the function at an address only touches the stack for a prologue, and so is no call in the IR.
-    pub fn is_stack_probe(&self, address: u64) -> bool {
-        self.image.is_stack_probe(address)
+    /// Whether an address has the name of a stack probe or of the check of a security cookie.
+    pub fn is_named_helper(&self, address: u64) -> bool {
+        self.image.is_named_helper(address)
     }
 
     /// The function or import that a linker's stub at this address leads to, or else the address itself.

@@ -49,6 +49,10 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &ElfFile64<'data, En
                     let kind = RelocationKind::ThreadOffset;
                     loader.apply(Relocation { address, size: 8, kind, target, anchor: target });
                 }
+                (elf::R_X86_64_TLSDESC, _) => {
+                    let variable = symbol.filter(|_| index != 0).unwrap_or(loader.thread_block);
+                    loader.descriptors.insert(address, variable.wrapping_add_signed(addend));
+                }
                 _ => {}
             }
         }

@@ -13,6 +13,10 @@ enum Route {
     Slot(RelocationKind),
     /// The field asks for the base of this file's thread-local block.
     ThreadBlock,
+    /// The field is relative to itself, and refers to the descriptor of a thread-local variable.
+    Descriptor,
+    /// The field is relative to itself, and refers to a slot that points to such a descriptor.
+    DescriptorSlot,
 }
 
 /// The slots that the object needs, made as they are asked for.
@@ -34,6 +38,9 @@ impl Got {
 
 pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'data>) -> Result<(), Error> {
     let dll_imports = if loader.format == Format::Windows { dll_imports(loader)? } else { FxHashMap::default() };
+    // The offsets from this symbol are linked as offsets from the thread pointer.
+    let module_base =
+        loader.symbols.iter().find(|symbol| symbol.name == "_TLS_MODULE_BASE_").map(|symbol| symbol.address);
     let mut got = Got { start: loader.reserve(0, 0x1000)?, slots: FxHashMap::default(), contents: Vec::new() };
     for section in file.sections() {
         let Some(&shift) = loader.shifts.get(&section.index().0) else { continue };
@@ -68,6 +75,17 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
                 Route::Direct(kind) => (kind, anchor),
                 Route::Slot(kind) => (RelocationKind::RelativeTo(address), got.slot(anchor, kind)),
                 Route::ThreadBlock => (RelocationKind::RelativeTo(address), loader.thread_pointer),
+                Route::Descriptor => {
+                    let variable = if Some(anchor) == module_base { loader.thread_pointer } else { anchor };
+                    let descriptor = got.slot(variable, RelocationKind::Absolute);
+                    loader.descriptors.insert(descriptor, variable);
+                    (RelocationKind::RelativeTo(address), descriptor)
+                }
+                Route::DescriptorSlot => {
+                    let slot = got.slot(anchor, RelocationKind::Absolute);
+                    loader.descriptor_slots.push(slot);
+                    (RelocationKind::RelativeTo(address), slot)
+                }
             };
             loader.apply(Relocation { address, size, kind, target: anchor.wrapping_add(addend), anchor });
         }
@@ -105,7 +123,9 @@ fn route(loader: &Loader, entry: &object::Relocation, address: u64) -> Result<Op
         },
         (Kind::Relative | Kind::PltRelative, _) => (size, Route::Direct(RelativeTo(address))),
         (Kind::GotRelative, _) => (size, Route::Slot(Absolute)),
-        (Kind::ImageOffset | Kind::SectionOffset, _) => (size, Route::Direct(RelativeTo(0))),
+        (Kind::ImageOffset, _) => (size, Route::Direct(RelativeTo(0))),
+        // Outside debug information, Windows counts only thread-local variables from the start of their section.
+        (Kind::SectionOffset, _) => (size, Route::Direct(ThreadOffset)),
         (_, RelocationFlags::Elf { r_type }) => match r_type {
             elf::R_X86_64_PC64 => (8, Route::Direct(RelativeTo(address))),
             elf::R_X86_64_TPOFF32 | elf::R_X86_64_DTPOFF32 => (4, Route::Direct(ThreadOffset)),
@@ -114,10 +134,12 @@ fn route(loader: &Loader, entry: &object::Relocation, address: u64) -> Result<Op
             // These two load the argument of `__tls_get_addr`. They get its result, and it becomes the identity.
             elf::R_X86_64_TLSGD => (4, Route::Direct(RelativeTo(address))),
             elf::R_X86_64_TLSLD => (4, Route::ThreadBlock),
+            elf::R_X86_64_GOTPC32_TLSDESC => (4, Route::Descriptor),
+            elf::R_X86_64_TLSDESC_CALL => return Ok(None),
             _ => return Err(Error::Unsupported(format!("the relocation {r_type:?}"))),
         },
         (_, RelocationFlags::MachO { r_type, .. }) => match r_type {
-            macho::X86_64_RELOC_TLV => (4, Route::Slot(Absolute)),
+            macho::X86_64_RELOC_TLV => (4, Route::DescriptorSlot),
             macho::X86_64_RELOC_SIGNED_1 | macho::X86_64_RELOC_SIGNED_2 | macho::X86_64_RELOC_SIGNED_4 => {
                 (4, Route::Direct(RelativeTo(address)))
             }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
-    dwarf, elf, functions, link, macho, pe,
+    dwarf, elf, functions, link, macho, pe, threads,
 };
 
 const PAGE: u64 = 0x1000;
@@ -105,6 +105,10 @@ fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
         object::File::MachO64(file) => macho::bind(&mut loader, file)?,
         _ => return Err(Error::UnknownFormat),
     }
+    if format == Format::MachO {
+        threads::read_macho(&mut loader)?;
+    }
+    threads::bind_descriptors(&mut loader)?;
     if !loader.is_object && format != Format::MachO {
         loader.extents.push(Extent::entry(file.entry()));
     }
@@ -127,7 +131,11 @@ pub(super) struct Loader<'data> {
     pub shifts: FxHashMap<usize, u64>,
     /// The address of each entry of the symbol table, by its index.
     pub symbol_addresses: FxHashMap<usize, u64>,
-    relocations: Vec<Relocation>,
+    pub relocations: Vec<Relocation>,
+    /// The thread-local variable of each descriptor.
+    pub descriptors: FxHashMap<u64, u64>,
+    /// The slots that point to descriptors.
+    pub descriptor_slots: Vec<u64>,
     imports: FxHashMap<Cow<'data, str>, u64>,
     end: u64,
 }
@@ -145,6 +153,8 @@ impl<'data> Loader<'data> {
             shifts: FxHashMap::default(),
             symbol_addresses: FxHashMap::default(),
             relocations: Vec::new(),
+            descriptors: FxHashMap::default(),
+            descriptor_slots: Vec::new(),
             imports: FxHashMap::default(),
             end: 0,
         }
@@ -187,8 +197,10 @@ impl<'data> Loader<'data> {
         }
         // Code comes first, so that an object's functions have the addresses that a disassembler shows.
         pending.sort_by_key(|(_, section)| section.kind as u8);
-        let (thread_local, shared): (Vec<_>, _) =
-            pending.into_iter().partition(|(_, section)| section.kind == SectionKind::ThreadLocal);
+        // ELF counts thread-local variables back from the thread pointer, so they move to just below it.
+        let (thread_local, shared): (Vec<_>, _) = pending
+            .into_iter()
+            .partition(|(_, section)| section.kind == SectionKind::ThreadLocal && self.format == Format::Elf);
         let mut last_kind = SectionKind::Code;
         for (index, section) in shared {
             let mut address = section.address;
@@ -287,8 +299,10 @@ impl<'data> Loader<'data> {
         if is_label || is_marker || name.is_empty() {
             return Ok(Some(address));
         }
-        let in_code = self.section_index(address).is_some_and(|at| self.sections[at].kind == SectionKind::Code);
-        if in_code && kind == SymbolKind::Data {
+        let home = self.section_index(address).map(|at| self.sections[at].kind);
+        if home == Some(SectionKind::ThreadLocal) {
+            kind = SymbolKind::ThreadLocal;
+        } else if home == Some(SectionKind::Code) && kind == SymbolKind::Data {
             // Hand-written assembly often gives its functions no type. Its local labels are not functions.
             let is_object = symbol.kind() == object::SymbolKind::Data && self.format == Format::Elf;
             match binding {
@@ -383,6 +397,7 @@ impl<'data> Loader<'data> {
             relocations: self.relocations,
             extents: Vec::new(),
             thread_pointer: self.thread_pointer,
+            descriptors: self.descriptors,
             debug_info: None,
             prototypes: OnceLock::new(),
         };
@@ -405,6 +420,8 @@ fn section_kind(section: &object::Section, name: &str, format: Format) -> Option
         "__got",
         "__la_symbol_ptr",
         "__nl_symbol_ptr",
+        "__thread_vars",
+        "__thread_ptrs",
         "__eh_frame",
         "__unwind_info",
     ];
@@ -423,8 +440,8 @@ fn section_kind(section: &object::Section, name: &str, format: Format) -> Option
     Some(match section.kind() {
         Kind::Text => SectionKind::Code,
         _ if is_named(&["__stubs", "__stub_helper"]) => SectionKind::Code,
-        Kind::Tls | Kind::UninitializedTls if format == Format::Elf => SectionKind::ThreadLocal,
-        Kind::Tls | Kind::UninitializedTls => SectionKind::Data,
+        Kind::Tls | Kind::UninitializedTls => SectionKind::ThreadLocal,
+        _ if format == Format::Windows && (name == ".tls" || name.starts_with(".tls$")) => SectionKind::ThreadLocal,
         _ if is_named(LINKAGE) => SectionKind::Linkage,
         _ if writable && !is_named(&[".data.rel.ro", "__const"]) => SectionKind::Data,
         _ => SectionKind::Constant,

@@ -13,6 +13,7 @@ mod load;
 mod macho;
 mod names;
 mod pe;
+mod threads;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -185,6 +186,7 @@ pub struct Binary<'data> {
     relocations: Vec<Relocation>,
     extents: Vec<Extent>,
     thread_pointer: u64,
+    descriptors: FxHashMap<u64, u64>,
     debug_info: Option<dwarf::Source<'data>>,
     prototypes: OnceLock<FxHashMap<u64, Prototype>>,
 }
@@ -230,9 +232,23 @@ impl<'data> Binary<'data> {
         &self.symbols
     }
 
-    /// The address that `fs` points to. The thread-local sections lie just below it.
+    /// The address that `fs` points to. An ELF file's thread-local sections lie just below it.
     pub fn thread_pointer(&self) -> u64 {
         self.thread_pointer
+    }
+
+    /// The thread-local variable that code finds by calling through the descriptor at an address.
+    pub fn thread_variable(&self, descriptor: u64) -> Option<u64> {
+        self.descriptors.get(&descriptor).copied()
+    }
+
+    /// Whether this is the made-up import that such a call goes to.
+    pub fn is_thread_resolver(&self, function: u64) -> bool {
+        self.symbol_at(function).is_some_and(|symbol| symbol.imported && symbol.name == threads::RESOLVER)
+    }
+
+    pub(crate) fn has_thread_descriptors(&self) -> bool {
+        !self.descriptors.is_empty()
     }
 
     /// The section that holds an address.

@@ -1,5 +1,7 @@
 //! Reads the imports, exports, pointers and unwind table of a PE executable or DLL.
 
+use std::mem::offset_of;
+
 use object::read::pe::{Import, PeFile64};
 use object::{ExportTarget, LittleEndian as LE, Object, pe};
 
@@ -49,6 +51,14 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
                 let address = at(pointer.virtual_address);
                 loader.point(address, loader.read_field(address, 8), 0);
             }
+        }
+    }
+    if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG) {
+        let (table, field) =
+            (at(directory.virtual_address.get(LE)), offset_of!(pe::ImageLoadConfigDirectory64, security_cookie) as u64);
+        let cookie = loader.read_field(table.wrapping_add(field), 8);
+        if loader.read_field(table, 4) > field && cookie != 0 {
+            loader.define("__security_cookie".into(), cookie, 8, SymbolKind::Data, Binding::Local);
         }
     }
     if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION) {

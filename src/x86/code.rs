@@ -10,12 +10,12 @@ use iced_x86::{ConditionCode, FlowControl, Instruction, InstructionInfoFactory, 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::effects::{self, Bitwise, Effects};
+use super::effects::{self, Bitwise, Effects, register_operand};
 use super::frame::Frame;
-use super::registers::Parts;
+use super::registers::{Parts, RAX, RCX, Reg};
 use super::stack::{Obstacle, Role};
 use super::tables::{self, Landmarks, Table};
-use super::{Image, LiftError, MAX_INSTRUCTIONS, stack};
+use super::{Image, LiftError, MAX_INSTRUCTIONS, helpers, protector, stack};
 use crate::analysis::Cfg;
 use crate::ir::BlockId;
 
@@ -71,6 +71,23 @@ impl Flow {
     }
 }
 
+/// What an instruction does for the compiler's run time, as opposed to the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Chore {
+    None,
+    ProbesStack,
+    FindsThreadVariable,
+    /// It combines the canary with the stack pointer.
+    MasksCanary,
+    /// It stores the canary in the frame.
+    KeepsCanary,
+    ComparesCanary,
+    /// It branches on that comparison.
+    TestsCanary,
+    /// It calls the helper that does both.
+    ChecksCookie,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Inst {
     pub raw: Instruction,
@@ -79,9 +96,23 @@ pub(super) struct Inst {
     /// The stack pointer before it, in bytes from the one at entry.
     pub sp: i32,
     pub role: Role,
+    pub chore: Chore,
 }
 
 impl Inst {
+    /// The [`Reg::bit`]s of the registers that its chore leaves with a value that means nothing to the program.
+    #[inline]
+    pub fn spoiled(&self) -> u32 {
+        let operand = |index| register_operand(&self.raw, index).map_or(0, Reg::bit);
+        match self.chore {
+            Chore::FindsThreadVariable => self.effects.writes.bits() & !RAX.bit(),
+            Chore::KeepsCanary if matches!(self.role, Role::Accesses(_)) => operand(1),
+            Chore::ComparesCanary => operand(0) | operand(1),
+            Chore::ChecksCookie => RCX.bit(),
+            _ => 0,
+        }
+    }
+
     /// What is live before it, leaving aside what a callee reads and writes.
     #[inline]
     pub fn live_before(&self, after: Parts) -> Parts {
@@ -107,6 +138,8 @@ pub(super) struct Code {
     pub blocks: Vec<Block>,
     pub cfg: Cfg,
     pub tables: Vec<Table>,
+    /// The variable of each [`Chore::FindsThreadVariable`], by the address of the instruction.
+    pub thread_variables: FxHashMap<u64, u64>,
 }
 
 impl Code {
@@ -128,6 +161,8 @@ pub(super) fn recover(image: &Image, entry: u64) -> Result<(Code, Frame), LiftEr
     let mut corrections = Vec::new();
     loop {
         let mut code = Explorer::new(image, entry, &corrections).run()?;
+        helpers::mark_thread_variables(image, &mut code);
+        protector::mark(image, &mut code);
         match stack::analyze(image, &mut code) {
             Ok(frame) => return Ok((code, frame)),
             Err(Obstacle::Misread(address))
@@ -288,7 +323,14 @@ impl<'a> Explorer<'a> {
         if start == self.home.end && self.ends_in_nothing() {
             let mut raw = Instruction::default();
             raw.set_next_ip(start);
-            self.insts.push(Inst { raw, effects: Effects::default(), flow: Flow::Impossible, sp: 0, role: Role::None });
+            self.insts.push(Inst {
+                raw,
+                effects: Effects::default(),
+                flow: Flow::Impossible,
+                sp: 0,
+                role: Role::None,
+                chore: Chore::None,
+            });
             return Ok(());
         }
         let extent = if self.home.contains(&start) { self.home.clone() } else { self.image.range_around(start) };
@@ -298,12 +340,16 @@ impl<'a> Explorer<'a> {
                 return Err(LiftError::TooLarge);
             }
             let mut raw = decoder.decode();
-            let flow = match self.flow(&mut raw, &extent) {
+            let mut chore = Chore::None;
+            let flow = match self.flow(&mut raw, &mut chore, &extent) {
                 Flow::Computed if let Some(table) = self.foreseen.remove(&raw.ip()) => self.add_table(table)?,
                 flow => flow,
             };
-            let effects = effects::of(&raw, &mut self.factory);
-            self.insts.push(Inst { raw, effects, flow, sp: 0, role: Role::None });
+            let mut effects = effects::of(&raw, &mut self.factory);
+            if chore == Chore::ChecksCookie {
+                effects.writes = RCX.whole();
+            }
+            self.insts.push(Inst { raw, effects, flow, sp: 0, role: Role::None, chore });
             if let Flow::Jump(target) | Flow::Branch(target) = flow {
                 self.reach(target);
             }
@@ -317,7 +363,7 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    fn flow(&self, raw: &mut Instruction, extent: &Range<u64>) -> Flow {
+    fn flow(&self, raw: &mut Instruction, chore: &mut Chore, extent: &Range<u64>) -> Flow {
         let image = self.image;
         let is_corrected = || self.corrections.contains(&raw.ip());
         let leaves = |target: u64| !self.home.contains(&target) && image.is_entry(target) && !is_corrected();
@@ -327,8 +373,9 @@ impl<'a> Explorer<'a> {
             FlowControl::Return if raw.code() == iced_x86::Code::Retnq => Flow::Return,
             FlowControl::Call | FlowControl::IndirectCall if raw.is_call_near() || raw.is_call_near_indirect() => {
                 let target = image.destination(raw);
-                if target.is_some_and(|target| image.is_stack_probe(target)) {
-                    raw.set_code(iced_x86::Code::Nopd);
+                if let Some(found) = target.and_then(|target| helpers::recognize(image, raw, target)) {
+                    *chore = found;
+                    helpers::blank(raw);
                     return Flow::Next;
                 }
                 let is_last = image.is_past_end(raw.next_ip(), extent);
@@ -345,12 +392,14 @@ impl<'a> Explorer<'a> {
             },
             FlowControl::ConditionalBranch => match self.target(raw) {
                 Some(target) if raw.condition_code() == ConditionCode::ne && image.reports_smashed_stack(target) => {
-                    raw.set_code(iced_x86::Code::Nopd);
+                    *chore = Chore::TestsCanary;
+                    helpers::blank(raw);
                     Flow::Next
                 }
                 Some(target)
                     if raw.condition_code() == ConditionCode::e && image.reports_smashed_stack(raw.next_ip()) =>
                 {
+                    *chore = Chore::TestsCanary;
                     Flow::Jump(target)
                 }
                 // In a stripped file a fragment can look like a function, and to follow a jump is never wrong.
@@ -418,7 +467,7 @@ impl<'a> Explorer<'a> {
             blocks[index].successors = successors;
         }
         let cfg = Cfg::from_successors(blocks.len(), |block| blocks[block.index()].successors.iter().copied());
-        Code { insts, blocks, cfg, tables: std::mem::take(&mut self.tables) }
+        Code { insts, blocks, cfg, tables: std::mem::take(&mut self.tables), thread_variables: FxHashMap::default() }
     }
 }
 

@@ -4,13 +4,13 @@
 
 use std::ops::Range;
 
-use iced_x86::{Instruction, Mnemonic, Register};
+use iced_x86::Mnemonic;
 use rustc_hash::FxHashMap;
 
 use super::Convention;
-use super::code::{Code, Flow, Inst};
+use super::code::{Chore, Code, Flow, Inst};
 use super::effects::register_operand;
-use super::registers::{Parts, RAX, Reg};
+use super::registers::{RAX, Reg};
 use super::stack::{DYNAMIC, Role, is_dynamic, is_realigned};
 use crate::ir::Width;
 
@@ -73,17 +73,6 @@ pub(super) struct Frame {
     pub padding: Option<i32>,
     /// For each call, by address, how many stack arguments it seems to be given.
     pub passed: FxHashMap<u64, u32>,
-}
-
-/// Whether this is the subtraction or the exclusive or with which a function checks its canary.
-pub(super) fn checks_canary(raw: &Instruction) -> bool {
-    reads_canary(raw) && matches!(raw.mnemonic(), Mnemonic::Sub | Mnemonic::Xor) && raw.op0_register().is_gpr64()
-}
-
-fn reads_canary(raw: &Instruction) -> bool {
-    raw.segment_prefix() == Register::FS
-        && (raw.memory_base(), raw.memory_index(), raw.memory_displacement64())
-            == (Register::None, Register::None, 0x28)
 }
 
 impl Frame {
@@ -285,13 +274,8 @@ fn padding_pushes(code: &Code, offset: i32, accesses: &[Access]) -> Vec<u64> {
 
 /// Where the stack protector's value is kept.
 fn canary_slot(code: &Code) -> Option<i32> {
-    let load = code.insts.iter().position(|inst| reads_canary(&inst.raw) && inst.raw.mnemonic() == Mnemonic::Mov)?;
-    let holder: Parts = code.insts[load].effects.writes;
-    let store = code.insts[load + 1..].iter().find(|inst| inst.effects.reads.meets(holder))?;
-    match store.role {
-        Role::Accesses(offset) if store.raw.mnemonic() == Mnemonic::Mov && store.effects.writes.is_empty() => {
-            Some(offset)
-        }
+    match code.insts.iter().find(|inst| inst.chore == Chore::KeepsCanary)?.role {
+        Role::Accesses(offset) => Some(offset),
         _ => None,
     }
 }

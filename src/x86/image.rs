@@ -7,15 +7,13 @@ use std::sync::{Arc, OnceLock};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::helpers::Runtime;
 use super::{Convention, discover};
 use crate::binary::{Binary, Binding, Extent, Format, RelocationKind, SectionKind};
 use crate::prototypes::{Prototype, Prototypes};
 
 /// How many calls deep the search for a return goes. Past that, a callee is taken to return.
 const RETURN_SEARCH_DEPTH: u8 = 4;
-
-/// Helpers that compilers call in a prologue. They keep every register, and a program cannot tell that they ran.
-const STACK_PROBES: [&str; 4] = ["__chkstk", "___chkstk_ms", "___chkstk_darwin", "__rust_probestack"];
 
 pub(crate) struct Image<'data> {
     pub binary: Binary<'data>,
@@ -30,8 +28,7 @@ pub(crate) struct Image<'data> {
     /// For each extent.
     names: Vec<OnceLock<Arc<str>>>,
     declarations: FxHashMap<u64, Prototype>,
-    stack_probes: Vec<u64>,
-    canary_handlers: Vec<u64>,
+    pub(super) runtime: Runtime,
     /// For each extent and each depth of search, whether a call to it can return.
     returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
     /// In an object, the addresses that relocations refer to, in order.
@@ -52,11 +49,7 @@ impl<'data> Image<'data> {
         let extents = discover::functions(&binary, user_names.keys().copied());
         let (starts, returning) =
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
-        let named = |is_wanted: fn(&str) -> bool| {
-            binary.symbols().iter().filter(|symbol| is_wanted(&symbol.name)).map(|symbol| symbol.address).collect()
-        };
-        let (stack_probes, canary_handlers) =
-            (named(|name| STACK_PROBES.contains(&name)), named(|name| name.starts_with("__stack_chk_fail")));
+        let runtime = Runtime::new(&binary);
         let mut declarations = FxHashMap::default();
         for symbol in binary.symbols() {
             let library = || Prototypes::c_library().get(&symbol.name);
@@ -80,8 +73,7 @@ impl<'data> Image<'data> {
             starts,
             names,
             declarations,
-            stack_probes,
-            canary_handlers,
+            runtime,
             returning,
             referenced,
         }
@@ -205,18 +197,20 @@ impl<'data> Image<'data> {
         self.extent_index(address).map_or_else(|| self.is_import(address), |index| !self.extents[index].is_fragment)
     }
 
-    pub fn is_stack_probe(&self, address: u64) -> bool {
-        self.stack_probes.contains(&address)
+    pub fn is_named_helper(&self, address: u64) -> bool {
+        self.runtime.named(address).is_some()
     }
 
     /// Whether the instruction at an address calls the function that reports a smashed stack.
     pub(super) fn reports_smashed_stack(&self, address: u64) -> bool {
-        // The opcodes of a direct call and of one through the GOT spare nearly every branch a second decoding.
-        !self.canary_handlers.is_empty()
-            && matches!(self.binary.bytes_at(address), [0xe8, ..] | [0xff, 0x15, ..] | [0x67, 0xe8, ..])
-            && self
-                .destination(&self.decoder(address).decode())
-                .is_some_and(|callee| self.canary_handlers.contains(&callee))
+        let handlers = &self.runtime.smash_handlers;
+        // The opcodes spare nearly every branch a second decoding. On Windows a `sub` may first make the home space.
+        let call = match if handlers.is_empty() { &[] } else { self.binary.bytes_at(address) } {
+            [0xe8, ..] | [0xff, 0x15, ..] | [0x67, 0xe8, ..] => address,
+            [0x48, 0x83, 0xec, 0x20, 0xe8, ..] => address + 4,
+            _ => return false,
+        };
+        self.destination(&self.decoder(call).decode()).is_some_and(|callee| handlers.contains(&callee))
     }
 
     /// Whether nothing but padding lies between an address and the end of the stretch of code before it.

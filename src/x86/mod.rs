@@ -10,9 +10,11 @@ mod convention;
 mod discover;
 mod effects;
 mod frame;
+mod helpers;
 mod image;
 mod lift;
 mod outline;
+mod protector;
 mod registers;
 mod signatures;
 mod stack;
@@ -70,6 +72,8 @@ pub struct Findings {
     pub exposed: Vec<Range<i64>>,
     /// Its calls, by address.
     pub calls: Vec<CallSite>,
+    /// Its calls to the run time that are no calls in the IR.
+    pub helper_calls: Vec<HelperCall>,
     /// Its allocations on the stack.
     pub allocations: Vec<Allocation>,
     /// Whether it has a jump that its compiler took never to happen: past its end, or past a table that has no guard.
@@ -85,6 +89,15 @@ pub struct Allocation {
     pub instructions: Range<u64>,
     /// How far below the new stack pointer the block starts.
     pub below: u64,
+}
+
+/// A call to a stack probe, to the check of a security cookie, or through the descriptor of a thread-local variable.
+#[derive(Clone, Debug)]
+pub struct HelperCall {
+    /// Where it returns to.
+    pub end: u64,
+    /// The register that it leaves with no meaning.
+    pub spoiled: Option<Reg>,
 }
 
 /// A call, or a jump that acts as one.

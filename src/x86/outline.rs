@@ -10,7 +10,7 @@ use super::convention::Layout;
 use super::effects::{
     Bitwise, Effects, has_memory_operand, immediate, register_operand, repeats_register, scalar_widths,
 };
-use super::frame::{Frame, checks_canary};
+use super::frame::Frame;
 use super::registers::{Parts, RAX, RDX, Reg};
 use crate::analysis::Cfg;
 use crate::ir::{BlockId, Width};
@@ -115,9 +115,9 @@ impl Outline {
                     continue;
                 }
                 run.append(inst, effects, read, written);
-                if spoils(frame, insts, index) {
-                    run.spoiled |= written;
-                }
+                let spoiled = inst.spoiled();
+                prepared &= !spoiled;
+                run.spoiled |= if drops_slot(frame, insts, index) { written } else { spoiled };
                 if let Flow::Call { target, tail, returns } = inst.flow {
                     flush(&mut run, &mut steps);
                     steps.push(Step::Call(sites.len() as u32));
@@ -203,11 +203,11 @@ impl Run {
     }
 }
 
-/// Whether an instruction writes a register only to check the canary, or to drop padding or arguments from the stack.
-fn spoils(frame: &Frame, insts: &[Inst], index: usize) -> bool {
+/// Whether an instruction writes a register only to drop padding or arguments from the stack.
+fn drops_slot(frame: &Frame, insts: &[Inst], index: usize) -> bool {
     let inst = &insts[index];
     if inst.raw.mnemonic() != Mnemonic::Pop {
-        return checks_canary(&inst.raw);
+        return false;
     }
     let before = insts[..index].iter().rev().take(4).find(|inst| inst.raw.mnemonic() != Mnemonic::Pop);
     frame.padding == Some(inst.sp)

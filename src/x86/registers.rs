@@ -146,6 +146,8 @@ impl Parts {
     pub const ALL: Parts = Parts((1 << (FIRST_FLAG + 6)) - 1);
     pub const FLAGS: Parts = Parts::flags(0x3f);
     pub const GENERAL: Parts = Parts(u64::MAX as u128);
+    /// The lowest part of every register.
+    pub const LOWEST: Parts = Parts(0o1111_1111_1111_1111 << 64 | 0x1111_1111_1111_1111);
 
     #[inline]
     pub fn of(register: iced_x86::Register) -> Parts {

@@ -5,7 +5,7 @@
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 use super::allocation::{self, Allocation, subtrahend};
-use super::code::{Code, Flow, Inst};
+use super::code::{Chore, Code, Flow, Inst};
 use super::effects::{address_parts, has_memory_operand, immediate, register_operand};
 use super::frame::{Access, Escape, Frame, MAX_STACK_ARGUMENTS, Survey};
 use super::registers::{Parts, RAX, RBP, RCX, RDI, RSP, Reg};
@@ -330,6 +330,10 @@ impl Tracker<'_> {
         let (inst, sp) = (&insts[index], self.state.sp());
         let raw = &inst.raw;
         let lost = || Obstacle::Lost(raw.ip());
+        if inst.chore == Chore::MasksCanary {
+            self.state.known &= !writes | RSP.bit();
+            return Ok(Role::None);
+        }
         if let Some(role) = self.allocation(insts, index, writes).or_else(|| self.realignment(inst)) {
             return Ok(role);
         }

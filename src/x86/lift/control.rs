@@ -7,12 +7,13 @@ use smallvec::{SmallVec, smallvec};
 
 use super::slots::argument_offset;
 use super::{Lifter, Term};
+use crate::binary::Format;
 use crate::ir::{BlockId, Call, Callee, Class, ExprId, Intrinsic, StmtKind, Terminator, VarId, Width};
-use crate::x86::code::Flow;
+use crate::x86::code::{Chore, Flow};
 use crate::x86::effects::{address_parts, has_memory_operand, register_operand};
 use crate::x86::registers::{Parts, RAX, RCX, RDI, RSP, Reg};
 use crate::x86::stack::Role;
-use crate::x86::{CallSite, Place};
+use crate::x86::{CallSite, HelperCall, Place};
 
 type Arguments = SmallVec<[(ExprId, Class); 6]>;
 type Results = SmallVec<[(VarId, Class); 2]>;
@@ -53,9 +54,24 @@ impl<'a> Lifter<'a> {
             };
             args.push((value.id, place.class()));
         }
-        self.forget_all(signature.clobbers);
+        self.lose(signature.clobbers, signature.result_parts());
         let results = signature.results.iter().map(|&(reg, width)| (self.define(reg, width), reg.class())).collect();
         self.push_call(Callee::Address(callee.id), args, results, signature.named);
+    }
+
+    /// Lifts an instruction that serves the run time.
+    pub(super) fn chore(&mut self) {
+        let inst = self.inst;
+        self.forget_all(inst.effects.writes.bits());
+        if let Some(&variable) = self.code.thread_variables.get(&self.raw.ip()) {
+            let address = self.named(variable, variable);
+            let is_offset = self.image.binary.format() != Format::MachO;
+            self.set(RAX, if is_offset { address - self.thread_pointer() } else { address });
+        }
+        if matches!(inst.chore, Chore::ProbesStack | Chore::ChecksCookie | Chore::FindsThreadVariable) {
+            let spoiled = Parts::from_bits(inst.spoiled()).registers().next();
+            self.findings.helper_calls.push(HelperCall { end: self.raw.next_ip(), spoiled });
+        }
     }
 
     pub(super) fn intrinsic(
@@ -79,8 +95,12 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn unmodelled_value(&mut self, name: &str, width: Width) -> Term<'a> {
+        self.unmodelled_function(name, &[], width)
+    }
+
+    pub(super) fn unmodelled_function(&mut self, name: &str, args: &[Term<'a>], width: Width) -> Term<'a> {
         let var = self.temporary(width);
-        self.unmodelled(name, Arguments::new(), smallvec![(var, Class::Int)]);
+        self.unmodelled(name, args.iter().map(|arg| (arg.id, Class::Int)).collect(), smallvec![(var, Class::Int)]);
         self.var(var)
     }
 

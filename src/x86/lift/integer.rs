@@ -8,7 +8,7 @@ use crate::ir::BinaryOp::{self, AddFlags, SubFlags};
 use crate::ir::Flag;
 use crate::ir::Width::{self, *};
 use crate::x86::effects::{overwrites, register_operand, repeats_register};
-use crate::x86::frame::checks_canary;
+use crate::x86::protector::reads_thread_guard;
 use crate::x86::registers::{Parts, RAX, RBP, RDX};
 use crate::x86::stack::Role;
 
@@ -44,7 +44,9 @@ pub(super) fn semantics(raw: &Instruction) -> Option<Semantics> {
             x.write_both(b, a);
         },
         // The stack is taken not to be smashed, so the canary is what it was.
-        Sub | Xor if checks_canary(raw) => |x| x.write_logical(x.constant(0, W64)),
+        Sub | Xor if reads_thread_guard(raw) && raw.op0_register().is_gpr64() => {
+            |x| x.write_logical(x.constant(0, W64))
+        }
         Sub | Xor if repeats_register(raw) => |x| x.write_logical(x.constant(0, x.operand_width(0))),
         Or | And if raw.op0_kind() == OpKind::Register && overwrites(raw) => |x| {
             let value = x.read(1);

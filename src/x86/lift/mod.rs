@@ -25,7 +25,7 @@ use iced_x86::{Instruction, Mnemonic, OpKind};
 use self::slots::Slots;
 use self::term::Term;
 use self::values::{Joins, Values};
-use super::code::{Code, Flow, Inst, live_in, live_out};
+use super::code::{Chore, Code, Flow, Inst, live_in, live_out};
 use super::effects::Effects;
 use super::frame::Frame;
 use super::registers::{Parts, RAX, RSP};
@@ -104,6 +104,8 @@ struct Lifter<'a> {
     realigned: Option<VarId>,
     /// The bytes that a loop has stepped down for the next allocation, if there is such a loop.
     stepped: Option<VarId>,
+    /// The bytes that each allocation takes besides its own, once one has asked.
+    argument_area: Option<i64>,
 }
 
 pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summary) -> Lifted {
@@ -143,6 +145,7 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         variadic_area: None,
         realigned: None,
         stepped: None,
+        argument_area: None,
     };
     let params = lifter.parameters();
     lifter.prepare_frame();
@@ -261,7 +264,9 @@ impl<'a> Lifter<'a> {
         if !self.table_indices.is_empty() {
             self.note_table_index();
         }
+        self.note_lost_reads();
         match (self.inst.flow, self.inst.role) {
+            _ if !matches!(self.inst.chore, Chore::None | Chore::KeepsCanary | Chore::ComparesCanary) => self.chore(),
             (Flow::Call { target, tail, returns }, _) => self.call(target, tail, returns),
             (Flow::Next, Role::Points(offset)) => self.point(offset),
             (Flow::Next, Role::Allocates(allocation)) => self.allocate(allocation),

@@ -104,7 +104,9 @@ impl<'a> Lifter<'a> {
         let is_short =
             raw.memory_base().is_gpr32() || raw.memory_index().is_gpr32() || raw.memory_base() == Register::EIP;
         match raw.segment_prefix() {
-            Register::FS | Register::GS => self.thread_address(),
+            Register::FS => self.thread_address(),
+            // What lies there is the system's own, and C has no portable name for it.
+            Register::GS => self.unmodelled_value("gs base", Width::W64) + self.effective_address(Width::W64),
             _ => self.effective_address(if is_short { Width::W32 } else { Width::W64 }).resize(Width::W64),
         }
     }

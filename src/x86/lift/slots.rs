@@ -195,6 +195,18 @@ impl<'a> Lifter<'a> {
         self.set(RSP, stack_pointer - page);
     }
 
+    /// An upper bound on the room for outgoing arguments that gcc keeps at the stack pointer, as it does for Windows.
+    /// An allocation starts above that room, and so ends as far past the old stack pointer.
+    fn find_argument_area(&self) -> i64 {
+        let has_home_space = self.image.convention.home_space > 0;
+        let offsets = self.code.insts.iter().filter_map(|inst| match inst.role {
+            Role::Points(offset) if register_operand(&inst.raw, 0) != Some(RSP) => Some(offset),
+            Role::Accesses(offset) if has_home_space || inst.raw.mnemonic() == Mnemonic::Lea => Some(offset),
+            _ => None,
+        });
+        offsets.filter(|&offset| is_dynamic(offset)).fold(0, |most, offset| most.max(i64::from(offset - DYNAMIC) & -16))
+    }
+
     /// Lifts an instruction that takes more of the stack. An instruction that aligns the address is lifted as usual.
     pub(super) fn allocate(&mut self, Allocation { align, commit, copies }: Allocation) {
         let Some(dst) = register_operand(self.raw, 0) else { return self.opaque() };
@@ -206,8 +218,10 @@ impl<'a> Lifter<'a> {
         let size = self.keep(self.stepped.map_or(size, |stepped| size + self.var(stepped)));
         self.stepped.into_iter().for_each(|var| self.assign(var, size.like(0)));
         let slack = if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
+        let room = self.argument_area.unwrap_or_else(|| self.find_argument_area());
+        self.argument_area = Some(room);
         let end = self.image.decoder(self.raw.ip()).iter().nth(commit.into()).map_or(0, |raw| raw.next_ip());
-        let block = self.take_stack(size.offset(slack), end, 0).offset(slack);
+        let block = self.take_stack(size.offset(slack + room), end, 0).offset(slack);
         self.set(dst, block);
         Parts::from_bits(copies.into()).registers().for_each(|reg| self.set(reg, block + size));
     }

@@ -23,7 +23,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// An address as a symbol and an offset. `anchor` is where a relocation counts it from.
-    fn named(&self, address: u64, anchor: u64) -> Term<'a> {
+    pub(super) fn named(&self, address: u64, anchor: u64) -> Term<'a> {
         let (image, binary) = (self.image, &self.image.binary);
         let section = binary.section_at(anchor);
         // An address outside its anchor's section says nothing about what it happens to fall on.
@@ -58,11 +58,14 @@ impl<'a> Lifter<'a> {
     }
 
     /// What a relocated field holds.
-    fn relocated(&self, field: &Relocation) -> Term<'a> {
+    fn relocated(&mut self, field: &Relocation) -> Term<'a> {
         let target = self.named(field.target, field.anchor);
         match field.kind {
             RelocationKind::Absolute | RelocationKind::RelativeTo(0) => target,
             RelocationKind::RelativeTo(base) => target - self.named(base, base),
+            RelocationKind::ThreadOffset if self.image.binary.format() == Format::Windows => {
+                self.unmodelled_function("thread offset", &[target], Width::W64)
+            }
             RelocationKind::ThreadOffset => target - self.thread_pointer(),
         }
     }
@@ -89,7 +92,7 @@ impl<'a> Lifter<'a> {
         is_meant.then(|| self.named(number, number))
     }
 
-    pub(super) fn immediate_address(&self, operand: u32) -> Option<Term<'a>> {
+    pub(super) fn immediate_address(&mut self, operand: u32) -> Option<Term<'a>> {
         let may_point = matches!(self.raw.mnemonic(), Mnemonic::Mov | Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Add);
         match self.relocation(true) {
             Some(field) => Some(self.relocated(field)),
@@ -97,7 +100,7 @@ impl<'a> Lifter<'a> {
         }
     }
 
-    pub(super) fn displacement_address(&self) -> Option<Term<'a>> {
+    pub(super) fn displacement_address(&mut self) -> Option<Term<'a>> {
         let (address, field) = (self.raw.memory_displacement64(), self.relocation(false));
         match field {
             _ if self.raw.is_ip_rel_memory_operand() => {
@@ -112,7 +115,7 @@ impl<'a> Lifter<'a> {
         self.raw.memory_base() == Register::None && self.raw.memory_index() == Register::None
     }
 
-    /// The address of an operand that has a segment prefix.
+    /// The address of an operand that has an `fs` prefix.
     pub(super) fn thread_address(&mut self) -> Term<'a> {
         let binary = &self.image.binary;
         let address = binary.thread_pointer().wrapping_add(self.raw.memory_displacement64());
@@ -125,7 +128,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// What the memory operand holds, if the linker has settled that: a slot of the GOT, or a constant without a name.
-    pub(super) fn fixed_contents(&self, width: Width) -> Option<Term<'a>> {
+    pub(super) fn fixed_contents(&mut self, width: Width) -> Option<Term<'a>> {
         let (raw, binary) = (self.raw, &self.image.binary);
         let address = raw.memory_displacement64();
         match raw.segment_prefix() {

@@ -2,10 +2,13 @@
 //!
 //! Each write makes a new variable, and a move makes none, so the registers are in SSA as they are lifted.
 
+use iced_x86::Mnemonic;
+
 use super::{Lifter, Term};
 use crate::analysis::Dominators;
 use crate::ir::{BlockId, ExprId, Phi, StemId, VarId, Width};
 use crate::x86::code::Code;
+use crate::x86::effects::{Bitwise, register_operand, scalar_widths};
 use crate::x86::registers::{Parts, RSP, Reg};
 
 /// The place of the flags after the registers.
@@ -13,11 +16,15 @@ const FLAGS: usize = 32;
 
 /// The value of each register and of the flags, if it has one. The bits above a value are zero, or else nothing reads them.
 #[derive(Clone, Copy)]
-pub(super) struct Values([Option<ExprId>; FLAGS + 1]);
+pub(super) struct Values {
+    held: [Option<ExprId>; FLAGS + 1],
+    /// The lowest part of each register that a call has taken on every path, and that nothing has written since.
+    lost: Parts,
+}
 
 impl Default for Values {
     fn default() -> Values {
-        Values([None; FLAGS + 1])
+        Values { held: [None; FLAGS + 1], lost: Parts::NONE }
     }
 }
 
@@ -72,14 +79,14 @@ impl<'a> Lifter<'a> {
     fn new_value(&mut self, place: usize, width: Width) -> VarId {
         let stem = self.stem(place);
         let var = self.exprs.borrow_mut().new_var(stem, width);
-        self.values.0[place] = Some(self.var(var).id);
+        self.values.held[place] = Some(self.var(var).id);
         var
     }
 
     pub(super) fn register_parameter(&mut self, reg: Reg, width: Width) -> VarId {
         let stem = self.stem(reg.index());
         let var = self.exprs.borrow_mut().named_var(stem, Some(0), width);
-        self.values.0[reg.index()] = Some(self.var(var).id);
+        self.values.held[reg.index()] = Some(self.var(var).id);
         var
     }
 
@@ -89,7 +96,7 @@ impl<'a> Lifter<'a> {
     }
 
     fn held_width(&self, reg: Reg) -> Option<Width> {
-        self.values.0[reg.index()].map(|id| self.exprs.borrow().width(id))
+        self.values.held[reg.index()].map(|id| self.exprs.borrow().width(id))
     }
 
     /// The low bits of a register.
@@ -97,18 +104,57 @@ impl<'a> Lifter<'a> {
         if reg == RSP {
             self.frame_address(self.inst.sp).resize(width)
         } else {
-            self.held(self.values.0[reg.index()], width)
+            self.held(self.values.held[reg.index()], width)
         }
     }
 
     pub(super) fn forget(&mut self, reg: Reg) {
-        self.values.0[reg.index()] = None;
+        self.values.held[reg.index()] = None;
     }
 
     /// Forgets the registers in a set of [`Reg::bit`]s.
     pub(super) fn forget_all(&mut self, registers: u32) {
-        (0..FLAGS)
-            .for_each(|place| self.values.0[place] = self.values.0[place].filter(|_| registers >> place & 1 == 0));
+        (0..FLAGS).for_each(|place| {
+            self.values.held[place] = self.values.held[place].filter(|_| registers >> place & 1 == 0)
+        });
+    }
+
+    /// Forgets the [`Reg::bit`]s that a call changes, and notes those in which it gives no result.
+    pub(super) fn lose(&mut self, registers: u32, results: Parts) {
+        self.forget_all(registers);
+        self.values.lost = (self.values.lost | (Parts::from_bits(registers) & Parts::LOWEST)) - results;
+    }
+
+    /// Code that computes with a register that a call has taken counts on more than the convention says.
+    #[inline]
+    pub(super) fn note_lost_reads(&mut self) {
+        let effects = self.inst.effects;
+        if self.values.lost.meets(effects.reads) || self.raw.op1_register().is_xmm() {
+            for reg in (self.values.lost & self.used_parts()).registers() {
+                let width = if reg.is_vector() { Width::W128 } else { Width::W64 };
+                let value = self.unmodelled_value(&format!("{} after a call", reg.name(width)), width);
+                self.values.held[reg.index()] = Some(value.id);
+                self.values.lost = self.values.lost - reg.whole();
+            }
+        }
+        self.values.lost = self.values.lost - effects.writes;
+    }
+
+    /// What the instruction reads, less what compilers let it read without caring for the value.
+    fn used_parts(&self) -> Parts {
+        use Mnemonic::*;
+        let (raw, effects) = (self.raw, self.inst.effects);
+        let destination = register_operand(raw, 0).filter(|&reg| effects.writes.has(reg));
+        let old_value = destination.map_or(Parts::NONE, Reg::whole);
+        match (raw.mnemonic(), Bitwise::of(raw)) {
+            (_, Some(bitwise)) => effects.reads | bitwise.live_before(self.live & old_value),
+            (Push, _) => Parts::NONE,
+            (Bsf | Bsr | Shld | Shrd, _) => effects.reads - old_value,
+            // A conditional move, or a vector that is filled a lane at a time.
+            _ if raw.condition_code() != iced_x86::ConditionCode::None => effects.reads - old_value,
+            _ if destination.is_some_and(Reg::is_vector) && scalar_widths(raw).is_none() => effects.reads - old_value,
+            _ => effects.reads,
+        }
     }
 
     /// A new variable for the whole register, zero-extended.
@@ -124,7 +170,7 @@ impl<'a> Lifter<'a> {
         } else if !self.is_live(reg.whole()) {
             self.forget(reg);
         } else if self.is_settled(value) {
-            self.values.0[reg.index()] = Some(value.id);
+            self.values.held[reg.index()] = Some(value.id);
         } else {
             let var = self.define(reg, value.width());
             self.assign(var, value);
@@ -151,7 +197,7 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn flags(&self) -> Term<'a> {
-        self.held(self.values.0[FLAGS], Width::W8)
+        self.held(self.values.held[FLAGS], Width::W8)
     }
 
     pub(super) fn define_flags(&mut self) -> VarId {
@@ -163,7 +209,7 @@ impl<'a> Lifter<'a> {
         const PLAIN_SIZE: usize = 5;
         let Some(value) = self.is_live(Parts::FLAGS).then(|| value(self)) else { return };
         if self.exprs.borrow().size(value.id) <= PLAIN_SIZE {
-            self.values.0[FLAGS] = Some(value.id);
+            self.values.held[FLAGS] = Some(value.id);
         } else {
             let var = self.define_flags();
             self.assign(var, value);
@@ -179,19 +225,20 @@ impl<'a> Lifter<'a> {
         if looping.is_empty() && arriving.clone().next().is_none() {
             return;
         }
+        self.values.lost = arriving.clone().fold(first.lost - looping, |lost, (_, other)| lost & other.lost);
         let registers = (live - RSP.whole())
             .registers()
             .map(|reg| (reg.index(), reg.whole(), live.width(reg).unwrap_or(Width::W64)));
         let places = registers.chain(live.meets(Parts::FLAGS).then_some((FLAGS, Parts::FLAGS, Width::W8)));
         let differs = |&(place, parts, _): &(usize, Parts, Width)| {
-            looping.meets(parts) || arriving.clone().any(|(_, other)| other.0[place] != first.0[place])
+            looping.meets(parts) || arriving.clone().any(|(_, other)| other.held[place] != first.held[place])
         };
         let joined: smallvec::SmallVec<[_; 8]> =
             places.filter(differs).map(|(place, _, width)| (place, width)).collect();
         drop(arriving);
         // What is not live may hold a value from just one of the ways in.
         let kept = u64::from(live.bits()) | u64::from(live.meets(Parts::FLAGS)) << FLAGS;
-        (0..=FLAGS).filter(|place| kept >> place & 1 == 0).for_each(|place| self.values.0[place] = None);
+        (0..=FLAGS).filter(|place| kept >> place & 1 == 0).for_each(|place| self.values.held[place] = None);
         for (position, (place, width)) in joined.into_iter().enumerate() {
             let dst = self.new_value(place, width);
             self.blocks[self.current.index()].phis.push(Phi { dst, sources: Default::default() });
@@ -208,7 +255,7 @@ impl<'a> Lifter<'a> {
                 |from: BlockId| from != home || self.blocks[from.index()].terminator.successors().any(|to| to == home);
             let arriving = self.joins.arriving(self.code, block).filter(|&&(from, _)| is_edge(from));
             let mut sources: smallvec::SmallVec<_> =
-                arriving.map(|(from, values)| (*from, self.held(values.0[place], width).id)).collect();
+                arriving.map(|(from, values)| (*from, self.held(values.held[place], width).id)).collect();
             sources.sort_unstable_by_key(|&(from, _)| from);
             self.blocks[home.index()].phis[position].sources = sources;
         }

@@ -209,6 +209,17 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// Takes back what a helper has left on the dead stack, which may yet become part of a frame.
+    pub fn restore_stack_below(&mut self, address: u64) {
+        let unused = self.area.start..self.area.end.min(address);
+        let pages = self.slots.iter().zip(&mut self.pages).zip(&self.originals);
+        for ((slot, page), original) in pages.filter(|((slot, _), _)| slot.is_dirty && STACK.contains(&slot.base)) {
+            page[within(&(0..address), slot.base)].fill(0);
+            let part = within(&unused, slot.base);
+            page[part.clone()].copy_from_slice(&original[part]);
+        }
+    }
+
     /// Visits each aligned word that has changed in these ranges of the stack, or else outside the stack, with its value.
     fn for_each_change(&self, stack: Option<&[Range<u64>]>, mut visit: impl FnMut(u64, u64)) {
         match stack {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use minidec::Unit;
+use minidec::binary::Format;
 use minidec::ir::{Class, Width};
 use minidec::x86::{CallSite, Place, Reg};
 use rustc_hash::FxHashMap;
@@ -227,7 +228,8 @@ impl<'a> Monitor<'a> {
                     return Err(Pause::Outside(block.start));
                 }
             },
-            None => _ = self.note_return(engine, block.start)?,
+            None if self.note_return(engine, block.start)? => {}
+            None => self.note_helper_return(engine, block.start),
         }
         self.last_end = block.end;
         if self.activations.len() == 1 && self.pending.is_none() {
@@ -293,6 +295,25 @@ impl<'a> Monitor<'a> {
         Ok(self.activations.len() < depth)
     }
 
+    /// A helper is no call in the IR, so the traces of one that returns to this address are removed.
+    fn note_helper_return(&mut self, engine: &mut Engine, address: u64) {
+        let calls = self.activations.last().map_or(&[][..], |active| &active.function.findings.helper_calls);
+        let Some(call) = calls.iter().find(|call| call.end == address) else { return };
+        self.memory.restore_stack_below(engine.word(RSP));
+        if let Some(reg) = call.spoiled {
+            engine.set(reg, if self.junk == Junk::Everywhere { self.random.wide() } else { 0 });
+        }
+    }
+
+    /// Does what the dynamic loader does for a call through the descriptor of a thread-local variable.
+    fn resolve_thread_variable(&self, engine: &mut Engine) -> Result<(), Excuse> {
+        let binary = self.unit.binary();
+        let (holder, base) = if binary.format() == Format::MachO { (RDI, 0) } else { (RAX, binary.thread_pointer()) };
+        let variable = binary.thread_variable(engine.word(holder)).ok_or(Excuse::WildJump)?;
+        engine.set_word(RAX, variable.wrapping_sub(base));
+        Ok(())
+    }
+
     /// Handles control that has come to where nothing is run, and gives the address to go on at.
     pub fn leave(&mut self, engine: &mut Engine, target: u64) -> Result<u64, Pause> {
         let site = self.call_taken(engine, target);
@@ -300,7 +321,8 @@ impl<'a> Monitor<'a> {
         match site {
             Some(_) if !is_call => engine.set_word(RAX, engine.word(RDI)),
             Some(site) => self.stand_in(engine, target, &site)?,
-            None if self.unit.is_stack_probe(target) => {}
+            None if self.unit.is_named_helper(target) => {}
+            None if self.unit.binary().is_thread_resolver(target) => self.resolve_thread_variable(engine)?,
             None => return self.note_return(engine, target).and(Err(Excuse::WildJump.into())),
         }
         let stack_pointer = engine.word(RSP);

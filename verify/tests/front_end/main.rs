@@ -5,6 +5,7 @@ mod checker;
 mod control;
 mod files;
 mod frames;
+mod runtime;
 mod signatures;
 
 use std::process::Command;
@@ -44,6 +45,12 @@ fn source(text: &str) -> String {
 
 fn assemble(text: &str) -> Vec<u8> {
     build("gcc -c $FILE -o out", "case.s", &source(text))
+}
+
+/// A stripped PE executable whose code starts at 0x140001000, with the label `f`.
+fn link_pe(text: &str) -> Vec<u8> {
+    let command = "clang --target=x86_64-w64-mingw32 -c $FILE -o case.obj; ld -m i386pep -s -e f case.obj -o out";
+    build(command, "case.s", &source(&format!(".globl f; {text}")))
 }
 
 fn open(bytes: &[u8]) -> Program<'_> {

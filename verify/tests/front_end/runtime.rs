@@ -1,0 +1,141 @@
+//! What compilers add for their run time: stack probes, stack protectors and the ways to thread-local variables.
+
+use minidec::Program;
+use minidec_verify::emulator::{Checker, Settings, Verdict};
+
+use crate::{assemble, assert_has, assert_lacks, build, checked, ir, link_pe, open};
+
+const MSVC: &str = "clang --target=x86_64-pc-windows-msvc";
+const MINGW: &str = "clang --target=x86_64-w64-mingw32";
+const MAC: &str = "clang --target=x86_64-apple-macos11";
+
+/// Two probes in the manner of mingw's and of Microsoft's, and the empty one of a kernel.
+const PROBES: [&str; 3] = [
+    "push rcx; push rax; lea rcx, [rsp + 24]; 1: cmp rax, 0x1000; jb 2f; sub rcx, 0x1000; or qword ptr [rcx], 0
+    sub rax, 0x1000; jmp 1b; 2: pop rax; pop rcx; ret",
+    "sub rsp, 16; mov [rsp], r10; mov [rsp + 8], r11; lea r10, [rsp + 24]; sub r10, rax; mov r11, gs:[16]; cmp r10, r11
+    jae 2f; 1: lea r11, [r11 - 0x1000]; mov byte ptr [r11], 0; cmp r10, r11; jb 1b; 2: mov r10, [rsp]; mov r11, [rsp + 8]
+    add rsp, 16; ret",
+    "ret",
+];
+
+const THREAD_LOCALS: &str =
+    "_Thread_local int own = 5; static _Thread_local long row[4], last; extern _Thread_local int other;
+    int f(int x) { return own += x; }
+    long g(int i, long v) { row[i & 3] = v; last += i; return last + other + row[1]; }
+    int *h(void) { return &own; }";
+
+fn compile(compiler: &str, source: &str) -> Vec<u8> {
+    build(&format!("{compiler} $FILE -o out"), "case.c", source)
+}
+
+/// What is not modelled in `f`, which must keep it from agreeing.
+fn unmodelled(program: &Program) -> Vec<String> {
+    let routine = program.find("f").unwrap()[0];
+    assert_eq!(Checker::new(program, Settings::default()).emulator().check(routine).verdict, Verdict::Unsupported);
+    routine.lift().unwrap().findings.unmodelled.iter().map(|name| name.to_string()).collect()
+}
+
+#[test]
+fn a_stack_probe_needs_no_name() {
+    for probe in PROBES {
+        let bytes = link_pe(&format!(
+            "f: mov eax, 9048; call 9f; sub rsp, rax; mov [rsp + 9040], rcx; lea rcx, [rsp + 32]; call [rsp + 9088]
+            mov eax, [rsp + 9040]; add rsp, 9048; ret; .p2align 4; 9: {probe}"
+        ));
+        let text = checked(&open(&bytes), "0x140001000");
+        assert_has(&text, "store64(frame - 8) = rcx_0");
+        assert_has(&text, "(arg5_0)(frame - 9016");
+        assert_lacks(&text, "allocate");
+    }
+}
+
+#[test]
+fn a_function_that_only_resembles_a_probe_is_called() {
+    for body in ["add [rdi], rax; add r11, 0x1000; ret", "lea rax, [rdi + 0x1000]; and eax, 0xff0; ret"] {
+        let caller = "fn f; push rbp; mov rbp, rsp; mov eax, 32; call g; sub rsp, rax; leave; xor eax, eax; ret";
+        let bytes = assemble(&format!("{caller}; static g; {body}"));
+        assert_has(&open(&bytes).find("f").unwrap()[0].lift().unwrap().function.to_string(), "call @g(");
+    }
+}
+
+#[test]
+fn a_probe_leaves_nothing_in_the_frame() {
+    let source = "void use(void *); int f(int x) { char b[9000]; b[x & 1023] = 1; use(b); return b[7]; }";
+    for compiler in [MSVC, MINGW] {
+        assert_lacks(&checked(&open(&compile(&format!("{compiler} -O2 -c"), source)), "f"), "chkstk");
+    }
+}
+
+#[test]
+fn an_allocation_reaches_past_the_room_for_arguments() {
+    let bytes = link_pe(&format!(
+        "f: push rbp; mov rbp, rsp; sub rsp, 32; and ecx, 0xf0; lea eax, [rcx + 16]; call 9f; sub rsp, rax
+        lea r8, [rsp + 32]; mov [r8 + rcx + 8], rdx; mov rax, [r8 + rcx + 8]; leave; ret; .p2align 4; 9: {}",
+        PROBES[0]
+    ));
+    assert_has(&checked(&open(&bytes), "0x140001000"), "allocate(");
+}
+
+#[test]
+fn no_platform_s_protector_leaves_a_trace() {
+    let source = "void use(void *); int f(int x) { char b[32]; use(b); return b[x & 7]; }
+        void g(int n) { char b[(n & 63) + 1]; use(b); }";
+    for compiler in [MSVC, MINGW, MAC, "clang", "gcc -mstack-protector-guard=global"] {
+        for level in ["-O0", "-O2"] {
+            let bytes = compile(&format!("{compiler} {level} -fstack-protector-all -c"), source);
+            for text in ["f", "g"].map(|name| checked(&open(&bytes), name)) {
+                ["stack_chk", "security", "thread_pointer"].iter().for_each(|trace| assert_lacks(&text, trace));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_guard_that_nothing_tests_is_an_ordinary_variable() {
+    let source =
+        "extern long __stack_chk_guard; void use(long *); void f(void) { long copy = __stack_chk_guard; use(&copy); }";
+    assert_has(&checked(&open(&compile("gcc -O2 -fno-stack-protector -c", source)), "f"), "@__stack_chk_guard");
+}
+
+#[test]
+fn a_call_through_a_descriptor_is_the_address_of_its_variable() {
+    let descriptors = "gcc -O2 -fPIC -mtls-dialect=gnu2";
+    for compiler in [
+        format!("{MAC} -O0 -c"),
+        format!("{MAC} -O2 -c"),
+        format!("{descriptors} -c"),
+        format!("{descriptors} -shared"),
+    ] {
+        let bytes = compile(&compiler, THREAD_LOCALS);
+        let [f, g, h] = ["f", "g", "h"].map(|name| checked(&open(&bytes), name));
+        assert_has(&f, "f(edi_0) -> 32");
+        assert_has(&g, "load32(@other");
+        assert_has(&h, "return @own");
+        for trace in ["call", "undefined", "thread_pointer"] {
+            [&f, &g, &h].into_iter().for_each(|text| assert_lacks(text, trace));
+        }
+    }
+}
+
+#[test]
+fn a_register_that_is_used_after_a_call_took_it_is_not_made_up() {
+    for (keep, read, name) in
+        [("mov r8d, edi", "add eax, r8d", "r8"), ("movaps xmm9, xmm0", "addsd xmm0, xmm9", "xmm9")]
+    {
+        let bytes = assemble(&format!(
+            "fn f; push rbx; {keep}; call g; test eax, eax; je 1f; inc eax; 1: {read}; pop rbx; ret"
+        ));
+        assert_eq!(unmodelled(&open(&bytes)), [format!("{name} after a call")]);
+    }
+    assert_lacks(
+        &ir("fn f; push rbx; call g; test eax, eax; sete cl; and eax, ecx; movzx eax, al; pop rbx; ret"),
+        "opaque",
+    );
+}
+
+#[test]
+fn what_windows_keeps_for_each_thread_is_not_modelled() {
+    assert_eq!(unmodelled(&open(&compile(&format!("{MSVC} -O2 -c"), THREAD_LOCALS))), ["gs base", "thread offset"]);
+    assert_eq!(unmodelled(&open(&assemble("fn f; mov rax, gs:[0x30]; ret"))), ["gs base"]);
+}
