@@ -37,7 +37,9 @@ const SUPPORT: [(&str, &str); 4] = [
     (
         " IN_ORDER(",
         "/* Code may reach from one variable of a section into the next, so they keep their order. */\n\
-         #ifdef __clang__\n\
+         #if defined __APPLE__\n\
+         #define IN_ORDER(name, bytes) __attribute__((section(\"__DATA,\" name), aligned(bytes)))\n\
+         #elif defined __clang__\n\
          #define IN_ORDER(name, bytes) __attribute__((section(name), aligned(bytes)))\n\
          #else\n\
          #define IN_ORDER(name, bytes) __attribute__((section(name), aligned(bytes), no_reorder))\n\
@@ -55,6 +57,8 @@ const SUPPORT: [(&str, &str); 4] = [
          return (void *)((unsigned long long)address + zero);\n}\n",
     ),
 ];
+
+const UNDEFINED: &str = "/* A value that the machine code never set. */\n#define UNDEFINED 0\n";
 
 /// Library functions are declared with the sizes of their types, and not with the types themselves.
 const QUIET_BUILTINS: &str = "#ifdef __clang__\n\
@@ -168,6 +172,7 @@ impl Unit {
         let needed =
             SUPPORT.iter().filter(|(word, _)| texts.iter().any(|text| text.contains(word))).map(|entry| entry.1);
         let needed = needed.chain(linked.declares_builtins.then_some(QUIET_BUILTINS));
+        let needed = needed.chain(definitions.iter().any(|text| text.contains("UNDEFINED")).then_some(UNDEFINED));
         let support: String = needed.filter(|&text| self.printed.insert(text.into())).collect();
         let parts = [self.types.take_definitions(), support, helpers, linked.prototypes, linked.data, views];
         let parts: Vec<_> =

@@ -120,6 +120,8 @@ pub struct Param {
 pub struct Tree {
     nodes: Vec<(Kind, Width)>,
     constants: Vec<u128>,
+    /// The constant, a zero, that stands for a value which the code never set.
+    undefined: Option<u32>,
     /// The first node that comes from each instruction, in order.
     origins: Vec<(NodeId, u64)>,
     /// The width of each local.
@@ -191,6 +193,17 @@ impl Tree {
     pub fn constant(&mut self, pattern: u128) -> Kind {
         self.constants.push(pattern);
         Kind::Const(self.constants.len() as u32 - 1)
+    }
+
+    pub fn undefined(&mut self) -> Kind {
+        Kind::Const(*self.undefined.get_or_insert_with(|| {
+            self.constants.push(0);
+            self.constants.len() as u32 - 1
+        }))
+    }
+
+    pub fn is_undefined(&self, node: NodeId) -> bool {
+        matches!(self[node], Kind::Const(index) if Some(index) == self.undefined)
     }
 
     /// A new node that comes from the same instruction as another.

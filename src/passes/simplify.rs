@@ -79,6 +79,11 @@ pub(super) fn is_transparent(exprs: &Arena, value: ExprId) -> bool {
     }
 }
 
+/// Whether an expression is what a write to part of a register or a slot keeps of a value that was never set.
+fn is_unset_part(exprs: &Arena, id: ExprId) -> bool {
+    matches!(exprs[id], Expr::Binary(BinaryOp::And, a, b) if exprs[a] == Expr::Undefined && exprs.as_const(b).is_some())
+}
+
 /// How often each variable will be read once the transparent definitions are written out.
 fn count_uses(function: &Function, cfg: &Cfg) -> Vec<u32> {
     let exprs = &function.exprs;
@@ -204,6 +209,13 @@ impl Simplifier {
                 return Some(exprs.constant(op.eval(pattern, exprs.width(a), width), width));
             }
             Expr::Unary(UnaryOp::Trunc, a) if exprs[a] == Expr::Undefined => return Some(exprs.undefined(width)),
+            Expr::Binary(BinaryOp::Or, a, b) if is_unset_part(exprs, a) => {
+                if self.wants_steps {
+                    let (rule, operands) = ("merge_undefined", smallvec![(b, false)]);
+                    self.trace.steps.push(Step { rule, before: id, after: b, operands, origin: self.origin });
+                }
+                return Some(b);
+            }
             Expr::Binary(op, a, b) if let Some(left) = exprs.as_const(a) => match exprs.as_const(b) {
                 Some(right) => return op.eval(left, right, exprs.width(a)).map(|value| exprs.constant(value, width)),
                 None if op.commutes() => {

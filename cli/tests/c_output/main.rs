@@ -103,15 +103,31 @@ fn code_may_walk_from_one_symbol_into_the_next() {
     assert_replaces_builds("layout.s", &["gcc"]);
 }
 
+/// The C of a file compiles for the file's own system, and for this one.
+fn assert_compiles(file: &Path, target: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let [printed, rebuilt] = ["printed.c", "rebuilt.o"].map(|name| folder.path().join(name));
+    run(Command::new(MINIDEC).arg("decompile").arg(file).arg("--out").arg(&printed));
+    for build in ["gcc", "clang", &format!("clang --target={target}")] {
+        run(compiler(build).args(["-O2", "-c"]).arg(&printed).arg("-o").arg(&rebuilt));
+    }
+}
+
 #[test]
 fn the_c_of_windows_and_macos_files_compiles() {
+    let [msvc, mingw, macos] = ["x86_64-pc-windows-msvc", "x86_64-w64-mingw32", "x86_64-apple-macos11"];
+    let (windows, apple) = (samples(|name| !name.ends_with(".o")), samples(|name| name.contains("macho")));
+    assert!(windows.len() >= 3 && apple.len() >= 2);
+    windows.iter().for_each(|file| assert_compiles(file, msvc));
+    apple.iter().for_each(|file| assert_compiles(file, macos));
     let folder = tempfile::tempdir().unwrap();
-    let (printed, files) =
-        (folder.path().join("printed.c"), samples(|name| !name.ends_with(".o") || name.contains("macho")));
-    assert!(files.len() >= 5);
-    for file in files {
-        run(Command::new(MINIDEC).arg("decompile").arg(file).arg("--out").arg(&printed));
-        ["gcc", "clang"].iter().for_each(|name| _ = run(compiler(name).arg("-fsyntax-only").arg(&printed)));
+    let [text, object] = ["data.c", "data.o"].map(|name| folder.path().join(name));
+    let code = "extern int outer; int a[4] = {1, 2}, b[4] = {3, 4}; const int c[4] = {5, 6}, d[4] = {7, 8};
+        double get(int i) { return (a[i] + b[i] + c[i] + d[i] + outer) * 2.5; }";
+    std::fs::write(&text, code).unwrap();
+    for target in [msvc, mingw, macos] {
+        run(compiler(&format!("clang -O2 -c --target={target}")).arg(&text).arg("-o").arg(&object));
+        assert_compiles(&object, target);
     }
 }
 
@@ -160,6 +176,16 @@ fn control_flow_and_memory_read_as_in_the_source() {
     ] {
         let text = sample_function(name, &[]);
         assert!(text.contains(part) && !text.contains("goto"), "{text}");
+    }
+}
+
+#[test]
+fn a_declaration_renames_a_function_and_shows_what_it_leaves_unset() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "int sevenths(void) asm(\"weeks\");").unwrap();
+    let text = sample_function("sevenths", &["--prototypes", file.path().to_str().unwrap()]);
+    for part in ["i32 sevenths(void) __asm__(\"weeks\");", "#define UNDEFINED 0", "return UNDEFINED / 7;"] {
+        assert!(text.contains(part), "{text}");
     }
 }
 

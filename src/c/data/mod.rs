@@ -15,7 +15,7 @@ use self::initializer::{Initializer, braces};
 pub use self::pieces::{Piece, Pieces, Reference, Role, is_label, merged_string, referent};
 use super::names::Names;
 use super::types::{Type, Types};
-use crate::binary::{Binary, Binding, Relocation, RelocationKind, SectionKind};
+use crate::binary::{Binary, Binding, Format, Relocation, RelocationKind, SectionKind};
 use crate::ir::Width;
 
 /// How a piece is declared.
@@ -229,6 +229,11 @@ impl<'a> Data<'a> {
         };
         let own = self.variables[object.members.start].as_ref().filter(|_| object.group.is_none());
         let placement = match &object.section {
+            // Its sections have names of at most 16 characters.
+            Some(_) if self.binary.format() == Format::MachO => {
+                let access = if qualifier.is_empty() { "rw" } else { "ro" };
+                format!("IN_ORDER(\".{access}_{:x}\", {})", first.section.address, object.align)
+            }
             Some(section) if is_patched && section.contains(".at_") => {
                 format!("IN_ORDER(\".data{section}\", {})", object.align)
             }

@@ -66,6 +66,12 @@ fn holds_strings(binary: &Binary, section: &Section) -> bool {
     is_merged || binary.symbol_at(section.address).is_some_and(|symbol| symbol.name.starts_with("??_C@_0"))
 }
 
+/// Whether a Windows compiler made a symbol for a constant. Each object that needs one has its own copy.
+fn is_pooled(binary: &Binary, symbol: &Symbol) -> bool {
+    let prefixes = ["__real@", "__xmm@", "__ymm@", "__zmm@", ".refptr.", "??_C@"];
+    binary.format() == Format::Windows && prefixes.iter().any(|prefix| symbol.name.starts_with(prefix))
+}
+
 /// The string around an address in a section of strings, and where it starts.
 pub fn merged_string<'a>(binary: &'a Binary, address: u64) -> Option<(&'a [u8], u64)> {
     let section = binary.section_at(address).filter(|section| holds_strings(binary, section))?;
@@ -237,8 +243,8 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
     cuts.extend([start, end]);
     let has_end_marker = symbols.clone().any(|symbol| symbol.address == end && symbol.binding != Binding::Local);
     let piece = |(&start, &end): (&u64, &u64)| {
-        let mut symbols: Vec<_> =
-            binary.symbols_at(start).iter().filter(|symbol| symbol.kind != SymbolKind::Function).collect();
+        let is_variable = |symbol: &&Symbol| symbol.kind != SymbolKind::Function && !is_pooled(binary, symbol);
+        let mut symbols: Vec<_> = binary.symbols_at(start).iter().filter(is_variable).collect();
         symbols.sort_by_key(|symbol| symbol.binding);
         // Other objects may take an exported symbol to reach further than this piece.
         let is_open = symbols.iter().any(|symbol| symbol.binding != Binding::Local && symbol.size != end - start);

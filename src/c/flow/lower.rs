@@ -122,7 +122,7 @@ impl Lowering<'_> {
         let kind = match (self.region(base), exprs[id]) {
             (Some(region), _) => Kind::Address(region, Offset(offset as i64)),
             (_, Expr::Const(pattern)) => self.tree.constant(pattern),
-            (_, Expr::Undefined | Expr::Symbol(_) | Expr::Frame) => self.tree.constant(0),
+            (_, Expr::Undefined | Expr::Symbol(_) | Expr::Frame) => self.tree.undefined(),
             (_, Expr::Var(var)) => Kind::Local(self.local(var), self.versions[var.index()]),
             (_, Expr::Load(address, _)) => Kind::Load { address: self.expr(address), volatile: false },
             (_, Expr::Unary(op, a)) => Kind::Unary(op, self.expr(a)),

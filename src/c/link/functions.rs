@@ -72,7 +72,8 @@ impl Calls {
 /// What stands for something that is not modelled. It is hidden and never defined, so that not even a library links.
 pub(super) fn unmodelled(what: &str) -> Identity {
     let name: Arc<str> = format!("__unmodelled_{}", crate::c::names::identifier(what)).into();
-    Identity { key: Key::Opaque(name.clone()), name, address: 0, binding: Binding::Hidden, is_import: false }
+    let (key, title) = (Key::Opaque(name.clone()), name.clone());
+    Identity { key, name, title, address: 0, binding: Binding::Hidden, is_import: false }
 }
 
 /// Whether an import is a function, as far as its name tells.
@@ -345,7 +346,8 @@ impl Linker<'_> {
         let wanted = match earlier {
             _ if is_odd_main => "sym_main".into(),
             None if is_awaited && !label.is_empty() => format!("{}_code", identity.name),
-            _ => identity.name.to_string(),
+            _ if &*identity.title == "main" => identity.name.to_string(),
+            _ => identity.title.to_string(),
         };
         let (name, mut linkage) =
             self.name(&wanted, &label, if is_awaited && !label.is_empty() { Binding::Global } else { binding });

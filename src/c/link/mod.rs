@@ -74,6 +74,8 @@ enum Key {
 struct Identity {
     key: Key,
     name: Arc<str>,
+    /// What the user calls it.
+    title: Arc<str>,
     address: u64,
     binding: Binding,
     is_import: bool,
@@ -176,6 +178,7 @@ impl Linker<'_> {
             return Identity {
                 key: Key::Linked(name.clone()),
                 name: name.clone(),
+                title: name.clone(),
                 address,
                 binding: Binding::Global,
                 is_import: true,
@@ -184,12 +187,13 @@ impl Linker<'_> {
         let symbol = binary.symbols_at(address).iter().min_by_key(|symbol| (symbol.binding, symbol.name != **name));
         let (binding, is_import) = symbol.map_or((Binding::Local, false), |symbol| (symbol.binding, symbol.imported));
         // Other objects know an exported symbol by its own name, whatever the user calls it.
+        let title = name.clone();
         let name = symbol
             .filter(|symbol| binary.is_object() && binding != Binding::Local && symbol.name != **name)
             .map_or_else(|| name.clone(), |symbol| Arc::from(&*symbol.name));
         let is_linked = is_import || binary.is_object() && binding != Binding::Local;
         let key = if is_linked { Key::Linked(name.clone()) } else { Key::Placed(self.member.clone(), address) };
-        Identity { key, name, address, binding, is_import }
+        Identity { key, name, title, address, binding, is_import }
     }
 
     fn identify_symbol(&self, symbol: &Symbol) -> Identity {

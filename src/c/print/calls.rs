@@ -12,7 +12,7 @@ use crate::c::link::Route;
 use crate::c::tree::{Call, Callee, NodeId, Position};
 use crate::c::types::{Signature, Type};
 use crate::ir::Width::*;
-use crate::ir::{Class, Intrinsic, Reading};
+use crate::ir::{Class, Intrinsic};
 
 impl<'a> Printer<'a> {
     /// A call, with the value of the one result that is used.
@@ -54,7 +54,7 @@ impl<'a> Printer<'a> {
         (self.syntax.call(function, &args), signature.results[..].into())
     }
 
-    /// Gives each parameter the argument that travels in its place, or a zero if the call sets none.
+    /// Gives each parameter the argument that travels in its place, or `UNDEFINED` if the call sets none.
     fn arguments(&mut self, call: &Call, signature: &Signature) -> SmallVec<[Code; 8]> {
         let mut by_class = [Class::Int, Class::Float].map(|class| {
             call.args.iter().enumerate().filter(move |(_, arg)| arg.1 == class).map(|(index, arg)| (index, arg.0))
@@ -63,7 +63,7 @@ impl<'a> Printer<'a> {
         for &ty in &signature.params {
             let value = match by_class[ty.class() as usize].next() {
                 Some((_, arg)) => self.value(arg, Some(ty)),
-                None => self.constant(0, W32, Reading::Plain),
+                None => self.undefined(),
             };
             codes.push(self.assignable(value, ty).code);
         }

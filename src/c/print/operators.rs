@@ -42,6 +42,7 @@ impl Printer<'_> {
     pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
+            Kind::Const(_) if tree.is_undefined(node) => self.undefined(),
             Kind::Const(_) => {
                 let pattern = tree.as_const(node).unwrap_or_default();
                 let reading = match hint.filter(|ty| ty.is_int() && width < W32) {
@@ -112,7 +113,7 @@ impl Printer<'_> {
     /// Translates an operand, with a constant spelled as suits the operator.
     pub fn operand(&mut self, op: BinaryOp, node: NodeId, hint: Option<Type>) -> Value {
         match self.tree.as_const(node) {
-            Some(pattern) if self.tree.width(node) > W1 => {
+            Some(pattern) if self.tree.width(node) > W1 && !self.tree.is_undefined(node) => {
                 self.numeral(Numeral::operand_of(op, pattern, self.tree.width(node)), None)
             }
             _ => self.value(node, hint),

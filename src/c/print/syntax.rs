@@ -95,6 +95,10 @@ impl Syntax {
         self.atom_with(|out| out.push_str(text))
     }
 
+    pub fn is_atom(&self, code: Code, text: &str) -> bool {
+        matches!(self.nodes[code.index()], Node::Atom(span) if self.text(span) == text)
+    }
+
     pub fn atom_with(&mut self, write: impl FnOnce(&mut String)) -> Code {
         let span = self.span(write);
         self.push(Node::Atom(span))

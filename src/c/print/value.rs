@@ -105,6 +105,16 @@ impl Printer<'_> {
         Value { code, ty, bounds: Bounds::exactly(number), literal: Some(hex) }
     }
 
+    /// `UNDEFINED`, which is a zero to the compiler.
+    pub fn undefined(&mut self) -> Value {
+        Value { code: self.syntax.atom("UNDEFINED"), ty: Type::INT, bounds: Bounds::exactly(0), literal: Some(false) }
+    }
+
+    /// Whether a value is a literal that may be spelled another way.
+    fn is_numeral(&self, value: Value) -> bool {
+        value.literal.is_some() && !self.syntax.is_atom(value.code, "UNDEFINED")
+    }
+
     /// The literal for the number that a literal becomes in a type.
     fn rewrapped(literal: Value, ty: Type) -> Numeral {
         let reading = if ty.is_signed() { Reading::Signed } else { Reading::Unsigned };
@@ -117,7 +127,7 @@ impl Printer<'_> {
         if value.ty == ty {
             return value;
         }
-        if value.literal.is_some() && ty.is_int() && matches!(ty.width(), W32 | W64) {
+        if self.is_numeral(value) && ty.is_int() && matches!(ty.width(), W32 | W64) {
             let numeral = Self::rewrapped(value, ty);
             if !numeral.negative || numeral.magnitude < ty.width().sign_bit() {
                 return self.numeral(numeral, Some(ty));
@@ -180,6 +190,9 @@ impl Printer<'_> {
             return number;
         }
         let (width, pattern) = (ty.width(), ty.width().wrap(number.bounds.min));
+        if number.literal.is_some() && !self.is_numeral(number) && width < W128 {
+            return self.cast(number, ty);
+        }
         match number.literal.and_then(|_| float_literal(pattern, width)) {
             Some(text) => {
                 let digits = self.syntax.atom(&text);

@@ -24,7 +24,7 @@ impl Rewrite {
 }
 
 /// All of the simplifier's rewrites outside its table.
-pub const OTHER_REWRITES: [Rewrite; 5] = [
+pub const OTHER_REWRITES: [Rewrite; 6] = [
     Rewrite {
         name: "fold_constants",
         statement: "each integer operator on constants gives what its SMT meaning does, on the edge values of every width",
@@ -37,6 +37,7 @@ pub const OTHER_REWRITES: [Rewrite; 5] = [
         checks: test_difference,
     },
     Rewrite { name: "trunc_undefined", statement: "trunc(undefined) => undefined", checks: trunc_undefined },
+    Rewrite { name: "merge_undefined", statement: "undefined & a | x => x", checks: merge_undefined },
     Rewrite {
         name: "division",
         statement: "every 8-bit multiplier and shift is folded exactly if it divides every x; `prove folds` proves each real fold",
@@ -114,6 +115,17 @@ fn trunc_undefined() -> Vec<Verdict> {
         })
     };
     pairs.map(prove).collect()
+}
+
+fn merge_undefined() -> Vec<Verdict> {
+    let prove = |width| {
+        with_two_unknowns(width, |exprs, x, mask| {
+            let unset = exprs.undefined(width);
+            let kept = exprs.binary(BinaryOp::And, unset, mask);
+            (exprs.binary(BinaryOp::Or, kept, x), x)
+        })
+    };
+    Width::ALL.map(prove).into()
 }
 
 fn division() -> Vec<Verdict> {
