@@ -276,16 +276,18 @@ fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<
         candidates.truncate(at + 1);
     }
     let ranges = &mut scope.ranges;
-    for dividend in candidates.into_iter().rev() {
+    // Every kind of division takes 1 to 0 or 1, and 0 to 0. A look at those is much cheaper than the algebra.
+    let value = |dividend, x| value_at(exprs, ranges, root, (dividend, x), &mut { MAX_NODES });
+    let at_one = candidates.iter().map_while(|&dividend| Some((dividend, value(dividend, 1)?)));
+    let is_plausible = |&(dividend, at_one): &(ExprId, u128)| {
+        at_one <= 1 && (Width::W8..=Width::W64).contains(&exprs.width(dividend)) && value(dividend, 0) == Some(0)
+    };
+    let plausible: SmallVec<[_; 8]> = at_one.filter(is_plausible).map(|(dividend, _)| dividend).collect();
+    for dividend in plausible.into_iter().rev() {
+        if !has_evidence(exprs, ranges, root, dividend) {
+            continue;
+        }
         let width = exprs.width(dividend);
-        if !(Width::W8..=Width::W64).contains(&width) || !has_evidence(exprs, ranges, root, dividend) {
-            continue;
-        }
-        // Every kind of division takes 0 to 0, and 1 to 0 or 1. A look at those is much cheaper than the algebra.
-        let grows = |x| value_at(exprs, ranges, root, (dividend, x), &mut (4 * MAX_NODES)).is_some_and(|y| y > x);
-        if grows(1) || grows(0) {
-            continue;
-        }
         let facts = ranges.of(exprs, dividend);
         let reducer = |near: i128, far: Int| Reducer::new(exprs, ranges, dividend, Piece::between(near.into(), far));
         let as_unsigned = classify(reducer(0, facts.umax.into()), exprs, root).map(|found| (found, false));
