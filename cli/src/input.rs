@@ -4,7 +4,8 @@ use std::io::Read;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use minidec::binary::Error;
 use minidec::prototypes::Prototypes;
 use minidec::{Program, Routine};
 
@@ -109,13 +110,21 @@ impl Input {
             Some(_) => bail!("--base is for bare instructions, and needs --raw"),
             None => Program::open(&loaded.bytes, &prototypes),
         };
-        program.with_context(|| label(&self.file))
+        let hinted = |error| match error {
+            Error::UnknownFormat => anyhow!("{error}; bare instructions need --raw, and hex goes on standard input"),
+            _ => error.into(),
+        };
+        program.map_err(hinted).with_context(|| label(&self.file))
     }
 
     /// The functions that were asked for, each once, or else all.
     pub fn select<'a>(&self, program: &'a Program) -> Result<Vec<Routine<'a>>> {
         if self.functions.is_empty() {
-            return Ok(program.functions().collect());
+            let all: Vec<_> = program.functions().collect();
+            if all.is_empty() {
+                crate::output::note(format_args!("{} has no functions", label(&self.file)));
+            }
+            return Ok(all);
         }
         let mut chosen = Vec::new();
         for wanted in &self.functions {

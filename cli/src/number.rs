@@ -17,6 +17,12 @@ pub fn unsigned(text: &str) -> Result<u64, String> {
     integer(text)?.try_into().map_err(|_| "not between 0 and 2^64 - 1".to_owned())
 }
 
+/// Reads how many of something there are to be.
+pub fn count(text: &str) -> Result<usize, String> {
+    let count = u32::try_from(integer(text)?).ok().filter(|&count| count > 0);
+    count.map(|count| count as usize).ok_or_else(|| "not between 1 and 2^32 - 1".to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

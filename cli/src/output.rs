@@ -46,15 +46,26 @@ pub fn note(message: impl std::fmt::Display) {
     _ = writeln!(std::io::stderr(), "{message}");
 }
 
-/// Text from a file, with everything escaped that could steer a terminal or reorder a line.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| {
-        c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
+/// Whether a character could steer a terminal or reorder a line.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escaped(text: &str, escape: impl Fn(char) -> String) -> Cow<'_, str> {
     if !text.contains(is_unsafe) {
         return text.into();
     }
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
+    text.chars().map(|c| if is_unsafe(c) { escape(c) } else { c.into() }).collect()
+}
+
+/// Text from a file, made safe for a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escaped(text, |c| c.escape_default().to_string())
+}
+
+/// A number with its noun, such as "1 function".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// How a function is called in a line of text: by its readable name, after its archive member's.
@@ -73,8 +84,26 @@ pub fn record(routine: &Routine, keys: Value) -> String {
     if let Some(member) = routine.unit().binary().member() {
         record["member"] = member.into();
     }
+    json_line(record, keys)
+}
+
+/// One object with the keys of both, on a line that is safe for a terminal.
+pub fn json_line(mut record: Value, keys: Value) -> String {
     if let (Value::Object(record), Value::Object(keys)) = (&mut record, keys) {
         record.extend(keys);
     }
-    record.to_string()
+    escaped(&record.to_string(), |c| format!("\\u{:04x}", u32::from(c))).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_holds_any_name_and_nothing_that_steers_a_terminal() {
+        let name = "a\u{9b}\u{202e}\n\u{e9}";
+        let line = json_line(json!({ "function": name }), json!({ "size": 1 }));
+        assert_eq!(line, "{\"function\":\"a\\u009b\\u202e\\n\u{e9}\",\"size\":1}");
+        assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["function"], name);
+    }
 }

@@ -15,8 +15,8 @@ const STACK_BYTES: usize = 64 << 20;
 #[derive(clap::Args)]
 pub struct Jobs {
     /// How many functions to work on at once [default: one for each processor]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<NonZero<usize>>,
+    #[arg(short, long, value_name = "N", value_parser = crate::number::count)]
+    jobs: Option<usize>,
 }
 
 struct Queue<T, F> {
@@ -28,7 +28,7 @@ struct Queue<T, F> {
 
 impl Jobs {
     fn count(&self) -> usize {
-        self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get).min(BACKLOG / 4)
+        self.jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get)).min(BACKLOG / 4)
     }
 
     /// Gives the library as many threads, for the work that it spreads itself.

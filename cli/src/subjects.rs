@@ -6,7 +6,7 @@ use minidec::ir::Function;
 use serde_json::{Value, json};
 
 use crate::input::{Input, label};
-use crate::output::{printable, record, title};
+use crate::output::{json_line, printable, record, title};
 
 /// One function.
 pub enum Subject<'a> {
@@ -31,12 +31,10 @@ impl Subject<'_> {
 
     /// A line of JSON: the keys that say which function is meant, and then these.
     pub fn record(&self, keys: Value) -> String {
-        match (self, keys) {
-            (Subject::Lifted(routine), keys) => record(routine, keys),
-            (Subject::Parsed(function), keys) => {
-                let mut record = json!({ "function": *function.name, "address": function.address });
-                keys.as_object().into_iter().flatten().for_each(|(key, value)| record[key] = value.clone());
-                record.to_string()
+        match self {
+            Subject::Lifted(routine) => record(routine, keys),
+            Subject::Parsed(function) => {
+                json_line(json!({ "function": *function.name, "address": function.address }), keys)
             }
         }
     }
@@ -60,7 +58,8 @@ impl Input {
             self.functions.iter().find(|wanted| !functions.iter().any(|function| is_called(function, wanted)))
         {
             let names: Vec<_> = functions.iter().take(8).map(|function| &*function.name).collect();
-            return Err(anyhow!("no function is named `{missing}`; the file has {}", names.join(", "))
+            let more = if names.len() < functions.len() { ", ..." } else { "" };
+            return Err(anyhow!("no function is named `{missing}`; the file has {}{more}", names.join(", "))
                 .context(label(&self.file)));
         }
         let is_chosen = |function: &&Function| {

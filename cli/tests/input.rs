@@ -48,6 +48,17 @@ fn every_block_of_every_sample_is_reached_and_agrees() {
 }
 
 #[test]
+fn a_refused_function_has_its_line_and_an_unmodelled_one_its_status() {
+    // sub rsp, 8; ret
+    let (status, out, _) = minidec("decompile - --json", b"48 83 ec 08 c3");
+    let record: Value = serde_json::from_str(&out).unwrap();
+    assert!(status == 3 && record["error"].as_str().unwrap().contains("stack pointer"), "{record}");
+    // fsin; ret
+    assert_eq!(minidec("optimize -", b"d9 fe c3").0, 3);
+    assert!(minidec("check - --runs 0x10 --jobs 1h", b"8d 04 37 c3").1.contains(": 16 runs"));
+}
+
+#[test]
 fn run_prints_the_result_in_decimal() {
     for (arguments, result) in
         [("tenths_and_fifths -7", "-1\n"), ("gcd 0x54 24h", "12\n"), ("blend 1.0 3.0 25", "1.5\n")]

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::Status;
 use crate::input::Input;
-use crate::output::{Output, note, printable, record, title};
+use crate::output::{Output, counted, note, printable, record, title};
 use crate::parallel::Jobs;
 use crate::proofs::{Proof, Tally};
 
@@ -34,8 +34,8 @@ pub struct Check {
     #[arg(long)]
     prove: bool,
     /// How many edge and random inputs each function gets, before those steered toward its blocks
-    #[arg(long, value_name = "N", default_value_t = Settings::default().runs as u32, value_parser = clap::value_parser!(u32).range(1..))]
-    runs: u32,
+    #[arg(long, value_name = "N", default_value_t = Settings::default().runs, value_parser = crate::number::count)]
+    runs: usize,
     /// Decides the inputs
     #[arg(long, value_name = "N", default_value_t = Settings::default().seed, value_parser = crate::number::unsigned)]
     seed: u64,
@@ -61,8 +61,7 @@ impl Check {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
-        let checker =
-            Checker::new(&program, Settings { runs: self.runs as usize, seed: self.seed, ..Settings::default() });
+        let checker = Checker::new(&program, Settings { runs: self.runs, seed: self.seed, ..Settings::default() });
         let (mut summary, mut proofs) = (Summary::default(), Tally::default());
         self.output.write(|out| {
             self.jobs.for_each_with(
@@ -78,7 +77,10 @@ impl Check {
                     proof.iter().for_each(|proof| proofs.add(&proof.verdict));
                     let text = match self.output.json {
                         true => as_json(routine, &report, proof),
-                        false => as_text(routine, &report) + &proof.map_or(String::new(), |proof| proof.as_text()),
+                        false => {
+                            as_text(routine, &report, self.each_pass)
+                                + &proof.map_or(String::new(), |proof| proof.as_text())
+                        }
                     };
                     Ok(writeln!(out, "{text}")?)
                 },
@@ -146,8 +148,9 @@ fn as_json(routine: &Routine, report: &Report, proof: Option<Proof>) -> String {
     record(routine, keys)
 }
 
-fn as_text(routine: &Routine, report: &Report) -> String {
+fn as_text(routine: &Routine, report: &Report, each_pass: bool) -> String {
     let mut text = format!("{:<12} {}: {}", report.verdict, title(routine), describe(report));
+    text += if each_pass && report.verdict == Verdict::Agree { "; after lifting and after each pass" } else { "" };
     if let Some(difference) = &report.difference {
         for (label, detail) in
             [("input", &difference.input), ("machine code", &difference.machine), ("IR", &difference.ir)]
@@ -192,7 +195,8 @@ impl Summary {
         let share = |part: usize, whole: usize| 100.0 * part as f64 / whole.max(1) as f64;
         let functions = self.verdicts.keys().map(|&verdict| count(verdict)).sum();
         let mut text = format!(
-            "{functions} functions: {} agree ({:.1}%)",
+            "{}: {} agree ({:.1}%)",
+            counted(functions, "function"),
             count(Verdict::Agree),
             share(count(Verdict::Agree), functions)
         );
@@ -203,7 +207,7 @@ impl Summary {
         _ = write!(text, "\n{blocks_reached} of {blocks} blocks reached ({:.1}%)", share(blocks_reached, blocks));
         _ = write!(text, ", in {runs} runs; {discarded} more did not count");
         if isolated > 0 {
-            _ = write!(text, "\n{isolated} functions were compared only with their callees stood in for");
+            _ = write!(text, "\n{} compared only with the callees stood in for", counted(isolated, "function"));
         }
         for (verdict, reasons) in self.verdicts.range(Verdict::Inconclusive..) {
             let mut reasons: Vec<_> = reasons.iter().collect();

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::check;
 use crate::Status;
 use crate::input::Input;
-use crate::output::{Output, note, record, title};
+use crate::output::{Output, counted, note, record, title};
 use crate::parallel::Jobs;
 
 /// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
@@ -112,7 +112,7 @@ impl Decompile {
                 .try_for_each(|unit| printer.print(Source::Whole(unit.binary())))
         })?;
         if incomplete > 0 {
-            note(format_args!("{incomplete} of {} functions have operations that are not modelled", routines.len()));
+            note(format_args!("operations that are not modelled are in {}", counted(incomplete, "function")));
         }
         Ok(if incomplete == 0 { status } else { status.max(Status::Undecided) })
     }
@@ -162,7 +162,7 @@ impl<'data> Printer<'_, 'data> {
                 self.drafts.push(*draft);
                 self.waiting.push((routine, Ok(summary)));
             }
-            Err(_) if self.command.ir || self.command.output.json => {}
+            Err(error) if self.command.ir => self.refusal(&routine, &error)?,
             Err(error) => self.waiting.push((routine, Err(error))),
         }
         Ok(())
@@ -189,9 +189,7 @@ impl<'data> Printer<'_, 'data> {
                     definitions.next().map_or("", |text| text),
                     std::mem::take(&mut declarations),
                 )?,
-                Err(error) => {
-                    self.paragraph(&(c::comment(&format!("{} is not decompiled: {error}", title(&routine))) + "\n"))?
-                }
+                Err(error) => self.refusal(&routine, &error)?,
             }
         }
         self.paragraph(if self.command.output.json { "" } else { &translation.closing })
@@ -200,8 +198,7 @@ impl<'data> Printer<'_, 'data> {
     fn function(&mut self, routine: &Routine, summary: &Summary, text: &str, declarations: &str) -> Result<()> {
         if !self.command.output.json {
             let Some((verdict, reason)) = &summary.verdict else { return self.paragraph(text) };
-            let words = format!("{verdict}: {reason}");
-            let comment = if self.command.ir { format!("// {words}") } else { c::comment(&words) };
+            let comment = self.comment(&format!("{verdict}: {reason}"));
             return self.paragraph(&format!("{comment}\n{text}"));
         }
         let mut keys = json!({ "text": text, "statements": summary.statements, "divisions": summary.divisions });
@@ -212,6 +209,18 @@ impl<'data> Printer<'_, 'data> {
             keys["declarations"] = declarations.into();
         }
         Ok(writeln!(self.out, "{}", record(routine, keys))?)
+    }
+
+    fn refusal(&mut self, routine: &Routine, error: &str) -> Result<()> {
+        if self.command.output.json {
+            let keys = json!({ "text": "", "statements": 0, "divisions": 0, "error": error });
+            return Ok(writeln!(self.out, "{}", record(routine, keys))?);
+        }
+        self.paragraph(&self.comment(&format!("{} is not decompiled: {error}", title(routine))))
+    }
+
+    fn comment(&self, words: &str) -> String {
+        if self.command.ir { format!("// {words}") } else { c::comment(words) }
     }
 
     fn paragraph(&mut self, text: &str) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use minidec::ir::{Callee, Stmt, StmtKind};
 use minidec::passes::{self, OptimizeReport, Options, Pass};
 use serde_json::{Map, json};
 
@@ -52,12 +53,13 @@ impl Optimize {
                     |subject| self.optimize(subject),
                     |subject, outcome| {
                         match outcome.flatten() {
-                            Ok((text, converged)) => {
+                            Ok((text, shortfall)) => {
                                 let is_listing = !self.stats && !self.output.json;
                                 let separator = if !std::mem::take(&mut is_first) && is_listing { "\n" } else { "" };
                                 writeln!(out, "{separator}{}", self.output.code(text.trim_end()))?;
-                                if !converged && self.passes.is_empty() {
-                                    note(format_args!("{}: the passes did not settle", subject.title()));
+                                if let Some(shortfall) = shortfall {
+                                    note(format_args!("{}: {shortfall}", subject.title()));
+                                    status = Status::Undecided;
                                 }
                             }
                             Err(error) => {
@@ -73,8 +75,8 @@ impl Optimize {
         Ok(status)
     }
 
-    /// What to print, and whether the passes converged.
-    fn optimize(&self, subject: &Subject<'_>) -> Result<(String, bool), String> {
+    /// What to print, and why it is not all that was asked for, if it is not.
+    fn optimize(&self, subject: &Subject<'_>) -> Result<(String, Option<&'static str>), String> {
         let mut function = subject.function()?;
         let before = function.statement_count();
         let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
@@ -100,7 +102,14 @@ impl Optimize {
         } else {
             function.to_string()
         };
-        Ok((text, report.converged))
+        let is_opaque =
+            |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Call(call) if matches!(call.callee, Callee::Opaque(_)));
+        let shortfall = if function.blocks.iter().flat_map(|block| &block.stmts).any(is_opaque) {
+            Some("some operations are not modelled")
+        } else {
+            (!report.converged && self.passes.is_empty()).then_some("the passes did not settle")
+        };
+        Ok((text, shortfall))
     }
 }
 
