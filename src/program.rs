@@ -1,13 +1,14 @@
 //! A file opened for decompiling: its functions, found by name or address and lifted one at a time.
 
+mod find;
+
 use std::borrow::Cow;
+
+pub use find::NotFound;
 
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
 use crate::x86::{self, Convention, Image, LiftError, Lifted, Summaries};
-
-/// How many names are suggested for one that is not found.
-const SUGGESTIONS: usize = 3;
 
 /// An object, archive, executable or library. Threads can share one.
 ///
@@ -37,21 +38,6 @@ pub struct Routine<'a> {
     extent: &'a Extent,
 }
 
-/// No function has the name or the address that was asked for.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("no function `{}`{}", wanted.escape_debug(), suggest(near))]
-pub struct NotFound {
-    /// What was asked for.
-    pub wanted: String,
-    /// The names that are most like it.
-    pub near: Vec<String>,
-}
-
-fn suggest(names: &[String]) -> String {
-    let quoted: Vec<_> = names.iter().map(|name| format!("`{}`", name.escape_debug())).collect();
-    if names.is_empty() { String::new() } else { format!("; did you mean {}?", quoted.join(" or ")) }
-}
-
 impl<'data> Program<'data> {
     /// Reads an ELF, COFF, PE or Mach-O file, or an archive. The prototypes outrank all other evidence.
     pub fn open(data: &'data [u8], prototypes: &Prototypes) -> Result<Self, binary::Error> {
@@ -72,48 +58,6 @@ impl<'data> Program<'data> {
     pub fn functions(&self) -> impl Iterator<Item = Routine<'_>> {
         self.units.iter().flat_map(Unit::functions)
     }
-
-    /// The functions with this name, mangled or not, or around this `0x` address. There is at least one.
-    pub fn find(&self, wanted: &str) -> Result<Vec<Routine<'_>>, NotFound> {
-        let digits = wanted.strip_prefix("0x").or_else(|| wanted.strip_prefix("0X"));
-        let address = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        // A mangled name holds each identifier as it is, which spares demangling all the others.
-        let words = without_parameters(wanted).rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        let word = words.into_iter().next().filter(|_| !wanted.contains("operator") && !wanted.contains("std::"));
-        let spelled = |name: &str| {
-            name.contains(word.unwrap_or(""))
-                && demangle(name).is_some_and(|plain| plain == wanted || without_parameters(&plain) == wanted)
-        };
-        let tests: [&dyn Fn(&Routine) -> bool; 4] = [
-            &|routine| address == Some(routine.address()),
-            &|routine| address.is_none() && routine.names().any(|name| name == wanted),
-            &|routine| address.is_some_and(|address| address.wrapping_sub(routine.address()) < routine.size()),
-            &|routine| routine.names().any(|name| spelled(&name)),
-        ];
-        let mut matches = tests.iter().map(|test| self.functions().filter(test).collect::<Vec<_>>());
-        matches
-            .find(|found| !found.is_empty())
-            .ok_or_else(|| NotFound { wanted: wanted.into(), near: self.near(wanted) })
-    }
-
-    fn near(&self, wanted: &str) -> Vec<String> {
-        let scored = |routine: Routine| {
-            let name = routine.display_name().into_owned();
-            let bare = without_parameters(&name);
-            let likeness = if bare.len() > 4 * wanted.len() { 0.0 } else { strsim::jaro_winkler(bare, wanted) };
-            let likeness = if wanted.len() > 2 && bare.contains(wanted) { likeness.max(0.85) } else { likeness };
-            (likeness > 0.8 && !wanted.starts_with("0x")).then_some((likeness, name))
-        };
-        let mut names: Vec<_> = self.functions().filter_map(scored).collect();
-        names.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        names.dedup();
-        names.into_iter().take(SUGGESTIONS).map(|(_, name)| name).collect()
-    }
-}
-
-fn without_parameters(name: &str) -> &str {
-    let skipped = name.rfind("(anonymous namespace)::").map_or(0, |at| at + 1);
-    name[skipped..].find('(').map_or(name, |at| &name[..skipped + at])
 }
 
 impl<'data> Unit<'data> {

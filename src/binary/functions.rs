@@ -2,7 +2,7 @@
 
 use gimli::{BaseAddresses, CallFrameInstruction, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 
-use super::{Binary, Section, SectionKind, SymbolKind};
+use super::{Binary, Section, SectionKind, SymbolKind, cold_parent};
 
 /// A stretch of code.
 #[derive(Clone, Copy, Debug)]
@@ -36,10 +36,7 @@ impl Section<'_> {
 /// Merges the symbols, the unwind table and the extents that a format found by its own means.
 pub(super) fn extents(binary: &Binary, mut found: Vec<Extent>) -> Vec<Extent> {
     let functions = binary.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function && !symbol.imported);
-    found.extend(functions.map(|symbol| {
-        let is_fragment = symbol.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with(".cold");
-        Extent::new(symbol.address, symbol.size, is_fragment)
-    }));
+    found.extend(functions.map(|symbol| Extent::new(symbol.address, symbol.size, cold_parent(&symbol.name).is_some())));
     if let Some(table) = binary.sections.iter().find(|section| section.name == ".eh_frame") {
         unwind_entries(table, &mut found, |start| binary.symbol_at(start).is_some());
     }

@@ -23,6 +23,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use functions::Extent;
 pub use names::demangle;
+pub(crate) use names::{cold_parent, parse_address};
 
 use crate::prototypes::Prototype;
 

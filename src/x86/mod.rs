@@ -13,6 +13,7 @@ mod frame;
 mod helpers;
 mod image;
 mod lift;
+mod listing;
 mod outline;
 mod protector;
 mod registers;
@@ -26,10 +27,12 @@ use std::sync::Arc;
 
 pub use convention::{Convention, Place};
 pub(crate) use image::Image;
+pub(crate) use listing::disassemble;
 pub use registers::Reg;
 pub use signatures::Signature;
 pub(crate) use summaries::Summaries;
 
+use crate::binary::Extent;
 use crate::ir::Function;
 
 /// The most instructions in one function.
@@ -133,26 +136,8 @@ pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<L
     Ok(lifted)
 }
 
-/// The instructions of the function at `entry`, each with its address, in Intel syntax.
-pub(crate) fn disassemble(image: &Image, entry: u64) -> Result<Vec<(u64, String)>, LiftError> {
-    use iced_x86::Formatter;
-    let (code, _) = code::recover(image, entry)?;
-    let mut addresses: Vec<_> =
-        code.insts.iter().filter(|inst| inst.flow != code::Flow::Impossible).map(|inst| inst.raw.ip()).collect();
-    addresses.sort_unstable_by_key(|address| address.wrapping_sub(entry));
-    addresses.dedup();
-    let mut formatter = iced_x86::IntelFormatter::new();
-    let options = formatter.options_mut();
-    options.set_hex_prefix("0x");
-    options.set_hex_suffix("");
-    options.set_uppercase_hex(false);
-    options.set_branch_leading_zeros(false);
-    options.set_show_branch_size(false);
-    options.set_space_after_operand_separator(true);
-    let line = |address: u64| {
-        let mut text = String::new();
-        formatter.format(&image.decoder(address).decode(), &mut text);
-        (address, text)
-    };
-    Ok(addresses.into_iter().map(line).collect())
+/// Whether the function at `entry` runs into a fragment.
+pub(crate) fn reaches(image: &Image, entry: u64, part: &Extent) -> bool {
+    let is_inside = |inst: &code::Inst| inst.raw.ip().wrapping_sub(part.start) < part.size;
+    code::recover(image, entry).is_ok_and(|(code, _)| code.insts.iter().any(is_inside))
 }
