@@ -1,21 +1,72 @@
 //! Does for a linked ELF file what the dynamic loader would.
 
-use object::read::elf::{ElfFile64, Rela, SectionHeader, Sym};
-use object::{Endianness, SymbolIndex, elf};
+use object::elf::Sym64;
+use object::read::elf::{ElfFile64, Rela, RelrIterator, SectionHeader, Sym};
+use object::{Endianness, StringTable, elf};
 use rustc_hash::FxHashMap;
 
 use super::load::Loader;
+use super::segments::{ENDIAN, Header, Rela64, Segments};
 use super::{Binding, Error, Extent, Relocation, RelocationKind, SymbolKind};
 
+/// Symbols and their names.
+type Table<'data> = (&'data [Sym64<Endianness>], StringTable<'data>);
+
+/// Binds a file by its section table.
 pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &ElfFile64<'data, Endianness>) -> Result<(), Error> {
-    let (endian, data) = (file.endian(), file.data());
-    let dynamic_symbols = file.elf_dynamic_symbol_table();
+    let (mut packed, mut lists) = (Vec::new(), Vec::new());
+    for section in file.elf_section_table().iter().filter(|section| section.sh_flags(ENDIAN).contains(elf::SHF_ALLOC)) {
+        packed.extend(section.relr(ENDIAN, file.data())?);
+        lists.extend(section.rela(ENDIAN, file.data())?.map(|(entries, _)| entries));
+    }
+    let tables =
+        [file.elf_dynamic_symbol_table(), file.elf_symbol_table()].map(|table| (table.symbols(), table.strings()));
+    relocate(loader, &tables, packed.into_iter().flatten(), lists.into_iter().flatten())
+}
+
+/// Binds a file that has no section table, by its dynamic segment.
+pub(super) fn bind_segments<'data>(loader: &mut Loader<'data>, segments: &Segments<'data>) -> Result<(), Error> {
+    let (symbols, names) = segments.symbols()?;
+    for (index, symbol) in symbols.iter().enumerate().skip(1) {
+        let (name, mut address) = (loader.symbol_name(symbol.name(ENDIAN, names)?), symbol.st_value(ENDIAN));
+        let binding = if symbol.is_weak() { Binding::Weak } else { Binding::Global };
+        let kind = match symbol.st_type() {
+            elf::STT_FUNC | elf::STT_GNU_IFUNC => SymbolKind::Function,
+            elf::STT_TLS => SymbolKind::ThreadLocal,
+            _ => SymbolKind::Data,
+        };
+        if kind == SymbolKind::ThreadLocal {
+            address = address.wrapping_add(loader.thread_block);
+        }
+        match symbol.st_shndx(ENDIAN) {
+            _ if name.is_empty() => {}
+            elf::SHN_UNDEF => address = loader.import(name, kind, binding)?,
+            elf::SHN_ABS => {}
+            _ => loader.define(name, address, symbol.st_size(ENDIAN), kind, binding),
+        }
+        loader.symbol_addresses.insert(index, address);
+    }
+    loader
+        .extents
+        .extend([elf::DT_INIT, elf::DT_FINI].into_iter().filter_map(|tag| segments.value(tag)).map(Extent::entry));
+    let packed = RelrIterator::<Header>::new(ENDIAN, segments.table(elf::DT_RELR, elf::DT_RELRSZ)?);
+    relocate(loader, &[(symbols, names)], packed, segments.relocations()?)
+}
+
+/// The first of the tables is the one that the relocations refer to. `packed` are the addresses of plain pointers.
+fn relocate<'data>(
+    loader: &mut Loader<'data>,
+    tables: &[Table<'data>],
+    packed: impl Iterator<Item = u64>,
+    entries: impl Iterator<Item = &'data Rela64>,
+) -> Result<(), Error> {
+    let is_indirect = |symbol: &&Sym64<_>| symbol.st_type() == elf::STT_GNU_IFUNC;
     // The code of an indirect function only chooses the real one, so calls to it count as leaving the file.
     let mut resolvers = FxHashMap::default();
-    for table in [dynamic_symbols, file.elf_symbol_table()] {
-        for symbol in table.iter().filter(|symbol| symbol.st_type() == elf::STT_GNU_IFUNC) {
-            let name = table.symbol_name(endian, symbol)?;
-            let best = resolvers.entry(symbol.st_value(endian)).or_insert(name);
+    for &(symbols, names) in tables {
+        for symbol in symbols.iter().filter(is_indirect) {
+            let name = symbol.name(ENDIAN, names)?;
+            let best = resolvers.entry(symbol.st_value(ENDIAN)).or_insert(name);
             *best = if best.starts_with(b"_") && !name.starts_with(b"_") { name } else { best };
         }
     }
@@ -24,37 +75,32 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &ElfFile64<'data, En
         let name = name.unwrap_or_else(|| format!("ifunc_{resolver:x}").into());
         loader.import(name, SymbolKind::Function, Binding::Global)
     };
-    for section in file.elf_section_table().iter().filter(|section| section.sh_flags(endian).contains(elf::SHF_ALLOC)) {
-        for address in section.relr(endian, data)?.into_iter().flatten() {
-            loader.point(address, loader.read_field(address, 8), 0);
-        }
-        for entry in section.rela(endian, data)?.map_or(&[][..], |(entries, _)| entries) {
-            let (address, addend) = (entry.r_offset(endian), entry.r_addend(endian));
-            let index = entry.r_sym(endian, false) as usize;
-            let symbol = loader.symbol_addresses.get(&index).copied();
-            match (entry.r_type(endian, false), symbol) {
-                (elf::R_X86_64_RELATIVE, _) => loader.point(address, addend as u64, 0),
-                (elf::R_X86_64_IRELATIVE, _) => {
-                    let function = chosen_by(loader, addend as u64)?;
-                    loader.point(address, function, 0);
-                }
-                (elf::R_X86_64_64 | elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT, Some(symbol)) => {
-                    let is_indirect = dynamic_symbols.symbol(SymbolIndex(index))?.st_type() == elf::STT_GNU_IFUNC
-                        && resolvers.contains_key(&symbol);
-                    let anchor = if is_indirect { chosen_by(loader, symbol)? } else { symbol };
-                    loader.point(address, anchor, addend);
-                }
-                (elf::R_X86_64_TPOFF64, _) => {
-                    let target = symbol.unwrap_or(loader.thread_block).wrapping_add_signed(addend);
-                    let kind = RelocationKind::ThreadOffset;
-                    loader.apply(Relocation { address, size: 8, kind, target, anchor: target });
-                }
-                (elf::R_X86_64_TLSDESC, _) => {
-                    let variable = symbol.filter(|_| index != 0).unwrap_or(loader.thread_block);
-                    loader.descriptors.insert(address, variable.wrapping_add_signed(addend));
-                }
-                _ => {}
+    packed.for_each(|address| loader.point(address, loader.read_field(address, 8), 0));
+    for entry in entries {
+        let (address, addend) = (entry.r_offset(ENDIAN), entry.r_addend(ENDIAN));
+        let index = entry.r_sym(ENDIAN, false) as usize;
+        let symbol = loader.symbol_addresses.get(&index).copied();
+        match (entry.r_type(ENDIAN, false), symbol) {
+            (elf::R_X86_64_RELATIVE, _) => loader.point(address, addend as u64, 0),
+            (elf::R_X86_64_IRELATIVE, _) => {
+                let function = chosen_by(loader, addend as u64)?;
+                loader.point(address, function, 0);
             }
+            (elf::R_X86_64_64 | elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT, Some(symbol)) => {
+                let is_chosen = tables[0].0.get(index).filter(is_indirect).is_some() && resolvers.contains_key(&symbol);
+                let anchor = if is_chosen { chosen_by(loader, symbol)? } else { symbol };
+                loader.point(address, anchor, addend);
+            }
+            (elf::R_X86_64_TPOFF64, _) => {
+                let target = symbol.unwrap_or(loader.thread_block).wrapping_add_signed(addend);
+                let kind = RelocationKind::ThreadOffset;
+                loader.apply(Relocation { address, size: 8, kind, target, anchor: target });
+            }
+            (elf::R_X86_64_TLSDESC, _) => {
+                let variable = symbol.filter(|_| index != 0).unwrap_or(loader.thread_block);
+                loader.descriptors.insert(address, variable.wrapping_add_signed(addend));
+            }
+            _ => {}
         }
     }
     let lists = loader.sections.iter().filter(|section| matches!(&*section.name, ".init_array" | ".fini_array"));

@@ -5,20 +5,19 @@ use std::sync::OnceLock;
 
 use object::read::archive::ArchiveFile;
 use object::read::macho::{FatArch, MachOFatFile};
-use object::{
-    Architecture, BinaryFormat, FileKind, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionFlags,
-    SymbolScope,
-};
+use object::{Architecture, BinaryFormat, FileKind, Object, ObjectKind, ObjectSymbol, SymbolScope};
 use rustc_hash::FxHashMap;
 
+use super::sections::{is_debug_only, listed_sections, plain_segments};
+use super::segments::Segments;
 use super::{
     Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
     dwarf, elf, functions, link, macho, pe, threads,
 };
 
 const PAGE: u64 = 0x1000;
-/// Nothing lies this high in a program's half of the address space, so sums of addresses cannot overflow.
-const ADDRESS_LIMIT: u64 = 1 << 46;
+/// A program's half of the address space ends well below this, so sums of addresses cannot overflow.
+const ADDRESS_LIMIT: u64 = 1 << 48;
 /// Kernels and their boot code are linked in the top two gigabytes.
 const KERNEL_ADDRESSES: std::ops::Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_f000_0000;
 /// The distance between the made-up addresses of two imports.
@@ -32,8 +31,14 @@ pub(super) fn file(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
         Ok(_) => Ok(vec![single(data)?]),
         Err(error) if data.starts_with(b"\x7fELF") || data.starts_with(b"MZ") => Err(error.into()),
         Err(_) if data == b"!<arch>\n" => Ok(Vec::new()),
+        Err(_) if is_bitcode(data) => Err(Error::Intermediate),
         Err(_) => Err(Error::UnknownFormat),
     }
+}
+
+/// Whether this is LLVM's intermediate code, bare or in the wrapper that it has for Apple's systems.
+fn is_bitcode(data: &[u8]) -> bool {
+    data.starts_with(b"BC\xc0\xde") || data.starts_with(b"\xde\xc0\x17\x0b")
 }
 
 fn archive(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
@@ -41,17 +46,25 @@ fn archive(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
     if archive.is_thin() {
         return Err(Error::Unsupported("a thin archive, whose members are other files,".into()));
     }
-    let mut binaries = Vec::new();
+    let (mut binaries, mut without_code) = (Vec::new(), None);
     for member in archive.members() {
         let member = member?;
-        let bytes = member.data(data)?;
-        // Archives also hold import stubs and metadata, which have no code.
-        if !matches!(FileKind::parse(bytes), Err(_) | Ok(FileKind::CoffImport)) {
-            let name = String::from_utf8_lossy(member.name()).into_owned();
-            binaries.push(Binary { member: Some(name), ..single(bytes)? });
+        let (bytes, name) = (member.data(data)?, String::from_utf8_lossy(member.name()).into_owned());
+        let loaded = match FileKind::parse(bytes) {
+            _ if is_bitcode(bytes) => Err(Error::Intermediate),
+            // Archives also hold import stubs and metadata, which have no code.
+            Err(_) | Ok(FileKind::CoffImport) => continue,
+            Ok(_) => single(bytes),
+        };
+        match loaded {
+            Ok(binary) => binaries.push(Binary { member: Some(name), ..binary }),
+            Err(error @ (Error::Intermediate | Error::DebugOnly)) => {
+                _ = without_code.get_or_insert(Error::Member(name, error.into()))
+            }
+            Err(error) => return Err(Error::Member(name, error.into())),
         }
     }
-    Ok(binaries)
+    without_code.filter(|_| binaries.is_empty()).map_or(Ok(binaries), Err)
 }
 
 fn universal<'data>(data: &'data [u8], slices: &[impl FatArch]) -> Result<Vec<Binary<'data>>, Error> {
@@ -78,8 +91,9 @@ fn processor_name(architecture: Architecture) -> String {
 pub(super) fn raw(code: &[u8], base: u64) -> Result<Binary<'_>, Error> {
     let mut loader = Loader::new(Format::Raw, false);
     let (size, kind) = (code.len() as u64, SectionKind::Code);
-    loader.add_section(Section { name: ".text".into(), address: base, size, align: 1, kind, bytes: code.into() })?;
-    loader.thread_pointer = loader.reserve(PAGE, PAGE)?;
+    let placed =
+        loader.add_section(Section { name: ".text".into(), address: base, size, align: 1, kind, bytes: code.into() });
+    loader.thread_pointer = placed.and_then(|()| loader.reserve(PAGE, PAGE)).map_err(|_| Error::Base(base))?;
     loader.extents.push(Extent::entry(base));
     Ok(loader.finish())
 }
@@ -96,10 +110,27 @@ fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
         _ => return Err(Error::UnknownFormat),
     };
     let mut loader = Loader::new(format, file.kind() == ObjectKind::Relocatable);
-    loader.place_sections(&file)?;
+    let mut sections = listed_sections(&file, format)?;
+    let mut segments = None;
+    // An executable runs without its section table, so some are stripped of it.
+    if sections.is_empty() && !loader.is_object {
+        let recovered = match &file {
+            object::File::Elf64(file) => segments.insert(Segments::new(file)?).sections()?,
+            _ => plain_segments(&file)?,
+        };
+        sections.extend(recovered.into_iter().enumerate());
+    }
+    if is_debug_only(&file, &sections) {
+        return Err(Error::DebugOnly);
+    }
+    loader.place_sections(sections)?;
     loader.read_symbols(&file)?;
+    if loader.is_object && loader.symbols.iter().any(|symbol| symbol.name == "__gnu_lto_slim") {
+        return Err(Error::Intermediate);
+    }
     match &file {
         _ if loader.is_object => link::relocate(&mut loader, &file)?,
+        _ if let Some(segments) = &segments => elf::bind_segments(&mut loader, segments)?,
         object::File::Elf64(file) => elf::bind(&mut loader, file)?,
         object::File::Pe64(file) => pe::bind(&mut loader, file)?,
         object::File::MachO64(file) => macho::bind(&mut loader, file)?,
@@ -181,20 +212,8 @@ impl<'data> Loader<'data> {
         Ok(())
     }
 
-    fn place_sections(&mut self, file: &object::File<'data>) -> Result<(), Error> {
-        let mut pending = Vec::new();
-        for section in file.sections() {
-            let name = String::from_utf8_lossy(section.name_bytes()?);
-            if let Some(kind) = section_kind(&section, &name, self.format) {
-                let (address, size, bytes) = (section.address(), section.size(), section.data()?);
-                let bytes = bytes[..bytes.len().min(size as usize)].into();
-                let align = section.align().clamp(1, 1 << 30).next_power_of_two();
-                pending.push((section.index().0, Section { name, address, size, align, kind, bytes }));
-            }
-        }
-        if pending.is_empty() && !self.is_object {
-            self.place_segments(file)?;
-        }
+    /// Each section comes with its index in the file.
+    fn place_sections(&mut self, mut pending: Vec<(usize, Section<'data>)>) -> Result<(), Error> {
         // Code comes first, so that an object's functions have the addresses that a disassembler shows.
         pending.sort_by_key(|(_, section)| section.kind as u8);
         // ELF counts thread-local variables back from the thread pointer, so they move to just below it.
@@ -227,21 +246,6 @@ impl<'data> Loader<'data> {
             Some(pair) => Err(Error::Corrupt(format!("two sections overlap at {:#x}", pair[1].address))),
             None => Ok(()),
         }
-    }
-
-    /// An executable runs without its section table, so some are stripped of it.
-    fn place_segments(&mut self, file: &object::File<'data>) -> Result<(), Error> {
-        for segment in file.segments() {
-            let (name, kind) = match segment.permissions() {
-                access if access.executable() => (".text", SectionKind::Code),
-                access if access.writable() => (".data", SectionKind::Data),
-                _ => (".rodata", SectionKind::Constant),
-            };
-            let (address, size, bytes) = (segment.address(), segment.size(), segment.data()?);
-            let bytes = bytes[..bytes.len().min(size as usize)].into();
-            self.add_section(Section { name: name.into(), address, size, align: 1, kind, bytes })?;
-        }
-        Ok(())
     }
 
     fn read_symbols(&mut self, file: &object::File<'data>) -> Result<(), Error> {
@@ -294,7 +298,9 @@ impl<'data> Loader<'data> {
             _ => shift,
         }
         .wrapping_add(symbol.address());
-        let is_label = binding == Binding::Local && (name.starts_with(".L") || name.starts_with('$'));
+        // Nothing but its name marks the section of an object in the symbols of a PE file.
+        let is_section = self.format == Format::Windows && name.starts_with('.') && !name.starts_with(".refptr.");
+        let is_label = binding == Binding::Local && (is_section || name.starts_with(".L") || name.starts_with('$'));
         let is_marker = matches!(symbol.kind(), object::SymbolKind::Section | object::SymbolKind::File);
         if is_label || is_marker || name.is_empty() {
             return Ok(Some(address));
@@ -404,46 +410,4 @@ impl<'data> Loader<'data> {
         binary.extents = functions::extents(&binary, self.extents);
         binary
     }
-}
-
-/// What a section is for, or `None` if it is not in memory at run time.
-fn section_kind(section: &object::Section, name: &str, format: Format) -> Option<SectionKind> {
-    use object::SectionKind as Kind;
-    const LINKAGE: &[&str] = &[
-        ".got",
-        ".eh_frame",
-        ".gcc_except_table",
-        ".note",
-        ".idata",
-        ".pdata",
-        ".xdata",
-        "__got",
-        "__la_symbol_ptr",
-        "__nl_symbol_ptr",
-        "__thread_vars",
-        "__thread_ptrs",
-        "__eh_frame",
-        "__unwind_info",
-    ];
-    let is_named = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    let mut writable = matches!(section.kind(), Kind::Data | Kind::UninitializedData | Kind::TlsVariables);
-    match section.flags() {
-        SectionFlags::Elf { sh_flags, .. } if !sh_flags.contains(object::elf::SHF_ALLOC) => return None,
-        SectionFlags::Elf { sh_flags, .. } => writable = sh_flags.contains(object::elf::SHF_WRITE),
-        _ if is_named(&[".debug", "__debug", "__apple", "__compact_unwind", ".llvm_addrsig", ".drectve"]) => {
-            return None;
-        }
-        _ if matches!(section.kind(), Kind::Other | Kind::Linker | Kind::Debug) => return None,
-        _ if section.kind() == Kind::Unknown => writable = section.segment_name() != Ok(Some("__TEXT")),
-        _ => {}
-    }
-    Some(match section.kind() {
-        Kind::Text => SectionKind::Code,
-        _ if is_named(&["__stubs", "__stub_helper"]) => SectionKind::Code,
-        Kind::Tls | Kind::UninitializedTls => SectionKind::ThreadLocal,
-        _ if format == Format::Windows && (name == ".tls" || name.starts_with(".tls$")) => SectionKind::ThreadLocal,
-        _ if is_named(LINKAGE) => SectionKind::Linkage,
-        _ if writable && !is_named(&[".data.rel.ro", "__const"]) => SectionKind::Data,
-        _ => SectionKind::Constant,
-    })
 }

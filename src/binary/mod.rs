@@ -13,6 +13,8 @@ mod load;
 mod macho;
 mod names;
 mod pe;
+mod sections;
+mod segments;
 mod threads;
 
 use std::borrow::Cow;
@@ -43,6 +45,18 @@ pub enum Error {
     /// The file is sound, but needs something that is not implemented.
     #[error("{0} is not supported")]
     Unsupported(String),
+    /// The file holds a compiler's intermediate code.
+    #[error("an object for link-time optimization, which holds no machine code; link it, or build it without -flto")]
+    Intermediate,
+    /// The file describes code that lies in another.
+    #[error("only debug information, with no machine code; use the program or library that it belongs to")]
+    DebugOnly,
+    /// Bare instructions are said to lie where none can.
+    #[error("the code does not fit in the address space at {0:#x}")]
+    Base(u64),
+    /// The member of an archive with this name cannot be read.
+    #[error("member {}: {}", .0.escape_debug(), .1)]
+    Member(String, Box<Error>),
 }
 
 impl From<object::Error> for Error {

@@ -4,12 +4,14 @@ use std::mem::offset_of;
 
 use object::read::pe::{Import, PeFile64};
 use object::{ExportTarget, LittleEndian as LE, Object, pe};
+use rustc_hash::FxHashSet;
 
 use super::load::Loader;
 use super::{Binding, Error, Extent, SectionKind, SymbolKind};
 
 /// In the first byte of unwind information: it continues that of another stretch of the same function.
-const CHAINED: u64 = 4 << 3;
+const CHAINED: u8 = 4 << 3;
+const VERSION: u8 = 7;
 
 pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) -> Result<(), Error> {
     let base = file.relative_address_base();
@@ -62,10 +64,13 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
         }
     }
     if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION) {
+        let named: FxHashSet<_> = loader.symbols.iter().map(|symbol| symbol.address).collect();
         for entry in directory.data(file.data(), &sections)?.as_chunks::<4>().0.as_chunks::<3>().0 {
             let [start, end, unwind] = entry.map(|word| at(u32::from_le_bytes(word)));
-            let is_fragment = loader.read_field(unwind, 1) & CHAINED != 0;
-            loader.extents.push(Extent::new(start, end.saturating_sub(start), is_fragment));
+            let [flags, prologue_size, steps, ..] = loader.read_field(unwind, 4).to_le_bytes();
+            // Code that has a frame to undo and no prologue is not entered by a call. Version 2 lists epilogues as steps.
+            let starts_in_frame = flags & VERSION == 1 && prologue_size == 0 && steps > 0 && !named.contains(&start);
+            loader.extents.push(Extent::new(start, end.saturating_sub(start), flags & CHAINED != 0 || starts_in_frame));
         }
     }
     Ok(())

@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 
 use crate::binary::{Binary, Extent, Format, SectionKind};
 
+/// A cold part without a frame can make no call, and is short.
+const MAX_FRAMELESS_PART: u64 = 256;
+
 /// Every function and fragment, by address, each with a size.
 pub(super) fn functions(binary: &Binary, named: impl Iterator<Item = u64>) -> Vec<Extent> {
     let mut extents = binary.extents().to_vec();
@@ -31,8 +34,39 @@ pub(super) fn functions(binary: &Binary, named: impl Iterator<Item = u64>) -> Ve
             extents[index].size = extents.get(index + 1).map_or(stored_end, |next| next.start.min(stored_end)) - start;
         }
     }
-    extents.retain(|extent| binary.format() != Format::Windows || import_behind(binary, extent.start).is_none());
+    if binary.format() == Format::Windows {
+        extents.retain(|extent| import_behind(binary, extent.start).is_none());
+        for index in 0..extents.len() {
+            extents[index].is_fragment |= is_frameless_part(binary, &extents, &extents[index]);
+        }
+    }
     extents
+}
+
+/// Whether a nameless stretch jumps back into the middle of a function that branches to it. The unwind table tells the
+/// other cold parts, by the frame that they start in.
+fn is_frameless_part(binary: &Binary, extents: &[Extent], part: &Extent) -> bool {
+    let holds = |extent: &Extent, address: u64| address.wrapping_sub(extent.start) < extent.size;
+    let jumps = |extent: Extent| {
+        let decoder = Decoder::with_ip(64, binary.bytes_at(extent.start), extent.start, DecoderOptions::NONE);
+        let own = decoder.into_iter().take_while(move |raw| holds(&extent, raw.ip()));
+        own.filter(|raw| raw.op0_kind() == OpKind::NearBranch64 && !raw.is_call_near())
+    };
+    let returns_to_owner = |jump: Instruction| {
+        let owner = extents[..extents.partition_point(|extent| extent.start <= jump.near_branch64())].last();
+        owner.is_some_and(|owner| {
+            owner.start < part.start
+                && owner.start != jump.near_branch64()
+                && owner.is_size_known
+                && holds(owner, jump.near_branch64())
+                && jumps(*owner).any(|branch| branch.is_jcc_short_or_near() && holds(part, branch.near_branch64()))
+        })
+    };
+    part.is_size_known
+        && part.size <= MAX_FRAMELESS_PART
+        && !part.is_fragment
+        && binary.symbol_at(part.start).is_none()
+        && jumps(*part).any(returns_to_owner)
 }
 
 fn sort(extents: &mut Vec<Extent>) {

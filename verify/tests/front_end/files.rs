@@ -4,7 +4,7 @@ use minidec::Program;
 use minidec::binary::Error;
 use minidec::prototypes::Prototypes;
 
-use crate::{assemble, assert_has, assert_lacks, build, checked, open};
+use crate::{assemble, assert_has, assert_lacks, build, checked, link_pe, open};
 
 const PROGRAM: &str = r#"int puts(const char *); int total = 3; __thread int mine;
     __attribute__((noinline)) static int hidden(int x) { return x * total; }
@@ -47,16 +47,81 @@ fn a_stripped_file_has_the_same_functions_with_or_without_unwind_tables() {
     }
 }
 
+fn without_section_table(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes[0x28..0x30].fill(0);
+    bytes[0x3c..0x40].fill(0);
+    bytes
+}
+
 #[test]
-fn a_name_is_found_in_either_spelling_or_near_ones_are_suggested() {
-    let bytes = assemble("fn _ZN5shape4areaEi; ret; fn _ZN4core3fmt5write17h0123456789abcdefE; ret; fn inflate; ret");
-    let program = open(&bytes);
-    let found = |name: &str| program.find(name).map(|routines| routines[0].address()).ok();
-    assert_eq!(
-        ["_ZN5shape4areaEi", "shape::area(int)", "shape::area", "core::fmt::write", "0x20"].map(found),
-        [0, 0, 0, 0x10, 0x20].map(Some)
-    );
-    assert_eq!(program.find("inflaet").err().unwrap().to_string(), "no function `inflaet`; did you mean `inflate`?");
+fn a_file_without_a_section_table_reads_the_same() {
+    for flags in [
+        "",
+        "-no-pie -fno-pie",
+        "-fno-plt",
+        "-fcf-protection -Wl,-z,ibtplt",
+        "-Wl,-z,now",
+        "-Wl,-z,noseparate-code,-z,norelro",
+        "-shared -fPIC -Wl,--hash-style=sysv",
+    ] {
+        let whole = build(&format!("gcc -O2 -s -rdynamic {flags} $FILE -o out"), "case.c", PROGRAM);
+        let bare = without_section_table(whole.clone());
+        let (whole, bare) = (open(&whole), open(&bare));
+        let addresses = |program: &Program| program.functions().map(|routine| routine.address()).collect::<Vec<_>>();
+        assert_eq!(addresses(&bare), addresses(&whole), "{flags}");
+        let [whole, bare] = [whole, bare].map(|program| {
+            // The addresses that are made up for imports may differ.
+            checked(&program, "f").lines().filter(|line| !line.contains("symbol")).collect::<String>()
+        });
+        assert_has(&bare, r#"call @puts("some text"@"#);
+        assert_eq!(bare, whole, "{flags}");
+    }
+}
+
+#[test]
+fn a_cold_part_of_a_stripped_pe_file_is_no_function() {
+    let frameless = ("", "", "or eax, -1; jmp 1b");
+    let framed = ("push rbx; .seh_pushreg rbx", "pop rbx", "or eax, -1; pop rbx; ret");
+    for (prologue, epilogue, cold) in [frameless, framed] {
+        let bytes = link_pe(&format!(
+            ".seh_proc f; f:; {prologue}; .seh_endprologue; mov eax, ecx; test ecx, ecx; js part; 1:; {epilogue}; ret; .seh_endproc
+            .p2align 4; .seh_proc part; part:; {}; .seh_endprologue; {cold}; .seh_endproc",
+            prologue.trim_start_matches("push rbx;")
+        ));
+        let program = open(&bytes);
+        assert!(program.units()[0].function_at(0x1_4000_1010).is_none());
+        assert_eq!(program.find("0x140001010").unwrap()[0].address(), 0x1_4000_1000);
+        assert_has(&checked(&program, "0x140001000"), "-1");
+    }
+}
+
+#[test]
+fn bare_code_may_lie_wherever_a_debugger_shows_it() {
+    // lea eax, [rdi + rsi]; ret
+    let at = |base| Program::raw(&[0x8d, 0x04, 0x37, 0xc3], base, &Prototypes::default());
+    for base in [0x5555_5555_4000, 0x7fff_f7dd_0000, 0x7fff_ffff_e000, 0xffff_ffff_8100_0000] {
+        assert_has(&checked(&at(base).unwrap(), &format!("{base:#x}")), "edi_0 + esi_0");
+    }
+    assert!(matches!(at(u64::MAX - 1), Err(Error::Base(_))));
+}
+
+#[test]
+fn a_file_that_cannot_be_used_says_why() {
+    let cases = [
+        ("gcc -flto -c $FILE -o out", "link-time optimization"),
+        ("clang -flto -c $FILE -o out", "link-time optimization"),
+        ("clang -flto -c $FILE -o a.o; ar rcS out a.o", "member a.o: an object for link-time"),
+        ("gcc -g $FILE -o a; objcopy --only-keep-debug a out", "only debug information"),
+        ("gcc -g -gsplit-dwarf -c $FILE -o a.o; mv a.dwo out", "only debug information"),
+        (
+            "gcc -c $FILE -o a.o; clang --target=aarch64-linux-gnu -c $FILE -o b.o; ar rcS out a.o b.o",
+            "member b.o: the code is for AArch64",
+        ),
+    ];
+    for (command, cause) in cases {
+        let bytes = build(command, "case.c", PROGRAM);
+        assert_has(&Program::open(&bytes, &Prototypes::default()).err().unwrap().to_string(), cause);
+    }
 }
 
 #[test]
@@ -88,6 +153,8 @@ fn damage_gives_an_error_or_valid_functions() {
     paths.sort();
     let mut files: Vec<_> = paths.iter().map(|path| std::fs::read(path).unwrap()).collect();
     files.push(build("gcc -O2 -g -shared -fPIC $FILE -o out", "case.c", PROGRAM));
+    files.push(without_section_table(files[files.len() - 1].clone()));
+    files.push(build("clang --target=x86_64-apple-macos11 -O2 -c $FILE -o out", "case.c", PROGRAM));
     let (mut random, mut refused, mut lifted) = (fastrand::Rng::with_seed(1), 0, 0);
     for round in 0..3000 {
         let mut bytes = files[round % files.len()].clone();

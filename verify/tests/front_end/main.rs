@@ -5,6 +5,7 @@ mod checker;
 mod control;
 mod files;
 mod frames;
+mod names;
 mod runtime;
 mod signatures;
 
