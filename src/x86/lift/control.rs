@@ -42,6 +42,12 @@ impl<'a> Lifter<'a> {
             Some(target) => self.function_symbol(target),
             None => self.read(0),
         };
+        // Only the arguments of a declared function are known not to be spare.
+        if !signature.is_guess
+            && target.and_then(|target| self.image.declaration(target)).is_some_and(|known| !known.is_unlisted)
+        {
+            self.mark_lost(call.passed);
+        }
         let mut args = Arguments::new();
         for &(place, width) in &signature.params {
             let value = match place {

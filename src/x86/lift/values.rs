@@ -130,14 +130,19 @@ impl<'a> Lifter<'a> {
     pub(super) fn note_lost_reads(&mut self) {
         let effects = self.inst.effects;
         if self.values.lost.meets(effects.reads) || self.raw.op1_register().is_xmm() {
-            for reg in (self.values.lost & self.used_parts()).registers() {
-                let width = if reg.is_vector() { Width::W128 } else { Width::W64 };
-                let value = self.unmodelled_value(&format!("{} after a call", reg.name(width)), width);
-                self.values.held[reg.index()] = Some(value.id);
-                self.values.lost = self.values.lost - reg.whole();
-            }
+            self.mark_lost(self.used_parts());
         }
         self.values.lost = self.values.lost - effects.writes;
+    }
+
+    /// Gives an opaque value to each of these registers that is lost.
+    pub(super) fn mark_lost(&mut self, used: Parts) {
+        for reg in (self.values.lost & used).registers() {
+            let width = if reg.is_vector() { Width::W128 } else { Width::W64 };
+            let value = self.unmodelled_value(&format!("{} after a call", reg.name(width)), width);
+            self.values.held[reg.index()] = Some(value.id);
+            self.values.lost = self.values.lost - reg.whole();
+        }
     }
 
     /// What the instruction reads, less what compilers let it read without caring for the value.
@@ -148,7 +153,7 @@ impl<'a> Lifter<'a> {
         let old_value = destination.map_or(Parts::NONE, Reg::whole);
         match (raw.mnemonic(), Bitwise::of(raw)) {
             (_, Some(bitwise)) => effects.reads | bitwise.live_before(self.live & old_value),
-            (Push, _) => Parts::NONE,
+            (Push | Syscall | Cpuid, _) => Parts::NONE,
             (Bsf | Bsr | Shld | Shrd, _) => effects.reads - old_value,
             // A conditional move, or a vector that is filled a lane at a time.
             _ if raw.condition_code() != iced_x86::ConditionCode::None => effects.reads - old_value,

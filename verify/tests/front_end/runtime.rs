@@ -92,6 +92,22 @@ fn no_platform_s_protector_leaves_a_trace() {
 }
 
 #[test]
+fn a_stripped_pe_file_gives_its_cookie_in_its_load_configuration() {
+    let mut bytes = link_pe(
+        "f: sub rsp, 88; mov rax, [rip + 7f]; xor rax, rsp; mov [rsp + 72], rax; mov rax, rcx; lea rcx, [rsp + 32]; call rax
+        mov eax, [rsp + 32]; mov rcx, [rsp + 72]; xor rcx, rsp; call 8f; add rsp, 88; ret
+        .p2align 4; 8: cmp rcx, [rip + 7f]; jne 9f; rol rcx, 16; ret; 9: ud2
+        .org 0x100; .long 0x70; .fill 0x54; .quad 7f; .fill 0x10; .data; 7: .quad 0x2b992ddfa232",
+    );
+    // The linker does not fill in the entry for that table, which is the eleventh.
+    let entry = usize::from(bytes[0x3c]) + 136 + 10 * 8;
+    bytes[entry..entry + 8].copy_from_slice(&[0, 0x11, 0, 0, 0x70, 0, 0, 0]);
+    let text = checked(&open(&bytes), "0x140001000");
+    assert_has(&text, "return load32(frame - 56)");
+    ["cookie", "store", "@"].iter().for_each(|trace| assert_lacks(&text, trace));
+}
+
+#[test]
 fn a_guard_that_nothing_tests_is_an_ordinary_variable() {
     let source =
         "extern long __stack_chk_guard; void use(long *); void f(void) { long copy = __stack_chk_guard; use(&copy); }";
@@ -120,9 +136,11 @@ fn a_call_through_a_descriptor_is_the_address_of_its_variable() {
 
 #[test]
 fn a_register_that_is_used_after_a_call_took_it_is_not_made_up() {
-    for (keep, read, name) in
-        [("mov r8d, edi", "add eax, r8d", "r8"), ("movaps xmm9, xmm0", "addsd xmm0, xmm9", "xmm9")]
-    {
+    for (keep, read, name) in [
+        ("mov r8d, edi", "add eax, r8d", "r8"),
+        ("", "call puts", "rdi"),
+        ("movaps xmm9, xmm0", "addsd xmm0, xmm9", "xmm9"),
+    ] {
         let bytes = assemble(&format!(
             "fn f; push rbx; {keep}; call g; test eax, eax; je 1f; inc eax; 1: {read}; pop rbx; ret"
         ));
