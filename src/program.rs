@@ -41,12 +41,23 @@ pub struct Routine<'a> {
 impl<'data> Program<'data> {
     /// Reads an ELF, COFF, PE or Mach-O file, or an archive. The prototypes outrank all other evidence.
     pub fn open(data: &'data [u8], prototypes: &Prototypes) -> Result<Self, binary::Error> {
-        Ok(Program { units: Binary::parse(data)?.into_iter().map(|binary| Unit::new(binary, prototypes)).collect() })
+        Program::new(Binary::parse(data)?, prototypes)
     }
 
     /// Takes bare instructions that lie at `base`, with a function at their start.
     pub fn raw(code: &'data [u8], base: u64, prototypes: &Prototypes) -> Result<Self, binary::Error> {
-        Ok(Program { units: vec![Unit::new(Binary::raw(code, base)?, prototypes)] })
+        Program::new(vec![Binary::raw(code, base)?], prototypes)
+    }
+
+    fn new(binaries: Vec<Binary<'data>>, prototypes: &Prototypes) -> Result<Self, binary::Error> {
+        let units: Vec<_> = binaries.into_iter().map(|binary| Unit::new(binary, prototypes)).collect();
+        for (label, name) in prototypes.labels() {
+            let faults: Option<Vec<_>> = units.iter().map(|unit| unit.image.label_fault(label)).collect();
+            if let Some(fault) = faults.and_then(|faults| faults.into_iter().next()) {
+                return Err(binary::Error::Label { label: label.clone(), name: name.clone(), fault });
+            }
+        }
+        Ok(Program { units })
     }
 
     /// The members of an archive, or else the one file.

@@ -22,6 +22,13 @@ pub(super) struct Source<'data> {
     shifts: FxHashMap<usize, u64>,
 }
 
+/// What DWARF says of a function.
+pub(super) struct Description {
+    pub prototype: Prototype,
+    /// Whether its compiler renames a function whose parameters it changes, as gcc does.
+    pub marks_variants: bool,
+}
+
 impl<'data> Source<'data> {
     pub fn new(file: object::File<'data>, shifts: &FxHashMap<usize, u64>) -> Option<Self> {
         file.section_by_name(".debug_info")?;
@@ -29,7 +36,7 @@ impl<'data> Source<'data> {
     }
 
     /// The prototypes by address. Debug information is only a help, so what cannot be read is left out.
-    pub fn prototypes(&self) -> FxHashMap<u64, Prototype> {
+    pub fn prototypes(&self) -> FxHashMap<u64, Description> {
         let mut found = FxHashMap::default();
         let load = |id: gimli::SectionId| Ok::<_, std::convert::Infallible>(self.section(id).unwrap_or_default());
         let Ok(sections) = DwarfSections::load(load);
@@ -39,9 +46,15 @@ impl<'data> Source<'data> {
             let Ok(unit) = dwarf.unit(header) else { continue };
             let unit = unit.unit_ref(&dwarf);
             let mut entries = unit.entries();
+            let mut marks_variants = false;
             while let Ok(Some(entry)) = entries.next_dfs() {
-                if entry.tag() == dw::DW_TAG_subprogram {
-                    found.extend(function(unit, entry));
+                if entry.tag() == dw::DW_TAG_compile_unit {
+                    let producer = entry.attr_value(dw::DW_AT_producer).and_then(|name| unit.attr_string(name).ok());
+                    marks_variants = producer.is_some_and(|name| name.starts_with(b"GNU "));
+                } else if entry.tag() == dw::DW_TAG_subprogram {
+                    found.extend(
+                        function(unit, entry).map(|(at, prototype)| (at, Description { prototype, marks_variants })),
+                    );
                 }
             }
         }

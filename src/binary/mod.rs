@@ -57,6 +57,16 @@ pub enum Error {
     /// The member of an archive with this name cannot be read.
     #[error("member {}: {}", .0.escape_debug(), .1)]
     Member(String, Box<Error>),
+    /// A label in the prototypes means no function of the file.
+    #[error("the label \"{}\" in the prototype of `{name}` {fault}", label.escape_debug())]
+    Label {
+        /// The label.
+        label: String,
+        /// The name that it was to give.
+        name: String,
+        /// What is wrong with it.
+        fault: String,
+    },
 }
 
 impl From<object::Error> for Error {
@@ -203,7 +213,7 @@ pub struct Binary<'data> {
     thread_pointer: u64,
     descriptors: FxHashMap<u64, u64>,
     debug_info: Option<dwarf::Source<'data>>,
-    prototypes: OnceLock<FxHashMap<u64, Prototype>>,
+    prototypes: OnceLock<FxHashMap<u64, dwarf::Description>>,
 }
 
 impl<'data> Binary<'data> {
@@ -331,6 +341,16 @@ impl<'data> Binary<'data> {
 
     /// The prototype that DWARF gives for the function at an address.
     pub fn prototype_at(&self, address: u64) -> Option<&Prototype> {
+        self.description(address).map(|description| &description.prototype)
+    }
+
+    /// Whether a function has to take its parameters as DWARF lists them. Clang may rearrange a local one's unseen.
+    pub(crate) fn keeps_prototype(&self, address: u64) -> bool {
+        let found = self.description(address).zip(self.symbol_at(address));
+        found.is_some_and(|(description, symbol)| description.marks_variants || symbol.binding != Binding::Local)
+    }
+
+    fn description(&self, address: u64) -> Option<&dwarf::Description> {
         let source = self.debug_info.as_ref()?;
         self.prototypes.get_or_init(|| source.prototypes()).get(&address)
     }

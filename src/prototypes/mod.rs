@@ -47,6 +47,8 @@ pub struct Prototype {
     pub result: Option<Scalar>,
     /// Whether more arguments may follow the fixed ones.
     pub variadic: bool,
+    /// Whether it is declared with `()`, which says nothing about its parameters.
+    pub is_unlisted: bool,
     /// Whether it never returns.
     pub no_return: bool,
 }

@@ -42,6 +42,28 @@ pub(super) fn declarations(text: &str) -> Result<Prototypes, SyntaxError> {
     Ok(found)
 }
 
+/// What follows the `/*` comment that the text starts with.
+fn past_comment(text: &str) -> &str {
+    text[2..].split_once("*/").map_or("", |(_, after)| after)
+}
+
+/// What follows the directive or `//` comment that the text starts with. A backslash or a `/*` comment continues a line.
+fn past_line(mut text: &str) -> &str {
+    let (mut is_comment, mut is_quoted) = (false, false);
+    while let Some(first) = text.chars().next() {
+        is_comment |= !is_quoted && text.starts_with("//");
+        is_quoted ^= first == '"';
+        text = match text.as_bytes() {
+            [b'\n', ..] => break,
+            [b'\\', b'\r', b'\n', ..] => &text[3..],
+            [b'\\', b'\n' | b'"', ..] => &text[2..],
+            [b'/', b'*', ..] if !is_comment && !is_quoted => past_comment(text),
+            _ => &text[first.len_utf8()..],
+        };
+    }
+    text
+}
+
 fn is_word_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '$'
 }
@@ -63,12 +85,12 @@ impl<'a> Parser<'a> {
     fn advance(&mut self) -> &'a str {
         loop {
             self.rest = self.rest.trim_start();
-            let closer = match self.rest.as_bytes() {
-                [b'/', b'*', ..] => "*/",
-                [b'/', b'/', ..] | [b'#', ..] => "\n",
+            self.rest = match self.rest.as_bytes() {
+                [b'/', b'*', ..] => past_comment(self.rest),
+                [b'/', b'/', ..] | [b'#', ..] => past_line(self.rest),
+                [b'\\', b'\r' | b'\n', ..] => &self.rest[1..],
                 _ => break,
             };
-            self.rest = self.rest.split_once(closer).map_or(&self.rest[self.rest.len()..], |(_, after)| after);
         }
         let length = match self.rest.chars().next() {
             None => 0,
@@ -243,7 +265,9 @@ impl<'a> Parser<'a> {
                     self.expect(")")?;
                 }
                 self.skip_qualifiers()?;
-                found.by_name.insert(name.into(), Prototype { no_return: self.no_return, ..prototype });
+                let earlier = found.by_name.remove(name).filter(|_| prototype.is_unlisted);
+                let no_return = self.no_return || earlier.as_ref().is_some_and(|earlier| earlier.no_return);
+                found.by_name.insert(name.into(), Prototype { no_return, ..earlier.unwrap_or(prototype) });
             }
             if !self.eat(",") && self.token != ";" {
                 return Err(self.expected("`;`"));
@@ -256,6 +280,7 @@ impl<'a> Parser<'a> {
         let result = (result != Type::Void).then(|| self.scalar(result)).transpose()?;
         let mut prototype = Prototype { result, ..Prototype::default() };
         self.expect("(")?;
+        prototype.is_unlisted = self.token == ")";
         while !self.eat(")") {
             if self.eat("...") {
                 prototype.variadic = true;
@@ -292,6 +317,27 @@ mod tests {
         assert!(find.variadic && !find.no_return && find.result == Some(Scalar::Pointer));
         assert!(found.get("die").unwrap().no_return);
         assert_eq!(found.labels(), [("0x1130".into(), "die".into())]);
+    }
+
+    #[test]
+    fn a_line_may_be_continued() {
+        let lines = [
+            "#define X \\\n 3",
+            "#define X \\\r\n 3\r",
+            "#if 1 /* a\n b */",
+            "// a \\\n b",
+            "#define X \"/*\"",
+            "// /*",
+        ];
+        for line in lines {
+            assert!(declarations(&format!("{line}\nint f(int \\\n d);")).unwrap().get("f").is_some(), "{line}");
+        }
+    }
+
+    #[test]
+    fn empty_parentheses_list_nothing() {
+        let found = declarations("int f(); int g(void); int h(int); int h();").unwrap();
+        assert_eq!(["f", "g", "h"].map(|name| found.get(name).unwrap().is_unlisted), [true, false, false]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKi
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::helpers::Runtime;
-use super::{Convention, discover};
+use super::{Convention, discover, labels};
 use crate::binary::{Binary, Binding, Extent, Format, RelocationKind, SectionKind};
 use crate::prototypes::{Prototype, Prototypes};
 
@@ -39,13 +39,11 @@ impl<'data> Image<'data> {
     pub fn new(binary: Binary<'data>, user_prototypes: &Prototypes) -> Self {
         let convention =
             if binary.format() == Format::Windows { &Convention::MICROSOFT } else { &Convention::SYSTEM_V };
-        let address_of = |label: &str| match label.strip_prefix("0x").or_else(|| label.strip_prefix("sub_")) {
-            Some(digits) => u64::from_str_radix(digits, 16).ok(),
-            None => binary.symbols().iter().find(|symbol| symbol.name == label).map(|symbol| symbol.address),
-        };
-        let labels = user_prototypes.labels().iter();
-        let user_names: FxHashMap<_, _> =
-            labels.filter_map(|(label, name)| Some((address_of(label)?, name.clone()))).collect();
+        let stubs = discover::stubs(&binary);
+        let labelled = user_prototypes.labels().iter();
+        let user_names: FxHashMap<_, _> = labelled
+            .filter_map(|(label, name)| Some((labels::resolve(&binary, &stubs, label).ok()?, name.clone())))
+            .collect();
         let extents = discover::functions(&binary, user_names.keys().copied());
         let (starts, returning) =
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
@@ -53,17 +51,21 @@ impl<'data> Image<'data> {
         let mut declarations = FxHashMap::default();
         for symbol in binary.symbols() {
             let library = || Prototypes::c_library().get(&symbol.name);
-            let prototype = user_prototypes.get(&symbol.name).or_else(|| symbol.imported.then(library)?);
-            declarations.extend(prototype.map(|prototype| (symbol.address, prototype.clone())));
+            let prototype = match (user_prototypes.get(&symbol.name), symbol.imported.then(library).flatten()) {
+                (Some(own), Some(known)) if own.is_unlisted => {
+                    Some(Prototype { result: own.result, no_return: own.no_return || known.no_return, ..known.clone() })
+                }
+                (own, known) => own.or(known).cloned(),
+            };
+            declarations.extend(prototype.map(|prototype| (symbol.address, prototype)));
         }
-        let unnamed = user_prototypes
-            .names()
-            .filter_map(|name| Some((address_of(name).filter(|_| name.starts_with("sub_"))?, name)));
+        let unnamed = user_prototypes.names().filter_map(|name| {
+            Some((labels::made_up_address(name).filter(|&address| binary.symbol_at(address).is_none())?, name))
+        });
         for (address, name) in user_names.iter().map(|(&address, name)| (address, name.as_str())).chain(unnamed) {
             declarations.extend(user_prototypes.get(name).map(|prototype| (address, prototype.clone())));
         }
-        let (stubs, names, referenced) =
-            (discover::stubs(&binary), vec![OnceLock::new(); extents.len()], OnceLock::new());
+        let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
         Image {
             binary,
             convention,
@@ -77,6 +79,11 @@ impl<'data> Image<'data> {
             returning,
             referenced,
         }
+    }
+
+    /// Why a label in the user's declarations means no function here, if it does not.
+    pub fn label_fault(&self, label: &str) -> Option<String> {
+        labels::resolve(&self.binary, &self.stubs, label).err()
     }
 
     pub(super) fn decoder(&self, address: u64) -> Decoder<'_> {
@@ -129,6 +136,11 @@ impl<'data> Image<'data> {
     /// The prototype from DWARF, unless this is a compiler's variant of the function, such as `f.isra.0`.
     pub(super) fn debug_prototype(&self, address: u64) -> Option<&Prototype> {
         self.binary.prototype_at(address).filter(|_| !self.name(address).contains('.'))
+    }
+
+    /// The prototype that lists a function's parameters, the most trusted first.
+    pub(super) fn listing_prototype(&self, address: u64) -> Option<&Prototype> {
+        self.declaration(address).filter(|prototype| !prototype.is_unlisted).or_else(|| self.debug_prototype(address))
     }
 
     /// The text at an address, if a string literal can stand for it. In an object, which may be built again, that

@@ -12,6 +12,7 @@ mod effects;
 mod frame;
 mod helpers;
 mod image;
+mod labels;
 mod lift;
 mod listing;
 mod outline;

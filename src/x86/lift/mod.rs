@@ -185,7 +185,7 @@ fn effects(summary: &Summary, inst: &Inst) -> Effects {
 impl<'a> Lifter<'a> {
     fn parameters(&mut self) -> Vec<Param> {
         let (signature, entry) = (&self.summary.signature, self.raw.ip());
-        let prototype = self.image.declaration(entry).or_else(|| self.image.debug_prototype(entry));
+        let prototype = self.image.listing_prototype(entry);
         let names =
             prototype.filter(|_| signature.follows_prototype).map_or(&[][..], |prototype| &prototype.parameters);
         if self.frame.is_variadic {

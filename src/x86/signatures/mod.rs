@@ -81,8 +81,12 @@ struct Node<'a> {
     outline: Option<&'a Outline>,
     /// A prototype that is taken on trust.
     declared: Option<&'a Prototype>,
-    /// One from DWARF, which describes the source, so that the code may still show more.
+    /// That one or else one from DWARF, which describes the source, so that the code may still show more.
     described: Option<&'a Prototype>,
+    /// The same, if it lists the parameters.
+    listed: Option<&'a Prototype>,
+    /// The registers in which only the function's own instructions can show more than the listed parameter.
+    narrow: Parts,
     /// The node that each site calls. Node 0 stands for every computed target.
     callees: Vec<usize>,
     callers: Vec<usize>,
@@ -109,7 +113,11 @@ struct Node<'a> {
 impl Node<'_> {
     /// Whether what a call to it is passed has to be told from the call.
     fn is_open(&self) -> bool {
-        self.is_variadic || self.is_unknown()
+        self.is_variadic || (self.outline.is_none() && !self.has_trusted_parameters())
+    }
+
+    fn has_trusted_parameters(&self) -> bool {
+        self.declared.is_some_and(|prototype| !prototype.is_unlisted)
     }
 
     fn is_unknown(&self) -> bool {
@@ -167,7 +175,7 @@ fn declared(convention: &Convention, prototype: &Prototype) -> Signature {
         results: convention.results(convention.declared_result(prototype.result)),
         clobbers: convention.volatile,
         is_guess: false,
-        follows_prototype: true,
+        follows_prototype: !prototype.is_unlisted,
     }
 }
 
@@ -180,17 +188,20 @@ impl<'a> Solver<'a> {
         let convention = image.convention;
         let node = |address: Option<u64>, outline: Option<&'a Outline>| {
             let declared = address.and_then(|address| image.declaration(address));
-            let described =
-                address.filter(|_| outline.is_some() && declared.is_none()).and_then(|at| image.debug_prototype(at));
-            let signature =
-                declared.or(described).map(|prototype| self::declared(convention, prototype)).unwrap_or_default();
-            let results = signature.result_parts();
+            let own = address.filter(|_| outline.is_some());
+            let described = declared.or_else(|| image.debug_prototype(own?));
+            let listed = declared.filter(|prototype| !prototype.is_unlisted).or_else(|| image.debug_prototype(own?));
+            let signature = listed.map(|prototype| self::declared(convention, prototype)).unwrap_or_default();
+            let results = convention.declared_result(described.and_then(|prototype| prototype.result));
+            let is_exact = listed.is_some() && own.is_some_and(|address| image.binary.keeps_prototype(address));
             let sites = outline.map_or(0, |outline| outline.sites.len());
             Node {
                 address: address.unwrap_or(0),
                 outline,
                 declared,
                 described,
+                listed,
+                narrow: Parts::from_bits(if is_exact { parts_in(&signature.params).bits() } else { 0 }),
                 callees: Vec::new(),
                 callers: Vec::new(),
                 is_closed: false,
@@ -200,7 +211,7 @@ impl<'a> Solver<'a> {
                     .max(outline.map_or(0, |outline| outline.argument_sizes.len() as u32)),
                 reads: parts_in(&signature.params),
                 results,
-                gift: match (declared.or(described), outline) {
+                gift: match (described, outline) {
                     (Some(_), _) => Gift::declared(results),
                     (None, None) => Gift::unknown(convention, RAX.whole()),
                     (None, Some(_)) => Gift::PENDING,
@@ -333,8 +344,9 @@ impl<'a> Solver<'a> {
             })
         });
         let node = &mut self.nodes[index];
-        if node.declared.is_none() && !((live[0] & arguments) - node.reads).is_empty() {
-            node.reads |= live[0] & arguments;
+        let reads = live[0] & if returning { arguments - node.narrow } else { arguments };
+        if !node.has_trusted_parameters() && !(reads - node.reads).is_empty() {
+            node.reads |= reads;
             wake.extend(&node.callers);
         }
         if round == Round::Spare {
@@ -372,7 +384,7 @@ impl<'a> Solver<'a> {
             let mut gift = at_return.map_or(Gift::PENDING, |contents| contents.gift(self.convention));
             let node = &mut self.nodes[index];
             node.before = before;
-            if node.declared.or(node.described).is_some() {
+            if node.described.is_some() {
                 gift = gift.declaring(node.results);
             } else {
                 node.results = self.convention.dense_results(if node.is_closed { gift.certain } else { gift.offered });
@@ -388,12 +400,11 @@ impl<'a> Solver<'a> {
         let Some(outline) = node.outline else {
             return node.declared.map(|prototype| declared(convention, prototype)).unwrap_or_default();
         };
-        let mut signature =
-            node.declared.or(node.described).map(|prototype| declared(convention, prototype)).unwrap_or_default();
+        let mut signature = node.listed.map(|prototype| declared(convention, prototype)).unwrap_or_default();
         let is_passed_on = outline.sites.iter().any(|site| site.is_tail);
         let covers_code = node.reads.bits() & !parts_in(&signature.params).bits() == 0
             && node.stack_slots <= stack_slots_in(&signature.params);
-        if signature.follows_prototype && (node.declared.is_some() || covers_code) && !outline.is_variadic {
+        if signature.follows_prototype && (node.has_trusted_parameters() || covers_code) && !outline.is_variadic {
             for (place, width) in &mut signature.params {
                 *width = match *place {
                     Place::Register(reg) => node.reads.width(reg).unwrap_or(*width),

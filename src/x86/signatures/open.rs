@@ -23,7 +23,7 @@ impl<'a> Solver<'a> {
         for index in self.order.clone() {
             let passes_on = self.sites(index).any(|(site, callee)| site.is_tail && callee.is_open());
             let node = &mut self.nodes[index];
-            if passes_on && node.declared.or(node.described).is_none() && !node.is_variadic {
+            if passes_on && node.listed.is_none() && !node.is_variadic {
                 node.stack_slots = node.stack_slots.max(written[index].unwrap_or(0));
             }
         }
@@ -42,10 +42,14 @@ impl<'a> Solver<'a> {
                 *is_variadic |= site.vector_count.is_some();
             }
         }
-        for (node, (read, prepared, is_variadic)) in
-            self.nodes.iter_mut().zip(learned).skip(1).filter(|(node, _)| node.is_unknown())
+        for (node, (read, prepared, is_variadic)) in self
+            .nodes
+            .iter_mut()
+            .zip(learned)
+            .skip(1)
+            .filter(|(node, _)| node.outline.is_none() && !node.has_trusted_parameters())
         {
-            if read.has(XMM0) || read.has(RDX) {
+            if node.is_unknown() && (read.has(XMM0) || read.has(RDX)) {
                 let parts = read
                     .registers()
                     .map(|reg| reg.low(read.width(reg).filter(|_| reg.is_vector()).unwrap_or(Width::W64)));
@@ -68,7 +72,7 @@ impl<'a> Solver<'a> {
     pub(super) fn supply(&mut self) {
         for node in &mut self.nodes[1..] {
             node.written_for = if node.callers.is_empty() { 0 } else { !0 };
-            if node.declared.or(node.described).is_some() && !node.is_variadic {
+            if node.listed.is_some() && !node.is_variadic {
                 node.supplied = node.reads.bits();
             }
         }

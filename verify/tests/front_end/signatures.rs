@@ -102,3 +102,36 @@ fn dwarf_gives_unused_parameters_and_names() {
         ["place", "unused", "last"].map(Some)
     );
 }
+
+#[test]
+fn empty_parentheses_keep_the_inferred_parameters() {
+    let bytes = assemble(
+        "fn f; lea eax, [rdi + rsi]; ret; fn g; mov edi, 5; mov esi, 6; jmp outside; fn h; mov esi, 6; jmp puts",
+    );
+    let program = Program::open(&bytes, &Prototypes::parse("short f(); void outside(); int puts();").unwrap()).unwrap();
+    assert_has(&checked(&program, "f"), "f(edi_0, esi_0) -> 16");
+    assert_has(&checked(&program, "g"), "  call @outside(5:64, 6:64");
+    assert_has(&checked(&program, "h"), "call @puts(rdi_0)");
+}
+
+#[test]
+fn a_label_has_to_mean_a_function() {
+    let bytes = assemble("fn f; mov eax, 1; ret; end; .data; .globl variable; variable: .long 0");
+    let fault = |label: &str| {
+        let prototypes = Prototypes::parse(&format!("int g(void) asm(\"{label}\");")).unwrap();
+        Program::open(&bytes, &prototypes).err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    assert_eq!(["f", "0x0", "0h", "sub_0"].map(fault), ["", "", "", ""]);
+    assert_eq!(fault("0x2"), "the label \"0x2\" in the prototype of `g` lies inside the function at 0x0");
+    assert_has(&fault("0x9999"), "is not an address in the code");
+    ["missing", "variable"].iter().for_each(|label| assert_has(&fault(label), "names no function"));
+}
+
+#[test]
+fn dwarf_gives_the_width_of_what_is_only_passed_on() {
+    let source = "int g(int); __attribute__((noinline)) static int inner(int x) { return g(x) + 1; } int f(int x) { return inner(x) * 3; }";
+    let [gcc, clang] = ["gcc", "clang"].map(|name| build(&format!("{name} -O2 -g -c $FILE -o out"), "case.c", source));
+    for (bytes, name) in [(&gcc, "f"), (&gcc, "inner"), (&clang, "f")] {
+        assert_has(&checked(&open(bytes), name), "(edi_0 as x) -> 32");
+    }
+}
