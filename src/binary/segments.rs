@@ -10,6 +10,8 @@ use super::{Error, Section, SectionKind};
 
 pub(super) type Header = FileHeader64<Endianness>;
 pub(super) type Rela64 = elf::Rela64<Endianness>;
+/// Addresses, with the name and the kind of the section that they were.
+type Part = (Range<u64>, &'static str, SectionKind);
 
 pub(super) const ENDIAN: Endianness = Endianness::Little;
 /// `_fini` is no longer, and is the last code that GNU ld places.
@@ -125,7 +127,7 @@ impl<'data> Segments<'data> {
     }
 
     /// Of two that overlap, the first counts.
-    fn known_parts(&self) -> Result<Vec<(Range<u64>, &'static str, SectionKind)>, Error> {
+    fn known_parts(&self) -> Result<Vec<Part>, Error> {
         let fills_got =
             |entry: &&Rela64| matches!(entry.r_type(ENDIAN, false), elf::R_X86_64_GLOB_DAT | elf::R_X86_64_TPOFF64);
         let fields = self.relocations()?.filter(fills_got).map(|entry| entry.r_offset(ENDIAN));

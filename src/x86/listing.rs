@@ -9,9 +9,12 @@ use super::code::{self, Flow};
 use super::{Image, LiftError};
 use crate::binary::{Relocation, RelocationKind, SectionKind};
 
-/// For each operand of the instruction being formatted, a name and the value that it stands for.
+/// A name, and the value that it stands for.
+type Name = (String, u64);
+
+/// The name in each operand of the instruction being formatted.
 #[derive(Clone, Default)]
-struct Names(Rc<RefCell<Vec<Option<(String, u64)>>>>);
+struct Names(Rc<RefCell<Vec<Option<Name>>>>);
 
 impl SymbolResolver for Names {
     fn symbol(&mut self, _: &Instruction, _: u32, operand: Option<u32>, _: u64, _: u32) -> Option<SymbolResult<'_>> {
@@ -47,7 +50,7 @@ pub(crate) fn disassemble(image: &Image, entry: u64) -> Result<Vec<(u64, String)
     Ok(addresses.into_iter().map(line).collect())
 }
 
-fn operand_name(image: &Image, raw: &Instruction, operand: u32) -> Option<(String, u64)> {
+fn operand_name(image: &Image, raw: &Instruction, operand: u32) -> Option<Name> {
     let binary = &image.binary;
     let fields = binary.relocations_in(raw.ip()..raw.next_ip());
     let value = match raw.op_kind(operand) {
@@ -66,7 +69,7 @@ fn operand_name(image: &Image, raw: &Instruction, operand: u32) -> Option<(Strin
 }
 
 /// The name of what lies at an address, as the IR has it, and where that starts.
-fn name_near(image: &Image, address: u64) -> Option<(String, u64)> {
+fn name_near(image: &Image, address: u64) -> Option<Name> {
     let binary = &image.binary;
     let callee = image.past_stub(address);
     if image.extent_index(callee).is_some() || image.is_import(callee) {
