@@ -8,7 +8,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::analysis::Cfg;
-use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, VarId};
+use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, VarId, Width};
 
 /// How many blocks the search for live ranges may visit for each point. Values left over keep their own variables.
 const VISITS_PER_POINT: usize = 64;
@@ -112,12 +112,21 @@ fn affinities(function: &Function, cfg: &Cfg) -> (Vec<(VarId, VarId)>, Vec<bool>
     // `y = x + 1` joins two webs into one variable that is updated, if the machine code kept both in one register.
     let updates = updates.into_iter().filter_map(|(dst, value)| {
         let old = updated_var(exprs, value)?;
-        let is_same = exprs.var_stem(old) == exprs.var_stem(dst) && exprs.var_width(old) == exprs.var_width(dst);
+        let is_same = exprs.var_stem(old) == exprs.var_stem(dst)
+            && exprs.var_width(old) == exprs.var_width(dst)
+            && !may_be_distance(exprs, value);
         (is_same && is_related[dst.index()] && is_related[old.index()]).then_some((dst, old))
     });
     round_loops.reverse();
     round_loops.extend(forward.into_iter().chain(updates));
     (round_loops, is_related)
+}
+
+/// Whether a value may be the difference of two pointers, which is another kind of thing than either.
+fn may_be_distance(exprs: &Arena, value: ExprId) -> bool {
+    let (base, _) = exprs.split_offset(value);
+    exprs.width(value) == Width::W64
+        && matches!(exprs[base], Expr::Binary(BinaryOp::Sub, _, start) if exprs.is_fixed(start))
 }
 
 /// The variable of which an expression looks like the next value.

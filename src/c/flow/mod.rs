@@ -9,6 +9,7 @@ mod lower;
 mod prepare;
 mod structure;
 mod switch;
+mod tables;
 mod tidy;
 
 use super::tree::{NodeId, Stmt, Tree};

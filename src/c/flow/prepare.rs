@@ -5,9 +5,7 @@ use smallvec::SmallVec;
 
 use super::coalesce::updated_var;
 use crate::analysis::{Cfg, Dominators};
-use crate::ir::{
-    Arena, BinaryOp, Block, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Terminator, UnaryOp, VarId, Width,
-};
+use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Terminator, UnaryOp, VarId, Width};
 
 /// The largest returned expression that is repeated on each path to it.
 const MAX_REPEATED_RESULT: usize = 4;
@@ -16,7 +14,8 @@ const MAX_DEFERRED: usize = 12;
 
 pub fn prepare(function: &mut Function) {
     if function.blocks.iter().any(|block| matches!(block.terminator, Terminator::Switch { .. })) {
-        absorb_range_checks(function);
+        super::tables::absorb_range_checks(function);
+        super::tables::remove_biases(function);
     }
     super::branches::merge_branches(function);
     restart_counters(function);
@@ -25,57 +24,6 @@ pub fn prepare(function: &mut Function) {
     let mut uses = vec![0; function.exprs.var_count()];
     function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| uses[var.index()] += 1));
     function.block_ids().for_each(|block| defer_updates(function, block, &mut uses));
-}
-
-/// Gives the phis of `block` from `new` what they took from `old`.
-fn move_edge(function: &mut Function, block: BlockId, old: BlockId, new: BlockId) {
-    for phi in &mut function[block].phis {
-        if let Ok(at) = phi.sources.binary_search_by_key(&old, |source| source.0) {
-            let (_, value) = phi.sources.remove(at);
-            phi.sources.insert(phi.sources.partition_point(|source| source.0 < new), (new, value));
-        }
-    }
-}
-
-/// Makes the branch that guards a jump table the `default` of its switch.
-fn absorb_range_checks(function: &mut Function) {
-    let cfg = Cfg::new(function);
-    for &id in cfg.reverse_postorder() {
-        let (block, exprs) = (&function[id], &function.exprs);
-        let (Terminator::Switch { value, cases, default }, &[guard]) = (&block.terminator, cfg.predecessors(id)) else {
-            continue;
-        };
-        let Terminator::Branch { condition, then, otherwise } = function[guard].terminator else { continue };
-        let index = if let Expr::Unary(UnaryOp::Zext, narrow) = exprs[*value] { narrow } else { *value };
-        let passes = |&(case, _): &(u64, BlockId)| {
-            let outcome = evaluate_at(exprs, condition, index, case.into());
-            u128::from(case) <= exprs.width(index).mask() && outcome.is_some_and(|holds| (holds != 0) == (then == id))
-        };
-        let is_dead = |block: &Block| block.stmts.is_empty() && block.terminator == Terminator::Unreachable;
-        let is_bare = block.phis.is_empty() && block.stmts.is_empty() && id != BlockId::ENTRY && then != otherwise;
-        if !is_bare || !is_dead(&function[*default]) || cases.is_empty() || !cases.iter().all(passes) {
-            continue;
-        }
-        let (cases, outside) = (cases.clone(), if then == id { otherwise } else { then });
-        let detour = function.add_block();
-        function[detour].terminator = Terminator::Jump(outside);
-        move_edge(function, outside, guard, detour);
-        cfg.successors(id).iter().for_each(|&target| move_edge(function, target, id, guard));
-        function[id].terminator = Terminator::Unreachable;
-        function[guard].terminator = Terminator::Switch { value: index, cases, default: detour };
-    }
-}
-
-/// The value of an expression that depends on nothing but `unknown`.
-fn evaluate_at(exprs: &Arena, id: ExprId, unknown: ExprId, value: u128) -> Option<u128> {
-    let operand = |id| evaluate_at(exprs, id, unknown, value);
-    match exprs[id] {
-        _ if id == unknown => Some(value),
-        Expr::Const(pattern) => Some(pattern),
-        Expr::Unary(op, a) => Some(op.eval(operand(a)?, exprs.width(a), exprs.width(id))),
-        Expr::Binary(op, a, b) => op.eval(operand(a)?, operand(b)?, exprs.width(a)),
-        _ => None,
-    }
 }
 
 /// Where a loop starts counting from a pointer that is known to be null, makes it start from zero. Otherwise the counter

@@ -4,9 +4,9 @@ use super::Printer;
 use super::bounds::Bounds;
 use crate::c::tree::{Kind, LocalId, NodeId, Version};
 use crate::c::types::Type;
-use crate::ir::{BinaryOp, UnaryOp};
+use crate::ir::{BinaryOp, UnaryOp, Width};
 
-/// The bounds that one value of a local has, as a signed number.
+/// The bounds that one value of a local has, as a number of its type.
 pub type Guard = (LocalId, Version, Bounds);
 
 impl Printer<'_> {
@@ -30,18 +30,22 @@ impl Printer<'_> {
             Kind::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b) if (op == BinaryOp::And) == outcome => {
                 [a, b].into_iter().for_each(|part| self.assume(part, outcome));
             }
-            Kind::Binary(op @ (BinaryOp::LtS | BinaryOp::LeS), a, b) => {
+            Kind::Binary(op @ (BinaryOp::LtS | BinaryOp::LeS | BinaryOp::LtU | BinaryOp::LeU), a, b) => {
                 let (low, high) = if outcome { (a, b) } else { (b, a) };
-                let (width, gap) = (self.tree.width(a), i128::from((op == BinaryOp::LtS) == outcome));
-                let all = Bounds::of(Type::int(width, true));
-                let bounds =
-                    |node| self.tree.as_const(node).map_or(all, |pattern| Bounds::exactly(width.signed(pattern)));
+                let gap = i128::from(matches!(op, BinaryOp::LtS | BinaryOp::LtU) == outcome);
+                let ty = Type::int(self.tree.width(a), matches!(op, BinaryOp::LtS | BinaryOp::LeS));
+                if ty.width() == Width::W128 {
+                    return;
+                }
+                let all = Bounds::of(ty);
+                let number = |pattern| if ty.is_signed() { ty.width().signed(pattern) } else { pattern as i128 };
+                let bounds = |node| self.tree.as_const(node).map_or(all, |pattern| Bounds::exactly(number(pattern)));
                 let below = Bounds { max: bounds(high).max.saturating_sub(gap), ..all };
                 let above = Bounds { min: bounds(low).min.saturating_add(gap), ..all };
                 for (node, bounds) in [(low, below), (high, above)] {
                     if let Kind::Local(local, version) = self.tree[node]
                         && version != Version::Counter
-                        && self.local_types[local.index()] == Type::int(width, true)
+                        && self.local_types[local.index()] == ty
                     {
                         self.guards.push((local, version, bounds));
                     }

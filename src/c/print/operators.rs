@@ -196,6 +196,13 @@ impl Printer<'_> {
                         if flips { self.syntax.prefix("-", left.code) } else { self.syntax.call(fabs, &[left.code]) };
                     return Value::new(code, left.ty);
                 }
+                let is_idle = |mask: u128| {
+                    let all = Bounds { min: 0, max: mask.min(u64::MAX.into()) as i128 };
+                    mask & mask.wrapping_add(1) == 0 && left.ty.is_int() && left.bounds.hull(all) == all
+                };
+                if op == And && constant.is_some_and(is_idle) {
+                    return left;
+                }
                 let is_count = op == And && matches!(constant, Some(15 | 31 | 63));
                 let right = if is_count { self.value(b, None) } else { self.operand(op, b, None) };
                 let (left, right) = (self.integer(left), self.integer(right));

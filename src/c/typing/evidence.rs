@@ -49,9 +49,11 @@ struct Gatherer<'a> {
     copies: Vec<(Cell, Cell)>,
     /// Cells that are used as numbers, as a pointer sometimes is.
     numbers: Vec<Cell>,
-    /// The sums that are assigned to each local, and the locals that are compared with a constant where paths join.
+    /// The sums that are assigned to each local.
     updates: Vec<(LocalId, NodeId)>,
-    tested: FxHashSet<LocalId>,
+    /// The values that are compared with a constant where paths join, and those of them that are read through.
+    tested: FxHashSet<(LocalId, u32)>,
+    followed: FxHashSet<u32>,
 }
 
 impl Evidence {
@@ -75,13 +77,18 @@ impl Evidence {
             numbers: Vec::new(),
             updates: Vec::new(),
             tested: FxHashSet::default(),
+            followed: FxHashSet::default(),
         };
         for_each_root(stmts, &mut |root| _ = gatherer.value(root));
 
-        let Gatherer { mut found, copies, numbers, updates, tested, .. } = gatherer;
-        // What is never read through may be a counter that only shares its type with a pointer.
-        let counts =
-            |&(local, _): &(LocalId, NodeId)| tested.contains(&local) && !found.cells.has_accesses(cell_of(local));
+        let Gatherer { mut found, copies, numbers, updates, tested, followed, .. } = gatherer;
+        // What is never read through may be a counter that only shares its type, or its local, with a pointer.
+        let tested_locals: FxHashSet<_> = tested.iter().map(|&(local, _)| local).collect();
+        let is_counter = |kind| matches!(kind, Kind::Local(local, Version::Joined(value)) if tested.contains(&(local, value)) && !followed.contains(&value));
+        let counts = |&(local, sum): &(LocalId, NodeId)| {
+            tested_locals.contains(&local)
+                && (!found.cells.has_accesses(cell_of(local)) || tree.count(sum, is_counter) > 0)
+        };
         found.may_wrap.extend(updates.into_iter().filter(counts).map(|(_, sum)| sum));
         let crossings = found.crossings(&copies, tree.locals.len());
         for &(to, from) in &copies {
@@ -322,10 +329,10 @@ impl Gatherer<'_> {
             self.cells()
                 .vote(cell, if is_ordered { -CAST / 2 } else { i32::from(is_negative && width > Width::W8) * TASTE });
             self.numbers.extend((other_source == INTEGER).then_some(cell));
-            if let (Kind::Local(local, Version::Joined(_)), Kind::Const(_), Width::W64) =
+            if let (Kind::Local(local, Version::Joined(value)), Kind::Const(_), Width::W64) =
                 (tree[node], tree[other], width)
             {
-                self.tested.insert(local);
+                self.tested.insert((local, value));
             }
             if let Kind::Local(_, Version::Of(sum)) = tree[node]
                 && matches!(tree[sum], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
@@ -378,6 +385,11 @@ impl Gatherer<'_> {
                     && !matches!(self.tree[term.node], Kind::Local(_, Version::Counter));
                 self.cells().vote(cell, if is_index { CAST } else { -TASTE });
             }
+        }
+        if let (Some(_), [only]) = (access, &sum.terms[..])
+            && let Kind::Local(_, Version::Joined(value)) = self.tree[only.node]
+        {
+            self.followed.insert(value);
         }
         if let Some(region) = region {
             self.numbers.extend(&added);

@@ -30,6 +30,7 @@ impl Scope {
             Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, a) => exprs.width(a) >= to || to >= Width::W32,
             Expr::Unary(UnaryOp::Neg | UnaryOp::Not, a) => inner(a),
             Expr::Binary(Shl, a, count) => exprs.as_const(count).is_some() && inner(a),
+            Expr::Binary(And, _, mask) if exprs.as_const(mask).is_some_and(|mask| mask & to.mask() == 0) => true,
             Expr::Binary(Add | Sub | Mul | And | Or | Xor, a, b) | Expr::Select(_, a, b) => inner(a) || inner(b),
             _ => false,
         }

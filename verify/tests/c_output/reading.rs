@@ -74,3 +74,36 @@ fn a_function_may_be_declared_in_one_batch_and_defined_in_the_next() {
     let second = batch("function callee(x, y) -> 32 { b0: return x + y }");
     assert!(second.contains("u32 callee_1(u32, u32) __asm__(\"callee\");"), "{second}");
 }
+
+#[test]
+fn a_state_machine_switches_on_its_states() {
+    let ir = "function step(p:64) -> 32 { b0: first = load32(p) - 100\n goto b1
+        b1: i = phi(b0: first, b2: 1, b3: next)\n switch i { 0 => b2, 1 => b3, else b4 }
+        b2: store32(p + 4) = 1\n goto b1
+        b3: store32(p + 8) = 2\n next = load32(p) - 100\n goto b1
+        b4: return 0 }";
+    assert_reads(ir, &["case 100:", "case 101:", " = 101;"]);
+    assert!(!c(ir).contains("- 100"));
+}
+
+#[test]
+fn a_mask_that_a_test_makes_idle_is_left_out() {
+    let shift = |limit| {
+        format!(
+            "function f(x, n) -> 32 {{ b0: if n <u {limit} goto b1 else b2\n b1: return x << (n & 31)\n b2: return 0 }}"
+        )
+    };
+    assert_reads(&shift(32), &["a1 << a2;"]);
+    assert_reads(&shift(33), &["a1 << (a2 & 31);"]);
+}
+
+#[test]
+fn a_count_that_shares_a_local_with_a_pointer_may_reach_zero() {
+    let ir = "function f(p:64, start:64, n:64) { b0: store8(p) = 1\n p = p + 1\n if load8(p) != 0 goto b0 else b1
+        b1: p = p - start\n goto b2
+        b2: if p != 0 goto b3 else b4
+        b3: store64(start) = n\n p = p - n\n goto b2
+        b4: return }";
+    let text = c(ir);
+    assert!(!text.contains("-= (i64)") && !text.contains("a1 -= a3"), "{text}");
+}
