@@ -43,6 +43,9 @@ pub struct Convention {
     pub(super) red_zone: i32,
     /// The [`Reg::bit`]s of the registers that a call may change.
     pub(super) volatile: u32,
+    /// All the registers for arguments and for results.
+    arguments: Parts,
+    results: Parts,
 }
 
 const XMM: [Reg; 8] = [XMM0, Reg::xmm(1), Reg::xmm(2), Reg::xmm(3), Reg::xmm(4), Reg::xmm(5), Reg::xmm(6), Reg::xmm(7)];
@@ -60,7 +63,10 @@ impl Convention {
         home_space: 0,
         red_zone: 128,
         volatile: SCRATCH | RSI.bit() | RDI.bit() | 0xffff << 16,
-    };
+        arguments: Parts::NONE,
+        results: Parts::NONE,
+    }
+    .with_parts();
 
     /// The convention of Windows.
     pub const MICROSOFT: Convention = Convention {
@@ -72,7 +78,15 @@ impl Convention {
         home_space: 32,
         red_zone: 0,
         volatile: SCRATCH | 0x3f << 16,
-    };
+        arguments: Parts::NONE,
+        results: Parts::NONE,
+    }
+    .with_parts();
+
+    const fn with_parts(self) -> Convention {
+        let arguments = Parts::NONE.with(self.int_arguments).with(self.float_arguments);
+        Convention { arguments, results: Parts::NONE.with(self.int_results).with(self.float_results), ..self }
+    }
 
     /// Where arguments of these classes go.
     pub fn argument_places(&self, classes: impl IntoIterator<Item = Class>) -> impl Iterator<Item = Place> {
@@ -115,7 +129,7 @@ impl Convention {
     }
 
     pub(super) fn argument_parts(&self) -> Parts {
-        self.int_arguments.iter().chain(self.float_arguments).map(|reg| reg.whole()).collect()
+        self.arguments
     }
 
     /// The integer argument registers up to the last one among these [`Reg::bit`]s, unless a float may stand between.
@@ -125,7 +139,7 @@ impl Convention {
     }
 
     pub(super) fn result_parts(&self) -> Parts {
-        self.int_results.iter().chain(self.float_results).map(|reg| reg.whole()).collect()
+        self.results
     }
 
     /// The arguments that cover these parts and so many stack slots, with every gap filled.

@@ -163,6 +163,14 @@ impl Parts {
         Parts::flags(flag.mask())
     }
 
+    /// The set with every part of these registers added.
+    pub const fn with(self, registers: &[Reg]) -> Parts {
+        match registers {
+            [] => self,
+            [first, rest @ ..] => Parts(self.0 | first.whole().0).with(rest),
+        }
+    }
+
     /// Every part of the registers in a set of [`Reg::bit`]s.
     #[inline]
     pub fn from_bits(bits: u32) -> Parts {

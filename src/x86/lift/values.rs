@@ -128,6 +128,9 @@ impl<'a> Lifter<'a> {
     /// Code that computes with a register that a call has taken counts on more than the convention says.
     #[inline]
     pub(super) fn note_lost_reads(&mut self) {
+        if self.values.lost.is_empty() {
+            return;
+        }
         let effects = self.inst.effects;
         if self.values.lost.meets(effects.reads) || self.raw.op1_register().is_xmm() {
             self.mark_lost(self.used_parts());
