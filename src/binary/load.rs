@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
+use object::elf::STT_GNU_IFUNC;
 use object::read::archive::ArchiveFile;
 use object::read::macho::{FatArch, MachOFatFile};
-use object::{Architecture, BinaryFormat, FileKind, Object, ObjectKind, ObjectSymbol, SymbolScope};
+use object::{Architecture, BinaryFormat, FileKind, Object, ObjectKind, ObjectSymbol, SymbolFlags, SymbolScope};
 use rustc_hash::FxHashMap;
 
 use super::sections::{is_debug_only, listed_sections, plain_segments};
@@ -290,6 +291,12 @@ impl<'data> Loader<'data> {
         if symbol.is_undefined() {
             let is_named = !name.is_empty() && (self.is_object || self.format == Format::Elf);
             return is_named.then(|| self.import(name, kind, binding)).transpose();
+        }
+        // Its code only chooses the function that the name stands for, which is therefore not defined here.
+        if self.is_object
+            && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC)
+        {
+            return self.import(name, kind, Binding::Global).map(Some);
         }
         let Some(index) = symbol.section_index() else { return Ok(Some(symbol.address())) };
         let Some(&shift) = self.shifts.get(&index.0) else { return Ok(None) };

@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 
 pub use parse::SyntaxError;
 
+/// The functions of the C library that can return a second time.
+pub(crate) const RETURN_TWICE: [&str; 6] = ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "vfork", "getcontext"];
+
 /// A type that travels in one register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scalar {

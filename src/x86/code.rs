@@ -160,11 +160,13 @@ pub(super) fn is_trap(raw: &Instruction) -> bool {
 pub(super) fn recover(image: &Image, entry: u64) -> Result<(Code, Frame), LiftError> {
     let mut corrections = Vec::new();
     loop {
-        let mut code = Explorer::new(image, entry, &corrections).run()?;
-        helpers::mark_thread_variables(image, &mut code);
-        protector::mark(image, &mut code);
-        match stack::analyze(image, &mut code) {
-            Ok(frame) => return Ok((code, frame)),
+        let analyze = |mut code: Code| {
+            helpers::mark_thread_variables(image, &mut code);
+            protector::mark(image, &mut code);
+            stack::analyze(image, &mut code, &corrections).map(|frame| (code, frame))
+        };
+        match Explorer::new(image, entry, &corrections).run()?.and_then(analyze) {
+            Ok(recovered) => return Ok(recovered),
             Err(Obstacle::Misread(address))
                 if corrections.len() < MAX_CORRECTIONS && !corrections.contains(&address) =>
             {
@@ -179,7 +181,7 @@ struct Explorer<'a> {
     image: &'a Image<'a>,
     entry: u64,
     home: Range<u64>,
-    /// The calls that do not return after all, and the jumps that are not tail calls after all.
+    /// The calls that do not return after all, and the jumps that are not tail calls or switches after all.
     corrections: &'a [u64],
     insts: Vec<Inst>,
     tables: Vec<Table>,
@@ -217,29 +219,47 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    fn run(mut self) -> Result<Code, LiftError> {
+    fn run(mut self) -> Result<Result<Code, Obstacle>, LiftError> {
         self.reach(self.entry);
         for round in 0..MAX_ROUNDS {
             if round == PATIENT_ROUNDS {
                 self.foreseen = Explorer::new(self.image, self.entry, self.corrections).all_tables()?;
+                self.foreseen.retain(|jump, _| !self.corrections.contains(jump));
             }
             while let Some(Reverse(start)) = self.pending.pop() {
                 self.decode_from(start)?;
             }
             let decoded = self.insts.len();
             let mut code = self.cut();
-            let computed =
-                code.cfg.reverse_postorder().iter().filter(|&&block| code.last_of(block).flow == Flow::Computed);
             let mut found = Vec::new();
-            for &block in computed {
-                found.extend(tables::find(self.image, &code, block, &self.landmarks)?.map(|table| (block, table)));
+            for &block in code.cfg.reverse_postorder() {
+                let jump = code.last_of(block);
+                // The cases of a table may lead back to its jump with an index of their own.
+                let known = match jump.flow {
+                    Flow::Computed if !self.corrections.contains(&jump.raw.ip()) => None,
+                    Flow::Table(table) if !tables::is_current(&code, block, &code.tables[table as usize]) => {
+                        Some(&code.tables[table as usize])
+                    }
+                    _ => continue,
+                };
+                let table = tables::find(self.image, &code, block, &self.landmarks)?;
+                let keeps_cases =
+                    |known: &Table| table.as_ref().is_some_and(|table| table.cases.starts_with(&known.cases));
+                if !known.is_none_or(keeps_cases) {
+                    return Ok(Err(Obstacle::Misread(jump.raw.ip())));
+                }
+                found.extend(table.filter(|table| Some(table) != known).map(|table| (block, table)));
             }
             if found.is_empty() {
-                return Ok(code);
+                return Ok(Ok(code));
             }
             self.tables = std::mem::take(&mut code.tables);
             for (block, table) in found {
-                code.insts[code.blocks[block.index()].insts.end - 1].flow = self.add_table(table)?;
+                let flow = &mut code.insts[code.blocks[block.index()].insts.end - 1].flow;
+                if let Flow::Table(outdated) = *flow {
+                    self.tables[outdated as usize].indices.clear();
+                }
+                *flow = self.add_table(table)?;
             }
             self.insts = code.insts;
             self.insts.truncate(decoded);

@@ -17,7 +17,7 @@ pub(super) struct Contents {
     /// On no path lost to a call.
     pub intact: u32,
     /// The same, but counting what a callee would return in them if it were asked to.
-    obtainable: u32,
+    pub obtainable: u32,
     /// On every path written and not read since.
     pub fresh: u32,
     /// On some path written by an instruction that has no purpose unless the register is a result.
@@ -54,6 +54,13 @@ impl Gift {
 
     pub fn declaring(self, results: Parts) -> Gift {
         Gift { obtainable: self.obtainable | results.bits(), filled: self.filled & results, ..Gift::declared(results) }
+    }
+
+    /// With `rdx` as a second result, if that is what a multiplication or a division has left in it.
+    pub fn with_spare_half(self, at_return: &Contents) -> Gift {
+        let pair = RAX.whole() | RDX.whole();
+        let has_half = at_return.fresh & RDX.bit() != 0 && self.defined.has(RAX) && self.offered.has(RAX);
+        if has_half { Gift { offered: self.offered | pair, ..self } } else { self }
     }
 
     /// The results that serve a caller that reads these parts.
@@ -96,6 +103,13 @@ impl Contents {
             unexplained: self.unexplained | other.unexplained,
             relayed: self.relayed | other.relayed,
         }
+    }
+
+    /// Leaves it to the other paths into a join to say which of these registers hold something.
+    fn abstain(&mut self, registers: Parts) {
+        self.defined |= registers;
+        self.intact |= registers.bits();
+        self.fresh |= registers.bits();
     }
 
     fn write(&mut self, registers: u32) {
@@ -147,7 +161,9 @@ impl Contents {
                         combined
                     };
                 self.fresh = self.fresh & !src.map_or(0, Reg::bit) | dst.bit();
-                self.unexplained |= unread(dst.bit());
+                // Using a whole vector is purpose enough for writing it. A scalar may be both halves of a result.
+                let used_whole = src.filter(|&src| self.filled.width(src) == Some(Width::W128)).map_or(0, Reg::bit);
+                self.unexplained = self.unexplained & !used_whole | unread(dst.bit());
             }
             Step::Padding => self.fresh &= !RDX.bit(),
             Step::Call(site) => {
@@ -210,10 +226,12 @@ impl Contents {
 const RESULT_REGISTERS: [Reg; 4] = [RAX, RDX, XMM0, Reg::xmm(1)];
 
 /// The contents before each call, and at the returns if there are any. `live_out` leaves out what a return reads.
+/// `in_doubt` gives the argument registers that a call loses only if it returns, which nothing shows that it does.
 pub(super) fn follow(
     outline: &Outline,
     calls: &[(Effects, Gift)],
     live_out: impl Fn(BlockId) -> Parts,
+    in_doubt: impl Fn(usize) -> Parts,
 ) -> (Vec<Contents>, Option<Contents>) {
     let cfg = &outline.cfg;
     let effects: Vec<_> = calls.iter().map(|&(effects, _)| effects).collect();
@@ -236,6 +254,9 @@ pub(super) fn follow(
                 before_calls[site as usize] = contents;
             }
             contents.step(step, calls, live);
+            if let Step::Call(site) = *step {
+                contents.abstain(in_doubt(site as usize));
+            }
         }
         if outline.returns_from(block) {
             returned.push(contents);

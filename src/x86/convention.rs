@@ -163,6 +163,14 @@ impl Convention {
         self.argument_places(scalars.clone().map(class_of)).zip(scalars.map(width_of)).collect()
     }
 
+    /// The same arguments, as a call in the IR can pass them. There a stack slot holds an integer, so a `double` that
+    /// overflows its registers has to come after every integer register.
+    pub(super) fn passable(&self, layout: Layout) -> Layout {
+        let slots = layout.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count() as u32;
+        let places = self.argument_places(layout.iter().map(|(place, _)| place.class()));
+        if places.eq(layout.iter().map(|&(place, _)| place)) { layout } else { self.layout(parts_in(&layout), slots) }
+    }
+
     /// The parts that hold a declared result.
     pub(super) fn declared_result(&self, result: Option<Scalar>) -> Parts {
         let register = |scalar| if class_of(scalar) == Class::Int { RAX } else { XMM0 };
@@ -176,10 +184,14 @@ impl Convention {
 
     /// The results that cover these parts, with every gap filled.
     pub(super) fn results(&self, parts: Parts) -> SmallVec<[(Reg, Width); 2]> {
-        let mut results = SmallVec::new();
+        let mut results = SmallVec::<[(Reg, Width); 2]>::new();
         for registers in [self.int_results, self.float_results] {
             let count = registers.iter().rposition(|&reg| parts.has(reg)).map_or(0, |last| last + 1);
             results.extend(registers[..count].iter().map(|&reg| (reg, parts.width(reg).unwrap_or(Width::W64))));
+        }
+        // A vector is only ever returned alone.
+        if results.len() > 1 {
+            results.iter_mut().for_each(|(_, width)| *width = Width::W64.min(*width));
         }
         results
     }

@@ -222,14 +222,12 @@ fn lowest_local<'a>(
 /// The addresses of the stores with which a variadic function saves its argument registers in a row.
 fn variadic_saves(convention: &Convention, accesses: &[Access]) -> Vec<u64> {
     let registers = convention.int_arguments;
-    let Some(last) = accesses.iter().find(|access| access.entry_value == registers.last().copied() && access.size == 8)
-    else {
-        return Vec::new();
-    };
+    // One whose named parameters fill the general registers saves only the others.
+    let last = accesses.iter().find(|access| access.entry_value == registers.last().copied() && access.size == 8);
     let is_in_row = |access: &&Access| {
         access.entry_value.is_some_and(|reg| match registers.iter().rev().position(|&other| other == reg) {
-            Some(from_end) => access.offset == last.offset - 8 * from_end as i32,
-            None => reg.is_vector() && access.size == 16 && convention.passes_in(reg),
+            Some(from_end) => last.is_some_and(|last| access.offset == last.offset - 8 * from_end as i32),
+            None => reg.is_vector() && access.size == 16 && convention.passes_in(reg) && !convention.positional,
         })
     };
     accesses.iter().filter(is_in_row).map(|access| access.at).collect()

@@ -12,6 +12,7 @@ use super::effects::{self, Effects, immediate, register_operand};
 use super::registers::{Parts, RAX, RDI, RSP, Reg};
 use crate::binary::{Binary, Format};
 use crate::ir::BlockId;
+use crate::prototypes::RETURN_TWICE;
 
 /// No stack probe has more instructions.
 const MAX_PROBE_LENGTH: usize = 32;
@@ -26,6 +27,8 @@ pub(super) struct Runtime {
     pub smash_handlers: Vec<u64>,
     /// The variables that canaries are copied from.
     pub guards: Vec<u64>,
+    /// `setjmp` and its like.
+    pub returning_twice: Vec<u64>,
 }
 
 impl Runtime {
@@ -37,6 +40,7 @@ impl Runtime {
                 "__security_check_cookie" => &mut found.cookie_checks,
                 "__stack_chk_fail" | "__stack_chk_fail_local" => &mut found.smash_handlers,
                 "__stack_chk_guard" | "__security_cookie" => &mut found.guards,
+                name if RETURN_TWICE.contains(&name) => &mut found.returning_twice,
                 _ => continue,
             };
             list.push(symbol.address);

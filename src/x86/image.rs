@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::code::Flow;
 use super::helpers::Runtime;
 use super::{Convention, discover, labels};
 use crate::binary::{Binary, Binding, Extent, Format, RelocationKind, SectionKind};
@@ -232,6 +233,11 @@ impl<'data> Image<'data> {
         !extent.is_empty()
             && room < 64
             && self.decoder(address).into_iter().take_while(|raw| raw.ip() < extent.end).all(is_padding)
+    }
+
+    /// Whether this is a call to `setjmp` or its like, after whose second return the frame holds its latest values.
+    pub(super) fn returns_twice(&self, flow: Flow) -> bool {
+        matches!(flow, Flow::Call { target: Some(target), tail: false, .. } if self.runtime.returning_twice.contains(&target))
     }
 
     /// Whether a call to this address can return.

@@ -8,7 +8,8 @@ use super::Image;
 use super::code::{Code, Flow, Inst};
 use super::convention::Layout;
 use super::effects::{
-    Bitwise, Effects, has_memory_operand, immediate, register_operand, repeats_register, scalar_widths,
+    Bitwise, Effects, clears_upper_lanes, has_memory_operand, immediate, register_operand, repeats_register,
+    scalar_widths,
 };
 use super::frame::Frame;
 use super::registers::{Parts, RAX, RDX, Reg};
@@ -50,6 +51,9 @@ pub(super) struct Site {
     pub target: Option<u64>,
     pub is_tail: bool,
     pub returns: bool,
+    pub returns_twice: bool,
+    /// Whether it runs straight into code that another path leads to, as a call that does not return may seem to.
+    pub falls_into_join: bool,
     /// The registers that were written for it in its own block.
     pub prepared: u32,
     /// The number of stack arguments that seem to have been written for it.
@@ -80,7 +84,7 @@ impl Outline {
     pub fn new(image: &Image, code: &Code, frame: &Frame) -> Outline {
         let (mut steps, mut ends, mut sites) = (Vec::with_capacity(code.blocks.len() * 3 / 2), Vec::new(), Vec::new());
         let (mut writes, mut saved_arguments, mut mentions) = (Parts::NONE, Parts::NONE, Vec::new());
-        for block in &code.blocks {
+        for (block, id) in code.blocks.iter().zip((0..).map(BlockId::new)) {
             let insts = &code.insts[block.insts.clone()];
             let (mut run, mut flag_setter) = (Run::default(), 0);
             let flush = |run: &mut Run, steps: &mut Vec<Step>| {
@@ -128,6 +132,8 @@ impl Outline {
                         target,
                         is_tail: tail,
                         returns,
+                        returns_twice: image.returns_twice(inst.flow),
+                        falls_into_join: is_before_join(code, id, &insts[index + 1..]),
                         prepared: std::mem::take(&mut prepared)
                             | if !image.convention.positional && relays_pair(image, before) { RDX.bit() } else { 0 },
                         stack_slots: frame.passed.get(&address).copied().filter(|_| !tail).unwrap_or(0),
@@ -214,6 +220,14 @@ fn drops_slot(frame: &Frame, insts: &[Inst], index: usize) -> bool {
         || before.is_some_and(|call| frame.passed.get(&call.raw.ip()).is_some_and(|&count| count > 1))
 }
 
+/// Whether the rest of a block is only padding, before a block that is also reached from above.
+fn is_before_join(code: &Code, block: BlockId, rest: &[Inst]) -> bool {
+    let cfg = &code.cfg;
+    let is_join =
+        |&next: &BlockId| cfg.predecessors(next).iter().any(|&from| from != block && !cfg.is_back_edge(from, next));
+    rest.iter().all(|inst| inst.raw.mnemonic() == Mnemonic::Nop) && cfg.successors(block).iter().any(is_join)
+}
+
 /// Whether these instructions move the result of unknown code to `rsi`, beside an untouched `rdx` that may be its other half.
 fn relays_pair(image: &Image, insts: &[Inst]) -> bool {
     let mut moves_result = false;
@@ -250,6 +264,10 @@ fn filling(inst: &Inst, writes: Parts) -> (Parts, Parts) {
         let is_zeroing =
             repeats_register(raw) && inst.effects.reads.is_empty() && !matches!(raw.mnemonic(), Mnemonic::Pcmpeqd);
         let width = scalar_widths(raw).map_or(Width::W128, |(.., result)| result);
+        // This puts one `float` beside those that are there, as when a struct of two is built.
+        if raw.mnemonic() == Mnemonic::Cvtsi2ss || (raw.mnemonic() == Mnemonic::Movss && !clears_upper_lanes(raw)) {
+            return (writes, dst.low(width));
+        }
         return (writes | dst.whole(), if is_zeroing { Parts::NONE } else { dst.low(width) });
     }
     let is_narrow = match raw.mnemonic() {

@@ -112,19 +112,31 @@ fn displaced(offset: i32, by: i64) -> Option<i32> {
 }
 
 /// Gives each instruction its `sp` and `role`, settles which computed jumps are tail calls, and lays out the frame.
-pub(super) fn analyze(image: &Image, code: &mut Code) -> Result<Frame, Obstacle> {
-    match follow(image, code, false) {
+pub(super) fn analyze(image: &Image, code: &mut Code, corrections: &[u64]) -> Result<Frame, Obstacle> {
+    let survey = match follow(image, code, false) {
         // An `alloca` of a fixed size shows only in that paths meet with different stack pointers.
         Err(Obstacle::Lost(_)) => follow(image, code, true),
         outcome => outcome,
+    }?;
+    for &block in code.cfg.reverse_postorder() {
+        let insts = &mut code.insts[code.blocks[block.index()].insts.clone()];
+        if let [before @ .., jump] = insts
+            && jump.flow == Flow::Computed
+            && jump.sp == 0
+            && !is_computed_label(before, &jump.raw)
+            && !corrections.contains(&jump.raw.ip())
+        {
+            jump.flow = Flow::Call { target: None, tail: true, returns: true };
+        }
     }
+    Ok(Frame::new(image.convention, code, survey))
 }
 
-fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result<Frame, Obstacle> {
+fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result<Survey, Obstacle> {
     let entry = State {
         known: RSP.bit(),
         offsets: [0; 16],
-        untouched: !0,
+        untouched: !RSP.bit(),
         outgoing: 0,
         pushed: 0,
         has_frame: false,
@@ -212,16 +224,6 @@ fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result
             _ => {}
         }
     }
-    for &block in code.cfg.reverse_postorder() {
-        let insts = &mut code.insts[code.blocks[block.index()].insts.clone()];
-        if let [before @ .., jump] = insts
-            && jump.flow == Flow::Computed
-            && jump.sp == 0
-            && !is_computed_label(before, &jump.raw)
-        {
-            jump.flow = Flow::Call { target: None, tail: true, returns: true };
-        }
-    }
     for (offset, state) in lost {
         tracker.state = state;
         tracker.escape(offset, false);
@@ -234,7 +236,7 @@ fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result
     {
         return Err(Obstacle::Lost(code.insts[0].raw.ip()));
     }
-    Ok(Frame::new(image.convention, code, survey))
+    Ok(survey)
 }
 
 /// Whether a jump's target is a sum, as that of a switch is. A function's address is loaded or passed whole.
@@ -398,6 +400,9 @@ impl Tracker<'_> {
         if matches!(inst.flow, Flow::Call { .. } | Flow::Computed) {
             let convention = self.image.convention;
             let (first, bases) = (self.survey.escapes.len(), std::mem::take(&mut self.state.bases) | RAX.bit());
+            if self.image.returns_twice(inst.flow) {
+                self.escape(sp, false);
+            }
             self.escape_values(Parts::from_bits(bases & convention.volatile), false);
             self.survey.escapes[first..].iter_mut().for_each(|escape| escape.is_copy = true);
             self.state.known &= !(bases & convention.volatile);
@@ -500,10 +505,9 @@ impl Tracker<'_> {
             .take(4)
             .any(|inst| inst.raw.memory_base() == Register::RDI || inst.raw.is_string_instruction());
         let (first, last) = self.state.copied;
-        self.state.copied = (
-            if (first..last + 8).contains(&start) && first < last { first } else { start },
-            end + if has_rest { 8 } else { 0 },
-        );
+        let end = end + if has_rest { 8 } else { 0 };
+        let touches = first < last && start < last + 8 && first < end + 8;
+        self.state.copied = if touches { (first.min(start), last.max(end)) } else { (start, end) };
         RDI.whole()
     }
 

@@ -11,37 +11,44 @@ use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::{Code, Flow, Inst};
-use super::effects::{immediate, register_operand};
-use super::registers::{Parts, RAX, Reg};
+use super::effects::{has_memory_operand, immediate, register_operand};
+use super::registers::{Parts, RAX, RSP, Reg};
 use super::{Image, LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
 use crate::ir::BlockId;
 
 /// How many blocks before the jump are read, and how many ways into them.
 const PATH_BLOCKS: usize = 6;
-const MAX_PATHS: usize = 16;
+const MAX_PATHS: usize = 512;
 /// How many instructions are searched for a table address that was loaded ahead of a loop.
 const SEARCH_BUDGET: usize = 50_000;
 
 /// How many bytes of the functions that follow are searched for the start of the next table.
 const LOOK_AHEAD: u64 = 16 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Table {
-    /// The address of the instruction before which `index` holds the index.
-    pub indexed_at: u64,
-    pub index: Reg,
+    /// Where the index is on each way to the jump. In order.
+    pub indices: Vec<Holder>,
     /// Each index with its target.
     pub cases: Vec<(u64, u64)>,
     /// Whether a comparison keeps the index inside the table.
     pub is_guarded: bool,
 }
 
+/// The register that holds an index just before the instruction at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Holder {
+    pub at: u64,
+    pub reg: Reg,
+    /// The bits that count. Scaling in 32 bits drops the others, and a compiler may leave junk in them.
+    pub mask: u64,
+}
+
 /// An unknown number, and where a register last held it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Index {
     id: usize,
-    at: u64,
-    reg: Reg,
+    holder: Holder,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,54 +105,115 @@ pub(super) fn find(
     jump: BlockId,
     landmarks: &OnceCell<Landmarks>,
 ) -> Result<Option<Table>, LiftError> {
-    let Some((entry, bound)) = locate(image, code, jump) else { return Ok(None) };
+    let Some((entry, bound, indices)) = locate(image, code, jump) else { return Ok(None) };
     let address = code.last_of(jump).raw.ip();
     let Some(cases) = read_cases(image, code, address, &entry, bound, landmarks) else { return Ok(None) };
     if cases.len() as u64 > MAX_TABLE_ENTRIES || (bound.is_guard && bound.count > MAX_TABLE_ENTRIES) {
         return Err(LiftError::TableTooLarge(address));
     }
-    Ok(Some(Table { indexed_at: entry.index.at, index: entry.index.reg, cases, is_guarded: bound.is_guard }))
+    Ok(Some(Table { indices, cases, is_guarded: bound.is_guard }))
 }
 
-fn locate(image: &Image, code: &Code, jump: BlockId) -> Option<(Entry, Bound)> {
-    let mut found: Option<(Entry, Bound)> = None;
-    for path in paths_to(code, jump) {
-        let (entry, bound) = Walk::new(image, code, path[0]).run(&path)?;
-        let place = |entry: &Entry| (entry.table, entry.base, entry.index.at, entry.index.reg);
-        found = Some(match found {
-            Some((other, _)) if place(&other) != place(&entry) => return None,
-            Some((_, other)) => {
-                (entry, Bound { count: bound.count.max(other.count), is_guard: bound.is_guard && other.is_guard })
-            }
-            None => (entry, bound),
-        });
+/// Whether a jump's target still comes from the one place where its index was found, now that more code is known.
+pub(super) fn is_current(code: &Code, jump: BlockId, table: &Table) -> bool {
+    let ([Holder { at, .. }], shared) = (&table.indices[..], extended(code, VecDeque::from([jump]))) else {
+        return false;
+    };
+    passes(code, &shared, *at) || is_hoisted(code, &shared, *at)
+}
+
+/// Whether every way into a path comes from the block of an address, and leaves alone what the target is made of.
+fn is_hoisted(code: &Code, path: &VecDeque<BlockId>, address: u64) -> bool {
+    let (mut registers, mut slots) = (Parts::NONE, Vec::new());
+    for inst in path.iter().flat_map(|&block| code.insts_of(block)).rev() {
+        if matches!(inst.flow, Flow::Table(_)) || inst.effects.writes.meets(registers) {
+            registers = inst.effects.live_before(registers) & (Parts::GENERAL - RSP.whole());
+            slots.extend(
+                (has_memory_operand(&inst.raw) && inst.raw.mnemonic() != Mnemonic::Lea).then(|| cell(&inst.raw)),
+            );
+        }
     }
-    found
+    let disturbs = |inst: &Inst| {
+        inst.effects.writes.meets(registers)
+            || inst.raw.op0_kind() == OpKind::Memory && slots.contains(&cell(&inst.raw))
+    };
+    let (mut pending, mut seen) = (vec![path[0]], FxHashSet::default());
+    while let Some(block) = pending.pop() {
+        let ways = code
+            .cfg
+            .predecessors(block)
+            .iter()
+            .filter(|&&from| !passes(code, &[from].into(), address) && seen.insert(from));
+        let first = pending.len();
+        pending.extend(ways);
+        if block == BlockId::ENTRY || pending[first..].iter().any(|&from| code.insts_of(from).iter().any(disturbs)) {
+            return false;
+        }
+    }
+    true
+}
+
+fn passes(code: &Code, path: &VecDeque<BlockId>, address: u64) -> bool {
+    path.iter().any(|&block| (code.insts_of(block)[0].raw.ip()..=code.last_of(block).raw.ip()).contains(&address))
+}
+
+fn locate(image: &Image, code: &Code, jump: BlockId) -> Option<(Entry, Bound, Vec<Holder>)> {
+    let (mut pending, mut paths, mut found) = (paths_to(code, jump), Vec::new(), Vec::new());
+    while let Some(path) = pending.pop() {
+        let mut walk = Walk::new(image, code, path[0]);
+        match walk.run(&path) {
+            Value::Entry(entry) => {
+                let unbounded = Bound { count: u64::MAX, is_guard: false };
+                found.push((entry, walk.bounds.get(&entry.index.id).copied().unwrap_or(unbounded)));
+                paths.push(path);
+            }
+            // The target was in a register before the path began.
+            Value::Unknown(..16) if path[0] != BlockId::ENTRY && path.len() < 2 * PATH_BLOCKS => {
+                pending.extend(ways_into(code, &path))
+            }
+            _ => return None,
+        }
+        if pending.len() + paths.len() > MAX_PATHS {
+            return None;
+        }
+    }
+    let table = |entry: &Entry| (entry.table, entry.base, entry.size, entry.is_signed);
+    let mut indices: Vec<_> = found.iter().map(|(entry, _)| entry.index.holder).collect();
+    indices.sort_unstable();
+    indices.dedup();
+    // One variable takes the index wherever it is found, so no way may pass two such places.
+    let is_clear = paths.iter().all(|path| indices.iter().filter(|holder| passes(code, path, holder.at)).count() == 1);
+    let count = found.iter().map(|(_, bound)| bound.count).max()?;
+    let bound = Bound { count, is_guard: found.iter().all(|(_, bound)| bound.is_guard) };
+    (is_clear && found.iter().all(|(entry, _)| table(entry) == table(&found[0].0)))
+        .then(|| (found[0].0, bound, indices))
+}
+
+/// Lengthens a path backward for as long as there is one way in.
+fn extended(code: &Code, mut path: VecDeque<BlockId>) -> VecDeque<BlockId> {
+    while let (&[only], true) = (code.cfg.predecessors(path[0]), path.len() < PATH_BLOCKS && path[0] != BlockId::ENTRY)
+    {
+        path.push_front(only);
+    }
+    path
 }
 
 /// Paths that end at the jump: one for each way into the first join before it, if there are few.
 fn paths_to(code: &Code, jump: BlockId) -> Vec<VecDeque<BlockId>> {
-    let extend = |path: &mut VecDeque<BlockId>| {
-        while let (&[only], true) =
-            (code.cfg.predecessors(path[0]), path.len() < PATH_BLOCKS && path[0] != BlockId::ENTRY)
-        {
-            path.push_front(only);
-        }
-    };
-    let mut shared = VecDeque::from([jump]);
-    extend(&mut shared);
+    let shared = extended(code, VecDeque::from([jump]));
     let ways = code.cfg.predecessors(shared[0]);
     let is_compared = shared.iter().any(|&block| matches!(code.last_of(block).flow, Flow::Branch(_)));
     if is_compared || shared[0] == BlockId::ENTRY || !(2..=MAX_PATHS).contains(&ways.len()) {
         return vec![shared];
     }
-    let through = |&way: &BlockId| {
-        let mut path = shared.clone();
-        path.push_front(way);
-        extend(&mut path);
-        path
-    };
-    ways.iter().map(through).collect()
+    ways_into(code, &shared).collect()
+}
+
+fn ways_into<'a>(code: &'a Code, path: &'a VecDeque<BlockId>) -> impl Iterator<Item = VecDeque<BlockId>> + 'a {
+    code.cfg
+        .predecessors(path[0])
+        .iter()
+        .map(|&way| extended(code, [way].into_iter().chain(path.iter().copied()).collect()))
 }
 
 /// What tells one memory operand from another.
@@ -177,7 +245,8 @@ impl<'a> Walk<'a> {
         Walk { image, code, start, registers, memory: Vec::new(), unknowns: 16, bounds, compared: None, sources }
     }
 
-    fn run(mut self, path: &VecDeque<BlockId>) -> Option<(Entry, Bound)> {
+    /// The target of the jump at the end of a path.
+    fn run(&mut self, path: &VecDeque<BlockId>) -> Value {
         for (position, &block) in path.iter().enumerate() {
             self.code.insts_of(block).iter().for_each(|inst| self.step(inst));
             let last = self.code.last_of(block);
@@ -192,8 +261,7 @@ impl<'a> Walk<'a> {
                 self.bounds.insert(id, Bound { count, is_guard: true });
             }
         }
-        let Value::Entry(entry) = self.operand(&self.code.last_of(*path.back()?).raw, 0) else { return None };
-        Some((entry, self.bounds.get(&entry.index.id).copied().unwrap_or(Bound { count: u64::MAX, is_guard: false })))
+        self.operand(&self.code.last_of(path[path.len() - 1]).raw, 0)
     }
 
     fn fresh(&mut self, count: Option<u64>) -> Value {
@@ -277,7 +345,9 @@ impl<'a> Walk<'a> {
             // An index that was itself read from a table, or that is constant on this path.
             _ => usize::MAX,
         };
-        Some(Value::Scaled { index: Index { id, at: raw.ip(), reg }, scale, offset: 0 })
+        let is_narrow = matches!(raw.mnemonic(), Mnemonic::Shl | Mnemonic::Lea) && raw.op0_register().is_gpr32();
+        let holder = Holder { at: raw.ip(), reg, mask: if is_narrow { u64::from(u32::MAX) / scale } else { u64::MAX } };
+        Some(Value::Scaled { index: Index { id, holder }, scale, offset: 0 })
     }
 
     fn address(&mut self, raw: &Instruction) -> Option<Value> {

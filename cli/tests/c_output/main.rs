@@ -99,6 +99,11 @@ fn arguments_and_results_travel_as_they_did() {
 }
 
 #[test]
+fn what_the_code_barely_shows_survives() {
+    assert_replaces_builds("corners.c", &["gcc -O0", "gcc -O1", "gcc -Os", "gcc -O2 -fPIC", "clang -O0", "clang -O2"]);
+}
+
+#[test]
 fn code_may_walk_from_one_symbol_into_the_next() {
     assert_replaces_builds("layout.s", &["gcc"]);
 }

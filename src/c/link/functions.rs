@@ -12,11 +12,10 @@ use crate::c::tree::{Call, Callee, Position};
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Cell, Cells, Layouts, Nature, Source};
 use crate::ir::{Class, Symbol, SymbolKind, Width};
-use crate::prototypes::{Prototype, Prototypes, Scalar};
+use crate::prototypes::{Prototype, Prototypes, RETURN_TWICE, Scalar};
 
 /// How many calls away from its accesses a pointer still gets their type, at least.
 const SHARING_ROUNDS: usize = 3;
-const RETURN_TWICE: [&str; 6] = ["setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "vfork", "getcontext"];
 
 struct Entry {
     identity: Identity,

@@ -36,6 +36,7 @@ impl<'a> Lifter<'a> {
         });
         if target.is_some_and(|target| self.image.binary.is_identity(target)) {
             let variable = self.get(RDI, Width::W64);
+            self.lose(RAX.bit(), RAX.whole());
             return self.set(RAX, variable);
         }
         let callee = match target {
@@ -52,6 +53,10 @@ impl<'a> Lifter<'a> {
         for &(place, width) in &signature.params {
             let value = match place {
                 Place::Register(reg) if call.passed.has(reg) => self.get(reg, width),
+                // To the passes and to a C compiler, the frame then stays current across every later call.
+                Place::Register(_) if self.image.returns_twice(self.inst.flow) && !self.frame.memory.is_empty() => {
+                    self.frame_address(self.frame.memory.start)
+                }
                 Place::Register(_) => self.undefined(width),
                 Place::Stack(above) => {
                     let value = self.load_slot(argument_offset(self.inst, above), width);
@@ -139,11 +144,11 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn note_table_index(&mut self) {
-        let first = self.table_indices.partition_point(|&(address, ..)| address < self.raw.ip());
-        for at in first..self.table_indices.partition_point(|&(address, ..)| address <= self.raw.ip()) {
-            let (_, table, var) = self.table_indices[at];
-            let index = self.get(self.code.tables[table].index, Width::W64);
-            self.assign(var, index);
+        let first = self.table_indices.partition_point(|(holder, _)| holder.at < self.raw.ip());
+        for at in first..self.table_indices.partition_point(|(holder, _)| holder.at <= self.raw.ip()) {
+            let (holder, var) = self.table_indices[at];
+            let index = self.get(holder.reg, Width::W64);
+            self.assign(var, if holder.mask == u64::MAX { index } else { index & u128::from(holder.mask) });
         }
     }
 
@@ -179,11 +184,12 @@ impl<'a> Lifter<'a> {
             }
             Flow::Table(index) => {
                 let table = &code.tables[index as usize];
-                let at = self
-                    .table_indices
-                    .partition_point(|&(address, other, _)| (address, other) < (table.indexed_at, index as usize));
                 let cases = table.cases.iter().enumerate().map(|(at, &(case, _))| (case, target(at))).collect();
-                Terminator::Switch { value: self.var(self.table_indices[at].2).id, cases, default: self.add_block() }
+                Terminator::Switch {
+                    value: self.var(self.table_vars[index as usize]).id,
+                    cases,
+                    default: self.add_block(),
+                }
             }
             Flow::Computed => {
                 let destination = self.read(0);

@@ -112,7 +112,7 @@ impl<'a> Lifter<'a> {
         if is_upper_half_read(self, RAX) {
             let whole = self.get(RAX, W64);
             self.set(RAX, is_equal.select(whole, old.resize(W64)));
-        } else if register_operand(self.raw, 0) != Some(RAX) {
+        } else if register_operand(self.raw, 0) != Some(RAX) || self.raw.op0_register() == iced_x86::Register::AH {
             self.put(RAX, old);
         }
     }

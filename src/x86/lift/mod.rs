@@ -31,6 +31,7 @@ use super::frame::Frame;
 use super::registers::{Parts, RAX, RSP};
 use super::signatures::Summary;
 use super::stack::{Role, is_realigned};
+use super::tables::Holder;
 use super::{Findings, Image, Lifted, Place};
 use crate::ir::{Arena, Block, BlockId, Form, Function, Param, Slot, StemId, Stmt, StmtKind, Terminator, VarId, Width};
 
@@ -96,8 +97,9 @@ struct Lifter<'a> {
     /// The stack pointer, where its offset is not fixed.
     stack_pointer: Option<VarId>,
     temporaries: StemId,
-    /// The index of each jump table, by the address at which a register holds it.
-    table_indices: Vec<(u64, usize, VarId)>,
+    /// The index of each jump table, and the addresses at which a register holds one.
+    table_vars: Vec<VarId>,
+    table_indices: Vec<(Holder, VarId)>,
     /// Where a variadic function's stack arguments start.
     variadic_area: Option<Term<'a>>,
     /// The stack pointer as it was realigned, if anything in memory lies below that.
@@ -112,9 +114,10 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
     let mut arena = Arena::default();
     arena.reserve(2 * code.insts.len() + 16);
     let temporaries = arena.stem("t");
-    let tables = code.tables.iter().enumerate();
+    let table_vars: Vec<_> = code.tables.iter().map(|_| arena.new_var(temporaries, Width::W64)).collect();
+    let tables = code.tables.iter().zip(&table_vars);
     let mut table_indices: Vec<_> =
-        tables.map(|(at, table)| (table.indexed_at, at, arena.new_var(temporaries, Width::W64))).collect();
+        tables.flat_map(|(table, &var)| table.indices.iter().map(move |&holder| (holder, var))).collect();
     table_indices.sort_unstable();
     let exprs = RefCell::new(arena);
     // The entry block of the IR sets up the parameters, so a loop cannot come back to it.
@@ -141,6 +144,7 @@ pub(super) fn function(image: &Image, code: &Code, frame: &Frame, summary: &Summ
         stack_pointer: None,
         slots: Slots::new(code, frame, summary),
         temporaries,
+        table_vars,
         table_indices,
         variadic_area: None,
         realigned: None,

@@ -51,6 +51,12 @@ impl Signature {
         self.clobbers & reg.bit() != 0
     }
 
+    /// Whether the parameters come in the order of the source. Otherwise only those of one class do.
+    pub fn is_in_source_order(&self, convention: &Convention) -> bool {
+        let is_of_one_class = self.params.windows(2).all(|pair| pair[0].0.class() == pair[1].0.class());
+        self.follows_prototype || convention.positional || is_of_one_class
+    }
+
     pub(super) fn result_parts(&self) -> Parts {
         self.results.iter().map(|&(reg, width)| reg.low(width)).collect()
     }
@@ -92,6 +98,10 @@ struct Node<'a> {
     callers: Vec<usize>,
     /// Whether every call to it is in sight.
     is_closed: bool,
+    /// Whether the file takes its address.
+    is_pointed_to: bool,
+    /// For an unknown function, whether some call to it is followed by code that nothing else leads to.
+    is_seen_to_return: bool,
     is_variadic: bool,
     clobbers: u32,
     stack_slots: u32,
@@ -101,7 +111,7 @@ struct Node<'a> {
     /// The argument registers that hold something at every call to it, and those that were written for every call.
     supplied: u32,
     written_for: u32,
-    /// For an unknown function, the vector registers that some call to it writes.
+    /// For an unknown function, the argument registers that some call to it writes.
     expected: u32,
     /// For each site: what is live after it, what the registers hold before it, and what it is passed if it is open.
     live_after: Vec<Parts>,
@@ -205,6 +215,8 @@ impl<'a> Solver<'a> {
                 callees: Vec::new(),
                 callers: Vec::new(),
                 is_closed: false,
+                is_pointed_to: false,
+                is_seen_to_return: address.is_none(),
                 is_variadic: signature.named.is_some() || outline.is_some_and(|outline| outline.is_variadic),
                 clobbers: outline.map_or(!0, |outline| outline.writes.bits()) & convention.volatile,
                 stack_slots: stack_slots_in(&signature.params)
@@ -238,6 +250,7 @@ impl<'a> Solver<'a> {
                     })
                 });
                 nodes[caller].callees.push(callee);
+                nodes[callee].is_seen_to_return |= site.returns && !site.falls_into_join;
                 if nodes[callee].callers.last() != Some(&caller) {
                     nodes[callee].callers.push(caller);
                 }
@@ -261,7 +274,7 @@ impl<'a> Solver<'a> {
             in_code
                 .chain(pointers)
                 .filter_map(|address| index_of.get(&address))
-                .for_each(|&index| nodes[index].is_closed = false);
+                .for_each(|&index| (nodes[index].is_closed, nodes[index].is_pointed_to) = (false, true));
         }
         let order = callees_first(&nodes);
         Solver { convention, nodes, order }
@@ -312,11 +325,15 @@ impl<'a> Solver<'a> {
         let arguments = self.convention.argument_parts();
         let calls: Vec<Effects> = (self.sites(index).zip(&node.passed))
             .map(|((site, callee), &passed)| {
-                let prepared = match round {
-                    Round::Certain if callee.is_open() => Parts::from_bits(site.prepared) & arguments,
-                    Round::Results if callee.is_open() => self.convention.up_to(site.prepared),
-                    _ => passed,
-                };
+                let counted = &self.convention.float_arguments[..site.vector_count.map_or(0, usize::from)];
+                let counted: Parts =
+                    counted.iter().filter(|_| callee.is_open()).map(|reg| reg.low(Width::W64)).collect();
+                let prepared = counted
+                    | match round {
+                        Round::Certain if callee.is_open() => Parts::from_bits(site.prepared) & arguments,
+                        Round::Results if callee.is_open() => self.convention.up_to(site.prepared),
+                        _ => passed,
+                    };
                 // A variadic function may read an optional argument straight from its register.
                 let is_optional = round == Round::Results
                     && callee.outline.is_some()
@@ -344,7 +361,9 @@ impl<'a> Solver<'a> {
             })
         });
         let node = &mut self.nodes[index];
-        let reads = live[0] & if returning { arguments - node.narrow } else { arguments };
+        // What a variadic function saves is passed by the calls that have it, and is not for all calls to supply.
+        let optional = if round == Round::Spare { outline.saved_arguments } else { Parts::NONE };
+        let reads = live[0] & if returning { arguments - node.narrow - optional } else { arguments };
         if !node.has_trusted_parameters() && !(reads - node.reads).is_empty() {
             node.reads |= reads;
             wake.extend(&node.callers);
@@ -361,8 +380,11 @@ impl<'a> Solver<'a> {
             let callee = self.nodes[index].callees[site];
             let node = &mut self.nodes[callee];
             let wanted = node.gift.serving(live & Parts::from_bits(node.clobbers));
-            if node.declared.is_none() && node.outline.is_some() && !(wanted - node.results).is_empty() {
-                node.results = self.convention.dense_results(node.results | wanted);
+            if node.declared.is_some() || node.outline.is_none() || (wanted - node.results).is_empty() {
+                continue;
+            }
+            let results = self.convention.dense_results(node.results | wanted);
+            if results != std::mem::replace(&mut node.results, results) {
                 wake.push(callee);
             }
         }
@@ -380,8 +402,17 @@ impl<'a> Solver<'a> {
                 })
                 .collect();
             let live_out = |block| live_out(&outline.cfg, &node.live_in, block);
-            let (before, at_return) = contents::follow(outline, &calls, live_out);
+            let in_doubt = |site: usize| match &self.nodes[node.callees[site]] {
+                callee if callee.is_seen_to_return || !callee.is_unknown() || !outline.sites[site].falls_into_join => {
+                    Parts::NONE
+                }
+                _ => self.convention.argument_parts(),
+            };
+            let (before, at_return) = contents::follow(outline, &calls, live_out, in_doubt);
             let mut gift = at_return.map_or(Gift::PENDING, |contents| contents.gift(self.convention));
+            if let Some(contents) = at_return.filter(|_| node.is_pointed_to && self.nodes[0].results.has(RDX)) {
+                gift = gift.with_spare_half(&contents);
+            }
             let node = &mut self.nodes[index];
             node.before = before;
             if node.described.is_some() {
@@ -398,7 +429,8 @@ impl<'a> Solver<'a> {
     fn signature(&self, node: &Node) -> Signature {
         let convention = self.convention;
         let Some(outline) = node.outline else {
-            return node.declared.map(|prototype| declared(convention, prototype)).unwrap_or_default();
+            let signature = node.declared.map(|prototype| declared(convention, prototype)).unwrap_or_default();
+            return Signature { params: convention.passable(signature.params), ..signature };
         };
         let mut signature = node.listed.map(|prototype| declared(convention, prototype)).unwrap_or_default();
         let is_passed_on = outline.sites.iter().any(|site| site.is_tail);
@@ -445,10 +477,15 @@ impl<'a> Solver<'a> {
         let node = &self.nodes[index];
         let shape = |(position, (site, callee)): (usize, (&Site, &Node))| {
             let known = &signatures[node.callees[position]];
-            let (passed, signature) = match callee.is_open() {
+            let (passed, mut signature) = match callee.is_open() {
                 true => self.open_call(node, position, site, callee, known),
                 false => (callee.reads | (parts_in(&known.params) & Parts::from_bits(site.prepared)), known.clone()),
             };
+            if site.returns_twice && !self.convention.positional {
+                // The lifter puts the frame's address there.
+                let spare = self.convention.int_arguments.iter().find(|&&reg| !parts_in(&signature.params).has(reg));
+                Arc::make_mut(&mut signature).params.extend(spare.map(|&reg| (Place::Register(reg), Width::W64)));
+            }
             CallShape { address: site.address, signature, passed }
         };
         let mut calls: Vec<_> = self.sites(index).enumerate().map(shape).collect();

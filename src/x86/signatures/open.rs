@@ -42,6 +42,7 @@ impl<'a> Solver<'a> {
                 *is_variadic |= site.vector_count.is_some();
             }
         }
+        self.nodes[0].results = learned[0].0;
         for (node, (read, prepared, is_variadic)) in self
             .nodes
             .iter_mut()
@@ -55,11 +56,7 @@ impl<'a> Solver<'a> {
                     .map(|reg| reg.low(read.width(reg).filter(|_| reg.is_vector()).unwrap_or(Width::W64)));
                 node.gift = Gift::unknown(self.convention, self.convention.dense_results(parts.collect()));
             }
-            node.expected = if is_variadic || self.convention.positional {
-                0
-            } else {
-                prepared & (arguments - Parts::GENERAL).bits()
-            };
+            node.expected = if is_variadic || self.convention.positional { 0 } else { prepared & arguments.bits() };
         }
     }
 
@@ -105,7 +102,10 @@ impl<'a> Solver<'a> {
     fn open_arguments(&self, index: usize, position: usize, site: &Site, callee: &Node) -> Parts {
         let (convention, node) = (self.convention, &self.nodes[index]);
         let before = &node.before[position];
-        let held = self.held_at(index, position) & callee.supplied;
+        // In `f(g(x))`, the only sign that unknown code hands a float on is that one comes out.
+        let relayed =
+            if node.live_after[position].has(XMM0) { before.obtainable & !before.intact & XMM0.bit() } else { 0 };
+        let held = self.held_at(index, position) & callee.supplied | relayed;
         // Few functions take floats, so a vector register counts only with some sign that it holds one.
         let float_width = |reg: Reg| before.filled.width(reg).or(node.reads.width(reg)).unwrap_or(Width::W64);
         let is_float = |reg: Reg| {
@@ -167,7 +167,7 @@ impl<'a> Solver<'a> {
             params.iter_mut().for_each(|(place, width)| *width = declared(*place).map_or(*width, |&(_, width)| width));
             params
         };
-        let params = site.formatted.as_deref().cloned().unwrap_or_else(guessed);
+        let params = site.formatted.as_deref().map_or_else(guessed, |layout| convention.passable(layout.clone()));
         let is_counted = site.vector_count.is_some() && !params.is_empty();
         let signature = Signature {
             named: known.named.or(is_counted.then_some(1)).map(|named| named.min(params.len() as u16)),

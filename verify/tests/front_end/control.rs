@@ -96,3 +96,26 @@ fn loops_with_two_entries_and_loops_at_the_entry_get_their_phis() {
     );
     ir("fn f; add esi, edi; shr edi, 1; jnz f; mov eax, esi; ret");
 }
+
+#[test]
+fn a_jump_that_cases_lead_back_to_takes_each_way_s_index() {
+    let threaded = |second_target: &str| {
+        format!(
+            "fn f; lea r9, [rip + 9f]; and edi, 1; mov r8, [r9 + rdi*8]; mov ecx, 3; xor eax, eax; jmp 3f
+            1: add rax, 100; 2: inc rax; dec ecx; jz 4f; {second_target}; 3: jmp r8; 4: ret; end
+            .section .data.rel.ro; 9: .quad 1b, 2b"
+        )
+    };
+    assert_has(&ir(&threaded("mov edx, esi; and edx, 1; mov r8, [r9 + rdx*8]")), "switch");
+    assert_has(&ir(&threaded("add eax, esi")), "switch");
+    let bytes = assemble(&threaded("mov r8, rsi"));
+    assert_eq!(open(&bytes).find("f").unwrap()[0].lift().unwrap().findings.unmodelled, ["computed jump".into()]);
+}
+
+#[test]
+fn bits_that_scaling_drops_are_no_part_of_an_index() {
+    let text =
+        ir("fn f; shl edi, 3; lea rax, [rip + 9f]; jmp [rax + rdi]; 1: mov eax, 10; ret; 2: mov eax, 20; ret; end
+        .section .data.rel.ro; 9: .quad 1b, 2b");
+    assert_has(&text, "& 0x1fffffff");
+}

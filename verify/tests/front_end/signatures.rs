@@ -135,3 +135,66 @@ fn dwarf_gives_the_width_of_what_is_only_passed_on() {
         assert_has(&checked(&open(bytes), name), "(edi_0 as x) -> 32");
     }
 }
+
+#[test]
+fn an_argument_survives_a_call_that_may_not_return() {
+    let code = "fn f; push rbx; imul rdx, [rdi], 7; test esi, esi; jle 1f; call die; 1: mov edi, 1; mov esi, 2; call use; pop rbx; ret";
+    assert_has(&ir(code), "call @use(1:64, 2:64, rdx_");
+    assert_has(&ir(&format!("{code}; fn g; push rbx; call die; pop rbx; ret")), "call @use(1:64, 2:64)");
+}
+
+#[test]
+fn a_float_goes_from_one_unknown_call_into_the_next() {
+    let text = ir("fn f; push rbx; mov rbx, rdi; call g; call h; movsd [rbx], xmm0; pop rbx; ret");
+    assert_has(&text, "call @h(float xmm0_");
+}
+
+#[test]
+fn a_vector_is_returned_alone() {
+    assert_has(&ir("fn f; movups xmm1, [rdi]; addps xmm1, xmm0; movaps xmm0, xmm1; ret"), "-> float 128 {");
+}
+
+#[test]
+fn the_stack_pointer_is_not_a_saved_register() {
+    assert_has(&ir("fn f; push rsp; pop rax; ret"), "frame");
+}
+
+#[test]
+fn cmpxchg_into_ah_also_writes_al() {
+    assert_has(&ir("fn f; mov eax, edi; cmpxchg ah, dl; ret"), "return");
+}
+
+#[test]
+fn an_indirect_function_is_not_its_resolver() {
+    let text = ir("fn f; mov edi, 3; jmp chosen; static resolve; lea rax, [rip + f]; ret; end
+        .type chosen, @gnu_indirect_function; .set chosen, resolve");
+    assert_has(&text, "call @chosen(3");
+}
+
+#[test]
+fn a_caller_that_reads_more_than_two_results_can_hold_gets_what_they_can() {
+    let bytes = assemble(
+        "fn f; push rbx; mov rbx, rdi; call g; movups [rbx], xmm0; movups [rbx + 16], xmm1; pop rbx; ret
+        static g; movups xmm0, [rsi]; movups xmm1, [rdx]; ret",
+    );
+    let results = open(&bytes).find("g").unwrap()[0].lift().unwrap().function.results;
+    assert_eq!(results.iter().map(|slot| slot.width.bits()).collect::<Vec<_>>(), [64, 64]);
+}
+
+#[test]
+fn a_variadic_function_with_six_named_parameters_asks_for_no_floats() {
+    let source = "void sink(__builtin_va_list);
+        __attribute__((noinline)) void say(long a, long b, long c, long d, long e, long g, ...) {
+            __builtin_va_list list; __builtin_va_start(list, g); sink(list); __builtin_va_end(list); }
+        void f(long a) { say(a, 2, 3, 4, 5, 6, 7); }";
+    assert_lacks(&checked(&open(&build("gcc -O2 -c $FILE -o out", "case.c", source)), "f"), "xmm");
+}
+
+#[test]
+fn a_variadic_function_s_spare_arguments_do_not_spread() {
+    let source = "void (*sink)(const char *, __builtin_va_list); void tick(void);
+        __attribute__((noinline)) void say(const char *text, ...) {
+            __builtin_va_list list; __builtin_va_start(list, text); sink(text, list); __builtin_va_end(list); }
+        void f(const char *text) { tick(); say(text); }";
+    assert_lacks(&checked(&open(&build("gcc -O2 -c $FILE -o out", "case.c", source)), "f"), "undefined");
+}
