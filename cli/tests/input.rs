@@ -65,6 +65,15 @@ fn run_prints_the_result_in_decimal() {
     {
         assert_eq!(minidec(&format!("run {SAMPLE} --function {arguments}"), b""), (0, result.into(), String::new()));
     }
+    for (arguments, status, message) in [
+        ("blend 1 3 25", 2, "argument 2 has to be a number with a point"),
+        ("weeks 99999999999", 2, "a whole number of 32 bits"),
+        ("thirds abc 1", 2, "argument 1 has to be a whole number"),
+        ("fold 0 3", 3, "no result"),
+    ] {
+        let outcome = minidec(&format!("run {SAMPLE} --function {arguments}"), b"");
+        assert!(outcome.0 == status && outcome.2.contains(message), "{outcome:?}");
+    }
     assert_eq!(minidec("run samples/samples-x86_64-coff-O2.obj --function thirds 20 1", b"").1, "7\n");
 }
 

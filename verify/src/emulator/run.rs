@@ -1,5 +1,6 @@
 //! Interprets a function by itself, with no machine code beside it and nothing made up.
 
+use minidec::binary::SectionKind;
 use minidec::ir::{CallEvent, CallTarget, Class, Environment, Function, Intrinsic, Slot, Stop, Width, interpret};
 use minidec::passes::Options;
 use minidec::x86::{LiftError, Place};
@@ -17,11 +18,12 @@ const MAX_DEPTH: usize = 200;
 const MAX_WRITTEN: usize = 1 << 24;
 /// The room that each text argument has, with zeros after it.
 const BUFFER_BYTES: u64 = 1 << 20;
+const PAGE: u64 = 0x1000;
 
 /// An argument for [`run`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
-    /// A whole number, which is wrapped to the parameter's width or converted to its floating-point type.
+    /// A whole number that fits the parameter's width, signed or unsigned, or one for a floating-point parameter.
     Integer(i128),
     /// A number for a floating-point parameter.
     Float(f64),
@@ -77,7 +79,7 @@ pub fn run(routine: Routine, args: &[Argument], options: &Options) -> Result<Vec
         depth: 0,
         error: None,
     };
-    let values = sandbox.bind(function, args)?;
+    let values = sandbox.bind(function, compiled.findings.signature.is_in_source_order(unit.convention()), args)?;
     match sandbox.enter(function, &values) {
         Ok(results) => Ok(function.results.iter().copied().zip(results).collect()),
         Err(stop) => Err(sandbox.error.unwrap_or(stop.into())),
@@ -85,8 +87,9 @@ pub fn run(routine: Routine, args: &[Argument], options: &Options) -> Result<Vec
 }
 
 impl Sandbox<'_> {
-    /// Where parameters of both classes are not in the source's order, a fraction takes the next floating-point one.
-    fn bind(&mut self, function: &Function, args: &[Argument]) -> Result<Vec<u128>, RunError> {
+    /// Unless the parameters are in the source's order, a fraction takes the next floating-point one, and anything else
+    /// the next of the others.
+    fn bind(&mut self, function: &Function, is_in_order: bool, args: &[Argument]) -> Result<Vec<u128>, RunError> {
         let params = &function.params;
         let names = || params.iter().map(|param| function.exprs.var_name(param.var)).collect::<Vec<_>>().join(", ");
         if args.len() > params.len() || (args.len() < params.len() && !function.variadic) {
@@ -99,17 +102,29 @@ impl Sandbox<'_> {
         }
         let mut values = vec![None; params.len()];
         for (position, arg) in args.iter().enumerate() {
-            let fits = |&at: &usize| match arg {
-                Argument::Integer(_) => true,
-                Argument::Float(_) => params[at].class == Class::Float,
-                Argument::Text(_) => {
-                    params[at].class == Class::Int && function.exprs.var_width(params[at].var) == Width::W64
+            let fits = |&at: &usize| match (arg, params[at].class, function.exprs.var_width(params[at].var)) {
+                (Argument::Integer(_), Class::Float, _) => is_in_order,
+                (&Argument::Integer(number), Class::Int, width) => {
+                    width.signed(width.wrap(number)) == number
+                        || width.wrap(number) == number as u128
+                        || width < Width::W32 && i32::try_from(number).is_ok()
                 }
+                (Argument::Float(_), class, _) => class == Class::Float,
+                (Argument::Text(_), class, width) => class == Class::Int && width == Width::W64,
             };
-            let mut free = (0..params.len()).filter(|&at| values[at].is_none());
-            let at = if matches!(arg, Argument::Float(_)) { free.find(fits) } else { free.next().filter(fits) };
-            let at = at.ok_or_else(|| {
-                RunError::Arguments(format!("argument {} does not fit the parameters ({})", position + 1, names()))
+            let class = if matches!(arg, Argument::Float(_)) { Class::Float } else { Class::Int };
+            let next = (0..params.len()).find(|&at| values[at].is_none() && (is_in_order || params[at].class == class));
+            let at = next.filter(fits).ok_or_else(|| {
+                let wanted = match next.map(|at| (params[at].class, function.exprs.var_width(params[at].var))) {
+                    Some((Class::Int, width)) => format!("a whole number of {width} bits"),
+                    None if class == Class::Float => "a whole number".into(),
+                    _ => "a number with a point, such as 1.0".into(),
+                };
+                RunError::Arguments(format!(
+                    "argument {} has to be {wanted}; the parameters are {}",
+                    position + 1,
+                    names()
+                ))
             })?;
             let is_single = function.exprs.var_width(params[at].var) == Width::W32;
             let float =
@@ -148,6 +163,8 @@ impl Sandbox<'_> {
     fn initial(&self, address: u64, writes: bool) -> Option<u8> {
         let binary = self.unit.binary();
         match (binary.section_at(address), address.wrapping_sub(binary.thread_pointer())) {
+            // An object's code is laid out from zero, where only a null pointer leads.
+            (Some(section), _) if binary.is_object() && section.kind == SectionKind::Code && address < PAGE => None,
             (Some(section), _) => {
                 (!writes || section.is_writable()).then(|| binary.bytes_at(address).first().copied().unwrap_or(0))
             }
