@@ -362,8 +362,7 @@ impl<'a> Solver<'a> {
         });
         let node = &mut self.nodes[index];
         // What a variadic function saves is passed by the calls that have it, and is not for all calls to supply.
-        let optional = if round == Round::Spare { outline.saved_arguments } else { Parts::NONE };
-        let reads = live[0] & if returning { arguments - node.narrow - optional } else { arguments };
+        let reads = (live[0] - outline.saved_arguments) & if returning { arguments - node.narrow } else { arguments };
         if !node.has_trusted_parameters() && !(reads - node.reads).is_empty() {
             node.reads |= reads;
             wake.extend(&node.callers);
