@@ -3,6 +3,8 @@
 mod cases;
 mod contracts;
 mod dataflow;
+mod division;
+mod reports;
 mod text;
 
 use minidec::ir::Function;
