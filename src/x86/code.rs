@@ -156,6 +156,11 @@ pub(super) fn is_trap(raw: &Instruction) -> bool {
     matches!(raw.mnemonic(), Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2 | Mnemonic::Int3 | Mnemonic::Hlt)
 }
 
+fn has_short_target(raw: &Instruction) -> bool {
+    raw.op0_kind() == iced_x86::OpKind::NearBranch16
+        || matches!(raw.code(), iced_x86::Code::Jmp_rm16 | iced_x86::Code::Call_rm16)
+}
+
 /// Decodes the function at `entry` and lays out its frame.
 pub(super) fn recover(image: &Image, entry: u64) -> Result<(Code, Frame), LiftError> {
     let mut corrections = Vec::new();
@@ -388,7 +393,7 @@ impl<'a> Explorer<'a> {
         let is_corrected = || self.corrections.contains(&raw.ip());
         let leaves = |target: u64| !self.home.contains(&target) && image.is_entry(target) && !is_corrected();
         match raw.flow_control() {
-            _ if raw.is_invalid() => Flow::Invalid,
+            _ if raw.is_invalid() || has_short_target(raw) => Flow::Invalid,
             _ if is_trap(raw) => Flow::Trap,
             FlowControl::Return if raw.code() == iced_x86::Code::Retnq => Flow::Return,
             FlowControl::Call | FlowControl::IndirectCall if raw.is_call_near() || raw.is_call_near_indirect() => {

@@ -112,7 +112,7 @@ pub(super) fn clears_upper_lanes(raw: &Instruction) -> bool {
 }
 
 #[inline]
-fn flag_parts(bits: u32) -> Parts {
+pub(super) fn flag_parts(bits: u32) -> Parts {
     const FLAGS: [(u32, Flag); 6] = [
         (RflagsBits::CF, Flag::Carry),
         (RflagsBits::PF, Flag::Parity),

@@ -90,7 +90,8 @@ impl<'data> Image<'data> {
     pub(super) fn decoder(&self, address: u64) -> Decoder<'_> {
         let code = self.binary.section_at(address).filter(|section| section.kind == SectionKind::Code);
         let bytes = if code.is_some() { self.binary.bytes_at(address) } else { &[] };
-        Decoder::with_ip(64, bytes, address, DecoderOptions::NONE)
+        // AMD's reading shows a branch with a 16-bit operand, which Intel runs as a plain one.
+        Decoder::with_ip(64, bytes, address, DecoderOptions::AMD)
     }
 
     /// The position in `extents` of the function or fragment that starts at an address.

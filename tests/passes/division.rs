@@ -73,7 +73,7 @@ fn compound_forms_are_folded_as_a_whole() {
         ("zext32(x * 0xaaaaaaab >u 0x55555555)", "u32 x % 3 != 0"),
         ("trunc32(zext64(x >>u 2) * 0x51eb851f >>u 33) & -4", "u32 x / 100"),
         ("trunc32(zext64(x >>u 3) * 0x24924925 >>u 32)", "u32 x / 56"),
-        ("-(trunc32(sext64(x) * 0x66666667 >>s 34) - (x >>s 31))", "s32 x / 10"),
+        ("-(trunc32(sext64(x) * 0x66666667 >>s 34) - (x >>s 31))", "s32 x / -10"),
         ("(x >>s 31) - trunc32(sext64(x) * 0x66666667 >>s 34)", "s32 x / -10"),
         ("x - ((x >>s 31 >>u 29) + x & -8)", "s32 x % 8"),
         ("(x <=s -1 ? x + 15 : x) >>s 4", "s32 x / 16"),

@@ -26,7 +26,7 @@ use self::slots::Slots;
 use self::term::Term;
 use self::values::{Joins, Values};
 use super::code::{Chore, Code, Flow, Inst, live_in, live_out};
-use super::effects::Effects;
+use super::effects::{Effects, flag_parts};
 use super::frame::Frame;
 use super::registers::{Parts, RAX, RSP};
 use super::signatures::Summary;
@@ -269,6 +269,8 @@ impl<'a> Lifter<'a> {
             self.note_table_index();
         }
         self.note_lost_reads();
+        self.findings.reads_undefined_flag |=
+            self.live.meets(Parts::FLAGS) && self.live.meets(flag_parts(self.raw.rflags_undefined()));
         match (self.inst.flow, self.inst.role) {
             _ if !matches!(self.inst.chore, Chore::None | Chore::KeepsCanary | Chore::ComparesCanary) => self.chore(),
             (Flow::Call { target, tail, returns }, _) => self.call(target, tail, returns),

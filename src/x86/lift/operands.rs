@@ -104,6 +104,7 @@ impl<'a> Lifter<'a> {
         let is_short =
             raw.memory_base().is_gpr32() || raw.memory_index().is_gpr32() || raw.memory_base() == Register::EIP;
         match raw.segment_prefix() {
+            Register::FS if is_short => self.thread_pointer() + self.effective_address(Width::W32).resize(Width::W64),
             Register::FS => self.thread_address(),
             // What lies there is the system's own, and C has no portable name for it.
             Register::GS => self.unmodelled_value("gs base", Width::W64) + self.effective_address(Width::W64),

@@ -100,7 +100,7 @@ impl<'a> Lifter<'a> {
             let address = self.frame_address(offset).id;
             return Term::build(self.exprs, |exprs| exprs.load(address, width));
         }
-        if (0..8).contains(&offset) {
+        if offset < 8 && offset + width.bytes() as i32 > 0 {
             return self.unmodelled_value("return address", width);
         }
         match self.slots.0.binary_search_by_key(&(offset, width), |&(shape, _)| shape) {

@@ -33,10 +33,21 @@ fn is_horizontal(mnemonic: Mnemonic) -> bool {
     matches!(mnemonic, Phaddw | Phaddd | Phaddsw | Phsubw | Phsubd | Phsubsw | Haddps | Haddpd | Hsubps | Hsubpd)
 }
 
-/// Whether unicorn is wrong on this instruction for some operands.
-pub(super) fn is_suspect(raw: &Instruction) -> bool {
+/// Whether another segment prefix follows `fs` or `gs`. The processor ignores it, and unicorn does not.
+fn has_two_segments(raw: &Instruction, bytes: &[u8]) -> bool {
+    let is_prefix =
+        |byte: &&u8| matches!(**byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
+    let last =
+        bytes.iter().take(raw.len()).take_while(is_prefix).filter(|&&byte| matches!(byte, ..0x40 | 0x64 | 0x65)).last();
+    matches!(raw.segment_prefix(), Register::FS | Register::GS) && last.is_some_and(|&byte| byte < 0x40)
+}
+
+/// Whether unicorn is wrong on this instruction, which starts these bytes, for some operands.
+pub(super) fn is_suspect(raw: &Instruction, bytes: &[u8]) -> bool {
     use Mnemonic::*;
     match raw.mnemonic() {
+        _ if has_two_segments(raw, bytes) => true,
+        Idiv => raw.code() == iced_x86::Code::Idiv_rm32,
         Bzhi | Blsi | Bextr | Pdep | Pext | Adcx | Adox => true,
         Cmpxchg | Bsf | Bsr => raw.op1_register().is_gpr32() || raw.op0_register().is_gpr32(),
         Vzeroupper => true,
@@ -149,6 +160,11 @@ impl Operands<'_, '_, '_> {
         let low_bits = |value: u128, count: u128| value & !u128::MAX.unbounded_shl(count as u32 & 0xff);
         match self.raw.mnemonic() {
             Vzeroupper => {}
+            // Unicorn does this division on the host, where it ends the process.
+            Idiv => {
+                let halves = [RegisterX86::EDX, RegisterX86::EAX].map(|half| self.engine.word(half) as u32);
+                return if halves == [1 << 31, 0] { Err(Excuse::Fault) } else { Ok(false) };
+            }
             Bzhi => {
                 let (value, index) = (self.read(1)?, self.read(2)? & 0xff);
                 self.write_with_flags(low_bits(value, index), index >= u128::from(self.width(0).bits()))?;
@@ -206,7 +222,10 @@ impl Operands<'_, '_, '_> {
 }
 
 /// Runs a suspect instruction and steps over it, if unicorn would get it wrong.
-pub(super) fn correct(raw: &Instruction, engine: &mut Engine, memory: &mut Memory) -> Result<(), Excuse> {
+pub(super) fn correct(raw: &Instruction, bytes: &[u8], engine: &mut Engine, memory: &mut Memory) -> Result<(), Excuse> {
+    if has_two_segments(raw, bytes) {
+        return Err(Excuse::Emulator);
+    }
     if (Operands { raw, engine, memory }).run()? {
         engine.set_word(RegisterX86::RIP, raw.next_ip());
     }

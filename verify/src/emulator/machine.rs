@@ -86,9 +86,11 @@ impl Shared<'_> {
     fn on_block(&mut self, engine: &mut Engine, address: u64, size: u32) -> Result<(), Pause> {
         self.monitor.on_block(engine, address..address + u64::from(size))?;
         if self.inspected.insert(address, size) != Some(size) {
-            let instructions =
-                decode(self.monitor.unit.binary(), address).take_while(|raw| raw.ip() < address + u64::from(size));
-            instructions.filter(corrections::is_suspect).for_each(|raw| self.watch(raw.ip(), Some(raw)));
+            let binary = self.monitor.unit.binary();
+            let instructions = decode(binary, address).take_while(|raw| raw.ip() < address + u64::from(size));
+            instructions
+                .filter(|raw| corrections::is_suspect(raw, binary.bytes_at(raw.ip())))
+                .for_each(|raw| self.watch(raw.ip(), Some(raw)));
         }
         while let Some(address) = self.monitor.allocations_to_watch.pop() {
             self.watch(address, None);
@@ -99,7 +101,7 @@ impl Shared<'_> {
     fn on_instruction(&mut self, engine: &mut Engine, address: u64) -> Result<(), Pause> {
         self.monitor.on_instruction(engine, address);
         let Some(Some(raw)) = self.watched.get(&address) else { return Ok(()) };
-        Ok(corrections::correct(raw, engine, &mut self.monitor.memory)?)
+        Ok(corrections::correct(raw, self.monitor.unit.binary().bytes_at(address), engine, &mut self.monitor.memory)?)
     }
 
     fn pause_unless(&mut self, engine: &mut Engine, outcome: Result<(), Pause>) {

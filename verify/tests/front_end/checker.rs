@@ -178,3 +178,17 @@ fn run_follows_calls_and_makes_nothing_up() {
     assert!(matches!(outcome("f", &[]), Err(RunError::Arguments(_))));
     assert_eq!(outcome("g", &[]), Err(RunError::Outside("rand".into())));
 }
+
+#[test]
+fn odd_code_gets_an_honest_verdict() {
+    for (code, verdict) in [
+        ("xor eax, eax; mov edx, 1 << 31; or ecx, -1; idiv ecx; ret", Verdict::Inconclusive),
+        ("mov eax, edi; imul byte ptr [rdx]; lahf; ret", Verdict::Inconclusive),
+        (".byte 0x64, 0x3e; add [rsi], edi; ret", Verdict::Inconclusive),
+        (".byte 0x66; jmp [rsi]", Verdict::Unsupported),
+        ("mov rax, [rsp - 1]; ret", Verdict::Unsupported),
+        ("mov rax, fs:[edi + edi*8 + 15]; ret", Verdict::Agree),
+    ] {
+        assert_eq!(check(&format!("fn f; {code}")).verdict, verdict, "{code}");
+    }
+}
