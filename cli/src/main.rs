@@ -59,7 +59,16 @@ enum Status {
     Refuted,
 }
 
+/// By default mimalloc gives free pages back after 10 ms, and the system then clears them again for the next batch.
+fn keep_free_pages() {
+    const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+    const MILLISECONDS: std::ffi::c_long = 1000;
+    // SAFETY: options may not change while other threads run, and there are none yet.
+    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, MILLISECONDS) };
+}
+
 fn main() -> ExitCode {
+    keep_free_pages();
     let outcome = match Cli::parse().command {
         Command::List(command) => command.run(),
         Command::Decompile(command) => command.run(),

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// How many finished results may wait for an earlier one. It bounds the memory that they take.
@@ -22,7 +22,8 @@ pub struct Jobs {
 struct Queue<T, F> {
     next: usize,
     waiting: BTreeMap<usize, T>,
-    consume: F,
+    /// The thread that hands results on takes this out, so that the others can go on working meanwhile.
+    consume: Option<F>,
     outcome: Result<()>,
 }
 
@@ -58,28 +59,33 @@ impl Jobs {
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} functions, {eta} left")?;
         let bar = ProgressBar::new(items.len() as u64).with_style(style);
         let shares_terminal = !bar.is_hidden() && std::io::IsTerminal::is_terminal(&std::io::stdout());
-        let queue = Mutex::new(Queue { next: 0, waiting: BTreeMap::new(), consume, outcome: Ok(()) });
+        let queue = Mutex::new(Queue { next: 0, waiting: BTreeMap::new(), consume: Some(consume), outcome: Ok(()) });
         let (unclaimed, has_room) = (AtomicUsize::new(0), Condvar::new());
+        let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let worker = || {
             let mut state = start();
             while let Some((index, item)) =
                 Some(unclaimed.fetch_add(1, Ordering::Relaxed)).and_then(|at| Some((at, items.get(at)?)))
             {
-                let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&mut state, item)))
-                    .map_err(describe_panic);
+                let result = caught(|| work(&mut state, item));
                 bar.inc(1);
-                let guard = queue.lock().unwrap_or_else(PoisonError::into_inner);
                 let is_too_early = |queue: &mut Queue<_, _>| index >= queue.next + BACKLOG && queue.outcome.is_ok();
-                let queue = &mut *has_room.wait_while(guard, is_too_early).unwrap_or_else(PoisonError::into_inner);
-                let was_full = queue.waiting.len() >= BACKLOG / 2;
+                let mut queue = has_room.wait_while(lock(), is_too_early).unwrap_or_else(PoisonError::into_inner);
                 queue.waiting.insert(index, result);
-                while let (true, Some(result)) = (queue.outcome.is_ok(), queue.waiting.remove(&queue.next)) {
-                    let consume = || (queue.consume)(&items[queue.next], result);
-                    queue.outcome = if shares_terminal { bar.suspend(consume) } else { consume() };
-                    queue.next += 1;
-                }
-                if was_full || queue.outcome.is_err() {
-                    has_room.notify_all();
+                if let Some(mut consume) = queue.consume.take() {
+                    while let (Ok(()), next) = (&queue.outcome, queue.next)
+                        && let Some(result) = queue.waiting.remove(&next)
+                    {
+                        drop(queue);
+                        let hand_on = || caught(|| consume(&items[next], result)).map_err(Error::msg).flatten();
+                        let outcome = if shares_terminal { bar.suspend(hand_on) } else { hand_on() };
+                        queue = lock();
+                        (queue.next, queue.outcome) = (next + 1, outcome);
+                        if queue.waiting.len() >= BACKLOG / 2 || queue.outcome.is_err() {
+                            has_room.notify_all();
+                        }
+                    }
+                    queue.consume = Some(consume);
                 }
                 if queue.outcome.is_err() {
                     return;
@@ -95,7 +101,10 @@ impl Jobs {
     }
 }
 
-fn describe_panic(payload: Box<dyn std::any::Any + Send>) -> String {
-    let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
-    format!("internal error: {}", message.unwrap_or("no message"))
+/// What `work` gives, or the message of its panic.
+fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|payload| {
+        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        format!("internal error: {}", message.unwrap_or("no message"))
+    })
 }

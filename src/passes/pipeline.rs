@@ -108,6 +108,7 @@ impl<'f, 'o> Runner<'f, 'o> {
             wants_steps: observe.is_some(),
             trace: Trace::default(),
             redundant: 0,
+            settled: Vec::new(),
         };
         let observer = observe.map(|observe| (observe, function.clone()));
         Runner { function, context, observer, report: OptimizeReport::default() }

@@ -3,6 +3,8 @@
 //! Definitions are simplified before their uses, and rules see through variables to them, so a chain of statements
 //! needs one sweep. A definition that is no more than another name for a value is read through outright.
 
+use std::num::NonZeroU32;
+
 use smallvec::smallvec;
 
 use super::division::{self, Scent};
@@ -10,7 +12,9 @@ use super::rules::{Match, Scope};
 use super::trace::Context;
 use super::{Fold, READABLE_SIZE, Step, Trace};
 use crate::analysis::{Cfg, Ranges};
-use crate::ir::{Arena, BinaryOp, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Stmt, UnaryOp, VarId};
+use crate::ir::{
+    Arena, BinaryOp, BlockId, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Phi, Stmt, UnaryOp, VarId,
+};
 
 /// The most rewrites that may be nested, each working on the result of the one outside it.
 const MAX_NESTED_REWRITES: u32 = 48;
@@ -35,7 +39,7 @@ pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplif
     let mut simplifier = Simplifier::new(function, &cfg, recognize_division, false);
     if function.form == Form::Ssa {
         for &id in cfg.reverse_postorder() {
-            simplifier.scope.ranges.define_phis(&cfg, id, &function[id].phis);
+            simplifier.define_phis(exprs, &cfg, id, &function[id].phis);
             for (dst, value) in function[id].stmts.iter().filter_map(|stmt| stmt.as_assign()) {
                 simplifier.sniff_tree(exprs, value);
                 simplifier.define(exprs, dst, value);
@@ -50,6 +54,16 @@ pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplif
 struct Memo {
     simplified: Option<ExprId>,
     scent: Scent,
+    /// A hash of all that a rewrite of it could consult: the definitions below it, and whether they are shared.
+    surroundings: Option<NonZeroU32>,
+}
+
+/// For each expression, the surroundings in which no rewrite applied to it. It outlives a run, so that the next round
+/// tries only what has changed. A collision costs a rewrite, and never makes a wrong one.
+pub(super) type Settled = Vec<Option<NonZeroU32>>;
+
+fn mix(hash: u32, more: u32) -> u32 {
+    (hash.rotate_left(13) ^ more).wrapping_mul(0x9e37_79b1)
 }
 
 /// Simplifies expressions of one function. See [`make_simplifier`].
@@ -57,6 +71,7 @@ struct Memo {
 pub struct Simplifier {
     scope: Scope,
     memos: Vec<Memo>,
+    settled: Settled,
     recognize_division: bool,
     wants_steps: bool,
     trace: Trace,
@@ -110,7 +125,8 @@ impl Simplifier {
     fn new(function: &Function, cfg: &Cfg, recognize_division: bool, wants_steps: bool) -> Simplifier {
         let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses: count_uses(function, cfg) };
         let memos = vec![Memo::default(); function.exprs.expr_count() * 5 / 4 + 16];
-        Simplifier { scope, memos, recognize_division, wants_steps, trace: Trace::default(), origin: 0, nesting: 0 }
+        let (settled, trace) = (Settled::new(), Trace::default());
+        Simplifier { scope, memos, settled, recognize_division, wants_steps, trace, origin: 0, nesting: 0 }
     }
 
     /// An expression with the same value. Its loads are among those of the original, each at most once.
@@ -140,7 +156,33 @@ impl Simplifier {
         self.scope.ranges.define(dst, value);
         let scent = self.memo(value).scent;
         let simplified = Some(if is_transparent(exprs, value) { value } else { exprs.var(dst) });
-        *self.memo(exprs.var(dst)) = Memo { simplified, scent };
+        let surroundings = NonZeroU32::new(mix(self.surroundings(exprs, value), self.scope.uses[dst.index()].min(2)));
+        *self.memo(exprs.var(dst)) = Memo { simplified, scent, surroundings };
+    }
+
+    fn define_phis(&mut self, exprs: &Arena, cfg: &Cfg, block: BlockId, phis: &[Phi]) {
+        self.scope.ranges.define_phis(cfg, block, phis);
+        for var in phis.iter().map(|phi| exprs.var(phi.dst)) {
+            let sources = self.scope.ranges.inputs(exprs, var);
+            let hash = sources.into_iter().fold(1, |hash, source| mix(hash, self.surroundings(exprs, source)));
+            self.memo(var).surroundings = NonZeroU32::new(hash);
+        }
+    }
+
+    /// See [`Memo::surroundings`]. The hash covers the expression itself too.
+    #[inline]
+    fn surroundings(&mut self, exprs: &Arena, id: ExprId) -> u32 {
+        let below = match self.memo(id).surroundings {
+            Some(hash) => hash.get(),
+            None if exprs.size(id) == 1 || matches!(exprs[id], Expr::Load(..)) => 1,
+            None => self.new_surroundings(exprs, id).get(),
+        };
+        mix(below, id.index() as u32)
+    }
+
+    fn new_surroundings(&mut self, exprs: &Arena, id: ExprId) -> NonZeroU32 {
+        let hash = exprs[id].operands().fold(1, |hash, operand| mix(hash, self.surroundings(exprs, operand)));
+        *self.memo(id).surroundings.insert(NonZeroU32::new(hash).unwrap_or(NonZeroU32::MIN))
     }
 
     fn sniff(&mut self, exprs: &Arena, id: ExprId) -> Scent {
@@ -195,9 +237,22 @@ impl Simplifier {
         if self.nesting == MAX_NESTED_REWRITES || matches!(exprs[id], Expr::Load(..)) || exprs.size(id) == 1 {
             return id;
         }
-        self.nesting += 1;
-        let simplified = self.rewrite(exprs, id).unwrap_or(id);
-        self.nesting -= 1;
+        let surroundings = Some(self.new_surroundings(exprs, id));
+        let mut simplified = id;
+        if self.settled.get(id.index()) == Some(&surroundings) {
+            self.sniff(exprs, id);
+        } else {
+            self.nesting += 1;
+            let rewritten = self.rewrite(exprs, id);
+            self.nesting -= 1;
+            match rewritten {
+                Some(rewritten) => simplified = rewritten,
+                None => {
+                    self.settled.resize(self.settled.len().max(self.memos.len()), None);
+                    self.settled[id.index()] = surroundings;
+                }
+            }
+        }
         self.memos[id.index()].simplified = Some(simplified);
         simplified
     }
@@ -266,6 +321,7 @@ impl Simplifier {
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
     let mut simplifier = Simplifier::new(function, cfg, context.recognize_division, context.wants_steps);
+    simplifier.settled = std::mem::take(&mut context.settled);
     let Function { blocks, exprs, .. } = function;
     let mut changed = 0;
     let mut counted = |old: ExprId, new: ExprId| {
@@ -274,7 +330,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     };
     for &id in cfg.reverse_postorder() {
         let block = &mut blocks[id.index()];
-        simplifier.scope.ranges.define_phis(cfg, id, &block.phis);
+        simplifier.define_phis(exprs, cfg, id, &block.phis);
         for stmt in &mut block.stmts {
             simplifier.origin = stmt.origin;
             stmt.map_exprs(|old| counted(old, simplifier.simplify(exprs, old)));
@@ -293,6 +349,6 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
             });
         }
     }
-    context.trace = simplifier.trace;
+    (context.trace, context.settled) = (simplifier.trace, simplifier.settled);
     changed
 }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Fold;
+use super::simplify::Settled;
 use crate::analysis::Cfg;
 use crate::ir::{BlockId, ExprId, VarId};
 
@@ -44,4 +45,5 @@ pub(super) struct Context {
     pub trace: Trace,
     /// The evaluations that value numbering replaced.
     pub redundant: usize,
+    pub settled: Settled,
 }
