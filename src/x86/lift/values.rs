@@ -8,7 +8,7 @@ use super::{Lifter, Term};
 use crate::analysis::Dominators;
 use crate::ir::{BlockId, ExprId, Phi, StemId, VarId, Width};
 use crate::x86::code::Code;
-use crate::x86::effects::{Bitwise, register_operand, scalar_widths};
+use crate::x86::effects::{Bitwise, flag_parts, register_operand, scalar_widths};
 use crate::x86::registers::{Parts, RSP, Reg};
 
 /// The place of the flags after the registers.
@@ -18,7 +18,7 @@ const FLAGS: usize = 32;
 #[derive(Clone, Copy)]
 pub(super) struct Values {
     held: [Option<ExprId>; FLAGS + 1],
-    /// The lowest part of each register that a call has taken on every path, and that nothing has written since.
+    /// Each flag, and the lowest part of each register, that a call has taken on every path, and that nothing has written since.
     lost: Parts,
 }
 
@@ -119,10 +119,11 @@ impl<'a> Lifter<'a> {
         });
     }
 
-    /// Forgets the [`Reg::bit`]s that a call changes, and notes those in which it gives no result.
+    /// Forgets the flags and the [`Reg::bit`]s that a call changes, and notes those in which it gives no result.
     pub(super) fn lose(&mut self, registers: u32, results: Parts) {
         self.forget_all(registers);
-        self.values.lost = (self.values.lost | (Parts::from_bits(registers) & Parts::LOWEST)) - results;
+        self.values.held[FLAGS] = None;
+        self.values.lost = (self.values.lost | Parts::FLAGS | (Parts::from_bits(registers) & Parts::LOWEST)) - results;
     }
 
     /// Code that computes with a register that a call has taken counts on more than the convention says.
@@ -134,6 +135,14 @@ impl<'a> Lifter<'a> {
         let effects = self.inst.effects;
         if self.values.lost.meets(effects.reads) || self.raw.op1_register().is_xmm() {
             self.mark_lost(self.used_parts());
+        }
+        if self.values.lost.meets(Parts::FLAGS) {
+            if self.values.lost.meets(flag_parts(self.raw.rflags_read())) {
+                self.values.held[FLAGS] = Some(self.unmodelled_value("flags after a call", Width::W8).id);
+                self.values.lost = self.values.lost - Parts::FLAGS;
+            }
+            // `effects` leaves out what a shift or a repeated comparison writes unless its count is zero.
+            self.values.lost = self.values.lost - flag_parts(self.raw.rflags_modified());
         }
         self.values.lost = self.values.lost - effects.writes;
     }

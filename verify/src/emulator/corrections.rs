@@ -33,20 +33,26 @@ fn is_horizontal(mnemonic: Mnemonic) -> bool {
     matches!(mnemonic, Phaddw | Phaddd | Phaddsw | Phsubw | Phsubd | Phsubsw | Haddps | Haddpd | Hsubps | Hsubpd)
 }
 
-/// Whether another segment prefix follows `fs` or `gs`. The processor ignores it, and unicorn does not.
-fn has_two_segments(raw: &Instruction, bytes: &[u8]) -> bool {
+/// Whether unicorn heeds a prefix that the processor ignores: a segment after `fs` or `gs`, or a REX that turns the `ah`
+/// of `sahf` and `lahf` into `spl`.
+fn has_misread_prefix(raw: &Instruction, bytes: &[u8]) -> bool {
     let is_prefix =
         |byte: &&u8| matches!(**byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
-    let last =
-        bytes.iter().take(raw.len()).take_while(is_prefix).filter(|&&byte| matches!(byte, ..0x40 | 0x64 | 0x65)).last();
-    matches!(raw.segment_prefix(), Register::FS | Register::GS) && last.is_some_and(|&byte| byte < 0x40)
+    let mut prefixes = bytes.iter().take(raw.len()).take_while(is_prefix);
+    match (raw.mnemonic(), raw.segment_prefix()) {
+        (Mnemonic::Sahf | Mnemonic::Lahf, _) => prefixes.any(|byte| matches!(byte, 0x40..=0x4f)),
+        (_, Register::FS | Register::GS) => {
+            prefixes.filter(|&&byte| matches!(byte, ..0x40 | 0x64 | 0x65)).last().is_some_and(|&byte| byte < 0x40)
+        }
+        _ => false,
+    }
 }
 
 /// Whether unicorn is wrong on this instruction, which starts these bytes, for some operands.
 pub(super) fn is_suspect(raw: &Instruction, bytes: &[u8]) -> bool {
     use Mnemonic::*;
     match raw.mnemonic() {
-        _ if has_two_segments(raw, bytes) => true,
+        _ if has_misread_prefix(raw, bytes) => true,
         Idiv => raw.code() == iced_x86::Code::Idiv_rm32,
         Bzhi | Blsi | Bextr | Pdep | Pext | Adcx | Adox => true,
         Cmpxchg | Bsf | Bsr => raw.op1_register().is_gpr32() || raw.op0_register().is_gpr32(),
@@ -223,7 +229,7 @@ impl Operands<'_, '_, '_> {
 
 /// Runs a suspect instruction and steps over it, if unicorn would get it wrong.
 pub(super) fn correct(raw: &Instruction, bytes: &[u8], engine: &mut Engine, memory: &mut Memory) -> Result<(), Excuse> {
-    if has_two_segments(raw, bytes) {
+    if has_misread_prefix(raw, bytes) {
         return Err(Excuse::Emulator);
     }
     if (Operands { raw, engine, memory }).run()? {

@@ -23,12 +23,10 @@ impl Compiled {
         })
     }
 
-    /// The call whose instruction ends at an address.
-    pub fn call_ending_at(&self, end: u64) -> Option<&CallSite> {
+    /// The call whose instruction starts at an address.
+    pub fn call_at(&self, start: u64) -> Option<&CallSite> {
         let calls = &self.findings.calls;
-        calls[..calls.partition_point(|call| call.instruction.start < end)]
-            .last()
-            .filter(|call| call.instruction.end == end)
+        calls.binary_search_by_key(&start, |call| call.instruction.start).ok().map(|at| &calls[at])
     }
 }
 

@@ -4,6 +4,7 @@
 //! and refuses to fetch from outside the code, which is how a run comes back here for a stand-in and at its end.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -33,8 +34,8 @@ const DEFAULT_MXCSR: u64 = 0x1f80;
 struct Shared<'a> {
     monitor: Monitor<'a>,
     code_pages: FxHashMap<u64, u64>,
-    /// The length of each stretch of code that has been looked through for suspect instructions.
-    inspected: FxHashMap<u64, u32>,
+    /// Each stretch of code that has been looked through for suspect instructions, with where its last one starts.
+    inspected: FxHashMap<Range<u64>, u64>,
     /// The addresses that have a hook, each with its instruction if that is suspect.
     watched: FxHashMap<u64, Option<Instruction>>,
     /// Addresses that need a hook before the run can be done again.
@@ -83,15 +84,23 @@ impl Shared<'_> {
         *known = known.or(suspect);
     }
 
-    fn on_block(&mut self, engine: &mut Engine, address: u64, size: u32) -> Result<(), Pause> {
-        self.monitor.on_block(engine, address..address + u64::from(size))?;
-        if self.inspected.insert(address, size) != Some(size) {
-            let binary = self.monitor.unit.binary();
-            let instructions = decode(binary, address).take_while(|raw| raw.ip() < address + u64::from(size));
-            instructions
-                .filter(|raw| corrections::is_suspect(raw, binary.bytes_at(raw.ip())))
-                .for_each(|raw| self.watch(raw.ip(), Some(raw)));
+    /// Watches a block's suspect instructions, and gives the address of its last instruction.
+    fn inspect(&mut self, block: Range<u64>) -> u64 {
+        let (binary, mut last) = (self.monitor.unit.binary(), block.start);
+        for raw in decode(binary, block.start).take_while(|raw| raw.ip() < block.end) {
+            last = raw.ip();
+            if corrections::is_suspect(&raw, binary.bytes_at(last)) {
+                self.watch(last, Some(raw));
+            }
         }
+        self.inspected.insert(block, last);
+        last
+    }
+
+    fn on_block(&mut self, engine: &mut Engine, address: u64, size: u32) -> Result<(), Pause> {
+        let block = address..address + u64::from(size);
+        let last = self.inspected.get(&block).copied().unwrap_or_else(|| self.inspect(block.clone()));
+        self.monitor.on_block(engine, block, last)?;
         while let Some(address) = self.monitor.allocations_to_watch.pop() {
             self.watch(address, None);
         }

@@ -89,8 +89,8 @@ pub(super) struct Monitor<'a> {
     random: Random,
     stop_at: Option<usize>,
     activations: Vec<Activation>,
-    /// Where the last block ended.
-    last_end: u64,
+    /// The address of the last instruction that ran.
+    last: u64,
     /// A call that is on its way through a stub.
     pending: Option<CallSite>,
     /// The lowest address in the frame of the function under test that none of its calls has used.
@@ -116,7 +116,7 @@ impl<'a> Monitor<'a> {
             random: Random(0),
             stop_at: None,
             activations: Vec::new(),
-            last_end: 0,
+            last: 0,
             pending: None,
             floor: 0,
             allocating: None,
@@ -138,7 +138,7 @@ impl<'a> Monitor<'a> {
     ) -> Result<u64, Pause> {
         self.memory.reset(input, area(function, ENTRY_SP));
         (self.junk, self.random, self.stop_at) = (junk, Random(input.seed), stop_at);
-        (self.last_end, self.pending, self.floor, self.outside_calls, self.steps) = (u64::MAX, None, 0, 0, 0);
+        (self.last, self.pending, self.floor, self.outside_calls, self.steps) = (u64::MAX, None, 0, 0, 0);
         self.allocating = None;
         self.events.clear();
         self.path.clear();
@@ -195,10 +195,10 @@ impl<'a> Monitor<'a> {
     /// The call that brought control to this address, if one did.
     fn call_taken(&mut self, engine: &Engine, address: u64) -> Option<CallSite> {
         self.pending.take().or_else(|| {
-            let site = self.activations.last()?.function.call_ending_at(self.last_end)?;
+            let site = self.activations.last()?.function.call_at(self.last)?;
             // A conditional jump that falls through makes no call, unless what follows is the function that it calls.
             let is_entry = || self.unit.function_at(address).is_some();
-            let site = (address != self.last_end || !site.is_tail || is_entry()).then(|| site.clone())?;
+            let site = (address != site.instruction.end || !site.is_tail || is_entry()).then(|| site.clone())?;
             if self.activations.len() == 1 {
                 self.floor = if site.is_tail { u64::MAX } else { self.floor.max(engine.word(RSP).saturating_add(8)) };
             }
@@ -216,7 +216,8 @@ impl<'a> Monitor<'a> {
         self.targets.entry(address).or_insert_with(look_up).clone()
     }
 
-    pub fn on_block(&mut self, engine: &mut Engine, block: Range<u64>) -> Result<(), Pause> {
+    /// `last` is the address of the block's last instruction.
+    pub fn on_block(&mut self, engine: &mut Engine, block: Range<u64>, last: u64) -> Result<(), Pause> {
         self.spend(1)?;
         match self.call_taken(engine, block.start) {
             Some(site) => match self.target(block.start) {
@@ -231,7 +232,7 @@ impl<'a> Monitor<'a> {
             None if self.note_return(engine, block.start)? => {}
             None => self.note_helper_return(engine, block.start),
         }
-        self.last_end = block.end;
+        self.last = last;
         if self.activations.len() == 1 && self.pending.is_none() {
             self.path.push(block);
         }
@@ -327,7 +328,7 @@ impl<'a> Monitor<'a> {
         }
         let stack_pointer = engine.word(RSP);
         engine.set_word(RSP, stack_pointer.wrapping_add(8));
-        self.last_end = u64::MAX;
+        self.last = u64::MAX;
         let next = self.memory.load(stack_pointer, Width::W64)? as u64;
         if is_call {
             self.memory.clear_stack_below(stack_pointer.wrapping_add(8));

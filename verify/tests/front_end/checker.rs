@@ -185,6 +185,14 @@ fn odd_code_gets_an_honest_verdict() {
         ("xor eax, eax; mov edx, 1 << 31; or ecx, -1; idiv ecx; ret", Verdict::Inconclusive),
         ("mov eax, edi; imul byte ptr [rdx]; lahf; ret", Verdict::Inconclusive),
         (".byte 0x64, 0x3e; add [rsi], edi; ret", Verdict::Inconclusive),
+        (".byte 0x48; sahf; setns al; ret", Verdict::Inconclusive),
+        ("test edi, edi; jz 1f; call rsi; setc al; 1: ret", Verdict::Unsupported),
+        (
+            "push rbx; call rdx; lea rsi, [rip + f]; mov rdi, rsi; mov ecx, 2; repz cmpsb; seta al; pop rbx; ret",
+            Verdict::Agree,
+        ),
+        // The jump leads into its own operand, to a call that ends where the `ret` does.
+        (".byte 0xe3, 0xff, 0x96, 0xff, 0x00, 0xab, 0xc3", Verdict::Agree),
         (".byte 0x66; jmp [rsi]", Verdict::Unsupported),
         ("mov rax, [rsp - 1]; ret", Verdict::Unsupported),
         ("mov rax, fs:[edi + edi*8 + 15]; ret", Verdict::Agree),
