@@ -169,7 +169,7 @@ impl<'a> Lifter<'a> {
         let (index, last) = (self.read_low(1, width), u128::from(width.bits() - 1));
         let word = reaches_past_operand(self.raw).then(|| {
             let words = index.extend(true, W64).binary(BinaryOp::ShrS, u128::from(width.bits().ilog2()));
-            self.address() + words * u128::from(width.bytes())
+            self.address_past(words * u128::from(width.bytes()))
         });
         (index.as_const().map_or_else(|| index & last, |constant| index.like(constant & last)), word)
     }

@@ -98,11 +98,24 @@ impl<'a> Lifter<'a> {
         }
     }
 
+    fn has_short_address(&self) -> bool {
+        let (base, index) = (self.raw.memory_base(), self.raw.memory_index());
+        base.is_gpr32() || index.is_gpr32() || base == Register::EIP
+    }
+
+    /// The address that lies some bytes past the memory operand. A 32-bit address wraps before its segment is added.
+    pub(super) fn address_past(&mut self, bytes: Term<'a>) -> Term<'a> {
+        let address = self.address();
+        if !self.has_short_address() {
+            return address + bytes;
+        }
+        let own = self.effective_address(Width::W32);
+        address - own.resize(Width::W64) + (own + bytes.resize(Width::W32)).resize(Width::W64)
+    }
+
     /// The address of the memory operand.
     pub(super) fn address(&mut self) -> Term<'a> {
-        let raw = self.raw;
-        let is_short =
-            raw.memory_base().is_gpr32() || raw.memory_index().is_gpr32() || raw.memory_base() == Register::EIP;
+        let (raw, is_short) = (self.raw, self.has_short_address());
         match raw.segment_prefix() {
             Register::FS if is_short => self.thread_pointer() + self.effective_address(Width::W32).resize(Width::W64),
             Register::FS => self.thread_address(),

@@ -33,13 +33,14 @@ fn is_horizontal(mnemonic: Mnemonic) -> bool {
     matches!(mnemonic, Phaddw | Phaddd | Phaddsw | Phsubw | Phsubd | Phsubsw | Haddps | Haddpd | Hsubps | Hsubpd)
 }
 
-/// Whether unicorn heeds a prefix that the processor ignores: a segment after `fs` or `gs`, or a REX that turns the `ah`
-/// of `sahf` and `lahf` into `spl`.
+/// Whether unicorn heeds a prefix that the processor ignores: a segment after `fs` or `gs`, the first of two kinds of
+/// `rep`, or a REX that turns the `ah` of `sahf` and `lahf` into `spl`.
 fn has_misread_prefix(raw: &Instruction, bytes: &[u8]) -> bool {
     let is_prefix =
         |byte: &&u8| matches!(**byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3);
     let mut prefixes = bytes.iter().take(raw.len()).take_while(is_prefix);
     match (raw.mnemonic(), raw.segment_prefix()) {
+        _ if prefixes.clone().any(|&byte| byte == 0xf2) && prefixes.clone().any(|&byte| byte == 0xf3) => true,
         (Mnemonic::Sahf | Mnemonic::Lahf, _) => prefixes.any(|byte| matches!(byte, 0x40..=0x4f)),
         (_, Register::FS | Register::GS) => {
             prefixes.filter(|&&byte| matches!(byte, ..0x40 | 0x64 | 0x65)).last().is_some_and(|&byte| byte < 0x40)
