@@ -137,7 +137,8 @@ impl<'a> Lifter<'a> {
             self.mark_lost(self.used_parts());
         }
         if self.values.lost.meets(Parts::FLAGS) {
-            if self.values.lost.meets(flag_parts(self.raw.rflags_read())) {
+            let read = flag_parts(self.raw.rflags_read());
+            if self.values.lost.meets(read) && self.used_parts().meets(read) {
                 self.values.held[FLAGS] = Some(self.unmodelled_value("flags after a call", Width::W8).id);
                 self.values.lost = self.values.lost - Parts::FLAGS;
             }

@@ -146,6 +146,7 @@ fn a_register_that_is_used_after_a_call_took_it_is_not_made_up() {
         ));
         assert_eq!(unmodelled(&open(&bytes)), [format!("{name} after a call")]);
     }
+    assert_eq!(unmodelled(&open(&assemble("fn f; push rbx; call g; syscall; pop rbx; ret"))), ["syscall"]);
     assert_lacks(
         &ir("fn f; push rbx; call g; test eax, eax; sete cl; and eax, ecx; movzx eax, al; pop rbx; ret"),
         "opaque",
