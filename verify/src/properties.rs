@@ -51,14 +51,19 @@ pub fn pass_is_sound(before: &Function, pass: impl FnOnce(&mut Function)) -> Res
     round_trips(&after).map(|()| after)
 }
 
-/// `optimize` is sound and converges, and running it again changes nothing.
+/// `optimize` is sound and converges, and running it again changes nothing. It gives the same result when it is
+/// observed, so the run that the checkers prove is the run that is printed.
 pub fn optimize_is_sound(function: &Function) -> Result<Function, Violation> {
     let mut converged = false;
     let once =
         pass_is_sound(function, |function| converged = passes::optimize(function, &Options::default()).converged)?;
     let mut twice = once.clone();
     let again = passes::optimize(&mut twice, &Options::default());
-    if !converged {
+    let mut observed = function.clone();
+    passes::optimize_observed(&mut observed, &Options::default(), |_| {});
+    if observed.to_string() != once.to_string() {
+        Err(violation("observing `optimize` changes its result", &once, &observed))
+    } else if !converged {
         Err(violation(format!("optimize does not converge: {:?}", again.changes), function, &once))
     } else if twice.blocks != once.blocks {
         Err(violation("optimizing twice is not optimizing once", &once, &twice))
