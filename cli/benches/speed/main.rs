@@ -58,7 +58,7 @@ fn build(folder: &Path, name: &str, source: &str, flags: &str) -> PathBuf {
 fn commands(name: &str, file: &Path) {
     let [c, ir, two] =
         ["decompile --jobs 1", "decompile --jobs 1 --ir", "decompile --jobs 2"].map(|words| minidec(words, file));
-    let [base, c, ir, two] = compare(7, [objdump(file), c, ir, two]);
+    let [base, c, ir, two] = compare(21, [objdump(file), c, ir, two]);
     println!("\n{name}: objdump -d takes {:.3} s", base.cpu_seconds);
     for (what, cost) in [("decompile --jobs 1", c), ("decompile --jobs 1 --ir", ir)] {
         println!(
