@@ -14,7 +14,7 @@ use super::registers::{RAX, Reg};
 use super::stack::{DYNAMIC, Role, is_dynamic, is_realigned};
 use crate::ir::Width;
 
-/// A function that reads further than this above its return address is not reading arguments.
+/// The most slots of stack arguments that are modelled.
 pub(super) const MAX_STACK_ARGUMENTS: u32 = 512;
 
 /// A read or a write of a known slot.

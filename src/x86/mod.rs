@@ -15,6 +15,7 @@ mod image;
 mod labels;
 mod lift;
 mod listing;
+mod outgoing;
 mod outline;
 mod protector;
 mod registers;
@@ -82,8 +83,8 @@ pub struct Findings {
     pub allocations: Vec<Allocation>,
     /// Whether it has a jump that its compiler took never to happen: past its end, or past a table that has no guard.
     pub has_impossible_jump: bool,
-    /// Whether it may read a flag that the architecture leaves undefined, so that processors differ on what it does.
-    pub reads_undefined_flag: bool,
+    /// Whether it may use a flag or a result that the architecture leaves undefined, so that processors differ on it.
+    pub uses_undefined_result: bool,
     /// The names of the operations that are not modelled, in order of appearance.
     pub unmodelled: Vec<Arc<str>>,
 }

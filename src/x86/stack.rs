@@ -8,7 +8,8 @@ use super::allocation::{self, Allocation, subtrahend};
 use super::code::{Chore, Code, Flow, Inst};
 use super::effects::{address_parts, has_memory_operand, immediate, register_operand};
 use super::frame::{Access, Escape, Frame, MAX_STACK_ARGUMENTS, Survey};
-use super::registers::{Parts, RAX, RBP, RCX, RDI, RSP, Reg};
+use super::outgoing::Outgoing;
+use super::registers::{Parts, RAX, RBP, RCX, RDI, RDX, RSP, Reg};
 use super::{Image, lift};
 use crate::ir::BlockId;
 
@@ -62,7 +63,7 @@ struct State {
     /// The registers that still hold their value from entry.
     untouched: u32,
     /// The slots from the stack pointer up that were written since the last call.
-    outgoing: u64,
+    outgoing: Outgoing,
     /// The bytes pushed since the stack pointer last moved in another way.
     pushed: i32,
     /// Whether the stack pointer has been lowered other than by a push.
@@ -73,8 +74,6 @@ struct State {
     bases: u32,
     /// The bytes by which the stack pointer was lowered since the last call, after the frame was built.
     lowered: i32,
-    /// The offsets that a string instruction has filled since the last call.
-    copied: (i32, i32),
 }
 
 impl State {
@@ -92,10 +91,17 @@ impl State {
 
     fn move_sp(&mut self, to: i32) {
         let slots = (i64::from(self.sp()) - i64::from(to)) / 8;
-        let shifted =
-            if slots >= 0 { self.outgoing.checked_shl(slots as u32) } else { self.outgoing.checked_shr(-slots as u32) };
-        (self.outgoing, self.pushed, self.offsets[RSP.index()]) = (shifted.unwrap_or(0), 0, to);
+        (self.outgoing, self.pushed, self.offsets[RSP.index()]) = (self.outgoing.lowered(slots as i32), 0, to);
         self.copies = 0;
+    }
+
+    fn note_outgoing(&mut self, start: i32, end: i32) {
+        self.outgoing.write(start.saturating_sub(self.sp())..end.saturating_sub(self.sp()));
+    }
+
+    /// The registers that hold this address. Unoptimized code hands a copy's destination through several.
+    fn pointing_at(&self, offset: i32) -> u32 {
+        Reg::all().filter(|&reg| reg != RSP && self.offset(reg) == Some(offset)).map(Reg::bit).sum()
     }
 }
 
@@ -137,13 +143,12 @@ fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result
         known: RSP.bit(),
         offsets: [0; 16],
         untouched: !RSP.bit(),
-        outgoing: 0,
+        outgoing: Outgoing::default(),
         pushed: 0,
         has_frame: false,
         copies: 0,
         bases: 0,
         lowered: 0,
-        copied: (0, 0),
     };
     let has_page_steps = has_fixed_allocations && code.insts.windows(2).any(allocation::is_page_step);
     let mut tracker = Tracker {
@@ -198,7 +203,6 @@ fn follow(image: &Image, code: &mut Code, has_fixed_allocations: bool) -> Result
             merged.copies &= out.copies;
             merged.bases &= out.bases;
             merged.lowered = merged.lowered.min(out.lowered);
-            merged.copied = if merged.copied == out.copied { out.copied } else { (0, 0) };
             merged.pushed = merged.pushed.min(out.pushed);
             if *merged != before && !std::mem::replace(&mut is_queued[next.index()], true) {
                 queue.push_back(next);
@@ -361,11 +365,12 @@ impl Tracker<'_> {
         let mut values = inst.effects.reads - (address_parts(raw) - operands.collect());
         match raw.mnemonic() {
             Mnemonic::Push if raw.stack_pointer_increment() == -8 => {
-                let (outgoing, pushed) = (self.state.outgoing, self.state.pushed);
+                let pushed = self.state.pushed;
                 self.escape_values(std::mem::take(&mut values), true);
                 self.state.move_sp(displaced(sp, -8).ok_or_else(lost)?);
                 self.access(inst, sp - 8, 8, true);
-                (self.state.outgoing, self.state.pushed) = (outgoing << 1 | 1, pushed + 8);
+                self.state.note_outgoing(sp - 8, sp);
+                self.state.pushed = pushed + 8;
             }
             Mnemonic::Pop if raw.stack_pointer_increment() == 8 && register_operand(raw, 0) != Some(RSP) => {
                 self.access(inst, sp, 8, false);
@@ -399,7 +404,9 @@ impl Tracker<'_> {
         self.state.known &= !writes | RSP.bit();
         if matches!(inst.flow, Flow::Call { .. } | Flow::Computed) {
             let convention = self.image.convention;
+            let copy = self.library_copy(insts, index);
             let (first, bases) = (self.survey.escapes.len(), std::mem::take(&mut self.state.bases) | RAX.bit());
+            let bases = bases | copy.map_or(0, |(start, _)| self.state.pointing_at(start));
             if self.image.returns_twice(inst.flow) {
                 self.escape(sp, false);
             }
@@ -410,16 +417,15 @@ impl Tracker<'_> {
             // An address left in a register that the callee happens to spare could be used afterwards, unseen.
             let changed = (convention.argument_parts() | convention.result_parts()).bits();
             self.escape_values(Parts::from_bits(self.state.known & changed), false);
-            let (start, end) = std::mem::take(&mut self.state.copied);
-            let is_written = |&slot: &u32| {
-                self.state.outgoing.unbounded_shr(slot) & 1 != 0 || (start..end).contains(&(sp + 8 * slot as i32))
-            };
-            let written = (convention.home_space / 8..MAX_STACK_ARGUMENTS).take_while(is_written).count();
-            self.survey.passed.insert(raw.ip(), written as u32);
+            self.survey.passed.insert(raw.ip(), self.state.outgoing.count_from(convention.home_space / 8));
             self.state.known &= !changed;
             self.state.copies &= !convention.volatile;
             self.state.untouched &= !convention.volatile;
-            (self.state.outgoing, self.state.pushed, self.state.lowered) = (0, 0, 0);
+            (self.state.pushed, self.state.lowered) = (0, 0);
+            match copy {
+                Some((start, end)) => self.state.note_outgoing(start, end),
+                None => self.state.outgoing = Outgoing::default(),
+            }
         }
         Ok(role)
     }
@@ -487,6 +493,16 @@ impl Tracker<'_> {
         Some(role)
     }
 
+    /// The part of the frame that a call to `memcpy` fills, if it is as large as the arguments that gcc copies that way.
+    fn library_copy(&self, insts: &[Inst], index: usize) -> Option<(i32, i32)> {
+        let Flow::Call { target: Some(target), .. } = insts[index].flow else { return None };
+        let start = self.state.offset(RDI).filter(|_| self.image.given_name(target) == Some("memcpy"))?;
+        let size = allocation::constant_in(&insts[..index], RDX)?;
+        // The result points at the copy, and nothing points at an argument.
+        let is_argument = size > i64::from(8 * MAX_STACK_ARGUMENTS) && !is_read_next(&insts[index + 1..], RAX);
+        is_argument.then_some((start, displaced(start, size)?))
+    }
+
     /// Notes a copy into the frame, as of a large argument. Gives the register that says where to.
     fn string_copy(&mut self, insts: &[Inst], index: usize) -> Parts {
         let raw = &insts[index].raw;
@@ -499,15 +515,9 @@ impl Tracker<'_> {
         if let Some(escape) = self.survey.escapes.last_mut().filter(|escape| escape.offset == start) {
             escape.is_copy = true;
         }
+        self.state.bases |= self.state.pointing_at(start) & !RDI.bit();
         // What is left over is copied through the same registers, and so out of sight.
-        let has_rest = insts[index + 1..]
-            .iter()
-            .take(4)
-            .any(|inst| inst.raw.memory_base() == Register::RDI || inst.raw.is_string_instruction());
-        let (first, last) = self.state.copied;
-        let end = end + if has_rest { 8 } else { 0 };
-        let touches = first < last && start < last + 8 && first < end + 8;
-        self.state.copied = if touches { (first.min(start), last.max(end)) } else { (start, end) };
+        self.state.note_outgoing(start, end + if is_read_next(&insts[index + 1..], RDI) { 7 } else { 0 });
         RDI.whole()
     }
 
@@ -534,9 +544,9 @@ impl Tracker<'_> {
         } else {
             let is_store = raw.op0_kind() == OpKind::Memory && lift::only_stores(raw);
             self.access(inst, offset, size, is_store);
-            let (first, last) = ((offset - self.state.sp()) / 8, (offset - self.state.sp() + size as i32 - 1) / 8);
-            if is_store && raw.memory_base() != Register::RBP && first >= 0 && last < 64 {
-                self.state.outgoing |= 1 << first | 1 << last;
+            let above = offset.saturating_sub(self.state.sp());
+            if is_store && raw.memory_base() != Register::RBP && (0..8 * MAX_STACK_ARGUMENTS as i32).contains(&above) {
+                self.state.note_outgoing(offset, offset + size as i32);
                 self.state.bases |= Reg::of(raw.memory_base()).map_or(0, Reg::bit) & self.state.copies;
             }
         }
@@ -564,6 +574,12 @@ impl Tracker<'_> {
         };
         Some((dst, offset))
     }
+}
+
+/// Whether these instructions soon read a register, before they write it or branch.
+fn is_read_next(insts: &[Inst], reg: Reg) -> bool {
+    let mut soon = insts.iter().take(16).take_while(|inst| inst.flow == Flow::Next).map(|inst| inst.effects);
+    soon.find(|effects| (effects.reads | effects.writes).has(reg)).is_some_and(|effects| effects.reads.has(reg))
 }
 
 /// Whether these instructions may read the flags before they set them.

@@ -122,6 +122,7 @@ impl<'a> Lifter<'a> {
     fn double_shift(&mut self, is_left: bool) {
         let (a, fill) = (self.read(0), self.read(1));
         let count = self.count(a.width());
+        self.findings.uses_undefined_result |= a.bits() == 16 && count.as_const().is_none_or(|count| count > 16);
         let rest = difference(a.like(a.bits()), count);
         let result = if is_left { a << count | fill >> rest } else { a >> count | fill << rest };
         self.write_shifted(count, result, |x| x.shift_flags(a, result, count, is_left, false));

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use iced_x86::{FormatMnemonicOptions, Formatter, IntelFormatter, Mnemonic};
 use smallvec::{SmallVec, smallvec};
 
-use super::slots::argument_offset;
+use super::slots::{TOO_MANY_ARGUMENTS, argument_offset};
 use super::{Lifter, Term};
 use crate::binary::Format;
 use crate::ir::{BlockId, Call, Callee, Class, ExprId, Intrinsic, StmtKind, Terminator, VarId, Width};
 use crate::x86::code::{Chore, Flow};
 use crate::x86::effects::{address_parts, has_memory_operand, register_operand};
+use crate::x86::frame::MAX_STACK_ARGUMENTS;
 use crate::x86::registers::{Parts, RAX, RCX, RDI, RSP, Reg};
 use crate::x86::stack::Role;
 use crate::x86::{CallSite, HelperCall, Place};
@@ -48,6 +49,10 @@ impl<'a> Lifter<'a> {
             && target.and_then(|target| self.image.declaration(target)).is_some_and(|known| !known.is_unlisted)
         {
             self.mark_lost(call.passed);
+        }
+        // The count of what a call is passed stops at the limit, so a call that reaches it may have lost some.
+        if matches!(signature.params.last(), Some(&(Place::Stack(above), _)) if above / 8 + 1 >= MAX_STACK_ARGUMENTS) {
+            self.unmodelled(TOO_MANY_ARGUMENTS, Arguments::new(), Results::new());
         }
         let mut args = Arguments::new();
         for &(place, width) in &signature.params {

@@ -269,7 +269,7 @@ impl<'a> Lifter<'a> {
             self.note_table_index();
         }
         self.note_lost_reads();
-        self.findings.reads_undefined_flag |=
+        self.findings.uses_undefined_result |=
             self.live.meets(Parts::FLAGS) && self.live.meets(flag_parts(self.raw.rflags_undefined()));
         match (self.inst.flow, self.inst.role) {
             _ if !matches!(self.inst.chore, Chore::None | Chore::KeepsCanary | Chore::ComparesCanary) => self.chore(),

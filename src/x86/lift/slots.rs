@@ -10,11 +10,13 @@ use crate::ir::{BlockId, Intrinsic, StmtKind, VarId, Width};
 use crate::x86::allocation::Allocation;
 use crate::x86::code::{Code, Flow, Inst};
 use crate::x86::effects::register_operand;
-use crate::x86::frame::Frame;
+use crate::x86::frame::{Frame, MAX_STACK_ARGUMENTS};
 use crate::x86::registers::{Parts, RSP};
 use crate::x86::signatures::Summary;
 use crate::x86::stack::{DYNAMIC, REALIGNED, Role, is_dynamic, is_realigned};
 use crate::x86::{self, Place};
+
+pub(super) const TOO_MANY_ARGUMENTS: &str = "stack arguments past the limit";
 
 /// The offsets and widths that are read, in order, each with its variable once it has one.
 pub(super) struct Slots(Vec<((i32, Width), Option<VarId>)>);
@@ -94,14 +96,23 @@ impl<'a> Lifter<'a> {
         }
     }
 
+    /// What these bytes of the stack are, if no variable can stand for them.
+    fn out_of_reach(&self, offset: i32, width: Width) -> Option<&'static str> {
+        let end = offset + width.bytes() as i32;
+        if end > (8 + self.image.convention.home_space + 8 * MAX_STACK_ARGUMENTS) as i32 {
+            return Some(TOO_MANY_ARGUMENTS);
+        }
+        (offset < 8 && end > 0).then_some("return address")
+    }
+
     /// The term holds a load if the slot is in memory.
     pub(super) fn load_slot(&mut self, offset: i32, width: Width) -> Term<'a> {
         if !self.frame.is_promoted(offset) {
             let address = self.frame_address(offset).id;
             return Term::build(self.exprs, |exprs| exprs.load(address, width));
         }
-        if offset < 8 && offset + width.bytes() as i32 > 0 {
-            return self.unmodelled_value("return address", width);
+        if let Some(what) = self.out_of_reach(offset, width) {
+            return self.unmodelled_value(what, width);
         }
         match self.slots.0.binary_search_by_key(&(offset, width), |&(shape, _)| shape) {
             Ok(index) => {
@@ -120,8 +131,8 @@ impl<'a> Lifter<'a> {
         }
         let end_of = |offset: i32, width: Width| offset + width.bytes() as i32;
         let (end, width) = (end_of(offset, value.width()), value.width());
-        if offset < 8 && end > 0 {
-            self.unmodelled_value("return address", width);
+        if let Some(what) = self.out_of_reach(offset, width) {
+            self.unmodelled_value(what, width);
         }
         let near = self.slots.0.partition_point(|&((start, _), _)| start <= offset - 16);
         let overlapping: smallvec::SmallVec<[_; 4]> = (self.slots.0.iter().enumerate().skip(near))

@@ -166,9 +166,12 @@ impl Report {
     fn new(compiled: &Compiled, tally: &Tally) -> Report {
         let commonest = tally.excuses.iter().max_by_key(|&(_, count)| count).map(|(excuse, _)| excuse.to_string());
         let (verdict, reason) = match &tally.difference {
-            Some(difference) if compiled.findings.reads_undefined_flag => (
+            Some(difference) if compiled.findings.uses_undefined_result => (
                 Verdict::Inconclusive,
-                Some(format!("{} differs, but the code reads a flag that is undefined", difference.what)),
+                Some(format!(
+                    "{} differs, but the code may use what the architecture leaves undefined",
+                    difference.what
+                )),
             ),
             Some(difference) => (Verdict::Differ, Some(format!("{} differs", difference.what))),
             None if tally.runs == 0 => (Verdict::Inconclusive, commonest.or(Some("no run was made".into()))),

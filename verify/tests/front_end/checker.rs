@@ -195,6 +195,8 @@ fn odd_code_gets_an_honest_verdict() {
         (".byte 0xe3, 0xff, 0x96, 0xff, 0x00, 0xab, 0xc3", Verdict::Agree),
         (".byte 0xf2, 0xf3; scasb; movsb; ret", Verdict::Inconclusive),
         ("btc [edi], ecx; ret", Verdict::Agree),
+        ("shrd [rdi], si, cl; ret", Verdict::Inconclusive),
+        ("and [rsp + 0x555d45], dil; ret", Verdict::Unsupported),
         (".byte 0x66; jmp [rsi]", Verdict::Unsupported),
         ("mov rax, [rsp - 1]; ret", Verdict::Unsupported),
         ("mov rax, fs:[edi + edi*8 + 15]; ret", Verdict::Agree),

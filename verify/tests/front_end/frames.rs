@@ -74,3 +74,19 @@ fn a_realigned_frame_keeps_its_alignment_and_its_arguments() {
         assert_has(&text, "arg7_0:64) -> 64");
     }
 }
+
+#[test]
+fn every_word_of_a_structure_is_passed() {
+    for compiler in ["gcc -O0", "gcc -O2", "gcc -Os", "clang -O0", "clang -O2"] {
+        for bytes in [24usize, 157, 261, 797, 800] {
+            let source = format!(
+                "struct big {{ char x[{bytes}]; }}; long g(struct big, long, long, long, long, long, long, long); void h(void);
+                 long f(struct big *p, long y) {{ h(); return g(*p, 1, 2, 3, 4, 5, 6, y) + 1; }}"
+            );
+            let object = build(&format!("{compiler} -c $FILE -o out"), "case.c", &source);
+            let calls = open(&object).find("f").unwrap()[0].lift().unwrap().findings.calls;
+            let passed = calls.last().unwrap().signature.params.len();
+            assert!(passed >= bytes.div_ceil(8) + 7, "{compiler} passes {bytes} bytes as {passed} arguments");
+        }
+    }
+}

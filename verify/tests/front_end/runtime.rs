@@ -158,3 +158,20 @@ fn what_windows_keeps_for_each_thread_is_not_modelled() {
     assert_eq!(unmodelled(&open(&compile(&format!("{MSVC} -O2 -c"), THREAD_LOCALS))), ["gs base", "thread offset"]);
     assert_eq!(unmodelled(&open(&assemble("fn f; mov rax, gs:[0x30]; ret"))), ["gs base"]);
 }
+
+#[test]
+fn a_structure_too_large_to_pass_is_not_dropped() {
+    for compiler in ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"] {
+        let object = |count: usize, code: &str| {
+            let source = format!("struct big {{ long x[{count}]; }}; long g(struct big), h(void *); {code}");
+            build(&format!("{compiler} -c $FILE -o out"), "case.c", &source)
+        };
+        for count in [700, 2000] {
+            let bytes = object(count, "long f(struct big *p) { return g(*p) + 1; }");
+            assert_eq!(unmodelled(&open(&bytes)), ["stack arguments past the limit"], "{compiler} {count}");
+        }
+        let bytes = object(2000, "long f(struct big *p) { struct big copy = *p; return h(&copy) + 1; }");
+        assert_lacks(&checked(&open(&bytes), "f"), "opaque");
+    }
+    assert_eq!(unmodelled(&open(&assemble("fn f; mov rax, [rsp + 12008]; ret"))), ["stack arguments past the limit"]);
+}
