@@ -7,6 +7,8 @@ mod dominators;
 mod facts;
 mod liveness;
 mod ranges;
+mod union_find;
+mod uses;
 
 pub use available::Available;
 pub use cfg::Cfg;
@@ -16,3 +18,5 @@ pub use facts::Facts;
 pub use fixedbitset::FixedBitSet;
 pub use liveness::Liveness;
 pub use ranges::Ranges;
+pub use union_find::UnionFind;
+pub use uses::Uses;

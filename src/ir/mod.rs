@@ -48,6 +48,20 @@ macro_rules! index_type {
                 self.0 as usize
             }
         }
+
+        impl From<usize> for $name {
+            #[inline]
+            fn from(index: usize) -> Self {
+                Self::new(index)
+            }
+        }
+
+        impl From<$name> for usize {
+            #[inline]
+            fn from(id: $name) -> usize {
+                id.index()
+            }
+        }
     };
 }
 pub(crate) use index_type;

@@ -11,7 +11,7 @@ use super::division::{self, Scent};
 use super::rules::{Match, Scope};
 use super::trace::Context;
 use super::{Fold, READABLE_SIZE, Step, Trace};
-use crate::analysis::{Cfg, Ranges};
+use crate::analysis::{Cfg, Ranges, Uses};
 use crate::ir::{
     Arena, BinaryOp, BlockId, Expr, ExprId, Form, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Phi, Stmt, UnaryOp, VarId,
 };
@@ -99,31 +99,10 @@ fn is_unset_part(exprs: &Arena, id: ExprId) -> bool {
     matches!(exprs[id], Expr::Binary(BinaryOp::And, a, b) if exprs[a] == Expr::Undefined && exprs.as_const(b).is_some())
 }
 
-/// How often each variable will be read once the transparent definitions are written out.
-fn count_uses(function: &Function, cfg: &Cfg) -> Vec<u32> {
-    let exprs = &function.exprs;
-    let mut uses = vec![0u32; exprs.var_count()];
-    let count = |uses: &mut [u32], expr: ExprId, weight: u32| {
-        exprs.for_each_var(expr, &mut |var| uses[var.index()] = uses[var.index()].saturating_add(weight));
-    };
-    let sources = function.blocks.iter().flat_map(|block| &block.phis).flat_map(|phi| &phi.sources);
-    sources.for_each(|&(_, source)| count(&mut uses, source, 1));
-    for block in cfg.reverse_postorder().iter().rev().map(|&id| &function[id]) {
-        block.terminator.exprs().iter().for_each(|&expr| count(&mut uses, expr, 1));
-        for stmt in block.stmts.iter().rev() {
-            let weight = match stmt.as_assign() {
-                Some((dst, value)) if is_transparent(exprs, value) => uses[dst.index()],
-                _ => 1,
-            };
-            stmt.for_each_expr(|expr| count(&mut uses, expr, weight));
-        }
-    }
-    uses
-}
-
 impl Simplifier {
     fn new(function: &Function, cfg: &Cfg, recognize_division: bool, wants_steps: bool) -> Simplifier {
-        let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses: count_uses(function, cfg) };
+        let uses = Uses::after_inlining(function, cfg, is_transparent);
+        let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses };
         let memos = vec![Memo::default(); function.exprs.expr_count() * 5 / 4 + 16];
         let (settled, trace) = (Settled::new(), Trace::default());
         Simplifier { scope, memos, settled, recognize_division, wants_steps, trace, origin: 0, nesting: 0 }
@@ -156,7 +135,7 @@ impl Simplifier {
         self.scope.ranges.define(dst, value);
         let scent = self.memo(value).scent;
         let simplified = Some(if is_transparent(exprs, value) { value } else { exprs.var(dst) });
-        let surroundings = NonZeroU32::new(mix(self.surroundings(exprs, value), self.scope.uses[dst.index()].min(2)));
+        let surroundings = NonZeroU32::new(mix(self.surroundings(exprs, value), self.scope.uses[dst].min(2)));
         *self.memo(exprs.var(dst)) = Memo { simplified, scent, surroundings };
     }
 
@@ -307,7 +286,7 @@ impl Simplifier {
         })?;
         let mut own_uses = 0;
         exprs.for_each_var(old, &mut |read| own_uses += u32::from(read == var));
-        if self.scope.uses[var.index()] <= own_uses || is_transparent(exprs, difference) {
+        if self.scope.uses[var] <= own_uses || is_transparent(exprs, difference) {
             return None;
         }
         if self.wants_steps {

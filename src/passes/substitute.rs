@@ -2,6 +2,7 @@
 
 use super::READABLE_SIZE;
 use super::trace::Context;
+use crate::analysis::Uses;
 use crate::ir::{Arena, Expr, ExprId, Function, StmtKind};
 
 /// Moves every definition with one use into that use, if both are in one block, and tells whether any moved. A value
@@ -12,9 +13,7 @@ pub fn substitute_once(function: &mut Function) -> bool {
 
 #[derive(Clone, Copy)]
 enum State {
-    Unread,
-    ReadOnce,
-    Shared,
+    Fixed,
     /// Read once, and defined by the statement at this position in the function.
     Movable(ExprId, u32),
     Moved,
@@ -70,13 +69,7 @@ impl Mover {
 }
 
 pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
-    let mut states = vec![State::Unread; function.exprs.var_count()];
-    function.for_each_expr(|expr| {
-        function.exprs.for_each_var(expr, &mut |var| {
-            let state = &mut states[var.index()];
-            *state = if matches!(state, State::Unread) { State::ReadOnce } else { State::Shared };
-        });
-    });
+    let (uses, states) = (Uses::new(function), vec![State::Fixed; function.exprs.var_count()]);
     let Function { blocks, exprs, .. } = function;
     let (mut mover, mut position) = (Mover { states, ..Mover::default() }, 0);
     for block in blocks {
@@ -85,7 +78,7 @@ pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
         for stmt in &mut block.stmts {
             stmt.map_exprs(|expr| mover.fill(exprs, expr));
             match stmt.kind {
-                StmtKind::Assign { dst, value } if matches!(mover.states[dst.index()], State::ReadOnce) => {
+                StmtKind::Assign { dst, value } if uses[dst] == 1 => {
                     mover.states[dst.index()] = State::Movable(value, position);
                 }
                 StmtKind::Assign { .. } => {}

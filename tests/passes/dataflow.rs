@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use minidec::analysis::{Available, Cfg, Dominators, Liveness, Strategy as Order, solve};
+use minidec::analysis::{Available, Cfg, Dominators, Liveness, Strategy as Order, UnionFind, Uses, solve};
 use minidec::ir::{BinaryOp, BlockId, Builder, ExprId, Function, Terminator, VarId, Width};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -148,4 +148,21 @@ proptest! {
             prop_assert_eq!(dominators.dominates(above, below), cfg.is_reachable(below) && !is_reachable_without(&cfg, below, above));
         }
     }
+}
+
+#[test]
+fn a_set_keeps_the_representative_that_it_is_given() {
+    let mut sets = UnionFind::<usize>::new(5);
+    // The second union puts a deeper tree under a single id.
+    [(1, 0), (2, 0), (0, 3)].into_iter().for_each(|(kept, absorbed)| sets.union(kept, absorbed));
+    assert_eq!(sets.push(), 5);
+    assert_eq!([0, 1, 2, 3, 4, 5].map(|id| sets.find(id)), [2, 2, 2, 2, 4, 5]);
+}
+
+#[test]
+fn uses_are_counted_in_phis_and_through_inlined_values() {
+    let function = crate::parse("function f(x) -> 32 { b0: y = x; goto b1  b1: z = phi(b0: x); return y * y + y + z }");
+    let x = function.params[0].var;
+    assert_eq!(Uses::new(&function)[x], 2);
+    assert_eq!(Uses::after_inlining(&function, &Cfg::new(&function), |exprs, value| exprs.size(value) == 1)[x], 4);
 }

@@ -83,9 +83,7 @@ fn drop_statement(mut function: Function, choice: usize) -> Option<Function> {
         None => orphans.push(block.phis.remove(line).dst),
     }
     for var in orphans {
-        let mut is_read = false;
-        function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |read| is_read |= read == var));
-        if is_read && function.validate().is_err() {
+        if minidec::analysis::Uses::new(&function)[var] > 0 && function.validate().is_err() {
             function.params.push(minidec::ir::Param { var, class: minidec::ir::Class::Int, source_name: None });
         }
     }

@@ -7,7 +7,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, UnionFind};
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, VarId, Width};
 
 /// How many blocks the search for live ranges may visit for each point. Values left over keep their own variables.
@@ -26,10 +26,10 @@ pub struct Webs {
 
 impl Webs {
     pub fn new(function: &Function, cfg: &Cfg) -> Webs {
-        let mut leaders: Vec<_> = (0..function.exprs.var_count()).map(VarId::new).collect();
+        let vars = (0..function.exprs.var_count()).map(VarId::new);
         let (pairs, is_related) = affinities(function, cfg);
         if !is_related.contains(&true) {
-            return Webs { leaders, ranges: Vec::new(), spans: Vec::new() };
+            return Webs { leaders: vars.collect(), ranges: Vec::new(), spans: Vec::new() };
         }
         let mut spans = vec![(0, 0); function.blocks.len()];
         let mut point = 1;
@@ -40,8 +40,9 @@ impl Webs {
         let mut ranges = live_ranges(function, cfg, &is_related, &spans, VISITS_PER_POINT * point as usize);
         // Long ranges would be searched again for every phi between the same two webs.
         let mut rivals = FxHashSet::default();
+        let mut webs = UnionFind::new(vars.len());
         for (a, b) in pairs {
-            let (mut small, mut large) = (find(&mut leaders, a), find(&mut leaders, b));
+            let (mut small, mut large) = (webs.find(a), webs.find(b));
             if ranges[small.index()].len() > ranges[large.index()].len() {
                 std::mem::swap(&mut small, &mut large);
             }
@@ -58,10 +59,9 @@ impl Webs {
                 let many = &mut ranges[large.index()];
                 many.insert(many.partition_point(|other| *other < interval), interval);
             }
-            leaders[small.index()] = large;
+            webs.union(large, small);
         }
-        (0..leaders.len()).for_each(|var| leaders[var] = find(&mut leaders, VarId::new(var)));
-        Webs { leaders, ranges, spans }
+        Webs { leaders: vars.map(|var| webs.find(var)).collect(), ranges, spans }
     }
 
     /// The variable that stands for a web.
@@ -74,14 +74,6 @@ impl Webs {
         let (range, start) = (&self.ranges[self.leader(phi).index()], self.spans[block.index()].0);
         range.is_empty() || overlaps(range, (start, start))
     }
-}
-
-fn find(leaders: &mut [VarId], mut var: VarId) -> VarId {
-    while leaders[var.index()] != var {
-        leaders[var.index()] = leaders[leaders[var.index()].index()];
-        var = leaders[var.index()];
-    }
-    var
 }
 
 fn overlaps(intervals: &[Interval], (start, end): Interval) -> bool {

@@ -1,6 +1,7 @@
 //! Shrinks the graph before it is structured: empty blocks go, and chains of branches become `&&` and `||`.
 
 use super::{Block, Exit, count_entries, graph};
+use crate::analysis::UnionFind;
 use crate::c::tree::{Kind, NodeId, Tree};
 use crate::ir::{BinaryOp, BlockId};
 
@@ -31,23 +32,16 @@ pub fn simplify(tree: &mut Tree, blocks: &mut [Block]) -> Vec<u32> {
 }
 
 fn skip_empty_blocks(blocks: &mut [Block]) {
-    let mut ends: Vec<_> = (0..blocks.len()).map(BlockId::new).collect();
-    // A block is linked only to the end of a chain that does not lead back to it, so an empty endless loop survives.
-    let end_of = |ends: &mut [BlockId], mut block: BlockId| {
-        while ends[block.index()] != block {
-            ends[block.index()] = ends[ends[block.index()].index()];
-            block = ends[block.index()];
-        }
-        block
-    };
+    // Each chain of empty blocks is a set, for which its end stands. An empty endless loop ends at one of its own blocks.
+    let mut ends = UnionFind::new(blocks.len());
     for (index, block) in blocks.iter().enumerate() {
         if let (true, &Exit::Jump(target)) = (block.stmts.is_empty(), &block.exit) {
-            ends[index] = end_of(&mut ends, target);
+            ends.union(target, BlockId::new(index));
         }
     }
     for index in 0..blocks.len() {
         let mut exit = std::mem::replace(&mut blocks[index].exit, Exit::Jump(BlockId::ENTRY));
-        exit.map_successors(|target| end_of(&mut ends, target));
+        exit.map_successors(|target| ends.find(target));
         if let Exit::Switch(_, _, default) = exit {
             let is_default = |target: BlockId| blocks[target.index()].twin == blocks[default.index()].twin;
             exit.map_successors(|target| if is_default(target) { default } else { target });

@@ -1,6 +1,6 @@
 //! The natural loops of a graph, and how they nest.
 
-use crate::analysis::{Cfg, Dominators};
+use crate::analysis::{Cfg, Dominators, UnionFind};
 use crate::ir::BlockId;
 
 /// A loop is named by its header. A cycle with two entries is not a loop.
@@ -19,7 +19,7 @@ impl Loops {
         let (mut innermost, mut parent) = (vec![None; count], vec![None; count]);
         let (mut span, mut members) = (vec![(0, 1); count], vec![Vec::new(); count]);
         // Each block's outermost loop so far, so that a search steps over an inner loop at once.
-        let mut outermost: Vec<_> = (0..count).map(BlockId::new).collect();
+        let mut outermost = UnionFind::new(count);
         let mut pending = Vec::<BlockId>::new();
         for &header in cfg.reverse_postorder().iter().rev() {
             pending.extend(cfg.predecessors(header).iter().filter(|&&from| dominators.dominates(header, from)));
@@ -27,15 +27,12 @@ impl Loops {
                 innermost[header.index()] = Some(header);
                 members[header.index()].push(header);
             }
-            while let Some(mut block) = pending.pop() {
-                while outermost[block.index()] != block {
-                    outermost[block.index()] = outermost[outermost[block.index()].index()];
-                    block = outermost[block.index()];
-                }
+            while let Some(block) = pending.pop() {
+                let block = outermost.find(block);
                 if block == header {
                     continue;
                 }
-                outermost[block.index()] = header;
+                outermost.union(header, block);
                 if innermost[block.index()].is_some() {
                     parent[block.index()] = Some(header);
                     span[header.index()].1 += span[block.index()].1;

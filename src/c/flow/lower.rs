@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::coalesce::Webs;
 use super::{Block, Exit};
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, Uses};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
 use crate::ir::{self, BlockId, Expr, ExprId, Function, StmtKind, SymbolId, Terminator, UnaryOp, VarId, Width};
 
@@ -28,7 +28,7 @@ pub fn lower(mut function: Function) -> (Tree, Vec<Block>) {
         webs: Webs::new(&function, &cfg),
         locals: vec![None; vars],
         versions: (0..vars as u32).map(Version::Opaque).collect(),
-        uses: vec![0; vars],
+        uses: Uses::new(&function),
         symbols: FxHashMap::default(),
         edges: FxHashMap::default(),
         tree: Tree::default(),
@@ -51,7 +51,7 @@ struct Lowering<'a> {
     /// The local of each web.
     locals: Vec<Option<LocalId>>,
     versions: Vec<Version>,
-    uses: Vec<u32>,
+    uses: Uses,
     symbols: FxHashMap<SymbolId, u32>,
     /// The first block made for each set of copies on the way to a block.
     edges: FxHashMap<(BlockId, Copies), BlockId>,
@@ -60,16 +60,13 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    /// Counts the uses of each variable, and finds the counters.
+    /// Makes room for the nodes, and finds the counters.
     fn survey(&mut self) {
         let (function, exprs) = (self.function, &self.function.exprs);
         let blocks = || self.cfg.reverse_postorder().iter().map(|&block| &function[block]);
         let (mut definitions, mut nodes) = (vec![None; exprs.var_count()], 0);
         for block in blocks() {
-            let mut count = |expr| {
-                nodes += exprs.size(expr) + 1;
-                exprs.for_each_var(expr, &mut |var| self.uses[var.index()] += 1);
-            };
+            let mut count = |expr| nodes += exprs.size(expr) + 1;
             block.phis.iter().flat_map(|phi| &phi.sources).for_each(|&(_, source)| count(source));
             block.for_each_expr(count);
             let assignments = block.stmts.iter().filter_map(ir::Stmt::as_assign);
@@ -160,7 +157,7 @@ impl Lowering<'_> {
         };
         let args = call.args.iter().map(|&(arg, class)| (self.expr(arg), class)).collect();
         let results = Position::of(call.results.iter().map(|result| result.1)).zip(call.results.iter().map(|r| r.0));
-        let used: SmallVec<[_; 2]> = results.filter(|(_, var)| self.uses[var.index()] > 0).collect();
+        let used: SmallVec<[_; 2]> = results.filter(|(_, var)| self.uses[*var] > 0).collect();
         let (only, outputs) = match used[..] {
             [only] => (Some(only), Vec::new()),
             _ => (None, used.iter().map(|&(position, var)| (position, self.local(var))).collect()),
@@ -179,7 +176,7 @@ impl Lowering<'_> {
     /// Moves the last statement into `user` if that is the only use of its variable.
     fn inline(&mut self, stmts: &mut Vec<NodeId>, assigned: Option<VarId>, user: NodeId) {
         if let Some(Kind::Assign(local, value)) = stmts.last().map(|&last| self.tree[last])
-            && assigned.is_some_and(|var| self.uses[var.index()] == 1)
+            && assigned.is_some_and(|var| self.uses[var] == 1)
             && (matches!(self.tree[user], Kind::Return(_)) || self.tree.size(value) <= MAX_INLINED)
             && let Some(place) = self.tree.place_for(value, local, user)
         {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::coalesce::updated_var;
-use crate::analysis::{Cfg, Dominators};
+use crate::analysis::{Cfg, Dominators, Uses};
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Terminator, UnaryOp, VarId, Width};
 
 /// The largest returned expression that is repeated on each path to it.
@@ -21,8 +21,7 @@ pub fn prepare(function: &mut Function) {
     restart_counters(function);
     split_returns(function);
     split_pair_stores(function);
-    let mut uses = vec![0; function.exprs.var_count()];
-    function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| uses[var.index()] += 1));
+    let mut uses = Uses::new(function);
     function.block_ids().for_each(|block| defer_updates(function, block, &mut uses));
 }
 
@@ -168,7 +167,7 @@ impl Deferred {
     }
 
     /// Spells the offsets from a pointer that waits to be advanced from its old value, and places what is still needed.
-    fn resolve(&mut self, exprs: &mut Arena, expr: ExprId, is_address: bool, uses: &mut [u32]) -> ExprId {
+    fn resolve(&mut self, exprs: &mut Arena, expr: ExprId, is_address: bool, uses: &mut Uses) -> ExprId {
         let (base, offset) = exprs.split_offset(expr);
         let Some(var) = exprs.as_var(base) else {
             let is_load = matches!(exprs[expr], Expr::Load(..));
@@ -179,8 +178,7 @@ impl Deferred {
         };
         let (old, step) = exprs.split_offset(value);
         if let (true, Some(old_var), Width::W64) = (is_address && offset != 0, exprs.as_var(old), exprs.width(expr)) {
-            uses[var.index()] -= 1;
-            uses[old_var.index()] += 1;
+            uses.transfer(var, old_var);
             return if offset + step == 0 {
                 old
             } else {
@@ -194,7 +192,7 @@ impl Deferred {
 
 /// Moves `y = x + 1` down past the other uses of `x`, so that the two can be one variable. If only a phi needs it, it
 /// goes on the edge.
-fn defer_updates(function: &mut Function, id: BlockId, uses: &mut [u32]) {
+fn defer_updates(function: &mut Function, id: BlockId, uses: &mut Uses) {
     let is_update = |exprs: &Arena, stmt: &Stmt| {
         stmt.as_assign().is_some_and(|(_, value)| !exprs.may_fault(value) && updated_var(exprs, value).is_some())
     };
@@ -216,14 +214,13 @@ fn defer_updates(function: &mut Function, id: BlockId, uses: &mut [u32]) {
         }
     }
     function.blocks[id.index()].terminator.map_exprs(|expr| deferred.resolve(exprs, expr, false, uses));
-    deferred.waiting.retain(|stmt| stmt.as_assign().is_some_and(|(dst, _)| uses[dst.index()] > 0));
+    deferred.waiting.retain(|stmt| stmt.as_assign().is_some_and(|(dst, _)| uses[dst] > 0));
     if let Terminator::Branch { then, otherwise, .. } = function[id].terminator {
         for target in [then, otherwise] {
             let (exprs, block) = (&function.exprs, &mut function.blocks[target.index()]);
             block.map_sources_from(id, |source| {
-                let is_only_use = |stmt: &Stmt| {
-                    stmt.as_assign().is_some_and(|(dst, _)| exprs.var(dst) == source && uses[dst.index()] == 1)
-                };
+                let is_only_use =
+                    |stmt: &Stmt| stmt.as_assign().is_some_and(|(dst, _)| exprs.var(dst) == source && uses[dst] == 1);
                 let at = deferred.waiting.iter().position(is_only_use);
                 at.and_then(|at| deferred.waiting.remove(at).as_assign()).map_or(source, |(_, value)| value)
             });

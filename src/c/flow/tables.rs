@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, Uses};
 use crate::ir::{Arena, Block, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Terminator, UnaryOp};
 
 /// Gives the phis of `block` from `new` what they took from `old`.
@@ -58,12 +58,11 @@ fn evaluate_at(exprs: &Arena, id: ExprId, unknown: ExprId, value: u128) -> Optio
 
 /// Where a state machine subtracts its first state on each way into its switch, switches on the state itself.
 pub fn remove_biases(function: &mut Function) {
-    let mut uses = vec![0; function.exprs.var_count()];
-    function.for_each_expr(|expr| function.exprs.for_each_var(expr, &mut |var| uses[var.index()] += 1));
+    let uses = Uses::new(function);
     let Function { blocks, exprs, .. } = function;
     let assignments = blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| stmt.as_assign());
     let definitions: FxHashMap<_, _> = assignments.map(|(dst, value)| (exprs.var(dst), value)).collect();
-    let is_private = |exprs: &Arena, value| exprs.as_var(value).is_some_and(|var| uses[var.index()] == 1);
+    let is_private = |exprs: &Arena, value| exprs.as_var(value).is_some_and(|var| uses[var] == 1);
     let phis = blocks.iter().flat_map(|block| &block.phis).map(|phi| (exprs.var(phi.dst), phi));
     let private_phis: FxHashMap<_, _> = phis.filter(|&(var, _)| is_private(exprs, var)).collect();
     let split = |exprs: &Arena, source| exprs.split_offset(definitions.get(&source).copied().unwrap_or(source));

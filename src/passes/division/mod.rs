@@ -265,7 +265,7 @@ fn is_shared_quotient(exprs: &Arena, scope: &Scope, id: ExprId) -> bool {
         value = inner;
     }
     matches!(exprs[value], Expr::Binary(BinaryOp::DivS | BinaryOp::DivU, ..))
-        && exprs.as_var(id).is_some_and(|var| scope.uses[var.index()] > 1)
+        && exprs.as_var(id).is_some_and(|var| scope.uses[var] > 1)
 }
 
 fn recognize_quotient(exprs: &Arena, scope: &mut Scope, root: ExprId) -> Option<(Division, ExprId)> {

@@ -1,7 +1,7 @@
 //! Matches rules against an expression, and builds their results.
 
 use super::{Bound, MAX_NAMES, Query, Rule, Shape, Term, TermId, Widths, index};
-use crate::analysis::Ranges;
+use crate::analysis::{Ranges, Uses};
 use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 use crate::passes::{READABLE_SIZE, Step};
 
@@ -12,14 +12,13 @@ const SHAPE_DEPTH: u32 = 5;
 #[derive(Debug, Default)]
 pub(in crate::passes) struct Scope {
     pub ranges: Ranges,
-    /// How often each variable is read.
-    pub uses: Vec<u32>,
+    pub uses: Uses,
 }
 
 impl Scope {
     /// The node that a pattern sees at `id` without copying a definition that others read.
     fn unshared(&self, exprs: &Arena, id: ExprId) -> Expr {
-        let private = exprs.as_var(id).is_some_and(|var| self.uses.get(var.index()) == Some(&1));
+        let private = exprs.as_var(id).is_some_and(|var| self.uses[var] == 1);
         exprs[if private { self.ranges.look_through(exprs, id) } else { id }]
     }
 
@@ -149,7 +148,7 @@ impl<'r> Match<'r> {
         if let Expr::Var(var) = exprs[id] {
             let small = |&definition: &ExprId| exprs.size(definition) <= READABLE_SIZE;
             let Some(definition) = scope.ranges.definition(var).filter(small) else { return false };
-            self.saw_shared_definition |= scope.uses[var.index()] > 1;
+            self.saw_shared_definition |= scope.uses[var] > 1;
             (seen, in_definition) = (definition, true);
         }
         let mut bind = |term: TermId, operand: ExprId| self.bind(exprs, scope, term, operand, in_definition);

@@ -1,6 +1,7 @@
 //! Parses a rule, works out which of its terms share a width, and derives its commuted forms.
 
 use super::{Bound, MAX_NAMES, Node, Query, Rule, Shape, Term, TermId};
+use crate::analysis::UnionFind;
 use crate::ir::text::{Kind, Operator, Tokens, infix_precedence};
 use crate::ir::{BinaryOp, ParseError, UnaryOp, Width};
 
@@ -26,7 +27,7 @@ impl std::str::FromStr for Rule {
     type Err = ParseError;
 
     fn from_str(line: &str) -> Result<Rule, ParseError> {
-        let classes = (0..Width::ALL.len()).collect();
+        let classes = UnionFind::new(Width::ALL.len());
         let mut parser = Parser { tokens: Tokens::new(line)?, terms: Vec::new(), names: Vec::new(), classes };
         let name = parser.tokens.name()?;
         parser.tokens.expect(":")?;
@@ -64,26 +65,15 @@ struct Parser<'a> {
     tokens: Tokens<'a>,
     terms: Vec<(Term, usize)>,
     names: Vec<(&'a str, usize)>,
-    /// A union-find forest, whose first roots are the six widths.
-    classes: Vec<usize>,
+    /// The classes of equal width. The first six are the widths themselves.
+    classes: UnionFind<usize>,
 }
 
 impl<'a> Parser<'a> {
-    fn fresh_class(&mut self) -> usize {
-        self.classes.push(self.classes.len());
-        self.classes.len() - 1
-    }
-
-    fn root(&self, mut class: usize) -> usize {
-        while self.classes[class] != class {
-            class = self.classes[class];
-        }
-        class
-    }
-
+    /// The lower class stands for both, so that a width stands for its class.
     fn unify(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.root(a), self.root(b));
-        self.classes[a.max(b)] = a.min(b);
+        let (a, b) = (self.classes.find(a), self.classes.find(b));
+        self.classes.union(a.min(b), a.max(b));
     }
 
     fn class(&self, id: TermId) -> usize {
@@ -92,7 +82,7 @@ impl<'a> Parser<'a> {
 
     fn name(&mut self, name: &'a str) -> usize {
         self.names.iter().position(|(known, _)| *known == name).unwrap_or_else(|| {
-            let class = self.fresh_class();
+            let class = self.classes.push();
             self.names.push((name, class));
             self.names.len() - 1
         })
@@ -104,13 +94,13 @@ impl<'a> Parser<'a> {
                 self.names[usize::from(name)].1
             }
             Term::Query(Query::Shape(_), _) => Width::W1 as usize,
-            Term::Literal(_) | Term::Resize(..) | Term::Query(..) => self.fresh_class(),
+            Term::Literal(_) | Term::Resize(..) | Term::Query(..) => self.classes.push(),
             Term::Unary(UnaryOp::Cond(_), flags) => {
                 self.unify(Width::W8 as usize, self.class(flags));
                 Width::W1 as usize
             }
             Term::Unary(op, a) => match op.implied_width(Width::W128) {
-                None => self.fresh_class(),
+                None => self.classes.push(),
                 Some(Width::W128) => self.class(a),
                 Some(width) => width as usize,
             },
@@ -237,10 +227,10 @@ impl<'a> Parser<'a> {
     }
 
     /// Copies the terms and names into the rule, with their classes numbered from zero.
-    fn number_classes(&self, rule: &mut Rule) -> Result<(), ParseError> {
+    fn number_classes(&mut self, rule: &mut Rule) -> Result<(), ParseError> {
         let mut roots = Vec::new();
         let mut number = |class: usize| {
-            let root = self.root(class);
+            let root = self.classes.find(class);
             roots.extend((!roots.contains(&root)).then_some(root));
             roots.iter().take_while(|&&known| known != root).count() as u8
         };
@@ -253,7 +243,7 @@ impl<'a> Parser<'a> {
         if roots.len().max(rule.names.len()) > MAX_NAMES {
             return Err(self.tokens.error_at(0, "the rule has too many names or widths"));
         }
-        if let Some(width) = (0..Width::ALL.len()).find(|&width| self.root(width) != width) {
+        if let Some(width) = (0..Width::ALL.len()).find(|&width| self.classes.find(width) != width) {
             return Err(self
                 .tokens
                 .error_at(0, format!("one term has {} bits and another width too", Width::ALL[width])));

@@ -3,12 +3,12 @@
 //! Operators with equal operands are equal, in either order if they commute, and operators on constants are constants.
 //! A load is the same as the load with its identity; that both read the same memory is checked elsewhere.
 
+use minidec::analysis::UnionFind;
 use minidec::ir::{Arena, Expr, ExprId, Width};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone)]
 struct Node {
-    parent: ExprId,
     /// For a root: the nodes with an operand in its class.
     users: Vec<ExprId>,
     /// For a root: its class's constant.
@@ -17,6 +17,7 @@ struct Node {
 
 pub(super) struct Classes {
     pub exprs: Arena,
+    sets: UnionFind<ExprId>,
     nodes: Vec<Option<Node>>,
     signatures: FxHashMap<(Expr, Width), ExprId>,
     pending: Vec<(ExprId, ExprId)>,
@@ -26,28 +27,19 @@ pub(super) struct Classes {
 
 impl Classes {
     pub fn new(exprs: Arena) -> Classes {
-        let nodes = vec![None; exprs.expr_count()];
-        Classes { exprs, nodes, signatures: FxHashMap::default(), pending: Vec::new(), contradictory: false }
+        let (sets, nodes) = (UnionFind::new(exprs.expr_count()), vec![None; exprs.expr_count()]);
+        Classes { exprs, sets, nodes, signatures: FxHashMap::default(), pending: Vec::new(), contradictory: false }
     }
 
     fn node(&mut self, id: ExprId) -> &mut Node {
         self.nodes[id.index()].as_mut().expect("the expression was added")
     }
 
-    fn root(&mut self, mut id: ExprId) -> ExprId {
-        while self.node(id).parent != id {
-            let parent = self.node(id).parent;
-            self.node(id).parent = self.node(parent).parent;
-            id = parent;
-        }
-        id
-    }
-
     /// One member of the expression's class, the same for all of them until the next merge.
     pub fn class(&mut self, id: ExprId) -> ExprId {
         self.add(id);
         self.settle();
-        self.root(id)
+        self.sets.find(id)
     }
 
     pub fn constant(&mut self, id: ExprId) -> Option<u128> {
@@ -58,7 +50,7 @@ impl Classes {
     pub fn are_equal(&mut self, a: ExprId, b: ExprId) -> bool {
         a == b || {
             self.add(a);
-            self.class(b) == self.root(a)
+            self.class(b) == self.sets.find(a)
         }
     }
 
@@ -73,11 +65,12 @@ impl Classes {
         if self.nodes[id.index()].is_some() {
             return;
         }
+        self.sets.grow_to(id.index() + 1);
         let expr = self.exprs[id];
-        self.nodes[id.index()] = Some(Node { parent: id, users: Vec::new(), constant: self.exprs.as_const(id) });
+        self.nodes[id.index()] = Some(Node { users: Vec::new(), constant: self.exprs.as_const(id) });
         for operand in expr.operands().filter(|_| !matches!(expr, Expr::Load(..))) {
             self.add(operand);
-            let root = self.root(operand);
+            let root = self.sets.find(operand);
             self.node(root).users.push(id);
         }
         self.file(id);
@@ -89,7 +82,7 @@ impl Classes {
         let signature = match self.exprs[id] {
             Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame => return,
             Expr::Load(_, load) => Expr::Load(ExprId::new(0), load),
-            expr => match expr.map(|operand| self.root(operand)) {
+            expr => match expr.map(|operand| self.sets.find(operand)) {
                 Expr::Binary(op, a, b) if op.commutes() => Expr::Binary(op, a.min(b), a.max(b)),
                 signature => signature,
             },
@@ -115,7 +108,7 @@ impl Classes {
 
     fn settle(&mut self) {
         while let Some((a, b)) = self.pending.pop() {
-            let mut roots = [self.root(a), self.root(b)];
+            let mut roots = [self.sets.find(a), self.sets.find(b)];
             if roots[0] == roots[1] {
                 continue;
             }
@@ -123,7 +116,7 @@ impl Classes {
             roots.sort_by_key(|&root| (self.node(root).constant.is_some(), self.node(root).users.len()));
             let [lesser, greater] = roots;
             self.contradictory |= self.node(lesser).constant.is_some() || self.exprs.width(a) != self.exprs.width(b);
-            self.node(lesser).parent = greater;
+            self.sets.union(greater, lesser);
             let users = std::mem::take(&mut self.node(lesser).users);
             users.iter().for_each(|&user| self.file(user));
             self.node(greater).users.extend(users);
