@@ -7,11 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::congruence::Classes;
 use super::{Gap, Proof};
 
-/// A block, and the number of its stores and calls that have run.
-pub(super) type Moment = (BlockId, usize);
+/// A program point: a block, and the number of its stores and calls that have run.
+pub(super) type ProgPoint = (BlockId, usize);
 
-/// Shows `visit` every load and division in the function's statements and terminators, with its moment and origin.
-pub(super) fn for_each_hazard(function: &Function, mut visit: impl FnMut(ExprId, Moment, u64)) {
+/// Shows `visit` every load and division in the function's statements and terminators, with its point and origin.
+pub(super) fn for_each_hazard(function: &Function, mut visit: impl FnMut(ExprId, ProgPoint, u64)) {
     let exprs = &function.exprs;
     for id in function.block_ids() {
         let mut effects = 0;
@@ -64,10 +64,8 @@ pub(super) fn check_divisions(
     implied: &[(ExprId, ExprId)],
 ) -> Proof {
     let (mut old, mut new) = (Vec::new(), Vec::new());
-    for_each_hazard(before, |id, moment, _| old.extend(can_fault(&before.exprs, id).then_some((id, moment))));
-    for_each_hazard(after, |id, moment, origin| {
-        new.extend(can_fault(&after.exprs, id).then_some((id, moment, origin)))
-    });
+    for_each_hazard(before, |id, point, _| old.extend(can_fault(&before.exprs, id).then_some((id, point))));
+    for_each_hazard(after, |id, point, origin| new.extend(can_fault(&after.exprs, id).then_some((id, point, origin))));
     // Adding a node can merge classes, so all are added before any key is kept.
     let all = old
         .iter()
@@ -75,11 +73,11 @@ pub(super) fn check_divisions(
         .chain(new.iter().map(|site| site.0))
         .chain(implied.iter().flat_map(|&(a, b)| [a, b]));
     all.for_each(|id| _ = key(classes, id));
-    let (mut moments, mut causes) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::<_, Vec<_>>::default());
-    old.into_iter().for_each(|(id, moment)| moments.entry(key(classes, id)).or_default().push(moment));
+    let (mut points, mut causes) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::<_, Vec<_>>::default());
+    old.into_iter().for_each(|(id, point)| points.entry(key(classes, id)).or_default().push(point));
     implied.iter().for_each(|&(id, cause)| causes.entry(key(classes, id)).or_default().push(key(classes, cause)));
     for (id, (block, effects), origin) in new {
-        let precedes = |&(home, earlier): &Moment| {
+        let precedes = |&(home, earlier): &ProgPoint| {
             if home == block { earlier <= effects } else { dominators.dominates(home, block) }
         };
         let (mut pending, mut seen) = (vec![key(classes, id)], FxHashSet::default());
@@ -87,7 +85,7 @@ pub(super) fn check_divisions(
             let missing =
                 || Gap::new(format!("{} may fault where nothing did", after.exprs.display(id))).at(block, origin);
             let key = pending.pop().ok_or_else(missing)?;
-            if moments.get(&key).is_some_and(|moments| moments.iter().any(precedes)) {
+            if points.get(&key).is_some_and(|points| points.iter().any(precedes)) {
                 break;
             }
             pending.extend(causes.get(&key).filter(|_| seen.insert(key)).into_iter().flatten());

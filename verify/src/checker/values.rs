@@ -93,9 +93,9 @@ impl Prover<'_> {
         // A step that fails leaves an equality unexplained, which is then reported where it matters.
         let failed = trace.steps.iter().filter_map(|step| self.admit(step, &mut facts).err()).reduce(|first, _| first);
         let mut loads = FxHashMap::default();
-        faults::for_each_hazard(before, |id, moment, _| {
+        faults::for_each_hazard(before, |id, point, _| {
             if let Expr::Load(address, load) = before.exprs[id] {
-                loads.insert(load, (moment, address, before.exprs.width(id)));
+                loads.insert(load, (point, address, before.exprs.width(id)));
             }
         });
         let edges = self.live_edges(cfg);
@@ -106,15 +106,13 @@ impl Prover<'_> {
                 self.check_edge(*block, to, &hints_by_block[to.index()]).map_err(|gap| gap.at(*block, origin))
             })
         });
-        faults::for_each_hazard(after, |id, moment, origin| {
+        faults::for_each_hazard(after, |id, point, origin| {
             if let (Ok(()), Expr::Load(address, load)) = (&outcome, after.exprs[id]) {
-                let old =
-                    loads.get(&load).filter(|&&(then, _, width)| (then, width) == (moment, after.exprs.width(id)));
+                let old = loads.get(&load).filter(|&&(then, _, width)| (then, width) == (point, after.exprs.width(id)));
                 let old = old.ok_or_else(|| {
                     Gap::new(format!("{} is new, or crossed a store or a call", after.exprs.display(id)))
                 });
-                outcome =
-                    old.and_then(|&(_, old, _)| self.equate(old, address)).map_err(|gap| gap.at(moment.0, origin));
+                outcome = old.and_then(|&(_, old, _)| self.equate(old, address)).map_err(|gap| gap.at(point.0, origin));
             }
         });
         outcome.map_err(|gap| Gap { reason: failed.map_or(gap.reason, |step| step.reason), ..gap })?;

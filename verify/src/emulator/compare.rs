@@ -1,4 +1,4 @@
-//! Decides one run: whether the IR and the machine code agree on an input, and if not, how they differ.
+//! Differential testing of one run: whether the IR and the machine code agree on an input, and if not, how they differ.
 //!
 //! The machine code first runs with junk in every register that no signature names. Code does pass junk around, as a
 //! spare argument or a saved register, and the IR calls that `undefined`. So a mismatch is tried again with zeros,
@@ -8,21 +8,20 @@ use std::sync::Arc;
 
 use minidec::ir::{Function, Numeral, Reading, Width};
 use minidec::passes::Options;
-use minidec::x86::Place;
 
 use super::Difference;
 use super::input::Input;
 use super::library::Compiled;
-use super::machine::Machine;
 use super::memory::Memory;
-use super::record::{Ending, Event, Excuse, Junk, Record};
-use super::replay::{Fault, Mismatch, World};
+use super::record::{Discard, Ending, Event, Junk, Record};
+use super::replay::{Failure, Mismatch, Replay};
+use super::x86::{Machine, place_name};
 
 /// How many of the bytes and answers that an input sets are shown.
 const SHOWN: usize = 24;
 
 /// The two sides.
-pub(super) struct Bench<'a> {
+pub(super) struct Harness<'a> {
     pub machine: Machine<'a>,
     pub memory: Memory<'a>,
 }
@@ -38,7 +37,7 @@ pub(super) struct Subject<'s> {
 
 pub(super) enum Outcome {
     Agree,
-    Excused(Excuse),
+    Discarded(Discard),
     Differ(Box<Difference>),
 }
 
@@ -46,26 +45,26 @@ fn number(value: u128, width: Width) -> String {
     Numeral::new(value & width.mask(), width, Reading::Plain).to_string()
 }
 
-impl<'a> Bench<'a> {
-    pub fn world<'r>(&'r mut self, subject: Subject<'r>, input: &Input, record: &'r Record) -> World<'r, 'a> {
-        World::new(self.machine.unit, &mut self.memory, subject.compiled, input, record, subject.callees)
+impl<'a> Harness<'a> {
+    pub fn start_replay<'r>(&'r mut self, subject: Subject<'r>, input: &Input, record: &'r Record) -> Replay<'r, 'a> {
+        Replay::new(self.machine.unit, &mut self.memory, subject.compiled, input, record, subject.callees)
     }
 
-    /// Says whether there were doubts.
-    fn replay(&mut self, subject: Subject, input: &Input, record: &Record, is_lenient: bool) -> Result<bool, Fault> {
-        if let Err(excuse) = record.ending {
-            return Err(Fault::Excused(excuse));
+    /// Says whether a mismatch was tolerated.
+    fn replay(&mut self, subject: Subject, input: &Input, record: &Record, is_lenient: bool) -> Result<bool, Failure> {
+        if let Err(reason) = record.ending {
+            return Err(Failure::Discarded(reason));
         }
-        let mut world = self.world(subject, input, record);
-        world.is_lenient = is_lenient;
-        world.compare(subject.function).map(|()| world.has_doubts)
+        let mut replay = self.start_replay(subject, input, record);
+        replay.is_lenient = is_lenient;
+        replay.compare(subject.function).map(|()| replay.has_tolerated)
     }
 
     /// `record` is that of a run of the machine code on this input, with junk everywhere.
     pub fn decide(&mut self, subject: Subject, input: &Input, record: &Record) -> Outcome {
         let with_junk = match self.replay(subject, input, record, true) {
             Ok(false) => return Outcome::Agree,
-            Err(Fault::Excused(excuse)) if record.ending.is_err() => return Outcome::Excused(excuse),
+            Err(Failure::Discarded(reason)) if record.ending.is_err() => return Outcome::Discarded(reason),
             outcome => outcome,
         };
         for junk in [Junk::Nowhere, Junk::InSignatures] {
@@ -73,21 +72,21 @@ impl<'a> Bench<'a> {
             match self.replay(subject, input, &record, junk == Junk::InSignatures) {
                 Ok(_) if with_junk.is_ok() => return Outcome::Agree,
                 Ok(_) => {}
-                Err(Fault::Excused(excuse)) => return self.confirm(subject, input, &record, excuse),
-                Err(Fault::Mismatch(_)) if self.changes_constants() => return Outcome::Excused(Excuse::Fault),
-                Err(Fault::Mismatch(mismatch)) => return self.explain(subject, input, junk, &record, mismatch),
+                Err(Failure::Discarded(reason)) => return self.confirm(subject, input, &record, reason),
+                Err(Failure::Mismatch(_)) if self.changes_constants() => return Outcome::Discarded(Discard::Fault),
+                Err(Failure::Mismatch(mismatch)) => return self.explain(subject, input, junk, &record, mismatch),
             }
         }
-        Outcome::Excused(Excuse::NeverSet)
+        Outcome::Discarded(Discard::NeverSet)
     }
 
-    /// An excuse that the IR gives holds only if the function gives it as lifted too.
-    fn confirm(&mut self, subject: Subject, input: &Input, record: &Record, excuse: Excuse) -> Outcome {
+    /// A run is discarded for what the IR does only if the function does that as lifted too.
+    fn confirm(&mut self, subject: Subject, input: &Input, record: &Record, reason: Discard) -> Outcome {
         match self.replay(Subject { function: &subject.compiled.lifted, callees: None, ..subject }, input, record, true)
         {
-            Err(_) => Outcome::Excused(excuse),
+            Err(_) => Outcome::Discarded(reason),
             Ok(_) => {
-                let what = if excuse == Excuse::OutsideFrame {
+                let what = if reason == Discard::OutsideFrame {
                     "reaches outside its frame"
                 } else {
                     "reaches a point marked unreachable"
@@ -174,10 +173,7 @@ impl<'a> Bench<'a> {
 }
 
 fn describe(function: &Compiled, input: &Input, junk: Junk) -> String {
-    let argument = |(&(place, width), &value): (&(Place, Width), &u128)| match place {
-        Place::Register(reg) => format!("{} = {}", reg.name(width), number(value, width)),
-        Place::Stack(above) => format!("[rsp + {}] = {}", above + 8, number(value, width)),
-    };
+    let argument = |(&(place, width), &value)| format!("{} = {}", place_name(place, width), number(value, width));
     let mut parts: Vec<_> = function.findings.signature.params.iter().zip(&input.args).map(argument).collect();
     let bytes: Vec<_> = input.bytes.iter().collect();
     for run in bytes.chunk_by(|a, b| a.0.wrapping_add(1) == *b.0).take(SHOWN) {

@@ -62,7 +62,7 @@ impl Input {
     }
 }
 
-/// Makes the inputs that a function gets before anything is known of where they lead.
+/// Makes the inputs that a function gets before anything is known of where they seed.
 pub(super) struct Sampler {
     /// For each parameter: its class, its width, and how many times in a hundred it is given a pointer.
     params: Vec<(Class, Width, usize)>,

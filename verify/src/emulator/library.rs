@@ -1,5 +1,6 @@
 //! The functions of a program, each lifted and optimized once, when a run first needs it.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use minidec::ir::Function;
@@ -23,11 +24,25 @@ impl Compiled {
         })
     }
 
+    /// The addresses of the function's local area, when it is entered with this stack pointer.
+    pub fn area(&self, frame: u64) -> Range<u64> {
+        in_frame(&self.lifted.frame, frame)
+    }
+
+    /// The addresses in that area that a pointer may reach.
+    pub fn exposed(&self, frame: u64) -> impl Iterator<Item = Range<u64>> {
+        self.findings.exposed.iter().map(move |part| in_frame(part, frame))
+    }
+
     /// The call whose instruction starts at an address.
     pub fn call_at(&self, start: u64) -> Option<&CallSite> {
         let calls = &self.findings.calls;
         calls.binary_search_by_key(&start, |call| call.instruction.start).ok().map(|at| &calls[at])
     }
+}
+
+fn in_frame(offsets: &Range<i64>, frame: u64) -> Range<u64> {
+    frame.wrapping_add_signed(offsets.start)..frame.wrapping_add_signed(offsets.end)
 }
 
 type Entry = Arc<OnceLock<Result<Arc<Compiled>, LiftError>>>;

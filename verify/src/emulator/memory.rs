@@ -57,7 +57,7 @@ type Page = [u8; PAGE];
 
 /// Why an access fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Refusal {
+pub(super) enum AccessError {
     ReadOnly,
     TooManyPages,
 }
@@ -126,7 +126,7 @@ impl<'a> Memory<'a> {
 
     /// The position of the page that holds an address.
     #[inline]
-    pub fn page(&mut self, address: u64, writes: bool) -> Result<usize, Refusal> {
+    pub fn page(&mut self, address: u64, writes: bool) -> Result<usize, AccessError> {
         let base = address & !(PAGE as u64 - 1);
         let index = match self.slot_of.get(&base) {
             Some(&index) => index,
@@ -135,7 +135,7 @@ impl<'a> Memory<'a> {
         let slot = &mut self.slots[index];
         if writes && !slot.is_dirty {
             if !slot.is_writable {
-                return Err(Refusal::ReadOnly);
+                return Err(AccessError::ReadOnly);
             }
             slot.is_dirty = true;
             self.originals[index] = self.pages[index];
@@ -147,10 +147,10 @@ impl<'a> Memory<'a> {
         self.slots[page].is_dirty
     }
 
-    fn fill(&mut self, base: u64) -> Result<usize, Refusal> {
+    fn fill(&mut self, base: u64) -> Result<usize, AccessError> {
         let (index, input) = (self.slots.len(), &self.input);
         if index == MAX_PAGES {
-            return Err(Refusal::TooManyPages);
+            return Err(AccessError::TooManyPages);
         } else if index == self.pages.len() {
             self.pages.push([0; PAGE]);
             self.originals.push([0; PAGE]);
@@ -176,7 +176,7 @@ impl<'a> Memory<'a> {
     }
 
     #[inline]
-    pub fn load(&mut self, address: u64, width: Width) -> Result<u128, Refusal> {
+    pub fn load(&mut self, address: u64, width: Width) -> Result<u128, AccessError> {
         let (page, offset) = (self.page(address, false)?, address as usize % PAGE);
         if let Some(bytes) = self.pages[page][offset..].first_chunk() {
             return Ok(u128::from_le_bytes(*bytes) & width.mask());
@@ -188,7 +188,7 @@ impl<'a> Memory<'a> {
     }
 
     #[inline]
-    pub fn store(&mut self, address: u64, width: Width, value: u128) -> Result<(), Refusal> {
+    pub fn store(&mut self, address: u64, width: Width, value: u128) -> Result<(), AccessError> {
         let (page, offset) = (self.page(address, true)?, address as usize % PAGE);
         if let Some(bytes) = self.pages[page][offset..].first_chunk_mut() {
             *bytes = (u128::from_le_bytes(*bytes) & !width.mask() | value & width.mask()).to_le_bytes();

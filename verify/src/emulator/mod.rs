@@ -1,6 +1,6 @@
 //! Compares a function's IR with its machine code, by running both. `docs/checking.md` says what that shows.
 //!
-//! Unicorn runs the original bytes (`machine`, `monitor`) and leaves a `record`. The interpreter then runs the IR on
+//! Unicorn runs the original bytes (`x86`) and leaves a `record`. The interpreter then runs the IR on
 //! the same `input`, against that record (`replay`, `compare`). The `search` picks the inputs.
 //!
 //! ```
@@ -11,20 +11,17 @@
 //! ```
 
 mod compare;
-mod corrections;
 mod input;
 mod library;
-mod machine;
 mod memory;
-mod monitor;
 mod random;
 mod record;
-mod registers;
 mod replay;
 mod run;
 mod search;
 mod steer;
 mod trace;
+mod x86;
 
 use std::fmt;
 use std::sync::Arc;
@@ -35,12 +32,12 @@ use minidec::prototypes::Prototypes;
 use minidec::{Program, Routine};
 pub use run::{Argument, RunError, run};
 
-use self::compare::{Bench, Outcome, Subject};
+use self::compare::{Harness, Outcome, Subject};
 use self::library::{Compiled, Library};
-use self::machine::Machine;
 use self::memory::Memory;
 use self::record::Junk;
-use self::search::Tally;
+use self::search::Coverage;
+use self::x86::Machine;
 use crate::oracle;
 
 /// How to check.
@@ -163,9 +160,9 @@ impl Report {
         }
     }
 
-    fn new(compiled: &Compiled, tally: &Tally) -> Report {
-        let commonest = tally.excuses.iter().max_by_key(|&(_, count)| count).map(|(excuse, _)| excuse.to_string());
-        let (verdict, reason) = match &tally.difference {
+    fn new(compiled: &Compiled, coverage: &Coverage) -> Report {
+        let commonest = coverage.discards.iter().max_by_key(|&(_, count)| count).map(|(reason, _)| reason.to_string());
+        let (verdict, reason) = match &coverage.difference {
             Some(difference) if compiled.findings.uses_undefined_result => (
                 Verdict::Inconclusive,
                 Some(format!(
@@ -174,20 +171,20 @@ impl Report {
                 )),
             ),
             Some(difference) => (Verdict::Differ, Some(format!("{} differs", difference.what))),
-            None if tally.runs == 0 => (Verdict::Inconclusive, commonest.or(Some("no run was made".into()))),
+            None if coverage.runs == 0 => (Verdict::Inconclusive, commonest.or(Some("no run was made".into()))),
             None => (Verdict::Agree, None),
         };
         Report {
             verdict,
             reason,
-            runs: tally.runs,
-            discarded: tally.excuses.values().sum(),
-            blocks: tally.confirmed.len(),
-            blocks_reached: tally.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count(),
+            runs: coverage.runs,
+            discarded: coverage.discards.values().sum(),
+            blocks: coverage.confirmed.len(),
+            blocks_reached: coverage.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count(),
             compared: compiled.findings.signature.results.iter().map(|&(reg, width)| reg.name(width)).collect(),
-            guesses_arity: tally.guesses_arity,
-            is_isolated: tally.isolated_runs > 0,
-            difference: tally.difference.as_deref().cloned(),
+            guesses_arity: coverage.guesses_arity,
+            is_isolated: coverage.isolated_runs > 0,
+            difference: coverage.difference.as_deref().cloned(),
             blame: None,
         }
     }
@@ -203,7 +200,7 @@ pub struct Checker<'a> {
 /// One thread's emulator.
 pub struct Emulator<'a> {
     checker: &'a Checker<'a>,
-    bench: Option<Bench<'a>>,
+    harness: Option<Harness<'a>>,
 }
 
 impl<'a> Checker<'a> {
@@ -214,7 +211,7 @@ impl<'a> Checker<'a> {
 
     /// An emulator for this thread. It is worth keeping from one function to the next.
     pub fn emulator(&self) -> Emulator<'_> {
-        Emulator { checker: self, bench: None }
+        Emulator { checker: self, harness: None }
     }
 }
 
@@ -222,9 +219,9 @@ impl<'a> Emulator<'a> {
     /// Compares a function, optimized, with its machine code.
     pub fn check(&mut self, routine: Routine<'a>) -> Report {
         let Settings { runs, seed, options } = &self.checker.settings;
-        self.with_bench(routine, |bench, compiled| {
+        self.with_harness(routine, |harness, compiled| {
             let subject = Subject { compiled, function: compiled.optimized(options), callees: Some(options) };
-            Report::new(compiled, &search::search(bench, subject, *runs, *seed))
+            Report::new(compiled, &search::search(harness, subject, *runs, *seed))
         })
     }
 
@@ -244,23 +241,27 @@ impl<'a> Emulator<'a> {
         pipeline: impl Fn(&mut Function, &mut dyn FnMut(&'static str, &Function)),
     ) -> Report {
         let Settings { runs, seed, .. } = self.checker.settings;
-        self.with_bench(routine, |bench, compiled| {
+        self.with_harness(routine, |harness, compiled| {
             let mut last = compiled.lifted.clone();
             pipeline(&mut last, &mut |_, _| {});
-            let mut tally = search::search(bench, Subject { compiled, function: &last, callees: None }, runs, seed);
-            let records: Vec<_> =
-                tally.inputs.iter().map(|input| bench.machine.run(compiled, input, Junk::Everywhere, None)).collect();
+            let mut coverage =
+                search::search(harness, Subject { compiled, function: &last, callees: None }, runs, seed);
+            let records: Vec<_> = coverage
+                .inputs
+                .iter()
+                .map(|input| harness.machine.run(compiled, input, Junk::Everywhere, None))
+                .collect();
             let (mut before, mut found) = (compiled.lifted.clone(), None);
             let mut observe = |stage: &'static str, function: &Function| {
                 if found.is_some() {
                     return;
                 }
-                found = tally.inputs.iter().zip(&records).find_map(|(input, record)| {
-                    match bench.decide(Subject { compiled, function, callees: None }, input, record) {
+                found = coverage.inputs.iter().zip(&records).find_map(|(input, record)| {
+                    match harness.decide(Subject { compiled, function, callees: None }, input, record) {
                         Outcome::Differ(difference) => {
                             Some((difference, Blame { stage, before: before.clone(), args: input.args.clone() }))
                         }
-                        Outcome::Agree | Outcome::Excused(_) => None,
+                        Outcome::Agree | Outcome::Discarded(_) => None,
                     }
                 });
                 before.clone_from(function);
@@ -268,15 +269,15 @@ impl<'a> Emulator<'a> {
             observe("lifting", &compiled.lifted);
             pipeline(&mut compiled.lifted.clone(), &mut observe);
             let (difference, blame) = found.unzip();
-            tally.difference = difference.or(tally.difference);
-            Report { blame, ..Report::new(compiled, &tally) }
+            coverage.difference = difference.or(coverage.difference);
+            Report { blame, ..Report::new(compiled, &coverage) }
         })
     }
 
-    fn with_bench(
+    fn with_harness(
         &mut self,
         routine: Routine<'a>,
-        check: impl FnOnce(&mut Bench<'a>, &Arc<Compiled>) -> Report,
+        check: impl FnOnce(&mut Harness<'a>, &Arc<Compiled>) -> Report,
     ) -> Report {
         let compiled = match self.checker.library.get(routine) {
             Ok(compiled) => compiled,
@@ -286,15 +287,18 @@ impl<'a> Emulator<'a> {
         if let Some(name) = compiled.findings.unmodelled.first() {
             return Report::without_runs(Verdict::Unsupported, format!("`{name}` is not modelled"), blocks);
         }
-        let kept = self.bench.take().filter(|bench| std::ptr::eq(bench.machine.unit, unit) && !bench.machine.is_worn());
+        let kept = self
+            .harness
+            .take()
+            .filter(|harness| std::ptr::eq(harness.machine.unit, unit) && !harness.machine.is_full());
         let start = || {
             Machine::new(unit, &self.checker.library)
-                .map(|machine| Bench { machine, memory: Memory::new(unit.binary()) })
+                .map(|machine| Harness { machine, memory: Memory::new(unit.binary()) })
         };
         match kept.map_or_else(start, Ok) {
-            Ok(mut bench) => {
-                let report = check(&mut bench, &compiled);
-                self.bench = Some(bench);
+            Ok(mut harness) => {
+                let report = check(&mut harness, &compiled);
+                self.harness = Some(harness);
                 report
             }
             Err(error) => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// Where made-up pointers lead. It is small, so that they sometimes alias, and its upper half is a small number too.
+/// Where made-up pointers seed. It is small, so that they sometimes alias, and its upper half is a small number too.
 pub(super) const HEAP: Range<u64> = 0x10_0000_0000..0x10_0002_0000;
 
 const DOUBLES: [f64; 12] =

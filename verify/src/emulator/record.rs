@@ -9,7 +9,7 @@ use super::library::Compiled;
 
 /// Why a run does not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-pub(super) enum Excuse {
+pub(super) enum Discard {
     #[error("the original faults")]
     Fault,
     #[error("the original runs out of fuel")]
@@ -79,7 +79,7 @@ pub(super) enum Ending {
 
 pub(super) struct Record {
     pub events: Vec<Event>,
-    pub ending: Result<Ending, Excuse>,
+    pub ending: Result<Ending, Discard>,
     /// The digest of memory at the end.
     pub memory: u64,
     /// The stretches of the function under test that ran, in order.

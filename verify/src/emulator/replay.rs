@@ -1,19 +1,19 @@
-//! Runs the IR in the interpreter, holding each call and the ending against the machine code's record.
+//! Record and replay: runs the IR in the interpreter, holding each call and the ending against the machine
+//! code's record.
 //!
 //! The record also supplies what is not the IR's to choose: the stand-in's answers, and where the stack lies.
 
 use std::ops::Range;
 
+use minidec::Unit;
 use minidec::ir::{CallEvent, CallTarget, Environment, Function, Intrinsic, Stop, Width, interpret};
 use minidec::passes::Options;
-use minidec::x86::{Place, Signature};
-use minidec::{Unit, x86::Reg};
+use minidec::x86::{Place, Reg, Signature};
 
 use super::input::Input;
 use super::library::Compiled;
 use super::memory::{ENTRY_SP, Memory, STACK, VARIADIC_BYTES};
-use super::monitor::{area, exposed};
-use super::record::{Ending, Event, Excuse, OutsideCall, Record};
+use super::record::{Discard, Ending, Event, OutsideCall, Record};
 
 /// The IR may take so many steps for each block that the machine code took, on top of its own length.
 const STEPS_PER_BLOCK: usize = 2000;
@@ -40,13 +40,13 @@ pub(super) enum Mismatch {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(super) enum Failure {
     Mismatch(Mismatch),
-    Excused(Excuse),
+    Discarded(Discard),
 }
 
 /// A call that the interpreter has to run.
-pub(super) struct Descent<'r> {
+pub(super) struct CallFrame<'r> {
     pub callee: &'r Function,
     /// For each parameter, the position of the argument that it takes.
     pub sources: Vec<Option<usize>>,
@@ -59,20 +59,20 @@ pub(super) struct Descent<'r> {
 }
 
 pub(super) enum Called<'r> {
-    Inside(Descent<'r>),
+    Inside(CallFrame<'r>),
     Outside(&'r OutsideCall),
     Intrinsic,
 }
 
-pub(super) struct World<'r, 'a> {
+pub(super) struct Replay<'r, 'a> {
     pub unit: &'a Unit<'a>,
     pub memory: &'r mut Memory<'a>,
     /// Whether to go on past what junk can explain: a guessed argument, or bytes of the frame.
     pub is_lenient: bool,
     /// Whether it has gone on past any.
-    pub has_doubts: bool,
+    pub has_tolerated: bool,
     /// Whether nothing is compared.
-    pub is_blind: bool,
+    pub is_unchecked: bool,
     record: &'r Record,
     /// How callees are optimized, unless they are run as lifted.
     options: Option<&'r Options>,
@@ -85,10 +85,10 @@ pub(super) struct World<'r, 'a> {
     variadic_area: u64,
     has_escaped: bool,
     meets_impossible_jump: bool,
-    fault: Option<Fault>,
+    fault: Option<Failure>,
 }
 
-impl<'r, 'a> World<'r, 'a> {
+impl<'r, 'a> Replay<'r, 'a> {
     pub fn new(
         unit: &'a Unit<'a>,
         memory: &'r mut Memory<'a>,
@@ -97,21 +97,21 @@ impl<'r, 'a> World<'r, 'a> {
         record: &'r Record,
         options: Option<&'r Options>,
     ) -> Self {
-        memory.reset(input, area(function, ENTRY_SP));
-        let mut areas: Vec<_> = exposed(function, ENTRY_SP).collect();
+        memory.reset(input, function.area(ENTRY_SP));
+        let mut areas: Vec<_> = function.exposed(ENTRY_SP).collect();
         areas.extend(function.lifted.variadic.then_some(ENTRY_SP + 8..ENTRY_SP + VARIADIC_BYTES));
-        World {
+        Replay {
             unit,
             memory,
             is_lenient: false,
-            has_doubts: false,
-            is_blind: false,
+            has_tolerated: false,
+            is_unchecked: false,
             record,
             options,
             next_event: 0,
             fuel: record.steps * STEPS_PER_BLOCK + function.lifted.statement_count(),
             areas,
-            own_area: area(function, ENTRY_SP),
+            own_area: function.area(ENTRY_SP),
             variadic_area: ENTRY_SP + 8 + u64::from(unit.convention().home_space()),
             has_escaped: false,
             meets_impossible_jump: function.findings.has_impossible_jump,
@@ -120,29 +120,29 @@ impl<'r, 'a> World<'r, 'a> {
     }
 
     /// Runs the function and compares all that it does.
-    pub fn compare(&mut self, function: &Function) -> Result<(), Fault> {
+    pub fn compare(&mut self, function: &Function) -> Result<(), Failure> {
         let args = self.memory.input.args.clone();
         let outcome = interpret(function, &args, ENTRY_SP, self);
         if let Some(fault) = self.fault.take() {
             return Err(fault);
         }
-        let instead = |what: String| Err(Fault::Mismatch(Mismatch::Step { event: self.next_event, instead: what }));
+        let instead = |what: String| Err(Failure::Mismatch(Mismatch::Step { event: self.next_event, instead: what }));
         let ending = match outcome {
             Ok(results) => Ending::Returns(results),
             Err(Stop::Exit) => return Ok(()),
             Err(Stop::Trap) => Ending::Traps,
-            Err(Stop::Unreachable) if self.meets_impossible_jump => return Err(Fault::Excused(Excuse::WildJump)),
+            Err(Stop::Unreachable) if self.meets_impossible_jump => return Err(Failure::Discarded(Discard::WildJump)),
             Err(stop) => return instead(format!("stops, as {stop}")),
         };
         match (&self.record.ending, ending) {
             (Ok(Ending::Returns(wanted)), Ending::Returns(got)) if *wanted != got && self.is_at_end() => {
-                Err(Fault::Mismatch(Mismatch::Results(got)))
+                Err(Failure::Mismatch(Mismatch::Results(got)))
             }
             (Ok(wanted), got) if *wanted != got || !self.is_at_end() => {
                 instead(if got == Ending::Traps { "traps" } else { "returns" }.into())
             }
             _ if self.memory.digest(None) != self.record.memory => {
-                Err(Fault::Mismatch(Mismatch::Memory { event: self.next_event, frame: None }))
+                Err(Failure::Mismatch(Mismatch::Memory { event: self.next_event, frame: None }))
             }
             _ => Ok(()),
         }
@@ -152,25 +152,25 @@ impl<'r, 'a> World<'r, 'a> {
         self.next_event == self.record.events.len()
     }
 
-    fn fail(&mut self, fault: Fault) -> Stop {
+    fn fail(&mut self, fault: Failure) -> Stop {
         self.fault.get_or_insert(fault);
         Stop::Exit
     }
 
     /// Stops the run, unless junk could explain the mismatch and that is allowed for.
     fn differ(&mut self, mismatch: Mismatch, could_be_junk: bool) -> Result<(), Stop> {
-        self.has_doubts = true;
-        if self.is_blind || (could_be_junk && self.is_lenient) {
+        self.has_tolerated = true;
+        if self.is_unchecked || (could_be_junk && self.is_lenient) {
             Ok(())
         } else {
-            Err(self.fail(Fault::Mismatch(mismatch)))
+            Err(self.fail(Failure::Mismatch(mismatch)))
         }
     }
 
     fn check_reach(&mut self, address: u64, width: Width) -> Result<(), Stop> {
         let holds = |area: &Range<u64>| area.start <= address && address + u64::from(width.bytes()) <= area.end;
         if STACK.contains(&address) && !self.areas.iter().any(holds) {
-            Err(self.fail(Fault::Excused(Excuse::OutsideFrame)))
+            Err(self.fail(Failure::Discarded(Discard::OutsideFrame)))
         } else {
             Ok(())
         }
@@ -196,14 +196,14 @@ impl<'r, 'a> World<'r, 'a> {
                 if !(STACK.contains(&address)
                     && address.saturating_add(call.args[0] as u64) <= ENTRY_SP + VARIADIC_BYTES)
                 {
-                    return Err(self.fail(Fault::Excused(Excuse::OutsideFrame)));
+                    return Err(self.fail(Failure::Discarded(Discard::OutsideFrame)));
                 }
                 Called::Intrinsic
             }
             (CallTarget::Address(target), Some(Event::Enters { callee, signature, frame }))
                 if self.is_call_of(call, target, callee.lifted.address, signature) =>
             {
-                Called::Inside(self.descend(call, callee, signature, *frame)?)
+                Called::Inside(self.push_frame(call, callee, signature, *frame)?)
             }
             (CallTarget::Address(target), Some(Event::Leaves(outside)))
                 if self.is_call_of(call, target, outside.target, &outside.signature) =>
@@ -219,7 +219,7 @@ impl<'r, 'a> World<'r, 'a> {
                     CallTarget::Intrinsic(_) => "allocates stack".into(),
                     CallTarget::Opaque(name) => format!("reaches `{name}`"),
                 };
-                return Err(self.fail(Fault::Mismatch(Mismatch::Step { event: index, instead })));
+                return Err(self.fail(Failure::Mismatch(Mismatch::Step { event: index, instead })));
             }
         };
         self.next_event += 1;
@@ -240,11 +240,11 @@ impl<'r, 'a> World<'r, 'a> {
                 self.differ(Mismatch::Argument { event, position, value }, is_spare)?;
             }
         }
-        if !self.is_blind && self.memory.digest(None) != outside.memory {
+        if !self.is_unchecked && self.memory.digest(None) != outside.memory {
             self.differ(Mismatch::Memory { event, frame: None }, false)?;
         }
         let (range, digest) = &outside.frame;
-        if !self.is_blind && self.has_escaped && self.memory.digest(Some(range)) != *digest {
+        if !self.is_unchecked && self.has_escaped && self.memory.digest(Some(range)) != *digest {
             self.differ(Mismatch::Memory { event, frame: Some(range.clone()) }, true)?;
         }
         for &(_, address, value) in &outside.stores {
@@ -255,20 +255,20 @@ impl<'r, 'a> World<'r, 'a> {
         if outside.returns { Ok(()) } else { Err(Stop::Exit) }
     }
 
-    fn descend(
+    fn push_frame(
         &mut self,
         call: &CallEvent<'_>,
         callee: &'r Compiled,
         site: &Signature,
         frame: u64,
-    ) -> Result<Descent<'r>, Stop> {
+    ) -> Result<CallFrame<'r>, Stop> {
         let own = &callee.findings.signature;
         let source = |&(place, _): &(Place, Width)| site.params.iter().position(|param| param.0 == place);
         let result = |&(reg, _): &(Reg, Width)| own.results.iter().position(|result| result.0 == reg);
         if own.params.iter().any(|param| matches!(param.0, Place::Stack(_)) && source(param).is_none()) {
-            return Err(self.fail(Fault::Excused(Excuse::OutsideFrame)));
+            return Err(self.fail(Failure::Discarded(Discard::OutsideFrame)));
         }
-        let descent = Descent {
+        let call_frame = CallFrame {
             callee: self.options.map_or(&callee.lifted, |options| callee.optimized(options)),
             sources: own.params.iter().map(source).collect(),
             results: site.results.iter().map(result).collect(),
@@ -277,7 +277,7 @@ impl<'r, 'a> World<'r, 'a> {
             variadic_area: self.variadic_area,
         };
         self.memory.clear_stack_below(frame);
-        self.areas.extend(exposed(callee, frame));
+        self.areas.extend(callee.exposed(frame));
         self.meets_impossible_jump |= callee.findings.has_impossible_jump;
         self.variadic_area = frame + 8 + u64::from(self.unit.convention().home_space());
         if callee.lifted.variadic {
@@ -290,17 +290,17 @@ impl<'r, 'a> World<'r, 'a> {
             }
             self.areas.push(frame + 8..end);
         }
-        Ok(descent)
+        Ok(call_frame)
     }
 
-    pub fn end_call(&mut self, descent: &Descent) {
-        self.memory.clear_stack_below(descent.frame + 8);
-        self.areas.truncate(descent.areas);
-        self.variadic_area = descent.variadic_area;
+    pub fn end_call(&mut self, call_frame: &CallFrame) {
+        self.memory.clear_stack_below(call_frame.frame + 8);
+        self.areas.truncate(call_frame.areas);
+        self.variadic_area = call_frame.variadic_area;
     }
 }
 
-impl Environment for World<'_, '_> {
+impl Environment for Replay<'_, '_> {
     fn load(&mut self, address: u64, width: Width) -> Result<u128, Stop> {
         self.check_reach(address, width)?;
         self.memory.load(address, width).map_err(|_| Stop::MemoryFault(address))
@@ -315,14 +315,14 @@ impl Environment for World<'_, '_> {
     }
 
     fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
-        if let Called::Inside(descent) = self.begin_call(event, results)? {
-            let args: Vec<_> = descent.sources.iter().map(|source| source.map_or(0, |at| event.args[at])).collect();
-            let values = interpret(descent.callee, &args, descent.frame, self)?;
+        if let Called::Inside(call_frame) = self.begin_call(event, results)? {
+            let args: Vec<_> = call_frame.sources.iter().map(|source| source.map_or(0, |at| event.args[at])).collect();
+            let values = interpret(call_frame.callee, &args, call_frame.frame, self)?;
             results
                 .iter_mut()
-                .zip(&descent.results)
+                .zip(&call_frame.results)
                 .for_each(|(result, source)| *result = source.map_or(0, |at| values[at]));
-            self.end_call(&descent);
+            self.end_call(&call_frame);
         }
         Ok(())
     }

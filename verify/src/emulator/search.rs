@@ -1,4 +1,4 @@
-//! Tries a function on many inputs, and works toward the blocks that they have not reached.
+//! Coverage-guided input search: tries a function on many inputs, and works toward the blocks that they miss.
 //!
 //! Edge and random inputs come first. Each run that goes somewhere new is traced, and every way out of a branch that no
 //! run has taken becomes a goal. A goal is chased by changing what the branch was decided by, again and again.
@@ -11,10 +11,10 @@ use minidec::ir::{BlockId, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Difference;
-use super::compare::{Bench, Outcome, Subject};
+use super::compare::{Harness, Outcome, Subject};
 use super::input::{FUEL, Input, Sampler};
 use super::random::Random;
-use super::record::{Event, Excuse, Junk, Record};
+use super::record::{Discard, Event, Junk, Record};
 use super::steer::steer;
 use super::trace::{Trace, trace};
 
@@ -34,20 +34,20 @@ const LAST_FUEL: usize = 500 * FUEL;
 /// A block, and the successor that is to follow it.
 type Edge = (BlockId, BlockId);
 
-/// A traced run.
-struct Lead {
+/// A traced run, from which further inputs are derived.
+struct Seed {
     input: Input,
     trace: Trace,
 }
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct Coverage {
     pub runs: usize,
     /// The runs in which the stand-in took the calls inside the file too.
     pub isolated_runs: usize,
     /// For each block of the machine code, whether a run that agreed went through it.
     pub confirmed: Vec<bool>,
-    pub excuses: BTreeMap<Excuse, usize>,
+    pub discards: BTreeMap<Discard, usize>,
     pub guesses_arity: bool,
     /// The inputs that agreed and either went somewhere new or were among the first, and last the one that differs.
     pub inputs: Vec<Input>,
@@ -55,51 +55,52 @@ pub(super) struct Tally {
 }
 
 struct Search<'s, 'a> {
-    bench: &'s mut Bench<'a>,
+    harness: &'s mut Harness<'a>,
     subject: Subject<'s>,
     random: Random,
-    tally: Tally,
+    coverage: Coverage,
     /// Where each block of the machine code starts, in order.
     starts: Vec<u64>,
     /// The pairs of stretches of machine code that have run one after the other, and whether that run agreed.
     seen: FxHashMap<(u64, u64), bool>,
     taken: FxHashSet<Edge>,
     chases: FxHashMap<Edge, usize>,
-    goals: VecDeque<(Edge, Rc<Lead>)>,
-    broken: Vec<Rc<Lead>>,
-    starved: Vec<Input>,
+    goals: VecDeque<(Edge, Rc<Seed>)>,
+    broken: Vec<Rc<Seed>>,
+    out_of_fuel: Vec<Input>,
     budget: usize,
 }
 
 /// Ends the search at a difference, or when the budget is spent.
 struct Done;
 
-pub(super) fn search(bench: &mut Bench, subject: Subject, runs: usize, seed: u64) -> Tally {
+pub(super) fn search(harness: &mut Harness, subject: Subject, runs: usize, seed: u64) -> Coverage {
     let mut starts: Vec<_> = subject.compiled.findings.blocks.iter().map(|block| block.start).collect();
     starts.sort_unstable();
-    let tally = Tally { confirmed: vec![false; starts.len()], ..Tally::default() };
-    let (seen, taken, chases, goals, broken, starved) = Default::default();
+    let coverage = Coverage { confirmed: vec![false; starts.len()], ..Coverage::default() };
+    let (seen, taken, chases, goals, broken, out_of_fuel) = Default::default();
     let mut search = Search {
-        bench,
+        harness,
         subject,
         random: Random(seed),
-        tally,
+        coverage,
         starts,
         seen,
         taken,
         chases,
         goals,
         broken,
-        starved,
+        out_of_fuel,
         budget: 0,
     };
     _ = search.explore(runs, false);
     let calls_inside = || !subject.compiled.findings.calls.is_empty();
-    if search.tally.difference.is_none() && search.tally.runs == 0 && calls_inside() {
-        (search.seen, search.taken, search.chases, search.goals, search.broken, search.starved) = Default::default();
+    if search.coverage.difference.is_none() && search.coverage.runs == 0 && calls_inside() {
+        (search.seen, search.taken, search.chases, search.goals, search.broken, search.out_of_fuel) =
+            Default::default();
         _ = search.explore(runs, true);
     }
-    search.tally
+    search.coverage
 }
 
 impl Search<'_, '_> {
@@ -111,21 +112,21 @@ impl Search<'_, '_> {
             let input = Input { is_isolated, ..sampler.input(number, runs, &mut self.random) };
             self.attempt(input, false)?;
         }
-        while self.tally.confirmed.contains(&false) {
-            if let Some(lead) = self.broken.pop() {
-                self.repair(lead)?;
-            } else if let Some((edge, lead)) = self.goals.pop_front() {
-                self.chase(edge, lead)?;
+        while self.coverage.confirmed.contains(&false) {
+            if let Some(seed) = self.broken.pop() {
+                self.repair(seed)?;
+            } else if let Some((edge, seed)) = self.goals.pop_front() {
+                self.chase(edge, seed)?;
             } else {
                 break;
             }
         }
-        if self.tally.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count() * 2 < self.starts.len() {
-            let starved = std::mem::take(&mut self.starved);
-            for input in starved.iter().take(LONG_RUNS) {
+        if self.coverage.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count() * 2 < self.starts.len() {
+            let out_of_fuel = std::mem::take(&mut self.out_of_fuel);
+            for input in out_of_fuel.iter().take(LONG_RUNS) {
                 self.attempt(Input { fuel: LONG_FUEL, ..input.clone() }, false)?;
             }
-            if let Some(input) = starved.into_iter().next().filter(|_| self.tally.runs == 0 && is_last) {
+            if let Some(input) = out_of_fuel.into_iter().next().filter(|_| self.coverage.runs == 0 && is_last) {
                 self.attempt(Input { fuel: LAST_FUEL, ..input }, false)?;
             }
         }
@@ -135,22 +136,22 @@ impl Search<'_, '_> {
     fn confirm(&mut self, stretch: &Range<u64>) {
         let first = self.starts.partition_point(|&start| start < stretch.start);
         let count = self.starts[first..].iter().take_while(|&&start| start < stretch.end).count();
-        self.tally.confirmed[first..first + count].fill(true);
+        self.coverage.confirmed[first..first + count].fill(true);
     }
 
     /// Runs one input. Gives whether it agreed, and its trace if that was asked for or it went somewhere new.
-    fn attempt(&mut self, input: Input, wants_trace: bool) -> Result<(bool, Option<Rc<Lead>>), Done> {
+    fn attempt(&mut self, input: Input, wants_trace: bool) -> Result<(bool, Option<Rc<Seed>>), Done> {
         self.budget = self.budget.checked_sub(1).ok_or(Done)?;
-        let record = self.bench.machine.run(self.subject.compiled, &input, Junk::Everywhere, None);
-        let agrees = match self.bench.decide(self.subject, &input, &record) {
+        let record = self.harness.machine.run(self.subject.compiled, &input, Junk::Everywhere, None);
+        let agrees = match self.harness.decide(self.subject, &input, &record) {
             Outcome::Agree => true,
-            Outcome::Excused(excuse) => {
-                *self.tally.excuses.entry(excuse).or_default() += 1;
+            Outcome::Discarded(reason) => {
+                *self.coverage.discards.entry(reason).or_default() += 1;
                 false
             }
             Outcome::Differ(difference) => {
-                self.tally.difference = Some(difference);
-                self.tally.inputs.push(input);
+                self.coverage.difference = Some(difference);
+                self.coverage.inputs.push(input);
                 return Err(Done);
             }
         };
@@ -168,33 +169,33 @@ impl Search<'_, '_> {
         }
         if agrees {
             self.count(&input, &record, is_new);
-        } else if is_new && record.ending == Err(Excuse::OutOfFuel) {
-            self.starved.push(input.clone());
+        } else if is_new && record.ending == Err(Discard::OutOfFuel) {
+            self.out_of_fuel.push(input.clone());
         }
-        let is_open = self.tally.confirmed.contains(&false);
-        let lead = (is_open && (is_new || wants_trace)).then(|| self.follow(input, &record, is_new));
-        self.broken.extend(lead.clone().filter(|_| is_new && !agrees));
-        Ok((agrees, lead))
+        let is_open = self.coverage.confirmed.contains(&false);
+        let seed = (is_open && (is_new || wants_trace)).then(|| self.follow(input, &record, is_new));
+        self.broken.extend(seed.clone().filter(|_| is_new && !agrees));
+        Ok((agrees, seed))
     }
 
     fn count(&mut self, input: &Input, record: &Record, is_new: bool) {
-        let tally = &mut self.tally;
-        tally.runs += 1;
-        tally.isolated_runs += usize::from(input.is_isolated);
-        tally.guesses_arity |=
+        let coverage = &mut self.coverage;
+        coverage.runs += 1;
+        coverage.isolated_runs += usize::from(input.is_isolated);
+        coverage.guesses_arity |=
             record.events.iter().any(|event| matches!(event, Event::Leaves(call) if call.signature.is_guess));
-        if is_new || tally.runs <= 128 {
-            tally.inputs.push(input.clone());
+        if is_new || coverage.runs <= 128 {
+            coverage.inputs.push(input.clone());
         }
     }
 
     /// Traces a run, and makes goals of the ways that it passed by.
-    fn follow(&mut self, input: Input, record: &Record, is_new: bool) -> Rc<Lead> {
+    fn follow(&mut self, input: Input, record: &Record, is_new: bool) -> Rc<Seed> {
         let function = self.subject.function;
-        let trace = trace(&mut self.bench.world(self.subject, &input, record), function);
-        let lead = Rc::new(Lead { input, trace });
+        let trace = trace(&mut self.harness.start_replay(self.subject, &input, record), function);
+        let seed = Rc::new(Seed { input, trace });
         let mut passed = Vec::new();
-        for (block, value) in lead.trace.decisions.iter().filter_map(|decision| Some((decision.block?, decision.value)))
+        for (block, value) in seed.trace.decisions.iter().filter_map(|decision| Some((decision.block?, decision.value)))
         {
             self.taken.extend(function[block].terminator.target_for(value.bits).map(|next| (block, next)));
             passed.extend(value.origin.map(|_| block));
@@ -210,18 +211,18 @@ impl Search<'_, '_> {
                 if *chases < CHASES && !(next.stmts.is_empty() && next.terminator == Terminator::Unreachable) {
                     // A first try at any goal comes before a second try at another.
                     if *chases == 0 {
-                        self.goals.push_front((edge, lead.clone()))
+                        self.goals.push_front((edge, seed.clone()))
                     } else {
-                        self.goals.push_back((edge, lead.clone()))
+                        self.goals.push_back((edge, seed.clone()))
                     }
                     *chases += 1;
                 }
             }
         }
-        lead
+        seed
     }
 
-    fn chase(&mut self, edge: Edge, mut lead: Rc<Lead>) -> Result<(), Done> {
+    fn chase(&mut self, edge: Edge, mut seed: Rc<Seed>) -> Result<(), Done> {
         let wanted = match &self.subject.function[edge.0].terminator {
             Terminator::Switch { cases, .. } => {
                 let case = cases.iter().find(|case| case.1 == edge.1).map(|case| u128::from(case.0));
@@ -236,13 +237,13 @@ impl Search<'_, '_> {
             }
             let is_at_goal =
                 |decision: &&super::trace::Decision| decision.block == Some(edge.0) && decision.value.origin.is_some();
-            let visits: Vec<_> = lead.trace.decisions.iter().filter(is_at_goal).take(4).collect();
+            let visits: Vec<_> = seed.trace.decisions.iter().filter(is_at_goal).take(4).collect();
             let value = self.random.pick(&visits).value;
-            let Some(input) = steer(&lead.trace, &lead.input, value, wanted, &mut self.random) else { break };
+            let Some(input) = steer(&seed.trace, &seed.input, value, wanted, &mut self.random) else { break };
             match self.attempt(input, true)?.1 {
                 Some(next) if next.trace.decisions.iter().any(|decision| is_at_goal(&decision)) => {
-                    misses += usize::from(next.trace.decisions.len() == lead.trace.decisions.len());
-                    lead = next;
+                    misses += usize::from(next.trace.decisions.len() == seed.trace.decisions.len());
+                    seed = next;
                 }
                 _ => misses += 1,
             }
@@ -251,10 +252,10 @@ impl Search<'_, '_> {
     }
 
     /// Looks for a better end to a run: another address where it faulted, or another way at a late decision.
-    fn repair(&mut self, start: Rc<Lead>) -> Result<(), Done> {
-        let mut lead = start.clone();
+    fn repair(&mut self, start: Rc<Seed>) -> Result<(), Done> {
+        let mut seed = start.clone();
         for _ in 0..REPAIRS {
-            let Lead { input, trace } = &*lead;
+            let Seed { input, trace } = &*seed;
             let open: Vec<_> = trace.decisions.iter().filter(|decision| decision.value.origin.is_some()).collect();
             let mended = trace.bad_address.and_then(|address| {
                 let wanted = if address.width == minidec::ir::Width::W64 && address.bits != 0 || self.random.percent(70)
@@ -278,7 +279,7 @@ impl Search<'_, '_> {
             let Some(input) = mended.or_else(turned) else { continue };
             match self.attempt(input, true)? {
                 (true, _) | (_, None) => break,
-                (false, Some(next)) => lead = if next.trace.bad_address.is_some() { next } else { start.clone() },
+                (false, Some(next)) => seed = if next.trace.bad_address.is_some() { next } else { start.clone() },
             }
         }
         Ok(())

@@ -1,10 +1,11 @@
-//! Changes an input so that a traced value is likely to come out as wanted, by undoing one operator at a time.
+//! Local search for an input on which a traced value comes out as wanted, by propagating inverse values down through
+//! one operator at a time.
 
 use minidec::ir::{BinaryOp, UnaryOp, Width};
 
 use super::input::Input;
 use super::random::Random;
-use super::trace::{Origin, Trace, Value};
+use super::trace::{Symbolic, Trace, Value};
 
 /// How many operators are undone for one change.
 const MAX_STEPS: usize = 200;
@@ -43,21 +44,21 @@ impl Steering<'_> {
             return false;
         };
         match self.trace.origins[origin as usize] {
-            Origin::Input(source) => {
+            Symbolic::Input(source) => {
                 self.input.set(source, wanted);
                 true
             }
-            Origin::Chosen(decided) => {
+            Symbolic::Chosen(decided) => {
                 let other = self.other_than(decided);
                 self.make(decided, other)
             }
-            Origin::Unary(op, a) => self.undo_unary(op, a, value.width, wanted),
-            Origin::Binary(BinaryOp::And, a, b) if value.width == Width::W1 && wanted == 1 => {
+            Symbolic::Unary(op, a) => self.undo_unary(op, a, value.width, wanted),
+            Symbolic::Binary(BinaryOp::And, a, b) if value.width == Width::W1 && wanted == 1 => {
                 self.make(a, 1) | self.make(b, 1)
             }
-            Origin::Binary(BinaryOp::Or, a, b) if wanted == 0 => self.make(a, 0) | self.make(b, 0),
-            Origin::Binary(op, a, b) => self.undo_binary(op, a, b, wanted, |bits| bits == wanted),
-            Origin::Select(condition, a, b) => {
+            Symbolic::Binary(BinaryOp::Or, a, b) if wanted == 0 => self.make(a, 0) | self.make(b, 0),
+            Symbolic::Binary(op, a, b) => self.undo_binary(op, a, b, wanted, |bits| bits == wanted),
+            Symbolic::Select(condition, a, b) => {
                 let (taken, other) = if condition.bits != 0 { (a, b) } else { (b, a) };
                 let flips_first = other.bits == wanted || self.random.percent(25);
                 (!flips_first && self.make(taken, wanted))
@@ -77,7 +78,7 @@ impl Steering<'_> {
             UnaryOp::FloatToInt => UnaryOp::IntToFloat.eval(wanted, width, a.width),
             UnaryOp::FloatResize => op.eval(wanted, width, a.width),
             UnaryOp::Cond(_)
-                if let Some(Origin::Binary(compare, x, y)) =
+                if let Some(Symbolic::Binary(compare, x, y)) =
                     a.origin.map(|origin| self.trace.origins[origin as usize]) =>
             {
                 return self.undo_binary(compare, x, y, wanted, |flags| op.eval(flags, a.width, width) == wanted);
@@ -96,7 +97,7 @@ impl Steering<'_> {
         is_wanted: impl Fn(u128) -> bool,
     ) -> bool {
         let is_chosen = |value: Value| {
-            value.origin.is_some_and(|origin| matches!(self.trace.origins[origin as usize], Origin::Chosen(_)))
+            value.origin.is_some_and(|origin| matches!(self.trace.origins[origin as usize], Symbolic::Chosen(_)))
         };
         let left_chance = [10, 50, 90][1 + usize::from(is_chosen(b)) - usize::from(is_chosen(a))];
         let left_first = self.random.percent(left_chance);

@@ -1,4 +1,5 @@
-//! Runs the IR while noting how each decision came from the input, so that a later input can decide it otherwise.
+//! Concolic execution: runs the IR while noting how each decision came from the input, so that a later input can
+//! decide it otherwise.
 //!
 //! This only steers the search. Nothing that it computes is compared.
 
@@ -10,12 +11,12 @@ use rustc_hash::FxHashMap;
 
 use super::input::Source;
 use super::memory::ENTRY_SP;
-use super::replay::{Called, World};
+use super::replay::{Called, Replay};
 
 /// How many statements are traced. What a run does later is seldom in the power of one change to its input.
 const MAX_STEPS: usize = 4000;
 
-/// A bit pattern, with the position of its [`Origin`] if it depends on the input.
+/// A bit pattern, with the position of its [`Symbolic`] if it depends on the input.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Value {
     pub bits: u128,
@@ -24,7 +25,7 @@ pub(super) struct Value {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Origin {
+pub(super) enum Symbolic {
     Input(Source),
     Unary(UnaryOp, Value),
     Binary(BinaryOp, Value, Value),
@@ -43,14 +44,14 @@ pub(super) struct Decision {
 
 #[derive(Default)]
 pub(super) struct Trace {
-    pub origins: Vec<Origin>,
+    pub origins: Vec<Symbolic>,
     pub decisions: Vec<Decision>,
     /// The address of the access at which the run stopped.
     pub bad_address: Option<Value>,
 }
 
 struct Tracer<'w, 'r, 'a> {
-    world: &'w mut World<'r, 'a>,
+    replay: &'w mut Replay<'r, 'a>,
     trace: Trace,
     /// What was last stored at each address.
     stored: FxHashMap<u64, Value>,
@@ -59,14 +60,20 @@ struct Tracer<'w, 'r, 'a> {
     depth: usize,
 }
 
-pub(super) fn trace(world: &mut World, function: &Function) -> Trace {
-    world.is_blind = true;
-    let args = world.memory.input.args.clone();
-    let mut tracer =
-        Tracer { world, trace: Trace::default(), stored: FxHashMap::default(), last_decided: None, steps: 0, depth: 0 };
+pub(super) fn trace(replay: &mut Replay, function: &Function) -> Trace {
+    replay.is_unchecked = true;
+    let args = replay.memory.input.args.clone();
+    let mut tracer = Tracer {
+        replay,
+        trace: Trace::default(),
+        stored: FxHashMap::default(),
+        last_decided: None,
+        steps: 0,
+        depth: 0,
+    };
     let args: Vec<_> = (args.into_iter().zip(&function.params).enumerate())
         .map(|(position, (bits, param))| {
-            tracer.derived(bits, function.exprs.var_width(param.var), Origin::Input(Source::Argument(position)))
+            tracer.derived(bits, function.exprs.var_width(param.var), Symbolic::Input(Source::Argument(position)))
         })
         .collect();
     _ = tracer.run(function, &args, ENTRY_SP);
@@ -84,12 +91,12 @@ struct Activation<'f> {
 }
 
 impl Tracer<'_, '_, '_> {
-    fn derived(&mut self, bits: u128, width: Width, origin: Origin) -> Value {
+    fn derived(&mut self, bits: u128, width: Width, origin: Symbolic) -> Value {
         let is_fixed = match origin {
-            Origin::Input(_) => false,
-            Origin::Unary(_, a) | Origin::Chosen(a) => a.origin.is_none(),
-            Origin::Binary(_, a, b) => a.origin.or(b.origin).is_none(),
-            Origin::Select(a, b, c) => a.origin.or(b.origin).or(c.origin).is_none(),
+            Symbolic::Input(_) => false,
+            Symbolic::Unary(_, a) | Symbolic::Chosen(a) => a.origin.is_none(),
+            Symbolic::Binary(_, a, b) => a.origin.or(b.origin).is_none(),
+            Symbolic::Select(a, b, c) => a.origin.or(b.origin).or(c.origin).is_none(),
         };
         self.trace.origins.extend((!is_fixed).then_some(origin));
         Value { origin: (!is_fixed).then(|| self.trace.origins.len() as u32 - 1), ..fixed(bits, width) }
@@ -102,7 +109,7 @@ impl Tracer<'_, '_, '_> {
             self.derived(
                 value.bits,
                 width,
-                Origin::Unary(if width < value.width { UnaryOp::Trunc } else { UnaryOp::Zext }, value),
+                Symbolic::Unary(if width < value.width { UnaryOp::Trunc } else { UnaryOp::Zext }, value),
             )
         }
     }
@@ -110,7 +117,7 @@ impl Tracer<'_, '_, '_> {
     /// A constant that control flow has picked depends on the decision that led to it.
     fn chosen(&mut self, value: Value) -> Value {
         match self.last_decided {
-            Some(decided) if value.origin.is_none() => self.derived(value.bits, value.width, Origin::Chosen(decided)),
+            Some(decided) if value.origin.is_none() => self.derived(value.bits, value.width, Symbolic::Chosen(decided)),
             _ => value,
         }
     }
@@ -182,7 +189,7 @@ impl Tracer<'_, '_, '_> {
             }
             Expr::Unary(op, a) => {
                 let a = self.value(active, a)?;
-                self.derived(op.eval(a.bits, a.width, width), width, Origin::Unary(op, a))
+                self.derived(op.eval(a.bits, a.width, width), width, Symbolic::Unary(op, a))
             }
             Expr::Binary(op, a, b) => {
                 let (a, b) = (self.value(active, a)?, self.value(active, b)?);
@@ -190,30 +197,34 @@ impl Tracer<'_, '_, '_> {
                     .eval(a.bits, b.bits, a.width)
                     .ok_or(Stop::DivideFault)
                     .inspect_err(|_| self.trace.bad_address = Some(b))?;
-                self.derived(bits, width, Origin::Binary(op, a, b))
+                self.derived(bits, width, Symbolic::Binary(op, a, b))
             }
             Expr::Select(condition, a, b) => {
                 let (condition, a, b) =
                     (self.value(active, condition)?, self.value(active, a)?, self.value(active, b)?);
-                self.derived(if condition.bits != 0 { a.bits } else { b.bits }, width, Origin::Select(condition, a, b))
+                self.derived(
+                    if condition.bits != 0 { a.bits } else { b.bits },
+                    width,
+                    Symbolic::Select(condition, a, b),
+                )
             }
         })
     }
 
     fn load(&mut self, address: Value, width: Width) -> Result<Value, Stop> {
         let at = address.bits as u64;
-        let bits = self.world.load(at, width).inspect_err(|_| self.trace.bad_address = Some(address))?;
-        let is_constant = || self.world.unit.binary().section_at(at).is_some_and(|section| !section.is_writable());
+        let bits = self.replay.load(at, width).inspect_err(|_| self.trace.bad_address = Some(address))?;
+        let is_constant = || self.replay.unit.binary().section_at(at).is_some_and(|section| !section.is_writable());
         Ok(match self.stored.get(&at).copied() {
             Some(stored) => Value { bits, ..self.resized(stored, width) },
-            None if is_constant() => self.derived(bits, width, Origin::Chosen(address)),
-            None => self.derived(bits, width, Origin::Input(Source::Memory(at, width))),
+            None if is_constant() => self.derived(bits, width, Symbolic::Chosen(address)),
+            None => self.derived(bits, width, Symbolic::Input(Source::Memory(at, width))),
         })
     }
 
     fn store(&mut self, address: Value, value: Value) -> Result<(), Stop> {
         self.stored.insert(address.bits as u64, value);
-        self.world
+        self.replay
             .store(address.bits as u64, value.width, value.bits)
             .inspect_err(|_| self.trace.bad_address = Some(address))
     }
@@ -231,10 +242,10 @@ impl Tracer<'_, '_, '_> {
         };
         let (bits, mut results): (Vec<_>, _) = (args.iter().map(|arg| arg.bits).collect(), vec![0; call.results.len()]);
         let event = CallEvent { target, args: &bits, call, caller: active.function, origin };
-        Ok(match self.world.begin_call(&event, &mut results).inspect_err(|_| self.trace.bad_address = address)? {
+        Ok(match self.replay.begin_call(&event, &mut results).inspect_err(|_| self.trace.bad_address = address)? {
             Called::Intrinsic => results.into_iter().map(|bits| fixed(bits, Width::W64)).collect(),
             Called::Outside(outside) => {
-                let answer = |position| Origin::Input(Source::Answer(outside.number, position));
+                let answer = |position| Symbolic::Input(Source::Answer(outside.number, position));
                 for &(position, address, word) in &outside.stores {
                     let value = self.derived(word.into(), Width::W64, answer(position));
                     self.stored.insert(address, value);
@@ -242,15 +253,15 @@ impl Tracer<'_, '_, '_> {
                 let results = results.into_iter().zip(&outside.signature.results).enumerate();
                 results.map(|(position, (bits, &(_, width)))| self.derived(bits, width, answer(position))).collect()
             }
-            Called::Inside(descent) => {
+            Called::Inside(call_frame) => {
                 let take = |sources: &[Option<usize>], values: &[Value]| {
                     sources.iter().map(|at| at.map_or(fixed(0, Width::W64), |at| values[at])).collect::<Vec<_>>()
                 };
                 self.depth += 1;
-                let values = self.run(descent.callee, &take(&descent.sources, &args), descent.frame)?;
+                let values = self.run(call_frame.callee, &take(&call_frame.sources, &args), call_frame.frame)?;
                 self.depth -= 1;
-                self.world.end_call(&descent);
-                take(&descent.results, &values)
+                self.replay.end_call(&call_frame);
+                take(&call_frame.results, &values)
             }
         })
     }
@@ -258,7 +269,8 @@ impl Tracer<'_, '_, '_> {
     fn intrinsic(&mut self, intrinsic: Intrinsic, args: &[Value]) -> Result<Vec<Value>, Stop> {
         let op = match intrinsic {
             Intrinsic::Fill | Intrinsic::CopyForward(_) => {
-                let is_left = self.derived(1, Width::W1, Origin::Binary(BinaryOp::LtU, fixed(2, Width::W64), args[2]));
+                let is_left =
+                    self.derived(1, Width::W1, Symbolic::Binary(BinaryOp::LtU, fixed(2, Width::W64), args[2]));
                 self.trace.decisions.push(Decision { block: None, value: is_left });
                 let width = if let Intrinsic::CopyForward(width) = intrinsic { width } else { args[1].width };
                 for offset in (0..args[2].bits.min(MAX_STEPS as u128)).map(|index| index * u128::from(width.bytes())) {

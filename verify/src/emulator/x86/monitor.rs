@@ -10,12 +10,12 @@ use minidec::x86::{CallSite, Place, Reg};
 use rustc_hash::FxHashMap;
 use unicorn_engine::RegisterX86::{RAX, RDI, RSP};
 
-use super::input::Input;
-use super::library::{Compiled, Library};
-use super::memory::{ENTRY_SP, Memory, Refusal, STACK};
-use super::random::{HEAP, Random, mix};
-use super::record::{Ending, Event, Excuse, Junk, OutsideCall, Record};
 use super::registers::{Engine, Registers};
+use crate::emulator::input::Input;
+use crate::emulator::library::{Compiled, Library};
+use crate::emulator::memory::{AccessError, ENTRY_SP, Memory, STACK};
+use crate::emulator::random::{HEAP, Random, mix};
+use crate::emulator::record::{Discard, Ending, Event, Junk, OutsideCall, Record};
 
 /// Where the function under test returns to.
 const CALLER: u64 = 0x7ffd_dead_0000;
@@ -24,23 +24,23 @@ const MAX_DEPTH: usize = 48;
 /// A call to the stand-in costs as much as so many blocks.
 const STAND_IN_FUEL: usize = 20;
 
-/// Why the emulator stops.
-pub(super) enum Pause {
+/// Why the emulator exits to the host.
+pub(super) enum Exit {
     /// Control has come to an address at which nothing is run.
     Outside(u64),
     Restart,
-    End(Result<Ending, Excuse>),
+    End(Result<Ending, Discard>),
 }
 
-impl From<Excuse> for Pause {
-    fn from(excuse: Excuse) -> Pause {
-        Pause::End(Err(excuse))
+impl From<Discard> for Exit {
+    fn from(reason: Discard) -> Exit {
+        Exit::End(Err(reason))
     }
 }
 
-impl From<Refusal> for Pause {
-    fn from(_: Refusal) -> Pause {
-        Excuse::Fault.into()
+impl From<AccessError> for Exit {
+    fn from(_: AccessError) -> Exit {
+        Discard::Fault.into()
     }
 }
 
@@ -64,24 +64,10 @@ struct Activation {
     site: Option<CallSite>,
 }
 
-/// The addresses of a function's local area.
-pub(super) fn area(function: &Compiled, frame: u64) -> Range<u64> {
-    frame.wrapping_add_signed(function.lifted.frame.start)..frame.wrapping_add_signed(function.lifted.frame.end)
-}
-
-/// The addresses in that area that a pointer may reach.
-pub(super) fn exposed(function: &Compiled, frame: u64) -> impl Iterator<Item = Range<u64>> {
-    function
-        .findings
-        .exposed
-        .iter()
-        .map(move |part| frame.wrapping_add_signed(part.start)..frame.wrapping_add_signed(part.end))
-}
-
 pub(super) struct Monitor<'a> {
     pub unit: &'a Unit<'a>,
     pub memory: Memory<'a>,
-    pub pause: Option<Pause>,
+    pub exit: Option<Exit>,
     pub allocations_to_watch: Vec<u64>,
     library: &'a Library,
     targets: FxHashMap<u64, Target>,
@@ -108,7 +94,7 @@ impl<'a> Monitor<'a> {
         Monitor {
             unit,
             memory: Memory::new(unit.binary()),
-            pause: None,
+            exit: None,
             allocations_to_watch: Vec::new(),
             library,
             targets: FxHashMap::default(),
@@ -135,8 +121,8 @@ impl<'a> Monitor<'a> {
         input: &Input,
         junk: Junk,
         stop_at: Option<usize>,
-    ) -> Result<u64, Pause> {
-        self.memory.reset(input, area(function, ENTRY_SP));
+    ) -> Result<u64, Exit> {
+        self.memory.reset(input, function.area(ENTRY_SP));
         (self.junk, self.random, self.stop_at) = (junk, Random(input.seed), stop_at);
         (self.last, self.pending, self.floor, self.outside_calls, self.steps) = (u64::MAX, None, 0, 0, 0);
         self.allocating = None;
@@ -164,7 +150,7 @@ impl<'a> Monitor<'a> {
         Ok(function.lifted.address)
     }
 
-    pub fn finish(&mut self, ending: Result<Ending, Excuse>) -> Record {
+    pub fn finish(&mut self, ending: Result<Ending, Discard>) -> Record {
         let memory = if ending.is_ok() { self.memory.digest(None) } else { 0 };
         Record {
             events: std::mem::take(&mut self.events),
@@ -175,9 +161,9 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    fn activate(&mut self, function: Arc<Compiled>, frame: u64, site: Option<CallSite>) -> Result<(), Pause> {
+    fn activate(&mut self, function: Arc<Compiled>, frame: u64, site: Option<CallSite>) -> Result<(), Exit> {
         if self.activations.len() >= MAX_DEPTH || !STACK.contains(&frame) {
-            return Err(Excuse::OutOfFuel.into());
+            return Err(Discard::OutOfFuel.into());
         }
         let allocations = function.findings.allocations.iter();
         self.allocations_to_watch
@@ -187,9 +173,9 @@ impl<'a> Monitor<'a> {
         Ok(())
     }
 
-    fn spend(&mut self, steps: usize) -> Result<(), Pause> {
+    fn spend(&mut self, steps: usize) -> Result<(), Exit> {
         self.steps += steps;
-        if self.steps > self.memory.input.fuel { Err(Excuse::OutOfFuel.into()) } else { Ok(()) }
+        if self.steps > self.memory.input.fuel { Err(Discard::OutOfFuel.into()) } else { Ok(()) }
     }
 
     /// The call that brought control to this address, if one did.
@@ -217,16 +203,16 @@ impl<'a> Monitor<'a> {
     }
 
     /// `last` is the address of the block's last instruction.
-    pub fn on_block(&mut self, engine: &mut Engine, block: Range<u64>, last: u64) -> Result<(), Pause> {
+    pub fn on_block(&mut self, engine: &mut Engine, block: Range<u64>, last: u64) -> Result<(), Exit> {
         self.spend(1)?;
         match self.call_taken(engine, block.start) {
             Some(site) => match self.target(block.start) {
                 Target::Function(callee) if !self.memory.input.is_isolated => self.enter(engine, callee, site)?,
                 Target::Stub => self.pending = Some(site),
-                Target::Nothing => return Err(Excuse::WildJump.into()),
+                Target::Nothing => return Err(Discard::WildJump.into()),
                 Target::Function(_) | Target::Unmodelled => {
                     self.pending = Some(site);
-                    return Err(Pause::Outside(block.start));
+                    return Err(Exit::Outside(block.start));
                 }
             },
             None if self.note_return(engine, block.start)? => {}
@@ -250,7 +236,7 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    fn enter(&mut self, engine: &mut Engine, callee: Arc<Compiled>, site: CallSite) -> Result<(), Pause> {
+    fn enter(&mut self, engine: &mut Engine, callee: Arc<Compiled>, site: CallSite) -> Result<(), Exit> {
         let frame = engine.word(RSP);
         self.memory.clear_stack_below(frame);
         if self.junk != Junk::Everywhere {
@@ -269,7 +255,7 @@ impl<'a> Monitor<'a> {
     }
 
     /// Closes the activations that return by coming to this address, and says whether there were any.
-    fn note_return(&mut self, engine: &mut Engine, address: u64) -> Result<bool, Pause> {
+    fn note_return(&mut self, engine: &mut Engine, address: u64) -> Result<bool, Exit> {
         let depth = self.activations.len();
         let has_returned = |active: &mut Activation, engine: &Engine| {
             active.return_address == address && engine.word(RSP) == active.frame + 8
@@ -280,11 +266,11 @@ impl<'a> Monitor<'a> {
             let results = &function.findings.signature.results;
             let Some(site) = site else {
                 let values = results.iter().map(|&(reg, width)| engine.get(reg) & width.mask());
-                return Err(Pause::End(Ok(Ending::Returns(values.collect()))));
+                return Err(Exit::End(Ok(Ending::Returns(values.collect()))));
             };
             self.memory.clear_stack_below(frame + 8);
             if !site.returns {
-                return Err(Excuse::UnexpectedReturn.into());
+                return Err(Discard::UnexpectedReturn.into());
             }
             for reg in Reg::all().filter(|&reg| self.junk != Junk::Everywhere && site.signature.changes(reg)) {
                 let mask = |results: &[(Reg, Width)]| {
@@ -307,16 +293,16 @@ impl<'a> Monitor<'a> {
     }
 
     /// Does what the dynamic loader does for a call through the descriptor of a thread-local variable.
-    fn resolve_thread_variable(&self, engine: &mut Engine) -> Result<(), Excuse> {
+    fn resolve_thread_variable(&self, engine: &mut Engine) -> Result<(), Discard> {
         let binary = self.unit.binary();
         let (holder, base) = if binary.format() == Format::MachO { (RDI, 0) } else { (RAX, binary.thread_pointer()) };
-        let variable = binary.thread_variable(engine.word(holder)).ok_or(Excuse::WildJump)?;
+        let variable = binary.thread_variable(engine.word(holder)).ok_or(Discard::WildJump)?;
         engine.set_word(RAX, variable.wrapping_sub(base));
         Ok(())
     }
 
     /// Handles control that has come to where nothing is run, and gives the address to go on at.
-    pub fn leave(&mut self, engine: &mut Engine, target: u64) -> Result<u64, Pause> {
+    pub fn leave(&mut self, engine: &mut Engine, target: u64) -> Result<u64, Exit> {
         let site = self.call_taken(engine, target);
         let is_call = site.is_some() && !self.unit.binary().is_identity(target);
         match site {
@@ -324,7 +310,7 @@ impl<'a> Monitor<'a> {
             Some(site) => self.stand_in(engine, target, &site)?,
             None if self.unit.is_named_helper(target) => {}
             None if self.unit.binary().is_thread_resolver(target) => self.resolve_thread_variable(engine)?,
-            None => return self.note_return(engine, target).and(Err(Excuse::WildJump.into())),
+            None => return self.note_return(engine, target).and(Err(Discard::WildJump.into())),
         }
         let stack_pointer = engine.word(RSP);
         engine.set_word(RSP, stack_pointer.wrapping_add(8));
@@ -336,14 +322,14 @@ impl<'a> Monitor<'a> {
         self.note_return(engine, next).map(|_| next)
     }
 
-    fn stand_in(&mut self, engine: &mut Engine, target: u64, site: &CallSite) -> Result<(), Pause> {
+    fn stand_in(&mut self, engine: &mut Engine, target: u64, site: &CallSite) -> Result<(), Exit> {
         let (number, signature) = (self.outside_calls, &site.signature);
         self.spend(STAND_IN_FUEL)?;
         if self.stop_at == Some(number) {
-            return Err(Pause::End(Ok(Ending::Exits)));
+            return Err(Exit::End(Ok(Ending::Exits)));
         }
         if !STACK.contains(&engine.word(RSP)) {
-            return Err(Excuse::OutsideFrame.into());
+            return Err(Discard::OutsideFrame.into());
         }
         self.outside_calls += 1;
         let mut args = Vec::with_capacity(signature.params.len());
@@ -355,7 +341,7 @@ impl<'a> Monitor<'a> {
             args.push(site.passes(place).then_some(value));
         }
         let live_area: Vec<_> =
-            exposed(&self.activations[0].function, ENTRY_SP).map(|part| part.start.max(self.floor)..part.end).collect();
+            self.activations[0].function.exposed(ENTRY_SP).map(|part| part.start.max(self.floor)..part.end).collect();
         let (memory, frame) = (self.memory.digest(None), self.memory.digest(Some(&live_area)));
         let stores = self.store_through(number, &args, engine.word(RSP))?;
         // An import may leave anything above a narrow result. What a function of this file leaves there is known.
@@ -381,7 +367,7 @@ impl<'a> Monitor<'a> {
             stores,
             returns,
         })));
-        if returns { Ok(()) } else { Err(Pause::End(Ok(Ending::Exits))) }
+        if returns { Ok(()) } else { Err(Exit::End(Ok(Ending::Exits))) }
     }
 
     /// Writes a word through some of the arguments that point into a local area or the heap.
@@ -390,14 +376,14 @@ impl<'a> Monitor<'a> {
         number: usize,
         args: &[Option<u128>],
         stack_pointer: u64,
-    ) -> Result<Vec<(usize, u64, u64)>, Pause> {
+    ) -> Result<Vec<(usize, u64, u64)>, Exit> {
         let mut stores = Vec::new();
         for (position, address) in
             (4..).zip(args).filter_map(|(position, arg)| Some((position, u64::try_from((*arg)?).ok()?)))
         {
             let holds = |range: Range<u64>| range.contains(&address) && range.contains(&(address + 7));
             let is_local = address > stack_pointer
-                && self.activations.iter().any(|active| exposed(&active.function, active.frame).any(holds));
+                && self.activations.iter().any(|active| active.function.exposed(active.frame).any(holds));
             let draw = mix(self.memory.input.seed, !(number << 16 | position) as u64) % 8;
             if (is_local && draw < 5) || (holds(HEAP) && draw == 0) {
                 let value = self.memory.input.answer(number, position, Class::Int, Width::W64);

@@ -5,9 +5,9 @@ use minidec::ir::Width;
 use minidec::x86::Reg;
 use unicorn_engine::RegisterX86;
 
-use super::memory::Memory;
-use super::record::Excuse;
 use super::registers::{Engine, Registers};
+use crate::emulator::memory::Memory;
+use crate::emulator::record::Discard;
 
 const CARRY: u64 = 1;
 const PARITY: u64 = 1 << 2;
@@ -77,25 +77,25 @@ impl Operands<'_, '_, '_> {
         Width::from_bits(8 * bytes as u32).unwrap_or(Width::W128)
     }
 
-    fn address(&self, operand: u32) -> Result<u64, Excuse> {
+    fn address(&self, operand: u32) -> Result<u64, Discard> {
         let value = |register: Register, _, _| match register {
             Register::FS | Register::GS => Some(self.engine.word(RegisterX86::FS_BASE)),
             _ => Some(Reg::of(register).map_or(0, |reg| self.engine.get(reg) as u64)),
         };
-        self.raw.virtual_address(operand, 0, value).ok_or(Excuse::Emulator)
+        self.raw.virtual_address(operand, 0, value).ok_or(Discard::Emulator)
     }
 
-    fn read(&mut self, operand: u32) -> Result<u128, Excuse> {
+    fn read(&mut self, operand: u32) -> Result<u128, Discard> {
         match Reg::of(self.raw.op_register(operand)) {
             Some(reg) => Ok(self.engine.get(reg) & self.width(operand).mask()),
-            None => self.memory.load(self.address(operand)?, self.width(operand)).map_err(|_| Excuse::Fault),
+            None => self.memory.load(self.address(operand)?, self.width(operand)).map_err(|_| Discard::Fault),
         }
     }
 
-    fn write_first(&mut self, value: u128) -> Result<(), Excuse> {
+    fn write_first(&mut self, value: u128) -> Result<(), Discard> {
         match Reg::of(self.raw.op0_register()) {
             Some(reg) => self.engine.set(reg, value & self.width(0).mask()),
-            None => self.memory.store(self.address(0)?, self.width(0), value).map_err(|_| Excuse::Fault)?,
+            None => self.memory.store(self.address(0)?, self.width(0), value).map_err(|_| Discard::Fault)?,
         }
         Ok(())
     }
@@ -104,7 +104,7 @@ impl Operands<'_, '_, '_> {
         self.engine.set_word(RegisterX86::EFLAGS, self.engine.word(RegisterX86::EFLAGS) & !written | set);
     }
 
-    fn write_with_flags(&mut self, result: u128, carry: bool) -> Result<(), Excuse> {
+    fn write_with_flags(&mut self, result: u128, carry: bool) -> Result<(), Discard> {
         let flag = |flag: u64, is_set: bool| if is_set { flag } else { 0 };
         let set = flag(CARRY, carry) | flag(ZERO, result == 0) | flag(SIGN, result & self.width(0).sign_bit() != 0);
         self.set_flags(ALL_FLAGS, set);
@@ -112,7 +112,7 @@ impl Operands<'_, '_, '_> {
     }
 
     /// The processor gives the first of two NaNs, and unicorn the larger.
-    fn two_nans(&mut self, lane: Width, count: u32) -> Result<bool, Excuse> {
+    fn two_nans(&mut self, lane: Width, count: u32) -> Result<bool, Discard> {
         use Mnemonic::*;
         let (a, b, mnemonic) = (self.read(0)?, self.read(1)?, self.raw.mnemonic());
         let get = |vector: u128, at: u32| vector >> (at * lane.bits()) & lane.mask();
@@ -149,7 +149,7 @@ impl Operands<'_, '_, '_> {
     }
 
     /// Unicorn writes the low half of the result before it has read the source.
-    fn horizontal_integers(&mut self) -> Result<(), Excuse> {
+    fn horizontal_integers(&mut self) -> Result<(), Discard> {
         use Mnemonic::*;
         let (sources, mnemonic) = ([self.read(0)?, self.read(1)?], self.raw.mnemonic());
         let lane = if matches!(mnemonic, Phaddd | Phsubd) { Width::W32 } else { Width::W16 };
@@ -162,7 +162,7 @@ impl Operands<'_, '_, '_> {
     }
 
     /// Says whether it ran the instruction.
-    fn run(&mut self) -> Result<bool, Excuse> {
+    fn run(&mut self) -> Result<bool, Discard> {
         use Mnemonic::*;
         let low_bits = |value: u128, count: u128| value & !u128::MAX.unbounded_shl(count as u32 & 0xff);
         match self.raw.mnemonic() {
@@ -170,7 +170,7 @@ impl Operands<'_, '_, '_> {
             // Unicorn does this division on the host, where it ends the process.
             Idiv => {
                 let halves = [RegisterX86::EDX, RegisterX86::EAX].map(|half| self.engine.word(half) as u32);
-                return if halves == [1 << 31, 0] { Err(Excuse::Fault) } else { Ok(false) };
+                return if halves == [1 << 31, 0] { Err(Discard::Fault) } else { Ok(false) };
             }
             Bzhi => {
                 let (value, index) = (self.read(1)?, self.read(2)? & 0xff);
@@ -229,9 +229,14 @@ impl Operands<'_, '_, '_> {
 }
 
 /// Runs a suspect instruction and steps over it, if unicorn would get it wrong.
-pub(super) fn correct(raw: &Instruction, bytes: &[u8], engine: &mut Engine, memory: &mut Memory) -> Result<(), Excuse> {
+pub(super) fn correct(
+    raw: &Instruction,
+    bytes: &[u8],
+    engine: &mut Engine,
+    memory: &mut Memory,
+) -> Result<(), Discard> {
     if has_misread_prefix(raw, bytes) {
-        return Err(Excuse::Emulator);
+        return Err(Discard::Emulator);
     }
     if (Operands { raw, engine, memory }).run()? {
         engine.set_word(RegisterX86::RIP, raw.next_ip());

@@ -15,12 +15,12 @@ use rustc_hash::FxHashMap;
 use unicorn_engine::{Arch, Context, MemType, Mode, Prot, RegisterX86, TlbEntry, TlbType, uc_error};
 
 use super::corrections;
-use super::input::Input;
-use super::library::{Compiled, Library};
-use super::memory::{MAX_PAGES, Memory, PAGE, overlay_sections};
-use super::monitor::{Monitor, Pause};
-use super::record::{Ending, Excuse, Junk, Record};
+use super::monitor::{Exit, Monitor};
 use super::registers::{Engine, Registers};
+use crate::emulator::input::Input;
+use crate::emulator::library::{Compiled, Library};
+use crate::emulator::memory::{MAX_PAGES, Memory, PAGE, overlay_sections};
+use crate::emulator::record::{Discard, Ending, Junk, Record};
 
 /// Where the pages of data and the copies of the code lie in unicorn's physical memory.
 const DATA: u64 = 0;
@@ -44,7 +44,7 @@ struct Shared<'a> {
     refused_fetch: Option<bool>,
 }
 
-pub(super) struct Machine<'a> {
+pub(in crate::emulator) struct Machine<'a> {
     // The engine points into the shared memory, so it is dropped first.
     engine: Engine<'a>,
     clean: Context,
@@ -97,25 +97,25 @@ impl Shared<'_> {
         last
     }
 
-    fn on_block(&mut self, engine: &mut Engine, address: u64, size: u32) -> Result<(), Pause> {
+    fn on_block(&mut self, engine: &mut Engine, address: u64, size: u32) -> Result<(), Exit> {
         let block = address..address + u64::from(size);
         let last = self.inspected.get(&block).copied().unwrap_or_else(|| self.inspect(block.clone()));
         self.monitor.on_block(engine, block, last)?;
         while let Some(address) = self.monitor.allocations_to_watch.pop() {
             self.watch(address, None);
         }
-        if self.unwatched.is_empty() { Ok(()) } else { Err(Pause::Restart) }
+        if self.unwatched.is_empty() { Ok(()) } else { Err(Exit::Restart) }
     }
 
-    fn on_instruction(&mut self, engine: &mut Engine, address: u64) -> Result<(), Pause> {
+    fn on_instruction(&mut self, engine: &mut Engine, address: u64) -> Result<(), Exit> {
         self.monitor.on_instruction(engine, address);
         let Some(Some(raw)) = self.watched.get(&address) else { return Ok(()) };
         Ok(corrections::correct(raw, self.monitor.unit.binary().bytes_at(address), engine, &mut self.monitor.memory)?)
     }
 
-    fn pause_unless(&mut self, engine: &mut Engine, outcome: Result<(), Pause>) {
-        if let Err(pause) = outcome {
-            self.monitor.pause.get_or_insert(pause);
+    fn exit_unless(&mut self, engine: &mut Engine, outcome: Result<(), Exit>) {
+        if let Err(exit) = outcome {
+            self.monitor.exit.get_or_insert(exit);
             _ = engine.emu_stop();
         }
     }
@@ -145,12 +145,12 @@ impl<'a> Machine<'a> {
         engine.add_block_hook(1, 0, move |engine, address, size| {
             let state = &mut *state.borrow_mut();
             let outcome = state.on_block(engine, address, size);
-            state.pause_unless(engine, outcome);
+            state.exit_unless(engine, outcome);
         })?;
         let state = shared.clone();
         engine.add_intr_hook(move |engine, vector| {
-            let ending = if vector == 3 { Ok(Ending::Traps) } else { Err(Excuse::Fault) };
-            state.borrow_mut().pause_unless(engine, Err(Pause::End(ending)));
+            let ending = if vector == 3 { Ok(Ending::Traps) } else { Err(Discard::Fault) };
+            state.borrow_mut().exit_unless(engine, Err(Exit::End(ending)));
         })?;
         engine.set_word(RegisterX86::MXCSR, DEFAULT_MXCSR);
         engine.set_word(RegisterX86::FS_BASE, unit.binary().thread_pointer());
@@ -158,7 +158,7 @@ impl<'a> Machine<'a> {
         Ok(Machine { clean: engine.context_init()?, engine, shared, unit })
     }
 
-    pub fn is_worn(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         let shared = self.shared.borrow();
         shared.watched.len() > MAX_HOOKS || shared.code_pages.len() > MAX_CODE_PAGES / 2
     }
@@ -174,7 +174,7 @@ impl<'a> Machine<'a> {
             match self.attempt(function, input, junk, stop_at) {
                 Ok(Some(ending)) => return self.shared.borrow_mut().monitor.finish(ending),
                 Ok(None) => {}
-                Err(_) => return self.shared.borrow_mut().monitor.finish(Err(Excuse::Emulator)),
+                Err(_) => return self.shared.borrow_mut().monitor.finish(Err(Discard::Emulator)),
             }
         }
     }
@@ -186,35 +186,35 @@ impl<'a> Machine<'a> {
         input: &Input,
         junk: Junk,
         stop_at: Option<usize>,
-    ) -> Result<Option<Result<Ending, Excuse>>, uc_error> {
+    ) -> Result<Option<Result<Ending, Discard>>, uc_error> {
         self.engine.context_restore(&self.clean)?;
         self.engine.ctl_flush_tlb()?;
         let mut next = self.shared.borrow_mut().monitor.start(&mut self.engine, function, input, junk, stop_at);
         loop {
             next = match next {
                 Ok(address) => Err(self.resume(address)),
-                Err(Pause::Outside(target)) => self.shared.borrow_mut().monitor.leave(&mut self.engine, target),
-                Err(Pause::Restart) => return self.add_hooks().map(|()| None),
-                Err(Pause::End(ending)) => return Ok(Some(ending)),
+                Err(Exit::Outside(target)) => self.shared.borrow_mut().monitor.leave(&mut self.engine, target),
+                Err(Exit::Restart) => return self.add_hooks().map(|()| None),
+                Err(Exit::End(ending)) => return Ok(Some(ending)),
             };
         }
     }
 
-    fn resume(&mut self, address: u64) -> Pause {
+    fn resume(&mut self, address: u64) -> Exit {
         self.shared.borrow_mut().refused_fetch = None;
         let outcome = self.engine.emu_start(address, 0, 0, 0);
         let (shared, stopped_at) = (&mut *self.shared.borrow_mut(), self.engine.word(RegisterX86::RIP));
         let mnemonic_at = |address| decode(self.unit.binary(), address).next().map(|raw| raw.mnemonic());
-        shared.monitor.pause.take().unwrap_or_else(|| match (outcome, shared.refused_fetch) {
-            (_, Some(true)) => Pause::Outside(stopped_at),
-            (_, Some(false)) => Excuse::Fault.into(),
+        shared.monitor.exit.take().unwrap_or_else(|| match (outcome, shared.refused_fetch) {
+            (_, Some(true)) => Exit::Outside(stopped_at),
+            (_, Some(false)) => Discard::Fault.into(),
             (Ok(()), _) if mnemonic_at(stopped_at.wrapping_sub(1)) == Some(Mnemonic::Hlt) => {
-                Pause::End(Ok(Ending::Traps))
+                Exit::End(Ok(Ending::Traps))
             }
             _ if matches!(mnemonic_at(stopped_at), Some(Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2)) => {
-                Pause::End(Ok(Ending::Traps))
+                Exit::End(Ok(Ending::Traps))
             }
-            _ => Excuse::Emulator.into(),
+            _ => Discard::Emulator.into(),
         })
     }
 
@@ -225,7 +225,7 @@ impl<'a> Machine<'a> {
             self.engine.add_code_hook(address, address, move |engine, address, _| {
                 let state = &mut *state.borrow_mut();
                 let outcome = state.on_instruction(engine, address);
-                state.pause_unless(engine, outcome);
+                state.exit_unless(engine, outcome);
             })?;
             self.engine.ctl_remove_cache(address, address + 1)?;
         }

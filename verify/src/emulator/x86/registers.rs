@@ -1,6 +1,7 @@
 //! Unicorn's registers, by the front end's names for them.
 
-use minidec::x86::Reg;
+use minidec::ir::Width;
+use minidec::x86::{Place, Reg};
 use unicorn_engine::RegisterX86::{self, *};
 use unicorn_engine::Unicorn;
 
@@ -8,6 +9,14 @@ pub(super) type Engine<'a> = Unicorn<'a, ()>;
 
 const GENERAL: [RegisterX86; 16] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15];
 const KNOWN: &str = "unicorn has this register";
+
+/// Where an argument is at a function's entry, as an assembler writes it.
+pub(in crate::emulator) fn place_name(place: Place, width: Width) -> String {
+    match place {
+        Place::Register(reg) => reg.name(width).into(),
+        Place::Stack(above) => format!("[rsp + {}]", above + 8),
+    }
+}
 
 pub(super) trait Registers {
     fn word(&self, register: RegisterX86) -> u64;
