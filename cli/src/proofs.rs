@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use minidec::Routine;
 use minidec::passes::Options;
-use minidec_verify::checker::prove_optimize;
+use minidec_verify::checker::prove_all_passes;
 use minidec_verify::oracle::Difference;
 use minidec_verify::prover::Verdict;
 use serde_json::{Value, json};
@@ -52,7 +52,7 @@ impl Proof {
             Ok(lifted) => lifted.function,
             Err(error) => return Proof::undecided(error),
         };
-        let (_, chain) = prove_optimize(&mut function, &Options::default());
+        let chain = prove_all_passes(&mut function, &Options::default());
         let (pass, verdict) = chain.gap.unzip();
         Proof { verdict: verdict.unwrap_or(Verdict::Proved), pass, stages: chain.stages }
     }

@@ -9,6 +9,7 @@ mod liveness;
 mod ranges;
 mod union_find;
 mod uses;
+mod webs;
 
 pub use available::Available;
 pub use cfg::Cfg;
@@ -20,3 +21,4 @@ pub use liveness::Liveness;
 pub use ranges::Ranges;
 pub use union_find::UnionFind;
 pub use uses::Uses;
+pub(crate) use webs::{Copies, Move, Webs, updated_var};

@@ -3,14 +3,8 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::trace::Context;
+use super::context::Context;
 use crate::ir::{Arena, ExprId, Function, Phi, Stmt, VarId};
-
-/// Of two phis in one block with the same width and equal values on every edge, replaces the later with the earlier.
-/// Also replaces a phi that has one value on all edges with that value. Gives the number of phis removed.
-pub fn merge_congruent_phis(function: &mut Function) -> usize {
-    super::table::PHIS.apply(function)
-}
 
 /// What each copy and each removed phi stands for.
 #[derive(Default)]

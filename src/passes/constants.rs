@@ -3,14 +3,8 @@
 //! Every variable is assumed constant and every edge dead until the code shows otherwise, so it finds constants that
 //! go round a loop, and those that differ only on an edge that is never taken.
 
-use super::trace::Context;
+use super::context::Context;
 use crate::ir::{Arena, BlockId, Expr, ExprId, Function, VarId};
-
-/// Replaces the variables and branch conditions that are constant on every path that can be taken, and gives the
-/// number of expressions changed. [`simplify_cfg`](super::simplify_cfg) then removes the other paths.
-pub fn propagate_constants(function: &mut Function) -> usize {
-    super::table::CONSTANTS.apply(function)
-}
 
 /// The lattice, of values for a variable and of targets for a terminator.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,15 +6,10 @@
 use rustc_hash::FxHashMap;
 
 use super::READABLE_SIZE;
-use super::trace::Context;
+use super::context::Context;
+use super::unreachable::drop_stale_sources;
 use crate::analysis::Cfg;
 use crate::ir::{BlockId, Expr, ExprId, Function, Stmt, Terminator, evaluate};
-
-/// Folds decided branches, threads jumps, merges chains of blocks and deletes unreachable ones. Gives the number of
-/// changes.
-pub fn simplify_cfg(function: &mut Function) -> usize {
-    super::table::CONTROL_FLOW.apply(function)
-}
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
@@ -136,16 +131,6 @@ fn pass_through(function: &mut Function, from: BlockId, first: BlockId, through:
         }
     }
     Some(target)
-}
-
-/// Leaves each phi with the sources of the edges that can still be taken, and gives the new graph.
-fn drop_stale_sources(function: &mut Function) -> Cfg {
-    let cfg = Cfg::new(function);
-    for id in function.block_ids() {
-        let is_live = |from: &BlockId| cfg.is_reachable(*from) && cfg.predecessors(id).binary_search(from).is_ok();
-        function[id].phis.iter_mut().for_each(|phi| phi.sources.retain(|(from, _)| is_live(from)));
-    }
-    cfg
 }
 
 /// Appends to each block those that only it jumps to, and gives the reachable blocks that are left.

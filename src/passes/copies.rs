@@ -2,14 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::trace::Context;
+use super::context::Context;
 use crate::ir::{Expr, Function};
-
-/// Replaces each use of `x`, where `x = y` or `x = constant`, and gives the number of uses replaced. A phi's sources
-/// stay as they are, and so do the copies.
-pub fn propagate_copies(function: &mut Function) -> usize {
-    super::table::COPIES.apply(function)
-}
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let Function { blocks, exprs, .. } = function;

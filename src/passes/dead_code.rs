@@ -1,13 +1,7 @@
 //! Dead code removal: marks what the effects and the terminators read, and deletes the rest.
 
-use super::trace::Context;
+use super::context::Context;
 use crate::ir::{ExprId, Function, VarId};
-
-/// Deletes the assignments and phis that nothing needs, dead cycles of phis too, and gives their number. Calls and
-/// stores stay.
-pub fn remove_dead_code(function: &mut Function) -> usize {
-    super::table::DEAD_CODE.apply(function)
-}
 
 #[derive(Clone, Copy)]
 enum State {

@@ -7,17 +7,12 @@ use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 
-use super::trace::Context;
+use super::context::Context;
 use crate::analysis::{Direction, Problem, Strategy, solve};
 use crate::ir::{Arena, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Width};
 
 /// The most pieces of the frame that are tracked, which keeps the cost linear. Stores to the rest stay.
 const MAX_CELLS: usize = 512;
-
-/// Deletes the stores to the function's own frame that nothing can read, and gives their number.
-pub fn remove_dead_stores(function: &mut Function) -> usize {
-    super::table::DEAD_STORES.apply(function)
-}
 
 /// The bytes of a direct access to the frame.
 fn frame_bytes(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {

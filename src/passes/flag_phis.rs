@@ -4,7 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::READABLE_SIZE;
-use super::trace::Context;
+use super::context::Context;
 use crate::ir::{Arena, BlockId, Condition, Expr, ExprId, Function, Phi, UnaryOp, VarId, Width};
 
 /// The phis that only conditions read, directly or through other such phis, each with its block.

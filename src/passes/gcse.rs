@@ -6,18 +6,10 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::numbering::{count_redundant, evaluations};
-use super::trace::Context;
+use super::context::Context;
+use super::numbering::evaluations;
 use crate::analysis::{Available, Strategy, solve};
 use crate::ir::{Arena, Block, Expr, ExprId, Form, Function, Stmt, VarId};
-
-/// Replaces the evaluations whose expression is available, then numbers the values of each block as [`lvn`](super::lvn)
-/// does. Gives the number of evaluations replaced. Spare copies are left to [`remove_dead_code`](super::remove_dead_code).
-///
-/// It goes by spelling, so it finds most before SSA. Its sets take blocks × expressions bits.
-pub fn gcse(function: &mut Function) -> usize {
-    count_redundant(&super::table::GCSE, function)
-}
 
 /// Spells `b + a` as `a + b` where that came first.
 fn respell(function: &mut Function) {

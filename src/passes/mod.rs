@@ -1,20 +1,23 @@
-//! The passes, their table, and [`optimize`].
+//! The passes, their table, [`optimize`] and [`prepare_for_c`].
 //!
 //! Each function here takes a valid function and leaves a valid one that behaves the same. All but [`gcse`] work on
 //! SSA, and build it first if they have to. `minidec_verify::checker` holds a checker for each.
 
 mod congruent_phis;
 mod constants;
+mod context;
 mod control_flow;
 mod copies;
 mod dead_code;
 mod dead_stores;
 mod division;
 mod flag_phis;
+mod functions;
 mod gcse;
 mod narrow;
 mod numbering;
 mod pipeline;
+mod prepare;
 mod rules;
 mod simplify;
 mod ssa;
@@ -22,22 +25,19 @@ mod substitute;
 mod table;
 mod trace;
 mod unextend;
+mod unreachable;
 
-pub use congruent_phis::merge_congruent_phis;
-pub use constants::propagate_constants;
-pub use control_flow::simplify_cfg;
-pub use copies::propagate_copies;
-pub use dead_code::remove_dead_code;
-pub use dead_stores::remove_dead_stores;
 pub use division::{Division, DivisionKind, Fold, division_identity_holds, magic_divisor};
-pub use gcse::gcse;
-pub use numbering::{dvn, gvn, lvn, svn};
-pub use pipeline::{OptimizeReport, Options, Stage, optimize, optimize_observed, run_passes};
+pub use functions::{
+    dvn, gcse, gvn, lvn, merge_congruent_phis, propagate_constants, propagate_copies, remove_dead_code,
+    remove_dead_stores, simplify, simplify_cfg, substitute_once, svn, to_ssa,
+};
+pub use pipeline::{
+    OptimizeReport, Options, Stage, optimize, optimize_observed, prepare_for_c, prepare_for_c_observed, run_passes,
+};
 pub use rules::{Rule, RuleInstance};
-pub use simplify::{Simplifier, make_simplifier, simplify};
-pub use ssa::to_ssa;
-pub use substitute::substitute_once;
-pub use table::Pass;
+pub use simplify::{Simplifier, make_simplifier};
+pub use table::{Pass, ProofKind};
 pub use trace::{Step, Trace};
 
 /// The most nodes that a pass puts together in one expression. A larger one is no longer read at a glance.

@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::Step;
-use super::trace::Context;
+use super::context::Context;
 use super::unextend::has_room_for_casts;
 use crate::ir::{Arena, BinaryOp, Expr, ExprId, Function, StmtKind, UnaryOp, VarId, Width};
 

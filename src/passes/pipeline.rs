@@ -1,7 +1,7 @@
-//! Runs passes: a list of them once, or the standard round until nothing changes.
+//! The pass manager. It runs passes: a list of them once, or the standard round until nothing changes.
 
-use super::table::{DEAD_CODE, ROUND, SHARE, SSA};
-use super::trace::Context;
+use super::context::Context;
+use super::table::{DEAD_CODE, PREPARE, ROUND, SHARE, SSA};
 use super::{Fold, Pass, Trace};
 use crate::analysis::Cfg;
 use crate::ir::{Form, Function};
@@ -78,6 +78,17 @@ pub fn optimize_observed(
     mut observe: impl FnMut(&Stage<'_>),
 ) -> OptimizeReport {
     Runner::new(function, options, Some(&mut observe)).converge(options.max_rounds)
+}
+
+/// Gives a function the shape that needs the fewest variables and jumps in C. [`c`](crate::c) does this to each function
+/// that it is given, and prints the result. It is meant to run once, after [`optimize`], which would undo some of it.
+pub fn prepare_for_c(function: &mut Function) -> OptimizeReport {
+    run_passes(function, &PREPARE, &Options::default(), None)
+}
+
+/// [`prepare_for_c`], showing each stage to `observe`.
+pub fn prepare_for_c_observed(function: &mut Function, mut observe: impl FnMut(&Stage<'_>)) -> OptimizeReport {
+    run_passes(function, &PREPARE, &Options::default(), Some(&mut observe))
 }
 
 /// Runs these passes once each, in order. SSA construction is a stage of its own wherever a pass needs it.
@@ -158,6 +169,9 @@ impl<'f, 'o> Runner<'f, 'o> {
             match self.report.changes.iter_mut().find(|(name, _)| *name == pass.name) {
                 Some((_, count)) => *count += changes,
                 None => self.report.changes.push((pass.name, changes)),
+            }
+            if let Some(cleanup) = pass.cleanup {
+                self.run(cleanup);
             }
         }
         pass.then.is_some_and(|next| self.run(next)) || changes > 0

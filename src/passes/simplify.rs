@@ -7,9 +7,9 @@ use std::num::NonZeroU32;
 
 use smallvec::smallvec;
 
+use super::context::{Context, Settled};
 use super::division::{self, Scent};
 use super::rules::{Match, Scope};
-use super::trace::Context;
 use super::{Fold, READABLE_SIZE, Step, Trace};
 use crate::analysis::{Cfg, Ranges, Uses};
 use crate::ir::{
@@ -18,11 +18,6 @@ use crate::ir::{
 
 /// The most rewrites that may be nested, each working on the result of the one outside it.
 const MAX_NESTED_REWRITES: u32 = 48;
-
-/// Simplifies every expression of a function, and gives the number that changed.
-pub fn simplify(function: &mut Function) -> usize {
-    super::table::SIMPLIFY.apply(function)
-}
 
 /// A simplifier for expressions over this function's variables. In SSA it sees through their definitions.
 ///
@@ -57,10 +52,6 @@ struct Memo {
     /// A hash of all that a rewrite of it could consult: the definitions below it, and whether they are shared.
     surroundings: Option<NonZeroU32>,
 }
-
-/// For each expression, the surroundings in which no rewrite applied to it. It outlives a run, so that the next round
-/// tries only what has changed. A collision costs a rewrite, and never makes a wrong one.
-pub(super) type Settled = Vec<Option<NonZeroU32>>;
 
 fn mix(hash: u32, more: u32) -> u32 {
     (hash.rotate_left(13) ^ more).wrapping_mul(0x9e37_79b1)

@@ -2,15 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::trace::Context;
+use super::context::Context;
 use crate::analysis::{Cfg, Dominators};
 use crate::ir::{Arena, Block, BlockId, ExprId, Form, Function, Phi, Terminator, VarId};
-
-/// Gives each definition its own variable, named after the old one, and drops unreachable blocks. A name that is read
-/// before it is assigned becomes `undefined`. A function that is in SSA only loses its unreachable blocks.
-pub fn to_ssa(function: &mut Function) {
-    super::table::SSA.apply(function);
-}
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let pruned = prune_graph(function, &context.cfg);

@@ -1,15 +1,9 @@
 //! Builds expression trees, by moving each value that is read once into its reader.
 
 use super::READABLE_SIZE;
-use super::trace::Context;
+use super::context::Context;
 use crate::analysis::Uses;
 use crate::ir::{Arena, Expr, ExprId, Function, StmtKind};
-
-/// Moves every definition with one use into that use, if both are in one block, and tells whether any moved. A value
-/// that holds a load does not move across a store or a call, and no tree grows past 40 nodes.
-pub fn substitute_once(function: &mut Function) -> bool {
-    super::table::SUBSTITUTE.apply(function) > 0
-}
 
 #[derive(Clone, Copy)]
 enum State {

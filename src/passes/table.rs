@@ -1,8 +1,36 @@
 //! The table of passes.
 
-use super::trace::Context;
-use super::*;
+use self::ProofKind::*;
+use super::context::Context;
+use super::prepare::{
+    cross_jump, latch_copies, null_checks, range_checks, returns, single_entry_phis, sink, split_stores, switch_bias,
+    switch_phis,
+};
+use super::{
+    congruent_phis, constants, control_flow, copies, dead_code, dead_stores, flag_phis, gcse, narrow, numbering,
+    simplify, ssa, substitute, unextend,
+};
 use crate::ir::Function;
+
+/// What a pass keeps as it is, which decides how a run of it is proved right. `minidec_verify::checker` has a checker
+/// for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProofKind {
+    /// It keeps the graph, the stores and the calls, and gives their operands equal values.
+    Values,
+    /// It keeps the statements and the conditions, and merges, skips or deletes blocks.
+    ControlFlow,
+    /// It keeps each block's statements, and rewrites the terminators, the phis' sources and the empty blocks.
+    Simulation,
+    /// It only deletes stores to the frame.
+    DeadStores,
+    /// It only splits stores into narrower ones.
+    SplitStores,
+    /// It only names available expressions, outside SSA.
+    Available,
+    /// It only renames variables, to build SSA.
+    Renaming,
+}
 
 /// A pass.
 #[derive(Debug)]
@@ -11,50 +39,94 @@ pub struct Pass {
     pub name: &'static str,
     /// What it does, in a line.
     pub summary: &'static str,
+    /// How a run of it is proved right.
+    pub proof: ProofKind,
     /// Gives the number of changes, which is zero only if the function is as it was.
     pub(super) run: fn(&mut Function, &mut Context) -> usize,
     pub(super) needs_ssa: bool,
     pub(super) changes_graph: bool,
     /// The pass that finishes its job.
     pub(super) then: Option<&'static Pass>,
+    /// The pass that tidies up, if this one changed anything.
+    pub(super) cleanup: Option<&'static Pass>,
 }
 
-const fn pass(name: &'static str, run: fn(&mut Function, &mut Context) -> usize, summary: &'static str) -> Pass {
-    Pass { name, summary, run, needs_ssa: true, changes_graph: false, then: None }
+const fn pass(
+    name: &'static str,
+    run: fn(&mut Function, &mut Context) -> usize,
+    proof: ProofKind,
+    summary: &'static str,
+) -> Pass {
+    Pass { name, summary, proof, run, needs_ssa: true, changes_graph: false, then: None, cleanup: None }
 }
 
 pub(super) static SSA: Pass =
-    Pass { needs_ssa: false, changes_graph: true, ..pass("ssa", ssa::run, "builds pruned SSA") };
+    Pass { needs_ssa: false, changes_graph: true, ..pass("ssa", ssa::run, Renaming, "builds pruned SSA") };
 pub(super) static SIMPLIFY: Pass =
-    pass("simplify", simplify::run, "folds constants, applies the rule table and recovers divisions");
-pub(super) static DEAD_CODE: Pass = pass("remove_dead_code", dead_code::run, "deletes unread assignments and phis");
-pub(super) static COPIES: Pass = pass("propagate_copies", copies::run, "reads through copies and constants");
-pub(super) static PHIS: Pass = pass("merge_congruent_phis", congruent_phis::run, "merges phis with the same value");
+    pass("simplify", simplify::run, Values, "folds constants, applies the rule table and recovers divisions");
+pub(super) static DEAD_CODE: Pass =
+    pass("remove_dead_code", dead_code::run, Values, "deletes unread assignments and phis");
+pub(super) static COPIES: Pass = pass("propagate_copies", copies::run, Values, "reads through copies and constants");
+pub(super) static PHIS: Pass =
+    pass("merge_congruent_phis", congruent_phis::run, Values, "merges phis with the same value");
 pub(super) static SUBSTITUTE: Pass =
-    pass("substitute_once", substitute::run, "moves a value that is read once into its reader");
-pub(super) static NARROW: Pass = pass("narrow", narrow::run, "drops the high bits of a variable that nobody reads");
-pub(super) static UNEXTEND: Pass = pass("unextend", unextend::run, "drops the high bits of a variable that are zero");
+    pass("substitute_once", substitute::run, Values, "moves a value that is read once into its reader");
+pub(super) static NARROW: Pass =
+    pass("narrow", narrow::run, Values, "drops the high bits of a variable that nobody reads");
+pub(super) static UNEXTEND: Pass =
+    pass("unextend", unextend::run, Values, "drops the high bits of a variable that are zero");
 pub(super) static FLAG_PHIS: Pass =
-    pass("split_flag_phis", flag_phis::run, "turns a phi of flags into one for each condition");
+    pass("split_flag_phis", flag_phis::run, Values, "turns a phi of flags into one for each condition");
 pub(super) static CONSTANTS: Pass =
-    pass("propagate_constants", constants::run, "finds constants through phis and branches");
+    pass("propagate_constants", constants::run, Values, "finds constants through phis and branches");
 pub(super) static CONTROL_FLOW: Pass = Pass {
     changes_graph: true,
-    ..pass("simplify_cfg", control_flow::run, "folds branches, threads jumps, merges and deletes blocks")
+    ..pass("simplify_cfg", control_flow::run, ControlFlow, "folds branches, threads jumps, merges and deletes blocks")
 };
 pub(super) static DEAD_STORES: Pass =
-    pass("remove_dead_stores", dead_stores::run, "deletes stores to the frame that nothing can read");
-pub(super) static SHARE: Pass = pass("share_values", numbering::run_share, "`gvn`, where the result reads better");
-pub(super) static LVN: Pass = pass("lvn", numbering::run_lvn, "numbers values within a block");
-pub(super) static SVN: Pass = pass("svn", numbering::run_svn, "numbers values within an extended basic block");
-pub(super) static DVN: Pass = pass("dvn", numbering::run_dvn, "numbers values down the dominator tree");
-pub(super) static GVN: Pass =
-    Pass { then: Some(&PHIS), ..pass("gvn", numbering::run_gvn, "numbers values through phis and round loops") };
+    pass("remove_dead_stores", dead_stores::run, DeadStores, "deletes stores to the frame that nothing can read");
+pub(super) static SHARE: Pass =
+    pass("share_values", numbering::run_share, Values, "`gvn`, where the result reads better");
+pub(super) static LVN: Pass = pass("lvn", numbering::run_lvn, Values, "numbers values within a block");
+pub(super) static SVN: Pass = pass("svn", numbering::run_svn, Values, "numbers values within an extended basic block");
+pub(super) static DVN: Pass = pass("dvn", numbering::run_dvn, Values, "numbers values down the dominator tree");
+pub(super) static GVN: Pass = Pass {
+    then: Some(&PHIS),
+    ..pass("gvn", numbering::run_gvn, Values, "numbers values through phis and round loops")
+};
 pub(super) static GCSE: Pass = Pass {
     needs_ssa: false,
     then: Some(&LVN),
-    ..pass("gcse", gcse::run, "reuses the expressions that are available on every path")
+    ..pass("gcse", gcse::run, Available, "reuses the expressions that are available on every path")
 };
+
+static RANGE_CHECKS: Pass = Pass {
+    changes_graph: true,
+    // The switch may now be the only use of its index.
+    cleanup: Some(&SUBSTITUTE),
+    ..pass("absorb_range_checks", range_checks::run, Simulation, "makes a jump table's guard its `default`")
+};
+static SWITCH_PHIS: Pass =
+    pass("factor_switch_phis", switch_phis::run, Values, "takes a common addend out of the phis that feed a switch");
+static SWITCH_BIAS: Pass =
+    pass("unbias_switches", switch_bias::run, Simulation, "moves a switch's addend into its cases");
+static CROSS_JUMP: Pass = Pass {
+    changes_graph: true,
+    ..pass("cross_jump", cross_jump::run, Simulation, "merges branches with the same test and targets")
+};
+static SINGLE_ENTRY_PHIS: Pass =
+    pass("fold_single_entry_phis", single_entry_phis::run, Values, "replaces a phi that has one source");
+static NULL_CHECKS: Pass =
+    pass("propagate_null_checks", null_checks::run, Simulation, "starts a counter from 0, and not from a null pointer");
+static RETURNS: Pass = Pass {
+    changes_graph: true,
+    ..pass("duplicate_returns", returns::run, Simulation, "returns each source of a returned phi directly")
+};
+static SPLIT_STORES: Pass =
+    pass("split_stores", split_stores::run, SplitStores, "stores the two words of a vector one by one");
+static SINK: Pass = pass("sink_updates", sink::run, Values, "moves `y = x + 1` below the other uses of `x`");
+static LATCH_COPIES: Pass =
+    pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");
 
 /// One round of `optimize`. [`SHARE`] waits until these are all quiet, because a rule does not rewrite a shared value.
 pub(super) static ROUND: [&Pass; 11] = [
@@ -74,19 +146,34 @@ pub(super) static ROUND: [&Pass; 11] = [
     &DEAD_STORES,
 ];
 
+/// The passes of `prepare_for_c`, which runs each once.
+pub(super) static PREPARE: [&Pass; 10] = [
+    // A guard is recognised while it and its switch have the same bias, which the next two then remove.
+    &RANGE_CHECKS,
+    &SWITCH_PHIS,
+    &SWITCH_BIAS,
+    &CROSS_JUMP,
+    &SINGLE_ENTRY_PHIS,
+    // It needs the loop headers in their final form.
+    &NULL_CHECKS,
+    // It gives branches different targets, which would hide them from cross-jumping.
+    &RETURNS,
+    // Its second addresses are rebased by the next pass.
+    &SPLIT_STORES,
+    &SINK,
+    // It asks which values coalesce, so nothing may change a live range after it.
+    &LATCH_COPIES,
+];
+
 impl Pass {
-    /// Every pass: those of [`optimize`] in its order, then the others.
+    /// Every pass: those of [`optimize`](super::optimize) and of [`prepare_for_c`](super::prepare_for_c) in their order,
+    /// then the others.
     pub fn all() -> impl Iterator<Item = &'static Pass> {
-        [&SSA].into_iter().chain(ROUND).chain([&SHARE, &LVN, &SVN, &DVN, &GCSE, &GVN])
+        [&SSA].into_iter().chain(ROUND).chain([&SHARE]).chain(PREPARE).chain([&LVN, &SVN, &DVN, &GCSE, &GVN])
     }
 
     /// The pass with this name.
     pub fn named(name: &str) -> Option<&'static Pass> {
         Pass::all().find(|pass| pass.name == name)
-    }
-
-    /// Runs it once, and gives the number of changes.
-    pub(super) fn apply(&'static self, function: &mut Function) -> usize {
-        run_passes(function, &[self], &Options::default(), None).changes_by(self.name)
     }
 }

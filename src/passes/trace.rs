@@ -3,8 +3,6 @@
 use smallvec::SmallVec;
 
 use super::Fold;
-use super::simplify::Settled;
-use crate::analysis::Cfg;
 use crate::ir::{BlockId, ExprId, VarId};
 
 /// One rewrite. Its expressions are in the arena of the function after the pass.
@@ -32,18 +30,7 @@ pub struct Trace {
     /// Phis, old or new, each with a value that it always equals on entering its block. The value may name variables
     /// from above that block, and those of its phis that have no later entry here.
     pub phi_values: Vec<(VarId, ExprId)>,
-    /// For a pass that changes the graph: the old block at which each new block starts.
+    /// For a pass that changes the graph: the old block at which each new block starts. A block that the pass added
+    /// has an id past the old ones. For [`ProofKind::Simulation`](super::ProofKind), none means that no id changed.
     pub block_starts: Vec<BlockId>,
-}
-
-/// What a pass is given beside the function, which is in SSA with every block reachable unless the table says not.
-pub(super) struct Context {
-    pub cfg: Cfg,
-    pub recognize_division: bool,
-    /// Whether anybody will read the steps, which cost time to write out.
-    pub wants_steps: bool,
-    pub trace: Trace,
-    /// The evaluations that value numbering replaced.
-    pub redundant: usize,
-    pub settled: Settled,
 }

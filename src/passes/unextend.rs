@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::trace::Context;
+use super::context::Context;
 use crate::ir::{Arena, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, StmtKind, UnaryOp, VarId, Width};
 
 /// What a phi's sources need.

@@ -1,8 +1,9 @@
 //! Runs two functions in the interpreter on the same inputs, and compares what they do.
 //!
-//! Unwritten memory is a function of the seed and the address, and address zero faults. A call is logged with its
+//! Unwritten memory is a function of the seed and the address, and the byte at zero faults. A call is logged with its
 //! arguments and the memory that it can see. It then rewrites all memory outside the frame, and writes through its first
-//! argument. It sees the frame only once an address in the frame has been passed to a call or stored outside it.
+//! argument. It sees the frame only once an address in the frame, alone or as half of a vector, has been passed to a
+//! call or stored outside it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -68,15 +69,19 @@ impl World {
     }
 
     fn expose(&mut self, value: u128) {
-        self.frame_escaped |= u64::try_from(value).is_ok_and(|address| self.frame.contains(&address));
+        self.frame_escaped |= [value as u64, (value >> 64) as u64].iter().any(|address| self.frame.contains(address));
     }
+}
+
+fn covers_null(address: u64, width: Width) -> bool {
+    address.wrapping_neg() < width.bytes().into()
 }
 
 impl Environment for World {
     fn load(&mut self, address: u64, width: Width) -> Result<u128, Stop> {
         let byte = |at: u64| self.memory.get(&at).copied().unwrap_or_else(|| self.initial(at));
         let bytes = (0..width.bytes().into()).rev().map(|offset| byte(address.wrapping_add(offset)));
-        if address == 0 {
+        if covers_null(address, width) {
             Err(Stop::MemoryFault(0))
         } else {
             Ok(bytes.fold(0, |value, byte| value << 8 | u128::from(byte)))
@@ -89,7 +94,7 @@ impl Environment for World {
         }
         let addresses = (0..width.bytes().into()).map(|offset| address.wrapping_add(offset));
         self.memory.extend(addresses.zip(value.to_le_bytes()));
-        if address == 0 { Err(Stop::MemoryFault(0)) } else { Ok(()) }
+        if covers_null(address, width) { Err(Stop::MemoryFault(0)) } else { Ok(()) }
     }
 
     fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use minidec::Program;
 use minidec::c::{Draft, Source, Unit};
-use minidec::passes::{self, Options};
+use minidec::passes::{self, Options, Stage};
 use minidec::prototypes::Prototypes;
 
 fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
@@ -34,18 +34,20 @@ pub fn report(file: &Path) {
     // Each run of a pass that changed something is made again, alone and under the clock.
     let mut by_pass = BTreeMap::<_, Duration>::new();
     for mut lifted in program.functions().filter_map(|routine| routine.lift().ok()) {
-        passes::optimize_observed(&mut lifted.function, &options, |stage| {
+        let mut again = |stage: &Stage<'_>| {
             let mut function = stage.before.clone();
             timed(by_pass.entry(stage.pass.name).or_default(), || {
                 passes::run_passes(&mut function, &[stage.pass], &options, None)
             });
-        });
+        };
+        passes::optimize_observed(&mut lifted.function, &options, &mut again);
+        passes::prepare_for_c_observed(&mut lifted.function, again);
     }
     let row = |name: &str, time: Duration| println!("  {name:<44}{:>9.1} ms", time.as_secs_f64() * 1e3);
     row("load, and find functions", load);
     row("infer signatures, and lift to SSA", lift);
     row("optimize", optimize);
     by_pass.into_iter().for_each(|(name, time)| row(&format!("  {name}, where it had work"), time));
-    row("leave SSA, structure, gather types", structure);
+    row("prepare, leave SSA, structure, gather types", structure);
     row("settle types, and print C", print);
 }

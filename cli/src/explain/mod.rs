@@ -71,7 +71,7 @@ impl Story {
             ),
             Stage::of_ir("lift", "what each instruction does, in SSA", &function),
         ];
-        passes::optimize_observed(&mut function, options, |stage| {
+        let mut observe = |stage: &passes::Stage<'_>| {
             let verdict = checker::check_stage(stage);
             let folds = checker::prove_folds(stage);
             status =
@@ -87,7 +87,10 @@ impl Story {
                 notes: folds.chain(rule_notes(stage)).collect(),
                 ..Stage::of_ir(stage.pass.name, stage.pass.summary, stage.after)
             });
-        });
+        };
+        passes::optimize_observed(&mut function, options, &mut observe);
+        // The draft runs the same passes again, unobserved.
+        passes::prepare_for_c_observed(&mut function.clone(), observe);
         let c = Unit::with_origins().translate(vec![Draft::new(function)], Source::Part(routine.unit().binary()));
         let mut start = 0;
         let line = |text: &str| {

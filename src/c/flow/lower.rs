@@ -1,25 +1,19 @@
-//! Leaves SSA: variables become locals, and phis become copies on edges.
+//! SSA destruction: webs become locals, and phis become copies on edges, which are split where they are critical.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::coalesce::Webs;
 use super::{Block, Exit};
-use crate::analysis::{Cfg, Uses};
+use crate::analysis::{Cfg, Copies, Move, Uses, Webs};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
 use crate::ir::{self, BlockId, Expr, ExprId, Function, StmtKind, SymbolId, Terminator, UnaryOp, VarId, Width};
 
 /// The largest statement that is moved into the next one.
 const MAX_INLINED: usize = 24;
-/// The most copies that are moved above a branch.
-const MAX_HOISTED: usize = 16;
 /// The largest step of a [`Version::Counter`].
 const MAX_COUNTER_STEP: i128 = 16;
 
-type Copies = SmallVec<[(LocalId, ExprId); 4]>;
-
-pub fn lower(mut function: Function) -> (Tree, Vec<Block>) {
-    super::prepare::prepare(&mut function);
+pub fn lower(function: Function) -> (Tree, Vec<Block>) {
     let cfg = Cfg::new(&function);
     let vars = function.exprs.var_count();
     let mut lowering = Lowering {
@@ -189,6 +183,14 @@ impl Lowering<'_> {
         let block = &self.function[id];
         let (mut stmts, mut assigned) = (Vec::with_capacity(block.stmts.len()), None);
         for stmt in &block.stmts {
+            if let Some((dst, value)) = stmt.as_assign()
+                && let Some(source) = self.function.exprs.as_var(value)
+                && self.webs.leader(source) == self.webs.leader(dst)
+            {
+                // The copy is coalesced. Its source lives on under the other name, so it is not inlined either.
+                (self.versions[dst.index()], assigned) = (self.versions[source.index()], None);
+                continue;
+            }
             self.tree.set_origin(stmt.origin);
             let (node, dst) = self.stmt(&stmt.kind);
             self.inline(&mut stmts, std::mem::replace(&mut assigned, dst), node);
@@ -201,7 +203,9 @@ impl Lowering<'_> {
             Terminator::Unreachable => stop(Kind::Unreachable),
             Terminator::Jump(target) => Exit::Jump(*target),
             &Terminator::Branch { condition, then, otherwise } => Exit::Branch(self.expr(condition), then, otherwise),
-            Terminator::Switch { value, cases, default } => Exit::Switch(self.expr(*value), cases.clone(), *default),
+            Terminator::Switch { value, cases, default } => {
+                Exit::Switch(self.expr(*value), in_source_order(cases, self.function.exprs.width(*value)), *default)
+            }
             Terminator::Return(values) => {
                 let values = values.iter().map(|&value| self.expr(value)).collect();
                 self.tree.returns.push(values);
@@ -212,94 +216,50 @@ impl Lowering<'_> {
         if let Some(node) = exit.node() {
             self.inline(&mut stmts, assigned, node);
         }
-        if let Exit::Switch(value, cases, _) = &mut exit
-            && let Kind::Binary(ir::BinaryOp::Add, unbiased, bias) = self.tree[*value]
-            && let Some(bias) = self.tree.as_const(bias)
-        {
-            let mask = self.tree.width(unbiased).mask() as u64;
-            cases.iter_mut().for_each(|case| case.0 = case.0.wrapping_sub(bias as u64) & mask);
-            *value = unbiased;
-        }
-        let mut detours = FxHashMap::default();
+        let mut split_edges = FxHashMap::default();
         for &target in self.cfg.successors(id) {
-            let copies = self.copies(id, target);
+            let copies = self.webs.copies(self.function, id, target);
             if copies.is_empty() {
                 continue;
             }
-            let nodes = self.sequence(&copies);
-            if exit.node().is_none() && !block.stmts.is_empty() || self.can_hoist(id, target, &exit, &copies) {
+            let nodes = self.parallel_copy(&copies);
+            if exit.node().is_none() && !block.stmts.is_empty() {
                 stmts.extend(nodes);
             } else {
-                let detour = BlockId::new(self.blocks.len());
-                let twin = *self.edges.entry((target, copies)).or_insert(detour);
+                let split = BlockId::new(self.blocks.len());
+                let twin = *self.edges.entry((target, copies)).or_insert(split);
                 self.blocks.push(Block { stmts: nodes, exit: Exit::Jump(target), twin });
-                detours.insert(target, detour);
+                split_edges.insert(target, split);
             }
         }
-        exit.map_successors(|target| detours.get(&target).copied().unwrap_or(target));
+        exit.map_successors(|target| split_edges.get(&target).copied().unwrap_or(target));
         self.blocks[id.index()] = Block { stmts, exit, twin: id };
     }
 
-    /// The copies that the phis of `to` need on the edge from `from`.
-    fn copies(&mut self, from: BlockId, to: BlockId) -> Copies {
-        let function = self.function;
-        let copy = |phi: &ir::Phi| {
-            let (local, source) = (self.local(phi.dst), phi.source(from)?);
-            function.exprs.as_var(source).is_none_or(|var| self.local(var) != local).then_some((local, source))
-        };
-        function[to].phis.iter().filter_map(copy).collect()
-    }
-
-    /// Orders copies that happen at once, so that none overwrites what another has yet to read.
-    fn sequence(&mut self, copies: &Copies) -> Vec<NodeId> {
+    /// The assignments that do a parallel copy.
+    fn parallel_copy(&mut self, copies: &Copies) -> Vec<NodeId> {
         let mut values: SmallVec<[_; 4]> = copies.iter().map(|&(_, source)| self.expr(source)).collect();
-        let written: FxHashMap<_, _> = copies.iter().enumerate().map(|(at, &(local, _))| (local, at)).collect();
-        let mut readers = vec![0; copies.len()];
-        let overwritten_reads = |tree: &Tree, at: usize, value: NodeId, visit: &mut dyn FnMut(usize)| {
-            tree.walk(value, &mut |node| {
-                if let Kind::Local(local, _) = tree[node] {
-                    written.get(&local).filter(|&&other| other != at).into_iter().for_each(|&other| visit(other));
-                }
-            });
-        };
-        (0..copies.len())
-            .for_each(|at| overwritten_reads(&self.tree, at, values[at], &mut |other| readers[other] += 1));
-        let mut ready: Vec<_> = (0..copies.len()).rev().filter(|&at| readers[at] == 0).collect();
-        let (mut nodes, mut stuck) = (Vec::new(), 0..copies.len());
-        // When only cycles are left, one value goes to a temporary, which frees the locals that it reads.
-        while let Some(at) = ready.pop().or_else(|| stuck.find(|&at| readers[at] > 0)) {
-            let (value, mut local) = (values[at], copies[at].0);
-            if readers[at] > 0 {
-                local = self.tree.new_local(self.tree.width(value));
-                values[at] = self.tree.push(Kind::Local(local, Version::Opaque(u32::MAX)), self.tree.width(value));
+        let moves = self.webs.sequentialize(&self.function.exprs, copies);
+        let assignment = |step| match step {
+            Move::Assign(at) => {
+                let local = self.local(copies[at].0);
+                self.assign(local, values[at])
             }
-            nodes.push(self.assign(local, value));
-            overwritten_reads(&self.tree, at, value, &mut |other| {
-                readers[other] -= 1;
-                ready.extend((readers[other] == 0).then_some(other));
-            });
-        }
-        nodes
+            Move::Save(at) => {
+                let width = self.tree.width(values[at]);
+                let temporary = self.tree.new_local(width);
+                let saved = self.tree.push(Kind::Local(temporary, Version::Opaque(u32::MAX)), width);
+                self.assign(temporary, std::mem::replace(&mut values[at], saved))
+            }
+        };
+        moves.into_iter().map(assignment).collect()
     }
+}
 
-    /// Whether the copies on a back edge can come before the branch, so that the loop ends with its test.
-    fn can_hoist(&mut self, from: BlockId, to: BlockId, exit: &Exit, copies: &Copies) -> bool {
-        let &Exit::Branch(condition, then, otherwise) = exit else { return false };
-        let other = if then == to { otherwise } else { then };
-        if copies.len() > MAX_HOISTED || !self.cfg.is_back_edge(from, to) || self.cfg.is_back_edge(from, other) {
-            return false;
-        }
-        let (function, other_copies) = (self.function, self.copies(from, other));
-        let mut read = SmallVec::<[VarId; 8]>::new();
-        other_copies
-            .iter()
-            .for_each(|copy| function.exprs.for_each_var(copy.1, &mut |var| read.push(self.webs.leader(var))));
-        function[to].phis.iter().all(|phi| {
-            let local = self.local(phi.dst);
-            copies.iter().all(|copy| copy.0 != local)
-                || !self.webs.is_live_in(phi.dst, other)
-                    && !read.contains(&self.webs.leader(phi.dst))
-                    && self.tree.reads(condition, local) == 0
-        })
-    }
+/// A switch's cases from the widest gap between them on, so that negative ones come before zero.
+fn in_source_order(cases: &[(u64, BlockId)], width: Width) -> Vec<(u64, BlockId)> {
+    let gap_before =
+        |&at: &usize| cases[at].0.wrapping_sub(cases[(at + cases.len() - 1) % cases.len()].0) & width.mask() as u64;
+    let (low, high) = cases.split_at((0..cases.len()).rev().max_by_key(gap_before).unwrap_or(0));
+    [high, low].concat()
 }

@@ -1,15 +1,11 @@
 //! From a graph in SSA to structured statements over reassignable locals.
 
-mod branches;
-mod coalesce;
 mod conditions;
 mod idle;
 mod loops;
 mod lower;
-mod prepare;
 mod structure;
 mod switch;
-mod tables;
 mod tidy;
 
 use super::tree::{NodeId, Stmt, Tree};
@@ -86,7 +82,8 @@ fn count_entries(blocks: &[Block]) -> Vec<u32> {
 }
 
 /// Leaves SSA and recovers the control structure.
-pub fn statements(function: Function) -> (Tree, Vec<Stmt>) {
+pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
+    crate::passes::prepare_for_c(&mut function);
     let (mut tree, mut blocks) = lower::lower(function);
     let entries = conditions::simplify(&mut tree, &mut blocks);
     let cfg = graph(&blocks, |block| entries[block.index()] > 0);

@@ -10,37 +10,10 @@ use rustc_hash::FxHashMap;
 
 use self::holders::{Code, Holder, Holders, Plan};
 use self::numbers::Numbers;
+use super::context::Context;
 use super::simplify::is_transparent;
-use super::trace::Context;
-use super::{Options, Pass, run_passes, table};
 use crate::analysis::Dominators;
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Stmt, StmtKind, UnaryOp, VarId, Width};
-
-pub(super) fn count_redundant(pass: &'static Pass, function: &mut Function) -> usize {
-    run_passes(function, &[pass], &Options::default(), None).redundant
-}
-
-/// Local value numbering: finds redundancies, constants and identities within each block, with operands in either
-/// order where they commute. Gives the number of evaluations replaced.
-pub fn lvn(function: &mut Function) -> usize {
-    count_redundant(&table::LVN, function)
-}
-
-/// Superlocal value numbering: [`lvn`] over extended basic blocks.
-pub fn svn(function: &mut Function) -> usize {
-    count_redundant(&table::SVN, function)
-}
-
-/// Dominator value numbering: [`lvn`] with everything that the dominators computed.
-pub fn dvn(function: &mut Function) -> usize {
-    count_redundant(&table::DVN, function)
-}
-
-/// Global value numbering: [`dvn`], and also phis that stay equal round a loop, and values that every way into a join
-/// has computed, which a new phi then carries.
-pub fn gvn(function: &mut Function) -> usize {
-    count_redundant(&table::GVN, function)
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reach {

@@ -8,7 +8,7 @@ use minidec::analysis::Cfg;
 use minidec::ir::{Arena, BlockId, Expr, ExprId, Function, Stmt, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Gap, Proof, require};
+use super::gap::{Gap, Proof, require, skeleton};
 
 struct Names<'a> {
     function: &'a Function,
@@ -52,7 +52,7 @@ pub(super) fn check(before: &Function, after: &Function) -> Proof {
             };
             check_stmt().map_err(|gap| gap.at(id, stmt.origin))?;
         }
-        let [old_end, new_end] = [old, new].map(|block| super::skeleton(&block.terminator, |target| target));
+        let [old_end, new_end] = [old, new].map(|block| skeleton(&block.terminator, |target| target));
         require(old_stmts.next().is_none() && old_end == new_end, "a statement is gone, or a terminator changed")?;
         names
             .compare(old.terminator.exprs(), new.terminator.exprs(), named, id, new.stmts.len())

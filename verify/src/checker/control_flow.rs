@@ -8,7 +8,7 @@
 use minidec::ir::{Arena, BlockId, ExprId, Form, Function, Terminator, VarId, evaluate};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Gap, Proof, require};
+use super::gap::{Gap, Proof, require};
 
 /// How far the new function has got.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

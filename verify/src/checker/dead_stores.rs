@@ -8,7 +8,7 @@ use std::ops::Range;
 use minidec::ir::{Arena, BlockId, Expr, ExprId, Function, StmtKind, Width};
 use rustc_hash::FxHashSet;
 
-use super::{Gap, Proof, require};
+use super::gap::{Gap, Proof, require};
 
 fn bytes_in_frame(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {
     let (base, offset) = exprs.split_offset(address);

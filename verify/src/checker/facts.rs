@@ -4,7 +4,7 @@ use minidec::analysis::{Facts, Ranges};
 use minidec::ir::{Expr, ExprId, Function, VarId};
 use rustc_hash::FxHashMap;
 
-use super::{Gap, require};
+use super::gap::{Gap, require};
 use crate::prover::{Claim, prove};
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use minidec::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::congruence::Classes;
-use super::{Gap, Proof};
+use super::gap::{Gap, Proof};
 
 /// A program point: a block, and the number of its stores and calls that have run.
 pub(super) type ProgPoint = (BlockId, usize);
@@ -33,7 +33,7 @@ pub(super) fn for_each_hazard(function: &Function, mut visit: impl FnMut(ExprId,
 }
 
 /// Whether the node is a division that faults for some dividend.
-fn can_fault(exprs: &Arena, id: ExprId) -> bool {
+pub(super) fn can_fault(exprs: &Arena, id: ExprId) -> bool {
     let Expr::Binary(op, a, b) = exprs[id] else { return false };
     let width = exprs.width(a);
     let is_safe = |divisor: u128| exprs.width(b) == width && op.eval(width.sign_bit(), divisor, width).is_some();

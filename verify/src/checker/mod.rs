@@ -11,50 +11,18 @@ mod control_flow;
 mod dead_stores;
 mod facts;
 mod faults;
+mod gap;
 mod renaming;
+mod simulation;
+mod split_stores;
 mod values;
 
-use std::fmt;
+use minidec::ir::Function;
+use minidec::passes::{self, Fold, OptimizeReport, Options, ProofKind, Stage, Trace};
 
-use minidec::ir::{BlockId, Function, Terminator};
-use minidec::passes::{self, Fold, OptimizeReport, Options, Stage, Trace};
-
+use self::gap::{Proof, require};
 use crate::oracle::{self, Difference};
 use crate::prover::Verdict;
-
-/// Where a proof stopped, and why.
-#[derive(Debug)]
-struct Gap {
-    /// The block of the function after the pass, and the address of the statement.
-    place: Option<(BlockId, u64)>,
-    reason: String,
-    /// Values on which some part of the proof fails, to be tried as arguments.
-    suspects: Vec<u128>,
-}
-
-impl Gap {
-    fn new(reason: impl fmt::Display) -> Gap {
-        Gap { place: None, reason: reason.to_string(), suspects: Vec::new() }
-    }
-
-    fn at(self, block: BlockId, origin: u64) -> Gap {
-        Gap { place: self.place.or(Some((block, origin))), ..self }
-    }
-}
-
-type Proof = Result<(), Gap>;
-
-fn require(holds: bool, reason: &str) -> Proof {
-    if holds { Ok(()) } else { Err(Gap::new(reason)) }
-}
-
-/// The terminator without its operands, and with its targets mapped.
-fn skeleton(terminator: &Terminator, target: impl FnMut(BlockId) -> BlockId) -> Terminator {
-    let mut skeleton = terminator.clone();
-    skeleton.map_exprs(|_| minidec::ir::ExprId::new(0));
-    skeleton.map_successors(target);
-    skeleton
-}
 
 /// The ways of proving a pass right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,8 +32,12 @@ pub enum Checker {
     Values,
     /// For a new graph over the same statements: each new block and edge retraces the old ones.
     ControlFlow,
+    /// For new control flow between the same statements: each old path implies a new one with the same end.
+    Simulation,
     /// For deleted stores: no path reads their bytes.
     DeadStores,
+    /// For split stores: the parts write the same bytes.
+    SplitStores,
     /// For new names outside SSA: each holds its expression on every path to its readers.
     Available,
     /// For SSA construction: each variable holds what the old name held.
@@ -73,20 +45,17 @@ pub enum Checker {
 }
 
 impl Checker {
-    /// The checker of the pass with this name.
-    pub fn of(pass: &str) -> Option<Checker> {
-        Some(match pass {
-            "ssa" => Checker::Renaming,
-            "simplify_cfg" => Checker::ControlFlow,
-            "remove_dead_stores" => Checker::DeadStores,
-            "gcse" => Checker::Available,
-            "simplify" | "remove_dead_code" | "propagate_copies" | "merge_congruent_phis" | "substitute_once" => {
-                Checker::Values
-            }
-            "narrow" | "unextend" | "split_flag_phis" | "propagate_constants" => Checker::Values,
-            "share_values" | "lvn" | "svn" | "dvn" | "gvn" => Checker::Values,
-            _ => return None,
-        })
+    /// The checker for a kind of proof, as a pass names it in the table.
+    pub fn of(proof: ProofKind) -> Checker {
+        match proof {
+            ProofKind::Values => Checker::Values,
+            ProofKind::ControlFlow => Checker::ControlFlow,
+            ProofKind::Simulation => Checker::Simulation,
+            ProofKind::DeadStores => Checker::DeadStores,
+            ProofKind::SplitStores => Checker::SplitStores,
+            ProofKind::Available => Checker::Available,
+            ProofKind::Renaming => Checker::Renaming,
+        }
     }
 
     /// Decides whether `after` behaves as the valid function `before` does. It must have been made from a copy of
@@ -99,6 +68,8 @@ impl Checker {
             Checker::Values => values::check(before, after, trace),
             Checker::ControlFlow => control_flow::check(before, after, &trace.block_starts),
             Checker::DeadStores => dead_stores::check(before, after),
+            Checker::Simulation => simulation::check(before, after, &trace.block_starts),
+            Checker::SplitStores => split_stores::check(before, after),
             Checker::Available => available::check(before, after),
             Checker::Renaming => renaming::check(before, after),
         });
@@ -129,10 +100,7 @@ fn shares_outline(before: &Function, after: &Function) -> Proof {
 
 /// Runs the checker of a stage's pass.
 pub fn check_stage(stage: &Stage<'_>) -> Verdict<Difference> {
-    match Checker::of(stage.pass.name) {
-        Some(checker) => checker.check(stage.before, stage.after, stage.trace),
-        None => Verdict::Undecided("the pass has no checker".to_owned()),
-    }
+    Checker::of(stage.pass.proof).check(stage.before, stage.after, stage.trace)
 }
 
 /// The outcome of checking every stage of a run.
@@ -162,6 +130,13 @@ impl Chain {
 pub fn prove_optimize(function: &mut Function, options: &Options) -> (OptimizeReport, Chain) {
     let mut chain = Chain::default();
     (passes::optimize_observed(function, options, |stage| chain.extend(stage)), chain)
+}
+
+/// [`prove_optimize`], and then the same for [`passes::prepare_for_c`]. The result is the IR that the C is printed from.
+pub fn prove_all_passes(function: &mut Function, options: &Options) -> Chain {
+    let (_, mut chain) = prove_optimize(function, options);
+    passes::prepare_for_c_observed(function, |stage| chain.extend(stage));
+    chain
 }
 
 /// Proves each division that a stage folded, from the expression that it matched. A fact about the dividend is used

@@ -8,7 +8,7 @@ use minidec::analysis::Cfg;
 use minidec::ir::{BlockId, Expr, ExprId, Form, Function, Stmt, Terminator, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Gap, Proof, require, skeleton};
+use super::gap::{Gap, Proof, require, skeleton};
 
 struct Renaming<'a> {
     before: &'a Function,

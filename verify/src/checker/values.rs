@@ -20,7 +20,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::congruence::Classes;
 use super::facts::FactChecker;
-use super::{Gap, Proof, faults, require, skeleton};
+use super::faults;
+use super::gap::{Gap, Proof, require, skeleton};
 use crate::prover::{Claim, Verdict, prove};
 
 /// How many levels of operators and definitions each try at an unexplained equality writes out.

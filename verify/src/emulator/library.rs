@@ -16,10 +16,12 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
+    /// The IR that the C is printed from.
     pub fn optimized(&self, options: &Options) -> &Function {
         self.optimized.get_or_init(|| {
             let mut function = self.lifted.clone();
             passes::optimize(&mut function, options);
+            passes::prepare_for_c(&mut function);
             function
         })
     }

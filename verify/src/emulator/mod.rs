@@ -230,6 +230,7 @@ impl<'a> Emulator<'a> {
         let options = &self.checker.settings.options;
         self.check_stages(routine, |function, observe| {
             passes::optimize_observed(function, options, |stage| observe(stage.pass.name, stage.after));
+            passes::prepare_for_c_observed(function, |stage| observe(stage.pass.name, stage.after));
         })
     }
 

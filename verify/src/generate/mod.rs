@@ -1,10 +1,12 @@
 //! Valid functions, made or mutated as a stream of bytes directs. The property tests and the fuzzers share them.
 //!
 //! They have loops, irreducible ones too, aliasing loads and stores, a frame, calls, repeated expressions, instances of
-//! the simplifier's rules, and division idioms that are right or nearly so.
+//! the simplifier's rules, and division idioms that are right or nearly so. Some start from a shape that a compiler's back
+//! end leaves, such as a jump table or a rotated loop.
 
 mod expressions;
 mod idioms;
+mod lowered;
 
 use arbitrary::Unstructured;
 use minidec::ir::{
@@ -19,8 +21,23 @@ const COMMON_WIDTHS: [Width; 10] = {
 
 /// A valid function before SSA.
 pub fn function(bytes: &[u8]) -> Function {
+    if let [rest @ .., kind] = bytes
+        && kind % 6 == 5
+    {
+        return lowered(rest);
+    }
     let mut function = Function { name: "generated".into(), frame: -32..0, ..Function::default() };
     Generator::new(&mut function, bytes).fill();
+    function
+}
+
+/// A valid function before SSA, in a shape that `prepare_for_c` looks for or close to one. Every other one is mutated.
+pub fn lowered(bytes: &[u8]) -> Function {
+    let mut bytes = Unstructured::new(bytes);
+    let mut function = lowered::function(&mut bytes);
+    if bytes.arbitrary().unwrap_or(false) {
+        mutate(&mut function, bytes.take_rest());
+    }
     function
 }
 

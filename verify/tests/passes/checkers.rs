@@ -1,7 +1,7 @@
 //! The checkers on faults that sampling misses, and on hints that lie.
 
 use minidec::ir::{BinaryOp, BlockId, Expr, ExprId, Function, StmtKind, Terminator, VarId};
-use minidec::passes::{self, Pass, Step, Trace};
+use minidec::passes::{self, Step, Trace};
 use minidec_verify::checker::Checker;
 use minidec_verify::{oracle, reduce};
 
@@ -20,14 +20,6 @@ fn returning(function: &Function, value: impl FnOnce(&mut Function) -> ExprId) -
     let value = value(&mut after);
     after.blocks.last_mut().unwrap().terminator = Terminator::Return([value][..].into());
     after
-}
-
-#[test]
-fn every_pass_has_a_checker() {
-    for pass in Pass::all() {
-        assert!(Checker::of(pass.name).is_some(), "{}", pass.name);
-    }
-    assert_eq!(Checker::of("no_such_pass"), None);
 }
 
 #[test]
@@ -108,6 +100,56 @@ fn a_loop_that_may_not_end_cannot_be_skipped() {
     after.reorder_blocks(&[BlockId::new(2)]);
     let trace = Trace { block_starts: vec![BlockId::ENTRY], ..Trace::default() };
     assert!(!Checker::ControlFlow.check(&before, &after, &trace).is_proved());
+}
+
+#[test]
+fn a_simulation_loses_no_loop() {
+    let before = parse("function f(c:1) -> 32 { b0: goto b1  b1: if c goto b1 else b2  b2: return 1 }");
+    let (mut after, block_starts) = (before.clone(), [0, 2].map(BlockId::new).to_vec());
+    after[BlockId::ENTRY].terminator = Terminator::Jump(BlockId::new(2));
+    after.reorder_blocks(&block_starts);
+    assert!(!Checker::Simulation.check(&before, &after, &Trace { block_starts, ..Trace::default() }).is_proved());
+}
+
+#[test]
+fn a_simulation_assumes_only_the_conditions_that_dominate() {
+    let verdict = |graph: &str| {
+        let before = parse(&format!("function f(x, c:1) -> 32 {{ {graph}  b2: return x }}"));
+        let after = returning(&before, |f| f.exprs.constant(0x1234_5678, minidec::ir::Width::W32));
+        Checker::Simulation.check(&before, &after, &Trace::default()).word()
+    };
+    assert_eq!(verdict("b0: if x == 0x12345678 goto b2 else b1  b1: trap"), "proved");
+    assert_eq!(verdict("b0: if x == 0x12345678 goto b1 else b2  b1: trap"), "refuted");
+    assert_eq!(verdict("b0: if x == 0x12345678 goto b2 else b1  b1: goto b2"), "refuted");
+    assert_eq!(verdict("b0: if x == 0x12345678 goto b2 else b2"), "refuted");
+}
+
+#[test]
+fn a_simulation_neither_moves_a_load_above_a_branch_nor_adds_a_division() {
+    for value in ["load32(p)", "7 / x"] {
+        let before = parse(&format!(
+            "function f(x, p:64) -> 32 {{ b0: if x == 0 goto b1 else b2  b1: return 0  b2: return {value} }}"
+        ));
+        let (mut after, condition) = (before.clone(), before.blocks[0].terminator.exprs()[0]);
+        let merged = after.exprs.select(condition, before.blocks[1].terminator.exprs()[0], returned(&before));
+        after.blocks.truncate(1);
+        after.blocks[0].terminator = Terminator::Return([merged][..].into());
+        assert_eq!(Checker::Simulation.check(&before, &after, &Trace::default()).word(), "refuted");
+    }
+}
+
+#[test]
+fn no_block_map_proves_a_wrong_simulation() {
+    let before = parse(
+        "function f(c:1, p:64) -> 32 { b0: if c goto b1 else b2  b1: goto b3  b2: goto b3
+         b3: r = phi(b1: 1, b2: 2); goto b4  b4: store32(p) = r; return 0 }",
+    );
+    let mut after = before.clone();
+    after.blocks[3].phis[0].sources[0].1 = before.blocks[3].phis[0].sources[1].1;
+    for map in 0..6usize.pow(4) {
+        let block_starts = [0, map % 6, map / 6 % 6, map / 36 % 6, map / 216].map(BlockId::new).to_vec();
+        assert!(!Checker::Simulation.check(&before, &after, &Trace { block_starts, ..Trace::default() }).is_proved());
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod checkers;
 mod folds;
 mod properties;
 mod prover;
+mod wrong_preparations;
 mod wrong_variants;
 
 use minidec::ir::Function;

@@ -1,9 +1,11 @@
 //! What holds of every pass on generated functions.
 
+use std::collections::BTreeSet;
+
 use minidec::analysis::Ranges;
 use minidec::ir::{Expr, Function, evaluate};
 use minidec::passes::{self, Options, Pass, run_passes};
-use minidec_verify::checker::{Chain, prove_optimize};
+use minidec_verify::checker::{Chain, prove_all_passes};
 use minidec_verify::{generate, oracle, properties};
 use proptest::prelude::*;
 
@@ -42,6 +44,27 @@ proptest! {
         passes::optimize(&mut function, &Options { max_rounds: 1, ..Options::default() });
         generate::mutate(&mut function, &generate::seeded_bytes(changes));
         properties::optimize_is_sound(&function).unwrap();
+    }
+
+    #[test]
+    fn preparing_for_c_is_sound_and_proved_and_counts_its_changes(seed in any::<u64>(), is_optimized in any::<bool>()) {
+        let mut function = generate::lowered(&generate::seeded_bytes(seed));
+        if is_optimized {
+            passes::optimize(&mut function, &Options::default());
+        }
+        let (mut chain, mut observed, mut counted) = (Chain::default(), BTreeSet::new(), BTreeSet::new());
+        let prepare = |function: &mut Function| {
+            let report = passes::prepare_for_c_observed(function, |stage| {
+                chain.extend(stage);
+                observed.insert(stage.pass.name);
+            });
+            counted.extend(report.changes.iter().map(|&(name, _)| name));
+        };
+        let prepared = properties::pass_is_sound(&function, prepare).unwrap();
+        prop_assert_eq!(chain.gap, None, "{}", function);
+        prop_assert_eq!(observed, counted);
+        passes::prepare_for_c(&mut function);
+        prop_assert_eq!(function.blocks, prepared.blocks);
     }
 
     #[test]
@@ -130,8 +153,8 @@ proptest! {
     }
 
     #[test]
-    fn optimize_is_proved(seed in any::<u64>()) {
-        prop_assert_eq!(prove_optimize(&mut generate::from_seed(seed), &Options::default()).1.gap, None);
+    fn the_passes_up_to_the_c_are_proved(seed in any::<u64>()) {
+        prop_assert_eq!(prove_all_passes(&mut generate::from_seed(seed), &Options::default()).gap, None);
     }
 }
 
@@ -147,7 +170,10 @@ fn generated_functions_run_to_an_end_and_exercise_every_pass() {
             .map(|name| run_passes(&mut function.clone(), &[Pass::named(name).unwrap()], &Options::default(), None));
         let report = passes::optimize(&mut function, &Options::default());
         divisions += report.divisions.len();
-        idle.retain(|name| numbering.iter().chain([&report]).all(|report| report.changes_by(name) == 0));
+        let mut lowered = generate::lowered(&generate::seeded_bytes(seed));
+        passes::optimize(&mut lowered, &Options::default());
+        let prepared = passes::prepare_for_c(&mut lowered);
+        idle.retain(|name| numbering.iter().chain([&report, &prepared]).all(|report| report.changes_by(name) == 0));
     }
     assert!(counted > 200 * 8 && divisions > 30, "{counted} runs, {divisions} divisions");
     assert_eq!(idle, [""; 0]);

@@ -12,8 +12,12 @@ use minidec_verify::{generate, properties};
 const CASES: u64 = 800;
 
 fn assert_caught(checker: Checker, wrong: impl Fn(&mut Function, &mut Trace)) {
+    assert_caught_among(generate::from_seed, checker, wrong);
+}
+
+pub fn assert_caught_among(generate: fn(u64) -> Function, checker: Checker, wrong: impl Fn(&mut Function, &mut Trace)) {
     for seed in 0..CASES {
-        let mut before = generate::from_seed(seed);
+        let mut before = generate(seed);
         if !matches!(checker, Checker::Available | Checker::Renaming) {
             passes::to_ssa(&mut before);
         }

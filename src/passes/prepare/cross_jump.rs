@@ -1,12 +1,13 @@
-//! Merges two branches that ask the same question and lead to the same places.
+//! Cross-jumping (tail merging) of two branches that test the same condition and have the same targets.
 //!
-//! Compilers make such pairs when they copy a loop's test to before the loop, and when they thread jumps. One branch in
-//! a block of its own, with phis for what differs, brings back the `while`, or the `if` after a join.
+//! Loop rotation and jump threading make such pairs. One branch in a block of its own, with phis for what differs,
+//! brings back the `while`, or the `if` after a join.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Phi, Terminator, UnaryOp, VarId, Width};
+use crate::passes::context::Context;
 
 /// Blocks with more phis or predecessors are left alone, which bounds the work for each branch.
 const MAX_PHIS: usize = 32;
@@ -17,9 +18,9 @@ const MAX_CANDIDATES: usize = 4;
 /// The values on the two ways into the merged branch.
 type Pair = [ExprId; 2];
 
-pub fn merge_branches(function: &mut Function) {
+pub(in crate::passes) fn run(function: &mut Function, _: &mut Context) -> usize {
     let mut earlier = FxHashMap::<[BlockId; 2], SmallVec<[BlockId; 1]>>::default();
-    let mut has_merged = false;
+    let mut merges = 0;
     for id in function.block_ids() {
         let Terminator::Branch { then, otherwise, .. } = function[id].terminator else { continue };
         let candidates = earlier.entry([then.min(otherwise), then.max(otherwise)]).or_default();
@@ -28,12 +29,10 @@ pub fn merge_branches(function: &mut Function) {
             .rev()
             .take(MAX_CANDIDATES)
             .find_map(|first| merge(function, [*first, id]).map(|both| *first = both));
-        has_merged |= merged.is_some();
+        merges += usize::from(merged.is_some());
         candidates.extend(merged.is_none().then_some(id));
     }
-    if has_merged {
-        remove_single_phis(function);
-    }
+    merges
 }
 
 fn merge(function: &mut Function, blocks: [BlockId; 2]) -> Option<BlockId> {
@@ -56,7 +55,7 @@ fn merge(function: &mut Function, blocks: [BlockId; 2]) -> Option<BlockId> {
         }
     }
     let exprs = &mut function.exprs;
-    let first = if first_then == then { first } else { opposite(exprs, first) };
+    let first = if first_then == then { first } else { negation(exprs, first) };
     pairs.iter_mut().for_each(|(_, var)| *var = exprs.new_var(exprs.var_stem(*var), exprs.var_width(*var)));
     let condition = generalize(exprs, [first, condition], &pairs)?;
 
@@ -83,10 +82,10 @@ fn merge(function: &mut Function, blocks: [BlockId; 2]) -> Option<BlockId> {
     Some(both)
 }
 
-fn opposite(exprs: &mut Arena, condition: ExprId) -> ExprId {
+fn negation(exprs: &mut Arena, condition: ExprId) -> ExprId {
     use BinaryOp::*;
     let (op, a, b) = match exprs[condition] {
-        Expr::Unary(UnaryOp::Not, opposite) => return opposite,
+        Expr::Unary(UnaryOp::Not, negation) => return negation,
         Expr::Binary(Eq, a, b) => (Ne, a, b),
         Expr::Binary(Ne, a, b) => (Eq, a, b),
         Expr::Binary(LtS, a, b) => (LeS, b, a),
@@ -98,7 +97,7 @@ fn opposite(exprs: &mut Arena, condition: ExprId) -> ExprId {
     exprs.binary(op, a, b)
 }
 
-/// The expression that is each of the two, once the variables of `pairs` take their value on that way in.
+/// Anti-unification: the expression that is each of the two, once the variables of `pairs` take their value on that way in.
 fn generalize(exprs: &mut Arena, [a, b]: Pair, pairs: &[(Pair, VarId)]) -> Option<ExprId> {
     if let Some(&(_, var)) = pairs.iter().find(|known| known.0 == [a, b]) {
         return Some(exprs.var(var));
@@ -113,35 +112,13 @@ fn generalize(exprs: &mut Arena, [a, b]: Pair, pairs: &[(Pair, VarId)]) -> Optio
         (Expr::Load(a, _), Expr::Load(b, id)) => Expr::Load(both(a, b)?, id),
         (Expr::Unary(op, a), Expr::Unary(other, b)) if op == other => Expr::Unary(op, both(a, b)?),
         (Expr::Binary(op, a, c), Expr::Binary(other, b, d)) if op == other => {
-            let may_turn =
+            let may_commute =
                 op.commutes() && width == Width::W1 && !matches!(op, BinaryOp::And | BinaryOp::Or | BinaryOp::Xor);
             let straight = both(a, b).zip(both(c, d));
-            let (left, right) = straight.or_else(|| may_turn.then(|| both(c, b).zip(both(a, d))).flatten())?;
+            let (left, right) = straight.or_else(|| may_commute.then(|| both(c, b).zip(both(a, d))).flatten())?;
             Expr::Binary(op, left, right)
         }
         _ => return None,
     };
     Some(exprs.intern(expr, width))
-}
-
-/// Replaces each phi that is left with one variable as its only source by that variable.
-fn remove_single_phis(function: &mut Function) {
-    let mut copies = vec![None; function.exprs.var_count()];
-    for block in &mut function.blocks {
-        block.phis.retain(|phi| match phi.sources[..] {
-            [(_, source)] if function.exprs.as_var(source).is_some_and(|var| var > phi.dst) => {
-                copies[phi.dst.index()].replace(source).is_some()
-            }
-            _ => true,
-        });
-    }
-    // Each source is newer than its phi, so the newest are resolved first.
-    for var in (0..copies.len()).rev() {
-        let further = copies[var].and_then(|source| copies[function.exprs.as_var(source)?.index()]);
-        copies[var] = further.or(copies[var]);
-    }
-    if copies.iter().all(Option::is_none) {
-        return;
-    }
-    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| copies[var.index()]));
 }

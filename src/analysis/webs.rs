@@ -1,19 +1,32 @@
-//! Decides which SSA values share a C variable.
+//! Coalescing for SSA destruction: which values share a variable, and which parallel copies remain.
 //!
 //! The values that phis tie together are merged into webs, unless two of them are live at the same point. Points are
 //! numbered through the function, so a web's live range is a sorted list of intervals. A phi reads its sources at the
 //! last point of the predecessor and writes at the first point of its own block; the copies that remain go on the edge
 //! between the two, which is what rules out lost copies.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use crate::analysis::{Cfg, UnionFind};
-use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, VarId, Width};
+use super::{Cfg, UnionFind};
+use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Phi, VarId, Width};
 
 /// How many blocks the search for live ranges may visit for each point. Values left over keep their own variables.
 const VISITS_PER_POINT: usize = 64;
 
 type Interval = (u32, u32);
+
+/// A parallel copy: phis, each with its source on one edge.
+pub type Copies = SmallVec<[(VarId, ExprId); 4]>;
+
+/// One step of a parallel copy, on the copy with this index.
+#[derive(Clone, Copy)]
+pub enum Move {
+    /// Evaluates its source into a temporary, which stands for the source from then on.
+    Save(usize),
+    /// Writes its source to its web.
+    Assign(usize),
+}
 
 /// The sets of variables that share a local.
 pub struct Webs {
@@ -39,7 +52,7 @@ impl Webs {
         }
         let mut ranges = live_ranges(function, cfg, &is_related, &spans, VISITS_PER_POINT * point as usize);
         // Long ranges would be searched again for every phi between the same two webs.
-        let mut rivals = FxHashSet::default();
+        let mut interfering = FxHashSet::default();
         let mut webs = UnionFind::new(vars.len());
         for (a, b) in pairs {
             let (mut small, mut large) = (webs.find(a), webs.find(b));
@@ -48,11 +61,11 @@ impl Webs {
             }
             let (few, many) = (&ranges[small.index()], &ranges[large.index()]);
             let pair = (small.min(large), small.max(large));
-            if small == large || few.is_empty() || rivals.contains(&pair) {
+            if small == large || few.is_empty() || interfering.contains(&pair) {
                 continue;
             }
             if few.iter().any(|&interval| overlaps(many, interval)) {
-                rivals.insert(pair);
+                interfering.insert(pair);
                 continue;
             }
             for interval in std::mem::take(&mut ranges[small.index()]) {
@@ -73,6 +86,47 @@ impl Webs {
     pub fn is_live_in(&self, phi: VarId, block: BlockId) -> bool {
         let (range, start) = (&self.ranges[self.leader(phi).index()], self.spans[block.index()].0);
         range.is_empty() || overlaps(range, (start, start))
+    }
+
+    /// The copies that the phis of `to` need on the edge from `from`.
+    pub fn copies(&self, function: &Function, from: BlockId, to: BlockId) -> Copies {
+        let copy = |phi: &Phi| {
+            let source = phi.source(from)?;
+            let is_coalesced =
+                function.exprs.as_var(source).is_some_and(|var| self.leader(var) == self.leader(phi.dst));
+            (!is_coalesced).then_some((phi.dst, source))
+        };
+        function[to].phis.iter().filter_map(copy).collect()
+    }
+
+    /// Orders a parallel copy, so that no step overwrites what a later one reads.
+    pub fn sequentialize(&self, exprs: &Arena, copies: &Copies) -> SmallVec<[Move; 4]> {
+        let writers: FxHashMap<_, _> =
+            copies.iter().enumerate().map(|(at, &(phi, _))| (self.leader(phi), at)).collect();
+        let for_each_overwriter = |at: usize, visit: &mut dyn FnMut(usize)| {
+            exprs.for_each_var(copies[at].1, &mut |var| {
+                writers
+                    .get(&self.leader(var))
+                    .filter(|&&other| other != at)
+                    .into_iter()
+                    .for_each(|&other| visit(other));
+            });
+        };
+        let (mut readers, mut is_saved) = (vec![0; copies.len()], vec![false; copies.len()]);
+        (0..copies.len()).for_each(|at| for_each_overwriter(at, &mut |other| readers[other] += 1));
+        let mut ready: Vec<_> = (0..copies.len()).rev().filter(|&at| readers[at] == 0).collect();
+        let (mut moves, mut stuck) = (SmallVec::new(), 0..copies.len());
+        // When only cycles are left (the swap problem), one source is saved, which frees the webs that it reads.
+        while let Some(at) = ready.pop().or_else(|| stuck.find(|&at| readers[at] > 0)) {
+            moves.push(if readers[at] > 0 { Move::Save(at) } else { Move::Assign(at) });
+            if !std::mem::replace(&mut is_saved[at], readers[at] > 0) {
+                for_each_overwriter(at, &mut |other| {
+                    readers[other] -= 1;
+                    ready.extend((readers[other] == 0).then_some(other));
+                });
+            }
+        }
+        moves
     }
 }
 

@@ -1,0 +1,22 @@
+//! What the pass manager hands to each pass.
+
+use std::num::NonZeroU32;
+
+use super::trace::Trace;
+use crate::analysis::Cfg;
+
+/// What a pass is given beside the function, which is in SSA with every block reachable unless the table says not.
+pub(super) struct Context {
+    pub cfg: Cfg,
+    pub recognize_division: bool,
+    /// Whether anybody will read the steps, which cost time to write out.
+    pub wants_steps: bool,
+    pub trace: Trace,
+    /// The evaluations that value numbering replaced.
+    pub redundant: usize,
+    pub settled: Settled,
+}
+
+/// For each expression, the surroundings in which no rewrite applied to it. It outlives a run of the simplifier, so that
+/// the next round tries only what has changed. A collision costs a rewrite, and never makes a wrong one.
+pub(super) type Settled = Vec<Option<NonZeroU32>>;

@@ -1,0 +1,14 @@
+//! The passes that prepare a function for printing as C, as LLVM's CodeGenPrepare does for instruction selection.
+//!
+//! They save variables and jumps in the C. Some undo what `optimize` does, so they run once, after it.
+
+pub(super) mod cross_jump;
+pub(super) mod latch_copies;
+pub(super) mod null_checks;
+pub(super) mod range_checks;
+pub(super) mod returns;
+pub(super) mod single_entry_phis;
+pub(super) mod sink;
+pub(super) mod split_stores;
+pub(super) mod switch_bias;
+pub(super) mod switch_phis;
