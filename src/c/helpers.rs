@@ -3,22 +3,23 @@
 //! In a helper's text, `$U`, `$I` and `$F` are the unsigned, signed and floating-point types of its width, `$N` is that
 //! width, `$W` is an unsigned type that is not promoted, and `$H` and `$G` are the types of half the width.
 
-use super::types::Type;
+use super::types::{Signature, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding, UnaryOp};
 
 #[derive(Clone, Debug)]
 pub struct Helper {
     pub name: String,
-    pub result: Type,
-    /// The parameters, which are called `a`, `b` and `c`.
-    pub params: Vec<Type>,
+    /// The parameters are called `a`, `b` and `c`.
+    pub signature: Signature,
     width: Width,
     body: String,
 }
 
 fn helper(name: &str, width: Width, result: Type, params: &[Type], body: &str) -> Helper {
-    Helper { name: format!("__{}", expand(name, width)), result, params: params.to_vec(), width, body: body.into() }
+    let results = Vec::from_iter((result != Type::VOID).then_some(result));
+    let signature = Signature { params: params.to_vec(), variadic: false, results };
+    Helper { name: format!("__{}", expand(name, width)), signature, width, body: body.into() }
 }
 
 fn expand(text: &str, width: Width) -> String {
@@ -44,9 +45,9 @@ fn expand(text: &str, width: Width) -> String {
 }
 
 impl Helper {
-    pub fn definition(&self, declarator: &str) -> String {
-        let body = expand(&self.body, self.width).replace('\n', "\n    ");
-        format!("\nstatic inline {declarator} {{\n    {body}\n}}\n")
+    /// The lines between its braces.
+    pub fn body(&self) -> String {
+        expand(&self.body, self.width)
     }
 }
 

@@ -1,9 +1,16 @@
-//! Turns untrusted text into identifiers, literals and comments that it cannot break out of.
+//! The symbol table of a translation unit: it turns untrusted names into distinct identifiers.
 
-use std::fmt::Write;
-use std::sync::LazyLock;
+use std::ops::Index;
+use std::sync::{Arc, LazyLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::index_type;
+
+index_type! {
+    /// A function or a variable that is declared at file scope.
+    GlobalId
+}
 
 const MAX_IDENTIFIER: usize = 1000;
 
@@ -49,8 +56,17 @@ fn is_reserved(name: &str) -> bool {
 /// The identifiers that a translation unit has given out.
 #[derive(Default)]
 pub struct Names {
+    identifiers: Vec<Arc<str>>,
     /// Each with the last suffix that was tried on it.
-    taken: FxHashMap<String, u32>,
+    taken: FxHashMap<Arc<str>, u32>,
+}
+
+impl Index<GlobalId> for Names {
+    type Output = str;
+
+    fn index(&self, id: GlobalId) -> &str {
+        &self.identifiers[id.index()]
+    }
 }
 
 impl Names {
@@ -58,17 +74,18 @@ impl Names {
         self.taken.contains_key(name)
     }
 
-    /// A new identifier that is as close to `wanted` as can be.
-    pub fn claim(&mut self, wanted: &str) -> String {
-        let stem = identifier(wanted);
+    /// A new entity, whose identifier is as close to `wanted` as can be.
+    pub fn claim(&mut self, wanted: &str) -> GlobalId {
+        let stem: Arc<str> = identifier(wanted).into();
         let mut name = stem.clone();
         while self.is_taken(&name) {
             let suffix = self.taken.entry(stem.clone()).or_default();
             *suffix += 1;
-            name = identifier(&format!("{stem}_{suffix}"));
+            name = identifier(&format!("{stem}_{suffix}")).into();
         }
         self.taken.insert(name.clone(), 0);
-        name
+        self.identifiers.push(name);
+        GlobalId::new(self.identifiers.len() - 1)
     }
 }
 
@@ -80,46 +97,17 @@ pub fn identifier(text: &str) -> String {
     if starts_well && !is_reserved(&name) { name } else { format!("sym_{name}") }
 }
 
-/// What gives a declaration its name for the linker, if that can be spelled.
+/// Whether an assembler takes a symbol's name without quotes.
+pub fn is_plain_symbol(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
+}
+
+/// Whether an asm label can give a declaration this name for the linker.
 ///
-/// gcc copies such a label into its assembly as it is, so only characters that stay inside quotes there will do.
-pub fn link_label(name: &str) -> Option<String> {
-    let is_word = |byte: u8| byte.is_ascii_alphanumeric() || b"_.".contains(&byte);
-    if name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') && name.bytes().all(is_word) {
-        return Some(format!(" __asm__(\"{name}\")"));
-    }
-    let is_quotable = !name.is_empty() && name.chars().all(|c| !c.is_control() && !"\"\\".contains(c));
-    is_quotable.then(|| format!(" LINK_NAME({})", string_literal(name.as_bytes())))
-}
-
-pub fn string_literal(bytes: &[u8]) -> String {
-    let mut text = String::from('"');
-    for &byte in bytes {
-        match byte {
-            b'"' | b'\\' => text.extend(['\\', byte.into()]),
-            b'\n' => text.push_str("\\n"),
-            b'\r' => text.push_str("\\r"),
-            b'\t' => text.push_str("\\t"),
-            // Two question marks start a trigraph.
-            b'?' if text.ends_with('?') => text.push_str("\\?"),
-            b' '..=b'~' => text.push(byte.into()),
-            _ => _ = write!(text, "\\{byte:03o}"),
-        }
-    }
-    text + "\""
-}
-
-/// A C comment, on one line, that holds any text.
-pub fn comment(text: &str) -> String {
-    let mut out = String::from("/* ");
-    for c in text.chars() {
-        match (out.as_bytes()[out.len() - 1], c) {
-            (b'*', '/') | (b'/', '*') | (b'?', '?') => out.extend([' ', c]),
-            (_, ' '..='~') => out.push(c),
-            _ => out.extend(c.escape_default()),
-        }
-    }
-    out + " */"
+/// gcc copies the label into its assembly as it is, so only characters that stay inside quotes there will do.
+pub fn fits_asm_label(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| !c.is_control() && !"\"\\".contains(c))
 }
 
 #[cfg(test)]
@@ -131,16 +119,14 @@ mod tests {
         let mut names = Names::default();
         let wanted = ["f.part.0", "f_part_0", "int", "u32", "s1_ptr", "9", "", "__min_i32", "read_u32", "a;b\n"];
         assert_eq!(
-            wanted.map(|name| names.claim(name)).join(" "),
+            wanted.map(|name| names.claim(name)).map(|id| &names[id]).join(" "),
             "f_part_0 f_part_0_1 sym_int sym_u32 sym_s1_ptr sym_9 sym_ sym___min_i32 read_u32 a_b_"
         );
     }
 
     #[test]
-    fn text_stays_text() {
-        assert_eq!(string_literal(b"a\"\\\n??/\x1b1"), r#""a\"\\\n?\?/\0331""#);
-        assert_eq!(comment("*/ x /*\n\u{1b}"), r"/* * / x / *\n\u{1b} */");
-        assert_eq!(link_label("a\n.byte 1"), None);
-        assert_eq!(link_label("a;b").as_deref(), Some(" LINK_NAME(\"a;b\")"));
+    fn a_label_cannot_leave_its_quotes() {
+        assert!(!fits_asm_label("a\n.byte 1") && !fits_asm_label("a\"b"));
+        assert!(fits_asm_label("a;b") && !is_plain_symbol("a;b"));
     }
 }

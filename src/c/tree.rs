@@ -173,6 +173,10 @@ impl Tree {
         LocalId::new(self.locals.len() - 1)
     }
 
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn width(&self, node: NodeId) -> Width {
         self.nodes[node.index()].1
     }

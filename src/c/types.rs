@@ -1,14 +1,27 @@
-//! C types, and the definitions that they need.
+//! C types, their conversions, and the table in which a translation unit interns them.
 //!
 //! Every type through which memory is read may alias any other and needs no alignment, as in machine code.
 
-use std::fmt::Write;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::ops::{Index, Range};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::Class;
+use super::names::GlobalId;
 use crate::ir::Width::{self, *};
+use crate::ir::{Class, index_type};
+
+index_type! {
+    /// An inferred [`Struct`].
+    StructId
+}
+index_type! {
+    /// The [`Signature`] of a function type.
+    SignatureId
+}
+index_type! {
+    /// The list of types of a struct that holds several results.
+    ResultsId
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Base {
@@ -17,18 +30,22 @@ pub enum Base {
     Int(Width, bool),
     /// At 128 bits it is a vector, which serves only to pass a value in a vector register.
     Float(Width),
-    /// An index into [`Types::structs`].
-    Struct(u32),
-    /// A function, by an index into [`Types::signatures`].
-    Code(u32),
+    Struct(StructId),
+    /// A function.
+    Code(SignatureId),
     /// A type that only `void *` takes without a cast: that of a named function, or of a member that is a pointer.
     Foreign,
+    /// The struct in which a function returns several results.
+    Results(ResultsId),
+    /// The struct of neighbouring variables that has the same name as its one instance.
+    Group(GlobalId),
+    VaList,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Type {
     pub base: Base,
-    /// How many levels of pointer lie above the base, at most two.
+    /// How many levels of pointer lie above the base. A variable has at most two.
     pub stars: u8,
 }
 
@@ -41,6 +58,7 @@ impl Type {
     pub const BYTE: Type = Type::int(W8, false);
     pub const INT: Type = Type::int(W32, true);
     pub const WORD: Type = Type::int(W64, false);
+    pub const SIGNED_WORD: Type = Type::int(W64, true);
 
     pub const fn of(base: Base) -> Type {
         Type { base, stars: 0 }
@@ -103,6 +121,17 @@ impl Type {
     pub fn width(self) -> Width {
         self.scalar_width().unwrap_or(W64)
     }
+
+    /// The type after the integer promotions.
+    pub fn promoted(self) -> Type {
+        if self.width() < W32 { Type::INT } else { self }
+    }
+
+    /// The type of two integer operands after the usual arithmetic conversions.
+    pub fn common(self, other: Type) -> Type {
+        let (a, b) = (self.promoted(), other.promoted());
+        if (a.width(), !a.is_signed()) >= (b.width(), !b.is_signed()) { a } else { b }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -138,18 +167,8 @@ impl Struct {
             .filter(|field| offset < field.end())
     }
 
-    pub fn write_field_name(&self, offset: i64, out: &mut String) {
-        let (stem, number) = match self.depth {
-            Some(depth) if offset < depth => ("local_", depth - offset),
-            Some(depth) => ("above_", offset - depth),
-            None => ("field_", offset),
-        };
-        out.push_str(stem);
-        let _ = write!(out, "{number:x}");
-    }
-
     /// The fields, and the gaps as `Err` of their range.
-    pub fn members(&self) -> impl Iterator<Item = Result<&Field, std::ops::Range<i64>>> {
+    pub fn members(&self) -> impl Iterator<Item = Result<&Field, Range<i64>>> {
         let ends = std::iter::once(0).chain(self.fields.iter().map(Field::end));
         ends.enumerate().flat_map(|(index, end)| {
             let field = self.fields.get(index);
@@ -176,218 +195,129 @@ impl Signature {
     }
 }
 
-/// The scalar types by name, with what each stands for.
-const SCALARS: [(&str, &str); 13] = [
-    ("u8", "unsigned char "),
-    ("u16", "unsigned short "),
-    ("i16", "short "),
-    ("u32", "unsigned int "),
-    ("i32", "int "),
-    ("u64", "unsigned long long "),
-    ("i64", "long long "),
-    ("u128", "unsigned __int128 "),
-    ("i128", "__int128 "),
-    ("f32", "float "),
-    ("f64", "double "),
-    ("f64x2", "double __attribute__((vector_size(16))) "),
-    ("void_ptr", "void *"),
-];
+/// A type that has to be defined before it is named.
+#[derive(Clone, Copy, Debug)]
+pub enum TypeDefinition {
+    Struct(StructId),
+    Code(SignatureId),
+    Results(ResultsId),
+    /// The typedef for a pointer to this base, as the element of an array.
+    Pointer(Base),
+}
 
-/// The types of a translation unit.
+/// The types of a translation unit. They are interned, so equal types have equal ids.
 #[derive(Default)]
 pub struct Types {
     structs: Vec<Struct>,
-    struct_ids: FxHashMap<Struct, u32>,
+    struct_ids: FxHashMap<Struct, StructId>,
     signatures: Vec<Signature>,
-    signature_ids: FxHashMap<Signature, u32>,
+    signature_ids: FxHashMap<Signature, SignatureId>,
     named_pointers: FxHashSet<Base>,
-    result_lists: FxHashSet<Vec<Type>>,
-    /// The entries of [`SCALARS`] that have been named, and those that have been defined.
-    named_scalars: AtomicU32,
-    defined_scalars: u32,
-    /// Definitions that are not printed yet.
-    definitions: String,
+    result_lists: Vec<Vec<Type>>,
+    /// The types that are not printed yet, each after those that it names.
+    pending: Vec<TypeDefinition>,
+}
+
+impl Index<StructId> for Types {
+    type Output = Struct;
+
+    fn index(&self, id: StructId) -> &Struct {
+        &self.structs[id.index()]
+    }
+}
+
+impl Index<SignatureId> for Types {
+    type Output = Signature;
+
+    fn index(&self, id: SignatureId) -> &Signature {
+        &self.signatures[id.index()]
+    }
+}
+
+impl Index<ResultsId> for Types {
+    type Output = [Type];
+
+    fn index(&self, id: ResultsId) -> &[Type] {
+        &self.result_lists[id.index()]
+    }
 }
 
 impl Types {
     /// The size of a type in which pointer arithmetic can count.
     pub fn size(&self, ty: Type) -> Option<i64> {
         match ty {
-            Type { base: Base::Struct(id), stars: 0 } => self.structs[id as usize].size,
+            Type { base: Base::Struct(id), stars: 0 } => self[id].size,
             Type::VOID => Some(1),
             _ => ty.scalar_width().map(|width| width.bytes().into()),
         }
     }
 
-    pub fn as_struct(&self, ty: Type) -> Option<&Struct> {
-        if let Type { base: Base::Struct(id), stars: 0 } = ty { Some(&self.structs[id as usize]) } else { None }
+    /// The inferred struct that a type points to.
+    pub fn pointed_struct(&self, pointer: Type) -> Option<(StructId, &Struct)> {
+        if let Type { base: Base::Struct(id), stars: 1 } = pointer { Some((id, &self[id])) } else { None }
     }
 
     /// The signature of the function that a pointer points to.
     pub fn signature(&self, pointer: Type) -> &Signature {
         let Base::Code(id) = pointer.base else { unreachable!("only a pointer to code is called") };
-        &self.signatures[id as usize]
-    }
-
-    fn write_scalar(&self, index: usize, out: &mut String) {
-        if self.named_scalars.load(Ordering::Relaxed) & 1 << index == 0 {
-            self.named_scalars.fetch_or(1 << index, Ordering::Relaxed);
-        }
-        out.push_str(SCALARS[index].0);
-    }
-
-    /// Notes the scalar types that a text names.
-    pub fn note_names_in(&self, text: &str) {
-        for word in text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
-            let index = SCALARS.iter().position(|scalar| scalar.0 == word);
-            index.inspect(|&index| self.write_scalar(index, &mut String::new()));
-        }
-    }
-
-    fn write_base(&self, base: Base, out: &mut String) {
-        match base {
-            Base::Void | Base::Foreign => out.push_str("void"),
-            Base::Int(W1, _) => out.push_str("_Bool"),
-            Base::Int(W8, true) => out.push_str("char"),
-            Base::Int(W8, false) => self.write_scalar(0, out),
-            Base::Int(width, signed) => self.write_scalar(2 * width as usize - 3 + usize::from(signed), out),
-            Base::Float(width) => self.write_scalar(width as usize + 6, out),
-            Base::Struct(id) => drop(write!(out, "s{}", id + 1)),
-            Base::Code(id) => drop(write!(out, "code{}", id + 1)),
-        }
-    }
-
-    /// Writes the part of a declaration before the name, as in `u32 ` or `struct s1 *`.
-    pub fn write_prefix(&self, ty: Type, out: &mut String) {
-        match ty {
-            Type { base: Base::Void, stars: 2 } => self.write_scalar(SCALARS.len() - 1, out),
-            Type { base, stars: 2 } => {
-                self.write_base(base, out);
-                out.push_str("_ptr");
-            }
-            Type { base, .. } => {
-                out.push_str(if matches!(base, Base::Struct(_)) { "struct " } else { "" });
-                self.write_base(base, out);
-            }
-        }
-        out.push_str(if ty.is_pointer() { " *" } else { " " });
-    }
-
-    pub fn prefix(&self, ty: Type) -> String {
-        let mut text = String::new();
-        self.write_prefix(ty, &mut text);
-        text
-    }
-
-    /// The type as a cast spells it.
-    pub fn name(&self, ty: Type) -> String {
-        let mut text = self.prefix(ty);
-        text.truncate(text.trim_end().len());
-        text
-    }
-
-    /// The part of a declaration before the name, for an array's element. A pointer there has to alias as well.
-    pub fn element_prefix(&self, ty: Type) -> String {
-        let mut text = self.prefix(ty.pointer());
-        text.pop();
-        text
+        &self[id]
     }
 
     /// The type that points to an element of this type, with a pointer to pointers replaced by `void *`.
     pub fn pointer_to(&mut self, element: Type) -> Type {
         let element = if element.stars > 1 { Type::OPAQUE } else { element };
         if element.is_pointer() && element != Type::OPAQUE && self.named_pointers.insert(element.base) {
-            let line = format!("typedef {}{}ANY_MEMORY;\n", self.prefix(element), self.element_prefix(element));
-            self.definitions.push_str(&line);
+            self.pending.push(TypeDefinition::Pointer(element.base));
         }
         element.pointer()
     }
 
     /// Defines a struct, after all that its fields point to: gcc ignores `may_alias` through an earlier pointer type.
     pub fn define_struct(&mut self, layout: Struct) -> Type {
-        if let Some(&id) = self.struct_ids.get(&layout) {
-            return Type::of(Base::Struct(id));
-        }
-        self.struct_ids.insert(layout.clone(), self.structs.len() as u32);
-        let mut text = format!("\nstruct __attribute__((packed, may_alias)) s{} {{\n", self.structs.len() + 1);
-        for member in layout.members() {
-            text.push_str("    ");
-            match member {
-                Ok(field) => {
-                    self.write_prefix(field.ty, &mut text);
-                    layout.write_field_name(field.offset, &mut text);
-                }
-                Err(gap) => drop(write!(text, "char gap_{:x}[{}]", gap.start, gap.end - gap.start)),
-            }
-            text.push_str(";\n");
-        }
-        self.definitions.extend([&text, "};\n"]);
-        self.structs.push(layout);
-        Type::of(Base::Struct(self.structs.len() as u32 - 1))
+        let id = *self.struct_ids.entry(layout).or_insert_with_key(|layout| {
+            let id = StructId::new(self.structs.len());
+            self.structs.push(layout.clone());
+            self.pending.push(TypeDefinition::Struct(id));
+            id
+        });
+        Type::of(Base::Struct(id))
     }
 
     /// The type of a pointer to a function of this signature.
     pub fn code_pointer(&mut self, signature: Signature) -> Type {
-        let next = self.signatures.len() as u32;
-        let id = *self.signature_ids.entry(signature.clone()).or_insert(next);
-        if id == next {
-            self.define_results(&signature.results);
-            let line = format!("typedef {};\n", self.declarator(&signature, &format!("code{}", id + 1), &[]));
-            self.definitions.push_str(&line);
-            self.signatures.push(signature);
-        }
+        self.define_results(&signature.results);
+        let id = *self.signature_ids.entry(signature).or_insert_with_key(|signature| {
+            let id = SignatureId::new(self.signatures.len());
+            self.signatures.push(signature.clone());
+            self.pending.push(TypeDefinition::Code(id));
+            id
+        });
         Type::of(Base::Code(id)).pointer()
     }
 
     /// Defines the struct in which several results are returned.
     pub fn define_results(&mut self, results: &[Type]) {
-        if results.len() > 1 && self.result_lists.insert(results.to_vec()) {
-            let fields: String =
-                results.iter().enumerate().map(|(at, &ty)| format!(" {}r{at};", self.prefix(ty))).collect();
-            let line = format!("{}{{{fields} }};\n", self.result_prefix(results));
-            self.definitions.push_str(&line);
+        if results.len() > 1 && self.find_results(results).is_none() {
+            self.pending.push(TypeDefinition::Results(ResultsId::new(self.result_lists.len())));
+            self.result_lists.push(results.to_vec());
         }
     }
 
-    pub fn result_prefix(&self, results: &[Type]) -> String {
-        match results {
-            [] => "void ".into(),
-            [only] => self.prefix(*only),
-            _ => format!("struct {} ", results.iter().map(|&ty| self.name(ty)).collect::<Vec<_>>().join("_")),
-        }
+    fn find_results(&self, results: &[Type]) -> Option<ResultsId> {
+        self.result_lists.iter().position(|list| list == results).map(ResultsId::new)
     }
 
-    /// A function's result, name and parameters.
-    pub fn declarator(&self, signature: &Signature, name: &str, param_names: &[&str]) -> String {
-        let mut text = self.result_prefix(&signature.results);
-        text.extend([name, "("]);
-        for (index, &param) in signature.params.iter().enumerate() {
-            text.push_str(if index > 0 { ", " } else { "" });
-            self.write_prefix(param, &mut text);
-            text.push_str(param_names.get(index).unwrap_or(&""));
-            text.truncate(text.trim_end().len());
+    /// The type that a function returns.
+    pub fn return_type(&self, signature: &Signature) -> Type {
+        match signature.results[..] {
+            [] => Type::VOID,
+            [only] => only,
+            _ => Type::of(Base::Results(self.find_results(&signature.results).expect("the struct is defined"))),
         }
-        text.push_str(match (signature.variadic, signature.params.is_empty()) {
-            (true, _) => ", ...)",
-            (false, true) => "void)",
-            (false, false) => ")",
-        });
-        text
     }
 
     /// The definitions that are needed since the last time.
-    pub fn take_definitions(&mut self) -> String {
-        let named = *self.named_scalars.get_mut() | u32::from(!self.named_pointers.is_empty()) << SCALARS.len();
-        let mut text = String::new();
-        if named != 0 && self.defined_scalars == 0 {
-            text.push_str("#define ANY_MEMORY __attribute__((may_alias, aligned(1)))\n");
-        }
-        for (index, (name, meaning)) in SCALARS.iter().enumerate() {
-            if named & !self.defined_scalars & 1 << index != 0 {
-                let _ = writeln!(text, "typedef {meaning}{name}{};", if index == 0 { "" } else { " ANY_MEMORY" });
-            }
-        }
-        self.defined_scalars = named;
-        text + &std::mem::take(&mut self.definitions)
+    pub fn take_definitions(&mut self) -> Vec<TypeDefinition> {
+        std::mem::take(&mut self.pending)
     }
 }

@@ -1,198 +1,22 @@
-//! Finds the functions that a batch defines and names, and declares them.
+//! Gives each function of a batch a signature and a name, and declares it.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-use super::{Callable, Identity, Key, Linker, Route, signatures};
-use crate::binary::{Binding, SectionKind};
-use crate::c::Draft;
-use crate::c::tree::{Call, Callee, Position};
+use super::calls::{CallGraph, Entry};
+use super::globals::{DeclaredFunction, FunctionId};
+use super::identity::Key;
+use super::linker::Linker;
+use super::plan::Dispatch;
+use super::signatures;
+use crate::binary::Binding;
+use crate::c::ast::{Attribute, FunctionHeader, Item, Storage};
+use crate::c::tree::Callee;
 use crate::c::types::{Signature, Type};
-use crate::c::typing::{Cell, Cells, Layouts, Nature, Source};
-use crate::ir::{Class, Symbol, SymbolKind, Width};
-use crate::prototypes::{Prototype, Prototypes, RETURN_TWICE, Scalar};
-
-/// How many calls away from its accesses a pointer still gets their type, at least.
-const SHARING_ROUNDS: usize = 3;
-
-struct Entry {
-    identity: Identity,
-    draft: Option<usize>,
-    /// Each call to it, by function and index.
-    sites: Vec<(usize, usize)>,
-    /// Whether anything in the batch refers to it.
-    is_named: bool,
-    callable: usize,
-}
-
-/// The functions of a batch. Those that it defines come first, in order.
-#[derive(Default)]
-pub struct Calls {
-    entries: Vec<Entry>,
-    indices: FxHashMap<Key, usize>,
-    /// For each function, the entry of each of its symbols and calls.
-    symbols: Vec<Vec<Option<usize>>>,
-    callees: Vec<Vec<Option<usize>>>,
-}
-
-impl Calls {
-    pub(super) fn add(&mut self, identity: Identity) -> usize {
-        let index = *self.indices.entry(identity.key.clone()).or_insert_with(|| {
-            self.entries.push(Entry { identity, draft: None, sites: Vec::new(), is_named: false, callable: 0 });
-            self.entries.len() - 1
-        });
-        self.entries[index].is_named = true;
-        index
-    }
-
-    pub(super) fn has(&self, key: &Key) -> bool {
-        self.indices.contains_key(key)
-    }
-
-    pub(super) fn callable(&self, key: &Key) -> Option<usize> {
-        self.indices.get(key).map(|&entry| self.entries[entry].callable)
-    }
-
-    pub fn is_function(&self, draft: usize, symbol: usize) -> bool {
-        self.symbols[draft][symbol].is_some()
-    }
-
-    pub fn callable_of_draft(&self, draft: usize) -> usize {
-        self.entries[draft].callable
-    }
-
-    pub fn callable_of_symbol(&self, draft: usize, symbol: usize) -> Option<usize> {
-        self.symbols[draft][symbol].map(|entry| self.entries[entry].callable)
-    }
-}
-
-/// What stands for something that is not modelled. It is hidden and never defined, so that not even a library links.
-pub(super) fn unmodelled(what: &str) -> Identity {
-    let name: Arc<str> = format!("__unmodelled_{}", crate::c::names::identifier(what)).into();
-    let (key, title) = (Key::Opaque(name.clone()), name.clone());
-    Identity { key, name, title, address: 0, binding: Binding::Hidden, is_import: false }
-}
-
-/// Whether an import is a function, as far as its name tells.
-pub(super) fn names_function(name: &str) -> bool {
-    let has_parameters = |readable: String| readable.ends_with(')') || readable.ends_with(") const");
-    let is_table = name.starts_with("_ZT") || name.starts_with("_ZG");
-    Prototypes::c_library().get(name).is_some()
-        || !is_table && crate::binary::demangle(name).is_some_and(has_parameters)
-}
-
-fn library_prototype(identity: &Identity) -> Option<&'static Prototype> {
-    Prototypes::c_library().get(&identity.name).filter(|_| identity.is_import)
-}
+use crate::c::typing::{Cells, Layouts, Nature, Source};
+use crate::ir::{Class, Width};
+use crate::prototypes::{Prototypes, RETURN_TWICE, Scalar};
 
 impl Linker<'_> {
-    pub(super) fn find_functions(&self) -> Calls {
-        let mut calls = Calls::default();
-        for (index, draft) in self.drafts.iter().enumerate() {
-            let identity = Identity { is_import: false, ..self.identify(&draft.name, draft.address) };
-            calls.indices.entry(identity.key.clone()).or_insert(index);
-            calls.entries.push(Entry { identity, draft: Some(index), sites: Vec::new(), is_named: false, callable: 0 });
-        }
-        // Most symbols are named by many functions, and are looked up once.
-        let mut entries = FxHashMap::<&Symbol, Option<usize>>::default();
-        for draft in self.drafts {
-            for symbol in draft
-                .tree
-                .calls
-                .iter()
-                .filter_map(|call| draft.tree.called_symbol(call))
-                .map(|symbol| &draft.tree.symbols[symbol])
-            {
-                entries
-                    .entry(symbol)
-                    .or_insert_with(|| self.may_be_code(symbol).then(|| calls.add(self.identify_symbol(symbol))));
-            }
-        }
-        for (index, Draft { tree, .. }) in self.drafts.iter().enumerate() {
-            let mut is_function = |symbol: &Symbol| {
-                let is_code =
-                    symbol.kind == SymbolKind::Function || self.may_be_code(symbol) && names_function(&symbol.name);
-                is_code.then(|| calls.add(self.identify_symbol(symbol)))
-            };
-            let known: Vec<_> = tree
-                .symbols
-                .iter()
-                .map(|symbol| *entries.entry(symbol).or_insert_with(|| is_function(symbol)))
-                .collect();
-            let mut callee = |(site, call): (usize, &Call)| {
-                let entry = match &call.callee {
-                    Callee::Opaque(name) => calls.add(unmodelled(name)),
-                    _ => known[tree.called_symbol(call)?]?,
-                };
-                calls.entries[entry].sites.push((index, site));
-                Some(entry)
-            };
-            let callees = tree.calls.iter().enumerate().map(&mut callee).collect();
-            calls.callees.push(callees);
-            calls.symbols.push(known);
-        }
-        calls
-    }
-
-    fn may_be_code(&self, symbol: &Symbol) -> bool {
-        let is_in_data = || {
-            self.binary
-                .and_then(|binary| binary.section_at(symbol.address))
-                .is_some_and(|section| section.kind != SectionKind::Code)
-        };
-        symbol.kind == SymbolKind::Function || symbol.kind == SymbolKind::Data && !is_in_data()
-    }
-
-    /// Lets arguments and results take the types that they have on the other side of each call.
-    pub(super) fn share_types(&self, calls: &Calls, cells: &mut Cells) {
-        // The caller's side and the callee's side of each argument and result.
-        let mut pairs = Vec::new();
-        for entry in &calls.entries {
-            let prototype = library_prototype(&entry.identity);
-            for &(caller, index) in &entry.sites {
-                let (call, site) = (&self.drafts[caller].tree.calls[index], &self.drafts[caller].evidence.sites[index]);
-                let args = site.args.iter().map(|source| source.moved(self.shifts[caller]));
-                if let Some(callee) = entry.draft {
-                    let draft = &self.drafts[callee];
-                    let params =
-                        draft.tree.params.iter().zip(&call.args).take_while(|(param, arg)| param.class == arg.1);
-                    pairs.extend(args.zip(params.map(|(param, _)| self.cell(callee, Cell::new(param.local.index())))));
-                    let positions = Position::of(draft.tree.results.iter().map(|slot| slot.class));
-                    for (position, &result) in positions.zip(&draft.evidence.results) {
-                        let taken = site.results.iter().find(|taken| taken.0 == position);
-                        pairs.extend(
-                            taken.map(|taken| (Source::Cell(self.cell(caller, taken.1)), self.cell(callee, result))),
-                        );
-                    }
-                } else if let Some(prototype) = prototype {
-                    let result = site
-                        .results
-                        .first()
-                        .map(|result| Source::Cell(self.cell(caller, result.1)))
-                        .zip(prototype.result);
-                    for (source, scalar) in
-                        args.zip(prototype.parameters.iter().map(|parameter| parameter.scalar)).chain(result)
-                    {
-                        if let (Source::Cell(cell), Scalar::Pointer | Scalar::Integer(_)) = (source, scalar) {
-                            cells.suggest(
-                                cell,
-                                if scalar == Scalar::Pointer { Nature::Pointer } else { Nature::Integer },
-                            );
-                        }
-                    }
-                }
-            }
-        }
-        // A parameter that is ever given a plain number is one.
-        pairs.retain(|&(caller, callee)| caller != Source::Known(Nature::Integer) || !cells.pass(caller, callee));
-        for _ in 0..SHARING_ROUNDS {
-            pairs.retain(|&(source, taker)| !cells.pass(source, taker));
-            pairs.reverse();
-        }
-    }
-
     fn site_signature(&self, (caller, index): (usize, usize), cells: &mut Cells) -> Signature {
         let draft = &self.drafts[caller];
         signatures::of_call(
@@ -204,7 +28,7 @@ impl Linker<'_> {
         )
     }
 
-    pub(super) fn type_code_pointers(&self, calls: &Calls, layouts: &mut Layouts) {
+    pub(super) fn type_code_pointers(&self, calls: &CallGraph, layouts: &mut Layouts) {
         for (caller, draft) in self.drafts.iter().enumerate() {
             for (index, site) in
                 draft.evidence.sites.iter().enumerate().filter(|(index, _)| calls.callees[caller][*index].is_none())
@@ -216,41 +40,55 @@ impl Linker<'_> {
         }
     }
 
-    pub(super) fn routes(&self, caller: usize, calls: &Calls, layouts: &mut Layouts) -> Vec<Route> {
+    /// How each call of a function reaches its callee. `declared` has the declaration of each entry.
+    pub(super) fn dispatches(
+        &self,
+        caller: usize,
+        calls: &CallGraph,
+        declared: &[FunctionId],
+        layouts: &mut Layouts,
+    ) -> Vec<Dispatch> {
         let tree = &self.drafts[caller].tree;
-        let mut route = |index: usize| match (
-            calls.callees[caller][index].map(|entry| calls.entries[entry].callable),
-            &tree.calls[index],
-        ) {
-            (_, call) if matches!(call.callee, Callee::Intrinsic(_)) => Route::Intrinsic,
-            (Some(callable), call) if matches!(call.callee, Callee::Opaque(_)) => Route::Named(callable),
-            (Some(callable), call) if self.globals.callables[callable].serves(tree, call) => Route::Named(callable),
-            _ => Route::Pointer(layouts.types.code_pointer(self.site_signature((caller, index), layouts.cells))),
+        let dispatch = |index: usize| {
+            let call = &tree.calls[index];
+            match (calls.callees[caller][index].map(|entry| declared[entry]), &call.callee) {
+                (_, Callee::Intrinsic(_)) => Dispatch::Intrinsic,
+                (Some(id), Callee::Opaque(_)) => Dispatch::Direct(id),
+                (Some(id), _) if signatures::can_name(&self.globals.functions[id], tree, call) => Dispatch::Direct(id),
+                _ => {
+                    Dispatch::Indirect(layouts.types.code_pointer(self.site_signature((caller, index), layouts.cells)))
+                }
+            }
         };
-        (0..tree.calls.len()).map(&mut route).collect()
+        (0..tree.calls.len()).map(dispatch).collect()
     }
 
-    pub(super) fn declare_functions(&mut self, calls: &mut Calls, layouts: &mut Layouts) {
-        for entry in &mut calls.entries {
-            let known = self.globals.functions.get(&entry.identity.key).copied().filter(|&known| {
-                let callable = &self.globals.callables[known];
-                let serves = |&(caller, index): &(usize, usize)| {
-                    signatures::serves(
-                        &callable.signature,
-                        &self.drafts[caller].tree,
-                        &self.drafts[caller].tree.calls[index],
-                    )
-                };
+    /// Gives the declaration of each entry: that of an earlier batch if it will do, or else a new one.
+    pub(super) fn declare_functions(&mut self, calls: &CallGraph, layouts: &mut Layouts) -> Vec<FunctionId> {
+        let mut prototypes = Vec::new();
+        let declaration = |entry: &Entry| {
+            let known = self.globals.functions.find(&entry.identity.key).filter(|&known| {
+                let known = &self.globals.functions[known];
                 match entry.draft {
-                    Some(draft) => !callable.is_defined && signatures::suits(&callable.signature, &self.drafts[draft]),
-                    None => callable.is_defined || entry.sites.iter().all(serves),
+                    Some(draft) => !known.is_defined && signatures::suits(&known.signature, &self.drafts[draft]),
+                    None => known.is_defined || self.serves_all(&known.signature, entry),
                 }
             });
-            entry.callable = known.unwrap_or_else(|| self.declare(entry, layouts));
-            let callable = &mut self.globals.callables[entry.callable];
-            callable.is_defined |= entry.draft.is_some();
-            callable.is_final |= entry.draft.is_some() && entry.identity.binding != Binding::Weak;
-        }
+            let id = known.unwrap_or_else(|| self.declare(entry, layouts, &mut prototypes));
+            let function = &mut self.globals.functions[id];
+            function.is_defined |= entry.draft.is_some();
+            function.is_final |= entry.draft.is_some() && entry.identity.binding != Binding::Weak;
+            id
+        };
+        let declared = calls.entries.iter().map(declaration).collect();
+        self.out.paragraphs.push(prototypes);
+        declared
+    }
+
+    /// Whether every call to a function can be made with a signature.
+    fn serves_all(&self, signature: &Signature, entry: &Entry) -> bool {
+        let mut sites = entry.sites.iter().map(|&(caller, index)| (&self.drafts[caller].tree, index));
+        sites.all(|(tree, index)| signatures::serves(signature, tree, &tree.calls[index]))
     }
 
     /// The signature of a function that is not defined here.
@@ -264,7 +102,7 @@ impl Linker<'_> {
             }
             signatures::merge(&mut signature, &implied);
         }
-        if let Some(prototype) = library_prototype(&entry.identity) {
+        if let Some(prototype) = entry.identity.library_prototype() {
             let declared = |scalar| match scalar {
                 Scalar::Pointer => Type::OPAQUE,
                 Scalar::Integer(size) => Type::int(if size == 8 { Width::W64 } else { Width::W32 }, size < 8),
@@ -276,10 +114,7 @@ impl Linker<'_> {
                 variadic: prototype.variadic,
                 results: prototype.result.map(declared).into_iter().collect(),
             };
-            let serves = |&(caller, index): &(usize, usize)| {
-                signatures::serves(&standard, &self.drafts[caller].tree, &self.drafts[caller].tree.calls[index])
-            };
-            if entry.sites.iter().all(serves) {
+            if self.serves_all(&standard, entry) {
                 return standard;
             }
         }
@@ -292,7 +127,7 @@ impl Linker<'_> {
             entry.sites.iter().map(|&(caller, index)| (&self.drafts[caller].evidence.sites[index], self.shifts[caller]))
         };
         let mut relax = |ty: &mut Type, sources: &mut dyn Iterator<Item = Source>| {
-            let is_struct = ty.pointee().is_some_and(|pointee| layouts.types.as_struct(pointee).is_some());
+            let is_struct = layouts.types.pointed_struct(*ty).is_some();
             let differs = |source: &Source| match *source {
                 Source::Cell(cell) => {
                     Some(layouts.type_of(cell)).is_some_and(|own| own.is_pointer() && own != *ty && own != Type::OPAQUE)
@@ -314,7 +149,7 @@ impl Linker<'_> {
         }
     }
 
-    fn declare(&mut self, entry: &Entry, layouts: &mut Layouts) -> usize {
+    fn declare(&mut self, entry: &Entry, layouts: &mut Layouts, prototypes: &mut Vec<Item>) -> FunctionId {
         let (identity, draft) = (&entry.identity, entry.draft.map(|draft| &self.drafts[draft]));
         let named =
             entry.sites.iter().filter_map(|&(caller, index)| self.drafts[caller].tree.calls[index].named_args).min();
@@ -330,56 +165,50 @@ impl Linker<'_> {
         layouts.types.define_results(&signature.results);
         let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
         // A function that was declared with other types before is defined under a second name, and the same label.
-        let earlier = self.globals.functions.get(&identity.key).map(|&earlier| &self.globals.callables[earlier]);
+        let earlier = self.globals.functions.find(&identity.key).map(|earlier| &self.globals.functions[earlier]);
         let (label, binding) = match earlier {
-            Some(earlier) if earlier.is_defined => (identity.name.to_string(), Binding::Local),
+            Some(earlier) if earlier.is_defined => (identity.name.clone(), Binding::Local),
             Some(earlier) if matches!(identity.key, Key::Placed(..)) => (earlier.label.clone(), Binding::Global),
             None if matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name) => {
-                (String::new(), Binding::Local)
+                (Arc::from(""), Binding::Local)
             }
-            _ => (identity.name.to_string(), identity.binding),
+            _ => (identity.name.clone(), identity.binding),
         };
         // Nothing but its address is known of a function that a later batch defines, so its own name is kept for then.
-        let is_awaited =
-            self.has_more && draft.is_none() && entry.sites.is_empty() && matches!(identity.key, Key::Placed(..));
+        let is_awaited = self.resolver.has_more
+            && draft.is_none()
+            && entry.sites.is_empty()
+            && matches!(identity.key, Key::Placed(..));
         let wanted = match earlier {
             _ if is_odd_main => "sym_main".into(),
             None if is_awaited && !label.is_empty() => format!("{}_code", identity.name),
             _ if &*identity.title == "main" => identity.name.to_string(),
             _ => identity.title.to_string(),
         };
-        let (name, mut linkage) =
-            self.name(&wanted, &label, if is_awaited && !label.is_empty() { Binding::Global } else { binding });
-        let label = if linkage.contains("asm") || linkage.contains("LINK_NAME") { label } else { name.clone() };
+        let (name, mut attributes) =
+            self.globals.name(&wanted, &label, if is_awaited && !label.is_empty() { Binding::Global } else { binding });
+        let has_label = matches!(attributes.first(), Some(Attribute::AsmLabel(_)));
+        let label = if has_label { label } else { self.globals.names[name].into() };
         let never_returns = match draft {
             Some(draft) => draft.tree.returns.is_empty() && entry.is_named && identity.binding != Binding::Weak,
-            None => library_prototype(identity).is_some_and(|prototype| prototype.no_return),
+            None => identity.library_prototype().is_some_and(|prototype| prototype.no_return),
         };
-        linkage.push_str(if never_returns { " __attribute__((noreturn))" } else { "" });
-        linkage.push_str(if RETURN_TWICE.contains(&&*identity.name) { " __attribute__((returns_twice))" } else { "" });
-        let is_static = self.replaces_object && draft.is_some() && binding == Binding::Local;
-        self.out.declares_builtins |= Prototypes::c_library().get(&name).is_some();
-        if draft.is_none() || entry.is_named || !linkage.is_empty() {
-            let storage = if is_static { "static " } else { "" };
-            let _ = writeln!(
-                self.out.prototypes,
-                "{storage}{}{linkage};",
-                layouts.types.declarator(&signature, &name, &[])
-            );
+        attributes.extend(never_returns.then_some(Attribute::NoReturn));
+        attributes.extend(RETURN_TWICE.contains(&&*identity.name).then_some(Attribute::ReturnsTwice));
+        let is_static = self.resolver.object.is_some() && draft.is_some() && binding == Binding::Local;
+        let storage = if is_static { Storage::Static } else { Storage::None };
+        self.out.declares_builtins |= Prototypes::c_library().get(&self.globals.names[name]).is_some();
+        let prototype = |name, storage, attributes| {
+            Item::Prototype(FunctionHeader { name, signature: signature.clone(), storage, attributes })
+        };
+        if draft.is_none() || entry.is_named || !attributes.is_empty() {
+            prototypes.push(prototype(name, storage, attributes));
         }
-        for (alias, linkage) in if draft.is_some() { self.aliases(identity, &name) } else { Vec::new() } {
-            let _ = writeln!(self.out.aliases, "{}{linkage};", layouts.types.declarator(&signature, &alias, &[]));
+        for (alias, attributes) in if draft.is_some() { self.aliases(identity, name) } else { Vec::new() } {
+            self.out.closing.push(prototype(alias, Storage::None, attributes));
         }
-        self.globals.callables.push(Callable {
-            name,
-            label,
-            signature,
-            is_static,
-            never_returns,
-            is_defined: false,
-            is_final: false,
-        });
-        self.globals.functions.insert(identity.key.clone(), self.globals.callables.len() - 1);
-        self.globals.callables.len() - 1
+        let function =
+            DeclaredFunction { name, label, signature, storage, never_returns, is_defined: false, is_final: false };
+        self.globals.functions.add(identity.key.clone(), function)
     }
 }

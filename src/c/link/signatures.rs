@@ -1,7 +1,7 @@
 //! The signatures that calls and definitions imply.
 
-use super::Callable;
-use crate::c::Draft;
+use super::globals::DeclaredFunction;
+use crate::c::draft::Draft;
 use crate::c::tree::{Call, Kind, NodeId, Position, Tree};
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Cell, Cells, Layouts, Nature, Site};
@@ -70,14 +70,12 @@ pub fn serves(signature: &Signature, tree: &Tree, call: &Call) -> bool {
         })
 }
 
-impl Callable {
-    /// Whether a call can name it. Its own definition shows which arguments may be left out.
-    pub(super) fn serves(&self, tree: &Tree, call: &Call) -> bool {
-        let has_effect =
-            |&(arg, _): &(NodeId, Class)| tree.count(arg, |kind| matches!(kind, Kind::Call(_) | Kind::Assign(..))) > 0;
-        serves(&self.signature, tree, call)
-            || self.is_final && gives_results(&self.signature, call) && !call.args.iter().any(has_effect)
-    }
+/// Whether a call can name a function. Its own definition shows which arguments may be left out.
+pub fn can_name(function: &DeclaredFunction, tree: &Tree, call: &Call) -> bool {
+    let has_effect =
+        |&(arg, _): &(NodeId, Class)| tree.count(arg, |kind| matches!(kind, Kind::Call(_) | Kind::Assign(..))) > 0;
+    serves(&function.signature, tree, call)
+        || function.is_final && gives_results(&function.signature, call) && !call.args.iter().any(has_effect)
 }
 
 /// Whether a function can be defined with the signature that it was declared with before.

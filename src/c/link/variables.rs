@@ -1,26 +1,28 @@
 //! Finds the data that a batch names, and declares or defines it.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::functions::{Calls, names_function, unmodelled};
-use super::{Identity, Key, Linker, Target};
+use super::calls::CallGraph;
+use super::globals::{FunctionId, Globals};
+use super::identity::{Identity, Key, names_function};
+use super::linker::Linker;
 use crate::binary::{self, Binary, Binding, Relocation, SectionKind};
-use crate::c::data::{self, Data, Pieces, Reference, Role, Variable};
-use crate::c::names::string_literal;
+use crate::c::address::{AddressConstant, Object, StaticVariable};
+use crate::c::ast::{DeclaredType, Extent, GlobalVariable, Item, Storage};
+use crate::c::data::{self, Data, Pieces, Reference, Referent, Role, Variable};
 use crate::c::tree::Region;
-use crate::c::types::Type;
 use crate::c::typing::{Access, Cell, Cells, Layouts, Nature};
 use crate::ir::{Symbol, SymbolKind, Width};
 
 /// What lies at an address.
 #[derive(Clone, Debug)]
 enum Place {
-    Function(Key),
-    /// An expression of type `char *`.
-    Literal(String),
+    /// An entry of the call graph.
+    Function(usize),
+    /// What needs no declaration.
+    Anonymous(Object),
     Piece(usize),
     External(usize),
 }
@@ -58,13 +60,13 @@ impl Variables<'_> {
     /// The place of an address in the object that is being replaced.
     fn defined(&self, binary: &Binary, address: u64) -> Option<(Place, i64)> {
         if let Some((text, start)) = data::merged_string(binary, address) {
-            return Some((Place::Literal(string_literal(text)), (address - start) as i64));
+            return Some((Place::Anonymous(Object::String(text.into())), (address - start) as i64));
         }
         let (index, offset) = self.pieces.locate(binary, address)?;
         let piece = &self.pieces.0[index];
         Some((
             if piece.role == Role::Literal {
-                Place::Literal(string_literal(piece.bytes()))
+                Place::Anonymous(Object::String(piece.bytes().into()))
             } else {
                 Place::Piece(index)
             },
@@ -74,12 +76,12 @@ impl Variables<'_> {
 }
 
 impl<'a> Linker<'a> {
-    pub(super) fn find_variables(&self, calls: &mut Calls, cells: &mut Cells) -> Variables<'a> {
+    pub(super) fn find_variables(&self, calls: &mut CallGraph, cells: &mut Cells) -> Variables<'a> {
         let mut uses: Vec<(usize, usize, &Symbol)> = Vec::new();
         let mut references = Vec::new();
         for (index, draft) in self.drafts.iter().enumerate() {
             for (number, symbol) in
-                draft.tree.symbols.iter().enumerate().filter(|(number, _)| !calls.is_function(index, *number))
+                draft.tree.symbols.iter().enumerate().filter(|(number, _)| calls.symbols[index][*number].is_none())
             {
                 let pointer = self.cell(index, draft.evidence.region(Region::Symbol(number as u32)));
                 uses.push((index, number, symbol));
@@ -91,7 +93,7 @@ impl<'a> Linker<'a> {
                 });
             }
         }
-        let object = self.binary.filter(|_| self.replaces_object);
+        let object = self.resolver.object;
         let pieces = object.map_or(Pieces(Vec::new()), |binary| Pieces::new(binary, &references));
         let mut found = Variables {
             cells: pieces.0.iter().map(|_| cells.add(Width::W64)).collect(),
@@ -106,15 +108,18 @@ impl<'a> Linker<'a> {
                 .filter(|binary| binary.thread_pointer() != symbol.address)
                 .and_then(|binary| found.defined(binary, symbol.address))
                 .unwrap_or_else(|| {
-                    let is_thread_pointer = self.binary.is_some_and(|binary| binary.thread_pointer() == symbol.address);
+                    let is_thread_pointer =
+                        self.resolver.binary.is_some_and(|binary| binary.thread_pointer() == symbol.address);
                     let place = match &symbol.kind {
-                        SymbolKind::ThreadLocal if is_thread_pointer => {
-                            Place::Literal("((char *)__builtin_thread_pointer())".into())
-                        }
+                        SymbolKind::ThreadLocal if is_thread_pointer => Place::Anonymous(Object::ThreadPointer),
                         SymbolKind::String(text) if accesses.iter().all(|access| stays_in(access, text)) => {
-                            Place::Literal(string_literal(text))
+                            Place::Anonymous(Object::String(text.clone()))
                         }
-                        kind => found.external(self.identify_symbol(symbol), *kind == SymbolKind::ThreadLocal, cells),
+                        kind => found.external(
+                            self.resolver.identify_symbol(symbol),
+                            *kind == SymbolKind::ThreadLocal,
+                            cells,
+                        ),
                     };
                     (place, 0)
                 });
@@ -139,7 +144,7 @@ impl<'a> Linker<'a> {
     }
 
     /// Finds what the relocated fields of the data refer to.
-    fn follow_pointers(&self, binary: &'a Binary, found: &mut Variables<'a>, calls: &mut Calls, cells: &mut Cells) {
+    fn follow_pointers(&self, binary: &'a Binary, found: &mut Variables<'a>, calls: &mut CallGraph, cells: &mut Cells) {
         for index in 0..found.cells.len() {
             let piece = &found.pieces.0[index];
             let range = piece.range.clone();
@@ -147,7 +152,7 @@ impl<'a> Linker<'a> {
                 let address = data::referent(binary, field, range.start);
                 let symbol = binary.symbol_at(address);
                 let identity = || {
-                    self.identify(
+                    self.resolver.identify(
                         &symbol.map_or_else(|| format!("data_{address:x}").into(), |symbol| Arc::from(&*symbol.name)),
                         address,
                     )
@@ -156,14 +161,11 @@ impl<'a> Linker<'a> {
                     symbol.kind == binary::SymbolKind::Function
                         || symbol.imported && (calls.has(&identity().key) || names_function(&symbol.name))
                 });
-                let mut function = |identity: Identity| {
-                    calls.add(identity.clone());
-                    (Place::Function(identity.key), 0)
-                };
+                let mut function = |identity| (Place::Function(calls.add(identity)), 0);
                 let (place, offset) = if is_function {
                     function(identity())
                 } else if data::is_label(binary, field) {
-                    function(unmodelled("code_address"))
+                    function(Identity::unmodelled("code_address"))
                 } else {
                     let is_thread_local = symbol.is_some_and(|symbol| symbol.kind == binary::SymbolKind::ThreadLocal);
                     found
@@ -185,76 +187,63 @@ impl<'a> Linker<'a> {
         }
     }
 
-    /// Gives the target of each symbol of each function.
+    /// Gives the address of each symbol of each function. `declared` has the declaration of each entry of `calls`.
     pub(super) fn declare_variables(
         &mut self,
         found: Variables<'a>,
-        calls: &Calls,
+        calls: &CallGraph,
+        declared: &[FunctionId],
         layouts: &mut Layouts,
-    ) -> Vec<Vec<Target>> {
+    ) -> Vec<Vec<AddressConstant>> {
         // Exported names are claimed first, so that they need no label.
         let mut order: Vec<_> =
             (0..found.cells.len()).filter(|&index| found.pieces.0[index].role == Role::Variable).collect();
         order.sort_by_key(|&index| !found.pieces.0[index].is_exported());
+        let mut items = Vec::new();
         let externals: Vec<_> =
-            found.externals.iter().map(|external| self.declare_external(external, layouts)).collect();
+            found.externals.iter().map(|external| self.declare_external(external, layouts, &mut items)).collect();
+        self.out.paragraphs.push(items);
         let mut variables = vec![None; found.cells.len()];
         order.into_iter().for_each(|index| {
             variables[index] = Some(self.variable(&found.pieces.0[index], found.cells[index], layouts))
         });
-        let target = |(place, offset): &(Place, i64)| match (place, *offset) {
-            (Place::Function(key), _) => Target::Function(calls.callable(key).unwrap_or_default()),
-            (Place::Literal(text), offset) => {
-                Target::Data { name: text.clone(), ty: Type::CHAR, is_array: true, offset }
-            }
-            (&Place::External(index), _) => externals[index].clone(),
-            (&Place::Piece(index), offset) => {
-                let Variable { name, ty, is_array, .. } =
-                    variables[index].clone().expect("a piece that is named is a variable");
-                Target::Data { name, ty, is_array, offset }
-            }
-        };
-        if let Some(binary) = self.binary.filter(|_| self.replaces_object) {
-            let data = Data::new(binary, &found.pieces.0, &variables, &mut self.globals.names);
-            let address = |field: &Relocation| {
-                let entry = &found.fields[&field.address];
-                let base = match (&entry.0, target(entry)) {
-                    (&Place::Piece(piece), _) => format!("&{}", data.path(piece).unwrap_or_default()),
-                    (_, Target::Function(callable)) => self.globals.callables[callable].name.clone(),
-                    (_, Target::Data { name, is_array, .. }) => format!("{}{name}", if is_array { "" } else { "&" }),
-                };
-                let piece = if let Place::Piece(piece) = entry.0 { Some(piece) } else { None };
-                (if entry.1 == 0 { base } else { format!("((char *){base} + {})", entry.1) }, piece)
+        let Globals { names, functions, .. } = self.globals;
+        let address = |&(ref place, offset): &(Place, i64)| {
+            let base = match *place {
+                Place::Function(entry) => Object::Function(functions[declared[entry]].name),
+                Place::Anonymous(ref object) => object.clone(),
+                Place::External(index) => externals[index].clone(),
+                Place::Piece(index) => {
+                    Object::Variable(variables[index].as_ref().expect("a piece that is named is a variable").object)
+                }
             };
-            let definitions = data.define(layouts.types, address);
-            self.out.data.push_str(&definitions.text);
-            if !definitions.patches.is_empty() {
-                let (name, patches) = (self.globals.names.claim("relocate"), definitions.patches);
-                _ = write!(
-                    self.out.data,
-                    "\n__attribute__((constructor(101))) static void {name}(void) {{\n{patches}}}\n"
-                );
-            }
-            self.out.views = definitions.views;
-        }
-        let targets = |(draft, places): (usize, &Vec<Option<(Place, i64)>>)| {
-            let function = |symbol| Target::Function(calls.callable_of_symbol(draft, symbol).unwrap_or_default());
-            places
-                .iter()
-                .enumerate()
-                .map(|(symbol, place)| place.as_ref().map_or_else(|| function(symbol), target))
-                .collect()
+            AddressConstant { base, offset }
         };
-        found.symbols.iter().enumerate().map(targets).collect()
+        if let Some(binary) = self.resolver.object {
+            let referent = |field: &Relocation| match &found.fields[&field.address] {
+                &(Place::Piece(piece), offset) => Referent::Piece(piece, offset),
+                other => Referent::Other(address(other)),
+            };
+            let data = Data::new(binary, &found.pieces.0, &variables, names);
+            data::define(&data, referent, layouts.types, names, &mut self.out);
+        }
+        let addresses = |(places, entries): (&Vec<_>, &Vec<_>)| {
+            let address = |(place, entry): (&Option<_>, &Option<usize>)| match place {
+                Some(place) => address(place),
+                None => address(&(Place::Function(entry.expect("a symbol is data or a function")), 0)),
+            };
+            places.iter().zip(entries).map(address).collect()
+        };
+        found.symbols.iter().zip(&calls.symbols).map(addresses).collect()
     }
 
-    fn declare_external(&mut self, external: &External, layouts: &mut Layouts) -> Target {
+    fn declare_external(&mut self, external: &External, layouts: &mut Layouts, items: &mut Vec<Item>) -> Object {
         let identity = &external.identity;
         if let Some(known) = self.globals.variables.get(&identity.key) {
-            return known.clone();
+            return Object::Variable(*known);
         }
-        if let Some(&callable) = self.globals.functions.get(&identity.key) {
-            return Target::Function(callable);
+        if let Some(function) = self.globals.functions.find(&identity.key) {
+            return Object::Function(self.globals.functions[function].name);
         }
         let (mut ty, mut is_array) = layouts.variable(external.cell, None);
         // An array of unknown length has no end for the compiler to count on.
@@ -262,15 +251,22 @@ impl<'a> Linker<'a> {
             (ty, is_array) = (layouts.types.pointer_to(ty).pointee().unwrap_or(ty), true);
         }
         let is_homonym = matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name);
-        let (name, linkage) =
-            self.name(&identity.name, &identity.name, if is_homonym { Binding::Local } else { identity.binding });
-        let thread = if external.is_thread_local { "__thread " } else { "" };
-        let (prefix, suffix) =
-            if is_array { (layouts.types.element_prefix(ty), "[]") } else { (layouts.types.prefix(ty), "") };
-        let _ = writeln!(self.out.data, "extern {thread}{prefix}{name}{suffix}{linkage};");
-        let target = Target::Data { name, ty, is_array, offset: 0 };
-        self.globals.variables.insert(identity.key.clone(), target.clone());
-        target
+        let (name, attributes) = self.globals.name(
+            &identity.name,
+            &identity.name,
+            if is_homonym { Binding::Local } else { identity.binding },
+        );
+        items.push(Item::Variable(GlobalVariable {
+            name,
+            ty: DeclaredType::new(ty, if is_array { Extent::IncompleteArray } else { Extent::Single }),
+            storage: Storage::Extern,
+            is_thread_local: external.is_thread_local,
+            attributes,
+            initializer: None,
+        }));
+        let variable = StaticVariable { name, group: None, ty, is_array };
+        self.globals.variables.insert(identity.key.clone(), variable);
+        Object::Variable(variable)
     }
 
     fn variable(&mut self, piece: &data::Piece, pointer: Cell, layouts: &mut Layouts) -> Variable {
@@ -281,13 +277,13 @@ impl<'a> Linker<'a> {
             .first()
             .map_or_else(|| format!("{stem}_{:x}", piece.range.start), |symbol| symbol.name.to_string());
         let binding = piece.symbols.first().map_or(Binding::Local, |symbol| symbol.binding);
-        let (name, linkage) = self.name(&wanted, &wanted, binding);
+        let (name, attributes) = self.globals.name(&wanted, &wanted, binding);
         let aliases = if piece.is_exported() {
-            self.aliases(&self.identify(&wanted.into(), piece.range.start), &name)
+            self.aliases(&self.resolver.identify(&wanted.into(), piece.range.start), name)
         } else {
             Vec::new()
         };
-        Variable { name, linkage, ty, is_array, aliases }
+        Variable { object: StaticVariable { name, group: None, ty, is_array }, attributes, aliases }
     }
 }
 

@@ -125,6 +125,30 @@ fn generated_functions_behave_the_same() {
     }
 }
 
+/// A small block is printed once for each way into it, and only one of the ways bounds `x`.
+#[test]
+fn a_range_from_one_copy_of_a_block_does_not_reach_another() {
+    let mut cases = Vec::new();
+    for test in
+        ["x <u 10 goto b1 else b2", "x <u 10 goto b2 else b1", "9 <u x goto b1 else b2", "9 <u x goto b2 else b1"]
+    {
+        for end in ["return (t & 511) * t", "goto b5\n b5: return (t & 511) * t"] {
+            let ir = format!(
+                "function case{}(p:64, x, y) -> 32 {{ b0: if {test}
+                b1: store32(p) = 1\n if y == 0 goto b3 else b4
+                b2: store32(p) = 2\n if y == 1 goto b3 else b4
+                b3: t = x + 1\n {end}
+                b4: store32(p + 4) = y\n store32(p + 8) = y\n store32(p + 12) = y\n return 0 }}",
+                cases.len()
+            );
+            let runs =
+                [(3, 0), (3, 1), (1000, 0), (1000, 1)].map(|(x, y)| Run::new([MEMORY, x, y, 0, 0, 0], &[0; 256]));
+            cases.push((ir.parse().unwrap(), runs.to_vec()));
+        }
+    }
+    assert_eq!(native::compare(&cases), 4 * cases.len());
+}
+
 /// A vector of floating-point lanes.
 fn floats(random: &mut Rng, lane: Width, with_nan: bool) -> u128 {
     const EDGES: [f64; 14] = [

@@ -107,3 +107,30 @@ fn a_count_that_shares_a_local_with_a_pointer_may_reach_zero() {
     let text = c(ir);
     assert!(!text.contains("-= (i64)") && !text.contains("a1 -= a3"), "{text}");
 }
+
+#[test]
+fn a_test_against_another_local_or_against_zero_gives_a_range() {
+    let below = "function f(x, n, p:64) -> 32 { b0: m = n & 15\n store32(p) = m\n if m <=u x goto b2 else b1
+        b1: return 1 << (x & 31)\n b2: return 0 }";
+    assert_reads(below, &["1 << a1"]);
+    let nonzero = "function f(p:64) -> 64 { b0: n:8 = load8(p)\n if n == 0 goto b2 else b1
+        b1: return zext64(zext32(n) - 1)\n b2: return 7 }";
+    assert_reads(nonzero, &["v1 - 1"]);
+    assert!(!c(nonzero).contains("(u32)"), "{}", c(nonzero));
+}
+
+#[test]
+fn each_statement_keeps_the_address_of_its_instruction() {
+    use minidec::c::{Draft, Source, Unit};
+    let ir = "function f(p:64, x) { b0: store32(p) = x\n if x == 0 goto b2 else b1\n b1: store8(p + 4) = 1\n goto b2
+        b2: return }";
+    let mut function: minidec::ir::Function = ir.parse().unwrap();
+    let stmts = function.blocks.iter_mut().flat_map(|block| &mut block.stmts);
+    stmts.zip([0x10, 0x20]).for_each(|(stmt, origin)| stmt.origin = origin);
+    let c = Unit::with_origins().translate(vec![Draft::new(function)], Source::Ir);
+    let line = |origin| {
+        let (offset, _) = c.origins[0].iter().find(|line| line.1 == origin).unwrap();
+        c.definitions[0][*offset..].lines().next().unwrap().trim()
+    };
+    assert_eq!([line(0x10), line(0x20)], ["a1->field_0 = a2;", "a1->field_4 = 1;"]);
+}

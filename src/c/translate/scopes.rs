@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::FixedBitSet;
 use crate::c::tree::{Kind, LocalId, NodeId, Stmt, Tree};
 use crate::ir::BlockId;
 
@@ -24,12 +25,16 @@ pub struct Scopes {
     pub ends: Vec<u32>,
     /// The labels, in order.
     pub labels: Vec<(u32, BlockId)>,
+    /// The nodes that are assigned in more than one place.
+    pub duplicated: FixedBitSet,
 }
 
-struct Survey<'a> {
+struct ScopeBuilder<'a> {
     tree: &'a Tree,
     found: Scopes,
     first: Vec<u32>,
+    /// The nodes that are assigned.
+    seen: FixedBitSet,
     /// For each statement, the one around it and the list that it is in.
     places: Vec<(u32, usize)>,
     /// For each list, its last statement, however deep.
@@ -50,27 +55,35 @@ impl Scopes {
             mentions: unseen.clone(),
             ends: vec![0],
             labels: Vec::new(),
+            duplicated: FixedBitSet::with_capacity(tree.len()),
         };
-        let mut survey = Survey {
+        let mut builder = ScopeBuilder {
             tree,
             found,
             first: unseen,
+            seen: FixedBitSet::with_capacity(tree.len()),
             places: vec![(0, 0)],
             list_ends: Vec::new(),
             assigns: vec![None],
             gotos: FxHashMap::default(),
         };
-        survey.list(body, 0);
+        builder.list(body, 0);
         let mut is_param = vec![false; tree.locals.len()];
         tree.params.iter().for_each(|param| is_param[param.local.index()] = true);
-        let locals = survey.found.order.iter().filter(|local| !is_param[local.index()]);
-        let mut declarations: Vec<_> = locals.map(|&local| (survey.home(local), local)).collect();
+        let locals = builder.found.order.iter().filter(|local| !is_param[local.index()]);
+        let mut declarations: Vec<_> = locals.map(|&local| (builder.declaration_point(local), local)).collect();
         declarations.sort_by_key(|&(at, _)| at);
-        Scopes { declarations, ..survey.found }
+        Scopes { declarations, ..builder.found }
+    }
+
+    /// Whether there is a label inside the statement of this number.
+    pub fn holds_label(&self, position: u32) -> bool {
+        let next = self.labels.get(self.labels.partition_point(|label| label.0 < position));
+        next.is_some_and(|label| label.0 <= self.ends[position as usize])
     }
 }
 
-impl Survey<'_> {
+impl ScopeBuilder<'_> {
     fn list(&mut self, stmts: &[Stmt], parent: u32) {
         let list = self.list_ends.len();
         self.list_ends.push(0);
@@ -117,13 +130,17 @@ impl Survey<'_> {
             }
         };
         self.tree.walk(root, &mut |node| match self.tree[node] {
-            Kind::Local(local, _) | Kind::Assign(local, _) => note(local),
+            Kind::Local(local, _) => note(local),
+            Kind::Assign(local, value) => {
+                note(local);
+                self.found.duplicated.set(value.index(), self.seen.put(value.index()));
+            }
             Kind::Call(call) => self.tree.calls[call as usize].outputs.iter().for_each(|&(_, local)| note(local)),
             _ => {}
         });
     }
 
-    fn home(&self, local: LocalId) -> u32 {
+    fn declaration_point(&self, local: LocalId) -> u32 {
         let (mut first, mut last) = (self.first[local.index()], self.found.last[local.index()]);
         while self.list_ends[self.places[first as usize].1] < last {
             first = self.places[first as usize].0;

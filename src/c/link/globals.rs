@@ -1,0 +1,88 @@
+//! What a translation unit has declared so far, which lasts from one batch to the next.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::identity::Key;
+use crate::binary::Binding;
+use crate::c::address::StaticVariable;
+use crate::c::ast::{Attribute, Storage};
+use crate::c::names::{self, GlobalId, Names};
+use crate::c::types::Signature;
+use crate::ir::index_type;
+
+index_type! {
+    /// A [`DeclaredFunction`].
+    FunctionId
+}
+
+pub struct DeclaredFunction {
+    pub name: GlobalId,
+    /// Its name for the linker.
+    pub(super) label: Arc<str>,
+    pub signature: Signature,
+    pub storage: Storage,
+    pub never_returns: bool,
+    pub(super) is_defined: bool,
+    /// Whether no other definition can take the place of the one here.
+    pub(super) is_final: bool,
+}
+
+#[derive(Default)]
+pub struct Functions {
+    declared: Vec<DeclaredFunction>,
+    /// The last declaration of each symbol.
+    latest: FxHashMap<Key, FunctionId>,
+}
+
+impl Functions {
+    pub(super) fn add(&mut self, key: Key, function: DeclaredFunction) -> FunctionId {
+        let id = FunctionId::new(self.declared.len());
+        self.declared.push(function);
+        self.latest.insert(key, id);
+        id
+    }
+
+    pub(super) fn find(&self, key: &Key) -> Option<FunctionId> {
+        self.latest.get(key).copied()
+    }
+}
+
+impl Index<FunctionId> for Functions {
+    type Output = DeclaredFunction;
+
+    fn index(&self, id: FunctionId) -> &DeclaredFunction {
+        &self.declared[id.index()]
+    }
+}
+
+impl IndexMut<FunctionId> for Functions {
+    fn index_mut(&mut self, id: FunctionId) -> &mut DeclaredFunction {
+        &mut self.declared[id.index()]
+    }
+}
+
+#[derive(Default)]
+pub struct Globals {
+    pub names: Names,
+    pub functions: Functions,
+    /// The variables that are declared `extern`.
+    pub(super) variables: FxHashMap<Key, StaticVariable>,
+}
+
+impl Globals {
+    /// A new identifier for a symbol, and the attributes that give it its name for the linker and its binding.
+    pub(super) fn name(&mut self, wanted: &str, link_name: &str, binding: Binding) -> (GlobalId, Vec<Attribute>) {
+        let own = self.names.claim(wanted);
+        let needs_label =
+            binding != Binding::Local && self.names[own] != *link_name && names::fits_asm_label(link_name);
+        let visibility = match binding {
+            Binding::Weak => Some(Attribute::Weak),
+            Binding::Hidden => Some(Attribute::Hidden),
+            Binding::Global | Binding::Local => None,
+        };
+        (own, needs_label.then(|| Attribute::AsmLabel(link_name.into())).into_iter().chain(visibility).collect())
+    }
+}

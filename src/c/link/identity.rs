@@ -1,0 +1,115 @@
+//! Symbol resolution: which names and addresses are the same symbol, and how the linker knows it.
+
+use std::sync::Arc;
+
+use crate::binary::{Binary, Binding};
+use crate::c::names;
+use crate::ir::Symbol;
+use crate::prototypes::{Prototype, Prototypes};
+
+/// Where a batch of functions comes from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// From no file. Symbols are told apart by name, and all data is declared `extern`.
+    Ir,
+    /// They are some of a binary's functions. All data is declared `extern`.
+    Part(&'a Binary<'a>),
+    /// The unit gets all of a binary's functions. Those of an object come in one batch: the C then defines its data too,
+    /// and can replace it.
+    Whole(&'a Binary<'a>),
+}
+
+/// What makes two symbols the same.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    /// Its name for the linker.
+    Linked(Arc<str>),
+    /// Its address in an archive's member, or in the only file.
+    Placed(Option<Arc<str>>, u64),
+    /// An instruction that is not modelled.
+    Opaque(Arc<str>),
+}
+
+/// A symbol as the linker sees it.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub key: Key,
+    pub name: Arc<str>,
+    /// What the user calls it.
+    pub title: Arc<str>,
+    pub address: u64,
+    pub binding: Binding,
+    pub is_import: bool,
+}
+
+impl Identity {
+    /// What stands for something that is not modelled. It is hidden and never defined, so that not even a library links.
+    pub fn unmodelled(what: &str) -> Identity {
+        let name: Arc<str> = format!("__unmodelled_{}", names::identifier(what)).into();
+        let (key, title) = (Key::Opaque(name.clone()), name.clone());
+        Identity { key, name, title, address: 0, binding: Binding::Hidden, is_import: false }
+    }
+
+    /// Its declaration, if it is imported from the C library.
+    pub fn library_prototype(&self) -> Option<&'static Prototype> {
+        Prototypes::c_library().get(&self.name).filter(|_| self.is_import)
+    }
+}
+
+/// Whether an import is a function, as far as its name tells.
+pub fn names_function(name: &str) -> bool {
+    let has_parameters = |readable: String| readable.ends_with(')') || readable.ends_with(") const");
+    let is_table = name.starts_with("_ZT") || name.starts_with("_ZG");
+    Prototypes::c_library().get(name).is_some()
+        || !is_table && crate::binary::demangle(name).is_some_and(has_parameters)
+}
+
+/// The file in which the symbols of a batch are looked up.
+pub struct Resolver<'a> {
+    pub binary: Option<&'a Binary<'a>>,
+    member: Option<Arc<str>>,
+    /// The object that the output replaces. The C then defines its data, and keeps its local symbols local.
+    pub object: Option<&'a Binary<'a>>,
+    /// Whether the binary's other functions are defined in this unit too.
+    pub has_more: bool,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(source: Source<'a>) -> Self {
+        let (binary, is_whole) = match source {
+            Source::Ir => (None, false),
+            Source::Part(binary) => (Some(binary), false),
+            Source::Whole(binary) => (Some(binary), true),
+        };
+        let object = binary.filter(|binary| is_whole && binary.is_object());
+        let member = binary.and_then(Binary::member).map(Arc::from);
+        Resolver { binary, member, object, has_more: is_whole && object.is_none() }
+    }
+
+    pub fn identify(&self, name: &Arc<str>, address: u64) -> Identity {
+        let Some(binary) = self.binary else {
+            return Identity {
+                key: Key::Linked(name.clone()),
+                name: name.clone(),
+                title: name.clone(),
+                address,
+                binding: Binding::Global,
+                is_import: true,
+            };
+        };
+        let symbol = binary.symbols_at(address).iter().min_by_key(|symbol| (symbol.binding, symbol.name != **name));
+        let (binding, is_import) = symbol.map_or((Binding::Local, false), |symbol| (symbol.binding, symbol.imported));
+        // Other objects know an exported symbol by its own name, whatever the user calls it.
+        let title = name.clone();
+        let name = symbol
+            .filter(|symbol| binary.is_object() && binding != Binding::Local && symbol.name != **name)
+            .map_or_else(|| name.clone(), |symbol| Arc::from(&*symbol.name));
+        let is_linked = is_import || binary.is_object() && binding != Binding::Local;
+        let key = if is_linked { Key::Linked(name.clone()) } else { Key::Placed(self.member.clone(), address) };
+        Identity { key, name, title, address, binding, is_import }
+    }
+
+    pub fn identify_symbol(&self, symbol: &Symbol) -> Identity {
+        self.identify(&symbol.name, symbol.address)
+    }
+}

@@ -1,0 +1,31 @@
+//! What linking has decided about a function, for its translation.
+
+use super::globals::FunctionId;
+use crate::c::address::AddressConstant;
+use crate::c::types::Type;
+
+/// How a call reaches its callee.
+#[derive(Clone, Copy, Debug)]
+pub enum Dispatch {
+    /// By name.
+    Direct(FunctionId),
+    /// Through a pointer of this type.
+    Indirect(Type),
+    Intrinsic,
+}
+
+/// The struct that holds the part of the stack frame whose address escapes.
+pub struct Frame {
+    pub ty: Type,
+    /// How far below the stack pointer at entry it starts.
+    pub depth: i64,
+}
+
+/// The declaration of a function, and an entry for each local, symbol and call of its tree.
+pub struct Plan {
+    pub function: FunctionId,
+    pub locals: Vec<Type>,
+    pub frame: Frame,
+    pub symbols: Vec<AddressConstant>,
+    pub calls: Vec<Dispatch>,
+}

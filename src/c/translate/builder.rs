@@ -1,0 +1,182 @@
+//! Literals, and the conversions between integers, pointers and floats.
+
+use smallvec::SmallVec;
+
+use super::value::{Value, any_of, converted};
+use crate::analysis::Facts;
+use crate::c::ast::{Builtin, Entity, Expr, ExprId, Exprs, Integer, Member, Prefix, Radix};
+use crate::c::helpers::{self, Helper};
+use crate::c::types::{Base, Type, Types};
+use crate::ir::Width::{self, *};
+use crate::ir::{Numeral, Reading};
+
+/// Builds the expressions of a function from [`Value`]s.
+pub struct Builder<'a> {
+    pub exprs: Exprs,
+    pub types: &'a Types,
+}
+
+fn is_nan(pattern: u128, width: Width) -> bool {
+    if width == W32 { f32::from_bits(pattern as u32).is_nan() } else { f64::from_bits(pattern as u64).is_nan() }
+}
+
+/// The numeral for the number that a literal becomes in a type.
+fn rewrapped(literal: &Value, ty: Type) -> Numeral {
+    let reading = if ty.is_signed() { Reading::Signed } else { Reading::Unsigned };
+    let numeral = Numeral::new(ty.width().wrap(literal.facts.smin), ty.width(), reading);
+    Numeral { hex: if literal.fits(ty) { literal.literal == Some(Radix::Hex) } else { numeral.hex }, ..numeral }
+}
+
+impl Builder<'_> {
+    /// An expression that may have any value of its type.
+    pub fn value(&self, expr: ExprId) -> Value {
+        let ty = self.exprs.ty(expr);
+        Value { expr, ty, facts: *any_of(ty), literal: None }
+    }
+
+    /// An expression whose value is a number with these facts, converted to its type.
+    pub fn within(&self, expr: ExprId, facts: &Facts) -> Value {
+        let ty = self.exprs.ty(expr);
+        Value { expr, ty, facts: *converted(facts, ty), literal: None }
+    }
+
+    pub fn name(&mut self, entity: Entity, ty: Type) -> Value {
+        let name = self.exprs.name(entity, ty);
+        self.value(name)
+    }
+
+    pub fn prefix(&mut self, operator: Prefix, operand: ExprId) -> Value {
+        let expr = self.exprs.prefix(operator, operand);
+        self.value(expr)
+    }
+
+    pub fn call_builtin(&mut self, builtin: Builtin, args: &[ExprId]) -> Value {
+        let call = self.exprs.call_builtin(builtin, args);
+        self.value(call)
+    }
+
+    pub fn call_helper(&mut self, helper: Helper, args: &[Value]) -> Value {
+        let pairs = args.iter().zip(&helper.signature.params);
+        let args: SmallVec<[ExprId; 3]> = pairs.map(|(&arg, &param)| self.assignable(arg, param).expr).collect();
+        let call = self.exprs.call_helper(helper, &args);
+        self.value(call)
+    }
+
+    /// A constant that is congruent to a bit pattern.
+    pub fn constant(&mut self, pattern: u128, width: Width, reading: Reading) -> Value {
+        self.numeral(Numeral::new(pattern, width, if width == W1 { Reading::Unsigned } else { reading }), None)
+    }
+
+    /// A literal, of the `wanted` type or else of the narrowest that holds it.
+    pub fn numeral(&mut self, Numeral { negative, magnitude, hex }: Numeral, wanted: Option<Type>) -> Value {
+        let pattern = if negative { magnitude.wrapping_neg() } else { magnitude };
+        if magnitude > if negative { i64::MAX as u128 } else { u64::MAX.into() } {
+            let halves = [pattern >> 64, pattern & W64.mask()].map(|half| self.constant(half, W64, Reading::Mask));
+            let joined = self.call_helper(helpers::join_halves(), &halves);
+            return if negative { self.cast(joined, Type::int(W128, true)) } else { joined };
+        }
+        let integer = Integer { value: magnitude as u64, radix: if hex { Radix::Hex } else { Radix::Decimal } };
+        let natural = integer.natural_type();
+        let ty = wanted.unwrap_or(if negative && !natural.is_signed() { Type::SIGNED_WORD } else { natural });
+        let digits = self.exprs.integer(integer, ty);
+        let expr = if negative { self.exprs.prefix(Prefix::Negate, digits) } else { digits };
+        Value { expr, ty, facts: Facts::exactly(pattern, W128), literal: Some(integer.radix) }
+    }
+
+    /// `UNDEFINED`, which is a zero to the compiler.
+    pub fn undefined(&mut self) -> Value {
+        let name = self.name(Entity::Builtin(Builtin::Undefined), Type::INT);
+        Value { facts: Facts::exactly(0, W128), literal: Some(Radix::Decimal), ..name }
+    }
+
+    /// Whether a value is a literal that may be spelled another way.
+    fn is_numeral(&self, value: &Value) -> bool {
+        value.literal.is_some() && !matches!(self.exprs[value.expr], Expr::Name(_))
+    }
+
+    /// An explicit conversion: a cast, or for a literal a suffix.
+    pub fn cast(&mut self, value: Value, ty: Type) -> Value {
+        if value.ty == ty {
+            return value;
+        }
+        if self.is_numeral(&value) && ty.is_int() && matches!(ty.width(), W32 | W64) {
+            let numeral = rewrapped(&value, ty);
+            if !numeral.negative || numeral.magnitude < ty.width().sign_bit() {
+                return self.numeral(numeral, Some(ty));
+            }
+        }
+        let expr = self.exprs.cast(value.expr, ty);
+        if value.ty.is_int() && ty.is_int() { self.within(expr, &value.facts) } else { self.value(expr) }
+    }
+
+    /// The bits as some integer.
+    pub fn integer(&mut self, value: Value) -> Value {
+        match value.ty {
+            ty if ty.is_pointer() => self.cast(value, Type::WORD),
+            ty if ty.is_float() => self.call_helper(helpers::reinterpret(ty, Type::int(ty.width(), false)), &[value]),
+            _ => value,
+        }
+    }
+
+    /// The very number that the bits are in an integer type, though perhaps in another type that holds it.
+    pub fn exact(&mut self, value: Value, ty: Type) -> Value {
+        if value.ty.is_pointer() && ty.width() == W64 {
+            return self.cast(value, ty);
+        }
+        let value = self.integer(value);
+        match value.literal {
+            _ if value.fits(ty) => value,
+            Some(_) => self.numeral(rewrapped(&value, ty), None),
+            None => self.cast(value, ty),
+        }
+    }
+
+    /// An expression that assignment to a type turns into the same bits.
+    pub fn assignable(&mut self, value: Value, ty: Type) -> Value {
+        match ty {
+            _ if value.ty == ty => value,
+            _ if ty.is_pointer() => self.pointer(value, ty),
+            _ if ty.is_float() => self.float(value, ty),
+            _ => self.integer(value),
+        }
+    }
+
+    /// An expression of exactly this type, with the same bits.
+    pub fn typed(&mut self, value: Value, ty: Type) -> Value {
+        let value = self.assignable(value, ty);
+        self.cast(value, ty)
+    }
+
+    fn pointer(&mut self, value: Value, ty: Type) -> Value {
+        let is_data = ty.stars > 1 || !matches!(ty.base, Base::Code(_) | Base::Foreign);
+        match value.ty {
+            from if from.is_pointer() && (ty == Type::OPAQUE || from == Type::OPAQUE && is_data) => value,
+            _ if value.is_null() => value,
+            from if let Some((id, layout)) = self.types.pointed_struct(from)
+                && let Some(first) = layout.field_at(0)
+                && Prefix::AddressOf.result_type(first.ty) == ty =>
+            {
+                let field = self.exprs.arrow(value.expr, Member::Field(id, 0), first.ty);
+                self.prefix(Prefix::AddressOf, field)
+            }
+            from if from.is_pointer() || value.literal.is_some() => self.cast(value, ty),
+            _ => {
+                let number = self.integer(value);
+                let word = if number.ty.width() == W64 { number } else { self.cast(number, Type::WORD) };
+                self.cast(word, ty)
+            }
+        }
+    }
+
+    fn float(&mut self, value: Value, ty: Type) -> Value {
+        let (bits, width) = (self.integer(value), ty.width());
+        match bits.as_literal().filter(|_| width < W128).map(|number| width.wrap(number)) {
+            Some(_) if !self.is_numeral(&bits) => self.cast(bits, ty),
+            Some(pattern) if !is_nan(pattern, width) => {
+                let literal = self.exprs.float(pattern, width);
+                self.value(literal)
+            }
+            _ => self.call_helper(helpers::reinterpret(Type::int(width, false), ty), &[bits]),
+        }
+    }
+}

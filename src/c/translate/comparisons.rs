@@ -1,0 +1,75 @@
+//! Comparisons of integers and of pointers, whose operands C has to convert as the machine reads them.
+
+use super::builder::Builder;
+use super::value::Value;
+use crate::c::ast::{ExprId, Infix, Integer, Prefix, Radix};
+use crate::c::types::{Base, Type};
+use crate::ir::Width::{self, W64};
+
+pub fn equality(is_equal: bool) -> Infix {
+    if is_equal { Infix::Equal } else { Infix::NotEqual }
+}
+
+impl Builder<'_> {
+    /// `a < b` or `a <= b`, or the same with `b` on the left if it `is_swapped`.
+    pub fn less(&mut self, a: ExprId, b: ExprId, is_strict: bool, is_swapped: bool) -> ExprId {
+        match (is_swapped, is_strict) {
+            (false, false) => self.exprs.infix(Infix::LessOrEqual, a, b),
+            (false, true) => self.exprs.infix(Infix::Less, a, b),
+            (true, false) => self.exprs.infix(Infix::GreaterOrEqual, b, a),
+            (true, true) => self.exprs.infix(Infix::Greater, b, a),
+        }
+    }
+
+    /// Compares the numbers that the operands are in a type. A constant goes on the right.
+    pub fn order(&mut self, a: Value, b: Value, ty: Type, is_strict: bool, prefers_swapped: bool) -> ExprId {
+        let (a, b) = if ty == Type::WORD && a.ty.is_pointer() && b.ty.is_pointer() {
+            self.pointer_pair(a, b, false)
+        } else {
+            self.exact_pair(a, b, ty)
+        };
+        self.less(a.expr, b.expr, is_strict, a.literal.is_some() || prefers_swapped && b.literal.is_none())
+    }
+
+    /// Tests the low bits of two values for equality. If it `may_be_bare`, a test against zero is `!a` or `a`.
+    pub fn equal(&mut self, a: Value, b: Value, width: Width, is_equal: bool, may_be_bare: bool) -> ExprId {
+        let is_address = a.ty.is_pointer() && width == W64;
+        let (a, b) = match b {
+            _ if is_address && b.is_null() => (a, b),
+            _ if is_address && b.ty.is_pointer() => self.pointer_pair(a, b, true),
+            _ => self.congruent_pair(a, b, width),
+        };
+        let right = match b.as_literal() {
+            Some(0) if may_be_bare && (a.ty.width() <= width || a.fits(Type::int(width, false))) => {
+                return if is_equal { self.exprs.prefix(Prefix::Not, a.expr) } else { a.expr };
+            }
+            Some(letter @ 0x20..0x7f) if a.ty == Type::CHAR => {
+                self.exprs.integer(Integer { value: letter as u64, radix: Radix::Character }, Type::INT)
+            }
+            _ => b.expr,
+        };
+        self.exprs.infix(equality(is_equal), a.expr, right)
+    }
+
+    /// Two integers that are equal in C just if they are congruent.
+    fn congruent_pair(&mut self, a: Value, b: Value, width: Width) -> (Value, Value) {
+        let (a, b) = (self.integer(a), self.integer(b));
+        if a.ty.common(b.ty).width() == width {
+            return (a, b);
+        }
+        let casts = |signed| {
+            [&a, &b].iter().filter(|value| value.literal.is_none() && !value.fits(Type::int(width, signed))).count()
+        };
+        let signed = (casts(true), !b.may_be_negative()) < (casts(false), true);
+        self.exact_pair(a, b, Type::int(width, signed))
+    }
+
+    fn pointer_pair(&mut self, a: Value, b: Value, is_equality: bool) -> (Value, Value) {
+        let is_data = |ty: Type| !matches!(ty.base, Base::Code(_) | Base::Foreign);
+        if is_data(a.ty) && is_data(b.ty) && (a.ty == b.ty || is_equality && [a.ty, b.ty].contains(&Type::OPAQUE)) {
+            return (a, b);
+        }
+        let ty = if is_data(a.ty) { a.ty } else { Type::OPAQUE };
+        (self.cast(a, ty), self.cast(b, ty))
+    }
+}

@@ -1,0 +1,483 @@
+//! The recursive descent over the nodes of a tree. It picks the C form of each, and the builder applies it.
+
+use smallvec::SmallVec;
+
+use super::arithmetic::infix_of;
+use super::builder::Builder;
+use super::comparisons::equality;
+use super::locals::Locals;
+use super::pointers::Terms;
+use super::value::{Value, any_of};
+use crate::c::address::Object;
+use crate::c::ast::{Builtin, Entity, ExprId, Infix, Member, Prefix, VariableId};
+use crate::c::helpers;
+use crate::c::link::{Dispatch, Functions, Plan};
+use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Position, Region, Tree};
+use crate::c::types::{Base, Signature, Type};
+use crate::c::typing::Evidence;
+use crate::ir::Width::{self, *};
+use crate::ir::{BinaryOp, Class, Intrinsic, Numeral, Reading, UnaryOp};
+
+pub struct ExprTranslator<'a> {
+    pub tree: &'a Tree,
+    pub plan: &'a Plan,
+    pub functions: &'a Functions,
+    pub evidence: &'a Evidence,
+    pub build: Builder<'a>,
+    pub locals: Locals<'a>,
+    pub frame: VariableId,
+    /// The `va_list` of a variadic function.
+    pub arguments: VariableId,
+    /// Whether a difference of pointers may be added to a pointer, and so has to be one of integers.
+    pub keeps_provenance: bool,
+}
+
+/// The locals are the first variables of the function, in order.
+pub fn variable_of(local: LocalId) -> VariableId {
+    VariableId::new(local.index())
+}
+
+/// Values.
+impl ExprTranslator<'_> {
+    /// Translates a node. `hint` is the type that would suit its user best.
+    pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value {
+        let (tree, width) = (self.tree, self.tree.width(node));
+        match tree[node] {
+            Kind::Const(_) if tree.is_undefined(node) => self.build.undefined(),
+            Kind::Const(_) => {
+                let reading = match hint.filter(|ty| ty.is_int() && width < W32) {
+                    Some(narrow) if narrow.is_signed() => Reading::Signed,
+                    Some(_) => Reading::Unsigned,
+                    None => Reading::Plain,
+                };
+                self.build.constant(tree.as_const(node).unwrap_or_default(), width, reading)
+            }
+            Kind::Local(local, version) => {
+                let (expr, ty) = (self.local(local), self.locals.ty(local));
+                Value { expr, ty, facts: self.locals.facts(local, version), literal: None }
+            }
+            Kind::Address(..) => self.sum(node, hint),
+            Kind::Load { address, volatile } => self.memory(address, width, hint, volatile),
+            Kind::Unary(UnaryOp::Not, _) | Kind::Binary(..) if width == W1 => {
+                let truth = self.condition(node, false, false);
+                self.build.within(truth, any_of(Type::BOOL))
+            }
+            Kind::Unary(op, a) => self.unary(op, a, width),
+            Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if width == W64 => self.sum(node, hint),
+            Kind::Binary(op, a, b) => self.binary(op, a, b, hint),
+            Kind::Select(condition, a, b) => {
+                let condition = self.condition(condition, false, true);
+                let (a, b) = (self.value(a, hint), self.value(b, hint));
+                self.build.select(condition, a, b, width, hint)
+            }
+            Kind::Call(call) => {
+                let all = self.call(call as usize);
+                tree.calls[call as usize].value.map_or(all, |position| self.result(all, position))
+            }
+            Kind::Assign(local, value) => {
+                let (target, value) = (self.local(local), self.initializer(local, value));
+                self.assign(target, value)
+            }
+            Kind::Store(address, value) => {
+                let stored = self.value(value, None);
+                let target = self.memory(address, width, Some(stored.ty), false);
+                let is_flexible = matches!(tree[value], Kind::Const(_) | Kind::Load { .. } | Kind::Select(..));
+                let stored =
+                    if is_flexible && stored.ty != target.ty { self.value(value, Some(target.ty)) } else { stored };
+                let stored = self.build.assignable(stored, target.ty);
+                self.assign(target.expr, stored.expr)
+            }
+            Kind::Trap => self.build.call_builtin(Builtin::Trap, &[]),
+            Kind::Unreachable => self.build.call_builtin(Builtin::Unreachable, &[]),
+            Kind::Return(_) => unreachable!("a return is a statement"),
+        }
+    }
+
+    pub fn local(&mut self, local: LocalId) -> ExprId {
+        self.build.exprs.name(Entity::Variable(variable_of(local)), self.locals.ty(local))
+    }
+
+    fn assign(&mut self, target: ExprId, value: ExprId) -> Value {
+        let assignment = self.build.exprs.assign(target, value);
+        self.build.value(assignment)
+    }
+
+    /// Translates what is assigned to a local, and remembers its range for the reads of it.
+    pub fn initializer(&mut self, local: LocalId, node: NodeId) -> ExprId {
+        let outer = std::mem::replace(&mut self.keeps_provenance, self.evidence.is_distance[local.index()]);
+        let value = self.value_for(node, self.locals.ty(local));
+        self.keeps_provenance = outer;
+        self.locals.assign(local, node, &value.facts);
+        value.expr
+    }
+
+    /// Translates a node for assignment to a type.
+    pub fn value_for(&mut self, node: NodeId, ty: Type) -> Value {
+        let value = self.value(node, Some(ty));
+        self.build.assignable(value, ty)
+    }
+
+    pub fn number(&mut self, node: NodeId) -> Value {
+        let value = self.value(node, None);
+        self.build.integer(value)
+    }
+
+    fn exact_number(&mut self, node: NodeId, signed: bool) -> Value {
+        let ty = Type::int(self.tree.width(node), signed);
+        let value = self.value(node, Some(ty));
+        self.build.exact(value, ty)
+    }
+
+    /// Translates an operand, with a constant spelled as suits the operator.
+    fn operand(&mut self, op: BinaryOp, node: NodeId, hint: Option<Type>) -> Value {
+        match self.tree.as_const(node) {
+            Some(pattern) if self.tree.width(node) > W1 && !self.tree.is_undefined(node) => {
+                self.build.numeral(Numeral::operand_of(op, pattern, self.tree.width(node)), None)
+            }
+            _ => self.value(node, hint),
+        }
+    }
+
+    fn unary(&mut self, op: UnaryOp, a: NodeId, width: Width) -> Value {
+        let from = self.tree.width(a);
+        if let Some(helper) = helpers::unary(op, from, width) {
+            let operand = self.value(a, Some(helper.signature.params[0]));
+            return self.build.unary_helper(op, helper, operand);
+        }
+        match op {
+            UnaryOp::Not => {
+                let value = self.number(a);
+                self.build.complement(value, width)
+            }
+            UnaryOp::Neg | UnaryOp::Sext if op == UnaryOp::Neg || from == W1 => {
+                let value = self.number(a);
+                self.build.negated(value, width)
+            }
+            UnaryOp::Zext | UnaryOp::Sext => self.exact_number(a, op == UnaryOp::Sext),
+            UnaryOp::Trunc if width == W1 => {
+                let (value, one) = (self.number(a), self.build.constant(1, W8, Reading::Plain));
+                self.build.arithmetic(BinaryOp::And, value, one, W8)
+            }
+            UnaryOp::IntToFloat => {
+                let value = self.exact_number(a, true);
+                self.build.cast(value, Type::float(width))
+            }
+            UnaryOp::FloatResize => {
+                let value = self.value_for(a, Type::float(from));
+                self.build.cast(value, Type::float(width))
+            }
+            _ => self.value(a, None),
+        }
+    }
+
+    fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId, hint: Option<Type>) -> Value {
+        use BinaryOp::*;
+        let width = self.tree.width(a);
+        match op {
+            Shl | ShrU | ShrS => {
+                let count = self.exact_number(b, false);
+                if !Builder::is_shift_count(&count, width) {
+                    return self.by_helper(op, a, b);
+                }
+                let value = if op == Shl { self.number(a) } else { self.exact_number(a, op == ShrS) };
+                self.build.shift(op, value, count, width)
+            }
+            DivS | WideDivS | DivU | WideDivU | RemS | WideRemS | RemU | WideRemU => {
+                let signed = matches!(op, DivS | WideDivS | RemS | WideRemS);
+                let (ty, narrow) = (Type::int(width, signed), Type::int(self.tree.width(b), signed));
+                let (dividend, divisor) = (self.operand(op, a, Some(ty)), self.operand(op, b, None));
+                let divisor = if narrow == ty { divisor } else { self.build.exact(divisor, narrow) };
+                self.build.divide(matches!(op, RemS | WideRemS | RemU | WideRemU), dividend, divisor, ty)
+            }
+            Add | Sub | Mul | And | Or | Xor => self.modular(op, a, b, hint),
+            _ if let Some(operator) = infix_of(op) => {
+                let [a, b] = [a, b].map(|operand| self.value_for(operand, Type::float(width)).expr);
+                let result = self.build.exprs.infix(operator, a, b);
+                self.build.value(result)
+            }
+            _ => self.by_helper(op, a, b),
+        }
+    }
+
+    /// An operator whose low bits depend only on those of its operands. On the sign of a float it is `-` or `fabs`.
+    fn modular(&mut self, op: BinaryOp, a: NodeId, b: NodeId, hint: Option<Type>) -> Value {
+        let (width, constant) = (self.tree.width(a), self.tree.as_const(b));
+        let mask = constant.filter(|_| op == BinaryOp::And);
+        let flips = op == BinaryOp::Xor && constant == Some(width.sign_bit());
+        let changes_sign = flips || mask == Some(width.sign_bit() - 1);
+        // A mask makes up for the cast that would clear the upper bits.
+        let a = match (self.tree[a], mask) {
+            (Kind::Unary(UnaryOp::Zext, narrow), Some(mask)) if mask <= self.tree.width(narrow).mask() => narrow,
+            _ => a,
+        };
+        let left = self.operand(op, a, hint.filter(|_| changes_sign));
+        if changes_sign && left.ty == Type::float(width) && width < W128 {
+            return match flips {
+                true => self.build.prefix(Prefix::Negate, left.expr),
+                false => self.build.call_builtin(Builtin::Fabs(width), &[left.expr]),
+            };
+        }
+        if left.ty.is_int() && mask.is_some_and(|mask| mask & mask.wrapping_add(1) == 0 && left.facts.umax <= mask) {
+            return left;
+        }
+        let is_count = matches!(mask, Some(15 | 31 | 63));
+        let right = if is_count { self.value(b, None) } else { self.operand(op, b, None) };
+        let (left, right) = (self.build.integer(left), self.build.integer(right));
+        self.build.arithmetic(op, left, right, width)
+    }
+
+    fn by_helper(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Value {
+        let helper = helpers::binary(op, self.tree.width(a)).expect("an operator is C's own or has a helper");
+        let [a, b] = [(a, 0), (b, 1)].map(|(node, index)| self.operand(op, node, Some(helper.signature.params[index])));
+        self.build.binary_helper(op, helper, a, b)
+    }
+}
+
+/// Truth values, with negations pushed into them by De Morgan's laws.
+impl ExprTranslator<'_> {
+    /// Translates a truth value, or its negation. Where it `is_test`, any number but zero may stand for true.
+    pub fn condition(&mut self, node: NodeId, negate: bool, is_test: bool) -> ExprId {
+        use BinaryOp::*;
+        let truth = match self.tree[node] {
+            Kind::Unary(UnaryOp::Not, opposite) => return self.condition(opposite, !negate, is_test),
+            Kind::Binary(op @ (And | Or), a, b) => {
+                let [a, b] = [a, b].map(|part| self.condition(part, negate, true));
+                return self.build.exprs.infix(if (op == And) != negate { Infix::And } else { Infix::Or }, a, b);
+            }
+            Kind::Binary(op @ (Eq | Ne | Xor), a, b) => return self.equal(a, b, (op == Eq) != negate, is_test),
+            Kind::Binary(op @ (LtS | LtU | LeS | LeU), a, b) => return self.order(op, a, b, negate),
+            Kind::Binary(op @ (FloatEq | FloatLt | FloatLe), a, b) => {
+                let (ty, is_swapped) = (Type::float(self.tree.width(a)), self.tree.as_const(a).is_some());
+                let [a, b] = [a, b].map(|operand| self.value_for(operand, ty).expr);
+                if op == FloatEq {
+                    return self.build.exprs.infix(equality(!negate), a, b);
+                }
+                self.build.less(a, b, op == FloatLt, is_swapped)
+            }
+            Kind::Binary(op, a, b) => self.by_helper(op, a, b).expr,
+            Kind::Assign(..) if is_test => {
+                let (value, zero) = (self.number(node), self.build.exprs.zero());
+                return self.build.exprs.infix(equality(negate), value.expr, zero);
+            }
+            _ => self.number(node).expr,
+        };
+        if negate { self.build.exprs.prefix(Prefix::Not, truth) } else { truth }
+    }
+
+    /// Whether a node is a sum. C takes it that a sum of pointers is not null, and does not wrap.
+    fn is_sum(&self, node: NodeId) -> bool {
+        matches!(self.tree[node], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
+    }
+
+    fn equal(&mut self, a: NodeId, b: NodeId, is_equal: bool, is_test: bool) -> ExprId {
+        use BinaryOp::*;
+        let (a, b) = if self.tree.as_const(a).is_some() { (b, a) } else { (a, b) };
+        let width = self.tree.width(a);
+        let may_wrap = width == W64 && self.is_sum(a) && self.tree.as_const(b).is_some();
+        let left = if may_wrap { self.integer_sum(a) } else { self.value(a, None) };
+        let right = self.value(b, Some(left.ty).filter(|ty| !ty.is_float()));
+        // A bare test for zero would hide what these mean.
+        let is_plain = !matches!(self.tree[a], Kind::Assign(..) | Kind::Binary(RemS | RemU | Add | Sub | Mul, ..));
+        self.build.equal(left, right, width, is_equal, is_plain && is_test)
+    }
+
+    fn order(&mut self, op: BinaryOp, a: NodeId, b: NodeId, negate: bool) -> ExprId {
+        let (tree, (a, b)) = (self.tree, if negate { (b, a) } else { (a, b) });
+        let ty = Type::int(tree.width(a), matches!(op, BinaryOp::LtS | BinaryOp::LeS));
+        let shares_local = |sum: NodeId, other: NodeId| {
+            self.is_sum(sum)
+                && tree.count(sum, |kind| matches!(kind, Kind::Local(local, _) if tree.reads(other, local) > 0)) > 0
+        };
+        let may_wrap = ty.width() == W64 && (shares_local(a, b) || shares_local(b, a));
+        let [left, right] = [a, b].map(|node| {
+            if may_wrap && self.is_sum(node) { self.integer_sum(node) } else { self.operand(op, node, None) }
+        });
+        self.build.order(left, right, ty, matches!(op, BinaryOp::LtS | BinaryOp::LtU) != negate, negate)
+    }
+}
+
+/// Addresses and memory.
+impl ExprTranslator<'_> {
+    fn terms(&mut self, node: NodeId) -> Terms {
+        let sum = self.tree.sum(node);
+        let mut terms = Terms { offset: sum.offset, ..Terms::default() };
+        for term in sum.terms {
+            let value = match self.tree[term.node] {
+                Kind::Address(region, _) => {
+                    let (address, offset) = self.region(region);
+                    terms.offset = terms.offset.wrapping_add(offset.wrapping_mul(term.scale));
+                    terms.region = terms.region.or(Some(terms.values.len()));
+                    self.build.value(address)
+                }
+                kind => {
+                    terms.has_distance |= matches!(kind, Kind::Local(at, _) if self.evidence.is_distance[at.index()]);
+                    self.value(term.node, None)
+                }
+            };
+            terms.values.push((if value.ty.is_float() { self.build.integer(value) } else { value }, term.scale));
+        }
+        terms
+    }
+
+    /// A pointer, and the distance in bytes from it to a region's own address.
+    fn region(&mut self, region: Region) -> (ExprId, i64) {
+        let exprs = &mut self.build.exprs;
+        match region {
+            Region::Frame => {
+                let frame = exprs.name(Entity::Variable(self.frame), self.plan.frame.ty);
+                (exprs.prefix(Prefix::AddressOf, frame), self.plan.frame.depth)
+            }
+            Region::Symbol(symbol) => {
+                let address = &self.plan.symbols[symbol as usize];
+                (address.base.address(exprs), address.offset)
+            }
+        }
+    }
+
+    /// Translates a 64-bit sum, as a pointer if it is an offset from one.
+    fn sum(&mut self, node: NodeId, hint: Option<Type>) -> Value {
+        let mut terms = self.terms(node);
+        if !self.keeps_provenance {
+            self.build.subtract_pointers(&mut terms);
+        }
+        if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.evidence.may_wrap.contains(&node) {
+            self.build.integer_sum(terms)
+        } else {
+            self.build.pointer_sum(terms)
+        }
+    }
+
+    fn integer_sum(&mut self, node: NodeId) -> Value {
+        let terms = self.terms(node);
+        self.build.integer_sum(terms)
+    }
+
+    /// The memory at an address, as an lvalue.
+    fn memory(&mut self, address: NodeId, width: Width, hint: Option<Type>, is_volatile: bool) -> Value {
+        let element = match hint.filter(|hint| hint.width() == width && *hint != Type::VOID) {
+            Some(hint) if hint.is_pointer() => Type::OPAQUE,
+            Some(hint) => hint,
+            None => Type::int(width, false),
+        };
+        let lvalue = match self.tree.as_const(address) {
+            // A fixed address is a device's, or a way to crash on purpose.
+            Some(pattern) => {
+                let address = self.build.constant(pattern, W64, Reading::Mask);
+                self.build.exprs.volatile(address.expr, element)
+            }
+            None if is_volatile => {
+                let object = self.lvalue(address, element);
+                let exprs = &mut self.build.exprs;
+                let (ty, address) = (exprs.ty(object), exprs.prefix(Prefix::AddressOf, object));
+                exprs.volatile(address, if ty.is_pointer() { Type::OPAQUE } else { ty })
+            }
+            None => self.lvalue(address, element),
+        };
+        self.build.value(lvalue)
+    }
+
+    fn lvalue(&mut self, address: NodeId, element: Type) -> ExprId {
+        if let Kind::Address(Region::Symbol(symbol), Offset(offset)) = self.tree[address]
+            && let target = &self.plan.symbols[symbol as usize]
+            && let Object::Variable(variable) = &target.base
+            && offset.wrapping_add(target.offset) == 0
+            && !variable.is_array
+            && variable.ty.scalar_width() == Some(element.width())
+        {
+            return variable.lvalue(&mut self.build.exprs);
+        }
+        let terms = self.terms(address);
+        self.build.lvalue(terms, element)
+    }
+}
+
+/// Calls.
+impl ExprTranslator<'_> {
+    /// A call. Its value is the callee's result, or the struct of several.
+    pub fn call(&mut self, index: usize) -> Value {
+        let (call, types) = (&self.tree.calls[index], self.build.types);
+        let (function, signature) = match (self.plan.calls[index], &call.callee) {
+            (Dispatch::Direct(function), _) => {
+                let function = &self.functions[function];
+                (self.build.exprs.name(Entity::Global(function.name), Type::FOREIGN), &function.signature)
+            }
+            (Dispatch::Indirect(ty), &Callee::Address(address)) => {
+                let pointer = self.value(address, Some(ty));
+                (self.build.typed(pointer, ty).expr, types.signature(ty))
+            }
+            (_, &Callee::Intrinsic(intrinsic)) => return self.intrinsic(intrinsic, call),
+            _ => unreachable!("only an intrinsic is neither named nor called through a pointer"),
+        };
+        let args = self.arguments(call, signature);
+        let call = self.build.exprs.call(function, &args, types.return_type(signature));
+        self.build.value(call)
+    }
+
+    /// The one of a call's results that travels in this position.
+    pub fn result(&mut self, all: Value, position: Position) -> Value {
+        let Base::Results(id) = all.ty.base else { return all };
+        let results = &self.build.types[id];
+        let index = Position::of(results.iter().map(|ty| ty.class())).position(|other| other == position).unwrap_or(0);
+        let member = self.build.exprs.dot(all.expr, Member::Result(index as u32), results[index]);
+        self.build.value(member)
+    }
+
+    /// Gives each parameter the argument that travels in its place, or `UNDEFINED` if the call sets none.
+    fn arguments(&mut self, call: &Call, signature: &Signature) -> SmallVec<[ExprId; 8]> {
+        let mut by_class = [Class::Int, Class::Float].map(|class| {
+            call.args.iter().enumerate().filter(move |(_, arg)| arg.1 == class).map(|(index, arg)| (index, arg.0))
+        });
+        let mut args = SmallVec::new();
+        for &ty in &signature.params {
+            let value = match by_class[ty.class() as usize].next() {
+                Some((_, arg)) => self.value(arg, Some(ty)),
+                None => self.build.undefined(),
+            };
+            args.push(self.build.assignable(value, ty).expr);
+        }
+        let mut rest: SmallVec<[_; 8]> = by_class.into_iter().flatten().filter(|_| signature.variadic).collect();
+        rest.sort_unstable();
+        args.extend(rest.into_iter().map(|(index, arg)| self.variadic_argument(arg, call.args[index].1)));
+        args
+    }
+
+    /// An argument that no parameter converts, so that its own type has to be wide enough.
+    fn variadic_argument(&mut self, arg: NodeId, class: Class) -> ExprId {
+        let width = self.tree.width(arg);
+        if class == Class::Float {
+            return self.value_for(arg, Type::float(width.max(W64))).expr;
+        }
+        let value = self.value(arg, None);
+        let value = if value.ty.is_float() { self.build.integer(value) } else { value };
+        let own = value.ty.promoted().width();
+        if own >= width && (own == W128) == (width == W128) {
+            return value.expr;
+        }
+        self.build.cast(value, Type::int(width.max(W32), value.may_be_negative())).expr
+    }
+
+    fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value {
+        let width = call.args.get(1).map_or(W64, |arg| self.tree.width(arg.0));
+        if let Some(helper) = helpers::intrinsic(intrinsic, width) {
+            let pairs = call.args.iter().zip(&helper.signature.params);
+            let args: SmallVec<[_; 3]> = pairs.map(|(arg, &ty)| self.value(arg.0, Some(ty))).collect();
+            return self.build.call_helper(helper, &args);
+        }
+        match intrinsic {
+            Intrinsic::Allocate => {
+                let size = self.value_for(call.args[0].0, Type::WORD);
+                self.build.call_builtin(Builtin::Alloca, &[size.expr])
+            }
+            Intrinsic::VariadicArea => {
+                let list = self.argument_list();
+                self.build.call_helper(helpers::stack_arguments(), &[list])
+            }
+            _ => self.build.call_builtin(Builtin::Fence, &[]),
+        }
+    }
+
+    /// The `va_list`, which is a pointer or an array that decays to one.
+    pub fn argument_list(&mut self) -> Value {
+        self.build.name(Entity::Variable(self.arguments), Type::OPAQUE)
+    }
+}

@@ -1,0 +1,173 @@
+//! A function's definition: its variables and their names, and the prologue that sets them up.
+
+use std::borrow::Cow;
+
+use super::builder::Builder;
+use super::expressions::{ExprTranslator, variable_of};
+use super::locals::Locals;
+use super::scopes::Scopes;
+use super::statements::StmtTranslator;
+use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, StmtKind, Variable, VariableId};
+use crate::c::draft::Draft;
+use crate::c::link::{Globals, Plan};
+use crate::c::names::{self, Names};
+use crate::c::tree::{Param, Position, Tree};
+use crate::c::types::{Base, Signature, Type, Types};
+use crate::ir::Width;
+
+pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) -> FunctionDefinition {
+    let (tree, declared) = (&draft.tree, &globals.functions[plan.function]);
+    let (signature, scopes) = (&declared.signature, Scopes::new(tree, &draft.body));
+    let mut table = VariableTable::new(&globals.names, &plan.locals);
+    let (params, copies) = table.bind_parameters(tree, signature, &scopes);
+    for local in copies.iter().map(|copy| &copy.param.local).chain(&scopes.order) {
+        table.name_local(variable_of(*local));
+    }
+    let local_types = table.variables[..tree.locals.len()].iter().map(|variable| variable.ty.element).collect();
+    let exprs = ExprTranslator {
+        tree,
+        plan,
+        functions: &globals.functions,
+        evidence: &draft.evidence,
+        build: Builder { exprs: Exprs::with_capacity(tree.len()), types },
+        locals: Locals::new(tree, local_types, &scopes.duplicated),
+        frame: table.add("frame".into(), plan.frame.ty, Some(16)),
+        arguments: table.add("arguments".into(), Type::of(Base::VaList), None),
+        keeps_provenance: false,
+    };
+    let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
+    prologue(&mut translator, params.last().copied().filter(|_| signature.variadic), &copies);
+    let body = translator.body(&draft.body);
+    FunctionDefinition {
+        comment: crate::binary::demangle(&draft.name),
+        header: FunctionHeader {
+            name: declared.name,
+            signature: signature.clone(),
+            storage: declared.storage,
+            attributes: Vec::new(),
+        },
+        params,
+        body,
+        variables: translator.variables,
+        stmts: translator.stmts,
+        exprs: translator.exprs.build.exprs,
+    }
+}
+
+/// A parameter of the machine code that is not declared with the type of its local, and so is copied there.
+struct ParamCopy<'a> {
+    param: &'a Param,
+    /// The declared parameter. Without one it is the next variadic argument.
+    source: Option<VariableId>,
+}
+
+/// Declares the frame, starts the `va_list` after the last named parameter, and copies parameters.
+fn prologue(translator: &mut StmtTranslator, last_named: Option<VariableId>, copies: &[ParamCopy]) {
+    let ExprTranslator { tree, frame, arguments, .. } = translator.exprs;
+    let read = |translator: &mut StmtTranslator, id: VariableId| {
+        translator.exprs.build.name(Entity::Variable(id), translator.variables[id.index()].ty.element)
+    };
+    if tree.uses_frame {
+        translator.declare([frame]);
+    }
+    if let Some(last) = last_named {
+        translator.declare([arguments]);
+        let args = [translator.exprs.argument_list().expr, read(translator, last).expr];
+        let start = translator.exprs.build.exprs.call_builtin(Builtin::VaStart, &args);
+        translator.add(StmtKind::Expr(start), None);
+    }
+    for &ParamCopy { param, source } in copies {
+        let value = source.map(|source| read(translator, source)).unwrap_or_else(|| {
+            let ty = Type::passed(tree.locals[param.local.index()].max(Width::W64), param.class);
+            let list = translator.exprs.argument_list();
+            let next = translator.exprs.build.exprs.va_arg(list.expr, ty);
+            translator.exprs.build.value(next)
+        });
+        let value = translator.exprs.build.assignable(value, translator.exprs.locals.ty(param.local));
+        translator.add(StmtKind::Define(variable_of(param.local), value.expr), None);
+    }
+}
+
+/// The variables of a function. The first are its locals, which have no name until they are given one.
+struct VariableTable<'a> {
+    variables: Vec<Variable>,
+    globals: &'a Names,
+    param_names: Vec<String>,
+    /// The last number in the name of a local.
+    count: usize,
+}
+
+impl<'a> VariableTable<'a> {
+    fn new(globals: &'a Names, locals: &[Type]) -> Self {
+        let mut variables = Vec::with_capacity(locals.len() + 4);
+        variables.extend(locals.iter().map(|&ty| Variable { name: "".into(), ty: ty.into(), alignment: None }));
+        VariableTable { variables, globals, param_names: Vec::new(), count: 0 }
+    }
+
+    fn add(&mut self, name: Cow<'static, str>, ty: Type, alignment: Option<u32>) -> VariableId {
+        self.variables.push(Variable { name, ty: ty.into(), alignment });
+        VariableId::new(self.variables.len() - 1)
+    }
+
+    /// Gives the variable of each declared parameter, and the copies that fill the other locals.
+    fn bind_parameters<'t>(
+        &mut self,
+        tree: &'t Tree,
+        signature: &Signature,
+        scopes: &Scopes,
+    ) -> (Vec<VariableId>, Vec<ParamCopy<'t>>) {
+        let (mut params, mut copies) = (vec![None; signature.params.len()], Vec::new());
+        let declared: Vec<_> = Position::of(signature.params.iter().map(|ty| ty.class())).collect();
+        let positions = Position::of(tree.params.iter().map(|param| param.class));
+        for ((param, position), number) in tree.params.iter().zip(positions).zip(1..) {
+            let name = self.parameter_name(param.name.as_deref(), number);
+            let (local, mentions) = (&mut self.variables[param.local.index()], scopes.mentions[param.local.index()]);
+            let Some(index) = declared.iter().position(|&other| other == position) else {
+                local.name = name;
+                copies.push(ParamCopy { param, source: None });
+                continue;
+            };
+            let (own, ty) = (local.ty.element, signature.params[index]);
+            // One cast is shorter than a copy, and a wider integer holds the same low bits.
+            if own == ty || ty.is_int() && own.is_int() && own != Type::BOOL && mentions == 1 {
+                (local.name, local.ty, params[index]) = (name, ty.into(), Some(variable_of(param.local)));
+            } else {
+                params[index] = Some(self.add(name, ty, None));
+                copies.extend((mentions > 0).then_some(ParamCopy { param, source: params[index] }));
+            }
+        }
+        while copies.pop_if(|copy| scopes.mentions[copy.param.local.index()] == 0).is_some() {}
+        let or_unused = |(index, param): (usize, Option<VariableId>)| {
+            param.unwrap_or_else(|| {
+                let name = self.parameter_name(Some("unused"), index + 1);
+                self.add(name, signature.params[index], None)
+            })
+        };
+        (params.into_iter().enumerate().map(or_unused).collect(), copies)
+    }
+
+    fn is_free(&self, name: &str) -> bool {
+        !self.globals.is_taken(name) && self.param_names.iter().all(|given| given != name)
+    }
+
+    fn parameter_name(&mut self, wanted: Option<&str>, number: usize) -> Cow<'static, str> {
+        let mut name = wanted.map_or_else(|| format!("a{number}"), names::identifier);
+        while !self.is_free(&name) {
+            name = names::identifier(&format!("{name}_{number}"));
+        }
+        self.param_names.push(name.clone());
+        name.into()
+    }
+
+    /// Numbers a local, unless it has a name.
+    fn name_local(&mut self, id: VariableId) {
+        let stem = if self.variables[id.index()].ty.element.is_pointer() { 'p' } else { 'v' };
+        while self.variables[id.index()].name.is_empty() {
+            self.count += 1;
+            let name = format!("{stem}{}", self.count);
+            if self.is_free(&name) {
+                self.variables[id.index()].name = name.into();
+            }
+        }
+    }
+}

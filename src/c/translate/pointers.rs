@@ -1,0 +1,203 @@
+//! Pointer arithmetic and lvalues: `base[index]`, `base->field_4`, and casts where the types do not reach.
+
+use std::sync::LazyLock;
+
+use smallvec::SmallVec;
+
+use super::builder::Builder;
+use super::value::Value;
+use crate::analysis::Facts;
+use crate::c::ast::{ExprId, Infix, Member, Prefix};
+use crate::c::types::Type;
+use crate::c::typing::MAX_OFFSET;
+use crate::ir::Width::{self, *};
+use crate::ir::{BinaryOp, Reading};
+
+/// An access faults if its index is further from zero than this, and no object is larger.
+static INDEX_RANGE: LazyLock<Facts> = LazyLock::new(|| Facts::between(-(1 << 56)..=1 << 56, W128));
+
+/// A 64-bit sum whose terms are translated.
+#[derive(Default)]
+pub struct Terms {
+    /// Each with its scale.
+    pub values: SmallVec<[(Value, i64); 2]>,
+    pub offset: i64,
+    /// Whether a term may be the distance between two objects.
+    pub has_distance: bool,
+    /// The first term that is the address of a region.
+    pub region: Option<usize>,
+}
+
+impl Terms {
+    fn are_multiples_of(&self, size: i64) -> bool {
+        self.values.iter().all(|term| term.1 % size == 0)
+    }
+
+    fn is_zero(&self) -> bool {
+        self.values.is_empty() && self.offset == 0
+    }
+
+    /// Takes out the pointer that the other terms are an offset from, if there is one.
+    fn take_base(&mut self) -> Option<Value> {
+        let mut pointers = self.values.iter().enumerate().filter(|(_, term)| term.0.ty.is_pointer());
+        let (index, &(_, scale)) = pointers.next()?;
+        let is_near = self.offset.unsigned_abs() < MAX_OFFSET || self.region == Some(index);
+        (scale == 1 && is_near && pointers.next().is_none() && !self.has_distance).then(|| self.values.remove(index).0)
+    }
+}
+
+impl Builder<'_> {
+    /// Makes one term of two that are the difference of pointers to bytes.
+    pub fn subtract_pointers(&mut self, terms: &mut Terms) {
+        if let [(end, 1), (start, -1)] | [(start, -1), (end, 1)] = &terms.values[..]
+            && end.ty == start.ty
+            && self.element_size(end.ty) == Some(1)
+            && terms.region.is_none()
+        {
+            let distance = self.exprs.infix(Infix::Sub, end.expr, start.expr);
+            terms.values = smallvec::smallvec![(self.within(distance, &INDEX_RANGE), 1)];
+        }
+    }
+
+    /// The sum as a pointer if it is an offset from one, and else as an integer.
+    pub fn pointer_sum(&mut self, mut terms: Terms) -> Value {
+        match terms.take_base() {
+            Some(base) => self.advanced(base, terms),
+            None => self.integer_sum(terms),
+        }
+    }
+
+    /// The sum in integer arithmetic, which may wrap.
+    pub fn integer_sum(&mut self, mut terms: Terms) -> Value {
+        if let Some(first) = terms.values.iter().position(|term| term.1 > 0) {
+            terms.values[..=first].rotate_right(1);
+        }
+        let offset = |this: &mut Self| this.constant(W64.wrap(terms.offset.into()), W64, Reading::Plain);
+        let starts_with_offset = terms.values.first().is_some_and(|term| term.1 < 0 && terms.offset != 0);
+        let mut total = starts_with_offset.then(|| offset(self));
+        for &(value, scale) in &terms.values {
+            let term = self.scaled(value, scale.abs());
+            total = Some(match total {
+                Some(total) => self.arithmetic(if scale < 0 { BinaryOp::Sub } else { BinaryOp::Add }, total, term, W64),
+                None if scale < 0 => self.negated(term, W64),
+                None => term,
+            });
+        }
+        match total {
+            None => offset(self),
+            Some(total) if starts_with_offset || terms.offset == 0 => total,
+            Some(total) => {
+                let offset = offset(self);
+                self.arithmetic(BinaryOp::Add, total, offset, W64)
+            }
+        }
+    }
+
+    fn scaled(&mut self, value: Value, factor: i64) -> Value {
+        let value = self.integer(value);
+        if factor == 1 {
+            return value;
+        }
+        let factor = self.constant(W64.wrap(factor.into()), W64, Reading::Plain);
+        self.arithmetic(BinaryOp::Mul, value, factor, W64)
+    }
+
+    /// The unit in which arithmetic on a pointer counts.
+    fn element_size(&self, pointer: Type) -> Option<i64> {
+        self.types.size(pointer.pointee()?).filter(|&size| size > 0)
+    }
+
+    /// The index of the element of this size that the terms lead to, if they are not all zero.
+    fn index(&mut self, terms: &Terms, size: i64) -> Option<ExprId> {
+        let scale = |&(value, scale): &(Value, i64)| (value, scale / size);
+        let mut index =
+            Terms { values: terms.values.iter().map(scale).collect(), offset: terms.offset.div_euclid(size), ..*terms };
+        match &mut index.values[..] {
+            [] if index.offset == 0 => return None,
+            [(only, -64..=64)] if only.ty == Type::SIGNED_WORD => {
+                only.facts = only.facts.meet(&INDEX_RANGE).unwrap_or(only.facts);
+            }
+            _ => {}
+        }
+        let total = self.integer_sum(index);
+        Some(self.exact(total, Type::SIGNED_WORD).expr)
+    }
+
+    /// The field of a struct that `base` and the terms lead to.
+    fn field(&mut self, base: &Value, terms: &Terms, width: Option<Width>) -> Option<ExprId> {
+        let (id, layout) = self.types.pointed_struct(base.ty)?;
+        let stride = layout.size.filter(|&size| size > 0 && layout.depth.is_none() && terms.are_multiples_of(size));
+        let offset = stride.map_or(terms.offset, |size| terms.offset.rem_euclid(size));
+        let field = layout.field_at(offset).filter(|field| width.is_none_or(|width| field.ty.width() == width))?;
+        match stride.and_then(|size| self.index(terms, size)) {
+            Some(index) => {
+                let element = self.exprs.element(base.expr, index);
+                Some(self.exprs.dot(element, Member::Field(id, offset), field.ty))
+            }
+            None => terms.values.is_empty().then(|| self.exprs.arrow(base.expr, Member::Field(id, offset), field.ty)),
+        }
+    }
+
+    /// Moves the constant of an indexed sum into its base, if that gives the address of a field, or of a part of one.
+    fn enter_field(&mut self, base: Value, terms: &mut Terms) -> Value {
+        let Some((_, layout)) = self.types.pointed_struct(base.ty) else { return base };
+        let start = layout.field_around(terms.offset).map_or(terms.offset, |field| field.offset);
+        let Some(field) = self.field(&base, &Terms { offset: start, ..Terms::default() }, None) else { return base };
+        terms.offset -= start;
+        self.prefix(Prefix::AddressOf, field)
+    }
+
+    /// `base` plus the terms, as a pointer to whatever is handy.
+    fn advanced(&mut self, mut base: Value, mut terms: Terms) -> Value {
+        let unit = |this: &Self, pointer: Type, terms: &Terms| {
+            this.element_size(pointer).filter(|&size| terms.are_multiples_of(size) && terms.offset % size == 0)
+        };
+        let is_frame = self.types.pointed_struct(base.ty).is_some_and(|(_, layout)| layout.depth.is_some());
+        if is_frame || !terms.is_zero() && unit(self, base.ty, &terms).is_none() {
+            base = self.enter_field(base, &mut terms);
+        }
+        if terms.is_zero() {
+            return base;
+        }
+        let size = unit(self, base.ty, &terms).unwrap_or_else(|| {
+            base = self.cast(base, Type::OPAQUE);
+            1
+        });
+        let offset = (terms.offset != 0).then(|| {
+            let count = terms.offset.unsigned_abs() / size as u64;
+            (self.constant(count.into(), W64, Reading::Plain), terms.offset.signum() * size)
+        });
+        let mut sum = base.expr;
+        for &(value, scale) in terms.values.iter().chain(&offset) {
+            let step = self.scaled(value, scale.abs() / size);
+            let step = self.exact(step, Type::SIGNED_WORD);
+            sum = self.exprs.infix(if scale < 0 { Infix::Sub } else { Infix::Add }, sum, step.expr);
+        }
+        self.value(sum)
+    }
+
+    /// The lvalue at a sum. It has the width of `fallback`, and that type unless the pointer has one of its own.
+    pub fn lvalue(&mut self, mut terms: Terms, fallback: Type) -> ExprId {
+        let Some(mut base) = terms.take_base() else {
+            let total = self.integer_sum(terms);
+            let pointer = self.typed(total, fallback.pointer());
+            return self.exprs.prefix(Prefix::Dereference, pointer.expr);
+        };
+        let width = fallback.width();
+        if let Some(field) = self.field(&base, &terms, Some(width)) {
+            return field;
+        }
+        let size = i64::from(width.bytes());
+        base = self.enter_field(base, &mut terms);
+        let element = base.ty.pointee().filter(|ty| ty.scalar_width() == Some(width)).unwrap_or(fallback);
+        let (base, index) = match terms.are_multiples_of(size) && terms.offset % size == 0 {
+            true => (base, self.index(&terms, size)),
+            false => (self.advanced(base, terms), None),
+        };
+        let pointer = self.cast(base, element.pointer()).expr;
+        match index {
+            Some(index) => self.exprs.element(pointer, index),
+            None => self.exprs.prefix(Prefix::Dereference, pointer),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! Translates statements, and places the declarations among them.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::expressions::{ExprTranslator, variable_of};
+use super::scopes::Scopes;
+use super::value::holds;
+use crate::c::ast::{self, Entity, ExprId, Label, List, StmtKind, Stmts, Variable, VariableId};
+use crate::c::link::Dispatch;
+use crate::c::tree::{Case, Kind, LocalId, Loop, NodeId, Stmt, Test, falls_through};
+use crate::c::types::{Signature, Type};
+use crate::ir::{BlockId, Numeral, Reading, Width};
+
+pub struct StmtTranslator<'a> {
+    pub exprs: ExprTranslator<'a>,
+    pub stmts: Stmts,
+    pub variables: Vec<Variable>,
+    signature: &'a Signature,
+    scopes: &'a Scopes,
+    labels: FxHashMap<BlockId, Label>,
+    /// The number of the last statement translated, and the declarations still to come.
+    position: u32,
+    undeclared: &'a [(u32, LocalId)],
+    /// The statements of the lists that are not finished, the outermost first.
+    open: Vec<ast::Stmt>,
+}
+
+impl<'a> StmtTranslator<'a> {
+    pub fn new(
+        exprs: ExprTranslator<'a>,
+        variables: Vec<Variable>,
+        signature: &'a Signature,
+        scopes: &'a Scopes,
+    ) -> Self {
+        StmtTranslator {
+            exprs,
+            stmts: Stmts::with_capacity(scopes.ends.len() + scopes.declarations.len()),
+            variables,
+            signature,
+            scopes,
+            labels: scopes.labels.iter().zip(1..).map(|(label, number)| (label.1, Label(number))).collect(),
+            position: 0,
+            undeclared: &scopes.declarations,
+            open: Vec::new(),
+        }
+    }
+
+    /// Adds a statement to the current list. It comes from the same instruction as the node.
+    pub fn add(&mut self, kind: StmtKind, node: Option<NodeId>) {
+        self.open.push(ast::Stmt { kind, origin: node.map(|node| self.exprs.tree.origin_of(node)) });
+    }
+
+    pub fn declare(&mut self, variables: impl IntoIterator<Item = VariableId>) {
+        let list = self.stmts.variables.add(variables);
+        self.add(StmtKind::Declare(list), None);
+    }
+
+    /// The list of the statements that `fill` adds.
+    fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> List<ast::Stmt> {
+        let start = self.open.len();
+        fill(self);
+        self.stmts.lists.add(self.open.drain(start..))
+    }
+
+    /// The body of the function, after what has been added so far.
+    pub fn body(&mut self, stmts: &[Stmt]) -> List<ast::Stmt> {
+        self.declarations(None);
+        self.list(stmts);
+        self.open.pop_if(|last| matches!(last.kind, StmtKind::Return(None)));
+        self.stmts.lists.add(self.open.drain(..))
+    }
+
+    /// Adds the declarations that are due. Tells whether `merged` is among them, and is left to the statement.
+    fn declarations(&mut self, merged: Option<LocalId>) -> bool {
+        let count = self.undeclared.iter().take_while(|&&(at, _)| at <= self.position).count();
+        let due = self.undeclared.split_off(..count).unwrap_or_default();
+        let others = due.iter().map(|&(_, local)| local).filter(|&local| Some(local) != merged);
+        let mut others: Vec<_> = others.map(|local| (self.exprs.locals.ty(local), variable_of(local))).collect();
+        others.sort_by_key(|&(ty, _)| ty);
+        for alike in others.chunk_by(|a, b| a.0 == b.0) {
+            self.declare(alike.iter().map(|&(_, variable)| variable));
+        }
+        others.len() < due.len()
+    }
+
+    /// Whether a statement only says that control does not get past a call, which is declared not to return.
+    fn is_implied(&self, stmts: &[Stmt], index: usize) -> bool {
+        let ExprTranslator { tree, plan, functions, .. } = self.exprs;
+        let [.., Stmt::Do(before), Stmt::Do(node)] = stmts[..=index] else { return false };
+        let (Kind::Call(call), Kind::Unreachable) = (tree[before], tree[node]) else { return false };
+        matches!(plan.calls[call as usize], Dispatch::Direct(callee) if functions[callee].never_returns)
+    }
+
+    fn list(&mut self, stmts: &[Stmt]) {
+        let mark = self.exprs.locals.mark();
+        for (index, stmt) in stmts.iter().enumerate() {
+            self.position += 1;
+            // A `goto` could get here without the tests of the early exits above.
+            if self.exprs.locals.mark() > mark && self.scopes.holds_label(self.position) {
+                self.exprs.locals.forget(mark);
+            }
+            if self.is_implied(stmts, index) {
+                continue;
+            }
+            // A declaration becomes the initializer of what first assigns it, if its scope then holds every mention.
+            let assigned = |node| if let Kind::Assign(local, _) = self.exprs.tree[node] { Some(local) } else { None };
+            let stays_inside =
+                |local: &LocalId| self.scopes.last[local.index()] <= self.scopes.ends[self.position as usize];
+            let declares = self.declarations(match stmt {
+                Stmt::Do(node) => assigned(*node),
+                Stmt::Loop(looped) => looped.init.and_then(assigned).filter(stays_inside),
+                _ => None,
+            });
+            match stmt {
+                Stmt::Do(node) => self.simple(*node, declares),
+                Stmt::If(condition, then, otherwise) => self.branch(*condition, then, otherwise),
+                Stmt::Loop(looped) => self.looped(looped, declares),
+                Stmt::Switch(value, cases) => self.switch(*value, cases),
+                Stmt::Label(block) => self.add(StmtKind::Label(self.labels[block]), None),
+                Stmt::Goto(block) => self.add(StmtKind::Goto(self.labels[block]), None),
+                Stmt::Break => self.add(StmtKind::Break, None),
+                Stmt::Continue => self.add(StmtKind::Continue, None),
+            }
+        }
+        self.exprs.locals.forget(mark);
+    }
+
+    /// A node that is there for its effect. It `declares` the local that it assigns, or not.
+    fn simple(&mut self, node: NodeId, declares: bool) {
+        let tree = self.exprs.tree;
+        let kind = match tree[node] {
+            Kind::Assign(local, value) if declares => {
+                StmtKind::Define(variable_of(local), self.exprs.initializer(local, value))
+            }
+            Kind::Call(call) if !tree.calls[call as usize].outputs.is_empty() => {
+                StmtKind::Block(self.nested(|this| this.destructure(node, call as usize)))
+            }
+            Kind::Return(values) => StmtKind::Return(self.returned(&tree.returns[values as usize])),
+            _ => StmtKind::Expr(self.effect(node)),
+        };
+        self.add(kind, Some(node));
+    }
+
+    fn effect(&mut self, node: NodeId) -> ExprId {
+        let value = self.exprs.value(node, None);
+        self.exprs.build.exprs.for_effect(value.expr)
+    }
+
+    /// Takes the struct of a call's results, and assigns its members to their locals.
+    fn destructure(&mut self, node: NodeId, call: usize) {
+        let (all, results) = (self.exprs.call(call), VariableId::new(self.variables.len()));
+        self.variables.push(Variable { name: "results".into(), ty: all.ty.into(), alignment: None });
+        self.add(StmtKind::Define(results, all.expr), Some(node));
+        for &(position, local) in &self.exprs.tree.calls[call].outputs {
+            let all = self.exprs.build.name(Entity::Variable(results), all.ty);
+            let (target, result) = (self.exprs.local(local), self.exprs.result(all, position));
+            let result = self.exprs.build.assignable(result, self.exprs.locals.ty(local));
+            let assignment = self.exprs.build.exprs.assign(target, result.expr);
+            self.add(StmtKind::Expr(assignment), Some(node));
+        }
+    }
+
+    fn returned(&mut self, values: &[NodeId]) -> Option<ExprId> {
+        let mut results = SmallVec::<[ExprId; 2]>::new();
+        for ((&node, &ty), slot) in values.iter().zip(&self.signature.results).zip(&self.exprs.tree.results) {
+            let mut value = self.exprs.value_for(node, ty);
+            // A result that is declared wider than it is must not have stray bits.
+            if ty.is_int() && ty.width() > slot.width {
+                value = self.exprs.build.exact(value, Type::int(slot.width, false));
+            }
+            results.push(value.expr);
+        }
+        let build = &mut self.exprs.build;
+        match results[..] {
+            [] | [_] => results.first().copied(),
+            _ => Some(build.exprs.compound_literal(&results, build.types.return_type(self.signature))),
+        }
+    }
+
+    /// Translates what runs only if a condition has this outcome. It is part of the statement at `position`.
+    fn guarded<T>(
+        &mut self,
+        position: u32,
+        guard: Option<(NodeId, bool)>,
+        translate: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let mark = self.exprs.locals.mark();
+        // A `goto` could get in without the test.
+        if let Some((condition, outcome)) = guard.filter(|_| !self.scopes.holds_label(position)) {
+            self.exprs.locals.assume(condition, outcome);
+        }
+        let result = translate(self);
+        self.exprs.locals.forget(mark);
+        result
+    }
+
+    fn block(&mut self, stmts: &[Stmt]) -> List<ast::Stmt> {
+        self.nested(|this| this.list(stmts))
+    }
+
+    fn test(&mut self, condition: NodeId) -> ExprId {
+        self.exprs.condition(condition, false, true)
+    }
+
+    fn branch(&mut self, node: NodeId, then: &[Stmt], otherwise: &[Stmt]) {
+        let (position, condition) = (self.position, self.test(node));
+        let exits = [then, otherwise].map(|arm| !falls_through(self.exprs.tree, arm));
+        let [then, otherwise] = [(then, true), (otherwise, false)].map(|(arm, outcome)| {
+            self.guarded(position, (!arm.is_empty()).then_some((node, outcome)), |this| this.block(arm))
+        });
+        self.add(StmtKind::If { condition, then, otherwise }, Some(node));
+        // After an early exit, the rest of the list runs only on the other outcome.
+        if exits[0] != exits[1] && !self.scopes.holds_label(position) {
+            self.exprs.locals.assume(node, exits[1]);
+        }
+    }
+
+    fn looped(&mut self, looped: &Loop, declares: bool) {
+        let test = match looped.test {
+            Test::After(test) => {
+                let (body, condition) = (self.block(&looped.body), self.test(test));
+                return self.add(StmtKind::DoWhile { body, condition }, Some(test));
+            }
+            Test::Before(test) => Some(test),
+            Test::Never => None,
+        };
+        let init = self.nested(|this| looped.init.into_iter().for_each(|init| this.simple(init, declares)));
+        let condition = test.map(|test| self.test(test));
+        let (body, steps) = self.guarded(self.position, test.map(|test| (test, true)), |this| {
+            let body = this.block(&looped.body);
+            let steps: SmallVec<[_; 4]> = looped.step.iter().map(|&step| this.effect(step)).collect();
+            (body, this.exprs.build.exprs.list(&steps))
+        });
+        let kind = match condition {
+            Some(condition) if init.is_empty() && steps.is_empty() => StmtKind::While { condition, body },
+            _ => StmtKind::For { init, condition, steps, body },
+        };
+        self.add(kind, test.or(looped.header().next()));
+    }
+
+    fn switch(&mut self, node: NodeId, cases: &[Case]) {
+        let (width, value) = (self.exprs.tree.width(node), self.exprs.number(node));
+        let signed = value.may_be_negative() && value.fits(Type::int(width, true));
+        let mut value = self.exprs.build.exact(value, Type::int(width, signed));
+        let is_label = |&pattern: &u64| {
+            let number = if signed { width.signed(pattern.into()) } else { pattern.into() };
+            holds(value.ty.promoted(), number..=number)
+        };
+        if value.ty == Type::BOOL || !cases.iter().flat_map(|case| &case.values).all(is_label) {
+            value = self.exprs.build.cast(value, Type::int(width.max(Width::W32), signed));
+        }
+        let reading = if signed { Reading::Signed } else { Reading::Unsigned };
+        let translate = |(index, case): (usize, &Case)| {
+            let exprs = &mut self.exprs.build.exprs;
+            let labels = case.values.iter().map(|&pattern| Numeral::new(pattern.into(), width, reading));
+            let labels: SmallVec<[_; 8]> = labels.map(|numeral| exprs.plain_number(numeral)).collect();
+            let values = exprs.list(&labels);
+            // A label has to be followed by a statement.
+            let body = match case.body.is_empty() && index + 1 == cases.len() {
+                true => self.nested(|this| this.add(StmtKind::Break, None)),
+                false => self.block(&case.body),
+            };
+            ast::Case { values, is_default: case.is_default, body }
+        };
+        let cases: Vec<_> = cases.iter().enumerate().map(translate).collect();
+        let cases = self.stmts.cases.add(cases);
+        self.add(StmtKind::Switch { value: value.expr, cases }, Some(node));
+    }
+}

@@ -1,0 +1,72 @@
+//! A translation unit, which takes its functions through linking, translation and writing.
+
+use std::fmt;
+
+use rayon::prelude::*;
+
+use super::draft::Draft;
+use super::link::{self, Globals, Source};
+use super::translate;
+use super::types::Types;
+use super::writer::{FileWriter, WrittenFunction};
+use crate::ir::Function;
+
+/// The C for a batch of functions. It displays as its texts in order.
+#[derive(Clone, Debug)]
+pub struct Translation {
+    /// The types, helpers, prototypes and data that no earlier batch has given.
+    pub declarations: String,
+    /// The definition of each function, in the order of the drafts.
+    pub definitions: Vec<String>,
+    /// For each definition, the offsets at which its statements' lines start, each with its instruction's address.
+    /// They are empty unless the unit is [`Unit::with_origins`].
+    pub origins: Vec<Vec<(usize, u64)>>,
+    /// What has to come after the definitions.
+    pub closing: String,
+}
+
+impl fmt::Display for Translation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.declarations)?;
+        self.definitions.iter().try_for_each(|definition| write!(out, "\n{definition}"))?;
+        out.write_str(&self.closing)
+    }
+}
+
+/// One C file, which is written a batch of functions at a time.
+#[derive(Default)]
+pub struct Unit {
+    types: Types,
+    globals: Globals,
+    writer: FileWriter,
+    wants_origins: bool,
+}
+
+impl Unit {
+    /// A unit that fills in [`Translation::origins`].
+    pub fn with_origins() -> Unit {
+        Unit { wants_origins: true, ..Unit::default() }
+    }
+
+    /// Translates the next batch, with the help of rayon's current pool. Functions share types only within a batch.
+    pub fn translate(&mut self, mut drafts: Vec<Draft>, source: Source) -> Translation {
+        let Unit { types, globals, writer, wants_origins } = self;
+        let (plans, batch) = link::link(globals, types, &mut drafts, source);
+        let write = |(draft, plan)| {
+            let definition = translate::definition(&draft, &plan, types, globals);
+            WrittenFunction::new(&definition, types, &globals.names, *wants_origins)
+        };
+        let functions: Vec<_> = match drafts.len() > 1 && rayon::current_num_threads() > 1 {
+            true => drafts.into_par_iter().zip(plans).map(write).collect(),
+            false => drafts.into_iter().zip(plans).map(write).collect(),
+        };
+        let (declarations, closing) = writer.surround(&functions, &batch, types, &globals.names);
+        let (definitions, origins) = functions.into_iter().map(|function| (function.text, function.origins)).collect();
+        Translation { declarations, definitions, origins, closing }
+    }
+}
+
+/// The C for one function, with just the declarations that it needs.
+pub fn to_c(function: Function) -> String {
+    Unit::default().translate(vec![Draft::new(function)], Source::Ir).to_string()
+}

@@ -1,0 +1,132 @@
+//! What stands at file scope: prototypes, variables, macros, helpers and function definitions.
+
+use super::escape;
+use super::expressions::Precedence;
+use super::output::Writer;
+use super::prelude::Prelude;
+use crate::c::ast::{Attribute, FunctionDefinition, FunctionHeader, GlobalVariable, Item, Storage};
+use crate::c::helpers::Helper;
+use crate::c::names;
+
+impl<'a> Writer<'a> {
+    pub fn item(&mut self, item: &'a Item) {
+        match item {
+            Item::Prototype(header) => {
+                self.function_header(header, &[]);
+                self.trailing_attributes(&header.attributes);
+                self.push(";\n");
+            }
+            Item::Function(function) => self.function(function),
+            Item::Variable(variable) => self.global_variable(variable),
+            Item::Group(name, members) => self.group_definition(*name, members),
+            &Item::Define(name, value) => {
+                self.text.extend(["#define ", &self.names[name], " "]);
+                self.expr_at(value, Precedence::Postfix);
+                self.push("\n");
+            }
+            &Item::Undefine(name) => self.text.extend(["#undef ", &self.names[name], "\n"]),
+        }
+    }
+
+    pub fn function(&mut self, function: &'a FunctionDefinition) {
+        let outer = (self.exprs, self.variables);
+        (self.exprs, self.variables) = (&function.exprs, &function.variables);
+        function.comment.as_ref().inspect(|text| self.text.extend([&escape::comment(text), "\n"]));
+        let params: Vec<_> = function.params.iter().map(|id| &*function.variables[id.index()].name).collect();
+        self.function_header(&function.header, &params);
+        self.push(" {\n");
+        self.statements(&function.stmts, function.body, 1);
+        self.push("}\n");
+        (self.exprs, self.variables) = outer;
+    }
+
+    pub fn helper(&mut self, helper: &Helper) {
+        let body = helper.body();
+        for word in body.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty()) {
+            Prelude::ALL.iter().filter(|entry| entry.name() == word).for_each(|&entry| self.prelude.insert(entry));
+        }
+        self.push("static inline ");
+        self.function_declarator(&helper.signature, |this| this.push(&helper.name), &["a", "b", "c"]);
+        self.push(" {\n");
+        body.lines().for_each(|line| self.text.extend(["    ", line, "\n"]));
+        self.push("}\n");
+    }
+
+    fn function_header(&mut self, header: &FunctionHeader, param_names: &[&str]) {
+        self.storage(header.storage, &header.attributes);
+        self.function_declarator(&header.signature, |this| this.push(&this.names[header.name]), param_names);
+    }
+
+    fn global_variable(&mut self, variable: &GlobalVariable) {
+        self.storage(variable.storage, &variable.attributes);
+        self.push(if variable.is_thread_local { "__thread " } else { "" });
+        self.specifiers(variable.ty);
+        self.declarator(variable.ty, |this| this.push(&this.names[variable.name]));
+        self.trailing_attributes(&variable.attributes);
+        if let Some(value) = variable.initializer {
+            self.push(" = ");
+            self.initializer(value);
+        }
+        self.push(";\n");
+    }
+
+    /// The attributes that lead a declaration, and its storage class.
+    fn storage(&mut self, storage: Storage, attributes: &[Attribute]) {
+        for attribute in attributes.iter().filter(|attribute| leads(attribute)) {
+            self.attribute(attribute);
+            self.push(" ");
+        }
+        self.push(match storage {
+            Storage::None => "",
+            Storage::Extern => "extern ",
+            Storage::Static => "static ",
+        });
+    }
+
+    fn trailing_attributes(&mut self, attributes: &[Attribute]) {
+        for attribute in attributes.iter().filter(|attribute| !leads(attribute)) {
+            self.push(" ");
+            self.attribute(attribute);
+        }
+    }
+
+    fn attribute(&mut self, attribute: &Attribute) {
+        match attribute {
+            Attribute::AsmLabel(name) => {
+                if names::is_plain_symbol(name) {
+                    self.push("__asm__")
+                } else {
+                    self.predefined(Prelude::LinkName)
+                }
+                self.quoted("(", name, ")");
+            }
+            Attribute::Alias(name) => self.quoted("__attribute__((alias(", name, ")))"),
+            Attribute::Aligned(bytes) => {
+                self.predefined(Prelude::Aligned);
+                self.format(format_args!("({bytes})"));
+            }
+            Attribute::Common => self.push("__attribute__((common))"),
+            Attribute::Constructor(priority) => self.format(format_args!("__attribute__((constructor({priority})))")),
+            Attribute::Hidden => self.push("__attribute__((visibility(\"hidden\")))"),
+            Attribute::InOrder(section, bytes) => {
+                self.predefined(Prelude::InOrder);
+                self.quoted("(", section, &format!(", {bytes})"));
+            }
+            Attribute::NoReturn => self.push("__attribute__((noreturn))"),
+            Attribute::ReturnsTwice => self.push("__attribute__((returns_twice))"),
+            Attribute::Used => self.push("__attribute__((used))"),
+            Attribute::Weak => self.push("__attribute__((weak))"),
+        }
+    }
+
+    fn quoted(&mut self, before: &str, text: &str, after: &str) {
+        self.push(before);
+        escape::write_string(text.as_bytes(), &mut self.text);
+        self.push(after);
+    }
+}
+
+/// Whether an attribute belongs to a definition, where that of a function cannot follow the declarator.
+fn leads(attribute: &Attribute) -> bool {
+    matches!(attribute, Attribute::Constructor(_) | Attribute::Used)
+}

@@ -1,0 +1,281 @@
+//! Expressions and initializers, with the parentheses that precedence or clarity asks for.
+
+use super::escape;
+use super::output::Writer;
+use super::prelude::Prelude;
+use crate::c::ast::{Builtin, Entity, Expr, ExprId, Infix, Integer, List, Prefix, Radix};
+use crate::c::types::Type;
+use crate::ir::Width::{self, *};
+
+/// The width at which an initializer is wrapped.
+const LINE: usize = 100;
+
+/// How tightly an operator binds, the loosest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precedence {
+    Assignment,
+    Conditional,
+    Or,
+    And,
+    BitOr,
+    BitXor,
+    BitAnd,
+    Equality,
+    Relational,
+    Shift,
+    Additive,
+    Multiplicative,
+    Prefix,
+    Postfix,
+}
+
+fn spelling(operator: Infix) -> (&'static str, Precedence) {
+    match operator {
+        Infix::Mul => ("*", Precedence::Multiplicative),
+        Infix::Div => ("/", Precedence::Multiplicative),
+        Infix::Rem => ("%", Precedence::Multiplicative),
+        Infix::Add => ("+", Precedence::Additive),
+        Infix::Sub => ("-", Precedence::Additive),
+        Infix::Shl => ("<<", Precedence::Shift),
+        Infix::Shr => (">>", Precedence::Shift),
+        Infix::Less => ("<", Precedence::Relational),
+        Infix::LessOrEqual => ("<=", Precedence::Relational),
+        Infix::Greater => (">", Precedence::Relational),
+        Infix::GreaterOrEqual => (">=", Precedence::Relational),
+        Infix::Equal => ("==", Precedence::Equality),
+        Infix::NotEqual => ("!=", Precedence::Equality),
+        Infix::BitAnd => ("&", Precedence::BitAnd),
+        Infix::BitXor => ("^", Precedence::BitXor),
+        Infix::BitOr => ("|", Precedence::BitOr),
+        Infix::And => ("&&", Precedence::And),
+        Infix::Or => ("||", Precedence::Or),
+    }
+}
+
+impl Writer<'_> {
+    fn precedence(&self, id: ExprId) -> Precedence {
+        match self.exprs[id] {
+            Expr::Assign(..) | Expr::Designated(..) => Precedence::Assignment,
+            Expr::Conditional(..) => Precedence::Conditional,
+            Expr::Infix(operator, ..) => spelling(operator).1,
+            Expr::Prefix(..) | Expr::Cast(..) | Expr::PreIncrement(..) => Precedence::Prefix,
+            Expr::Name(_) | Expr::Integer(_) | Expr::Float(_) | Expr::String(_) => Precedence::Postfix,
+            Expr::PostIncrement(..) | Expr::Dot(..) | Expr::Arrow(..) | Expr::Index(..) => Precedence::Postfix,
+            Expr::Call(..) | Expr::VaArg(_) | Expr::CompoundLiteral(_) | Expr::InitializerList(_) => {
+                Precedence::Postfix
+            }
+        }
+    }
+
+    fn operand(&mut self, id: ExprId, needs_parentheses: bool) {
+        if needs_parentheses {
+            self.push("(");
+            self.expr(id);
+            self.push(")");
+        } else {
+            self.expr(id);
+        }
+    }
+
+    /// Writes an expression where the grammar takes none that binds more loosely than `least`.
+    pub fn expr_at(&mut self, id: ExprId, least: Precedence) {
+        self.operand(id, self.precedence(id) < least);
+    }
+
+    pub fn exprs(&mut self, list: List<ExprId>) {
+        self.separated(&self.exprs[list], |this, &item| this.expr(item));
+    }
+
+    pub fn expr(&mut self, id: ExprId) {
+        let (exprs, ty) = (self.exprs, self.exprs.ty(id));
+        match exprs[id] {
+            Expr::Name(entity) => self.entity(entity),
+            Expr::Integer(integer) => self.integer(integer, ty),
+            Expr::Float(bits) => self.float(bits, ty.width()),
+            Expr::String(string) => escape::write_string(&exprs[string], &mut self.text),
+            Expr::Prefix(operator, operand) => {
+                self.push(match operator {
+                    Prefix::Negate => "-",
+                    Prefix::Complement => "~",
+                    Prefix::Not => "!",
+                    Prefix::Dereference => "*",
+                    Prefix::AddressOf => "&",
+                });
+                // Two minus signs would be read as a decrement.
+                let would_fuse = operator == Prefix::Negate
+                    && matches!(exprs[operand], Expr::Prefix(Prefix::Negate, _) | Expr::PreIncrement(..));
+                self.operand(operand, would_fuse || self.precedence(operand) < Precedence::Prefix);
+            }
+            Expr::Cast(qualifier, operand) => {
+                self.push("(");
+                self.qualifier(qualifier);
+                self.type_name(ty);
+                self.push(")");
+                self.expr_at(operand, Precedence::Prefix);
+            }
+            Expr::Infix(operator, a, b) => self.infix(operator, a, b),
+            Expr::Assign(operator, target, value) => {
+                self.expr_at(target, Precedence::Prefix);
+                self.push(" ");
+                operator.inspect(|&operator| self.push(spelling(operator).0));
+                self.push("= ");
+                self.expr(value);
+            }
+            Expr::PreIncrement(operator, target) => {
+                self.text.extend([spelling(operator).0; 2]);
+                self.expr_at(target, Precedence::Prefix);
+            }
+            Expr::PostIncrement(operator, target) => {
+                self.expr_at(target, Precedence::Postfix);
+                self.text.extend([spelling(operator).0; 2]);
+            }
+            Expr::Conditional(condition, a, b) => {
+                self.expr_at(condition, Precedence::Or);
+                self.push(" ? ");
+                self.expr_at(a, Precedence::Or);
+                self.push(" : ");
+                self.expr_at(b, Precedence::Conditional);
+            }
+            node @ (Expr::Dot(object, member) | Expr::Arrow(object, member)) => {
+                self.expr_at(object, Precedence::Postfix);
+                self.push(if matches!(node, Expr::Dot(..)) { "." } else { "->" });
+                self.member(member);
+            }
+            Expr::Index(array, index) => {
+                self.expr_at(array, Precedence::Postfix);
+                self.push("[");
+                self.expr(index);
+                self.push("]");
+            }
+            Expr::Call(function, arguments) => {
+                self.expr_at(function, Precedence::Postfix);
+                self.push("(");
+                self.exprs(arguments);
+                self.push(")");
+            }
+            Expr::VaArg(list) => {
+                self.push("__builtin_va_arg(");
+                self.expr(list);
+                self.push(", ");
+                self.type_name(ty);
+                self.push(")");
+            }
+            Expr::CompoundLiteral(members) => {
+                self.push("(");
+                self.type_name(ty);
+                self.push("){");
+                self.exprs(members);
+                self.push("}");
+            }
+            Expr::InitializerList(items) => self.initializer_list(&exprs[items]),
+            Expr::Designated(member, value) => {
+                self.push(".");
+                self.member(member);
+                self.push(" = ");
+                self.initializer(value);
+            }
+        }
+    }
+
+    fn infix(&mut self, operator: Infix, a: ExprId, b: ExprId) {
+        use Precedence::*;
+        let ((text, own), left, right) = (spelling(operator), self.precedence(a), self.precedence(b));
+        // Without parentheses these look like mistakes, and clang warns of them.
+        let is_unclear =
+            |operand| matches!((own, operand), (Shift, Additive) | (BitOr | BitXor | BitAnd, Equality | Relational));
+        let regroups = right == own && !matches!(own, Or | And);
+        self.operand(a, left < own || is_unclear(left));
+        self.text.extend([" ", text, " "]);
+        self.operand(b, right < own || regroups || is_unclear(right));
+    }
+
+    fn entity(&mut self, entity: Entity) {
+        self.push(match entity {
+            Entity::Variable(id) => &self.variables[id.index()].name,
+            Entity::Global(id) => &self.names[id],
+            Entity::Helper(id) => &self.exprs[id].name,
+            Entity::Builtin(Builtin::Alloca) => "__builtin_alloca",
+            Entity::Builtin(Builtin::Fabs(W32)) => "__builtin_fabsf",
+            Entity::Builtin(Builtin::Fabs(_)) => "__builtin_fabs",
+            Entity::Builtin(Builtin::Fence) => "__sync_synchronize",
+            Entity::Builtin(Builtin::ThreadPointer) => "__builtin_thread_pointer",
+            Entity::Builtin(Builtin::Trap) => "__builtin_trap",
+            Entity::Builtin(Builtin::Unbounded) => return self.predefined(Prelude::Unbounded),
+            Entity::Builtin(Builtin::Undefined) => return self.predefined(Prelude::Undefined),
+            Entity::Builtin(Builtin::Unreachable) => "__builtin_unreachable",
+            Entity::Builtin(Builtin::VaStart) => "__builtin_va_start",
+        });
+        if let Entity::Helper(id) = entity {
+            self.helpers.push(id);
+        }
+    }
+
+    /// A constant, with the suffix that gives it its type.
+    fn integer(&mut self, integer: Integer, ty: Type) {
+        match integer.radix {
+            Radix::Decimal => self.format(format_args!("{}", integer.value)),
+            Radix::Hex => self.format(format_args!("{:#x}", integer.value)),
+            Radix::Character => escape::write_character(integer.value as u8, &mut self.text),
+        }
+        match (ty.width(), ty.is_signed()) {
+            (_, signed) if ty == integer.natural_type() && (signed || integer.radix == Radix::Hex) => {}
+            (W64, true) => self.push("ll"),
+            (W64, false) => self.push("ull"),
+            _ => self.push("u"),
+        }
+    }
+
+    /// The shortest digits that read back as the same bits, or the builtin for what has no digits.
+    fn float(&mut self, bits: u64, width: Width) {
+        let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
+        let (suffix, quiet, is_nan) =
+            if width == W32 { ("f", 1 << 22, single.is_nan()) } else { ("", 1 << 51, double.is_nan()) };
+        match width {
+            W32 if single.is_finite() => self.format(format_args!("{single:?}f")),
+            W64 if double.is_finite() => self.format(format_args!("{double:?}")),
+            _ if is_nan => {
+                let kind = if bits & quiet == 0 { "nans" } else { "nan" };
+                self.format(format_args!("__builtin_{kind}{suffix}(\"{:#x}\")", bits & (quiet - 1)));
+            }
+            _ => self.format(format_args!("__builtin_inf{suffix}()")),
+        }
+    }
+
+    /// The value in a definition at file scope, where a long string goes on over several lines.
+    pub fn initializer(&mut self, id: ExprId) {
+        match self.exprs[id] {
+            Expr::String(string) if self.exprs[string].len() > LINE => {
+                for (index, line) in self.exprs[string].chunks(LINE).enumerate() {
+                    self.push(if index > 0 { "\n    " } else { "" });
+                    escape::write_string(line, &mut self.text);
+                }
+            }
+            _ => self.expr(id),
+        }
+    }
+
+    /// A short list stays on its line. A longer one fills lines of its own.
+    fn initializer_list(&mut self, items: &[ExprId]) {
+        let mut texts = Vec::new();
+        let mut length = 0;
+        for &item in items.iter().take(LINE / 2) {
+            texts.push(self.captured(|this| this.initializer(item)));
+            length += texts[texts.len() - 1].len() + 2;
+        }
+        if length <= LINE / 2 {
+            return self.text.extend(["{", &texts.join(", "), "}"]);
+        }
+        self.push("{");
+        let (mut known, mut column) = (texts.into_iter(), LINE);
+        for &item in items {
+            let text = known.next().unwrap_or_else(|| self.captured(|this| this.initializer(item)));
+            if column + text.len() > LINE {
+                self.push("\n   ");
+                column = 0;
+            }
+            column += text.len() + 2;
+            self.text.extend([" ", &text.replace('\n', "\n    "), ","]);
+        }
+        self.push("\n}");
+    }
+}

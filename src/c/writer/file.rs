@@ -1,0 +1,81 @@
+//! The layout of a file, which is written a batch at a time: what is named comes first, and only once.
+
+use rustc_hash::FxHashSet;
+
+use super::output::Writer;
+use super::prelude::{Prelude, PreludeSet};
+use crate::c::ast::{Batch, FunctionDefinition};
+use crate::c::helpers::Helper;
+use crate::c::names::Names;
+use crate::c::types::Types;
+
+/// The text of a function, and what it needs to have defined.
+pub struct WrittenFunction {
+    pub text: String,
+    /// The offset of each statement's line, with the address of its instruction.
+    pub origins: Vec<(usize, u64)>,
+    prelude: PreludeSet,
+    helpers: Vec<Helper>,
+}
+
+impl WrittenFunction {
+    pub fn new(function: &FunctionDefinition, types: &Types, names: &Names, wants_origins: bool) -> WrittenFunction {
+        let mut writer = Writer::new(types, names, &function.exprs);
+        writer.origins = wants_origins.then(Vec::new);
+        writer.text.reserve(40 * function.stmts.lists.len() + 64);
+        writer.function(function);
+        let Writer { text, prelude, mut helpers, origins, .. } = writer;
+        helpers.sort_unstable();
+        helpers.dedup();
+        let helpers = helpers.into_iter().map(|id| function.exprs[id].clone()).collect();
+        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers }
+    }
+}
+
+/// Remembers what earlier batches have defined.
+#[derive(Default)]
+pub struct FileWriter {
+    prelude: PreludeSet,
+    helpers: FxHashSet<String>,
+}
+
+impl FileWriter {
+    /// The text that precedes the functions of a batch, and the text that follows them.
+    pub fn surround(
+        &mut self,
+        functions: &[WrittenFunction],
+        batch: &Batch,
+        types: &mut Types,
+        names: &Names,
+    ) -> (String, String) {
+        let definitions = types.take_definitions();
+        let mut writer = Writer::new(types, names, &batch.exprs);
+        let defined = writer.captured(|this| definitions.into_iter().for_each(|ty| this.type_definition(ty)));
+        let mut paragraphs = Vec::new();
+        for function in functions {
+            writer.prelude.extend(function.prelude);
+            let new = function.helpers.iter().filter(|helper| self.helpers.insert(helper.name.clone()));
+            paragraphs.extend(new.map(|helper| writer.captured(|this| this.helper(helper))));
+        }
+        for items in &batch.paragraphs {
+            paragraphs.push(writer.captured(|this| items.iter().for_each(|item| this.item(item))));
+        }
+        batch.closing.iter().for_each(|item| writer.item(item));
+
+        let mut needed = writer.prelude;
+        if Prelude::ALL.iter().any(|&entry| entry.is_type() && needed.contains(entry)) {
+            needed.insert(Prelude::AnyMemory);
+        }
+        if batch.declares_builtins {
+            needed.insert(Prelude::QuietBuiltins);
+        }
+        let [typedefs, macros] = [true, false].map(|is_type| {
+            let new = Prelude::ALL.iter().filter(|&&entry| needed.contains(entry) && !self.prelude.contains(entry));
+            new.filter(|entry| entry.is_type() == is_type).map(|entry| entry.definition()).collect::<String>()
+        });
+        self.prelude.extend(needed);
+        let first = typedefs + &defined;
+        let all = [first.trim_start_matches('\n'), &macros].into_iter().chain(paragraphs.iter().map(String::as_str));
+        (all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"), writer.text)
+    }
+}

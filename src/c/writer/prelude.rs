@@ -1,0 +1,109 @@
+//! The fixed typedefs, macros and pragmas, each of which is printed once if anything needs it.
+
+/// Defines [`Prelude`] from a table, in the order of printing.
+macro_rules! prelude {
+    ($($entry:ident $name:literal => $definition:expr,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Prelude {
+            $($entry,)*
+        }
+
+        impl Prelude {
+            pub const ALL: &[Prelude] = &[$(Prelude::$entry,)*];
+
+            /// The identifier that it defines.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Prelude::$entry => $name,)*
+                }
+            }
+
+            pub fn definition(self) -> &'static str {
+                match self {
+                    $(Prelude::$entry => $definition,)*
+                }
+            }
+        }
+    };
+}
+
+prelude! {
+    AnyMemory "ANY_MEMORY" => "#define ANY_MEMORY __attribute__((may_alias, aligned(1)))\n",
+    U8 "u8" => "typedef unsigned char u8;\n",
+    U16 "u16" => "typedef unsigned short u16 ANY_MEMORY;\n",
+    I16 "i16" => "typedef short i16 ANY_MEMORY;\n",
+    U32 "u32" => "typedef unsigned int u32 ANY_MEMORY;\n",
+    I32 "i32" => "typedef int i32 ANY_MEMORY;\n",
+    U64 "u64" => "typedef unsigned long long u64 ANY_MEMORY;\n",
+    I64 "i64" => "typedef long long i64 ANY_MEMORY;\n",
+    U128 "u128" => "typedef unsigned __int128 u128 ANY_MEMORY;\n",
+    I128 "i128" => "typedef __int128 i128 ANY_MEMORY;\n",
+    F32 "f32" => "typedef float f32 ANY_MEMORY;\n",
+    F64 "f64" => "typedef double f64 ANY_MEMORY;\n",
+    F64x2 "f64x2" => "typedef double __attribute__((vector_size(16))) f64x2 ANY_MEMORY;\n",
+    VoidPtr "void_ptr" => "typedef void *void_ptr ANY_MEMORY;\n",
+    Aligned "ALIGNED" => "#define ALIGNED(bytes) __attribute__((aligned(bytes)))\n",
+    InOrder "IN_ORDER" => IN_ORDER,
+    LinkName "LINK_NAME" => LINK_NAME,
+    Unbounded "__unbounded" => UNBOUNDED,
+    QuietBuiltins "" => QUIET_BUILTINS,
+    Undefined "UNDEFINED" => "/* A value that the machine code never set. */\n#define UNDEFINED 0\n",
+}
+
+const IN_ORDER: &str = r#"/* Code may reach from one variable of a section into the next, so they keep their order. */
+#if defined __APPLE__
+#define IN_ORDER(name, bytes) __attribute__((section("__DATA," name), aligned(bytes)))
+#elif defined __clang__
+#define IN_ORDER(name, bytes) __attribute__((section(name), aligned(bytes)))
+#else
+#define IN_ORDER(name, bytes) __attribute__((section(name), aligned(bytes), no_reorder))
+#endif
+"#;
+
+const LINK_NAME: &str = r#"#ifdef __clang__
+#define LINK_NAME(name) __asm__(name)
+#else
+#define LINK_NAME(name) __asm__("\"" name "\"")
+#endif
+"#;
+
+const UNBOUNDED: &str = "/* The same address, of which the compiler no longer knows what it points into. */
+static inline void *__unbounded(const void *address) {
+    __attribute__((used)) static volatile unsigned long long zero;
+    return (void *)((unsigned long long)address + zero);
+}
+";
+
+/// Library functions are declared with the sizes of their types, and not with the types themselves.
+const QUIET_BUILTINS: &str = r#"#ifdef __clang__
+#pragma clang diagnostic ignored "-Wincompatible-library-redeclaration"
+#pragma clang diagnostic ignored "-Wbuiltin-requires-header"
+#else
+#pragma GCC diagnostic ignored "-Wbuiltin-declaration-mismatch"
+#endif
+"#;
+
+impl Prelude {
+    /// Whether it is one of the typedefs, or the macro that they need.
+    pub fn is_type(self) -> bool {
+        self < Prelude::Aligned
+    }
+}
+
+/// A set of entries of the prelude.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PreludeSet(u64);
+
+impl PreludeSet {
+    pub fn insert(&mut self, entry: Prelude) {
+        self.0 |= 1 << entry as u32;
+    }
+
+    pub fn contains(self, entry: Prelude) -> bool {
+        self.0 & 1 << entry as u32 != 0
+    }
+
+    pub fn extend(&mut self, other: PreludeSet) {
+        self.0 |= other.0;
+    }
+}

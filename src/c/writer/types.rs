@@ -1,0 +1,204 @@
+//! Type names, declarators, and the definitions of types.
+
+use super::output::Writer;
+use super::prelude::Prelude;
+use crate::c::ast::{DataMember, DeclaredType, Extent, Member, Qualifier};
+use crate::c::names::GlobalId;
+use crate::c::types::{Base, Signature, Type, TypeDefinition};
+use crate::ir::Width::*;
+
+impl Writer<'_> {
+    /// The identifier of a base: its typedef, or the tag of a struct.
+    fn base(&mut self, base: Base) {
+        match base {
+            Base::Void | Base::Foreign => self.push("void"),
+            Base::Int(W1, _) => self.push("_Bool"),
+            Base::Int(W8, true) => self.push("char"),
+            Base::Int(W8, false) => self.predefined(Prelude::U8),
+            Base::Int(W16, signed) => self.predefined(if signed { Prelude::I16 } else { Prelude::U16 }),
+            Base::Int(W32, signed) => self.predefined(if signed { Prelude::I32 } else { Prelude::U32 }),
+            Base::Int(W64, signed) => self.predefined(if signed { Prelude::I64 } else { Prelude::U64 }),
+            Base::Int(W128, signed) => self.predefined(if signed { Prelude::I128 } else { Prelude::U128 }),
+            Base::Float(W32) => self.predefined(Prelude::F32),
+            Base::Float(W64) => self.predefined(Prelude::F64),
+            Base::Float(W128) => self.predefined(Prelude::F64x2),
+            Base::Float(W1 | W8 | W16) => unreachable!("no float is narrower than 32 bits"),
+            Base::Struct(id) => self.format(format_args!("s{}", id.index() + 1)),
+            Base::Code(id) => self.format(format_args!("code{}", id.index() + 1)),
+            Base::Results(id) => {
+                for (index, result) in self.types[id].iter().enumerate() {
+                    self.push(if index > 0 { "_" } else { "" });
+                    self.base(result.base);
+                }
+            }
+            Base::Group(name) => self.push(&self.names[name]),
+            Base::VaList => self.push("__builtin_va_list"),
+        }
+    }
+
+    /// The specifier for an element in memory. A pointer there has to alias anything too, so it has a typedef.
+    fn element(&mut self, ty: Type) {
+        match ty {
+            Type::OPAQUE => self.predefined(Prelude::VoidPtr),
+            Type { base, stars: 0 } => {
+                if matches!(base, Base::Struct(_) | Base::Results(_) | Base::Group(_)) {
+                    self.push("struct ");
+                }
+                self.base(base);
+            }
+            Type { base, stars: 1 } => {
+                self.base(base);
+                self.push("_ptr");
+            }
+            Type { stars: 2.., .. } => unreachable!("a pointer to pointers is stored as `void *`"),
+        }
+    }
+
+    /// A type as a cast spells it.
+    pub fn type_name(&mut self, ty: Type) {
+        let element = Type { stars: ty.stars.saturating_sub(1).min(1), ..ty };
+        self.element(element);
+        if ty.is_pointer() {
+            self.push(" ");
+            (element.stars..ty.stars).for_each(|_| self.push("*"));
+        }
+    }
+
+    /// The part of a declaration before the name, as in `u32 ` or `struct s1 *`.
+    fn before_name(&mut self, ty: Type) {
+        self.type_name(ty);
+        if !ty.is_pointer() {
+            self.push(" ");
+        }
+    }
+
+    pub fn qualifier(&mut self, qualifier: Qualifier) {
+        match qualifier {
+            Qualifier::None => {}
+            Qualifier::Const => self.push("const "),
+            Qualifier::Volatile => self.push("volatile "),
+        }
+    }
+
+    /// The specifiers of a declaration, which all its declarators share.
+    pub fn specifiers(&mut self, DeclaredType { element, extent, qualifier }: DeclaredType) {
+        match element.pointee().filter(|_| extent == Extent::Single) {
+            Some(pointee) => self.element(pointee),
+            None => {
+                self.qualifier(qualifier);
+                self.element(element);
+            }
+        }
+        self.push(" ");
+    }
+
+    /// A name with the `*` or the `[]` of its type.
+    pub fn declarator(&mut self, ty: DeclaredType, name: impl FnOnce(&mut Self)) {
+        if ty.element.is_pointer() && ty.extent == Extent::Single {
+            self.push("*");
+            self.qualifier(ty.qualifier);
+        }
+        name(self);
+        match ty.extent {
+            Extent::Single => {}
+            Extent::Array(length) => self.format(format_args!("[{length}]")),
+            Extent::IncompleteArray => self.push("[]"),
+        }
+    }
+
+    /// A function's result, name and parameters. Those beyond `param_names` have no name.
+    pub fn function_declarator(&mut self, signature: &Signature, name: impl FnOnce(&mut Self), param_names: &[&str]) {
+        self.before_name(self.types.return_type(signature));
+        name(self);
+        self.push("(");
+        self.separated(signature.params.iter().enumerate(), |this, (index, &ty)| match param_names.get(index) {
+            Some(name) => {
+                this.before_name(ty);
+                this.push(name);
+            }
+            None => this.type_name(ty),
+        });
+        self.push(match (signature.variadic, signature.params.is_empty()) {
+            (true, _) => ", ...)",
+            (false, true) => "void)",
+            (false, false) => ")",
+        });
+    }
+
+    pub fn member(&mut self, member: Member) {
+        let (stem, number) = match member {
+            Member::Field(id, offset) => match self.types[id].depth {
+                Some(depth) if offset < depth => ("local_", (depth - offset) as u64),
+                Some(depth) => ("above_", (offset - depth) as u64),
+                None => ("field_", offset as u64),
+            },
+            Member::Gap(offset) => ("gap_", offset),
+            Member::Result(index) => return self.format(format_args!("r{index}")),
+            Member::Global(name) => return self.push(&self.names[name]),
+        };
+        self.push(stem);
+        self.format(format_args!("{number:x}"));
+    }
+
+    fn data_member(&mut self, DataMember { name, ty }: DataMember) {
+        self.specifiers(ty);
+        self.declarator(ty, |this| this.member(name));
+        self.push(";");
+    }
+
+    fn packed_struct(&mut self, tag: Base, members: impl IntoIterator<Item = DataMember>) {
+        self.push("struct __attribute__((packed, may_alias)) ");
+        self.base(tag);
+        self.push(" {\n");
+        for member in members {
+            self.indent(1);
+            self.data_member(member);
+            self.push("\n");
+        }
+        self.push("};\n");
+    }
+
+    pub fn group_definition(&mut self, name: GlobalId, members: &[DataMember]) {
+        self.packed_struct(Base::Group(name), members.iter().copied());
+    }
+
+    pub fn type_definition(&mut self, definition: TypeDefinition) {
+        let types = self.types;
+        match definition {
+            TypeDefinition::Struct(id) => {
+                let members = types[id].members().map(|member| match member {
+                    Ok(field) => DataMember { name: Member::Field(id, field.offset), ty: field.ty.into() },
+                    Err(gap) => DataMember {
+                        name: Member::Gap(gap.start as u64),
+                        ty: DeclaredType::new(Type::CHAR, Extent::Array((gap.end - gap.start) as u64)),
+                    },
+                });
+                self.push("\n");
+                self.packed_struct(Base::Struct(id), members);
+            }
+            TypeDefinition::Code(id) => {
+                self.push("typedef ");
+                self.function_declarator(&types[id], |this| this.base(Base::Code(id)), &[]);
+                self.push(";\n");
+            }
+            TypeDefinition::Results(id) => {
+                self.type_name(Type::of(Base::Results(id)));
+                self.push(" {");
+                for (index, &ty) in (0..).zip(&types[id]) {
+                    self.push(" ");
+                    self.data_member(DataMember { name: Member::Result(index), ty: ty.into() });
+                }
+                self.push(" };\n");
+            }
+            TypeDefinition::Pointer(base) => {
+                let pointer = Type::of(base).pointer();
+                self.push("typedef ");
+                self.before_name(pointer);
+                self.element(pointer);
+                self.push(" ");
+                self.predefined(Prelude::AnyMemory);
+                self.push(";\n");
+            }
+        }
+    }
+}
