@@ -1,9 +1,7 @@
 //! Facts about a function that the passes and printers ask for.
 
 mod available;
-mod cfg;
 mod dataflow;
-mod dominators;
 mod facts;
 mod liveness;
 mod ranges;
@@ -12,9 +10,7 @@ mod uses;
 mod webs;
 
 pub use available::Available;
-pub use cfg::Cfg;
 pub use dataflow::{Direction, Problem, Solution, Strategy, solve};
-pub use dominators::Dominators;
 pub use facts::Facts;
 pub use fixedbitset::FixedBitSet;
 pub use liveness::Liveness;
@@ -22,3 +18,7 @@ pub use ranges::Ranges;
 pub use union_find::UnionFind;
 pub use uses::Uses;
 pub(crate) use webs::{Copies, Move, Webs, updated_var};
+
+// The validator needs these two, so they are defined beside it.
+pub use crate::ir::cfg::Cfg;
+pub use crate::ir::dominators::Dominators;

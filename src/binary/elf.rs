@@ -5,7 +5,7 @@ use object::read::elf::{ElfFile64, Rela, RelrIterator, SectionHeader, Sym};
 use object::{Endianness, StringTable, elf};
 use rustc_hash::FxHashMap;
 
-use super::load::Loader;
+use super::loader::Loader;
 use super::segments::{ENDIAN, Header, Rela64, Segments};
 use super::{Binding, Error, Extent, Relocation, RelocationKind, SymbolKind};
 

@@ -3,7 +3,7 @@
 use object::{Object, ObjectSection, RelocationFlags, RelocationKind as Kind, RelocationTarget, elf, macho};
 use rustc_hash::FxHashMap;
 
-use super::load::Loader;
+use super::loader::Loader;
 use super::{Binding, Error, Format, Relocation, RelocationKind, Section, SectionKind, SymbolKind};
 
 /// How a relocation reaches its symbol.

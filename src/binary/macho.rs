@@ -3,7 +3,7 @@
 use object::read::macho::{Fixup, LoadCommandVariant, MachOFile64};
 use object::{Endianness, Object, ObjectSegment, macho};
 
-use super::load::Loader;
+use super::loader::Loader;
 use super::{Binding, Error, Extent, SymbolKind};
 
 pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &MachOFile64<'data, Endianness>) -> Result<(), Error> {

@@ -10,6 +10,7 @@ mod elf;
 mod functions;
 mod link;
 mod load;
+mod loader;
 mod macho;
 mod names;
 mod pe;

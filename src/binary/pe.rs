@@ -6,7 +6,7 @@ use object::read::pe::{Import, PeFile64};
 use object::{ExportTarget, LittleEndian as LE, Object, pe};
 use rustc_hash::FxHashSet;
 
-use super::load::Loader;
+use super::loader::Loader;
 use super::{Binding, Error, Extent, SectionKind, SymbolKind};
 
 /// In the first byte of unwind information: it continues that of another stretch of the same function.

@@ -4,7 +4,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::load::Loader;
+use super::loader::Loader;
 use super::{Binding, Error, Section, SectionKind, SymbolKind};
 
 /// The import that every descriptor calls.

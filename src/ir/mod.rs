@@ -6,11 +6,14 @@
 mod address;
 mod arena;
 mod builder;
+pub(crate) mod cfg;
+pub(crate) mod dominators;
 mod eval;
 mod float;
 mod function;
 mod interpret;
 mod lanes;
+mod names;
 mod op;
 pub(crate) mod text;
 mod validate;

@@ -2,10 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
+use super::cfg::Cfg;
+use super::dominators::Dominators;
+use super::names::{is_free_name, is_identifier};
 use super::{
     Arena, BlockId, Call, Callee, Expr, ExprId, Form, Function, Intrinsic, LoadId, StmtKind, Terminator, VarId, Width,
 };
-use crate::analysis::{Cfg, Dominators};
 
 /// The greatest height of one expression. It bounds every recursive walk.
 pub const MAX_EXPR_DEPTH: usize = 200;
@@ -119,8 +121,8 @@ impl Validator<'_> {
                 );
             } else {
                 let (stem, version) = function.exprs.var_name_parts(var);
-                require!(version.is_some() || super::text::is_free_name(stem), "{stem:?} cannot name a variable");
-                require!(super::text::is_identifier(stem), "{stem:?} cannot name a variable");
+                require!(version.is_some() || is_free_name(stem), "{stem:?} cannot name a variable");
+                require!(is_identifier(stem), "{stem:?} cannot name a variable");
                 require!(names.insert((stem, version)), "two variables are named `{}`", name());
             }
         }

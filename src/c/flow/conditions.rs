@@ -1,6 +1,6 @@
 //! Shrinks the graph before it is structured: empty blocks go, and chains of branches become `&&` and `||`.
 
-use super::{Block, Exit, count_entries, graph};
+use super::graph::{Block, Exit, count_entries, reachable_cfg};
 use crate::analysis::UnionFind;
 use crate::c::tree::{Kind, NodeId, Tree};
 use crate::ir::{BinaryOp, BlockId};
@@ -12,7 +12,7 @@ const MAX_CONDITION: usize = 96;
 pub fn simplify(tree: &mut Tree, blocks: &mut [Block]) -> Vec<u32> {
     skip_empty_blocks(blocks);
     let mut entries = count_entries(blocks);
-    let cfg = graph(blocks, |block| entries[block.index()] > 0);
+    let cfg = reachable_cfg(blocks, |block| entries[block.index()] > 0);
     for &block in cfg.reverse_postorder() {
         while entries[block.index()] > 0 && absorb_successor(blocks, &mut entries, block) {}
     }

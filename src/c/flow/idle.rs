@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use super::graph::{Block, Exit};
 use super::loops::Loops;
-use super::{Block, Exit};
 use crate::c::tree::{Kind, LocalId, NodeId, Tree};
 use crate::ir::{BinaryOp, BlockId, UnaryOp};
 

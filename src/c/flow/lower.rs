@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Block, Exit};
+use super::graph::{Block, Exit};
 use crate::analysis::{Cfg, Copies, Move, Uses, Webs};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
 use crate::ir::{self, BlockId, Expr, ExprId, Function, StmtKind, SymbolId, Terminator, UnaryOp, VarId, Width};

@@ -1,5 +1,7 @@
 //! Cuts the text form into tokens, and is the cursor that the parser moves over them.
 
+use crate::ir::names::is_word_byte;
+
 /// A fault in IR text, and where it is.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {column}: {problem}")]
@@ -36,10 +38,6 @@ const PUNCTUATION: [&str; 40] = [
     "...", ">>u", ">>s", "<=s", "<=u", ">=s", ">=u", "..", "->", "=>", "==", "!=", "<<", "<s", "<u", ">s", ">u", "+",
     "-", "*", "/", "%", "&", "|", "^", "~", "!", "?", ":", "=", "(", ")", "[", "]", "{", "}", ",", ";", "@", "#",
 ];
-
-pub(crate) fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
-}
 
 pub(crate) struct Tokens<'a> {
     source: &'a str,

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::is_free_name;
 use super::lex::{Kind, ParseError, Token, Tokens};
 use super::parse_expr::{ExprParser, Parsed};
+use crate::ir::names::is_free_name;
 use crate::ir::{
     Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, Stmt, StmtKind, Symbol,
     SymbolKind, Terminator, Width,

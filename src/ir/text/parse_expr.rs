@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::is_free_name;
 use super::lex::{Kind, ParseError, Tokens};
 use super::spelling::{Operator, SELECT, infix_precedence, sibling_width};
+use crate::ir::names::is_free_name;
 use crate::ir::validate::check_node;
 use crate::ir::{Arena, BinaryOp, ExprId, MAX_EXPR_DEPTH, Symbol, SymbolKind, UnaryOp, VarId, Width};
 

@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::spelling::{self, COMPARISON, MIRRORED, POSTFIX, PREFIX, SELECT, SHIFT, infix_precedence};
-use super::{Numeral, Reading, is_free_name, is_identifier};
+use super::{Numeral, Reading};
+use crate::ir::names::{is_free_name, is_identifier};
 use crate::ir::{
     Address, Arena, BinaryOp, Block, BlockId, Call, Callee, Class, Expr, ExprId, Function, StmtKind, SymbolId,
     SymbolKind, Terminator, UnaryOp, VarId, Width,

@@ -1,6 +1,6 @@
 //! The control-flow graph of a function, and its depth-first orders.
 
-use crate::ir::{BlockId, Function};
+use super::{BlockId, Function};
 
 /// Lists of blocks, one for each block, in one allocation.
 #[derive(Clone, Debug)]

@@ -2,12 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::structure::{Context, Structurer};
+use super::{Context, Structurer};
 use crate::c::tree::{Case, NodeId, Stmt};
 use crate::ir::BlockId;
 
 impl Structurer<'_> {
-    pub fn switch(
+    pub(super) fn switch(
         &mut self,
         block: BlockId,
         value: NodeId,
@@ -66,7 +66,7 @@ impl Structurer<'_> {
     }
 
     /// The switch that holds the blocks of `order`, and jumps to its other targets.
-    pub fn cases(
+    pub(super) fn cases(
         &mut self,
         value: NodeId,
         cases: &[(u64, BlockId)],

@@ -5,13 +5,16 @@
 //! edge becomes the cheapest thing that reaches its target from where it stands: nothing, `continue`, `break`, a copy
 //! of a very small block, or `goto`. So every choice of placement is correct, and the choices only serve the reader.
 
+mod switch;
+
 use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::graph::{Block, Exit};
 use super::loops::Loops;
-use super::{Block, Exit, conditions, idle};
+use super::{conditions, idle};
 use crate::analysis::{Cfg, Dominators};
 use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree, falls_through};
 use crate::ir::BlockId;
@@ -27,39 +30,39 @@ const WEIGHT_OF_EXIT: u32 = 16;
 
 /// Where control can go without a `goto`.
 #[derive(Clone, Copy, Default)]
-pub struct Context {
+struct Context {
     /// By running off the end of the current statements.
-    pub next: Option<BlockId>,
-    pub on_break: Option<BlockId>,
-    pub on_continue: Option<BlockId>,
-    pub depth: usize,
+    next: Option<BlockId>,
+    on_break: Option<BlockId>,
+    on_continue: Option<BlockId>,
+    depth: usize,
 }
 
 #[derive(Clone, Default)]
-pub struct Place {
+struct Place {
     /// The block in whose branch this one is nested.
-    pub host: Option<BlockId>,
+    host: Option<BlockId>,
     /// Whether a loop or a switch has chosen where it goes.
-    pub is_claimed: bool,
+    is_claimed: bool,
     /// The blocks with an edge to this one, back edges aside, in preorder of the dominator tree.
-    pub entries: SmallVec<[BlockId; 4]>,
+    entries: SmallVec<[BlockId; 4]>,
     /// The number of edges to it that have not been replaced by a copy.
     live_edges: u32,
     /// The number of statements in the blocks that it dominates.
     weight: u32,
-    pub preorder: u32,
+    preorder: u32,
     is_small: bool,
     /// For a loop header, the blocks that the loop is the outermost to lead to, and is the only way to.
     exits: Vec<BlockId>,
 }
 
-pub struct Structurer<'a> {
-    pub tree: &'a mut Tree,
-    pub blocks: &'a [Block],
-    pub cfg: &'a Cfg,
-    pub dominators: &'a Dominators,
+struct Structurer<'a> {
+    tree: &'a mut Tree,
+    blocks: &'a [Block],
+    cfg: &'a Cfg,
+    dominators: &'a Dominators,
     loops: &'a Loops,
-    pub places: Vec<Place>,
+    places: Vec<Place>,
     has_label: Vec<bool>,
     reads: OnceCell<Vec<u32>>,
 }
@@ -108,7 +111,7 @@ fn survey(tree: &Tree, blocks: &[Block], cfg: &Cfg, dominators: &Dominators, loo
 
 impl Structurer<'_> {
     /// Lays out a block and all that it hosts or that follows it.
-    pub fn sequence(&mut self, first: BlockId, context: Context) -> Vec<Stmt> {
+    fn sequence(&mut self, first: BlockId, context: Context) -> Vec<Stmt> {
         let mut out = Vec::new();
         self.run(vec![first], Context { depth: context.depth + 1, ..context }, &mut out);
         out
@@ -165,7 +168,7 @@ impl Structurer<'_> {
     }
 
     /// The blocks after `block` where paths join and that are not placed yet, in reverse postorder.
-    pub fn joins(&self, block: BlockId) -> SmallVec<[BlockId; 4]> {
+    fn joins(&self, block: BlockId) -> SmallVec<[BlockId; 4]> {
         let is_open =
             |child: &&BlockId| self.places[child.index()].host.is_none() && !self.places[child.index()].is_claimed;
         self.dominators.children(block).iter().filter(is_open).copied().collect()
@@ -186,7 +189,7 @@ impl Structurer<'_> {
     }
 
     /// The last block before a join that can hold it without drawing it into a loop or a switch.
-    pub fn host_for(&self, dominator: BlockId, join: BlockId) -> Option<BlockId> {
+    fn host_for(&self, dominator: BlockId, join: BlockId) -> Option<BlockId> {
         let suits = |from: &BlockId| {
             self.cfg.rank(*from) < self.cfg.rank(join)
                 && !matches!(self.blocks[from.index()].exit, Exit::Switch(..))
@@ -197,7 +200,7 @@ impl Structurer<'_> {
     }
 
     /// The number of forward edges to `target` from the blocks that `root` dominates.
-    pub fn edges_from(&self, root: BlockId, target: BlockId) -> usize {
+    fn edges_from(&self, root: BlockId, target: BlockId) -> usize {
         let entries = &self.places[target.index()].entries;
         let start =
             entries.partition_point(|from| self.places[from.index()].preorder < self.places[root.index()].preorder);
@@ -205,7 +208,7 @@ impl Structurer<'_> {
     }
 
     /// Whether a block is a bare return or trap, or little more.
-    pub fn is_small_stop(&self, block: BlockId) -> bool {
+    fn is_small_stop(&self, block: BlockId) -> bool {
         self.places[block.index()].is_small && matches!(self.blocks[block.index()].exit, Exit::Stop(_))
     }
 
@@ -262,7 +265,7 @@ impl Structurer<'_> {
     }
 
     /// Gets control to a block that is laid out elsewhere.
-    pub fn jump(&mut self, target: BlockId, context: Context, out: &mut Vec<Stmt>) {
+    fn jump(&mut self, target: BlockId, context: Context, out: &mut Vec<Stmt>) {
         match Some(target) {
             to if to == context.next => {}
             to if to == context.on_continue => out.push(Stmt::Continue),

@@ -1,8 +1,7 @@
 //! The dominator tree, by Lengauer and Tarjan's algorithm with path compression: O(E log N) on every graph.
 
-use super::Cfg;
-use super::cfg::BlockLists;
-use crate::ir::BlockId;
+use super::BlockId;
+use super::cfg::{BlockLists, Cfg};
 
 const NONE: u32 = u32::MAX;
 

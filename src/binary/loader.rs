@@ -1,0 +1,291 @@
+//! A binary under construction: its address space, symbols and relocations, which each format's reader fills in.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use object::elf::STT_GNU_IFUNC;
+use object::{Object, ObjectSymbol, SymbolFlags, SymbolScope};
+use rustc_hash::FxHashMap;
+
+use super::{
+    Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
+    functions,
+};
+
+pub(super) const PAGE: u64 = 0x1000;
+/// A program's half of the address space ends well below this, so sums of addresses cannot overflow.
+const ADDRESS_LIMIT: u64 = 1 << 48;
+/// Kernels and their boot code are linked in the top two gigabytes.
+const KERNEL_ADDRESSES: std::ops::Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_f000_0000;
+/// The distance between the made-up addresses of two imports.
+const IMPORT_SPACING: u64 = 0x100;
+
+/// A binary under construction.
+pub(super) struct Loader<'data> {
+    pub format: Format,
+    pub is_object: bool,
+    pub sections: Vec<Section<'data>>,
+    pub symbols: Vec<Symbol<'data>>,
+    pub extents: Vec<Extent>,
+    pub thread_pointer: u64,
+    /// Where the first thread-local section lies.
+    pub thread_block: u64,
+    /// How far each section that is in memory was moved from the address in the file, by its index.
+    pub shifts: FxHashMap<usize, u64>,
+    /// The address of each entry of the symbol table, by its index.
+    pub symbol_addresses: FxHashMap<usize, u64>,
+    pub relocations: Vec<Relocation>,
+    /// The thread-local variable of each descriptor.
+    pub descriptors: FxHashMap<u64, u64>,
+    /// The slots that point to descriptors.
+    pub descriptor_slots: Vec<u64>,
+    imports: FxHashMap<Cow<'data, str>, u64>,
+    end: u64,
+}
+
+impl<'data> Loader<'data> {
+    pub fn new(format: Format, is_object: bool) -> Self {
+        Loader {
+            format,
+            is_object,
+            sections: Vec::new(),
+            symbols: Vec::new(),
+            extents: Vec::new(),
+            thread_pointer: 0,
+            thread_block: 0,
+            shifts: FxHashMap::default(),
+            symbol_addresses: FxHashMap::default(),
+            relocations: Vec::new(),
+            descriptors: FxHashMap::default(),
+            descriptor_slots: Vec::new(),
+            imports: FxHashMap::default(),
+            end: 0,
+        }
+    }
+
+    /// Takes `size` unused addresses past everything else.
+    pub fn reserve(&mut self, size: u64, align: u64) -> Result<u64, Error> {
+        let start = self.end.checked_next_multiple_of(align).unwrap_or(u64::MAX);
+        self.claim(start, size)?;
+        Ok(start)
+    }
+
+    fn claim(&mut self, start: u64, size: u64) -> Result<(), Error> {
+        let end = start.checked_add(size).filter(|end| *end < ADDRESS_LIMIT || KERNEL_ADDRESSES.contains(end));
+        self.end = self.end.max(end.ok_or_else(|| Error::Corrupt("a section lies outside the address space".into()))?);
+        Ok(())
+    }
+
+    pub fn add_section(&mut self, section: Section<'data>) -> Result<(), Error> {
+        self.claim(section.address, section.size)?;
+        if section.size > 0 {
+            self.sections.push(section);
+        }
+        Ok(())
+    }
+
+    /// Each section comes with its index in the file.
+    pub fn place_sections(&mut self, mut pending: Vec<(usize, Section<'data>)>) -> Result<(), Error> {
+        // Code comes first, so that an object's functions have the addresses that a disassembler shows.
+        pending.sort_by_key(|(_, section)| section.kind as u8);
+        // ELF counts thread-local variables back from the thread pointer, so they move to just below it.
+        let (thread_local, shared): (Vec<_>, _) = pending
+            .into_iter()
+            .partition(|(_, section)| section.kind == SectionKind::ThreadLocal && self.format == Format::Elf);
+        let mut last_kind = SectionKind::Code;
+        for (index, section) in shared {
+            let mut address = section.address;
+            if self.is_object && self.format != Format::MachO {
+                // The spare byte keeps the end of one section from being the start of the next.
+                let align = if section.kind == last_kind { section.align } else { section.align.max(PAGE) };
+                address = self.reserve(section.size.saturating_add(u64::from(section.size > 0)), align)?;
+                last_kind = section.kind;
+            }
+            self.shifts.insert(index, address.wrapping_sub(section.address));
+            self.add_section(Section { address, ..section })?;
+        }
+        self.thread_block = self.reserve(0, PAGE)?;
+        let mut block_align = 1;
+        for (index, section) in thread_local {
+            let address = self.reserve(section.size, section.align)?;
+            block_align = block_align.max(section.align);
+            self.shifts.insert(index, address.wrapping_sub(section.address));
+            self.add_section(Section { address, ..section })?;
+        }
+        self.thread_pointer = self.reserve(PAGE, block_align)?;
+        self.sections.sort_by_key(|section| section.address);
+        match self.sections.windows(2).find(|pair| pair[0].range().end > pair[1].address) {
+            Some(pair) => Err(Error::Corrupt(format!("two sections overlap at {:#x}", pair[1].address))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn read_symbols(&mut self, file: &object::File<'data>) -> Result<(), Error> {
+        let mut commons = Vec::new();
+        for symbol in file.symbols() {
+            if symbol.is_common() {
+                commons.push(symbol);
+            } else if let Some(address) = self.read_symbol(&symbol)?.filter(|_| self.is_object) {
+                self.symbol_addresses.insert(symbol.index().0, address);
+            }
+        }
+        for symbol in file.dynamic_symbols() {
+            if let Some(address) = self.read_symbol(&symbol)? {
+                self.symbol_addresses.insert(symbol.index().0, address);
+            }
+        }
+        for symbol in commons {
+            let (size, align) = (symbol.size(), 64);
+            let address = self.reserve(size.saturating_add(1), align)?;
+            let (kind, bytes) = (SectionKind::Data, Cow::default());
+            self.add_section(Section { name: "COMMON".into(), address, size, align, kind, bytes })?;
+            self.define(self.symbol_name(symbol.name_bytes()?), address, size, SymbolKind::Data, Binding::Global);
+            self.symbol_addresses.insert(symbol.index().0, address);
+        }
+        Ok(())
+    }
+
+    /// Records a symbol that is worth a name, and returns its address if it has one.
+    fn read_symbol(&mut self, symbol: &object::Symbol<'data, '_>) -> Result<Option<u64>, Error> {
+        let name = self.symbol_name(symbol.name_bytes()?);
+        let binding = match symbol.scope() {
+            _ if symbol.is_weak() => Binding::Weak,
+            SymbolScope::Compilation => Binding::Local,
+            SymbolScope::Linkage if self.format != Format::Windows => Binding::Hidden,
+            _ => Binding::Global,
+        };
+        let mut kind = match symbol.kind() {
+            object::SymbolKind::Text => SymbolKind::Function,
+            object::SymbolKind::Tls => SymbolKind::ThreadLocal,
+            _ => SymbolKind::Data,
+        };
+        if symbol.is_undefined() {
+            let is_named = !name.is_empty() && (self.is_object || self.format == Format::Elf);
+            return is_named.then(|| self.import(name, kind, binding)).transpose();
+        }
+        // Its code only chooses the function that the name stands for, which is therefore not defined here.
+        if self.is_object
+            && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC)
+        {
+            return self.import(name, kind, Binding::Global).map(Some);
+        }
+        let Some(index) = symbol.section_index() else { return Ok(Some(symbol.address())) };
+        let Some(&shift) = self.shifts.get(&index.0) else { return Ok(None) };
+        let address = match kind {
+            SymbolKind::ThreadLocal if !self.is_object && self.format == Format::Elf => self.thread_block,
+            _ => shift,
+        }
+        .wrapping_add(symbol.address());
+        // Nothing but its name marks the section of an object in the symbols of a PE file.
+        let is_section = self.format == Format::Windows && name.starts_with('.') && !name.starts_with(".refptr.");
+        let is_label = binding == Binding::Local && (is_section || name.starts_with(".L") || name.starts_with('$'));
+        let is_marker = matches!(symbol.kind(), object::SymbolKind::Section | object::SymbolKind::File);
+        if is_label || is_marker || name.is_empty() {
+            return Ok(Some(address));
+        }
+        let home = self.section_index(address).map(|at| self.sections[at].kind);
+        if home == Some(SectionKind::ThreadLocal) {
+            kind = SymbolKind::ThreadLocal;
+        } else if home == Some(SectionKind::Code) && kind == SymbolKind::Data {
+            // Hand-written assembly often gives its functions no type. Its local labels are not functions.
+            let is_object = symbol.kind() == object::SymbolKind::Data && self.format == Format::Elf;
+            match binding {
+                _ if is_object => {}
+                Binding::Local => return Ok(Some(address)),
+                _ => kind = SymbolKind::Function,
+            }
+        }
+        self.define(name, address, symbol.size(), kind, binding);
+        Ok(Some(address))
+    }
+
+    pub fn symbol_name(&self, name: &'data [u8]) -> Cow<'data, str> {
+        String::from_utf8_lossy(match self.format {
+            Format::MachO => name.strip_prefix(b"_").unwrap_or(name),
+            // A linker appends the version to the names in its symbol table.
+            Format::Elf if !self.is_object => name.split(|&byte| byte == b'@').next().unwrap_or(name),
+            _ => name,
+        })
+    }
+
+    pub fn define(&mut self, name: Cow<'data, str>, address: u64, size: u64, kind: SymbolKind, binding: Binding) {
+        self.symbols.push(Symbol { name, address, size, kind, binding, imported: false });
+    }
+
+    /// The address that stands for a symbol of another file.
+    pub fn import(&mut self, name: Cow<'data, str>, kind: SymbolKind, binding: Binding) -> Result<u64, Error> {
+        if let Some(&address) = self.imports.get(&name) {
+            return Ok(address);
+        }
+        let address = self.reserve(IMPORT_SPACING, IMPORT_SPACING)?;
+        self.imports.insert(name.clone(), address);
+        self.symbols.push(Symbol { name, address, size: 0, kind, binding, imported: true });
+        Ok(address)
+    }
+
+    fn section_index(&self, address: u64) -> Option<usize> {
+        let index = self.sections.partition_point(|section| section.address <= address).checked_sub(1)?;
+        self.sections[index].range().contains(&address).then_some(index)
+    }
+
+    /// The sign-extended value of a field, or 0 where the file stores none.
+    pub fn read_field(&self, address: u64, size: u8) -> u64 {
+        let stored = self.section_index(address).and_then(|index| {
+            let section = &self.sections[index];
+            section.bytes.get((address - section.address) as usize..)?.get(..usize::from(size))
+        });
+        let value = stored.unwrap_or_default().iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let spare = 64 - 8 * u32::from(size);
+        ((value << spare) as i64 >> spare) as u64
+    }
+
+    /// Writes a relocated field and remembers it. A field outside the stored bytes is left alone.
+    pub fn apply(&mut self, relocation: Relocation) {
+        let Some(index) = self.section_index(relocation.address) else { return };
+        let value = relocation.target.wrapping_sub(match relocation.kind {
+            RelocationKind::Absolute => 0,
+            RelocationKind::RelativeTo(base) => base,
+            RelocationKind::ThreadOffset => self.thread_pointer,
+        });
+        let section = &mut self.sections[index];
+        let start = (relocation.address - section.address) as usize;
+        let (field, bytes) = (start..start + usize::from(relocation.size), value.to_le_bytes());
+        let Some(stored) = section.bytes.get(field.clone()) else { return };
+        if *stored != bytes[..field.len()] {
+            section.bytes.to_mut()[field.clone()].copy_from_slice(&bytes[..field.len()]);
+        }
+        self.relocations.push(relocation);
+    }
+
+    /// Stores a pointer to `anchor + addend`.
+    pub fn point(&mut self, address: u64, anchor: u64, addend: i64) {
+        let target = anchor.wrapping_add_signed(addend);
+        self.apply(Relocation { address, size: 8, kind: RelocationKind::Absolute, target, anchor });
+    }
+
+    pub fn finish(mut self) -> Binary<'data> {
+        let underscores = |symbol: &Symbol| symbol.name.bytes().take_while(|&byte| byte == b'_').count();
+        self.symbols.sort_unstable_by(|a, b| {
+            let rank = |symbol: &Symbol| (symbol.size == 0, underscores(symbol), symbol.binding, symbol.name.len());
+            a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))).then_with(|| a.name.cmp(&b.name))
+        });
+        self.symbols.dedup_by(|a, b| a.address == b.address && a.name == b.name);
+        self.relocations.sort_by_key(|relocation| relocation.address);
+        let mut binary = Binary {
+            member: None,
+            format: self.format,
+            is_object: self.is_object,
+            has_fixed_addresses: false,
+            sections: self.sections,
+            symbols: self.symbols,
+            relocations: self.relocations,
+            extents: Vec::new(),
+            thread_pointer: self.thread_pointer,
+            descriptors: self.descriptors,
+            debug_info: None,
+            prototypes: OnceLock::new(),
+        };
+        binary.extents = functions::extents(&binary, self.extents);
+        binary
+    }
+}
