@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 
 use gimli::{
-    AttributeValue, DebuggingInformationEntry, DwarfSections, EndianSlice, LittleEndian, UnitRef, constants as dw,
+    AttributeValue, DebuggingInformationEntry, DwarfSections, EndianSlice, LittleEndian, ReaderOffset, Relocate,
+    RelocateReader, UnitRef, constants as dw,
 };
 use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
 use rustc_hash::FxHashMap;
 
 use crate::prototypes::{Parameter, Prototype, Scalar};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Reader<'a> = RelocateReader<EndianSlice<'a, LittleEndian>, &'a Relocations>;
 type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
 
 /// How many references are followed from one entry. A corrupt file can hold a cycle of them.
@@ -40,7 +41,8 @@ impl<'data> Source<'data> {
         let mut found = FxHashMap::default();
         let load = |id: gimli::SectionId| Ok::<_, std::convert::Infallible>(self.section(id).unwrap_or_default());
         let Ok(sections) = DwarfSections::load(load);
-        let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, LittleEndian));
+        let dwarf =
+            sections.borrow(|(bytes, relocations)| Reader::new(EndianSlice::new(bytes, LittleEndian), relocations));
         let mut headers = dwarf.units();
         while let Ok(Some(header)) = headers.next() {
             let Ok(unit) = dwarf.unit(header) else { continue };
@@ -50,7 +52,7 @@ impl<'data> Source<'data> {
             while let Ok(Some(entry)) = entries.next_dfs() {
                 if entry.tag() == dw::DW_TAG_compile_unit {
                     let producer = entry.attr_value(dw::DW_AT_producer).and_then(|name| unit.attr_string(name).ok());
-                    marks_variants = producer.is_some_and(|name| name.starts_with(b"GNU "));
+                    marks_variants = producer.is_some_and(|name| name.inner().starts_with(b"GNU "));
                 } else if entry.tag() == dw::DW_TAG_subprogram {
                     found.extend(
                         function(unit, entry).map(|(at, prototype)| (at, Description { prototype, marks_variants })),
@@ -61,23 +63,34 @@ impl<'data> Source<'data> {
         found
     }
 
-    fn section(&self, id: gimli::SectionId) -> Option<Cow<'data, [u8]>> {
-        let section = self.file.section_by_name(id.name())?;
-        let mut bytes = section.uncompressed_data().ok()?;
+    /// A section's bytes, and the relocations of its fields.
+    fn section(&self, id: gimli::SectionId) -> Option<(Cow<'data, [u8]>, Relocations)> {
+        let (section, mut relocations) = (self.file.section_by_name(id.name())?, Relocations::default());
         for (offset, entry) in section.relocations() {
             let RelocationTarget::Symbol(index) = entry.target() else { continue };
-            if !matches!(entry.kind(), RelocationKind::Absolute | RelocationKind::SectionOffset) {
-                continue;
+            if matches!(entry.kind(), RelocationKind::Absolute | RelocationKind::SectionOffset) {
+                let symbol = self.file.symbol_by_index(index).ok()?;
+                let shift = symbol.section_index().and_then(|index| self.shifts.get(&index.0)).copied().unwrap_or(0);
+                let addend = (!entry.has_implicit_addend()).then_some(entry.addend() as u64);
+                relocations.0.insert(offset as usize, (symbol.address().wrapping_add(shift), addend));
             }
-            let symbol = self.file.symbol_by_index(index).ok()?;
-            let shift = symbol.section_index().and_then(|index| self.shifts.get(&index.0)).copied().unwrap_or(0);
-            let field = bytes.to_mut().get_mut(offset as usize..)?.get_mut(..usize::from(entry.size() / 8))?;
-            let stored = field.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-            let addend = if entry.has_implicit_addend() { stored } else { entry.addend() as u64 };
-            let value = symbol.address().wrapping_add(shift).wrapping_add(addend);
-            field.copy_from_slice(&value.to_le_bytes()[..field.len()]);
         }
-        Some(bytes)
+        Some((section.uncompressed_data().ok()?, relocations))
+    }
+}
+
+/// By the offset of each field: its symbol's address, and its addend unless the field holds that. `object`'s own
+/// `RelocationMap` refuses COFF's section offsets, and does not know where the loader has put the sections.
+#[derive(Debug, Default)]
+struct Relocations(FxHashMap<usize, (u64, Option<u64>)>);
+
+impl Relocate for &Relocations {
+    fn relocate_address(&self, offset: usize, stored: u64) -> gimli::Result<u64> {
+        Ok(self.0.get(&offset).map_or(stored, |&(symbol, addend)| symbol.wrapping_add(addend.unwrap_or(stored))))
+    }
+
+    fn relocate_offset(&self, offset: usize, stored: usize) -> gimli::Result<usize> {
+        ReaderOffset::from_u64(self.relocate_address(offset, stored as u64)?)
     }
 }
 
@@ -111,7 +124,9 @@ fn function<'a>(unit: UnitRef<'_, Reader<'a>>, entry: &Entry<'a>) -> Option<(u64
             dw::DW_TAG_formal_parameter => {
                 let name = inherited(unit, child, dw::DW_AT_name).and_then(|name| unit.attr_string(name).ok());
                 let scalar = scalar(unit, inherited(unit, child, dw::DW_AT_type)?)?;
-                prototype.parameters.push(Parameter { name: name.map(|name| name.to_string_lossy().into()), scalar });
+                prototype
+                    .parameters
+                    .push(Parameter { name: name.map(|name| name.inner().to_string_lossy().into()), scalar });
             }
             dw::DW_TAG_unspecified_parameters => prototype.variadic = true,
             dw::DW_TAG_GNU_formal_parameter_pack => return None,
