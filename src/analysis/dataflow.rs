@@ -1,4 +1,4 @@
-//! An iterative solver for any data-flow problem over a semilattice.
+//! An iterative fixed-point solver for any data-flow problem over a semilattice.
 //!
 //! With monotone transfer functions and no infinite descending chain, both strategies reach the greatest fixed point.
 //! With distributive ones, such as those of [`Available`](super::Available) and [`Liveness`](super::Liveness), that is

@@ -1,4 +1,4 @@
-//! Interned expressions, and the variables and symbols that they name.
+//! Interned (hash-consed) expressions, and the variables and symbols that they name.
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;

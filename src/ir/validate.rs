@@ -1,4 +1,4 @@
-//! The validator: widths, edges, names, and for SSA single definitions that dominate their uses.
+//! The validator (IR verifier): widths, edges, names, and for SSA single definitions that dominate their uses.
 
 use rustc_hash::FxHashSet;
 

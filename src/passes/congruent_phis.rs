@@ -1,4 +1,4 @@
-//! Removes phis that repeat another phi of their block, or that have only one value.
+//! Redundant phi elimination: removes phis that are congruent to another of their block, or trivial (of one value).
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

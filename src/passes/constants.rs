@@ -8,25 +8,25 @@ use crate::ir::{Arena, BlockId, Expr, ExprId, Function, VarId};
 
 /// The lattice, of values for a variable and of targets for a terminator.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Cell<T> {
-    Unseen,
-    Only(T),
-    Varies,
+enum Lattice<T> {
+    Unknown,
+    Constant(T),
+    Overdefined,
 }
 
-impl<T: Copy + Eq> Cell<T> {
-    /// Meets with a value, `None` being one that varies, and tells whether the cell changed.
+impl<T: Copy + Eq> Lattice<T> {
+    /// Meets with a value, `None` being one that varies, and tells whether it changed.
     fn lower(&mut self, value: Option<T>) -> bool {
         let met = match (*self, value) {
-            (Cell::Unseen, Some(value)) => Cell::Only(value),
-            (Cell::Only(own), Some(value)) if own == value => Cell::Only(own),
-            _ => Cell::Varies,
+            (Lattice::Unknown, Some(value)) => Lattice::Constant(value),
+            (Lattice::Constant(own), Some(value)) if own == value => Lattice::Constant(own),
+            _ => Lattice::Overdefined,
         };
         std::mem::replace(self, met) != met
     }
 
-    fn only(self) -> Option<T> {
-        if let Cell::Only(value) = self { Some(value) } else { None }
+    fn constant(self) -> Option<T> {
+        if let Lattice::Constant(value) = self { Some(value) } else { None }
     }
 }
 
@@ -40,8 +40,8 @@ enum Item {
 const NO_READER: u32 = u32::MAX;
 
 struct Solver {
-    values: Vec<Cell<ExprId>>,
-    exits: Vec<Cell<BlockId>>,
+    values: Vec<Lattice<ExprId>>,
+    exits: Vec<Lattice<BlockId>>,
     reached: Vec<bool>,
     /// For each variable that is constant so far, the head of its list in `readers`.
     first_reader: Vec<u32>,
@@ -55,7 +55,7 @@ impl Solver {
     fn value(&self, exprs: &Arena, id: ExprId) -> Option<u128> {
         match exprs[id] {
             Expr::Const(pattern) => Some(pattern),
-            Expr::Var(var) => exprs.as_const(self.values[var.index()].only()?),
+            Expr::Var(var) => exprs.as_const(self.values[var.index()].constant()?),
             Expr::Symbol(_) | Expr::Frame | Expr::Undefined | Expr::Load(..) => None,
             Expr::Unary(op, a) => Some(op.eval(self.value(exprs, a)?, exprs.width(a), exprs.width(id))),
             Expr::Binary(op, a, b) => op.eval(self.value(exprs, a)?, self.value(exprs, b)?, exprs.width(a)),
@@ -78,7 +78,7 @@ impl Solver {
 
     fn visit(&mut self, function: &mut Function, item: Item) {
         match item {
-            Item::Define(var, _) if self.values[var.index()] == Cell::Varies => {}
+            Item::Define(var, _) if self.values[var.index()] == Lattice::Overdefined => {}
             Item::Define(var, expr) => {
                 let exprs = &mut function.exprs;
                 let value = self.watch(exprs, expr, item).map(|value| exprs.constant(value, exprs.width(expr)));
@@ -96,7 +96,7 @@ impl Solver {
                     terminator.exprs().first().map_or(Some(0), |&expr| self.watch(&function.exprs, expr, item));
                 let exit = &mut self.exits[block.index()];
                 if exit.lower(operand.and_then(|operand| terminator.target_for(operand))) {
-                    match exit.only() {
+                    match exit.constant() {
                         Some(target) => self.edges.push((block, target)),
                         None => self.edges.extend(terminator.successors().map(|target| (block, target))),
                     }
@@ -122,8 +122,8 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let (vars, blocks) = (function.exprs.var_count(), function.blocks.len());
     // Parameters and call results stay unseen, which is not a constant either.
     let mut solver = Solver {
-        values: vec![Cell::Unseen; vars],
-        exits: vec![Cell::Unseen; blocks],
+        values: vec![Lattice::Unknown; vars],
+        exits: vec![Lattice::Unknown; blocks],
         reached: vec![false; blocks],
         first_reader: vec![NO_READER; vars],
         readers: Vec::new(),
@@ -146,18 +146,19 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
             break;
         }
     }
-    if solver.values.iter().all(|value| value.only().is_none()) {
+    if solver.values.iter().all(|value| value.constant().is_none()) {
         return 0;
     }
     let Function { blocks, exprs, .. } = function;
     let mut changed = 0;
     for block in blocks {
-        let constant_phis = block.phis.iter().filter_map(|phi| Some((phi.dst, solver.values[phi.dst.index()].only()?)));
+        let constant_phis =
+            block.phis.iter().filter_map(|phi| Some((phi.dst, solver.values[phi.dst.index()].constant()?)));
         context.trace.phi_values.extend(constant_phis);
         let mut replace = |old: ExprId| {
             let new = match solver.value(exprs, old) {
                 Some(value) => exprs.constant(value, exprs.width(old)),
-                None => exprs.replace_vars(old, &mut |var| solver.values[var.index()].only()),
+                None => exprs.replace_vars(old, &mut |var| solver.values[var.index()].constant()),
             };
             changed += usize::from(new != old);
             new

@@ -14,9 +14,9 @@ pub(super) struct Context {
     pub trace: Trace,
     /// The evaluations that value numbering replaced.
     pub redundant: usize,
-    pub settled: Settled,
+    pub normal_forms: NormalForms,
 }
 
-/// For each expression, the surroundings in which no rewrite applied to it. It outlives a run of the simplifier, so that
-/// the next round tries only what has changed. A collision costs a rewrite, and never makes a wrong one.
-pub(super) type Settled = Vec<Option<NonZeroU32>>;
+/// For each expression, the fingerprint with which no rewrite applied to it. It outlives a run of the simplifier, so
+/// that the next round tries only what has changed. A collision costs a rewrite, and never makes a wrong one.
+pub(super) type NormalForms = Vec<Option<NonZeroU32>>;

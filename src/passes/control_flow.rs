@@ -1,4 +1,4 @@
-//! Simplifies the graph.
+//! CFG simplification: jump threading, branch folding, block merging and unreachable code elimination.
 //!
 //! One sweep in postorder sends each edge past the blocks that would do nothing on it, and folds the terminators that
 //! are then decided. A second merges chains. No edge is sent past the head of a loop, so no loop is lost.

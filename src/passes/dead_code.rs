@@ -1,4 +1,4 @@
-//! Dead code removal: marks what the effects and the terminators read, and deletes the rest.
+//! Dead code elimination by mark and sweep: marks what the effects and the terminators read, and deletes the rest.
 
 use super::context::Context;
 use crate::ir::{ExprId, Function, VarId};

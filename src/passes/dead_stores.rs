@@ -1,4 +1,4 @@
-//! Deletes stores to the frame that nothing can read, by a liveness analysis of its bytes.
+//! Dead store elimination: deletes stores to the frame that nothing can read, by a liveness analysis of its bytes.
 //!
 //! The frame dies on return. Once its address is used for anything but a direct access, every call and every other
 //! load may read all of it.
@@ -12,7 +12,7 @@ use crate::analysis::{Direction, Problem, Strategy, solve};
 use crate::ir::{Arena, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Width};
 
 /// The most pieces of the frame that are tracked, which keeps the cost linear. Stores to the rest stay.
-const MAX_CELLS: usize = 512;
+const MAX_SLICES: usize = 512;
 
 /// The bytes of a direct access to the frame.
 fn frame_bytes(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {
@@ -33,20 +33,20 @@ fn lets_frame_escape(exprs: &Arena, id: ExprId) -> bool {
     }
 }
 
-/// The problem: which cells may be read later. A cell lies between two neighbouring `bounds`.
-struct LiveCells<'a> {
+/// The problem: which slices may be read later. A slice lies between two neighbouring `bounds`.
+struct LiveSlices<'a> {
     function: &'a Function,
     bounds: Vec<i128>,
     escapes: bool,
 }
 
-impl LiveCells<'_> {
+impl LiveSlices<'_> {
     fn overlapping(&self, bytes: Range<i128>) -> Range<usize> {
         let first = self.bounds.partition_point(|&bound| bound <= bytes.start).saturating_sub(1);
         first..self.bounds.partition_point(|&bound| bound < bytes.end).max(first)
     }
 
-    /// The cells that a statement overwrites, if it is a store that is tracked whole.
+    /// The slices that a statement overwrites, if it is a store that is tracked whole.
     fn overwritten(&self, stmt: &Stmt) -> Option<Range<usize>> {
         let bytes = stored_bytes(&self.function.exprs, stmt)?;
         Some(self.bounds.binary_search(&bytes.start).ok()?..self.bounds.binary_search(&bytes.end).ok()?)
@@ -66,17 +66,17 @@ impl LiveCells<'_> {
         }
     }
 
-    /// Carries the live cells up through a block, and shows each dead store's line to `found`.
+    /// Carries the live slices up through a block, and shows each dead store's line to `found`.
     fn scan(&self, block: BlockId, live: &mut FixedBitSet, mut found: impl FnMut(usize)) {
         let block = &self.function[block];
         block.terminator.exprs().iter().for_each(|&expr| self.read(expr, live));
         for (line, stmt) in block.stmts.iter().enumerate().rev() {
-            if let Some(cells) = self.overwritten(stmt) {
-                if !live.contains_any_in_range(cells.clone()) {
+            if let Some(slices) = self.overwritten(stmt) {
+                if !live.contains_any_in_range(slices.clone()) {
                     found(line);
                     continue;
                 }
-                live.remove_range(cells);
+                live.remove_range(slices);
             } else if self.escapes && matches!(stmt.kind, StmtKind::Call(_)) {
                 live.insert_range(..);
             }
@@ -85,7 +85,7 @@ impl LiveCells<'_> {
     }
 }
 
-impl Problem for LiveCells<'_> {
+impl Problem for LiveSlices<'_> {
     type Fact = FixedBitSet;
 
     const DIRECTION: Direction = Direction::Backward;
@@ -117,7 +117,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let mut bounds: Vec<i128> = stores.filter(|bound| frame.contains(bound)).collect();
     bounds.sort_unstable();
     bounds.dedup();
-    bounds.truncate(MAX_CELLS);
+    bounds.truncate(MAX_SLICES);
     if bounds.is_empty() {
         return 0;
     }
@@ -132,7 +132,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         let sources = block.phis.iter().flat_map(|phi| &phi.sources).map(|(_, source)| source);
         sources.chain(block.terminator.exprs()).any(|&expr| lets_frame_escape(exprs, expr))
     });
-    let problem = LiveCells { function, bounds, escapes };
+    let problem = LiveSlices { function, bounds, escapes };
     let mut dead = Vec::new();
     for (block, mut live) in function.block_ids().zip(solve(&problem, &context.cfg, Strategy::Worklist).on_exit) {
         problem.scan(block, &mut live, |line| dead.push((block, line)));

@@ -1,5 +1,6 @@
-//! Replaces a phi of flags with one phi for each condition that is read from it, so that the simplifier can turn each
-//! source into a comparison. It expects the simplifier to have moved the flags operators into the sources.
+//! Condition code propagation through phis: a phi of flags becomes one phi for each condition that is read from it, so
+//! that the simplifier can turn each source into a comparison. It expects the simplifier to have moved the flags
+//! operators into the sources.
 
 use rustc_hash::FxHashMap;
 

@@ -1,4 +1,4 @@
-//! Gives a variable whose high bits nobody reads the width that is read.
+//! Narrowing by demanded bits: a variable whose high bits nobody reads gets the width that is read.
 //!
 //! The low bits of a sum, a product or a bitwise result depend only on the low bits of its operands, so the demand of a
 //! truncation travels back through those, and through phis.

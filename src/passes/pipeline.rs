@@ -80,8 +80,9 @@ pub fn optimize_observed(
     Runner::new(function, options, Some(&mut observe)).converge(options.max_rounds)
 }
 
-/// Gives a function the shape that needs the fewest variables and jumps in C. [`c`](crate::c) does this to each function
-/// that it is given, and prints the result. It is meant to run once, after [`optimize`], which would undo some of it.
+/// Gives a function the shape that needs the fewest variables and jumps in C. [`c`](crate::c) does this to each
+/// function that it is given, and prints the result. It is meant to run once, after [`optimize`], which would undo some
+/// of it.
 pub fn prepare_for_c(function: &mut Function) -> OptimizeReport {
     run_passes(function, &PREPARE, &Options::default(), None)
 }
@@ -119,7 +120,7 @@ impl<'f, 'o> Runner<'f, 'o> {
             wants_steps: observe.is_some(),
             trace: Trace::default(),
             redundant: 0,
-            settled: Vec::new(),
+            normal_forms: Vec::new(),
         };
         let observer = observe.map(|observe| (observe, function.clone()));
         Runner { function, context, observer, report: OptimizeReport::default() }

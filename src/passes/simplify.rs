@@ -1,4 +1,4 @@
-//! The simplifier: one bottom-up sweep that folds constants, applies the rule table and recovers divisions.
+//! The peephole simplifier: one bottom-up sweep that folds constants, applies the rule table and recovers divisions.
 //!
 //! Definitions are simplified before their uses, and rules see through variables to them, so a chain of statements
 //! needs one sweep. A definition that is no more than another name for a value is read through outright.
@@ -7,8 +7,8 @@ use std::num::NonZeroU32;
 
 use smallvec::smallvec;
 
-use super::context::{Context, Settled};
-use super::division::{self, Scent};
+use super::context::{Context, NormalForms};
+use super::division::{self, Prefilter};
 use super::rules::{Match, Scope};
 use super::{Fold, READABLE_SIZE, Step, Trace};
 use crate::analysis::{Cfg, Ranges, Uses};
@@ -36,7 +36,7 @@ pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplif
         for &id in cfg.reverse_postorder() {
             simplifier.define_phis(exprs, &cfg, id, &function[id].phis);
             for (dst, value) in function[id].stmts.iter().filter_map(|stmt| stmt.as_assign()) {
-                simplifier.sniff_tree(exprs, value);
+                simplifier.update_prefilters(exprs, value);
                 simplifier.define(exprs, dst, value);
             }
         }
@@ -48,9 +48,9 @@ pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplif
 #[derive(Clone, Copy, Debug, Default)]
 struct Memo {
     simplified: Option<ExprId>,
-    scent: Scent,
+    prefilter: Prefilter,
     /// A hash of all that a rewrite of it could consult: the definitions below it, and whether they are shared.
-    surroundings: Option<NonZeroU32>,
+    fingerprint: Option<NonZeroU32>,
 }
 
 fn mix(hash: u32, more: u32) -> u32 {
@@ -62,7 +62,7 @@ fn mix(hash: u32, more: u32) -> u32 {
 pub struct Simplifier {
     scope: Scope,
     memos: Vec<Memo>,
-    settled: Settled,
+    normal_forms: NormalForms,
     recognize_division: bool,
     wants_steps: bool,
     trace: Trace,
@@ -95,8 +95,8 @@ impl Simplifier {
         let uses = Uses::after_inlining(function, cfg, is_transparent);
         let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses };
         let memos = vec![Memo::default(); function.exprs.expr_count() * 5 / 4 + 16];
-        let (settled, trace) = (Settled::new(), Trace::default());
-        Simplifier { scope, memos, settled, recognize_division, wants_steps, trace, origin: 0, nesting: 0 }
+        let (normal_forms, trace) = (NormalForms::new(), Trace::default());
+        Simplifier { scope, memos, normal_forms, recognize_division, wants_steps, trace, origin: 0, nesting: 0 }
     }
 
     /// An expression with the same value. Its loads are among those of the original, each at most once.
@@ -124,62 +124,62 @@ impl Simplifier {
 
     fn define(&mut self, exprs: &Arena, dst: VarId, value: ExprId) {
         self.scope.ranges.define(dst, value);
-        let scent = self.memo(value).scent;
+        let prefilter = self.memo(value).prefilter;
         let simplified = Some(if is_transparent(exprs, value) { value } else { exprs.var(dst) });
-        let surroundings = NonZeroU32::new(mix(self.surroundings(exprs, value), self.scope.uses[dst].min(2)));
-        *self.memo(exprs.var(dst)) = Memo { simplified, scent, surroundings };
+        let fingerprint = NonZeroU32::new(mix(self.fingerprint(exprs, value), self.scope.uses[dst].min(2)));
+        *self.memo(exprs.var(dst)) = Memo { simplified, prefilter, fingerprint };
     }
 
     fn define_phis(&mut self, exprs: &Arena, cfg: &Cfg, block: BlockId, phis: &[Phi]) {
         self.scope.ranges.define_phis(cfg, block, phis);
         for var in phis.iter().map(|phi| exprs.var(phi.dst)) {
             let sources = self.scope.ranges.inputs(exprs, var);
-            let hash = sources.into_iter().fold(1, |hash, source| mix(hash, self.surroundings(exprs, source)));
-            self.memo(var).surroundings = NonZeroU32::new(hash);
+            let hash = sources.into_iter().fold(1, |hash, source| mix(hash, self.fingerprint(exprs, source)));
+            self.memo(var).fingerprint = NonZeroU32::new(hash);
         }
     }
 
-    /// See [`Memo::surroundings`]. The hash covers the expression itself too.
+    /// See [`Memo::fingerprint`]. The hash covers the expression itself too.
     #[inline]
-    fn surroundings(&mut self, exprs: &Arena, id: ExprId) -> u32 {
-        let below = match self.memo(id).surroundings {
+    fn fingerprint(&mut self, exprs: &Arena, id: ExprId) -> u32 {
+        let below = match self.memo(id).fingerprint {
             Some(hash) => hash.get(),
             None if exprs.size(id) == 1 || matches!(exprs[id], Expr::Load(..)) => 1,
-            None => self.new_surroundings(exprs, id).get(),
+            None => self.new_fingerprint(exprs, id).get(),
         };
         mix(below, id.index() as u32)
     }
 
-    fn new_surroundings(&mut self, exprs: &Arena, id: ExprId) -> NonZeroU32 {
-        let hash = exprs[id].operands().fold(1, |hash, operand| mix(hash, self.surroundings(exprs, operand)));
-        *self.memo(id).surroundings.insert(NonZeroU32::new(hash).unwrap_or(NonZeroU32::MIN))
+    fn new_fingerprint(&mut self, exprs: &Arena, id: ExprId) -> NonZeroU32 {
+        let hash = exprs[id].operands().fold(1, |hash, operand| mix(hash, self.fingerprint(exprs, operand)));
+        *self.memo(id).fingerprint.insert(NonZeroU32::new(hash).unwrap_or(NonZeroU32::MIN))
     }
 
-    fn sniff(&mut self, exprs: &Arena, id: ExprId) -> Scent {
-        let scent = Scent::of(exprs, id, |operand| {
-            self.memos.get(operand.index()).map_or_else(Scent::default, |memo| memo.scent)
+    fn update_prefilter(&mut self, exprs: &Arena, id: ExprId) -> Prefilter {
+        let prefilter = Prefilter::of(exprs, id, |operand| {
+            self.memos.get(operand.index()).map_or_else(Prefilter::default, |memo| memo.prefilter)
         });
-        self.memo(id).scent = scent;
-        scent
+        self.memo(id).prefilter = prefilter;
+        prefilter
     }
 
-    /// A quick test, which also leaves the node's scent for its users.
+    /// A quick test, which also leaves the node's prefilter for its users.
     fn could_end_division(&mut self, exprs: &Arena, id: ExprId) -> bool {
-        let is_fresh = self.sniff(exprs, id).is_fresh();
+        let may_match = self.update_prefilter(exprs, id).may_match();
         match exprs[id] {
             Expr::Binary(BinaryOp::LtU | BinaryOp::LeU, ..) => true,
             Expr::Binary(op, dividend, _) if op.divides() => {
-                is_fresh && exprs.size(self.scope.ranges.look_through(exprs, dividend)) > 1
+                may_match && exprs.size(self.scope.ranges.look_through(exprs, dividend)) > 1
             }
             Expr::Unary(UnaryOp::Zext, _) => false,
-            _ => is_fresh,
+            _ => may_match,
         }
     }
 
-    fn sniff_tree(&mut self, exprs: &Arena, id: ExprId) {
+    fn update_prefilters(&mut self, exprs: &Arena, id: ExprId) {
         if exprs.size(id) > 1 {
-            exprs[id].operands().for_each(|operand| self.sniff_tree(exprs, operand));
-            self.sniff(exprs, id);
+            exprs[id].operands().for_each(|operand| self.update_prefilters(exprs, operand));
+            self.update_prefilter(exprs, id);
         }
     }
 
@@ -207,10 +207,10 @@ impl Simplifier {
         if self.nesting == MAX_NESTED_REWRITES || matches!(exprs[id], Expr::Load(..)) || exprs.size(id) == 1 {
             return id;
         }
-        let surroundings = Some(self.new_surroundings(exprs, id));
+        let fingerprint = Some(self.new_fingerprint(exprs, id));
         let mut simplified = id;
-        if self.settled.get(id.index()) == Some(&surroundings) {
-            self.sniff(exprs, id);
+        if self.normal_forms.get(id.index()) == Some(&fingerprint) {
+            self.update_prefilter(exprs, id);
         } else {
             self.nesting += 1;
             let rewritten = self.rewrite(exprs, id);
@@ -218,8 +218,8 @@ impl Simplifier {
             match rewritten {
                 Some(rewritten) => simplified = rewritten,
                 None => {
-                    self.settled.resize(self.settled.len().max(self.memos.len()), None);
-                    self.settled[id.index()] = surroundings;
+                    self.normal_forms.resize(self.normal_forms.len().max(self.memos.len()), None);
+                    self.normal_forms[id.index()] = fingerprint;
                 }
             }
         }
@@ -291,7 +291,7 @@ impl Simplifier {
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
     let mut simplifier = Simplifier::new(function, cfg, context.recognize_division, context.wants_steps);
-    simplifier.settled = std::mem::take(&mut context.settled);
+    simplifier.normal_forms = std::mem::take(&mut context.normal_forms);
     let Function { blocks, exprs, .. } = function;
     let mut changed = 0;
     let mut counted = |old: ExprId, new: ExprId| {
@@ -319,6 +319,6 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
             });
         }
     }
-    (context.trace, context.settled) = (simplifier.trace, simplifier.settled);
+    (context.trace, context.normal_forms) = (simplifier.trace, simplifier.normal_forms);
     changed
 }

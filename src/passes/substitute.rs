@@ -1,4 +1,4 @@
-//! Builds expression trees, by moving each value that is read once into its reader.
+//! Forward substitution (expression propagation): builds trees by moving each single-use value into its use.
 
 use super::READABLE_SIZE;
 use super::context::Context;

@@ -166,8 +166,8 @@ pub(super) static PREPARE: [&Pass; 10] = [
 ];
 
 impl Pass {
-    /// Every pass: those of [`optimize`](super::optimize) and of [`prepare_for_c`](super::prepare_for_c) in their order,
-    /// then the others.
+    /// Every pass: those of [`optimize`](super::optimize) and of [`prepare_for_c`](super::prepare_for_c) in their
+    /// order, then the others.
     pub fn all() -> impl Iterator<Item = &'static Pass> {
         [&SSA].into_iter().chain(ROUND).chain([&SHARE]).chain(PREPARE).chain([&LVN, &SVN, &DVN, &GCSE, &GVN])
     }

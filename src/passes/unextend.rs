@@ -1,4 +1,4 @@
-//! Gives a variable whose value is always a zero extension the width of what is extended.
+//! Zero-extension elimination: a variable that is always a zero extension gets the width of what is extended.
 //!
 //! A write to `eax` clears the rest of `rax`, so most 64-bit phis in machine code carry 32-bit values.
 

@@ -1,9 +1,9 @@
-//! Runs two functions in the interpreter on the same inputs, and compares what they do.
+//! Differential testing: runs two functions in the interpreter on the same inputs, and compares what they do.
 //!
 //! Unwritten memory is a function of the seed and the address, and the byte at zero faults. A call is logged with its
-//! arguments and the memory that it can see. It then rewrites all memory outside the frame, and writes through its first
-//! argument. It sees the frame only once an address in the frame, alone or as half of a vector, has been passed to a
-//! call or stored outside it.
+//! arguments and the memory that it can see. It then rewrites all memory outside the frame, and writes through its
+//! first argument. It sees the frame only once an address in the frame, alone or as half of a vector, has been passed
+//! to a call or stored outside it.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,4 +1,4 @@
-//! Shrinks a function for as long as it still shows a fault.
+//! Test-case reduction: shrinks a function for as long as it still shows a fault.
 
 use minidec::analysis::Cfg;
 use minidec::ir::{Arena, BlockId, ExprId, Function, Terminator};

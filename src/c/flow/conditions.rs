@@ -1,4 +1,5 @@
-//! Shrinks the graph before it is structured: empty blocks go, and chains of branches become `&&` and `||`.
+//! Short-circuit recovery, before the graph is structured: empty blocks go, and chains of branches become `&&` and
+//! `||`.
 
 use super::graph::{Block, Exit, count_entries, reachable_cfg};
 use crate::analysis::UnionFind;
@@ -32,7 +33,8 @@ pub fn simplify(tree: &mut Tree, blocks: &mut [Block]) -> Vec<u32> {
 }
 
 fn skip_empty_blocks(blocks: &mut [Block]) {
-    // Each chain of empty blocks is a set, for which its end stands. An empty endless loop ends at one of its own blocks.
+    // Each chain of empty blocks is a set, for which its end stands. An empty endless loop ends at one of its own
+    // blocks.
     let mut ends = UnionFind::new(blocks.len());
     for (index, block) in blocks.iter().enumerate() {
         if let (true, &Exit::Jump(target)) = (block.stmts.is_empty(), &block.exit) {
@@ -43,7 +45,7 @@ fn skip_empty_blocks(blocks: &mut [Block]) {
         let mut exit = std::mem::replace(&mut blocks[index].exit, Exit::Jump(BlockId::ENTRY));
         exit.map_successors(|target| ends.find(target));
         if let Exit::Switch(_, _, default) = exit {
-            let is_default = |target: BlockId| blocks[target.index()].twin == blocks[default.index()].twin;
+            let is_default = |target: BlockId| blocks[target.index()].canonical == blocks[default.index()].canonical;
             exit.map_successors(|target| if is_default(target) { default } else { target });
         }
         blocks[index].exit = exit;
@@ -68,7 +70,7 @@ fn merge_branch(tree: &mut Tree, blocks: &mut [Block], entries: &mut [u32], bloc
     let Exit::Branch(first, then, otherwise) = blocks[block.index()].exit else { return false };
     for (inner, shared) in [(then, otherwise), (otherwise, then)] {
         let Exit::Branch(second, inner_then, inner_otherwise) = blocks[inner.index()].exit else { continue };
-        let is_shared = |target: BlockId| blocks[target.index()].twin == blocks[shared.index()].twin;
+        let is_shared = |target: BlockId| blocks[target.index()].canonical == blocks[shared.index()].canonical;
         if entries[inner.index()] != 1
             || !is_shared(inner_then) && !is_shared(inner_otherwise)
             || tree.size(first) + tree.size(second) > MAX_CONDITION

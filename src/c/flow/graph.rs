@@ -50,7 +50,7 @@ pub struct Block {
     pub stmts: Vec<NodeId>,
     pub exit: Exit,
     /// The first block that does the same as this one: the same copies on the way to the same place.
-    pub twin: BlockId,
+    pub canonical: BlockId,
 }
 
 /// The graph of the blocks that the entry reaches.

@@ -1,4 +1,4 @@
-//! The natural loops of a graph, and how they nest.
+//! The natural loops of a graph, as a loop nesting forest.
 
 use crate::analysis::{Cfg, Dominators, UnionFind};
 use crate::ir::BlockId;

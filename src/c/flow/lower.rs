@@ -26,7 +26,10 @@ pub fn lower(function: Function) -> (Tree, Vec<Block>) {
         symbols: FxHashMap::default(),
         edges: FxHashMap::default(),
         tree: Tree::default(),
-        blocks: function.block_ids().map(|id| Block { stmts: Vec::new(), exit: Exit::Jump(id), twin: id }).collect(),
+        blocks: function
+            .block_ids()
+            .map(|id| Block { stmts: Vec::new(), exit: Exit::Jump(id), canonical: id })
+            .collect(),
     };
     lowering.survey();
     lowering.tree.results.clone_from(&function.results);
@@ -227,13 +230,13 @@ impl Lowering<'_> {
                 stmts.extend(nodes);
             } else {
                 let split = BlockId::new(self.blocks.len());
-                let twin = *self.edges.entry((target, copies)).or_insert(split);
-                self.blocks.push(Block { stmts: nodes, exit: Exit::Jump(target), twin });
+                let canonical = *self.edges.entry((target, copies)).or_insert(split);
+                self.blocks.push(Block { stmts: nodes, exit: Exit::Jump(target), canonical });
                 split_edges.insert(target, split);
             }
         }
         exit.map_successors(|target| split_edges.get(&target).copied().unwrap_or(target));
-        self.blocks[id.index()] = Block { stmts, exit, twin: id };
+        self.blocks[id.index()] = Block { stmts, exit, canonical: id };
     }
 
     /// The assignments that do a parallel copy.

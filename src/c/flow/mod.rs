@@ -2,9 +2,9 @@
 
 mod conditions;
 mod graph;
-mod idle;
 mod loops;
 mod lower;
+mod spin_loops;
 mod structure;
 mod tidy;
 

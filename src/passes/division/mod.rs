@@ -1,4 +1,4 @@
-//! Recovers division by a constant, by arithmetic and not by a pattern for each compiler.
+//! Recovers division by a constant from its magic-number form, by arithmetic and not by a pattern for each compiler.
 //!
 //! An expression with one unknown x is reduced to an exact sum of floors ([`linear`], [`reduce`]), for a signed x once
 //! for each sign. It is folded only if the sum is the same quotient or remainder on every side, for
@@ -25,22 +25,22 @@ use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 /// How far below an idiom's last operation its evidence may lie.
 const REACH: u8 = 14;
 
-/// A quick test for whether an expression could end an idiom. Each field counts down from [`REACH`] with the distance
-/// from its evidence.
+/// A cheap prefilter for whether an expression could end an idiom. Each field counts down from [`REACH`] with the
+/// distance from its evidence.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Scent {
+pub(super) struct Prefilter {
     /// A multiplication, however it is spelled, or a sign that could bias a shift.
     scaling: u8,
     /// A right shift or a mask after that, or a division.
     rounding: u8,
 }
 
-impl Scent {
-    /// The scent of a node, from those of its operands.
-    pub(super) fn of(exprs: &Arena, id: ExprId, operand: impl Fn(ExprId) -> Scent) -> Scent {
+impl Prefilter {
+    /// The prefilter of a node, from those of its operands.
+    pub(super) fn of(exprs: &Arena, id: ExprId, operand: impl Fn(ExprId) -> Prefilter) -> Prefilter {
         use BinaryOp::*;
         let expr = exprs[id];
-        let mut scent = expr.operands().map(operand).fold(Scent::default(), |most, next| Scent {
+        let mut prefilter = expr.operands().map(operand).fold(Prefilter::default(), |most, next| Prefilter {
             scaling: most.scaling.max(next.scaling.saturating_sub(1)),
             rounding: most.rounding.max(next.rounding.saturating_sub(1)),
         });
@@ -57,23 +57,23 @@ impl Scent {
                 let is_widened = matches!(exprs[a], Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, _));
                 let only_moves =
                     matches!(expr, Expr::Binary(Shl, ..)) || exprs.as_const(b).is_some_and(u128::is_power_of_two);
-                scent.scaling = if only_moves && !is_widened { scent.scaling } else { REACH };
+                prefilter.scaling = if only_moves && !is_widened { prefilter.scaling } else { REACH };
             }
-            Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => scent.scaling = REACH,
-            Expr::Binary(DivS | DivU | RemS | RemU, _, b) if is_constant(b) => scent.rounding = REACH,
+            Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => prefilter.scaling = REACH,
+            Expr::Binary(DivS | DivU | RemS | RemU, _, b) if is_constant(b) => prefilter.rounding = REACH,
             Expr::Binary(op @ (ShrS | ShrU | And), a, b) if is_constant(b) => {
-                scent.rounding = if scent.scaling > 0 { REACH } else { scent.rounding };
+                prefilter.rounding = if prefilter.scaling > 0 { REACH } else { prefilter.rounding };
                 let width = exprs.width(a);
                 let takes_sign =
                     op != And && (exprs.as_const(b) == Some(u128::from(width.bits() - 1)) || is_sext(exprs, a));
-                scent.scaling = if takes_sign { REACH } else { scent.scaling };
+                prefilter.scaling = if takes_sign { REACH } else { prefilter.scaling };
             }
-            _ => return Scent::default(),
+            _ => return Prefilter::default(),
         }
-        scent
+        prefilter
     }
 
-    pub(super) fn is_fresh(self) -> bool {
+    pub(super) fn may_match(self) -> bool {
         self.rounding > 0
     }
 }
@@ -248,22 +248,28 @@ fn value_at(exprs: &Arena, ranges: &Ranges, id: ExprId, input: (ExprId, u128), b
 
 /// Whether the way from `root` down to the dividend holds a rounding step and something that scales, or a division.
 fn has_evidence(exprs: &Arena, ranges: &Ranges, root: ExprId, dividend: ExprId) -> bool {
-    fn scent(exprs: &Arena, ranges: &Ranges, id: ExprId, seen: &mut SmallVec<[(ExprId, Scent); 16]>) -> Scent {
-        let find =
-            |seen: &[(ExprId, Scent)], id: ExprId| seen.iter().find(|(known, _)| *known == id).map(|&(_, scent)| scent);
+    fn prefilter(
+        exprs: &Arena,
+        ranges: &Ranges,
+        id: ExprId,
+        seen: &mut SmallVec<[(ExprId, Prefilter); 16]>,
+    ) -> Prefilter {
+        let find = |seen: &[(ExprId, Prefilter)], id: ExprId| {
+            seen.iter().find(|(known, _)| *known == id).map(|&(_, prefilter)| prefilter)
+        };
         find(seen, id).unwrap_or_else(|| {
             let found = match ranges.look_through(exprs, id) {
-                definition if definition != id => scent(exprs, ranges, definition, seen),
+                definition if definition != id => prefilter(exprs, ranges, definition, seen),
                 _ => {
-                    exprs[id].operands().for_each(|operand| _ = scent(exprs, ranges, operand, seen));
-                    Scent::of(exprs, id, |operand| find(seen, operand).unwrap_or_default())
+                    exprs[id].operands().for_each(|operand| _ = prefilter(exprs, ranges, operand, seen));
+                    Prefilter::of(exprs, id, |operand| find(seen, operand).unwrap_or_default())
                 }
             };
             seen.push((id, found));
             found
         })
     }
-    scent(exprs, ranges, root, &mut smallvec::smallvec![(dividend, Scent::default())]).is_fresh()
+    prefilter(exprs, ranges, root, &mut smallvec::smallvec![(dividend, Prefilter::default())]).may_match()
 }
 
 struct Reduced {

@@ -3,12 +3,12 @@
 //! The methods differ only in the region within which numbers are shared. A load is a value of its own, so it is never
 //! replaced, and no method adds an evaluation to any path.
 
-mod holders;
+mod leaders;
 mod numbers;
 
 use rustc_hash::FxHashMap;
 
-use self::holders::{Code, Holder, Holders, Plan};
+use self::leaders::{Code, Leader, Leaders, Plan};
 use self::numbers::Numbers;
 use super::context::Context;
 use super::simplify::is_transparent;
@@ -16,7 +16,7 @@ use crate::analysis::Dominators;
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Stmt, StmtKind, UnaryOp, VarId, Width};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
+enum Method {
     Block,
     ExtendedBlock,
     Dominators,
@@ -26,23 +26,23 @@ enum Reach {
 }
 
 pub(super) fn run_lvn(function: &mut Function, context: &mut Context) -> usize {
-    run(function, context, Reach::Block)
+    run(function, context, Method::Block)
 }
 
 pub(super) fn run_svn(function: &mut Function, context: &mut Context) -> usize {
-    run(function, context, Reach::ExtendedBlock)
+    run(function, context, Method::ExtendedBlock)
 }
 
 pub(super) fn run_dvn(function: &mut Function, context: &mut Context) -> usize {
-    run(function, context, Reach::Dominators)
+    run(function, context, Method::Dominators)
 }
 
 pub(super) fn run_gvn(function: &mut Function, context: &mut Context) -> usize {
-    run(function, context, Reach::Global)
+    run(function, context, Method::Global)
 }
 
 pub(super) fn run_share(function: &mut Function, context: &mut Context) -> usize {
-    run(function, context, Reach::Readable)
+    run(function, context, Method::Readable)
 }
 
 /// The number of operators in a tree.
@@ -74,8 +74,8 @@ enum Place {
 
 struct Rewriter<'a> {
     code: Code<'a>,
-    holders: Holders<'a>,
-    reach: Reach,
+    leaders: Leaders<'a>,
+    method: Method,
     block: BlockId,
     line: usize,
     region: u32,
@@ -85,7 +85,7 @@ struct Rewriter<'a> {
 impl Rewriter<'_> {
     fn rewrite(&mut self, id: ExprId, place: Place) -> ExprId {
         let exprs = &mut *self.code.exprs;
-        let (expr, eager) = (exprs[id], self.reach != Reach::Readable);
+        let (expr, eager) = (exprs[id], self.method != Method::Readable);
         if exprs.size(id) == 1 {
             return id;
         }
@@ -114,8 +114,8 @@ impl Rewriter<'_> {
         let exprs = &mut *self.code.exprs;
         let new = if rebuilt == expr { id } else { exprs.intern(rebuilt, exprs.width(id)) };
         if let Some(key) = key.filter(|_| worth_a_name || is_named) {
-            let nested = Holder::Nested { line: self.line, expr: new };
-            self.holders.add(key, self.block, if let Place::Assigned(var) = place { Holder::Var(var) } else { nested });
+            let nested = Leader::Nested { line: self.line, expr: new };
+            self.leaders.add(key, self.block, if let Place::Assigned(var) = place { Leader::Var(var) } else { nested });
         }
         new
     }
@@ -123,7 +123,7 @@ impl Rewriter<'_> {
     fn replacement(&mut self, id: ExprId, key: (ExprId, u32), worth_a_name: bool) -> Option<ExprId> {
         let Code { exprs, numbers, .. } = &mut self.code;
         let all = evaluations(exprs, id);
-        if self.reach != Reach::Readable {
+        if self.method != Method::Readable {
             if let Some(pattern) = numbers.as_const(key.0) {
                 self.replaced += all;
                 return Some(exprs.constant(pattern, exprs.width(id)));
@@ -133,36 +133,36 @@ impl Rewriter<'_> {
                 return Some(self.rewrite(same, Place::Operand));
             }
         }
-        let plan = match self.holders.above(key, self.block) {
+        let plan = match self.leaders.above(key, self.block) {
             _ if exprs.has_load(id) => return None,
-            Some(site) => (worth_a_name || self.holders.is_named(site)).then_some(Plan::Site(site))?,
-            None if worth_a_name && self.reach >= Reach::Global => {
-                self.holders.through_phis(&mut self.code, id, self.block)?
+            Some(site) => (worth_a_name || self.leaders.is_named(site)).then_some(Plan::Site(site))?,
+            None if worth_a_name && self.method >= Method::Global => {
+                self.leaders.through_phis(&mut self.code, id, self.block)?
             }
             None => return None,
         };
         self.replaced += all;
-        let holder = self.holders.carry_out(&mut self.code, plan);
-        Some(self.code.exprs.var(holder))
+        let leader = self.leaders.carry_out(&mut self.code, plan);
+        Some(self.code.exprs.var(leader))
     }
 }
 
-fn run(function: &mut Function, context: &mut Context, reach: Reach) -> usize {
+fn run(function: &mut Function, context: &mut Context, method: Method) -> usize {
     let cfg = &context.cfg;
     let dominators = Dominators::new(cfg);
-    let mut numbers = Numbers::new(&function.exprs, reach != Reach::Readable);
-    let global = reach >= Reach::Global;
+    let mut numbers = Numbers::new(&function.exprs, method != Method::Readable);
+    let global = method >= Method::Global;
     let equal_phis = if global { numbers.number_globally(function, cfg) } else { Vec::new() };
-    let holders = Holders::new(function, cfg, &dominators, global);
+    let leaders = Leaders::new(function, cfg, &dominators, global);
     let code = Code { blocks: &function.blocks, exprs: &mut function.exprs, numbers };
-    let mut rewriter = Rewriter { code, holders, reach, block: BlockId::ENTRY, line: 0, region: 0, replaced: 0 };
+    let mut rewriter = Rewriter { code, leaders, method, block: BlockId::ENTRY, line: 0, region: 0, replaced: 0 };
     let mut regions = vec![0; function.blocks.len()];
     // Every expression of every block, in order. The blocks change only once all searches are over.
     let mut rewritten = Vec::new();
     for &id in dominators.preorder() {
-        regions[id.index()] = match (reach, cfg.predecessors(id)) {
-            (Reach::ExtendedBlock, [only]) if id != BlockId::ENTRY => regions[only.index()],
-            (Reach::Block | Reach::ExtendedBlock, _) => id.index() as u32,
+        regions[id.index()] = match (method, cfg.predecessors(id)) {
+            (Method::ExtendedBlock, [only]) if id != BlockId::ENTRY => regions[only.index()],
+            (Method::Block | Method::ExtendedBlock, _) => id.index() as u32,
             _ => 0,
         };
         (rewriter.block, rewriter.region) = (id, regions[id.index()]);
@@ -189,7 +189,7 @@ fn run(function: &mut Function, context: &mut Context, reach: Reach) -> usize {
         rewriter.line = block.stmts.len();
         rewritten.extend(block.terminator.exprs().iter().map(|&expr| rewriter.rewrite(expr, Place::Operand)));
     }
-    let Rewriter { code: Code { numbers, .. }, holders: Holders { taken_out, phis, .. }, replaced, .. } = rewriter;
+    let Rewriter { code: Code { numbers, .. }, leaders: Leaders { taken_out, phis, .. }, replaced, .. } = rewriter;
     if replaced + equal_phis.len() == 0 {
         return 0;
     }

@@ -1,4 +1,4 @@
-//! Gives each expression a number, such that equal numbers mean equal values.
+//! The value table: hashes each expression to a value number, such that equal numbers mean equal values.
 //!
 //! A number is a node of a second arena, whose operands are numbers, so interning does the look-up.
 

@@ -97,7 +97,8 @@ fn negation(exprs: &mut Arena, condition: ExprId) -> ExprId {
     exprs.binary(op, a, b)
 }
 
-/// Anti-unification: the expression that is each of the two, once the variables of `pairs` take their value on that way in.
+/// Anti-unification: the expression that is each of the two, once the variables of `pairs` take their value on that way
+/// in.
 fn generalize(exprs: &mut Arena, [a, b]: Pair, pairs: &[(Pair, VarId)]) -> Option<ExprId> {
     if let Some(&(_, var)) = pairs.iter().find(|known| known.0 == [a, b]) {
         return Some(exprs.var(var));

@@ -1,4 +1,4 @@
-//! Narrows the table to the few rules that could match a node, from its operator and those of its first two operands.
+//! Term indexing: the few rules that could match a node, from its operator and those of its first two operands.
 
 use std::sync::LazyLock;
 

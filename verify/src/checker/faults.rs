@@ -11,7 +11,7 @@ use super::gap::{Gap, Proof};
 pub(super) type ProgPoint = (BlockId, usize);
 
 /// Shows `visit` every load and division in the function's statements and terminators, with its point and origin.
-pub(super) fn for_each_hazard(function: &Function, mut visit: impl FnMut(ExprId, ProgPoint, u64)) {
+pub(super) fn for_each_faulting_op(function: &Function, mut visit: impl FnMut(ExprId, ProgPoint, u64)) {
     let exprs = &function.exprs;
     for id in function.block_ids() {
         let mut effects = 0;
@@ -64,8 +64,10 @@ pub(super) fn check_divisions(
     implied: &[(ExprId, ExprId)],
 ) -> Proof {
     let (mut old, mut new) = (Vec::new(), Vec::new());
-    for_each_hazard(before, |id, point, _| old.extend(can_fault(&before.exprs, id).then_some((id, point))));
-    for_each_hazard(after, |id, point, origin| new.extend(can_fault(&after.exprs, id).then_some((id, point, origin))));
+    for_each_faulting_op(before, |id, point, _| old.extend(can_fault(&before.exprs, id).then_some((id, point))));
+    for_each_faulting_op(after, |id, point, origin| {
+        new.extend(can_fault(&after.exprs, id).then_some((id, point, origin)))
+    });
     // Adding a node can merge classes, so all are added before any key is kept.
     let all = old
         .iter()

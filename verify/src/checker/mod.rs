@@ -1,5 +1,5 @@
-//! A checker for each pass: it takes the function before and after, and decides for all inputs whether they behave the
-//! same.
+//! Translation validation: a checker takes the function before and after a pass, and decides for all inputs whether
+//! they behave the same.
 //!
 //! A checker shares no code with its pass. It reads the pass's [`Trace`] as hints and verifies
 //! each one, so a wrong hint can cost a proof but cannot give one. What it cannot prove is refuted only if the

@@ -276,8 +276,8 @@ impl Terms {
         })
     }
 
-    /// Assumes what the branches above a block have found of the claim's variables. In SSA that still holds: a path that
-    /// defined one of them again would have to take the same edge again to get here.
+    /// Assumes what the branches above a block have found of the claim's variables. In SSA that still holds: a path
+    /// that defined one of them again would have to take the same edge again to get here.
     fn assume_dominating_conditions(&mut self, side: &Side, block: BlockId, cfg: &Cfg, dominators: &Dominators) {
         let exprs = &side.function.exprs;
         for target in std::iter::successors(Some(block), |&block| dominators.parent(block)) {

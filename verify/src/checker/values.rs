@@ -94,7 +94,7 @@ impl Prover<'_> {
         // A step that fails leaves an equality unexplained, which is then reported where it matters.
         let failed = trace.steps.iter().filter_map(|step| self.admit(step, &mut facts).err()).reduce(|first, _| first);
         let mut loads = FxHashMap::default();
-        faults::for_each_hazard(before, |id, point, _| {
+        faults::for_each_faulting_op(before, |id, point, _| {
             if let Expr::Load(address, load) = before.exprs[id] {
                 loads.insert(load, (point, address, before.exprs.width(id)));
             }
@@ -107,7 +107,7 @@ impl Prover<'_> {
                 self.check_edge(*block, to, &hints_by_block[to.index()]).map_err(|gap| gap.at(*block, origin))
             })
         });
-        faults::for_each_hazard(after, |id, point, origin| {
+        faults::for_each_faulting_op(after, |id, point, origin| {
             if let (Ok(()), Expr::Load(address, load)) = (&outcome, after.exprs[id]) {
                 let old = loads.get(&load).filter(|&&(then, _, width)| (then, width) == (point, after.exprs.width(id)));
                 let old = old.ok_or_else(|| {

@@ -1,8 +1,8 @@
 //! Valid functions, made or mutated as a stream of bytes directs. The property tests and the fuzzers share them.
 //!
 //! They have loops, irreducible ones too, aliasing loads and stores, a frame, calls, repeated expressions, instances of
-//! the simplifier's rules, and division idioms that are right or nearly so. Some start from a shape that a compiler's back
-//! end leaves, such as a jump table or a rotated loop.
+//! the simplifier's rules, and division idioms that are right or nearly so. Some start from a shape that a compiler's
+//! back end leaves, such as a jump table or a rotated loop.
 
 mod expressions;
 mod idioms;

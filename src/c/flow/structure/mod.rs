@@ -1,4 +1,4 @@
-//! Lays a graph out as nested statements.
+//! Control-flow structuring along the dominator tree: lays a graph out as nested statements.
 //!
 //! A block with one way in is nested in the branch that leads to it, its *host*. A block where paths join follows the
 //! statement of its immediate dominator, unless more paths go round it than into it: then it gets a host too. Each
@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::graph::{Block, Exit};
 use super::loops::Loops;
-use super::{conditions, idle};
+use super::{conditions, spin_loops};
 use crate::analysis::{Cfg, Dominators};
 use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree, falls_through};
 use crate::ir::BlockId;
@@ -296,9 +296,9 @@ impl Structurer<'_> {
 
     fn looped(&mut self, header: BlockId, pending: &mut Vec<BlockId>, context: Context, out: &mut Vec<Stmt>) {
         let reads = |tree: &Tree| {
-            &self.reads.get_or_init(|| idle::count_reads(tree, self.blocks, self.cfg.reverse_postorder()))[..]
+            &self.reads.get_or_init(|| spin_loops::count_reads(tree, self.blocks, self.cfg.reverse_postorder()))[..]
         };
-        let is_idle = idle::examine(self.tree, self.blocks, self.loops, header, reads);
+        let is_idle = spin_loops::examine(self.tree, self.blocks, self.loops, header, reads);
         self.place_exits(header, pending, context);
         let after = pending.last().copied().or(context.next);
         let mut looped = Loop { init: None, test: Test::Never, step: Vec::new(), body: Vec::new(), is_idle };

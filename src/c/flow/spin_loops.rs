@@ -1,4 +1,5 @@
-//! Loops without stores and calls, which a C compiler is free to hoist loads from, or to delete.
+//! Spin loops and delay loops: those without side effects, which a C compiler is free to hoist loads from, or to
+//! delete.
 
 use rustc_hash::FxHashMap;
 
@@ -61,7 +62,7 @@ pub fn examine<'a>(
         match tree[test] {
             Kind::Unary(UnaryOp::Not, part) => tests.push(part),
             Kind::Binary(BinaryOp::And | BinaryOp::Or, a, b) => tests.extend([a, b]),
-            _ if is_steady(tree, &assigned, test, MAX_TRACE, &mut loads) => polled.extend(loads),
+            _ if is_invariant(tree, &assigned, test, MAX_TRACE, &mut loads) => polled.extend(loads),
             // A loop may count the time that it waits, but one that walks through memory is a search.
             _ if !loads.is_empty() => return false,
             _ => {}
@@ -75,16 +76,22 @@ pub fn examine<'a>(
 type Assignments = FxHashMap<LocalId, Vec<NodeId>>;
 
 /// Whether only another thread could make a value differ from one pass to the next. Collects its loads.
-fn is_steady(tree: &Tree, assigned: &Assignments, node: NodeId, fuel: u32, loads: &mut Vec<(NodeId, NodeId)>) -> bool {
-    let mut steady = true;
+fn is_invariant(
+    tree: &Tree,
+    assigned: &Assignments,
+    node: NodeId,
+    fuel: u32,
+    loads: &mut Vec<(NodeId, NodeId)>,
+) -> bool {
+    let mut invariant = true;
     tree.walk(node, &mut |part| match tree[part] {
         Kind::Load { address, .. } => loads.push((part, address)),
-        Kind::Local(local, _) if steady => {
+        Kind::Local(local, _) if invariant => {
             let values = assigned.get(&local).map_or(&[][..], Vec::as_slice);
-            steady = values.len() <= 2
-                && values.iter().all(|&value| fuel > 0 && is_steady(tree, assigned, value, fuel - 1, loads));
+            invariant = values.len() <= 2
+                && values.iter().all(|&value| fuel > 0 && is_invariant(tree, assigned, value, fuel - 1, loads));
         }
         _ => {}
     });
-    steady
+    invariant
 }

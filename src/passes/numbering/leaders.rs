@@ -1,5 +1,5 @@
-//! Finds a variable that already holds a value: one above in the dominator tree, or a new phi of those that hold it on
-//! every way into a join.
+//! The leader table: finds a variable that already holds a value. It is one above in the dominator tree, or a new phi
+//! of the leaders on every edge into a join.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -17,7 +17,7 @@ const MAX_NESTING: u32 = 6;
 
 /// Where a value is computed.
 #[derive(Clone, Copy)]
-pub(super) enum Holder {
+pub(super) enum Leader {
     Var(VarId),
     /// Inside a statement, from which it has to be taken out. The terminator's line follows the statements'.
     Nested {
@@ -45,13 +45,14 @@ enum Definition {
     Other,
 }
 
-pub(super) struct Holders<'a> {
+pub(super) struct Leaders<'a> {
     cfg: &'a Cfg,
     dominators: &'a Dominators,
-    sites: Vec<(BlockId, Holder)>,
+    sites: Vec<(BlockId, Leader)>,
     /// The sites of a number within a region, in dominator preorder. None of them dominates another.
     by_number: FxHashMap<(Number, u32), SmallVec<[u32; 2]>>,
-    /// Filled only for searches through phis: where each variable is defined, and the nearest join at or above each block.
+    /// Filled only for searches through phis: where each variable is defined, and the nearest join at or above each
+    /// block.
     definitions: Vec<Option<(BlockId, Definition)>>,
     nearest_join: Vec<Option<BlockId>>,
     budget: u32,
@@ -61,8 +62,8 @@ pub(super) struct Holders<'a> {
     pub phis: Vec<(BlockId, Phi, ExprId)>,
 }
 
-impl<'a> Holders<'a> {
-    pub fn new(function: &Function, cfg: &'a Cfg, dominators: &'a Dominators, through_phis: bool) -> Holders<'a> {
+impl<'a> Leaders<'a> {
+    pub fn new(function: &Function, cfg: &'a Cfg, dominators: &'a Dominators, through_phis: bool) -> Leaders<'a> {
         let (mut definitions, mut nearest_join) = (Vec::new(), vec![None; function.blocks.len()]);
         if through_phis {
             definitions.resize(function.exprs.var_count(), None);
@@ -78,10 +79,10 @@ impl<'a> Holders<'a> {
             }
         }
         let (sites, by_number, taken_out, phis) = Default::default();
-        Holders { cfg, dominators, sites, by_number, definitions, nearest_join, budget: 0, taken_out, phis }
+        Leaders { cfg, dominators, sites, by_number, definitions, nearest_join, budget: 0, taken_out, phis }
     }
 
-    pub fn add(&mut self, key: (Number, u32), block: BlockId, holder: Holder) {
+    pub fn add(&mut self, key: (Number, u32), block: BlockId, leader: Leader) {
         let (sites, dominators) = (&mut self.sites, self.dominators);
         let list = self.by_number.entry(key).or_default();
         let block_of = |site: &u32| sites[*site as usize].0;
@@ -92,7 +93,7 @@ impl<'a> Holders<'a> {
         let covered = list[start..].iter().take_while(|site| dominators.dominates(block, block_of(site))).count();
         list.drain(start..start + covered);
         list.insert(start, sites.len() as u32);
-        sites.push((block, holder));
+        sites.push((block, leader));
     }
 
     /// The site that dominates the block, among those added so far.
@@ -104,7 +105,7 @@ impl<'a> Holders<'a> {
     }
 
     pub fn is_named(&self, site: usize) -> bool {
-        matches!(self.sites[site].1, Holder::Var(_))
+        matches!(self.sites[site].1, Leader::Var(_))
     }
 
     /// A plan for an expression that no dominator of the block has evaluated.
@@ -203,11 +204,11 @@ impl<'a> Holders<'a> {
         };
         match plan {
             Plan::Site(site) => match self.sites[site] {
-                (_, Holder::Var(var)) => var,
-                (block, Holder::Nested { line, expr }) => {
+                (_, Leader::Var(var)) => var,
+                (block, Leader::Nested { line, expr }) => {
                     let var = temporary(expr);
                     self.taken_out.push((block, line, expr, var));
-                    self.sites[site].1 = Holder::Var(var);
+                    self.sites[site].1 = Leader::Var(var);
                     var
                 }
             },
@@ -219,7 +220,7 @@ impl<'a> Holders<'a> {
                 };
                 let sources = sources.into_iter().map(|(from, plan)| (from, source(plan))).collect();
                 self.phis.push((join, Phi { dst, sources }, value));
-                self.add((code.numbers.of(code.exprs, value), 0), join, Holder::Var(dst));
+                self.add((code.numbers.of(code.exprs, value), 0), join, Leader::Var(dst));
                 dst
             }
         }
