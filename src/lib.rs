@@ -22,6 +22,7 @@ pub mod ir;
 pub mod passes;
 mod program;
 pub mod prototypes;
+pub mod recover;
 pub mod x86;
 
 pub use program::{NotFound, Program, Routine, Unit};

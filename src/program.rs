@@ -8,7 +8,8 @@ pub use find::NotFound;
 
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
-use crate::x86::{self, Convention, Image, LiftError, Lifted, Summaries};
+use crate::recover::{self, Image, LiftError, Lifted, Summaries};
+use crate::x86::Convention;
 
 /// An object, archive, executable or library. Threads can share one.
 ///
@@ -148,12 +149,12 @@ impl<'a> Routine<'a> {
 
     /// Lifts it to SSA. The result does not depend on what else has been lifted.
     pub fn lift(&self) -> Result<Lifted, LiftError> {
-        x86::lift(&self.unit.image, &self.unit.summaries, self.address())
+        recover::lift(&self.unit.image, &self.unit.summaries, self.address())
     }
 
     /// Its instructions, each with its address, in Intel syntax.
     pub fn disassemble(&self) -> Result<Vec<(u64, String)>, LiftError> {
-        x86::disassemble(&self.unit.image, self.address())
+        recover::disassemble(&self.unit.image, self.address())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Program, Routine, Unit};
 use crate::binary::{Extent, Format, cold_parent, demangle, parse_address};
-use crate::x86;
+use crate::recover;
 
 /// How many names are suggested for one that is not found.
 const SUGGESTIONS: usize = 3;
@@ -110,7 +110,7 @@ impl<'a> Unit<'a> {
     fn owners(&'a self, part: &Extent) -> Vec<Routine<'a>> {
         match cold_parent(&self.name_at(part.start)) {
             Some(parent) => self.find(parent, Reading::Symbol),
-            None => self.functions().filter(|routine| x86::reaches(&self.image, routine.address(), part)).collect(),
+            None => self.functions().filter(|routine| recover::reaches(&self.image, routine.address(), part)).collect(),
         }
     }
 }

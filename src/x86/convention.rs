@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::registers::{Parts, RAX, RCX, RDI, RDX, RSI, Reg, XMM0};
+use super::registers::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, Reg, RegSet, RegUnits, XMM0};
 use crate::ir::{Class, Width};
 use crate::prototypes::Scalar;
 
@@ -26,66 +26,69 @@ impl Place {
 }
 
 /// Places with the widths of their values, in the order of a C declaration.
-pub(super) type Layout = SmallVec<[(Place, Width); 6]>;
+pub(crate) type Layout = SmallVec<[(Place, Width); 6]>;
 
 /// Which registers carry arguments and results, and which of them a call may change.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Convention {
-    pub(super) int_arguments: &'static [Reg],
-    pub(super) float_arguments: &'static [Reg],
+    pub(crate) int_arguments: &'static [Reg],
+    pub(crate) float_arguments: &'static [Reg],
     int_results: &'static [Reg],
     float_results: &'static [Reg],
     /// Whether an argument uses up its position in both lists of registers.
-    pub(super) positional: bool,
+    pub(crate) positional: bool,
     /// The bytes that a caller leaves free for the callee, below the stack arguments.
-    pub(super) home_space: u32,
+    pub(crate) home_space: u32,
     /// The bytes below the stack pointer that a function may use.
-    pub(super) red_zone: i32,
-    /// The [`Reg::bit`]s of the registers that a call may change.
-    pub(super) volatile: u32,
+    pub(crate) red_zone: i32,
+    /// The register in which a variadic function is told how many vector registers hold arguments.
+    pub(crate) vector_count: Option<Reg>,
+    /// The registers that a call may change.
+    pub(crate) caller_saved: RegSet,
     /// All the registers for arguments and for results.
-    arguments: Parts,
-    results: Parts,
+    pub(crate) argument_set: RegSet,
+    pub(crate) result_set: RegSet,
 }
 
 const XMM: [Reg; 8] = [XMM0, Reg::xmm(1), Reg::xmm(2), Reg::xmm(3), Reg::xmm(4), Reg::xmm(5), Reg::xmm(6), Reg::xmm(7)];
-/// `rax`, `rcx`, `rdx` and `r8` to `r11`.
-const SCRATCH: u32 = 0x0f07;
+const SCRATCH: [Reg; 7] = [RAX, RCX, RDX, R8, R9, R10, R11];
 
 impl Convention {
     /// The convention of Linux, macOS and the BSDs.
     pub const SYSTEM_V: Convention = Convention {
-        int_arguments: &[RDI, RSI, RDX, RCX, Reg(8), Reg(9)],
+        int_arguments: &[RDI, RSI, RDX, RCX, R8, R9],
         float_arguments: &XMM,
         int_results: &[RAX, RDX],
         float_results: XMM.split_at(2).0,
         positional: false,
         home_space: 0,
         red_zone: 128,
-        volatile: SCRATCH | RSI.bit() | RDI.bit() | 0xffff << 16,
-        arguments: Parts::NONE,
-        results: Parts::NONE,
+        vector_count: Some(RAX),
+        caller_saved: RegSet::VECTOR.with(&SCRATCH).with(&[RSI, RDI]),
+        argument_set: RegSet::NONE,
+        result_set: RegSet::NONE,
     }
-    .with_parts();
+    .with_sets();
 
     /// The convention of Windows.
     pub const MICROSOFT: Convention = Convention {
-        int_arguments: &[RCX, RDX, Reg(8), Reg(9)],
+        int_arguments: &[RCX, RDX, R8, R9],
         float_arguments: XMM.split_at(4).0,
         int_results: &[RAX],
         float_results: &[XMM0],
         positional: true,
         home_space: 32,
         red_zone: 0,
-        volatile: SCRATCH | 0x3f << 16,
-        arguments: Parts::NONE,
-        results: Parts::NONE,
+        vector_count: None,
+        caller_saved: RegSet::NONE.with(&SCRATCH).with(XMM.split_at(6).0),
+        argument_set: RegSet::NONE,
+        result_set: RegSet::NONE,
     }
-    .with_parts();
+    .with_sets();
 
-    const fn with_parts(self) -> Convention {
-        let arguments = Parts::NONE.with(self.int_arguments).with(self.float_arguments);
-        Convention { arguments, results: Parts::NONE.with(self.int_results).with(self.float_results), ..self }
+    const fn with_sets(self) -> Convention {
+        let argument_set = RegSet::NONE.with(self.int_arguments).with(self.float_arguments);
+        Convention { argument_set, result_set: RegSet::NONE.with(self.int_results).with(self.float_results), ..self }
     }
 
     /// Where arguments of these classes go.
@@ -110,7 +113,7 @@ impl Convention {
 
     /// Whether a register can carry an argument.
     pub fn passes_in(&self, reg: Reg) -> bool {
-        self.int_arguments.contains(&reg) || self.float_arguments.contains(&reg)
+        self.argument_set.has(reg)
     }
 
     /// The bytes that a caller leaves free for the callee, below the stack arguments.
@@ -118,39 +121,36 @@ impl Convention {
         self.home_space
     }
 
-    /// Whether a call may change a register.
-    pub(super) fn is_volatile(&self, reg: Reg) -> bool {
-        self.volatile & reg.bit() != 0
+    /// The register of the first result of a class.
+    pub(crate) fn first_result(&self, class: Class) -> Reg {
+        [self.int_results, self.float_results][class as usize][0]
+    }
+
+    /// The register of the second result of a class, as a set that is empty if there is none.
+    pub(crate) fn second_result(&self, class: Class) -> RegSet {
+        RegSet::NONE.with(&[self.int_results, self.float_results][class as usize][1..])
     }
 
     /// The place of the stack argument with this index.
-    pub(super) fn stack_place(&self, index: u32) -> Place {
+    pub(crate) fn stack_place(&self, index: u32) -> Place {
         Place::Stack(self.home_space + 8 * index)
     }
 
-    pub(super) fn argument_parts(&self) -> Parts {
-        self.arguments
-    }
-
-    /// The integer argument registers up to the last one among these [`Reg::bit`]s, unless a float may stand between.
-    pub(super) fn up_to(&self, registers: u32) -> Parts {
-        let count = self.int_arguments.iter().rposition(|reg| registers & reg.bit() != 0).map_or(0, |last| last + 1);
+    /// The integer argument registers up to the last one among these, unless a float may stand between.
+    pub(crate) fn up_to(&self, registers: RegSet) -> RegUnits {
+        let count = self.int_arguments.iter().rposition(|&reg| registers.has(reg)).map_or(0, |last| last + 1);
         self.int_arguments[..count].iter().filter(|_| !self.positional).map(|reg| reg.whole()).collect()
     }
 
-    pub(super) fn result_parts(&self) -> Parts {
-        self.results
-    }
-
-    /// The arguments that cover these parts and so many stack slots, with every gap filled.
-    pub(super) fn layout(&self, parts: Parts, stack_slots: u32) -> Layout {
-        let count = |registers: &[Reg]| registers.iter().rposition(|&reg| parts.has(reg)).map_or(0, |last| last + 1);
+    /// The arguments that cover these units and so many stack slots, with every gap filled.
+    pub(crate) fn layout(&self, units: RegUnits, stack_slots: u32) -> Layout {
+        let count = |registers: &[Reg]| registers.iter().rposition(|&reg| units.has(reg)).map_or(0, |last| last + 1);
         let ints = if stack_slots > 0 { self.int_arguments.len() } else { count(self.int_arguments) };
         let floats = count(self.float_arguments);
-        let placed = |&reg: &Reg| (Place::Register(reg), parts.width(reg).unwrap_or(Width::W64));
+        let placed = |&reg: &Reg| (Place::Register(reg), units.width(reg).unwrap_or(Width::W64));
         let mut layout: Layout = if self.positional {
             let pairs = self.int_arguments.iter().zip(self.float_arguments).take(ints.max(floats));
-            pairs.map(|(int, float)| placed(if parts.has(*float) && !parts.has(*int) { float } else { int })).collect()
+            pairs.map(|(int, float)| placed(if units.has(*float) && !units.has(*int) { float } else { int })).collect()
         } else {
             self.int_arguments[..ints].iter().chain(&self.float_arguments[..floats]).map(placed).collect()
         };
@@ -159,35 +159,34 @@ impl Convention {
     }
 
     /// The arguments of declared types.
-    pub(super) fn declared_layout(&self, scalars: impl Iterator<Item = Scalar> + Clone) -> Layout {
+    pub(crate) fn declared_layout(&self, scalars: impl Iterator<Item = Scalar> + Clone) -> Layout {
         self.argument_places(scalars.clone().map(class_of)).zip(scalars.map(width_of)).collect()
     }
 
     /// The same arguments, as a call in the IR can pass them. There a stack slot holds an integer, so a `double` that
     /// overflows its registers has to come after every integer register.
-    pub(super) fn passable(&self, layout: Layout) -> Layout {
+    pub(crate) fn passable(&self, layout: Layout) -> Layout {
         let slots = layout.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count() as u32;
         let places = self.argument_places(layout.iter().map(|(place, _)| place.class()));
-        if places.eq(layout.iter().map(|&(place, _)| place)) { layout } else { self.layout(parts_in(&layout), slots) }
+        if places.eq(layout.iter().map(|&(place, _)| place)) { layout } else { self.layout(units_in(&layout), slots) }
     }
 
-    /// The parts that hold a declared result.
-    pub(super) fn declared_result(&self, result: Option<Scalar>) -> Parts {
-        let register = |scalar| if class_of(scalar) == Class::Int { RAX } else { XMM0 };
-        result.map_or(Parts::NONE, |scalar| register(scalar).low(width_of(scalar)))
+    /// The units that hold a declared result.
+    pub(crate) fn declared_result(&self, result: Option<Scalar>) -> RegUnits {
+        result.map_or(RegUnits::NONE, |scalar| self.first_result(class_of(scalar)).low(width_of(scalar)))
     }
 
-    /// The parts of [`Convention::results`].
-    pub(super) fn dense_results(&self, parts: Parts) -> Parts {
-        self.results(parts).into_iter().map(|(reg, width)| reg.low(width)).collect()
+    /// The units of [`Convention::results`].
+    pub(crate) fn dense_results(&self, units: RegUnits) -> RegUnits {
+        self.results(units).into_iter().map(|(reg, width)| reg.low(width)).collect()
     }
 
-    /// The results that cover these parts, with every gap filled.
-    pub(super) fn results(&self, parts: Parts) -> SmallVec<[(Reg, Width); 2]> {
+    /// The results that cover these units, with every gap filled.
+    pub(crate) fn results(&self, units: RegUnits) -> SmallVec<[(Reg, Width); 2]> {
         let mut results = SmallVec::<[(Reg, Width); 2]>::new();
         for registers in [self.int_results, self.float_results] {
-            let count = registers.iter().rposition(|&reg| parts.has(reg)).map_or(0, |last| last + 1);
-            results.extend(registers[..count].iter().map(|&reg| (reg, parts.width(reg).unwrap_or(Width::W64))));
+            let count = registers.iter().rposition(|&reg| units.has(reg)).map_or(0, |last| last + 1);
+            results.extend(registers[..count].iter().map(|&reg| (reg, units.width(reg).unwrap_or(Width::W64))));
         }
         // A vector is only ever returned alone.
         if results.len() > 1 {
@@ -205,11 +204,11 @@ fn width_of(scalar: Scalar) -> Width {
     Width::from_bits(8 * u32::from(scalar.size())).unwrap_or(Width::W64)
 }
 
-/// The parts of registers that a layout uses.
-pub(super) fn parts_in(layout: &[(Place, Width)]) -> Parts {
-    let parts = |&(place, width): &(Place, Width)| match place {
+/// The units of registers that a layout uses.
+pub(crate) fn units_in(layout: &[(Place, Width)]) -> RegUnits {
+    let units = |&(place, width): &(Place, Width)| match place {
         Place::Register(reg) => reg.low(width),
-        Place::Stack(_) => Parts::NONE,
+        Place::Stack(_) => RegUnits::NONE,
     };
-    layout.iter().map(parts).collect()
+    layout.iter().map(units).collect()
 }

@@ -1,226 +1,256 @@
-//! Which parts of registers an instruction reads and writes.
-//!
-//! The decoder knows this for whole registers. It is refined here where an instruction touches less.
+//! The use and def sets of an instruction, and the other summaries that analyses ask for, derived from its meaning.
 
-use iced_x86::{Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic, OpAccess, OpKind, RflagsBits};
+use super::meaning::{Control, Field, Meaning, Op, Value, Write};
+use super::registers::{Reg, RegSet, RegUnits};
+use crate::ir::{BinaryOp, Condition, Flag, LaneOp, UnaryOp, Width};
 
-use super::registers::{Parts, RAX, RCX, RDI, RDX, RSI, RSP, Reg};
-use crate::ir::Flag;
-use crate::ir::Width::{self, *};
-
+/// The use and def sets of an instruction, or of a run of them.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Effects {
-    pub reads: Parts,
-    /// The parts whose old value is lost. One that is written only sometimes is also among the reads.
-    pub writes: Parts,
+pub(crate) struct UseDef {
+    /// What is read before it is written. The stack pointer is left out, since it is always live.
+    pub uses: RegUnits,
+    /// The units whose old value is lost. One that is written only sometimes is also among the uses.
+    pub defs: RegUnits,
 }
 
-impl Effects {
-    /// What is live before the instruction, given what is live after it.
+impl UseDef {
+    /// What is live before, given what is live after.
     #[inline]
-    pub fn live_before(&self, after: Parts) -> Parts {
-        (after - self.writes) | self.reads
+    pub fn live_before(&self, after: RegUnits) -> RegUnits {
+        (after - self.defs) | self.uses
     }
 }
 
-/// An operation on `xmm` registers in which each bit of the result depends only on the same bit of the operands, so
-/// that it needs no more of them than is wanted of its result.
+/// An operation on vector registers in which each bit of the result depends only on the same bit of the operands, so
+/// that it demands no more of them than is demanded of its result.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Bitwise {
+pub(crate) struct Bitwise {
     pub dst: Reg,
     pub src: Option<Reg>,
     pub reads_dst: bool,
 }
 
 impl Bitwise {
-    #[inline]
-    pub fn of(raw: &Instruction) -> Option<Bitwise> {
-        use Mnemonic::*;
-        let reads_dst = match raw.mnemonic() {
-            Movaps | Movapd | Movups | Movupd | Movdqa | Movdqu if raw.op1_kind() == OpKind::Register => false,
-            Xorps | Xorpd | Pxor if repeats_register(raw) => return None,
-            Andps | Andpd | Pand | Andnps | Andnpd | Pandn | Orps | Orpd | Por | Xorps | Xorpd | Pxor => true,
-            _ => return None,
-        };
-        Some(Bitwise { dst: register_operand(raw, 0)?, src: register_operand(raw, 1), reads_dst })
+    fn of(meaning: &Meaning) -> Option<Bitwise> {
+        let &[Write { reg: dst, value, .. }] = &meaning.writes[..] else { return None };
+        let mut sources = Vec::new();
+        let is_bitwise = meaning.width(value) == Width::W128 && bitwise_sources(meaning, value, &mut sources);
+        let is_copy = meaning.register(value).is_some();
+        let src = sources.iter().copied().find(|&reg| reg != dst || is_copy);
+        let has_two_operands = sources.iter().all(|&reg| reg == dst || Some(reg) == src);
+        (is_bitwise && !sources.is_empty() && has_two_operands).then(|| Bitwise {
+            dst,
+            src,
+            reads_dst: !is_copy && sources.contains(&dst),
+        })
     }
 
     #[inline]
-    pub fn live_before(self, after: Parts) -> Parts {
+    pub fn live_before(self, after: RegUnits) -> RegUnits {
         let kept = if self.reads_dst { after } else { after - self.dst.whole() };
         self.src.map_or(kept, |src| kept | after.moved(self.dst, src))
     }
 }
 
-/// The register that an operand names, if it is a general or an `xmm` one.
-#[inline]
-pub(super) fn register_operand(raw: &Instruction, operand: u32) -> Option<Reg> {
-    if raw.op_kind(operand) == OpKind::Register { Reg::of(raw.op_register(operand)) } else { None }
-}
-
-/// Whether the first two operands are one register.
-#[inline]
-pub(super) fn repeats_register(raw: &Instruction) -> bool {
-    raw.op0_kind() == OpKind::Register && raw.op1_kind() == OpKind::Register && raw.op0_register() == raw.op1_register()
-}
-
-/// The value of an operand that is an immediate, sign-extended as the instruction extends it.
-#[inline]
-pub(super) fn immediate(raw: &Instruction, operand: u32) -> Option<i64> {
-    use OpKind::*;
-    let kind = raw.op_kind(operand);
-    let is_immediate = matches!(kind, Immediate8 | Immediate16 | Immediate32 | Immediate64)
-        || matches!(kind, Immediate8to16 | Immediate8to32 | Immediate8to64 | Immediate32to64);
-    is_immediate.then(|| raw.immediate(operand) as i64)
-}
-
-/// Whether an operand is a memory reference of the ordinary kind.
-#[inline]
-pub(super) fn has_memory_operand(raw: &Instruction) -> bool {
-    [raw.op0_kind(), raw.op1_kind(), raw.op2_kind(), raw.op3_kind()].contains(&OpKind::Memory)
-}
-
-/// The registers that make up the address of the memory operand.
-#[inline]
-pub(super) fn address_parts(raw: &Instruction) -> Parts {
-    Parts::of(raw.memory_base()) | Parts::of(raw.memory_index())
-}
-
-/// For a scalar SSE instruction: the widths that it reads of its first and second operands, and writes of its first.
-pub(super) fn scalar_widths(raw: &Instruction) -> Option<(Option<Width>, Width, Width)> {
-    use Mnemonic::*;
-    Some(match raw.mnemonic() {
-        Addss | Subss | Mulss | Divss | Minss | Maxss | Cmpss | Ucomiss | Comiss => (Some(W32), W32, W32),
-        Addsd | Subsd | Mulsd | Divsd | Minsd | Maxsd | Cmpsd | Ucomisd | Comisd => (Some(W64), W64, W64),
-        Movss | Movd | Sqrtss | Roundss | Cvtsi2ss | Cvtss2si | Cvttss2si => (None, W32, W32),
-        Movsd | Movq | Sqrtsd | Roundsd | Cvtsi2sd | Cvtsd2si | Cvttsd2si | Movlps | Movlpd => (None, W64, W64),
-        Cvtss2sd => (None, W32, W64),
-        Cvtsd2ss => (None, W64, W32),
-        Cvtps2pd | Cvtdq2pd | Movddup => (None, W64, W128),
-        Unpcklps | Unpcklpd | Movlhps | Punpcklbw | Punpcklwd | Punpckldq | Punpcklqdq => (Some(W64), W64, W128),
-        Movhps | Movhpd if raw.op1_kind() == OpKind::Memory => (Some(W64), W64, W128),
-        _ => return None,
-    })
-}
-
-/// Whether a scalar move clears the rest of its destination register.
-pub(super) fn clears_upper_lanes(raw: &Instruction) -> bool {
-    match raw.mnemonic() {
-        Mnemonic::Movss | Mnemonic::Movsd => raw.op1_kind() == OpKind::Memory,
-        mnemonic => matches!(mnemonic, Mnemonic::Movd | Mnemonic::Movq),
+/// Whether a value is a bitwise function of registers, which it lists, and of memory.
+fn bitwise_sources(meaning: &Meaning, value: Value, sources: &mut Vec<Reg>) -> bool {
+    match meaning[value] {
+        Op::Register(reg, 0) => {
+            sources.push(reg);
+            true
+        }
+        Op::Load(_) => true,
+        op @ (Op::Unary(UnaryOp::Not, _) | Op::Binary(BinaryOp::And | BinaryOp::Or | BinaryOp::Xor, ..)) => {
+            op.operands().all(|operand| bitwise_sources(meaning, operand, sources))
+        }
+        _ => false,
     }
 }
 
-#[inline]
-pub(super) fn flag_parts(bits: u32) -> Parts {
-    const FLAGS: [(u32, Flag); 6] = [
-        (RflagsBits::CF, Flag::Carry),
-        (RflagsBits::PF, Flag::Parity),
-        (RflagsBits::AF, Flag::Aux),
-        (RflagsBits::ZF, Flag::Zero),
-        (RflagsBits::SF, Flag::Sign),
-        (RflagsBits::OF, Flag::Overflow),
-    ];
-    Parts::flags(FLAGS.iter().fold(0, |mask, &(bit, flag)| mask | if bits & bit != 0 { flag.mask() } else { 0 }))
+/// An access to memory at the stack pointer that also moves it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum StackStep {
+    /// It stores this value.
+    Push(Value),
+    Pop,
 }
 
-/// The parts that a write to a decoded register replaces.
-#[inline]
-fn written(register: iced_x86::Register) -> Parts {
-    match Reg::of(register) {
-        Some(reg) if register.is_gpr32() => reg.whole(),
-        _ => Parts::of(register),
+/// What analyses ask about a meaning, worked out once.
+#[derive(Clone, Debug)]
+pub(crate) struct Effects {
+    /// Without the operands of a [`Bitwise`] operation.
+    pub use_def: UseDef,
+    pub bitwise: Option<Bitwise>,
+    /// The registers that it reads and writes, the stack pointer among them.
+    pub read: RegSet,
+    pub written: RegSet,
+    /// The flags that it changes, or may change.
+    pub changed_flags: RegUnits,
+    pub undefined_flags: RegUnits,
+    /// The written value that the zero, sign and parity flags are those of.
+    pub flagged: Option<Value>,
+    pub stack_step: Option<StackStep>,
+    /// Whether it may write memory.
+    pub has_effect: bool,
+    /// Whether it does more than compute one register, so that a write may be a by-product.
+    pub has_by_products: bool,
+    /// Whether its [`Field::Immediate`] is used as an address can be: moved, added or compared.
+    pub immediate_may_point: bool,
+    /// The field that it puts somewhere as it is, and whether that is in memory.
+    pub moved_field: Option<(Field, bool)>,
+}
+
+impl Effects {
+    pub(super) fn of(meaning: &Meaning) -> Effects {
+        let mut walk = Uses { meaning, uses: RegUnits::NONE, is_seen: vec![false; meaning.nodes.len()] };
+        let accesses = meaning.ops().filter(|(_, op)| op.has_effect() || matches!(op, Op::Load(_)));
+        let written_values = meaning.writes.iter().map(|write| write.value);
+        (accesses.map(|(value, _)| value).chain(written_values).chain(meaning.control.operands()))
+            .for_each(|value| walk.visit(value));
+        let mut defs: RegUnits = meaning.writes.iter().map(|&write| written_units(meaning, write)).collect();
+        let (repeats, mut changed_flags) = (matches!(meaning.control, Control::Repeat { .. }), RegUnits::NONE);
+        walk.uses |= if repeats { defs } else { RegUnits::NONE };
+        for (flags, flag) in meaning.flags.into_iter().flat_map(|flags| Flag::ALL.map(|flag| (flags, flag))) {
+            let (is_kept, is_changed) = walk.visit_flag(flags, flag);
+            changed_flags |= if is_changed { RegUnits::flag(flag) } else { RegUnits::NONE };
+            defs |= if is_kept || repeats { RegUnits::NONE } else { RegUnits::flag(flag) };
+        }
+        let bitwise = Bitwise::of(meaning);
+        let left_out = RegSet::of(Reg::STACK_POINTER) | if bitwise.is_some() { RegSet::VECTOR } else { RegSet::NONE };
+        let is_immediate = |value| meaning[value] == Op::Field(Field::Immediate);
+        Effects {
+            use_def: UseDef { uses: walk.uses - left_out.units(), defs },
+            bitwise,
+            read: walk.uses.registers(),
+            written: defs.registers(),
+            changed_flags,
+            undefined_flags: meaning.undefined_flags.iter().map(|&flag| RegUnits::flag(flag)).collect(),
+            flagged: meaning.flags.and_then(|flags| flagged(meaning, flags)),
+            stack_step: stack_step(meaning),
+            moved_field: results(meaning).find_map(|value| match meaning[value] {
+                Op::Field(field) => Some((field, meaning.has_effect())),
+                _ => None,
+            }),
+            has_effect: meaning.has_effect(),
+            has_by_products: meaning.writes.len() > 1 || (meaning.has_effect() && !meaning.is_opaque()),
+            immediate_may_point: meaning.ops().all(|(_, op)| match op {
+                Op::Binary(BinaryOp::Add | BinaryOp::AddFlags | BinaryOp::SubFlags, ..) | Op::Store(..) => true,
+                _ => !op.operands().any(is_immediate),
+            }),
+        }
+    }
+
+    /// What is live before the instruction, leaving aside what a callee reads and writes.
+    #[inline]
+    pub fn live_before(&self, after: RegUnits) -> RegUnits {
+        match self.bitwise {
+            Some(bitwise) => bitwise.live_before(after) | self.use_def.uses,
+            None => self.use_def.live_before(after),
+        }
     }
 }
 
-pub(super) fn of(raw: &Instruction, factory: &mut InstructionInfoFactory) -> Effects {
-    use Mnemonic::*;
-    let operand = |index| match raw.op_kind(index) {
-        OpKind::Register => Parts::of(raw.op_register(index)),
-        OpKind::Memory => address_parts(raw),
-        _ => Parts::NONE,
-    };
-    let is_register = raw.op0_kind() == OpKind::Register;
-    let destination = || if is_register { written(raw.op0_register()) } else { Parts::NONE };
-    // Nine instructions in ten are of these few kinds, which are quicker to do here than to ask about.
-    let (reads, writes) = match raw.mnemonic() {
-        Mov | Movzx | Movsx | Movsxd => {
-            (operand(1) | if is_register { Parts::NONE } else { operand(0) }, destination())
-        }
-        Lea => {
-            let width = Width::from_bits(8 * raw.op0_register().size() as u32).unwrap_or(W64);
-            (address_parts(raw).registers().map(|reg| reg.low(width)).collect(), destination())
-        }
-        Cmp | Test => (operand(0) | operand(1), Parts::FLAGS),
-        Xor | Sub if repeats_register(raw) => (Parts::NONE, destination() | Parts::FLAGS),
-        Sbb if repeats_register(raw) => (Parts::flag(Flag::Carry), destination() | Parts::FLAGS),
-        Or | And if is_register && overwrites(raw) => (Parts::NONE, destination() | Parts::FLAGS),
-        Add | Sub | And | Or | Xor => (operand(0) | operand(1), destination() | Parts::FLAGS),
-        Call | Jmp => (operand(0), Parts::NONE),
-        Ret | Nop | Endbr64 | Vzeroupper => (Parts::NONE, Parts::NONE),
-        Pcmpeqb | Pcmpeqw | Pcmpeqd | Pcmpeqq if repeats_register(raw) => (Parts::NONE, destination()),
-        Syscall => {
-            let arguments = [RAX, RDI, RSI, RDX, Reg(10), Reg(8), Reg(9)];
-            (arguments.into_iter().map(Reg::whole).collect(), RAX.whole() | RCX.whole() | Reg(11).whole())
-        }
-        _ if raw.is_jcc_short_or_near() => (flag_parts(raw.rflags_read()), Parts::NONE),
-        _ => return asked(raw, factory),
-    };
-    Effects { reads, writes }
+/// The units that a write replaces.
+#[inline]
+pub(crate) fn written_units(meaning: &Meaning, write: Write) -> RegUnits {
+    if write.clears { write.reg.whole() } else { write.reg.bits(write.low.into(), meaning.width(write.value)) }
 }
 
-/// Whether this is `or x, -1` or `and x, 0`, which are short ways to load a constant.
-pub(super) fn overwrites(raw: &Instruction) -> bool {
-    immediate(raw, 1) == Some(if raw.mnemonic() == Mnemonic::Or { -1 } else { 0 })
+/// Collects the units that values depend on.
+struct Uses<'a> {
+    meaning: &'a Meaning,
+    uses: RegUnits,
+    is_seen: Vec<bool>,
 }
 
-fn asked(raw: &Instruction, factory: &mut InstructionInfoFactory) -> Effects {
-    use Mnemonic::*;
-    let (mut reads, mut writes) = (flag_parts(raw.rflags_read()), flag_parts(raw.rflags_modified()));
-    for used in factory.info_options(raw, InstructionInfoOptions::NO_MEMORY_USAGE).used_registers() {
-        let parts = Parts::of(used.register());
-        match used.access() {
-            OpAccess::Read | OpAccess::CondRead => reads |= parts,
-            OpAccess::Write => writes |= written(used.register()),
-            OpAccess::ReadWrite | OpAccess::CondWrite | OpAccess::ReadCondWrite => {
-                reads |= parts;
-                writes |= written(used.register());
+impl Uses<'_> {
+    fn visit(&mut self, value: Value) {
+        let meaning = self.meaning;
+        match meaning[value] {
+            _ if std::mem::replace(&mut self.is_seen[value.index()], true) => {}
+            Op::Register(reg, low) => self.uses |= reg.bits(low.into(), meaning.width(value)),
+            Op::Unary(UnaryOp::Cond(condition), flags) if meaning[flags] == Op::Flags => {
+                self.uses |= flags_of(condition).iter().map(|&flag| RegUnits::flag(flag)).collect()
             }
-            OpAccess::None | OpAccess::NoMemAccess => {}
+            Op::Flags => self.uses |= RegUnits::FLAGS,
+            Op::Binary(BinaryOp::Lanes(LaneOp::InterleaveLow, _), a, b) => {
+                for operand in [a, b] {
+                    match meaning.register(operand) {
+                        Some(reg) => self.uses |= reg.low(Width::W64),
+                        None => self.visit(operand),
+                    }
+                }
+            }
+            _ => meaning.inputs(value).for_each(|input| self.visit(input)),
         }
     }
-    let vector = |index| register_operand(raw, index).filter(|reg| reg.is_vector());
-    if Bitwise::of(raw).is_some() {
-        reads &= Parts::GENERAL;
-    } else if let Some((first, second, result)) = scalar_widths(raw) {
-        reads &= Parts::GENERAL | Parts::FLAGS;
-        reads |= vector(0).zip(first).map_or(Parts::NONE, |(reg, width)| reg.low(width));
-        reads |= vector(1).map_or(Parts::NONE, |reg| reg.low(second));
-        if let Some(dst) = vector(0).filter(|_| !clears_upper_lanes(raw)) {
-            writes = writes - (dst.whole() - dst.low(result));
+
+    /// Visits what one flag of a flags value depends on. Says whether it may be the old flag, and whether a new one.
+    fn visit_flag(&mut self, flags: Value, flag: Flag) -> (bool, bool) {
+        match self.meaning[flags] {
+            Op::Flags => (true, false),
+            Op::Binary(BinaryOp::SetFlag(other), rest, _) if other != flag => self.visit_flag(rest, flag),
+            Op::Binary(BinaryOp::SetFlag(_), _, bit) => match self.meaning[bit] {
+                Op::Unary(UnaryOp::Cond(condition), source) if condition == Condition::Is(flag) => {
+                    self.visit_flag(source, flag)
+                }
+                _ => {
+                    self.visit(bit);
+                    (false, true)
+                }
+            },
+            Op::Select(condition, a, b) => {
+                self.visit(condition);
+                let (a, b) = (self.visit_flag(a, flag), self.visit_flag(b, flag));
+                (a.0 || b.0, a.1 || b.1)
+            }
+            _ => {
+                self.visit(flags);
+                (false, true)
+            }
         }
     }
-    match raw.mnemonic() {
-        // A count of zero leaves the flags as they were.
-        Shl | Sal | Shr | Sar | Rol | Ror | Rcl | Rcr | Shld | Shrd if immediate(raw, raw.op_count() - 1).is_none() => {
-            writes = writes - Parts::FLAGS;
-        }
-        // A zero source leaves the whole destination as it was, and so does a failed comparison.
-        Bsf | Bsr | Cmpxchg => reads |= writes - Parts::FLAGS,
-        Movhlps => {
-            reads = vector(1).map_or(Parts::NONE, Reg::whole);
-            writes = vector(0).map_or(Parts::NONE, |dst| dst.low(W64));
-        }
-        _ if raw.is_string_instruction() && (raw.has_rep_prefix() || raw.has_repne_prefix()) => {
-            writes = writes - Parts::FLAGS
-        }
-        _ => {}
-    }
-    Effects { reads: (reads - RSP.whole()) | reads_stack_pointer(raw), writes }
 }
 
-/// The stack pointer, if the instruction names it. Its use by a push or a pop does not count.
-fn reads_stack_pointer(raw: &Instruction) -> Parts {
-    let named = (0..raw.op_count()).filter_map(|index| register_operand(raw, index)).map(Reg::whole).collect::<Parts>();
-    (named | address_parts(raw)) & RSP.whole()
+fn flags_of(condition: Condition) -> Vec<Flag> {
+    match condition {
+        Condition::Is(flag) => vec![flag],
+        Condition::BelowOrEqual => vec![Flag::Carry, Flag::Zero],
+        Condition::Less => vec![Flag::Sign, Flag::Overflow],
+        Condition::LessOrEqual => vec![Flag::Zero, Flag::Sign, Flag::Overflow],
+    }
+}
+
+/// The values that are written to registers or stored.
+fn results(meaning: &Meaning) -> impl Iterator<Item = Value> {
+    let stored = meaning.ops().filter_map(|(_, op)| if let Op::Store(_, value) = op { Some(value) } else { None });
+    meaning.writes.iter().map(|write| write.value).chain(stored)
+}
+
+fn flagged(meaning: &Meaning, flags: Value) -> Option<Value> {
+    let mut results = results(meaning);
+    let is_zero = |value| meaning[value] == Op::Const(0);
+    match meaning[flags] {
+        Op::Binary(BinaryOp::SetFlag(Flag::Carry | Flag::Aux | Flag::Overflow), rest, _) => flagged(meaning, rest),
+        Op::Binary(BinaryOp::AddFlags, a, b) => results.find(|&sum| meaning[sum] == Op::Binary(BinaryOp::Add, a, b)),
+        Op::Binary(BinaryOp::SubFlags, a, b) => results.find(|&result| match meaning[result] {
+            _ if result == a && is_zero(b) => true,
+            Op::Unary(UnaryOp::Neg, operand) => operand == b && is_zero(a),
+            op => op == Op::Binary(BinaryOp::Sub, a, b),
+        }),
+        _ => None,
+    }
+}
+
+fn stack_step(meaning: &Meaning) -> Option<StackStep> {
+    let moved = meaning.write_to(Reg::STACK_POINTER)?.value;
+    let Op::Binary(BinaryOp::Add | BinaryOp::Sub, old, _) = meaning[moved] else { return None };
+    meaning.register(old).filter(|&reg| reg == Reg::STACK_POINTER)?;
+    meaning.ops().find_map(|(loaded, op)| match op {
+        Op::Store(address, value) if address == moved => Some(StackStep::Push(value)),
+        Op::Load(address) if address == old && meaning[moved].operands().all(|operand| operand != loaded) => {
+            Some(StackStep::Pop)
+        }
+        _ => None,
+    })
 }

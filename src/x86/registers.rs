@@ -1,12 +1,14 @@
-//! Registers, and sets of their parts.
+//! Registers, sets of them, and sets of register units.
 
-use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Sub};
+use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Sub, SubAssign};
+
+use iced_x86::Register;
 
 use crate::ir::{Class, Flag, Width};
 
 /// One of the sixteen general registers, in encoding order, or one of the sixteen `xmm` registers after them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Reg(pub(super) u8);
+pub struct Reg(u8);
 
 pub(super) const RAX: Reg = Reg(0);
 pub(super) const RCX: Reg = Reg(1);
@@ -15,6 +17,10 @@ pub(super) const RSP: Reg = Reg(4);
 pub(super) const RBP: Reg = Reg(5);
 pub(super) const RSI: Reg = Reg(6);
 pub(super) const RDI: Reg = Reg(7);
+pub(super) const R8: Reg = Reg(8);
+pub(super) const R9: Reg = Reg(9);
+pub(super) const R10: Reg = Reg(10);
+pub(super) const R11: Reg = Reg(11);
 pub(super) const XMM0: Reg = Reg::xmm(0);
 
 macro_rules! spellings {
@@ -30,29 +36,47 @@ macro_rules! spellings {
 }
 
 /// Each register's name at each [`Width`].
-static SPELLINGS: [[&str; 6]; 32] = spellings!(
+static SPELLINGS: [[&str; 6]; Reg::COUNT] = spellings!(
     al ax eax rax, cl cx ecx rcx, dl dx edx rdx, bl bx ebx rbx, spl sp esp rsp, bpl bp ebp rbp, sil si esi rsi,
     dil di edi rdi; 8 9 10 11 12 13 14 15; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
 );
 
 impl Reg {
-    /// The `xmm` register with this number.
-    pub const fn xmm(number: u8) -> Reg {
-        Reg(16 + number)
+    /// The number of registers. Every set of registers takes its size from this.
+    pub const COUNT: usize = 32;
+    /// The number of general registers, which come first.
+    pub const GENERAL_COUNT: usize = 16;
+    /// The stack pointer.
+    pub const STACK_POINTER: Reg = RSP;
+    /// The register that holds the frame pointer, in code that keeps one.
+    pub const FRAME_POINTER: Reg = RBP;
+
+    /// The general register with this number.
+    pub const fn general(number: u8) -> Reg {
+        Reg(number)
     }
 
-    /// All thirty-two.
+    /// The `xmm` register with this number.
+    pub const fn xmm(number: u8) -> Reg {
+        Reg(Reg::GENERAL_COUNT as u8 + number)
+    }
+
+    /// Every register.
     pub fn all() -> impl Iterator<Item = Reg> {
-        (0..32).map(Reg)
+        RegSet::ALL.iter()
     }
 
     /// The register of which a decoded one is a part.
-    #[inline]
-    pub fn of(register: iced_x86::Register) -> Option<Reg> {
-        Parts::of(register).registers().next()
+    pub(super) fn of(register: Register) -> Option<Reg> {
+        let number = register.full_register().number() as u8;
+        match register {
+            _ if register.is_gpr() => Some(Reg(number)),
+            _ if register.is_vector_register() && number < 16 => Some(Reg::xmm(number)),
+            _ => None,
+        }
     }
 
-    /// Its position among all thirty-two.
+    /// Its position among all registers.
     pub const fn index(self) -> usize {
         self.0 as usize
     }
@@ -62,222 +86,226 @@ impl Reg {
         if self.is_vector() { Class::Float } else { Class::Int }
     }
 
+    /// How many bits it holds.
+    pub const fn width(self) -> Width {
+        if self.is_vector() { Width::W128 } else { Width::W64 }
+    }
+
     /// Its name at a width: `eax` at 32 bits.
     pub fn name(self, width: Width) -> &'static str {
         self.spellings()[width as usize]
     }
 
-    pub(super) fn spellings(self) -> &'static [&'static str; 6] {
+    pub(crate) fn spellings(self) -> &'static [&'static str; 6] {
         &SPELLINGS[self.index()]
     }
 
-    pub(super) const fn is_vector(self) -> bool {
-        self.0 >= 16
+    pub(crate) const fn is_vector(self) -> bool {
+        self.index() >= Reg::GENERAL_COUNT
     }
 
-    /// Its bit in a set of whole registers.
-    pub(super) const fn bit(self) -> u32 {
-        1 << self.0
+    /// The width that each of its units reaches up to.
+    const fn cuts(self) -> [Width; UNITS] {
+        use Width::*;
+        if self.is_vector() { [W32, W32, W64, W128] } else { [W8, W16, W32, W64] }
     }
 
-    const fn first_part(self) -> u32 {
-        if self.is_vector() { 16 + 3 * self.0 as u32 } else { 4 * self.0 as u32 }
-    }
-
-    /// The parts that hold its low bits.
+    /// The units that hold its low bits.
     #[inline]
-    pub(super) const fn low(self, width: Width) -> Parts {
-        let masks = if self.is_vector() { [1, 1, 1, 1, 3, 7] } else { [1, 1, 3, 7, 15, 15] };
-        Parts(masks[width as usize] << self.first_part())
+    pub(crate) fn low(self, width: Width) -> RegUnits {
+        self.bits(0, width)
+    }
+
+    /// The units that hold so many of its bits, from bit `low` up.
+    #[inline]
+    pub(crate) fn bits(self, low: u32, width: Width) -> RegUnits {
+        let (cuts, own) = (self.cuts(), RegSet::of(self));
+        let start = |unit: usize| if unit == 0 || cuts[unit] == cuts[0] { 0 } else { cuts[unit - 1].bits() };
+        let overlaps = |unit: usize| start(unit) < low + width.bits() && low < cuts[unit].bits();
+        RegUnits(std::array::from_fn(|unit| if overlaps(unit) { own } else { RegSet::NONE }))
     }
 
     #[inline]
-    pub(super) const fn whole(self) -> Parts {
-        self.low(Width::W128)
+    pub(crate) const fn whole(self) -> RegUnits {
+        RegSet::of(self).units()
     }
 }
 
-/// A set of flags and of parts of registers.
-///
-/// A general register is cut at bits 8, 16 and 32, and an `xmm` register at bits 32 and 64. Liveness over these parts
-/// is what gives parameters, results and phis their true widths.
+/// The flags follow the registers in a set's words.
+const WORDS: usize = (Reg::COUNT + Flag::ALL.len()).div_ceil(64);
+
+/// A set of whole registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Parts(u128);
+pub(crate) struct RegSet([u64; WORDS]);
 
-const FIRST_FLAG: u32 = 112;
-
-/// The parts of each register that the decoder knows, by its number there.
-static DECODED: [Parts; 256] = {
-    use iced_x86::Register as R;
-    let mut table = [Parts::NONE; 256];
-    let mut number = 0;
-    while number < 16 {
-        let (general, vector, at) = (Reg(number), Reg::xmm(number), number as usize);
-        // `ah` to `bh` come between `bl` and `spl`.
-        table[R::AL as usize + if at < 4 { at } else { at + 4 }] = general.low(Width::W8);
-        if at < 4 {
-            table[R::AH as usize + at] = Parts(2 << general.first_part());
-        }
-        table[R::AX as usize + at] = general.low(Width::W16);
-        table[R::EAX as usize + at] = general.low(Width::W32);
-        table[R::RAX as usize + at] = general.whole();
-        table[R::XMM0 as usize + at] = vector.whole();
-        table[R::YMM0 as usize + at] = vector.whole();
-        table[R::ZMM0 as usize + at] = vector.whole();
-        number += 1;
-    }
-    table
-};
-
-/// Each bit of a byte repeated four times, as for general registers, and three times, as for `xmm` ones.
-static SPREAD: [[u32; 2]; 256] = {
-    let mut table = [[0; 2]; 256];
-    let mut byte = 1;
-    while byte < 256 {
-        let ([general, vector], low) = (table[byte / 2], byte as u32 & 1);
-        table[byte] = [general << 4 | (15 * low), vector << 3 | (7 * low)];
-        byte += 1;
-    }
-    table
-};
-
-impl Parts {
-    pub const NONE: Parts = Parts(0);
-    pub const ALL: Parts = Parts((1 << (FIRST_FLAG + 6)) - 1);
-    pub const FLAGS: Parts = Parts::flags(0x3f);
-    pub const GENERAL: Parts = Parts(u64::MAX as u128);
-    /// The lowest part of every register.
-    pub const LOWEST: Parts = Parts(0o1111_1111_1111_1111 << 64 | 0x1111_1111_1111_1111);
+impl RegSet {
+    pub const NONE: RegSet = RegSet([0; WORDS]);
+    pub const ALL: RegSet = RegSet::range(0, Reg::COUNT);
+    pub const GENERAL: RegSet = RegSet::range(0, Reg::GENERAL_COUNT);
+    pub const VECTOR: RegSet = RegSet::range(Reg::GENERAL_COUNT, Reg::COUNT);
 
     #[inline]
-    pub fn of(register: iced_x86::Register) -> Parts {
-        DECODED[register as usize]
+    const fn with_position(mut self, position: usize) -> RegSet {
+        self.0[position / 64] |= 1 << (position % 64);
+        self
     }
 
-    /// The flags in a mask of [`Flag::mask`] bits.
-    pub const fn flags(mask: u128) -> Parts {
-        Parts(mask << FIRST_FLAG)
+    const fn range(start: usize, end: usize) -> RegSet {
+        if start < end { RegSet::range(start + 1, end).with_position(start) } else { RegSet::NONE }
     }
 
-    pub const fn flag(flag: Flag) -> Parts {
-        Parts::flags(flag.mask())
+    #[inline]
+    pub const fn of(reg: Reg) -> RegSet {
+        RegSet::NONE.with_position(reg.index())
     }
 
-    /// The set with every part of these registers added.
-    pub const fn with(self, registers: &[Reg]) -> Parts {
+    /// The set with these registers added.
+    pub const fn with(self, registers: &[Reg]) -> RegSet {
         match registers {
             [] => self,
-            [first, rest @ ..] => Parts(self.0 | first.whole().0).with(rest),
+            [first, rest @ ..] => self.with_position(first.index()).with(rest),
         }
     }
 
-    /// Every part of the registers in a set of [`Reg::bit`]s.
+    /// Every unit of its registers.
     #[inline]
-    pub fn from_bits(bits: u32) -> Parts {
-        let spread = |byte: u32, kind: usize| u128::from(SPREAD[(bits >> (8 * byte) & 0xff) as usize][kind]);
-        Parts(spread(0, 0) | spread(1, 0) << 32 | spread(2, 1) << 64 | spread(3, 1) << 88)
-    }
-
-    /// The [`Reg::bit`]s of the registers that it touches.
-    #[inline]
-    pub fn bits(self) -> u32 {
-        self.registers().fold(0, |bits, reg| bits | reg.bit())
-    }
-
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    #[inline]
-    pub fn meets(self, other: Parts) -> bool {
-        self.0 & other.0 != 0
+    pub const fn units(self) -> RegUnits {
+        RegUnits([self; UNITS])
     }
 
     #[inline]
     pub fn has(self, reg: Reg) -> bool {
-        self.meets(reg.whole())
+        self.meets(RegSet::of(reg))
     }
 
-    /// The registers that it touches, in order.
+    /// Its registers, in order.
     #[inline]
-    pub fn registers(self) -> impl Iterator<Item = Reg> {
-        let (mut general, mut vector) = (self.0 as u64, ((self - Parts::FLAGS).0 >> 64) as u64);
+    pub fn iter(mut self) -> impl Iterator<Item = Reg> + Clone {
         std::iter::from_fn(move || {
-            if general != 0 {
-                let number = general.trailing_zeros() / 4;
-                general &= !(15 << (4 * number));
-                return Some(Reg(number as u8));
-            }
-            let number = (vector != 0).then(|| vector.trailing_zeros() / 3)?;
-            vector &= !(7 << (3 * number));
-            Some(Reg::xmm(number as u8))
+            let (at, word) = self.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
+            let position = 64 * at + word.trailing_zeros() as usize;
+            *word &= *word - 1;
+            Some(Reg(position as u8))
         })
     }
+}
 
-    /// The narrowest width that covers its parts of a register.
+/// How many units a register is cut into.
+const UNITS: usize = 4;
+
+/// A set of flags and of register units: the pieces of a register that instructions read and write apart.
+///
+/// A general register is cut at bits 8, 16 and 32, and an `xmm` register at bits 32 and 64. Liveness over units is what
+/// gives parameters, results and phis their true widths. There is one [`RegSet`] for each unit, and the flags lie past
+/// the registers in the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RegUnits([RegSet; UNITS]);
+
+impl RegUnits {
+    pub const NONE: RegUnits = RegSet::NONE.units();
+    pub const FLAGS: RegUnits = RegUnits::lowest(RegSet::range(Reg::COUNT, Reg::COUNT + Flag::ALL.len()));
+    pub const ALL: RegUnits = {
+        let mut all = RegSet::ALL.units();
+        all.0[0] = RegSet::range(0, Reg::COUNT + Flag::ALL.len());
+        all
+    };
+
+    /// The lowest unit of each of these registers.
+    #[inline]
+    pub const fn lowest(registers: RegSet) -> RegUnits {
+        let mut units = RegUnits::NONE;
+        units.0[0] = registers;
+        units
+    }
+
+    #[inline]
+    pub const fn flag(flag: Flag) -> RegUnits {
+        RegUnits::lowest(RegSet::NONE.with_position(Reg::COUNT + flag as usize))
+    }
+
+    /// The registers that it touches.
+    #[inline]
+    pub fn registers(self) -> RegSet {
+        self.0.into_iter().collect::<RegSet>() & RegSet::ALL
+    }
+
+    #[inline]
+    pub fn has(self, reg: Reg) -> bool {
+        self.registers().has(reg)
+    }
+
+    /// The narrowest width that covers its units of a register.
     #[inline]
     pub fn width(self, reg: Reg) -> Option<Width> {
-        let highest = (((self & reg.whole()).0 >> reg.first_part()) as u8).checked_ilog2()?;
-        Some(Width::ALL[highest as usize + if reg.is_vector() { 3 } else { 1 }])
+        self.0.iter().rposition(|set| set.has(reg)).map(|unit| reg.cuts()[unit])
     }
 
-    /// Its parts of a register from the lowest up to the first gap.
-    pub fn unbroken(self, reg: Reg) -> Parts {
-        let count = (self.0 >> reg.first_part()).trailing_ones().min(4);
-        Parts(((1 << count) - 1) << reg.first_part()) & reg.whole()
+    /// Its units of a register from the lowest up to the first gap.
+    pub fn unbroken(self, reg: Reg) -> RegUnits {
+        let count = self.0.iter().take_while(|set| set.has(reg)).count();
+        count.checked_sub(1).map_or(RegUnits::NONE, |last| reg.low(reg.cuts()[last]))
     }
 
-    /// Its parts of one register, as the same parts of another of the same class.
+    /// Its units of one register, as the same units of another of the same class.
     #[inline]
-    pub fn moved(self, from: Reg, to: Reg) -> Parts {
-        Parts((self & from.whole()).0 >> from.first_part() << to.first_part())
+    pub fn moved(self, from: Reg, to: Reg) -> RegUnits {
+        RegUnits(self.0.map(|set| if set.has(from) { RegSet::of(to) } else { RegSet::NONE }))
     }
 }
 
-impl BitOr for Parts {
-    type Output = Parts;
+macro_rules! set_operations {
+    ($set:ident, $difference:expr) => {
+        set_operations!($set, BitOr bitor BitOrAssign bitor_assign, |a, b| a | b);
+        set_operations!($set, BitAnd bitand BitAndAssign bitand_assign, |a, b| a & b);
+        set_operations!($set, Sub sub SubAssign sub_assign, $difference);
 
-    #[inline]
-    fn bitor(self, other: Parts) -> Parts {
-        Parts(self.0 | other.0)
-    }
+        impl $set {
+            #[inline]
+            pub fn is_empty(self) -> bool {
+                self == $set::NONE
+            }
+
+            #[inline]
+            pub fn meets(self, other: $set) -> bool {
+                !(self & other).is_empty()
+            }
+        }
+
+        impl FromIterator<$set> for $set {
+            #[inline]
+            fn from_iter<I: IntoIterator<Item = $set>>(sets: I) -> $set {
+                sets.into_iter().fold($set::NONE, $set::bitor)
+            }
+        }
+    };
+    ($set:ident, $op:ident $method:ident $assign:ident $assign_method:ident, $each:expr) => {
+        impl $op for $set {
+            type Output = $set;
+
+            #[inline]
+            fn $method(self, other: $set) -> $set {
+                $set(zip_with(self.0, other.0, $each))
+            }
+        }
+
+        impl $assign for $set {
+            #[inline]
+            fn $assign_method(&mut self, other: $set) {
+                *self = self.$method(other);
+            }
+        }
+    };
+}
+set_operations!(RegSet, |a, b| a & !b);
+set_operations!(RegUnits, |a, b| a - b);
+
+#[inline]
+fn zip_with<T: Copy, const N: usize>(a: [T; N], b: [T; N], combine: impl Fn(T, T) -> T) -> [T; N] {
+    std::array::from_fn(|at| combine(a[at], b[at]))
 }
 
-impl BitAnd for Parts {
-    type Output = Parts;
-
-    #[inline]
-    fn bitand(self, other: Parts) -> Parts {
-        Parts(self.0 & other.0)
-    }
-}
-
-impl Sub for Parts {
-    type Output = Parts;
-
-    #[inline]
-    fn sub(self, other: Parts) -> Parts {
-        Parts(self.0 & !other.0)
-    }
-}
-
-impl BitOrAssign for Parts {
-    #[inline]
-    fn bitor_assign(&mut self, other: Parts) {
-        self.0 |= other.0;
-    }
-}
-
-impl BitAndAssign for Parts {
-    #[inline]
-    fn bitand_assign(&mut self, other: Parts) {
-        self.0 &= other.0;
-    }
-}
-
-impl FromIterator<Parts> for Parts {
-    fn from_iter<I: IntoIterator<Item = Parts>>(sets: I) -> Parts {
-        sets.into_iter().fold(Parts::NONE, Parts::bitor)
+impl FromIterator<Reg> for RegSet {
+    fn from_iter<I: IntoIterator<Item = Reg>>(registers: I) -> RegSet {
+        registers.into_iter().map(RegSet::of).collect()
     }
 }

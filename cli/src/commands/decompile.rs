@@ -6,7 +6,7 @@ use anyhow::Result;
 use minidec::Routine;
 use minidec::c::{self, Draft, Source};
 use minidec::passes::{self, Options};
-use minidec::x86::LiftError;
+use minidec::recover::LiftError;
 use minidec_verify::emulator::{Checker, Emulator, Settings, Verdict};
 use serde_json::json;
 

@@ -10,7 +10,7 @@ use minidec::Routine;
 use minidec::c::{Draft, Source, Unit};
 use minidec::ir::{Arena, BinaryOp, Expr, Function};
 use minidec::passes::{self, Fold, Options, Rule};
-use minidec::x86::LiftError;
+use minidec::recover::LiftError;
 use minidec_verify::checker;
 use minidec_verify::prover::Verdict;
 use serde_json::{Value, json};

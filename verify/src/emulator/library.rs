@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use minidec::ir::Function;
 use minidec::passes::{self, Options};
-use minidec::x86::{CallSite, Findings, LiftError, Lifted};
+use minidec::recover::{CallSite, Findings, LiftError, Lifted};
 use minidec::{Routine, Unit};
 use rustc_hash::FxHashMap;
 

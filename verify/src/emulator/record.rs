@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use minidec::x86::Signature;
+use minidec::recover::Signature;
 
 use super::library::Compiled;
 

@@ -8,7 +8,8 @@ use std::ops::Range;
 use minidec::Unit;
 use minidec::ir::{CallEvent, CallTarget, Environment, Function, Intrinsic, Stop, Width, interpret};
 use minidec::passes::Options;
-use minidec::x86::{Place, Reg, Signature};
+use minidec::recover::Signature;
+use minidec::x86::{Place, Reg};
 
 use super::input::Input;
 use super::library::Compiled;

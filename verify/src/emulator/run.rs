@@ -3,7 +3,8 @@
 use minidec::binary::SectionKind;
 use minidec::ir::{CallEvent, CallTarget, Class, Environment, Function, Intrinsic, Slot, Stop, Width, interpret};
 use minidec::passes::Options;
-use minidec::x86::{LiftError, Place};
+use minidec::recover::LiftError;
+use minidec::x86::Place;
 use minidec::{Routine, Unit};
 use rustc_hash::FxHashMap;
 

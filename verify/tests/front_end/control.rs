@@ -1,6 +1,6 @@
 //! Jump tables, calls that do not return, what is not modelled, and the limits.
 
-use minidec::x86::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
+use minidec::recover::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
 use minidec_verify::emulator::{Verdict, check_code};
 
 use crate::{assemble, assert_has, assert_lacks, build, checked, ir, open};

@@ -83,10 +83,33 @@ pub fn all() -> Vec<Form> {
             }
         }
     }
+    forms.extend(sequences());
     forms
 }
 
+/// The instructions that move the stack pointer or branch, each first in a sequence that undoes or shows that.
+fn sequences() -> Vec<Form> {
+    const SKIPPED: [u8; 5] = [0xb8, 0x34, 0x12, 0, 0]; // mov eax, 0x1234
+    let stack: [&[u8]; 7] = [
+        &[0x51, 0x5e],                               // push rcx; pop rsi
+        &[0x6a, 0x84, 0x58],                         // push -0x7c; pop rax
+        &[0x68, 1, 2, 3, 0x84, 0x58],                // push -0x7bfcfdff; pop rax
+        &[0xff, 0x77, 0x40, 0x59],                   // push [rdi + 0x40]; pop rcx
+        &[0x56, 0x8f, 0x47, 0x48],                   // push rsi; pop [rdi + 0x48]
+        &[0x51, 0xff, 0x34, 0x24, 0x5a, 0x5e],       // push rcx; push [rsp]; pop rdx; pop rsi
+        &[0x55, 0x48, 0x89, 0xe5, 0x51, 0x52, 0xc9], // push rbp; mov rbp, rsp; push rcx; push rdx; leave
+    ];
+    let conditional = (0..16).flat_map(|code| [vec![0x70 + code, 5], vec![0x0f, 0x80 + code, 5, 0, 0, 0]]);
+    let counted = (0xe0..=0xe3).flat_map(|opcode| [vec![opcode, 5], vec![0x67, opcode, 5]]);
+    let branches = conditional.chain(counted).map(|branch| [&branch[..], &SKIPPED].concat());
+    stack.into_iter().map(Vec::from).chain(branches).map(Form::new).collect()
+}
+
 impl Form {
+    pub fn new(bytes: Vec<u8>) -> Form {
+        Form { raw: Decoder::new(64, &bytes, DecoderOptions::NONE).decode(), bytes }
+    }
+
     /// For a shift of a byte or a word, its width. A count of that or more leaves something undefined.
     fn narrow_shift(&self) -> Option<u8> {
         use Mnemonic::*;

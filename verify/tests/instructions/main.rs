@@ -3,6 +3,8 @@
 
 mod forms;
 #[cfg(target_arch = "x86_64")]
+mod literal;
+#[cfg(target_arch = "x86_64")]
 mod processor;
 
 use std::collections::BTreeSet;
@@ -56,9 +58,10 @@ fn for_each_wrapper<'a>(
 fn the_forms_cover_each_family() {
     use Mnemonic::*;
     let found: BTreeSet<_> = WRAPPERS.starts.iter().map(|(_, raw)| raw.mnemonic()).collect();
-    for wanted in
-        [Adc, Rcr, Shld, Idiv, Cmovle, Btc, Cmpxchg, Scasb, Pdep, Mulx, Lahf, Cvttsd2si, Minss, Pshufb, Pcmpgtq, Ptest]
-    {
+    for wanted in [
+        Adc, Rcr, Shld, Idiv, Cmovle, Btc, Cmpxchg, Scasb, Pdep, Mulx, Lahf, Cvttsd2si, Minss, Pshufb, Pcmpgtq, Ptest,
+        Push, Jle, Loopne,
+    ] {
         assert!(found.contains(&wanted), "{wanted:?} is not tested");
     }
     assert!(found.len() > 330, "only {} mnemonics are tested", found.len());
@@ -83,15 +86,55 @@ fn each_form_agrees_with_unicorn() {
     });
 }
 
+/// The code, where the processor can run it. There is none if it lacks some of the instructions.
+#[cfg(target_arch = "x86_64")]
+fn executable(code: &[u8]) -> Option<memmap2::Mmap> {
+    if !processor::is_capable() {
+        eprintln!("skipped: this processor lacks some of the instructions");
+        return None;
+    }
+    let mut memory = memmap2::MmapMut::map_anon(code.len()).unwrap();
+    memory.copy_from_slice(code);
+    Some(memory.make_exec().unwrap())
+}
+
+#[cfg(target_arch = "x86_64")]
+fn compare_literal_meaning(code: &[u8], random: &mut fastrand::Rng) -> Result<(), String> {
+    let mut machine = literal::Machine::new(code);
+    processor::compare(code, |registers, memory| machine.call(registers, memory), 60, random)
+}
+
 #[cfg(target_arch = "x86_64")]
 #[test]
-fn each_form_agrees_with_the_processor() {
-    if !processor::is_capable() {
-        return eprintln!("skipped: this processor lacks some of the instructions");
+fn each_literal_meaning_agrees_with_the_processor() {
+    let Some(executable) = executable(&WRAPPERS.code) else { return };
+    let program = Program::raw(&WRAPPERS.code, BASE, &Default::default()).unwrap();
+    let mut random = fastrand::Rng::with_seed(2);
+    for_each_wrapper(&program, |start, _, _| compare_literal_meaning(&executable[start..], &mut random));
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_literal_meanings_of_calls_and_jumps_agree_with_the_processor() {
+    // Each leads to `inc rcx; ret`, and from there past it.
+    let calls: [&[u8]; 3] = [
+        &[0xe8, 2, 0, 0, 0],                                                    // call 1f
+        &[0x48, 0x8d, 0x05, 4, 0, 0, 0, 0xff, 0xd0],                            // lea rax, [1f]; call rax
+        &[0x48, 0x8d, 0x05, 7, 0, 0, 0, 0x50, 0x48, 0x83, 0xc0, 2, 0xff, 0xe0], // lea rax, [2f]; push rax; add rax, 2; jmp rax
+    ];
+    for call in calls {
+        // 2: jmp 3f; 1: inc rcx; ret; 3: mov eax, 0
+        let form = forms::Form::new([call, &[0xeb, 4, 0x48, 0xff, 0xc1, 0xc3, 0xb8, 0, 0, 0, 0]].concat());
+        let Some(executable) = executable(&form.wrapper(1).unwrap()) else { return };
+        assert_eq!(compare_literal_meaning(&executable, &mut fastrand::Rng::with_seed(3)), Ok(()), "{call:x?}");
     }
-    let mut memory = memmap2::MmapMut::map_anon(WRAPPERS.code.len()).unwrap();
-    memory.copy_from_slice(&WRAPPERS.code);
-    let executable = memory.make_exec().unwrap();
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn each_lifted_form_agrees_with_the_processor() {
+    use minidec::x86::Place;
+    let Some(executable) = executable(&WRAPPERS.code) else { return };
     let program = Program::raw(&WRAPPERS.code, BASE, &Default::default()).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     for_each_wrapper(&program, |start, routine, _| {
@@ -100,9 +143,13 @@ fn each_form_agrees_with_the_processor() {
         let mut optimized = lifted.function.clone();
         minidec::passes::optimize(&mut optimized, &Default::default());
         [&lifted.function, &optimized].into_iter().try_for_each(|function| {
-            let completed =
-                processor::compare(&executable[start..], function, &lifted.findings.signature, 100, &mut random)?;
-            if completed == 0 { Err("every run faults".into()) } else { Ok(()) }
+            let model = |registers: &[u128; _], memory: &mut processor::Copy| {
+                let argument =
+                    |&(place, _): &_| if let Place::Register(reg) = place { registers[reg.index()] } else { 0 };
+                let args: Vec<_> = lifted.findings.signature.params.iter().map(argument).collect();
+                minidec::ir::interpret(function, &args, 0, memory).map(drop)
+            };
+            processor::compare(&executable[start..], model, 100, &mut random)
         })
     });
 }

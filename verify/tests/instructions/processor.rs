@@ -1,10 +1,10 @@
-//! Runs a wrapper on the processor itself, and its IR in the interpreter.
+//! Runs a wrapper on the processor itself, beside a model of it.
 
 use std::arch::x86_64::__m128i;
 
 use fastrand::Rng;
-use minidec::ir::{CallEvent, Environment, Function, Stop, Width, interpret};
-use minidec::x86::{Place, Signature};
+use minidec::ir::{CallEvent, Environment, Stop, Width};
+use minidec::x86::Reg;
 
 use crate::forms::BUFFER;
 
@@ -14,15 +14,19 @@ type Wrapper = unsafe extern "sysv64" fn(*mut u8, u64, u64, u64, u64, u64, __m12
 #[repr(align(16))]
 struct Buffer([u8; BUFFER]);
 
-/// A copy of the buffer that seems to lie at the address of the real one.
-struct Copy {
+/// A copy of the buffer that seems to lie at the address of the real one, and a stack below address 0.
+pub struct Copy {
     base: u64,
     bytes: [u8; BUFFER],
+    stack: [u8; STACK],
 }
+
+const STACK: usize = 64;
 
 impl Copy {
     fn at(&mut self, address: u64, width: Width) -> Result<&mut [u8], Stop> {
-        let rest = self.bytes.get_mut(address.wrapping_sub(self.base) as usize..);
+        let on_stack = self.stack.get_mut(address.wrapping_add(STACK as u64) as usize..);
+        let rest = on_stack.or(self.bytes.get_mut(address.wrapping_sub(self.base) as usize..));
         rest.and_then(|rest| rest.get_mut(..width.bytes() as usize)).ok_or(Stop::MemoryFault(address))
     }
 }
@@ -79,31 +83,28 @@ pub fn is_capable() -> bool {
         && is_x86_feature_detected!("movbe")
 }
 
-/// Gives the number of runs that did not fault, or the first input that differs.
+/// Gives the first input that differs. Some run has to get through without a fault.
 pub fn compare(
     code: &[u8],
-    function: &Function,
-    signature: &Signature,
+    mut model: impl FnMut(&[u128; Reg::COUNT], &mut Copy) -> Result<(), Stop>,
     runs: usize,
     random: &mut Rng,
-) -> Result<usize, String> {
+) -> Result<(), String> {
     let mut completed = 0;
     for _ in 0..runs {
         let mut real = Buffer(std::array::from_fn(|at| (at * 73) as u8));
-        let mut copy = Copy { base: real.0.as_ptr() as u64, bytes: real.0 };
-        let mut registers = [0u128; 32];
+        let mut copy = Copy { base: real.0.as_ptr() as u64, bytes: real.0, stack: [0; STACK] };
+        let mut registers = [0u128; Reg::COUNT];
         for index in [6, 2, 1, 8, 9, 16, 17, 18] {
             let fresh = u128::from(word(random)) | if index >= 16 { u128::from(word(random)) << 64 } else { 0 };
             registers[index] = if index == 8 && random.u32(..).is_multiple_of(4) { registers[2] } else { fresh };
         }
         registers[7] = copy.base.into();
-        let argument =
-            |&(place, _): &(Place, Width)| if let Place::Register(reg) = place { registers[reg.index()] } else { 0 };
-        if interpret(function, &signature.params.iter().map(argument).collect::<Vec<_>>(), 0, &mut copy).is_err() {
+        if model(&registers, &mut copy).is_err() {
             continue;
         }
         let [rsi, rdx, rcx, r8, r9] = [6, 2, 1, 8, 9].map(|index| registers[index] as u64);
-        // SAFETY: the code is executable and is a wrapper, which keeps the convention. The interpreter has just found
+        // SAFETY: the code is executable and is a wrapper, which keeps the convention. The model has just found
         // that on this input it touches only the buffer and does not fault.
         unsafe {
             let [xmm0, xmm1, xmm2] = [16, 17, 18].map(|index| std::mem::transmute::<u128, __m128i>(registers[index]));
@@ -127,5 +128,5 @@ pub fn compare(
         }
         completed += 1;
     }
-    Ok(completed)
+    if completed == 0 { Err("every run faults".into()) } else { Ok(()) }
 }

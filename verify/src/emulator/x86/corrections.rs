@@ -9,6 +9,12 @@ use super::registers::{Engine, Registers};
 use crate::emulator::memory::Memory;
 use crate::emulator::record::Discard;
 
+/// The register of which a decoded one is a part.
+fn reg_of(register: Register) -> Option<Reg> {
+    let number = register.full_register().number() as u8;
+    (register.is_gpr().then(|| Reg::general(number))).or(register.is_xmm().then(|| Reg::xmm(number)))
+}
+
 const CARRY: u64 = 1;
 const PARITY: u64 = 1 << 2;
 const ZERO: u64 = 1 << 6;
@@ -58,6 +64,7 @@ pub(super) fn is_suspect(raw: &Instruction, bytes: &[u8]) -> bool {
         Bzhi | Blsi | Bextr | Pdep | Pext | Adcx | Adox => true,
         Cmpxchg | Bsf | Bsr => raw.op1_register().is_gpr32() || raw.op0_register().is_gpr32(),
         Vzeroupper => true,
+        Loop | Loope | Loopne => bytes[..raw.len() - 2].contains(&0x67),
         mnemonic => {
             raw.encoding() == EncodingKind::Legacy && (float_lanes(mnemonic).is_some() || is_horizontal(mnemonic))
         }
@@ -80,20 +87,20 @@ impl Operands<'_, '_, '_> {
     fn address(&self, operand: u32) -> Result<u64, Discard> {
         let value = |register: Register, _, _| match register {
             Register::FS | Register::GS => Some(self.engine.word(RegisterX86::FS_BASE)),
-            _ => Some(Reg::of(register).map_or(0, |reg| self.engine.get(reg) as u64)),
+            _ => Some(reg_of(register).map_or(0, |reg| self.engine.get(reg) as u64)),
         };
         self.raw.virtual_address(operand, 0, value).ok_or(Discard::Emulator)
     }
 
     fn read(&mut self, operand: u32) -> Result<u128, Discard> {
-        match Reg::of(self.raw.op_register(operand)) {
+        match reg_of(self.raw.op_register(operand)) {
             Some(reg) => Ok(self.engine.get(reg) & self.width(operand).mask()),
             None => self.memory.load(self.address(operand)?, self.width(operand)).map_err(|_| Discard::Fault),
         }
     }
 
     fn write_first(&mut self, value: u128) -> Result<(), Discard> {
-        match Reg::of(self.raw.op0_register()) {
+        match reg_of(self.raw.op0_register()) {
             Some(reg) => self.engine.set(reg, value & self.width(0).mask()),
             None => self.memory.store(self.address(0)?, self.width(0), value).map_err(|_| Discard::Fault)?,
         }
@@ -167,6 +174,11 @@ impl Operands<'_, '_, '_> {
         let low_bits = |value: u128, count: u128| value & !u128::MAX.unbounded_shl(count as u32 & 0xff);
         match self.raw.mnemonic() {
             Vzeroupper => {}
+            // Unicorn counts in `ecx` without clearing the upper half.
+            Loop | Loope | Loopne => {
+                self.engine.set_word(RegisterX86::RCX, self.engine.word(RegisterX86::RCX) as u32 as u64);
+                return Ok(false);
+            }
             // Unicorn does this division on the host, where it ends the process.
             Idiv => {
                 let halves = [RegisterX86::EDX, RegisterX86::EAX].map(|half| self.engine.word(half) as u32);

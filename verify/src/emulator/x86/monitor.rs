@@ -6,7 +6,8 @@ use std::sync::Arc;
 use minidec::Unit;
 use minidec::binary::Format;
 use minidec::ir::{Class, Width};
-use minidec::x86::{CallSite, Place, Reg};
+use minidec::recover::CallSite;
+use minidec::x86::{Place, Reg};
 use rustc_hash::FxHashMap;
 use unicorn_engine::RegisterX86::{RAX, RDI, RSP};
 
@@ -287,7 +288,7 @@ impl<'a> Monitor<'a> {
         let calls = self.activations.last().map_or(&[][..], |active| &active.function.findings.helper_calls);
         let Some(call) = calls.iter().find(|call| call.end == address) else { return };
         self.memory.restore_stack_below(engine.word(RSP));
-        if let Some(reg) = call.spoiled {
+        if let Some(reg) = call.clobbered {
             engine.set(reg, if self.junk == Junk::Everywhere { self.random.wide() } else { 0 });
         }
     }

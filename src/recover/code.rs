@@ -1,0 +1,158 @@
+//! The instructions of one function, in basic blocks.
+
+use std::ops::{Deref, DerefMut, Range};
+
+use smallvec::SmallVec;
+
+use crate::analysis::Cfg;
+use crate::ir::BlockId;
+use crate::x86::Instruction;
+use crate::x86::meaning::Value;
+
+/// Where control goes after an instruction, in the function that holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flow {
+    Next,
+    Jump(u64),
+    Branch(u64),
+    /// A conditional tail call. The call itself is an empty instruction, in a block of its own.
+    BranchOut(u64),
+    /// A call, or with `tail` a jump that acts as one. It has no target if that is computed.
+    Call {
+        target: Option<u64>,
+        tail: bool,
+        returns: bool,
+    },
+    /// A jump through the table with this index.
+    Table(u32),
+    /// A computed jump, until it is found to be a switch or a tail call.
+    Computed,
+    Return,
+    Trap,
+    /// The end of the function, to which a compiler sends what cannot happen.
+    Impossible,
+    /// A transfer that is not modelled, or bytes that are no instruction.
+    Unknown,
+}
+
+impl Flow {
+    pub fn falls_through(self) -> bool {
+        matches!(self, Flow::Branch(_) | Flow::BranchOut(_)) || !self.ends_block()
+    }
+
+    pub fn ends_block(self) -> bool {
+        !matches!(self, Flow::Next | Flow::Call { tail: false, returns: true, .. })
+    }
+
+    /// Whether the function returns here, by itself or through a tail call.
+    pub fn leaves(self) -> bool {
+        matches!(self, Flow::Return | Flow::Call { tail: true, returns: true, .. })
+    }
+
+    #[inline]
+    pub fn is_call(self) -> bool {
+        matches!(self, Flow::Call { .. })
+    }
+
+    /// The target of a direct call that is no tail call.
+    pub fn callee(self) -> Option<u64> {
+        if let Flow::Call { target, tail: false, .. } = self { target } else { None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Inst {
+    pub instruction: Instruction,
+    pub flow: Flow,
+    /// The block that holds it, once there are blocks.
+    pub block: BlockId,
+}
+
+impl Inst {
+    pub fn new(instruction: Instruction, flow: Flow) -> Inst {
+        Inst { instruction, flow, block: BlockId::ENTRY }
+    }
+}
+
+impl Deref for Inst {
+    type Target = Instruction;
+
+    #[inline]
+    fn deref(&self) -> &Instruction {
+        &self.instruction
+    }
+}
+
+impl DerefMut for Inst {
+    fn deref_mut(&mut self) -> &mut Instruction {
+        &mut self.instruction
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Block {
+    pub insts: Range<usize>,
+    /// For a branch, the target and then the next block. For a table, the block of each case.
+    pub successors: SmallVec<[BlockId; 2]>,
+}
+
+/// Where an instruction finds the index of a jump table.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Index {
+    /// In these bits of one of its values. Scaling in 32 bits drops the others, and a compiler may leave junk in them.
+    Value(Value, u64),
+    /// In the shadow variable with this number.
+    Shadow(u32),
+}
+
+/// A jump table.
+///
+/// The switch needs the index, which the registers may have lost by the time of the jump. So each operand on the way
+/// from the index to the jump has a shadow variable, which the instructions that define the operand assign.
+#[derive(Clone, Debug)]
+pub(super) struct Table {
+    /// Each index with its target.
+    pub cases: Vec<(u64, u64)>,
+    /// Whether a comparison keeps the index inside the table.
+    pub is_guarded: bool,
+    /// The index, at the jump.
+    pub index: Index,
+    pub shadow_count: u32,
+    /// The position of an instruction, the shadow variable that it assigns, and the value.
+    pub assignments: Vec<(usize, u32, Index)>,
+}
+
+/// A function's instructions and control flow. The entry block is first.
+pub(super) struct Code {
+    pub insts: Vec<Inst>,
+    pub blocks: Vec<Block>,
+    pub cfg: Cfg,
+    pub tables: Vec<Table>,
+}
+
+impl Code {
+    /// The positions of a block's instructions.
+    #[inline]
+    pub fn range_of(&self, block: BlockId) -> Range<usize> {
+        self.blocks[block.index()].insts.clone()
+    }
+
+    #[inline]
+    pub fn insts_of(&self, block: BlockId) -> &[Inst] {
+        &self.insts[self.range_of(block)]
+    }
+
+    #[inline]
+    pub fn last_of(&self, block: BlockId) -> &Inst {
+        &self.insts[self.range_of(block).end - 1]
+    }
+
+    pub fn block_ids(&self) -> impl Iterator<Item = BlockId> + use<> {
+        (0..self.blocks.len()).map(BlockId::new)
+    }
+
+    /// The positions of the calls, with the instructions.
+    pub fn calls(&self) -> impl Iterator<Item = (usize, &Inst)> {
+        self.insts.iter().enumerate().filter(|(_, inst)| inst.flow.is_call())
+    }
+}

@@ -1,0 +1,284 @@
+//! Finds the control flow of one function by recursive descent, and cuts it into basic blocks.
+//!
+//! Decoding and the search for jump tables take turns, since each table leads to more code. The graph is still growing
+//! then, which is why this fixed point is not one for `analysis::solve`.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use fixedbitset::FixedBitSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::code::{Block, Code, Flow, Inst, Table};
+use super::error::{Failure, LiftError, MAX_INSTRUCTIONS};
+use super::image::Image;
+use super::slice::Slicer;
+use super::tables::Tables;
+use crate::analysis::Cfg;
+use crate::ir::BlockId;
+use crate::x86::meaning::Control;
+use crate::x86::{Idiom, Instruction};
+
+/// Each round of decoding finds the tables that the last one led to. After this many, a linear sweep looks for all.
+const ROUNDS_BEFORE_SWEEP: usize = 8;
+/// A function that needs more rounds even then is too large.
+const MAX_ROUNDS: usize = 200;
+
+/// The code of the function at `entry`. `corrections` are the addresses of the [`Failure::WrongGuess`]es so far.
+pub(super) fn explore(image: &Image, entry: u64, corrections: &[u64]) -> Result<Code, Failure> {
+    let mut explorer = Explorer::new(image, entry, corrections);
+    let tables = Tables::new(image, explorer.home.clone());
+    explorer.reach(entry);
+    for round in 0..MAX_ROUNDS {
+        if round == ROUNDS_BEFORE_SWEEP {
+            explorer.predicted = Explorer::new(image, entry, corrections).sweep(&tables)?;
+        }
+        explorer.decode_pending()?;
+        let decoded = explorer.insts.len();
+        let mut code = explorer.cut();
+        let (slicer, mut found, mut has_grown) = (Slicer::for_temporaries(image, &code), Vec::new(), false);
+        // The cases of a table may lead back to its jump with an index of their own, so a known one is read again.
+        for (jump, inst) in explorer.computed_jumps(&code) {
+            let known = if let Flow::Table(index) = inst.flow { &explorer.cases[index as usize][..] } else { &[] };
+            let table = tables.find(&slicer, jump)?;
+            let cases = table.as_ref().map_or(&[][..], |table| &table.cases);
+            if !cases.starts_with(known) {
+                return Err(Failure::WrongGuess(inst.address()));
+            }
+            has_grown |= cases.len() > known.len();
+            found.extend(table.map(|table| (jump, table)));
+        }
+        if !has_grown {
+            found.iter().zip(0..).for_each(|(&(jump, _), index)| code.insts[jump].flow = Flow::Table(index));
+            code.tables = found.into_iter().map(|(_, table)| table).collect();
+            return Ok(code);
+        }
+        (explorer.cases, explorer.case_count) = (Vec::new(), 0);
+        for (jump, table) in found {
+            code.insts[jump].flow = explorer.add_table(table.cases)?;
+        }
+        explorer.insts = code.insts;
+        explorer.insts.truncate(decoded);
+    }
+    Err(LiftError::TooLarge.into())
+}
+
+struct Explorer<'a> {
+    image: &'a Image<'a>,
+    entry: u64,
+    home: Range<u64>,
+    corrections: &'a [u64],
+    insts: Vec<Inst>,
+    /// The cases of each table, and their number in all.
+    cases: Vec<Vec<(u64, u64)>>,
+    case_count: usize,
+    /// Tables that were found before their jumps were reached.
+    predicted: FxHashMap<u64, Table>,
+    pending: BinaryHeap<Reverse<u64>>,
+    leaders: Vec<u64>,
+    seen_at_home: FixedBitSet,
+    seen_elsewhere: FxHashSet<u64>,
+}
+
+impl<'a> Explorer<'a> {
+    fn new(image: &'a Image, entry: u64, corrections: &'a [u64]) -> Self {
+        let home = image.range_around(entry);
+        let size = (home.end - home.start) as usize;
+        Explorer {
+            image,
+            entry,
+            home,
+            corrections,
+            insts: Vec::with_capacity((size / 4 + 4).min(MAX_INSTRUCTIONS)),
+            cases: Vec::new(),
+            case_count: 0,
+            predicted: FxHashMap::default(),
+            pending: BinaryHeap::new(),
+            leaders: Vec::new(),
+            seen_at_home: FixedBitSet::with_capacity(size),
+            seen_elsewhere: FxHashSet::default(),
+        }
+    }
+
+    /// The jumps that may go through tables, with their positions.
+    fn computed_jumps<'c>(&self, code: &'c Code) -> impl Iterator<Item = (usize, &'c Inst)> + use<'a, 'c> {
+        let (last, corrections) = (code.blocks.iter().map(|block| block.insts.end - 1), self.corrections);
+        last.map(|jump| (jump, &code.insts[jump])).filter(move |(_, inst)| {
+            matches!(inst.flow, Flow::Computed | Flow::Table(_)) && !corrections.contains(&inst.address())
+        })
+    }
+
+    /// The tables of all the code in the function's extent, whether it can be reached or not, by their jumps.
+    fn sweep(mut self, tables: &Tables) -> Result<FxHashMap<u64, Table>, LiftError> {
+        let (home, mut starts_block) = (self.home.clone(), true);
+        let insts = self.image.decoder(home.start).take_while(|inst| inst.address() < home.end).take(MAX_INSTRUCTIONS);
+        for inst in insts.filter(|inst| !inst.is_padding()) {
+            let ends_block = matches!(inst.meaning().control, Control::Jump(_) | Control::Return);
+            if std::mem::replace(&mut starts_block, ends_block) {
+                self.reach(inst.address());
+            }
+        }
+        self.decode_pending()?;
+        let code = self.cut();
+        let slicer = Slicer::for_temporaries(self.image, &code);
+        let table = |(jump, inst): (usize, &Inst)| Some((inst.address(), tables.find(&slicer, jump).ok()??));
+        Ok(self.computed_jumps(&code).filter_map(table).collect())
+    }
+
+    fn add_table(&mut self, cases: Vec<(u64, u64)>) -> Result<Flow, LiftError> {
+        cases.iter().for_each(|&(_, target)| self.reach(target));
+        self.case_count += cases.len();
+        self.cases.push(cases);
+        let flow = Flow::Table(self.cases.len() as u32 - 1);
+        if self.case_count > 4 * MAX_INSTRUCTIONS { Err(LiftError::TooLarge) } else { Ok(flow) }
+    }
+
+    fn reach(&mut self, address: u64) {
+        self.leaders.push(address);
+        self.pending.push(Reverse(address));
+    }
+
+    /// Marks an address as decoded, and says whether it already was.
+    fn visit(&mut self, address: u64) -> bool {
+        if self.home.contains(&address) {
+            self.seen_at_home.put((address - self.home.start) as usize)
+        } else {
+            !self.seen_elsewhere.insert(address)
+        }
+    }
+
+    /// Whether no code of the function can lie at its end.
+    fn ends_in_nothing(&self) -> bool {
+        let (image, end) = (self.image, self.home.end);
+        let is_nothing = match image.extent_index(end) {
+            // A jump to a function that starts right there has first to prove not to be a tail call.
+            Some(next) => !image.extents[next].is_fragment && !self.corrections.is_empty(),
+            None => image.decoder(end).next().is_none_or(|inst| inst.is_padding()),
+        };
+        is_nothing && image.extent_around(self.entry).is_some_and(|extent| extent.is_size_known)
+    }
+
+    fn decode_pending(&mut self) -> Result<(), LiftError> {
+        while let Some(Reverse(start)) = self.pending.pop() {
+            if self.visit(start) {
+                continue;
+            } else if start == self.home.end && self.ends_in_nothing() {
+                self.insts.push(Inst::new(Instruction::empty(start, 0), Flow::Impossible));
+            } else {
+                self.decode_from(start)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn decode_from(&mut self, start: u64) -> Result<(), LiftError> {
+        let image = self.image;
+        let extent = if self.home.contains(&start) { self.home.clone() } else { image.range_around(start) };
+        let (mut decoder, first) = (image.decoder(start), self.insts.len());
+        for at in first..MAX_INSTRUCTIONS {
+            self.insts.push(Inst::new(decoder.decode(), Flow::Next));
+            image.runtime.recognize(&image.binary, &mut self.insts[first..]);
+            let Range { start: address, end } = self.insts[at].range();
+            let flow = match self.flow(&self.insts[at], &extent) {
+                Flow::Computed if let Some(table) = self.predicted.remove(&address) => self.add_table(table.cases)?,
+                flow => flow,
+            };
+            self.insts[at].flow = flow;
+            if let Flow::Jump(target) | Flow::Branch(target) = flow {
+                self.reach(target);
+            }
+            if !flow.falls_through() {
+                return Ok(());
+            }
+            if self.visit(end) {
+                self.leaders.push(end);
+                return Ok(());
+            }
+        }
+        Err(LiftError::TooLarge)
+    }
+
+    #[inline]
+    fn flow(&self, inst: &Instruction, extent: &Range<u64>) -> Flow {
+        let image = self.image;
+        let is_corrected = || self.corrections.contains(&inst.address());
+        let leaves = |target: u64| !self.home.contains(&target) && image.is_entry(target) && !is_corrected();
+        let target = || inst.target().filter(|target| self.home.contains(target)).or_else(|| image.destination(inst));
+        match inst.meaning().control {
+            Control::Next | Control::Repeat { .. } => Flow::Next,
+            Control::Trap => Flow::Trap,
+            Control::Return => Flow::Return,
+            Control::Unknown => Flow::Unknown,
+            Control::Call(_) => {
+                let (target, is_last) = (image.destination(inst), image.is_past_end(inst.end(), extent));
+                let returns = !is_last && !is_corrected() && target.is_none_or(|target| image.returns(target));
+                Flow::Call { target, tail: false, returns }
+            }
+            Control::Jump(_) => match target() {
+                Some(target) if leaves(target) && inst.idiom != Idiom::CanaryBranch => {
+                    Flow::Call { target: Some(target), tail: true, returns: image.returns(target) }
+                }
+                Some(target) => Flow::Jump(target),
+                None => Flow::Computed,
+            },
+            Control::Branch(_) => match target() {
+                // In a stripped file a fragment can look like a function, and to follow a jump is never wrong.
+                Some(target) if leaves(target) && (image.given_name(target).is_some() || target == self.home.end) => {
+                    Flow::BranchOut(target)
+                }
+                target => target.map_or(Flow::Unknown, Flow::Branch),
+            },
+        }
+    }
+
+    /// Moves what has been decoded into blocks.
+    fn cut(&mut self) -> Code {
+        let mut insts = std::mem::take(&mut self.insts);
+        // Addresses count from the entry, and wrap round, so that its block comes first.
+        let key = |address: u64| address.wrapping_sub(self.entry);
+        if !insts.is_sorted_by_key(|inst| key(inst.address())) {
+            insts.sort_by_key(|inst| key(inst.address()));
+        }
+        self.leaders.sort_unstable_by_key(|&leader| key(leader));
+        self.leaders.dedup();
+        let mut leaders = self.leaders.iter().peekable();
+        let (mut blocks, mut starts) = (Vec::<Block>::new(), Vec::new());
+        let mut continues_at = None;
+        for (index, inst) in insts.iter_mut().enumerate() {
+            let is_leader = leaders.next_if_eq(&&inst.address()).is_some();
+            match blocks.last_mut() {
+                Some(block) if !is_leader && continues_at == Some(inst.address()) => block.insts.end += 1,
+                _ => {
+                    blocks.push(Block { insts: index..index + 1, successors: SmallVec::new() });
+                    starts.push(key(inst.address()));
+                }
+            }
+            inst.block = BlockId::new(blocks.len() - 1);
+            continues_at = (!inst.flow.ends_block()).then(|| inst.end());
+        }
+        let block_at = |address: u64| BlockId::new(starts.partition_point(|&start| start < key(address)));
+        for index in 0..starts.len() {
+            let last = &insts[blocks[index].insts.end - 1];
+            let (flow, range, mut successors) = (last.flow, last.range(), SmallVec::new());
+            match flow {
+                Flow::Jump(target) | Flow::Branch(target) => successors.push(block_at(target)),
+                Flow::Table(table) => successors.extend(self.cases[table as usize].iter().map(|&(_, to)| block_at(to))),
+                Flow::BranchOut(target) => {
+                    let block = BlockId::new(blocks.len());
+                    successors.push(block);
+                    blocks.push(Block { insts: insts.len()..insts.len() + 1, successors: SmallVec::new() });
+                    let flow = Flow::Call { target: Some(target), tail: true, returns: self.image.returns(target) };
+                    let instruction = Instruction::empty(range.start, range.end.wrapping_sub(range.start) as u8);
+                    insts.push(Inst { instruction, flow, block });
+                }
+                _ => {}
+            }
+            successors.extend(flow.falls_through().then(|| block_at(range.end)));
+            blocks[index].successors = successors;
+        }
+        let cfg = Cfg::from_successors(blocks.len(), |block| blocks[block.index()].successors.iter().copied());
+        Code { insts, blocks, cfg, tables: Vec::new() }
+    }
+}

@@ -1,0 +1,155 @@
+//! Finds the functions that a file's tables leave out, and the size of those that they give none for.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crate::binary::{Binary, Extent, Format};
+use crate::x86::meaning::Control;
+use crate::x86::{Decoder, Instruction, Stubs, is_filler};
+
+/// A cold part without a frame can make no call, and is short.
+const MAX_FRAMELESS_PART: u64 = 256;
+
+/// Every function and fragment, by address, each with a size.
+pub(super) fn functions(binary: &Binary, stubs: &Stubs, named: impl Iterator<Item = u64>) -> Vec<Extent> {
+    let mut extents = binary.extents().to_vec();
+    let is_code = |&address: &u64| {
+        binary.section_at(address).is_some_and(|section| section.holds_functions())
+            && !binary.bytes_at(address).is_empty()
+    };
+    extents.extend(named.filter(is_code).map(Extent::entry));
+    sort(&mut extents);
+    // An object names every function, and so does a Mach-O file; what lies between them there is tables.
+    if !binary.is_object() && binary.format() != Format::MachO {
+        let gaps = gaps(binary, &extents);
+        let found = sweep(binary, &gaps, &extents);
+        extents.extend(found.into_iter().map(Extent::entry));
+        sort(&mut extents);
+    }
+    for index in 0..extents.len() {
+        let start = extents[index].start;
+        if extents[index].size == 0 {
+            let stored_end = start + binary.bytes_at(start).len() as u64;
+            extents[index].size = extents.get(index + 1).map_or(stored_end, |next| next.start.min(stored_end)) - start;
+        }
+    }
+    if binary.format() == Format::Windows {
+        extents.retain(|extent| stubs.target(binary, extent.start).is_none());
+        for index in 0..extents.len() {
+            extents[index].is_fragment |= is_frameless_part(binary, &extents, &extents[index]);
+        }
+    }
+    extents
+}
+
+/// Whether a nameless stretch jumps back into the middle of a function that branches to it. The unwind table tells the
+/// other cold parts, by the frame that they start in.
+fn is_frameless_part(binary: &Binary, extents: &[Extent], part: &Extent) -> bool {
+    let holds = |extent: &Extent, address: u64| address.wrapping_sub(extent.start) < extent.size;
+    let jumps = |extent: Extent| {
+        let own = Decoder::new(binary.bytes_at(extent.start), extent.start);
+        own.take_while(move |inst| holds(&extent, inst.address())).filter_map(|inst| Some((jump_target(&inst)?, inst)))
+    };
+    let enters_part = |(target, inst): (u64, Instruction)| {
+        matches!(inst.meaning().control, Control::Branch(_)) && holds(part, target)
+    };
+    let returns_to_owner = |(target, _)| {
+        let owner = extents[..extents.partition_point(|extent| extent.start <= target)].last();
+        owner.is_some_and(|owner| {
+            owner.start < part.start
+                && owner.start != target
+                && owner.is_size_known
+                && holds(owner, target)
+                && jumps(*owner).any(enters_part)
+        })
+    };
+    part.is_size_known
+        && part.size <= MAX_FRAMELESS_PART
+        && !part.is_fragment
+        && binary.symbol_at(part.start).is_none()
+        && jumps(*part).any(returns_to_owner)
+}
+
+fn sort(extents: &mut Vec<Extent>) {
+    extents.sort_by_key(|extent| extent.start);
+    extents.dedup_by_key(|extent| extent.start);
+}
+
+/// The stretches of code that no extent of known size covers.
+fn gaps(binary: &Binary, extents: &[Extent]) -> Vec<Range<u64>> {
+    let mut gaps = Vec::new();
+    for section in binary.sections().iter().filter(|section| section.holds_functions()) {
+        let (mut covered, end) = (section.address, section.address + section.bytes.len() as u64);
+        let inside = &extents[extents.partition_point(|extent| extent.start < covered)..];
+        for extent in inside.iter().take_while(|extent| extent.start < end) {
+            gaps.extend((covered < extent.start).then_some(covered..extent.start));
+            covered = covered.max(extent.start + extent.size);
+        }
+        gaps.extend((covered < end).then_some(covered..end));
+    }
+    gaps
+}
+
+/// Where a direct jump or a branch goes.
+fn jump_target(inst: &Instruction) -> Option<u64> {
+    inst.target().filter(|_| !matches!(inst.meaning().control, Control::Call(_)))
+}
+
+/// A linear sweep of the gaps. A function starts where a call goes, and after an instruction that does not fall through
+/// if no earlier jump reaches further.
+fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u64> {
+    let gap_of =
+        |address: u64| gaps.get(gaps.partition_point(|gap| gap.end <= address)).filter(|gap| gap.contains(&address));
+    let instructions = |gap: &Range<u64>| {
+        let bytes = &binary.bytes_at(gap.start)[..(gap.end - gap.start) as usize];
+        // Some linkers pad with zeros.
+        let bytes = if bytes.iter().take(64).all(|&byte| byte == 0) { &[] } else { bytes };
+        Decoder::new(bytes, gap.start)
+    };
+    // Nearly every gap is a few bytes of padding, which a new decoder would take long to tell.
+    let bytes = |gap: &Range<u64>| &binary.bytes_at(gap.start)[..(gap.end - gap.start) as usize];
+    let gaps: Vec<_> = gaps.iter().filter(|gap| !is_filler(bytes(gap))).collect();
+    let is_call = |inst: &Instruction| matches!(inst.meaning().control, Control::Call(_));
+    let calls = gaps.iter().copied().flat_map(instructions).filter(is_call).filter_map(|call| call.target());
+    let mut starts: BTreeSet<u64> = calls.filter(|&target| gap_of(target).is_some()).collect();
+    for gap in gaps {
+        // A symbol with no size covers everything up to the next one.
+        if binary.symbol_at(gap.start).is_some() {
+            continue;
+        }
+        let mut found = Vec::new();
+        // Where the current function starts, and the furthest address that it jumps to.
+        let mut current: Option<(u64, u64)> = None;
+        let mut has_table = false;
+        for inst in instructions(gap) {
+            if inst.is_invalid() {
+                current = None;
+                continue;
+            }
+            if starts.contains(&inst.address()) || (current.is_none() && !inst.is_padding()) {
+                (current, has_table) = (Some((inst.address(), inst.address())), false);
+            }
+            let Some((start, reach)) = &mut current else { continue };
+            if let Some(target) = jump_target(&inst) {
+                let crosses_start =
+                    target > inst.address() && starts.range(inst.end()..=target.max(inst.end())).next().is_some();
+                if gap.contains(&target) && !crosses_start {
+                    *reach = target.max(*reach);
+                }
+            }
+            // The cases of a switch are reached only through its table, so past one only alignment tells.
+            let control = inst.meaning().control;
+            has_table |= matches!(control, Control::Jump(_)) && inst.target().is_none() && *reach > inst.address();
+            if matches!(control, Control::Return | Control::Jump(_) | Control::Trap | Control::Unknown) {
+                found.push(*start);
+                let is_padded = || instructions(&(inst.end()..gap.end)).next().is_none_or(|next| next.is_padding());
+                if *reach <= inst.address() && (!has_table || inst.end() == gap.end || is_padded()) {
+                    current = None;
+                }
+            }
+        }
+        starts.extend(found);
+    }
+    starts.retain(|start| extents.binary_search_by_key(start, |extent| extent.start).is_err());
+    starts
+}

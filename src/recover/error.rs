@@ -1,0 +1,35 @@
+//! The limits of recovery, and why a function is refused.
+
+/// The most instructions in one function.
+pub const MAX_INSTRUCTIONS: usize = 400_000;
+/// The most entries in one jump table.
+pub const MAX_TABLE_ENTRIES: u64 = 65_536;
+
+/// Why a function cannot be lifted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LiftError {
+    /// It is past [`MAX_INSTRUCTIONS`], or has as much in its jump tables.
+    #[error("the function is too large: the limit is {MAX_INSTRUCTIONS} instructions")]
+    TooLarge,
+    /// The jump at this address goes through a table that is past [`MAX_TABLE_ENTRIES`].
+    #[error("the jump table at {0:#x} has more than {MAX_TABLE_ENTRIES} entries")]
+    TableTooLarge(u64),
+    /// The stack pointer is not known at the instruction at this address.
+    #[error("the stack pointer cannot be followed at {0:#x}")]
+    StackPointer(u64),
+}
+
+/// Why an attempt at a function stopped.
+pub(super) enum Failure {
+    /// The call at this address was taken to return and cannot, or the jump there is no tail call or switch after all.
+    /// Another attempt that knows so may succeed.
+    WrongGuess(u64),
+    Refused(LiftError),
+}
+
+impl From<LiftError> for Failure {
+    fn from(error: LiftError) -> Failure {
+        Failure::Refused(error)
+    }
+}

@@ -1,0 +1,218 @@
+//! The layout of a function's frame: which bytes become values, and which stay in memory.
+//!
+//! Offsets are in bytes from the stack pointer at entry, where the return address lies.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::code::{Code, Flow, Inst};
+use super::stack::{Access, DYNAMIC, Escape, FrameUses, MAX_STACK_ARGUMENTS, Stack, is_dynamic, is_realigned};
+use crate::ir::{Class, Width};
+use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, StackStep};
+
+pub(super) struct Frame {
+    /// The local area, if an address in it escapes.
+    pub memory: Range<i32>,
+    /// What lies inside that area and is no part of it: the canary, saved registers and the return address. In order.
+    holes: Vec<Range<i32>>,
+    /// Where the locals end and the saved registers start.
+    ceiling: i32,
+    /// The offsets and widths at which known slots are read.
+    pub loads: Vec<(i32, Width)>,
+    /// Whether the stack arguments are reached through a pointer, so that their number is not known.
+    pub is_variadic: bool,
+    /// How many bytes are used of each stack argument.
+    pub argument_sizes: Vec<u8>,
+    /// The positions of stores that do not show their register to be a parameter: a push that only aligns the stack,
+    /// and a variadic function's saving of every register that might hold an argument.
+    pub blind_stores: Vec<usize>,
+    /// The slot that only aligns the stack, if nothing else is kept in it.
+    pub padding: Option<i32>,
+    /// For each call, by position, how many stack arguments it seems to be given.
+    pub passed: FxHashMap<usize, u32>,
+}
+
+impl Frame {
+    pub fn new(convention: &Convention, code: &Code, stack: &Stack, uses: FrameUses) -> Frame {
+        let FrameUses { mut accesses, escapes, mut passed, realigned_ceiling } = uses;
+        accesses.sort_unstable_by_key(|access| (access.offset, access.at));
+        let slot = |offset: i32| {
+            let first = accesses.partition_point(|access| access.offset < offset);
+            &accesses[first..accesses.partition_point(|access| access.offset < offset + 8)]
+        };
+        let first_argument = RETURN_ADDRESS_SIZE + convention.home_space as i32;
+        let saves = variadic_saves(convention, &accesses);
+        let reads_arguments = accesses.last().is_some_and(|access| access.offset >= first_argument);
+        let is_variadic = escapes.iter().any(|escape| match escape.offset {
+            offset if offset >= first_argument => escape.is_direct || offset == first_argument || reads_arguments,
+            // Windows saves the registers just below the stack arguments, and walks through both as one.
+            offset => {
+                offset > RETURN_ADDRESS_SIZE && !saves.is_empty() && slot(offset).iter().all(|access| access.is_store)
+            }
+        });
+        let mut blind_stores = if is_variadic { saves } else { Vec::new() };
+        let is_save = |access: &Access| {
+            access.entry_value.is_some_and(|reg| !convention.caller_saved.has(reg))
+                && slot(access.offset).iter().all(|other| !other.is_store || other.entry_value == access.entry_value)
+        };
+        let mut ceiling = realigned_ceiling.unwrap_or(0);
+        while slot(ceiling - 8).iter().any(|access| access.is_push && is_save(access)) {
+            ceiling -= 8;
+        }
+        let padding = padding_pushes(convention, code, ceiling - 8, slot(ceiling - 8));
+        let has_padding = !padding.is_empty();
+        blind_stores.extend(padding);
+        let is_unused = slot(ceiling - 8).iter().all(|access| access.is_push || !access.is_store);
+        let padding = (has_padding && is_unused).then_some(ceiling - 8);
+        let canary = accesses.iter().find(|access| code.insts[access.at].idiom == Idiom::CanaryStore);
+        let canary = canary.map(|access| access.offset);
+        let locals = || escapes.iter().filter(|escape| !is_variadic || escape.offset < RETURN_ADDRESS_SIZE);
+        let (mut memory, mut holes) = (0..0, Vec::new());
+        if let Some(highest) = locals().map(|escape| escape.offset).max() {
+            let moved_saves =
+                accesses.iter().filter(|access| (highest + 1..ceiling).contains(&access.offset) && is_save(access));
+            memory.end = moved_saves
+                .map(|access| access.offset)
+                .chain(canary.filter(|&at| at > highest))
+                .fold(ceiling, i32::min);
+            if (RETURN_ADDRESS_SIZE..first_argument).contains(&highest) {
+                memory.end = first_argument;
+            }
+            memory.start = lowest_local(convention, code, stack, &accesses, locals()).min(memory.end);
+            // A variadic function saves its arguments above the canary.
+            holes.extend(
+                [canary.map(|at| at..at + 8), Some(ceiling..RETURN_ADDRESS_SIZE)]
+                    .into_iter()
+                    .flatten()
+                    .filter(|hole| memory.contains(&hole.start)),
+            );
+            for access in accesses.iter().rev().filter(|access| !is_dynamic(access.offset)) {
+                if access.offset < memory.end && access.offset + access.size > memory.start {
+                    memory = memory.start.min(access.offset)..memory.end.max(access.offset + access.size);
+                }
+            }
+        }
+        for (&call, count) in &mut passed {
+            let is_argument = |&index: &u32| {
+                let offset = stack.sp(call) + convention.home_space as i32 + 8 * index as i32;
+                let is_local = slot(offset).iter().any(|access| !access.is_store)
+                    || escapes.iter().any(|escape| escape.offset == offset && !escape.is_copy);
+                let is_pushed = slot(offset).iter().any(|access| access.is_push);
+                // Popping an argument reads it too, but then no push of the prologue put it there.
+                offset < ceiling - if has_padding { 8 } else { 0 } && (!is_local || is_pushed)
+            };
+            *count = (0..*count).take_while(is_argument).count() as u32;
+        }
+        let mut argument_sizes = Vec::new();
+        for access in accesses.iter().filter(|access| access.offset >= first_argument && !is_variadic) {
+            for byte in (access.offset..access.offset + access.size).map(|offset| (offset - first_argument) as usize) {
+                if byte / 8 < MAX_STACK_ARGUMENTS as usize {
+                    argument_sizes.resize(argument_sizes.len().max(byte / 8 + 1), 0);
+                    argument_sizes[byte / 8] = argument_sizes[byte / 8].max((byte as u8 % 8 + 1).next_power_of_two());
+                }
+            }
+        }
+        // What is read back from where a register was saved is the caller's, and of no use here.
+        let mut loads: Vec<&Access> = Vec::new();
+        for same in accesses.chunk_by(|a, b| a.offset == b.offset) {
+            if !(same[0].offset >= ceiling && same.iter().any(|access| access.is_push && is_save(access))) {
+                loads.extend(same.iter().filter(|access| !access.is_store));
+            }
+        }
+        let loads = loads
+            .into_iter()
+            .filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?)))
+            .collect();
+        blind_stores.sort_unstable();
+        Frame { memory, holes, ceiling, loads, is_variadic, argument_sizes, blind_stores, padding, passed }
+    }
+
+    /// Whether the bytes at an offset become a value.
+    pub fn is_promoted(&self, offset: i32) -> bool {
+        match offset {
+            ..DYNAMIC => true,
+            _ if self.holes.iter().any(|hole| hole.contains(&offset)) => true,
+            _ => {
+                !(is_dynamic(offset)
+                    || self.memory.contains(&offset)
+                    || (self.is_variadic && offset >= RETURN_ADDRESS_SIZE))
+            }
+        }
+    }
+
+    /// Whether a slot is among those in which the prologue saves registers.
+    pub fn is_saved(&self, offset: i32) -> bool {
+        (self.ceiling..0).contains(&offset)
+    }
+
+    /// The local area without its holes.
+    pub fn exposed(&self) -> Vec<Range<i64>> {
+        let starts = [self.memory.start].into_iter().chain(self.holes.iter().map(|hole| hole.end));
+        let ends = self.holes.iter().map(|hole| hole.start).chain([self.memory.end]);
+        starts
+            .zip(ends)
+            .filter(|&(start, end)| start < end && !is_realigned(start))
+            .map(|(start, end)| start.into()..end.into())
+            .collect()
+    }
+}
+
+/// The lowest offset that an escaped address may reach.
+fn lowest_local<'a>(
+    convention: &Convention,
+    code: &Code,
+    stack: &Stack,
+    accesses: &[Access],
+    escapes: impl Iterator<Item = &'a Escape>,
+) -> i32 {
+    let deepest = (0..code.insts.len()).map(|at| stack.sp(at)).filter(|&sp| !is_dynamic(sp)).min().unwrap_or(0);
+    let is_leaf = !code.insts.iter().any(|inst| matches!(inst.flow, Flow::Call { tail: false, .. }));
+    let home_space = if is_leaf { 0 } else { convention.home_space as i32 };
+    // A pointer may be biased to lie outside its object, so the stack pointer is the better guide.
+    let (mut lowest, mut lowest_pointer) = (0, 0);
+    for escape in escapes {
+        lowest = lowest.min(escape.floor.unwrap_or(deepest) + home_space);
+        lowest_pointer = escape.offset.min(lowest_pointer);
+    }
+    let lowest_used = accesses.iter().map(|access| access.offset).find(|&offset| !is_dynamic(offset)).unwrap_or(0);
+    if is_leaf && lowest_used.min(lowest_pointer) < deepest {
+        deepest - convention.red_zone
+    } else {
+        lowest.min(lowest_pointer.max(deepest))
+    }
+}
+
+/// The positions of the stores with which a variadic function saves its argument registers in a row.
+fn variadic_saves(convention: &Convention, accesses: &[Access]) -> Vec<usize> {
+    let registers = convention.int_arguments;
+    // One whose named parameters fill the general registers saves only the others.
+    let last = accesses.iter().find(|access| access.entry_value == registers.last().copied() && access.size == 8);
+    let is_in_row = |access: &&Access| {
+        access.entry_value.is_some_and(|reg| match registers.iter().rev().position(|&other| other == reg) {
+            Some(from_end) => last.is_some_and(|last| access.offset == last.offset - 8 * from_end as i32),
+            None => reg.is_vector() && access.size == 16 && convention.passes_in(reg) && !convention.positional,
+        })
+    };
+    accesses.iter().filter(is_in_row).map(|access| access.at).collect()
+}
+
+/// The pushes of a scratch register that only align the stack after the saved registers, given the accesses to that slot.
+fn padding_pushes(convention: &Convention, code: &Code, offset: i32, accesses: &[Access]) -> Vec<usize> {
+    let (result, pushes) = (convention.first_result(Class::Int), accesses.iter().filter(|access| access.is_push));
+    let is_pop = |inst: &Inst| inst.effects().stack_step == Some(StackStep::Pop);
+    let is_popped_for_use = |at: usize| {
+        let next = code.insts[at..].iter().find(|inst| !is_pop(inst));
+        next.is_none_or(|next| next.flow != Flow::Return || code.insts[at].effects().written.has(result))
+    };
+    let is_overwritten = accesses.iter().any(|access| access.is_store && !access.is_push);
+    let is_unread = || {
+        let mut loads = accesses.iter().filter(|access| !access.is_store);
+        loads.all(|load| if is_pop(&code.insts[load.at]) { !is_popped_for_use(load.at) } else { is_overwritten })
+    };
+    // The result register holds no argument, so whatever becomes of the slot, its first value was not wanted.
+    let is_padding = offset % 16 != 0
+        && pushes.clone().all(|push| push.entry_value.is_some())
+        && (pushes.clone().all(|push| push.entry_value == Some(result)) || is_unread());
+    pushes.filter(|_| is_padding).map(|push| push.at).collect()
+}

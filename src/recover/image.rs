@@ -1,0 +1,210 @@
+//! A binary as code: its functions, and what can be told of a call's target without analysing it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxHashMap;
+
+use super::{discover, labels};
+use crate::binary::{Binary, Extent, Format, RelocationKind};
+use crate::prototypes::{Prototype, Prototypes, RETURN_TWICE};
+use crate::x86::{Convention, Decoder, Instruction, Runtime};
+
+/// No compiler aligns a function to more bytes.
+const MAX_PADDING: u64 = 64;
+/// How many calls deep the search for a return goes. Past that, a callee is taken to return.
+pub(super) const RETURN_SEARCH_DEPTH: u8 = 4;
+
+pub(crate) struct Image<'data> {
+    pub binary: Binary<'data>,
+    pub convention: &'static Convention,
+    /// Functions and their fragments, by address, each with a size.
+    pub extents: Vec<Extent>,
+    user_names: FxHashMap<u64, String>,
+    /// The position in `extents` of each start.
+    starts: FxHashMap<u64, u32>,
+    /// For each extent.
+    names: Vec<OnceLock<Arc<str>>>,
+    declarations: FxHashMap<u64, Prototype>,
+    pub(super) runtime: Runtime,
+    returning_twice: Vec<u64>,
+    /// For each extent and each depth of search, whether a call to it can return.
+    pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
+    /// In an object, the addresses that relocations refer to, in order.
+    referenced: OnceLock<Vec<u64>>,
+}
+
+impl<'data> Image<'data> {
+    pub fn new(binary: Binary<'data>, user_prototypes: &Prototypes) -> Self {
+        let convention =
+            if binary.format() == Format::Windows { &Convention::MICROSOFT } else { &Convention::SYSTEM_V };
+        let runtime = Runtime::new(&binary);
+        let labelled = user_prototypes.labels().iter();
+        let user_names: FxHashMap<_, _> = labelled
+            .filter_map(|(label, name)| Some((labels::resolve(&binary, &runtime.stubs, label).ok()?, name.clone())))
+            .collect();
+        let extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied());
+        let (starts, returning) =
+            extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
+        let returning_twice = binary.symbols().iter().filter(|symbol| RETURN_TWICE.contains(&&*symbol.name));
+        let returning_twice = returning_twice.map(|symbol| symbol.address).collect();
+        let mut declarations = FxHashMap::default();
+        for symbol in binary.symbols() {
+            let library = || Prototypes::c_library().get(&symbol.name);
+            let prototype = match (user_prototypes.get(&symbol.name), symbol.imported.then(library).flatten()) {
+                (Some(own), Some(known)) if own.is_unlisted => {
+                    Some(Prototype { result: own.result, no_return: own.no_return || known.no_return, ..known.clone() })
+                }
+                (own, known) => own.or(known).cloned(),
+            };
+            declarations.extend(prototype.map(|prototype| (symbol.address, prototype)));
+        }
+        let unnamed = user_prototypes.names().filter_map(|name| {
+            Some((labels::made_up_address(name).filter(|&address| binary.symbol_at(address).is_none())?, name))
+        });
+        for (address, name) in user_names.iter().map(|(&address, name)| (address, name.as_str())).chain(unnamed) {
+            declarations.extend(user_prototypes.get(name).map(|prototype| (address, prototype.clone())));
+        }
+        let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
+        Image {
+            binary,
+            convention,
+            extents,
+            user_names,
+            starts,
+            names,
+            declarations,
+            runtime,
+            returning_twice,
+            returning,
+            referenced,
+        }
+    }
+
+    /// Why a label in the user's declarations means no function here, if it does not.
+    pub fn label_fault(&self, label: &str) -> Option<String> {
+        labels::resolve(&self.binary, &self.runtime.stubs, label).err()
+    }
+
+    pub(super) fn decoder(&self, address: u64) -> Decoder<'_> {
+        Decoder::at(&self.binary, address)
+    }
+
+    /// The position in `extents` of the function or fragment that starts at an address.
+    pub fn extent_index(&self, start: u64) -> Option<usize> {
+        self.starts.get(&start).map(|&index| index as usize)
+    }
+
+    /// The function or fragment that holds an address.
+    pub fn extent_around(&self, address: u64) -> Option<&Extent> {
+        let after = self.extents.partition_point(|extent| extent.start <= address);
+        self.extents[..after].last().filter(|extent| address - extent.start < extent.size)
+    }
+
+    pub(super) fn range_around(&self, address: u64) -> Range<u64> {
+        self.extent_around(address).map_or(address..address, |extent| extent.start..extent.start + extent.size)
+    }
+
+    /// The name of the function or import at an address.
+    pub fn name(&self, address: u64) -> Cow<'_, str> {
+        self.given_name(address).map_or_else(|| format!("sub_{address:x}").into(), Cow::Borrowed)
+    }
+
+    /// The same, kept for the next call to a function.
+    pub(super) fn shared_name(&self, address: u64) -> Arc<str> {
+        let make = || self.name(address).into();
+        self.extent_index(address).map_or_else(make, |index| self.names[index].get_or_init(make).clone())
+    }
+
+    pub(super) fn given_name(&self, address: u64) -> Option<&str> {
+        let symbol = || self.binary.symbol_at(address).map(|symbol| &*symbol.name);
+        self.user_names.get(&address).map(String::as_str).or_else(symbol)
+    }
+
+    pub(super) fn is_import(&self, address: u64) -> bool {
+        self.binary.section_at(address).is_none()
+            && self.binary.symbol_at(address).is_some_and(|symbol| symbol.imported)
+    }
+
+    /// The prototype that is taken on trust: the user's, or the C library's for an import.
+    pub(super) fn declaration(&self, address: u64) -> Option<&Prototype> {
+        self.declarations.get(&address)
+    }
+
+    /// The prototype from DWARF, unless this is a compiler's variant of the function, such as `f.isra.0`.
+    pub(super) fn debug_prototype(&self, address: u64) -> Option<&Prototype> {
+        self.binary.prototype_at(address).filter(|_| !self.name(address).contains('.'))
+    }
+
+    /// The prototype that lists a function's parameters, the most trusted first.
+    pub(super) fn listing_prototype(&self, address: u64) -> Option<&Prototype> {
+        self.declaration(address).filter(|prototype| !prototype.is_unlisted).or_else(|| self.debug_prototype(address))
+    }
+
+    /// The text at an address, if a string literal can stand for it. In an object, which may be built again, that
+    /// takes evidence that the code reads nothing around it.
+    pub(super) fn literal_at(&self, address: u64) -> Option<&str> {
+        let binary = &self.binary;
+        let (text, section) = (binary.string_at(address)?, binary.section_at(address)?);
+        let is_compilers =
+            |name: &str| name.starts_with("??_C@") || name.starts_with("L_.str") || name.starts_with('.');
+        if binary.symbol_containing(address).is_some_and(|symbol| !is_compilers(&symbol.name)) {
+            return None;
+        }
+        let starts_text = address == section.address || binary.constant_at(address - 1, 1) == Some(0);
+        if !binary.is_object() {
+            return (text.len() > 2
+                || (starts_text && !text.is_empty() && binary.constant_at(address + text.len() as u64, 2) != Some(0)))
+            .then_some(text);
+        }
+        if section.name.contains(".str1.") || section.name == "__cstring" {
+            return starts_text.then_some(text);
+        }
+        let referenced = self.referenced.get_or_init(|| {
+            // A relative field in code counts from its own end.
+            let targets = binary.relocations_in(0..u64::MAX).iter().map(|field| {
+                field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
+            });
+            let mut addresses: Vec<_> = targets.chain(binary.symbols().iter().map(|symbol| symbol.address)).collect();
+            addresses.sort_unstable();
+            addresses
+        });
+        let next = referenced.get(referenced.partition_point(|&other| other <= address));
+        let room = next.map_or(u64::MAX, |&next| next).min(section.range().end) - address;
+        let padding = binary.bytes_at(address).get(text.len() + 1..room as usize)?;
+        let is_padding =
+            padding.is_empty() || (text.len() >= 4 && padding.len() < 8 && padding.iter().all(|&byte| byte == 0));
+        is_padding.then_some(text)
+    }
+
+    /// Where a call, a jump or a branch goes, if that is fixed, seen through the linker's stubs and tables.
+    pub(super) fn destination(&self, inst: &Instruction) -> Option<u64> {
+        self.runtime.stubs.destination(&self.binary, inst)
+    }
+
+    /// The function that a stub at this address jumps to, or else the address itself.
+    pub fn past_stub(&self, address: u64) -> u64 {
+        self.runtime.stubs.target(&self.binary, address).unwrap_or(address)
+    }
+
+    /// Whether a jump to this address enters a function, as opposed to a fragment or the middle of one.
+    pub(super) fn is_entry(&self, address: u64) -> bool {
+        self.extent_index(address).map_or_else(|| self.is_import(address), |index| !self.extents[index].is_fragment)
+    }
+
+    pub fn is_named_helper(&self, address: u64) -> bool {
+        self.runtime.named(address).is_some()
+    }
+
+    /// Whether nothing but padding lies between an address and the end of the stretch of code before it.
+    pub(super) fn is_past_end(&self, address: u64, extent: &Range<u64>) -> bool {
+        let rest = || self.decoder(address).take_while(|inst| inst.address() < extent.end);
+        !extent.is_empty() && extent.end.saturating_sub(address) < MAX_PADDING && rest().all(|inst| inst.is_padding())
+    }
+
+    /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.
+    pub(super) fn returns_twice(&self, callee: u64) -> bool {
+        self.returning_twice.contains(&callee)
+    }
+}

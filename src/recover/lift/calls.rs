@@ -1,0 +1,109 @@
+//! Calls: to functions, to intrinsics, and to what is not modelled.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Lifter;
+use super::slots::{TOO_MANY_ARGUMENTS, argument_offset};
+use crate::ir::{Call, Callee, Class, ExprId, Intrinsic, StmtKind, VarId, Width};
+use crate::recover::findings::CallSite;
+use crate::recover::stack::MAX_STACK_ARGUMENTS;
+use crate::x86::meaning::{Op, Value};
+use crate::x86::{Place, RegSet};
+
+type Arguments = SmallVec<[(ExprId, Class); 6]>;
+type Results = SmallVec<[(VarId, Class); 2]>;
+
+impl Lifter<'_> {
+    fn push_call(&mut self, callee: Callee, args: Arguments, results: Results, named_args: Option<u16>) {
+        if let Callee::Opaque(name) = &callee
+            && !self.findings.unmodelled.contains(name)
+        {
+            self.findings.unmodelled.push(name.clone());
+        }
+        self.push(StmtKind::Call(Box::new(Call { callee, args, results, named_args })));
+    }
+
+    pub(super) fn call(&mut self, target: Option<u64>, is_tail: bool, returns: bool) {
+        let (image, call) = (self.image, self.summary.call_at(self.at));
+        let (signature, passed) = (&call.signature, call.passed.registers());
+        let instruction = self.inst.range();
+        self.findings.calls.push(CallSite { instruction, signature: signature.clone(), is_tail, returns, passed });
+        if target.is_some_and(|target| image.binary.is_identity(target)) {
+            let result = image.convention.first_result(Class::Int);
+            let variable = self.get(image.convention.int_arguments[0], Width::W64);
+            self.clobber(RegSet::of(result), RegSet::of(result));
+            return self.set(result, variable);
+        }
+        let callee = match (target, self.inst.meaning().control.operands().next()) {
+            (None, Some(computed)) => self.value(computed),
+            _ => self.function_symbol(target.expect("a call has a target or an operand")),
+        };
+        // Only the arguments of a declared function are known not to be spare.
+        if !signature.is_guess
+            && target.and_then(|target| image.declaration(target)).is_some_and(|known| !known.is_unlisted)
+        {
+            self.expose_clobbered(call.passed);
+        }
+        // The count of what a call is passed stops at the limit, so a call that reaches it may have lost some.
+        if matches!(signature.params.last(), Some(&(Place::Stack(above), _)) if above / 8 + 1 >= MAX_STACK_ARGUMENTS) {
+            self.opaque_effect(TOO_MANY_ARGUMENTS, &[]);
+        }
+        let returns_twice = || !is_tail && target.is_some_and(|target| image.returns_twice(target));
+        let mut args = Arguments::new();
+        for &(place, width) in &signature.params {
+            let value = match place {
+                Place::Register(reg) if passed.has(reg) => self.get(reg, width),
+                // To the passes and to a C compiler, the frame then stays current across every later call.
+                Place::Register(_) if returns_twice() && !self.frame.memory.is_empty() => {
+                    self.frame_address(self.frame.memory.start)
+                }
+                Place::Register(_) => self.exprs.undefined(width),
+                Place::Stack(above) => {
+                    let value = self.load_slot(argument_offset(self.code, self.stack, self.at, above), width);
+                    self.materialize(value)
+                }
+            };
+            args.push((value, place.class()));
+        }
+        self.clobber(signature.clobbers, signature.results.iter().map(|&(reg, _)| reg).collect());
+        let results = signature.results.iter().map(|&(reg, width)| (self.define(reg, width), reg.class())).collect();
+        self.push_call(Callee::Address(callee), args, results, signature.named);
+    }
+
+    /// Emits a call of the current instruction's meaning, unless that is done, and names its results.
+    pub(super) fn operation(&mut self, value: Value) {
+        let meaning = self.inst.meaning();
+        let (Op::Call(call), None) = (meaning[value], self.values[value.index()]) else { return };
+        let call = &meaning.calls[usize::from(call)];
+        let args = call.args.iter().map(|&(arg, class)| (self.value(arg), class)).collect();
+        let mut results = Results::new();
+        for (result, op) in meaning.ops().skip(value.index() + 1) {
+            let Op::Result(class) = op else { break };
+            let var = self.temporary(meaning.width(result));
+            self.values[result.index()] = Some(self.exprs.var(var));
+            results.push((var, class));
+        }
+        self.values[value.index()] = Some(self.exprs.undefined(meaning.width(value)));
+        self.push_call(call.callee.clone(), args, results, None);
+    }
+
+    fn call_for_value(&mut self, callee: Callee, args: &[ExprId], width: Width) -> ExprId {
+        let var = self.temporary(width);
+        self.push_call(callee, args.iter().map(|&arg| (arg, Class::Int)).collect(), smallvec![(var, Class::Int)], None);
+        self.exprs.var(var)
+    }
+
+    /// Runs an intrinsic that gives an address.
+    pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, args: &[ExprId]) -> ExprId {
+        self.call_for_value(Callee::Intrinsic(intrinsic), args, Width::W64)
+    }
+
+    pub(super) fn opaque_value(&mut self, name: &str, args: &[ExprId], width: Width) -> ExprId {
+        self.call_for_value(Callee::Opaque(name.into()), args, width)
+    }
+
+    pub(super) fn opaque_effect(&mut self, name: &str, args: &[ExprId]) {
+        let args = args.iter().map(|&arg| (arg, Class::Int)).collect();
+        self.push_call(Callee::Opaque(name.into()), args, Results::new(), None);
+    }
+}

@@ -1,0 +1,343 @@
+//! Specialises the meaning of one instruction: builds only what is live, at the width that is demanded.
+
+use smallvec::SmallVec;
+
+use super::Lifter;
+use super::fields::Fields;
+use crate::ir::{BinaryOp, ExprId, Flag, StmtKind, Terminator, UnaryOp, Width};
+use crate::recover::code::Flow;
+use crate::recover::findings::HelperCall;
+use crate::recover::stack::{DYNAMIC, FrameAddress, Role};
+use crate::x86::meaning::{Control, Field, Op, Value, Write};
+use crate::x86::{Reg, RegUnits, written_units};
+
+/// Flags of up to this many nodes, such as those of a plain comparison, go straight to their readers.
+const PLAIN_FLAGS_SIZE: usize = 5;
+
+/// The flags that depend on a result alone.
+fn of_result() -> RegUnits {
+    [Flag::Zero, Flag::Sign, Flag::Parity].into_iter().map(RegUnits::flag).collect()
+}
+
+fn is_bitwise(op: Op) -> bool {
+    use BinaryOp::{And, Or, Xor};
+    matches!(op, Op::Const(_) | Op::Register(..) | Op::Unary(UnaryOp::Not, _) | Op::Binary(And | Or | Xor, ..))
+}
+
+impl Lifter<'_> {
+    /// Lifts the current instruction. Gives the operand of its transfer of control, if the end of a block needs one.
+    pub(super) fn instruction(&mut self) -> Option<ExprId> {
+        let (inst, meaning) = (self.inst, self.inst.meaning());
+        self.values.clear();
+        self.values.resize(meaning.nodes.len(), None);
+        self.note_clobbered_reads();
+        self.assign_shadows();
+        self.findings.uses_undefined_result |=
+            meaning.has_undefined_result || self.live.meets(inst.effects().undefined_flags);
+        if inst.calls_helper() {
+            self.findings
+                .helper_calls
+                .push(HelperCall { end: inst.end(), clobbered: inst.idiom_clobbers().iter().next() });
+        }
+        match (inst.flow, self.stack.role(self.at), meaning.control) {
+            (Flow::Call { target, tail, returns }, ..) => self.call(target, tail, returns),
+            (Flow::Table(table), ..) => {
+                return Some(self.table_index(table as usize, self.code.tables[table as usize].index));
+            }
+            (_, Some(Role::Allocates(allocation)), _) => self.allocate(allocation),
+            (_, Some(Role::StepsDown(page)), _) => self.step_down(page),
+            (_, Some(Role::Realigns(align)), _) => self.realign(align),
+            (_, Some(Role::KeepsLink), _) => {}
+            (_, _, Control::Repeat { enters, again }) => self.repeat(enters, again),
+            (flow, role, control) => {
+                let operand = control.operands().next().filter(|_| !matches!(flow, Flow::Jump(_)));
+                let operand = operand.map(|operand| self.value(operand));
+                self.perform(role == Some(Role::MovesStack));
+                return operand;
+            }
+        }
+        None
+    }
+
+    /// Emits the stores and the calls, and then makes the writes that are live.
+    fn perform(&mut self, moves_stack: bool) {
+        let (meaning, effects) = (self.inst.meaning(), self.inst.effects());
+        let live_flags =
+            if self.live.meets(effects.changed_flags) { self.live & RegUnits::FLAGS } else { RegUnits::NONE };
+        // The flags read the result by its name, where they can.
+        let flagged =
+            effects.flagged.filter(|_| live_flags.meets(of_result()) && (live_flags - of_result()).is_empty());
+        if effects.has_effect {
+            self.side_effects(flagged);
+        }
+        let mut written: SmallVec<[(Write, Option<ExprId>); 2]> = SmallVec::new();
+        for &write in &meaning.writes {
+            let is_live = self.live.meets(written_units(meaning, write));
+            if write.reg == Reg::STACK_POINTER {
+                written.extend(moves_stack.then(|| (write, Some(self.value(write.value)))));
+            } else if is_live || !self.live.has(write.reg) {
+                written.push((write, is_live.then(|| self.written_value(write, flagged))));
+            }
+        }
+        let flags = meaning.flags.filter(|_| !live_flags.is_empty()).map(|flags| match flagged {
+            Some(result) => {
+                let result = self.named_value(result);
+                self.exprs.binary_const(BinaryOp::SubFlags, result, 0)
+            }
+            None => self.flags_value(flags, live_flags),
+        });
+        flags.into_iter().for_each(|flags| self.set_flags(flags, self.exprs.size(flags) <= PLAIN_FLAGS_SIZE));
+        for (write, value) in written {
+            match value {
+                Some(value) if write.clears => self.set(write.reg, value),
+                Some(value) => self.merge(write.reg, write.low.into(), value),
+                None => self.forget(write.reg),
+            }
+        }
+    }
+
+    fn side_effects(&mut self, flagged: Option<Value>) {
+        let meaning = self.inst.meaning();
+        let last = meaning.ops().rfind(|(_, op)| op.has_effect()).map(|(value, _)| value);
+        for (value, op) in meaning.ops().take_while(|&(value, _)| Some(value) <= last) {
+            match op {
+                // It must not see what the instruction stores.
+                Op::Load(_) => _ = self.value(value),
+                Op::Store(address, stored) => {
+                    let value = if flagged == Some(stored) { self.named_value(stored) } else { self.value(stored) };
+                    match self.slot(address) {
+                        Some(offset) => self.store_slot(offset, value),
+                        None => {
+                            let address = self.value(address);
+                            self.push(StmtKind::Store { address, value });
+                        }
+                    }
+                }
+                Op::Call(_) => self.operation(value),
+                _ => {}
+            }
+        }
+    }
+
+    /// A value under a name of its own, which later readers of it get too.
+    fn named_value(&mut self, value: Value) -> ExprId {
+        let built = self.value(value);
+        let named = self.materialize(built);
+        *self.values[value.index()].insert(named)
+    }
+
+    fn written_value(&mut self, write: Write, flagged: Option<Value>) -> ExprId {
+        let (meaning, value) = (self.inst.meaning(), write.value);
+        let (width, demanded) = (meaning.width(value), self.live.width(write.reg).unwrap_or(Width::W64));
+        // A choice between a register and a narrower value has an upper half only so that the register can keep its own.
+        let is_widened = |arm| matches!((meaning[value], meaning[arm]), (Op::Select(..), Op::Unary(UnaryOp::Zext, _)));
+        match meaning[value] {
+            _ if self.frame_value(value).is_some_and(|address| address.offset < DYNAMIC) => {
+                self.opaque_value("address below the stack pointer", &[], Width::W64)
+            }
+            // An address that fits in 32 bits here need not fit once the program is built again.
+            Op::Field(Field::Immediate)
+                if width < demanded
+                    && self.inst.field(Field::Immediate) as i32 >= 0
+                    && let Some(address) = self.field_address(Field::Immediate) =>
+            {
+                address
+            }
+            _ if flagged == Some(value) && write.clears => {
+                let built = self.value(value);
+                let named = self.name_after(write.reg, built);
+                *self.values[value.index()].insert(named)
+            }
+            _ if flagged == Some(value) => self.named_value(value),
+            Op::Load(_) if write.clears => self.only_use(value),
+            Op::Unary(op @ (UnaryOp::Zext | UnaryOp::Sext), inner) if matches!(meaning[inner], Op::Load(_)) => {
+                let loaded = self.only_use(inner);
+                self.exprs.convert(op, loaded, width)
+            }
+            op if demanded < width && (is_bitwise(op) && write.reg.is_vector() || op.operands().any(is_widened)) => {
+                self.low_bits(value, demanded.max(Width::W32).min(width))
+            }
+            _ => self.value(value),
+        }
+    }
+
+    /// A value that one write is about to take as it is, and that may so be a bare load.
+    fn only_use(&mut self, value: Value) -> ExprId {
+        let meaning = self.inst.meaning();
+        let others = meaning.writes.iter().filter(|write| write.reg != Reg::STACK_POINTER).count() > 1;
+        match self.values[value.index()] {
+            None if !others && meaning.flags.is_none() => self.build(value),
+            _ => self.value(value),
+        }
+    }
+
+    /// The low bits of a value. Bitwise operators are built at that width.
+    fn low_bits(&mut self, value: Value, width: Width) -> ExprId {
+        match self.inst.meaning()[value] {
+            Op::Register(reg, 0) => self.get(reg, width),
+            Op::Unary(UnaryOp::Not, a) => {
+                let a = self.low_bits(a, width);
+                self.exprs.unary(UnaryOp::Not, a)
+            }
+            Op::Unary(UnaryOp::Zext, a) => {
+                let a = self.value(a);
+                self.exprs.fit(a, width)
+            }
+            Op::Binary(op @ (BinaryOp::And | BinaryOp::Or | BinaryOp::Xor), a, b) => {
+                let (a, b) = (self.low_bits(a, width), self.low_bits(b, width));
+                self.exprs.binary(op, a, b)
+            }
+            Op::Select(condition, a, b) => {
+                let (condition, a, b) = (self.value(condition), self.low_bits(a, width), self.low_bits(b, width));
+                self.exprs.select(condition, a, b)
+            }
+            _ => {
+                let whole = self.value(value);
+                self.exprs.fit(whole, width)
+            }
+        }
+    }
+
+    /// A flags value of which only some flags are wanted.
+    fn flags_value(&mut self, flags: Value, wanted: RegUnits) -> ExprId {
+        match self.inst.meaning()[flags] {
+            _ if wanted.is_empty() => self.exprs.constant(0, Width::W8),
+            Op::Binary(op @ BinaryOp::SetFlag(flag), rest, bit) => {
+                let rest = self.flags_value(rest, wanted - RegUnits::flag(flag));
+                if !wanted.meets(RegUnits::flag(flag)) {
+                    return rest;
+                }
+                let bit = self.value(bit);
+                self.exprs.binary(op, rest, bit)
+            }
+            Op::Select(condition, a, b) => {
+                let (condition, a, b) =
+                    (self.value(condition), self.flags_value(a, wanted), self.flags_value(b, wanted));
+                self.exprs.select(condition, a, b)
+            }
+            _ => self.value(flags),
+        }
+    }
+
+    #[inline]
+    fn frame_value(&self, value: Value) -> Option<FrameAddress> {
+        self.stack.addresses(self.at).iter().find(|address| address.value == value).copied()
+    }
+
+    /// The offset of the slot that an address is known to be that of.
+    fn slot(&self, address: Value) -> Option<i32> {
+        self.frame_value(address).filter(|address| address.index.is_none()).map(|address| address.offset)
+    }
+
+    /// A value of the current instruction. Memory is read in a statement of its own.
+    pub(super) fn value(&mut self, value: Value) -> ExprId {
+        if let Some(known) = self.values[value.index()] {
+            return known;
+        }
+        let built = self.build(value);
+        let is_load = matches!(self.inst.meaning()[value], Op::Load(_));
+        let kept = if is_load { self.materialize(built) } else { built };
+        *self.values[value.index()].insert(kept)
+    }
+
+    fn build(&mut self, value: Value) -> ExprId {
+        let (inst, meaning) = (self.inst, self.inst.meaning());
+        let width = meaning.width(value);
+        if let Some(FrameAddress { offset, index, .. }) = self.frame_value(value) {
+            let (address, index) = (self.frame_address(offset), index.map(|index| self.value(index)));
+            return index.map_or(address, |index| self.exprs.binary(BinaryOp::Add, address, index));
+        }
+        match meaning[value] {
+            Op::Const(pattern) => self.exprs.constant(pattern, width),
+            Op::Field(field) => match self.field_address(field) {
+                Some(address) => self.exprs.fit(address, width),
+                None => self.exprs.constant(inst.field(field).into(), width),
+            },
+            Op::Register(reg, 0) => self.get(reg, width),
+            Op::Register(reg, low) => {
+                let whole = self.get(reg, Width::holding(width.mask() << low));
+                self.exprs.extract(whole, low.into(), width)
+            }
+            Op::Flags => self.flags(),
+            Op::ThreadPointer => self.thread_pointer(),
+            Op::Undefined => self.exprs.undefined(width),
+            Op::Unary(UnaryOp::Zext | UnaryOp::Trunc, a) => {
+                let a = self.value(a);
+                self.exprs.fit(a, width)
+            }
+            Op::Unary(op, a) => {
+                let a = self.value(a);
+                self.exprs.convert(op, a, width)
+            }
+            Op::Binary(BinaryOp::Add, a, b) if meaning[b] == Op::Field(Field::Displacement) => self.displaced(a, b),
+            Op::Binary(op, a, b) => {
+                let (a, b) = (self.value(a), self.value(b));
+                self.exprs.binary(op, a, b)
+            }
+            Op::Select(condition, a, b) => {
+                let (condition, a, b) = (self.value(condition), self.value(a), self.value(b));
+                self.exprs.select(condition, a, b)
+            }
+            Op::Load(address) if let Some(offset) = self.slot(address) => self.load_slot(offset, width),
+            Op::Load(address) => self.fixed_contents(address, width).unwrap_or_else(|| {
+                let address = self.value(address);
+                self.exprs.load(address, width)
+            }),
+            Op::Result(_) => {
+                let call = meaning.ops().rfind(|&(call, op)| call < value && matches!(op, Op::Call(_)));
+                self.operation(call.expect("a result follows its call").0);
+                self.value(value)
+            }
+            Op::Store(..) | Op::Call(_) => unreachable!("an effect is no operand"),
+        }
+    }
+
+    /// A sum and its displacement. A symbol comes first, as the base of an array.
+    fn displaced(&mut self, sum: Value, displacement: Value) -> ExprId {
+        let meaning = self.inst.meaning();
+        if let Some(variable) = (meaning[sum] == Op::ThreadPointer).then(|| self.thread_variable()).flatten() {
+            return variable;
+        }
+        let Some(symbol) = self.field_address(Field::Displacement) else {
+            let sum = self.value(sum);
+            return self.exprs.offset(sum, self.inst.field(Field::Displacement) as i64);
+        };
+        let terms: SmallVec<[Value; 2]> = match meaning[sum] {
+            op @ Op::Binary(BinaryOp::Add, ..) => op.operands().collect(),
+            _ => smallvec::smallvec![sum],
+        };
+        let symbol = self.exprs.fit(symbol, meaning.width(displacement));
+        terms.into_iter().fold(symbol, |address, term| {
+            let term = self.value(term);
+            self.exprs.binary(BinaryOp::Add, address, term)
+        })
+    }
+
+    /// An instruction that repeats becomes a loop of its own, over variables for what it writes.
+    fn repeat(&mut self, enters: Value, again: Value) {
+        let (meaning, enters) = (self.inst.meaning(), self.value(enters));
+        let flags = self.reassignable(self.temporaries, Width::W8);
+        let mut vars = Vec::new();
+        for write in &meaning.writes {
+            let (var, start) =
+                (self.reassignable(self.temporaries, write.reg.width()), self.get(write.reg, write.reg.width()));
+            self.assign(var, start);
+            vars.push(var);
+        }
+        let old_flags = self.flags();
+        self.assign(flags, old_flags);
+        let (body, exit) = (self.add_block(), self.add_block());
+        self.terminate(Terminator::Branch { condition: enters, then: body, otherwise: exit });
+        self.current = body;
+        self.values.fill(None);
+        meaning.writes.iter().zip(&vars).for_each(|(write, &var)| self.set(write.reg, self.exprs.var(var)));
+        let results: Vec<_> = meaning.writes.iter().map(|write| write.value).chain(meaning.flags).collect();
+        let (results, again): (Vec<_>, _) =
+            (results.into_iter().map(|value| self.value(value)).collect(), self.value(again));
+        vars.iter().chain([&flags]).zip(results).for_each(|(&var, result)| self.assign(var, result));
+        self.terminate(Terminator::Branch { condition: again, then: body, otherwise: exit });
+        self.current = exit;
+        self.set_flags(self.exprs.var(flags), false);
+        meaning.writes.iter().zip(&vars).for_each(|(write, &var)| self.set(write.reg, self.exprs.var(var)));
+    }
+}

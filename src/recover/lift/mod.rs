@@ -1,0 +1,246 @@
+//! Builds the first SSA form, by specialising each instruction's literal meaning to what is known of the function.
+//!
+//! Liveness over register units decides which writes and flags are computed, and at which width a register passes from
+//! block to block. Registers are in SSA from the start. Frame slots are variables that are reassigned, which
+//! [`to_ssa`](crate::passes::to_ssa) then renames.
+
+mod calls;
+mod fields;
+mod instruction;
+mod registers;
+mod slots;
+mod symbols;
+mod terminators;
+
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use smallvec::SmallVec;
+
+use self::registers::{Joins, Registers};
+use self::slots::Slots;
+use super::body::Body;
+use super::code::{Code, Flow, Index, Inst};
+use super::findings::{Findings, Lifted};
+use super::frame::Frame;
+use super::image::Image;
+use super::liveness::liveness;
+use super::signatures::Summary;
+use super::stack::{Stack, is_realigned};
+use crate::ir::{
+    Arena, Block, BlockId, ExprId, Form, Function, Intrinsic, Param, Slot, StemId, Stmt, StmtKind, Terminator, VarId,
+    Width,
+};
+use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg, RegUnits, UseDef};
+
+struct Lifter<'a> {
+    image: &'a Image<'a>,
+    code: &'a Code,
+    stack: &'a Stack,
+    frame: &'a Frame,
+    summary: &'a Summary,
+    exprs: Arena,
+    blocks: Vec<Block>,
+    findings: Findings,
+    /// The block being filled, and its statements so far.
+    current: BlockId,
+    stmts: Vec<Stmt>,
+    /// The instruction being lifted, its position, and what is live after it.
+    inst: &'a Inst,
+    at: usize,
+    live: RegUnits,
+    /// Those of its values that have been built.
+    values: Vec<Option<ExprId>>,
+    registers: Registers,
+    joins: Joins,
+    /// The stems of the registers and of the flags.
+    stems: [Option<StemId>; Reg::COUNT + 1],
+    slots: Slots,
+    /// The variables that are assigned more than once.
+    reassigned: FixedBitSet,
+    temporaries: StemId,
+    /// The shadow variables of each jump table.
+    shadows: Vec<Vec<VarId>>,
+    /// The position, the table, the variable and the value of each assignment to one, in order.
+    shadow_assignments: Vec<(usize, usize, u32, Index)>,
+}
+
+pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted {
+    let Body { code, stack, frame } = body;
+    let mut exprs = Arena::default();
+    exprs.reserve(2 * code.insts.len() + 16);
+    // The entry block of the IR sets up the parameters, so a loop cannot come back to it.
+    let first_block = usize::from(!code.cfg.predecessors(BlockId::ENTRY).is_empty());
+    let mut lifter = Lifter {
+        image,
+        code,
+        stack,
+        frame,
+        summary,
+        temporaries: exprs.stem("t"),
+        exprs,
+        blocks: vec![Block::default(); first_block + code.blocks.len()],
+        findings: Findings { signature: summary.signature.clone(), exposed: frame.exposed(), ..Findings::default() },
+        current: BlockId::ENTRY,
+        stmts: Vec::new(),
+        inst: &code.insts[0],
+        at: 0,
+        live: RegUnits::ALL,
+        values: Vec::new(),
+        registers: Registers::default(),
+        joins: Joins::new(code, |block| code.range_of(block).map(|at| use_def(code, summary, at).defs).collect()),
+        stems: [None; _],
+        reassigned: FixedBitSet::new(),
+        slots: Slots::new(body, summary),
+        shadows: Vec::new(),
+        shadow_assignments: Vec::new(),
+    };
+    let params = lifter.parameters();
+    lifter.prepare_frame();
+    lifter.prepare_tables();
+    lifter.body(first_block);
+    lifter.fill_phis(first_block);
+    let Lifter { blocks, mut findings, reassigned, exprs, .. } = lifter;
+    findings.calls.sort_unstable_by_key(|call| call.instruction.start);
+    findings.blocks.sort_unstable_by_key(|block| block.start);
+    findings.has_impossible_jump = code.tables.iter().any(|table| !table.is_guarded)
+        || code.block_ids().any(|block| code.last_of(block).flow == Flow::Impossible);
+    let entry = code.insts[0].address();
+    let function = Function {
+        name: image.shared_name(entry),
+        address: entry,
+        form: if reassigned.is_empty() { Form::Ssa } else { Form::Mutable },
+        params,
+        variadic: frame.is_variadic,
+        results: summary.signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() }).collect(),
+        frame: if is_realigned(frame.memory.start) { 0..0 } else { frame.memory.start.into()..frame.memory.end.into() },
+        blocks,
+        exprs,
+    };
+    Lifted { function, findings }
+}
+
+/// What the instruction in a position reads and writes, with a callee's part in that.
+#[inline]
+fn use_def(code: &Code, summary: &Summary, at: usize) -> UseDef {
+    let own = code.insts[at].effects().use_def;
+    if !code.insts[at].flow.is_call() {
+        return own;
+    }
+    let call = summary.call_at(at);
+    UseDef { uses: own.uses | call.passed, defs: call.signature.clobbers.units() | RegUnits::FLAGS }
+}
+
+impl Lifter<'_> {
+    fn parameters(&mut self) -> Vec<Param> {
+        let (signature, convention) = (&self.summary.signature, self.image.convention);
+        let prototype = self.image.listing_prototype(self.inst.address());
+        let names =
+            prototype.filter(|_| signature.follows_prototype).map_or(&[][..], |prototype| &prototype.parameters);
+        if self.frame.is_variadic {
+            self.slots.variadic_area = Some(self.intrinsic(Intrinsic::VariadicArea, &[]));
+            // The count only says whether the vector registers are worth saving.
+            let has_floats =
+                signature.params.iter().any(|(place, _)| matches!(place, Place::Register(reg) if reg.is_vector()));
+            if let Some(counter) = convention.vector_count.filter(|_| has_floats) {
+                let all = self.exprs.constant(convention.float_arguments.len() as u128, Width::W8);
+                self.set(counter, all);
+            }
+        }
+        let mut params = Vec::with_capacity(signature.params.len());
+        for (position, &(place, width)) in signature.params.iter().enumerate() {
+            let var = match place {
+                Place::Register(reg) => self.register_parameter(reg, width),
+                Place::Stack(offset) => self.stack_parameter(position, RETURN_ADDRESS_SIZE + offset as i32, width),
+            };
+            let source_name = names.get(position).and_then(|parameter| parameter.name.as_deref()).map(Arc::from);
+            params.push(Param { var, class: place.class(), source_name });
+        }
+        params
+    }
+
+    fn body(&mut self, first_block: usize) {
+        let (code, summary) = (self.code, self.summary);
+        let results = summary.signature.result_units();
+        let live_at_end = |block, out| if code.last_of(block).flow.leaves() { results } else { out };
+        let live_before = |after: RegUnits, at: usize| match &code.insts[at] {
+            inst if inst.flow.is_call() => use_def(code, summary, at).live_before(after),
+            inst => inst.effects().live_before(after),
+        };
+        let live =
+            liveness(&code.cfg, |block, out| code.range_of(block).rev().fold(live_at_end(block, out), live_before));
+        if first_block > 0 {
+            self.joins.prologue = Some((BlockId::ENTRY, self.registers));
+            self.terminate(Terminator::Jump(BlockId::new(1)));
+        }
+        let mut live_after: SmallVec<[RegUnits; 16]> = SmallVec::new();
+        for &block in code.cfg.reverse_postorder() {
+            self.current = BlockId::new(first_block + block.index());
+            self.enter(block, live.on_entry[block.index()]);
+            code.range_of(block).rev().fold(live_at_end(block, live.on_exit[block.index()]), |after, at| {
+                live_after.push(after);
+                live_before(after, at)
+            });
+            let mut operand = None;
+            for (at, live) in code.range_of(block).zip(live_after.drain(..).rev()) {
+                (self.inst, self.at, self.live) = (&code.insts[at], at, live);
+                operand = self.instruction();
+            }
+            self.end_block(block, first_block, operand);
+            self.joins.exits[block.index()] = Some((self.current, self.registers));
+            // An empty instruction stands for no bytes of its own.
+            if self.inst.flow == Flow::Next || !self.inst.is_padding() || self.inst.flow == Flow::Trap {
+                self.findings.blocks.push(code.insts_of(block)[0].address()..self.inst.end());
+            }
+        }
+    }
+
+    fn push(&mut self, kind: StmtKind) {
+        self.stmts.push(Stmt { kind, origin: self.inst.address() });
+    }
+
+    fn assign(&mut self, dst: VarId, value: ExprId) {
+        self.push(StmtKind::Assign { dst, value });
+    }
+
+    fn terminate(&mut self, terminator: Terminator) {
+        let block = &mut self.blocks[self.current.index()];
+        (block.terminator, block.terminator_origin) = (terminator, self.inst.address());
+        // Moving them gives the block a list of the right size, and keeps the long one for the next.
+        block.stmts.append(&mut self.stmts);
+    }
+
+    fn add_block(&mut self) -> BlockId {
+        self.blocks.push(Block::default());
+        BlockId::new(self.blocks.len() - 1)
+    }
+
+    fn temporary(&mut self, width: Width) -> VarId {
+        self.exprs.new_var(self.temporaries, width)
+    }
+
+    /// A variable that may be assigned more than once.
+    fn reassignable(&mut self, stem: StemId, width: Width) -> VarId {
+        let var = self.exprs.new_var(stem, width);
+        self.reassigned.grow_and_insert(var.index());
+        var
+    }
+
+    /// Whether an expression is one value wherever it is read, and needs no name.
+    #[inline]
+    fn is_invariant(&self, value: ExprId) -> bool {
+        self.exprs
+            .as_var(value)
+            .map_or_else(|| self.exprs.is_fixed(value), |var| !self.reassigned.contains(var.index()))
+    }
+
+    /// Evaluates an expression now, if it is a load or could change.
+    fn materialize(&mut self, value: ExprId) -> ExprId {
+        if self.is_invariant(value) {
+            return value;
+        }
+        let var = self.temporary(self.exprs.width(value));
+        self.assign(var, value);
+        self.exprs.var(var)
+    }
+}

@@ -1,0 +1,257 @@
+//! The frame: slots that are promoted to variables, and addresses of what stays in memory.
+//!
+//! There is a variable for each offset and width at which the frame is read, and a store updates all that it overlaps.
+//! A slot that is reused at another width thus never mixes its two lives, once the dead updates are gone.
+
+use smallvec::SmallVec;
+
+use super::Lifter;
+use super::fields::Fields;
+use crate::ir::{BinaryOp, BlockId, ExprId, Intrinsic, StmtKind, UnaryOp, VarId, Width};
+use crate::recover::body::Body;
+use crate::recover::code::{Code, Flow};
+use crate::recover::findings;
+use crate::recover::signatures::Summary;
+use crate::recover::stack::{
+    Allocation, DYNAMIC, MAX_STACK_ARGUMENTS, REALIGNED, Role, Stack, is_dynamic, is_realigned,
+};
+use crate::x86::meaning::Value;
+use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg};
+
+pub(super) const TOO_MANY_ARGUMENTS: &str = "stack arguments past the limit";
+
+/// The variables that stand for the frame.
+#[derive(Default)]
+pub(super) struct Slots {
+    /// The offsets and widths that are read, in order, each with its variable once it has one.
+    promoted: Vec<((i32, Width), Option<VarId>)>,
+    /// The stack pointer, where its offset is not fixed.
+    stack_pointer: Option<VarId>,
+    /// Where a variadic function's stack arguments start.
+    pub variadic_area: Option<ExprId>,
+    /// The stack pointer as it was realigned, if anything in memory lies below that.
+    realigned: Option<VarId>,
+    /// The bytes that a loop has stepped down for the next allocation, if there is such a loop.
+    stepped: Option<VarId>,
+    /// The bytes that each allocation takes besides its own, once one has asked.
+    argument_area: Option<i64>,
+}
+
+/// Where a stack argument of the call in a position lies in the caller's frame.
+pub(super) fn argument_offset(code: &Code, stack: &Stack, call: usize, above_stack_pointer: u32) -> i32 {
+    let is_tail = matches!(code.insts[call].flow, Flow::Call { tail: true, .. });
+    stack.sp(call) + above_stack_pointer as i32 + if is_tail { RETURN_ADDRESS_SIZE } else { 0 }
+}
+
+impl Slots {
+    pub fn new(Body { code, stack, frame }: &Body, summary: &Summary) -> Slots {
+        let mut read = frame.loads.clone();
+        for (call, _) in code.calls() {
+            for &(place, width) in &summary.call_at(call).signature.params {
+                if let Place::Stack(above) = place {
+                    read.push((argument_offset(code, stack, call, above), width));
+                }
+            }
+        }
+        read.sort_unstable();
+        read.dedup();
+        Slots { promoted: read.into_iter().map(|shape| (shape, None)).collect(), ..Slots::default() }
+    }
+}
+
+impl Lifter<'_> {
+    fn slot_var(&mut self, index: usize) -> VarId {
+        let ((offset, width), var) = self.slots.promoted[index];
+        var.unwrap_or_else(|| {
+            let stem = self.exprs.stem(match offset {
+                ..DYNAMIC => format!("pushed{:x}", DYNAMIC - offset),
+                DYNAMIC..REALIGNED => format!("aligned{:x}", REALIGNED - offset),
+                REALIGNED..0 => format!("local{:x}", -offset),
+                _ => format!("stack{offset:x}"),
+            });
+            let var = self.reassignable(stem, width);
+            *self.slots.promoted[index].1.insert(var)
+        })
+    }
+
+    pub(super) fn stack_pointer(&mut self) -> VarId {
+        let var = self.slots.stack_pointer.unwrap_or_else(|| {
+            let stem = self.exprs.stem(Reg::STACK_POINTER.name(Width::W64));
+            self.reassignable(stem, Width::W64)
+        });
+        *self.slots.stack_pointer.insert(var)
+    }
+
+    pub(super) fn frame_address(&mut self, offset: i32) -> ExprId {
+        let (base, start) = match (self.slots.variadic_area, self.slots.realigned) {
+            _ if is_dynamic(offset) => {
+                let allocated = self.stack_pointer();
+                (self.materialize(self.exprs.var(allocated)), DYNAMIC)
+            }
+            (_, Some(realigned)) if is_realigned(offset) => (self.materialize(self.exprs.var(realigned)), REALIGNED),
+            (_, None) if is_realigned(offset) => (self.exprs.undefined(Width::W64), REALIGNED),
+            (Some(area), _) if offset >= RETURN_ADDRESS_SIZE => {
+                (area, RETURN_ADDRESS_SIZE + self.image.convention.home_space as i32)
+            }
+            _ => (self.exprs.frame(), 0),
+        };
+        self.exprs.offset(base, (offset - start).into())
+    }
+
+    /// Where paths meet with different stack pointers, offsets start again from a variable.
+    pub(super) fn hand_over_stack_pointer(&mut self, block: BlockId) {
+        let (code, stack, own) = (self.code, self.stack, self.stack.exits[block.index()]);
+        let mut expected = code.cfg.successors(block).iter().map(|&next| stack.sp(code.range_of(next).start));
+        if own != DYNAMIC
+            && expected.clone().any(|sp| sp == DYNAMIC)
+            && expected.all(|sp| sp == DYNAMIC || !is_dynamic(sp))
+        {
+            let address = self.frame_address(own);
+            self.set(Reg::STACK_POINTER, address);
+        }
+    }
+
+    /// What these bytes of the stack are, if no variable can stand for them.
+    fn out_of_reach(&self, offset: i32, width: Width) -> Option<&'static str> {
+        let end = offset + width.bytes() as i32;
+        if end > RETURN_ADDRESS_SIZE + (self.image.convention.home_space + 8 * MAX_STACK_ARGUMENTS) as i32 {
+            return Some(TOO_MANY_ARGUMENTS);
+        }
+        (offset < RETURN_ADDRESS_SIZE && end > 0).then_some("return address")
+    }
+
+    /// The expression holds a load if the slot is in memory.
+    pub(super) fn load_slot(&mut self, offset: i32, width: Width) -> ExprId {
+        if !self.frame.is_promoted(offset) {
+            let address = self.frame_address(offset);
+            return self.exprs.load(address, width);
+        }
+        if let Some(what) = self.out_of_reach(offset, width) {
+            return self.opaque_value(what, &[], width);
+        }
+        match self.slots.promoted.binary_search_by_key(&(offset, width), |&(shape, _)| shape) {
+            Ok(index) => {
+                let var = self.slot_var(index);
+                self.exprs.var(var)
+            }
+            Err(_) if self.frame.is_saved(offset) => self.exprs.undefined(width),
+            Err(_) => self.opaque_value("frame access", &[], width),
+        }
+    }
+
+    pub(super) fn store_slot(&mut self, offset: i32, mut value: ExprId) {
+        if !self.frame.is_promoted(offset) {
+            let address = self.frame_address(offset);
+            return self.push(StmtKind::Store { address, value });
+        }
+        let (end_of, width) = (|offset: i32, width: Width| offset + width.bytes() as i32, self.exprs.width(value));
+        let (end, slots) = (end_of(offset, width), &self.slots.promoted);
+        let near = slots.partition_point(|&((start, _), _)| end_of(start, Width::W128) <= offset);
+        let overlapping: SmallVec<[_; 4]> = (slots.iter().enumerate().skip(near))
+            .take_while(|(_, ((start, _), _))| *start < end)
+            .filter(|(_, ((start, width), _))| end_of(*start, *width) > offset)
+            .map(|(index, &(shape, _))| (index, shape))
+            .collect();
+        if let Some(what) = self.out_of_reach(offset, width) {
+            self.opaque_effect(what, &[]);
+        }
+        if overlapping.len() > 1 {
+            value = self.materialize(value);
+        }
+        for (index, (start, slot_width)) in overlapping {
+            let var = self.slot_var(index);
+            let moved = match start - offset {
+                skipped @ 0.. => self.exprs.extract(value, 8 * skipped as u32, slot_width),
+                ahead => self.exprs.place(value, 8 * -ahead as u32, slot_width),
+            };
+            let bytes_below = |limit: i32| !u128::MAX.unbounded_shl(8 * (limit - start).max(0) as u32);
+            let kept = !(bytes_below(end) ^ bytes_below(offset)) & slot_width.mask();
+            let updated = if kept == 0 { moved } else { self.exprs.overlay(self.exprs.var(var), kept, moved) };
+            self.assign(var, updated);
+        }
+    }
+
+    pub(super) fn stack_parameter(&mut self, position: usize, offset: i32, width: Width) -> VarId {
+        let stem = self.exprs.stem(format!("arg{}", position + 1));
+        let var = self.exprs.named_var(stem, Some(0), width);
+        self.store_slot(offset, self.exprs.var(var));
+        var
+    }
+
+    pub(super) fn prepare_frame(&mut self) {
+        let steps_down = self.stack.roles.iter().any(|(_, role)| matches!(role, Role::StepsDown(_)));
+        self.slots.realigned =
+            is_realigned(self.frame.memory.start).then(|| self.reassignable(self.temporaries, Width::W64));
+        self.slots.stepped = steps_down.then(|| self.reassignable(self.temporaries, Width::W64));
+        self.reset_steps();
+    }
+
+    fn reset_steps(&mut self) {
+        if let Some(stepped) = self.slots.stepped {
+            let none = self.exprs.constant(0, Width::W64);
+            self.assign(stepped, none);
+        }
+    }
+
+    /// The bytes stepped down so far, and so many more.
+    fn with_steps(&mut self, bytes: ExprId) -> ExprId {
+        self.slots.stepped.map_or(bytes, |stepped| self.exprs.binary(BinaryOp::Add, bytes, self.exprs.var(stepped)))
+    }
+
+    /// `end` is where the stack pointer has its new value, and the block starts so far `below` that.
+    fn take_stack(&mut self, size: ExprId, end: u64, below: u64) -> ExprId {
+        self.findings.allocations.push(findings::Allocation { instructions: self.inst.address()..end, below });
+        self.intrinsic(Intrinsic::Allocate, &[size])
+    }
+
+    /// The locals of a realigned frame are cut from a block that is large enough for any alignment.
+    pub(super) fn realign(&mut self, align: u8) {
+        let Some(var) = self.slots.realigned else { return };
+        let (size, slack) = (i64::from(REALIGNED - self.frame.memory.start).max(0), (1i64 << align) - 1);
+        let size = (size + 15) & -16;
+        let bytes = self.exprs.constant((size + slack) as u128, Width::W64);
+        let block = self.take_stack(bytes, self.inst.end(), size as u64);
+        let end = self.exprs.offset(block, size + slack);
+        let aligned = self.exprs.binary_const(BinaryOp::And, end, !slack as u128);
+        self.assign(var, aligned);
+    }
+
+    pub(super) fn step_down(&mut self, page: Value) {
+        let (stack_pointer, page) = (self.get(Reg::STACK_POINTER, Width::W64), self.value(page));
+        let (stepped, lowered) = (self.with_steps(page), self.exprs.binary(BinaryOp::Sub, stack_pointer, page));
+        self.slots.stepped.into_iter().for_each(|var| self.assign(var, stepped));
+        self.set(Reg::STACK_POINTER, lowered);
+    }
+
+    /// An upper bound on the room for outgoing arguments that gcc keeps at the stack pointer, as it does for Windows.
+    /// An allocation starts above that room, and so ends as far past the old stack pointer.
+    fn find_argument_area(&self) -> i64 {
+        let has_home_space = self.image.convention.home_space > 0;
+        let offsets = self.code.insts.iter().enumerate().flat_map(|(at, inst)| {
+            let writes = inst.meaning().writes.iter().filter(|write| write.reg != Reg::STACK_POINTER);
+            let is_kept = move |value| writes.clone().any(|write| write.value == value);
+            let accesses = has_home_space && !inst.effects().written.has(Reg::STACK_POINTER);
+            self.stack.addresses(at).iter().filter(move |address| accesses || is_kept(address.value))
+        });
+        let dynamic = offsets.map(|address| address.offset).filter(|&offset| is_dynamic(offset));
+        dynamic.fold(0, |most, offset| most.max(i64::from(offset - DYNAMIC) & -16))
+    }
+
+    /// Lifts an instruction that takes more of the stack. An instruction that aligns the address is lifted as usual.
+    pub(super) fn allocate(&mut self, Allocation { dst, size, is_negated, align, commit, copies }: Allocation) {
+        let size = self.value(size);
+        let size = if is_negated { self.exprs.unary(UnaryOp::Neg, size) } else { size };
+        let size = self.with_steps(size);
+        let size = self.materialize(size);
+        self.reset_steps();
+        let slack = if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
+        let room = self.slots.argument_area.unwrap_or_else(|| self.find_argument_area());
+        self.slots.argument_area = Some(room);
+        let bytes = self.exprs.offset(size, slack + room);
+        let block = self.take_stack(bytes, self.code.insts[commit].end(), 0);
+        let block = self.exprs.offset(block, slack);
+        self.set(dst, block);
+        let end = self.exprs.binary(BinaryOp::Add, block, size);
+        (copies & self.live.registers()).iter().for_each(|reg| self.set(reg, end));
+    }
+}

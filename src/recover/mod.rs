@@ -1,0 +1,44 @@
+//! Recovers functions from the literal meaning of their instructions, and builds their first SSA form.
+//! [`Program`](crate::Program) is the way in.
+//!
+//! 1. `image` and `discover` find where functions lie.
+//! 2. `control_flow` follows one function by recursive descent, and `tables` resolves its jump tables.
+//! 3. `stack` follows the stack pointer, and `frame` decides which slots become values.
+//! 4. `signatures` settles parameters and results over the call graph.
+//! 5. `lift` specialises each instruction's meaning to all that, in SSA.
+//!
+//! Nothing here names an instruction or a register. What is particular to the machine comes from [`x86`](crate::x86).
+
+mod body;
+mod code;
+mod control_flow;
+mod discover;
+mod error;
+mod findings;
+mod frame;
+mod image;
+mod labels;
+mod lift;
+mod listing;
+mod liveness;
+mod no_return;
+mod signatures;
+mod slice;
+mod stack;
+mod tables;
+
+pub(crate) use body::reaches;
+pub use error::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
+pub use findings::{Allocation, CallSite, Findings, HelperCall, Lifted};
+pub(crate) use image::Image;
+pub(crate) use listing::disassemble;
+pub use signatures::Signature;
+pub(crate) use signatures::Summaries;
+
+/// Lifts the function at `entry`.
+pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<Lifted, LiftError> {
+    let summary = summaries.of(image, entry);
+    let mut lifted = lift::function(image, &summaries.body(image, entry)?, summary);
+    crate::passes::to_ssa(&mut lifted.function);
+    Ok(lifted)
+}

@@ -1,0 +1,64 @@
+//! Finds the functions that never return, by a depth-limited search of the call graph for a way to a return.
+
+use rustc_hash::FxHashSet;
+
+use super::error::MAX_INSTRUCTIONS;
+use super::image::{Image, RETURN_SEARCH_DEPTH};
+use crate::binary::Binding;
+use crate::x86::meaning::Control;
+
+impl Image<'_> {
+    /// Whether a call to this address can return.
+    pub(super) fn returns(&self, target: u64) -> bool {
+        self.returns_within(target, RETURN_SEARCH_DEPTH)
+    }
+
+    /// The answer is remembered with its depth, so that it does not depend on who asked first.
+    fn returns_within(&self, target: u64, depth: u8) -> bool {
+        if let Some(prototype) = self.declaration(target) {
+            return !prototype.no_return;
+        }
+        let Some(index) = self.extent_index(target).filter(|_| depth > 0) else { return true };
+        // A weak definition may give way to one that does return.
+        let is_weak = || {
+            self.binary.is_object()
+                && self.binary.symbol_at(target).is_some_and(|symbol| symbol.binding == Binding::Weak)
+        };
+        let is_described = || self.debug_prototype(target).is_some_and(|prototype| prototype.no_return);
+        *self.returning[index][usize::from(depth - 1)]
+            .get_or_init(|| !is_described() && (is_weak() || self.finds_return(target, depth)))
+    }
+
+    fn finds_return(&self, entry: u64, depth: u8) -> bool {
+        let (mut pending, mut seen) = (vec![entry], FxHashSet::default());
+        let mut budget = MAX_INSTRUCTIONS;
+        while let Some(start) = pending.pop() {
+            let extent = self.range_around(start);
+            for inst in self.decoder(start) {
+                budget -= 1;
+                let control = inst.meaning().control;
+                let target = match control {
+                    _ if budget == 0 => return true,
+                    Control::Return | Control::Unknown => return true,
+                    Control::Trap => break,
+                    Control::Next | Control::Repeat { .. } => continue,
+                    Control::Call(_) | Control::Jump(_) | Control::Branch(_) => self.destination(&inst),
+                };
+                let callee_returns = || target.is_none_or(|target| self.returns_within(target, depth - 1));
+                match (control, target) {
+                    (Control::Call(_), _) if self.is_past_end(inst.end(), &extent) || !callee_returns() => break,
+                    (Control::Call(_), _) => {}
+                    (_, Some(target)) if extent.contains(&target) || !self.is_entry(target) => {
+                        pending.extend(seen.insert(target).then_some(target));
+                    }
+                    _ if callee_returns() => return true,
+                    _ => {}
+                }
+                if matches!(control, Control::Jump(_)) {
+                    break;
+                }
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,330 @@
+//! A function's summary graph: its calls, and the gen and kill sets of the code between them.
+//!
+//! That is all that signatures depend on. It is small enough to keep for a whole file, and quick to solve data-flow
+//! problems on.
+
+use std::ops::Range;
+
+use crate::analysis::Cfg;
+use crate::ir::{BlockId, Class, UnaryOp, Width};
+use crate::recover::body::Body;
+use crate::recover::code::{Code, Flow, Inst};
+use crate::recover::image::Image;
+use crate::recover::slice::Slicer;
+use crate::x86::meaning::{Field, Op};
+use crate::x86::{Bitwise, Idiom, Layout, Place, Reg, RegSet, RegUnits, StackStep, UseDef, written_units};
+
+/// A run of instructions without a call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Run {
+    pub use_def: UseDef,
+    /// The kill and gen sets of the units that are filled: in a general register those whose bits may be set, and in a
+    /// vector register those that hold a value.
+    pub emptied: RegUnits,
+    pub filled: RegUnits,
+    /// The registers that it reads or writes.
+    pub touched: RegSet,
+    /// The registers that it writes and does not read afterwards.
+    pub fresh: RegSet,
+    /// Those of them whose writing has no other effect that is used.
+    pub deliberate: RegSet,
+    /// The registers that it leaves with a value that means nothing.
+    pub clobbered: RegSet,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Step {
+    /// The run with this index.
+    Run(u32),
+    Bitwise(Bitwise),
+    /// The call with this index among the sites.
+    Call(u32),
+    /// A push of the second result's register that may only align the arguments pushed after it, and so is no sign of
+    /// a result there.
+    Padding(Reg),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Site {
+    /// The position of the instruction.
+    pub at: usize,
+    pub target: Option<u64>,
+    pub is_tail: bool,
+    pub returns: bool,
+    pub returns_twice: bool,
+    /// Whether it runs straight into code that another path leads to, as a call that does not return may seem to.
+    pub falls_into_join: bool,
+    /// The registers that were written for it in its own block.
+    pub prepared: RegSet,
+    /// The number of stack arguments that seem to have been written for it.
+    pub stack_slots: u32,
+    /// How many vector registers it is told hold arguments, as a variadic function is.
+    pub vector_count: Option<u8>,
+    /// All its arguments, if it takes a format string and that is a constant.
+    pub formatted: Option<Box<Layout>>,
+}
+
+pub(super) struct SummaryGraph {
+    pub cfg: Cfg,
+    steps: Vec<Step>,
+    pub runs: Vec<Run>,
+    /// Where each block's steps end, and whether the function returns there.
+    ends: Vec<(u32, bool)>,
+    pub sites: Vec<Site>,
+    /// What its own instructions write.
+    pub writes: RegSet,
+    pub is_variadic: bool,
+    /// The registers that a variadic function saves in case they hold arguments.
+    pub saved_arguments: RegUnits,
+    pub argument_sizes: Vec<u8>,
+    /// The functions whose addresses it takes.
+    pub mentions: Vec<u64>,
+}
+
+impl SummaryGraph {
+    pub fn new(image: &Image, body: &Body) -> SummaryGraph {
+        let graph = SummaryGraph {
+            cfg: body.code.cfg.clone(),
+            steps: Vec::with_capacity(body.code.blocks.len() * 3 / 2),
+            runs: Vec::with_capacity(body.code.blocks.len() * 3 / 2),
+            ends: Vec::with_capacity(body.code.blocks.len()),
+            sites: Vec::new(),
+            writes: RegSet::NONE,
+            is_variadic: body.frame.is_variadic,
+            saved_arguments: RegUnits::NONE,
+            argument_sizes: body.frame.argument_sizes.clone(),
+            mentions: Vec::new(),
+        };
+        let mut builder = Builder { image, body, slicer: Slicer::new(image, &body.code), graph, run: Run::default() };
+        body.code.block_ids().for_each(|block| builder.block(block));
+        builder.graph.runs.shrink_to_fit();
+        builder.graph
+    }
+
+    /// The positions of a block's steps among all.
+    #[inline]
+    pub fn range_of(&self, block: BlockId) -> Range<usize> {
+        let start = block.index().checked_sub(1).map_or(0, |before| self.ends[before].0);
+        start as usize..self.ends[block.index()].0 as usize
+    }
+
+    #[inline]
+    pub fn steps_of(&self, block: BlockId) -> &[Step] {
+        &self.steps[self.range_of(block)]
+    }
+
+    #[inline]
+    pub fn returns_from(&self, block: BlockId) -> bool {
+        self.ends[block.index()].1
+    }
+
+    /// What is live before a step, given what each call reads and writes.
+    #[inline]
+    pub fn live_before(&self, step: Step, calls: &[UseDef], live: RegUnits) -> RegUnits {
+        match step {
+            Step::Run(run) => self.runs[run as usize].use_def.live_before(live),
+            Step::Bitwise(bitwise) => bitwise.live_before(live),
+            Step::Padding(reg) => live | reg.whole(),
+            Step::Call(site) => calls[site as usize].live_before(live),
+        }
+    }
+}
+
+struct Builder<'a> {
+    image: &'a Image<'a>,
+    body: &'a Body,
+    slicer: Slicer<'a>,
+    graph: SummaryGraph,
+    run: Run,
+}
+
+impl Builder<'_> {
+    fn end_run(&mut self, next: Option<Step>) {
+        if !self.run.touched.is_empty() {
+            self.graph.steps.push(Step::Run(self.graph.runs.len() as u32));
+            self.graph.runs.push(std::mem::take(&mut self.run));
+        }
+        self.graph.steps.extend(next);
+    }
+
+    fn block(&mut self, block: BlockId) {
+        let Body { code, frame, .. } = self.body;
+        let (mut flag_setter, mut prepared) = (RegSet::NONE, RegSet::NONE);
+        for at in code.range_of(block) {
+            let (inst, effects) = (&code.insts[at], code.insts[at].effects());
+            let UseDef { mut uses, defs } = effects.use_def;
+            if frame.blind_stores.binary_search(&at).is_ok() {
+                self.graph.saved_arguments |= if effects.stack_step.is_some() { RegUnits::NONE } else { uses };
+                uses = RegUnits::NONE;
+            }
+            if let Some(reg) = self.padding(at).filter(|&reg| uses.has(reg) && !self.run.use_def.defs.has(reg)) {
+                self.end_run(Some(Step::Padding(reg)));
+                continue;
+            }
+            let (read, written) = (uses.registers(), effects.written);
+            if uses.meets(RegUnits::FLAGS) {
+                self.run.deliberate -= flag_setter;
+            }
+            flag_setter = if defs.meets(RegUnits::FLAGS) { written } else { flag_setter - written };
+            self.graph.writes |= written;
+            prepared = (prepared - read) | written;
+            self.graph.mentions.extend(mentioned(self.image, inst));
+            self.run.read(uses - RegUnits::FLAGS);
+            if let Some(bitwise) = effects.bitwise {
+                self.end_run(Some(Step::Bitwise(bitwise)));
+                prepared = (prepared - bitwise.src.into_iter().collect()) | written;
+                continue;
+            }
+            self.run.write(inst);
+            // A variable may be copied like a canary to somewhere else than the frame.
+            let is_idiom = inst.idiom != Idiom::CanaryStore || !self.body.stack.addresses(at).is_empty();
+            let clobbered = if is_idiom { inst.idiom_clobbers() } else { RegSet::NONE };
+            prepared -= clobbered;
+            self.run.clobbered |= if self.drops_slot(at) { written } else { clobbered };
+            if let Flow::Call { target, tail, returns } = inst.flow {
+                self.end_run(Some(Step::Call(self.graph.sites.len() as u32)));
+                let site = self.site(at, target, tail, returns, std::mem::take(&mut prepared));
+                self.graph.sites.push(site);
+            }
+        }
+        self.end_run(None);
+        self.graph.ends.push((self.graph.steps.len() as u32, code.last_of(block).flow.leaves()));
+    }
+
+    fn site(&self, at: usize, target: Option<u64>, is_tail: bool, returns: bool, prepared: RegSet) -> Site {
+        let counter = self.image.convention.vector_count.filter(|&reg| prepared.has(reg));
+        let count = counter.and_then(|reg| self.slicer.constant_in(reg, Width::W8, at));
+        Site {
+            at,
+            target,
+            is_tail,
+            returns,
+            returns_twice: !is_tail && target.is_some_and(|target| self.image.returns_twice(target)),
+            falls_into_join: is_before_join(&self.body.code, at),
+            prepared: prepared | self.relayed_half(at),
+            stack_slots: self.body.frame.passed.get(&at).copied().filter(|_| !is_tail).unwrap_or(0),
+            vector_count: count.filter(|&count| count <= 8).map(|count| count as u8),
+            formatted: target.and_then(|target| self.formatted(at, target)),
+        }
+    }
+
+    /// The instructions of its block before a position, the nearest first.
+    fn before(&self, at: usize) -> impl Iterator<Item = (usize, &Inst)> {
+        let code = &self.body.code;
+        (code.range_of(code.insts[at].block).start..at).rev().map(|at| (at, &code.insts[at]))
+    }
+
+    /// Whether an instruction writes a register only to drop padding or arguments from the stack.
+    #[inline]
+    fn drops_slot(&self, at: usize) -> bool {
+        let Body { code, stack, frame } = self.body;
+        let is_pop = |inst: &Inst| inst.effects().stack_step == Some(StackStep::Pop);
+        let drops_argument = || {
+            // Only pops of caller-saved registers drop arguments, so there are no more of them than of those.
+            let mut before = self.before(at).take(self.image.convention.caller_saved.iter().count());
+            let call = before.find(|(_, inst)| !is_pop(inst));
+            call.and_then(|(call, _)| frame.passed.get(&call)).is_some_and(|&count| count > 1)
+        };
+        is_pop(&code.insts[at]) && (frame.padding == Some(stack.sp(at)) || drops_argument())
+    }
+
+    /// The register pushed, if it is the second result's and starts a row of pushes that is not of a pair of results.
+    #[inline]
+    fn padding(&self, at: usize) -> Option<Reg> {
+        let (code, convention) = (&self.body.code, self.image.convention);
+        let pushed = |other: usize| {
+            let inst = code.insts.get(other).filter(|inst| inst.block == code.insts[at].block)?;
+            let Some(StackStep::Push(value)) = inst.effects().stack_step else { return None };
+            Some(inst.meaning().register(value))
+        };
+        let reg = pushed(at)?.filter(|&reg| convention.second_result(Class::Int).has(reg))?;
+        (pushed(at.wrapping_sub(1)).is_none() && pushed(at + 1) != Some(Some(convention.first_result(Class::Int))))
+            .then_some(reg)
+    }
+
+    /// The second result's register, if a call is passed the first result of unknown code in the register before it.
+    fn relayed_half(&self, call: usize) -> RegSet {
+        let (image, convention) = (self.image, self.image.convention);
+        let (first, second) = (convention.first_result(Class::Int), convention.second_result(Class::Int));
+        let Some(&[neighbour, _]) = convention.int_arguments.windows(2).find(|pair| second.has(pair[1])) else {
+            return RegSet::NONE;
+        };
+        let mut moves_result = false;
+        for (_, inst) in self.before(call).take_while(|(_, inst)| !inst.effects().written.meets(second)) {
+            let (meaning, is_known) =
+                (inst.meaning(), |at| image.extent_index(at).is_some() || image.declaration(at).is_some());
+            match (inst.flow, meaning.write_to(neighbour).map(|write| write.value)) {
+                (Flow::Call { target, .. }, _) if moves_result && !target.is_some_and(is_known) => return second,
+                (Flow::Call { .. }, _) => break,
+                (_, Some(value)) if meaning.register(value) == Some(first) && meaning.width(value) == Width::W64 => {
+                    moves_result = true
+                }
+                _ => moves_result &= !inst.effects().written.has(first),
+            }
+        }
+        RegSet::NONE
+    }
+
+    fn formatted(&self, call: usize, target: u64) -> Option<Box<Layout>> {
+        let (image, prototype) = (self.image, self.image.declaration(target)?);
+        let (format, named) = (prototype.format()?, prototype.parameters.iter().map(|parameter| parameter.scalar));
+        let &(Place::Register(holder), _) = image.convention.declared_layout(named.clone()).last()? else {
+            return None;
+        };
+        let rest = format.arguments(image.binary.string_at(self.slicer.constant_in(holder, Width::W64, call)?)?)?;
+        Some(Box::new(image.convention.declared_layout(named.chain(rest.iter().copied()))))
+    }
+}
+
+impl Run {
+    #[inline]
+    fn read(&mut self, uses: RegUnits) {
+        let read = uses.registers();
+        self.use_def.uses |= uses - self.use_def.defs;
+        self.touched |= read;
+        self.fresh -= read;
+        self.deliberate -= read;
+    }
+
+    #[inline]
+    fn write(&mut self, inst: &Inst) {
+        let (meaning, effects, written) = (inst.meaning(), inst.effects(), inst.effects().written);
+        self.use_def.defs |= effects.use_def.defs - RegUnits::FLAGS;
+        self.touched |= written;
+        self.fresh |= written;
+        self.clobbered -= written;
+        self.deliberate = if effects.has_by_products { self.deliberate - written } else { self.deliberate | written };
+        for &write in &meaning.writes {
+            let (units, width) = (written_units(meaning, write), meaning.width(write.value));
+            let (emptied, filled) = match meaning[write.value] {
+                _ if !write.reg.is_vector() => (units, if write.clears { write.reg.low(width) } else { units }),
+                Op::Const(0) => (units, RegUnits::NONE),
+                // This puts one `float` beside those that are there, as when a struct of two is built.
+                Op::Register(..) | Op::Unary(UnaryOp::IntToFloat, _) if width == Width::W32 => {
+                    (units, write.reg.low(width))
+                }
+                _ => (write.reg.whole(), write.reg.low(width)),
+            };
+            self.emptied |= emptied;
+            self.filled = (self.filled - emptied) | filled;
+        }
+    }
+}
+
+/// Whether only padding follows an instruction, before a block that is also reached from above.
+fn is_before_join(code: &Code, at: usize) -> bool {
+    let (cfg, block) = (&code.cfg, code.insts[at].block);
+    let is_join =
+        |&next: &BlockId| cfg.predecessors(next).iter().any(|&from| from != block && !cfg.is_back_edge(from, next));
+    code.insts[at + 1..code.range_of(block).end].iter().all(|inst| inst.is_padding())
+        && cfg.successors(block).iter().any(is_join)
+}
+
+/// The function whose address an instruction puts in a register or in memory.
+#[inline]
+fn mentioned(image: &Image, inst: &Inst) -> Option<u64> {
+    let (binary, (field, is_stored)) = (&image.binary, inst.effects().moved_field?);
+    let may_point = field == Field::Relative
+        || ((binary.has_fixed_addresses() || binary.is_object()) && (inst.field(field) != 0 || !is_stored));
+    Some(inst.field(field)).filter(|&address| may_point && image.extent_index(address).is_some())
+}

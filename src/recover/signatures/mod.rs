@@ -1,0 +1,16 @@
+//! Signatures: what functions take, give and change.
+//!
+//! Each function is reduced to a summary `graph`. `infer` solves a set of those together, and `summaries` decides which.
+
+mod graph;
+mod infer;
+mod open_calls;
+mod reaching;
+mod signature;
+mod solver;
+mod summaries;
+mod summarize;
+
+pub use self::signature::Signature;
+pub(super) use self::signature::Summary;
+pub(crate) use self::summaries::Summaries;

@@ -1,0 +1,296 @@
+//! Reaching definitions of the registers, in summary: what they hold at each call and at a function's returns, and what
+//! that says about its results.
+
+use std::cell::RefCell;
+
+use super::graph::{Step, SummaryGraph};
+use crate::analysis::{Direction, Problem, Strategy, solve};
+use crate::ir::{BlockId, Class, Width};
+use crate::x86::{Convention, Reg, RegSet, RegUnits, UseDef};
+
+/// What reaches one point.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Reaching {
+    /// Written on every path, since entry or since a call clobbered them.
+    defined: RegUnits,
+    /// Filled on some path: bits that may be set, or lanes with a value.
+    pub filled: RegUnits,
+    /// On no path clobbered by a call.
+    pub intact: RegSet,
+    /// The same, but counting what a callee would return in them if it were asked to.
+    pub obtainable: RegSet,
+    /// On every path written and not read since.
+    pub fresh: RegSet,
+    /// On some path written by an instruction that is dead unless the register is a result.
+    otherwise_dead: RegSet,
+    /// On some path left as a callee returned them.
+    relayed: RegSet,
+}
+
+/// What a function leaves in the result registers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Outputs {
+    /// The results that it has if nothing is known of its callers.
+    pub offered: RegUnits,
+    /// Those that it has whatever its callers read.
+    pub certain: RegUnits,
+    defined: RegUnits,
+    filled: RegUnits,
+    obtainable: RegSet,
+}
+
+impl Outputs {
+    /// Those of a function not yet looked at, or that does not return. They take nothing from what other paths give.
+    pub const PENDING: Outputs = Outputs {
+        offered: RegUnits::NONE,
+        certain: RegUnits::NONE,
+        defined: RegUnits::ALL,
+        filled: RegUnits::NONE,
+        obtainable: RegSet::ALL,
+    };
+
+    pub fn declared(results: RegUnits) -> Outputs {
+        Outputs {
+            offered: results,
+            certain: results,
+            defined: results,
+            filled: results,
+            obtainable: results.registers(),
+        }
+    }
+
+    /// Those of unknown code, which is taken to give these results and can be asked for any.
+    pub fn unknown(convention: &Convention, results: RegUnits) -> Outputs {
+        Outputs { certain: RegUnits::NONE, obtainable: convention.result_set, ..Outputs::declared(results) }
+    }
+
+    pub fn declaring(self, results: RegUnits) -> Outputs {
+        let (obtainable, filled) = (self.obtainable | results.registers(), self.filled & results);
+        Outputs { obtainable, filled, ..Outputs::declared(results) }
+    }
+
+    /// With a second result, if that is what a multiplication or a division has left in its register.
+    pub fn with_spare_half(self, convention: &Convention, at_return: &Reaching) -> Outputs {
+        let (first, second) = (convention.first_result(Class::Int), convention.second_result(Class::Int));
+        let has_half = at_return.fresh.meets(second) && self.defined.has(first) && self.offered.has(first);
+        if has_half { Outputs { offered: self.offered | first.whole() | second.units(), ..self } } else { self }
+    }
+
+    /// The results that serve a caller that reads these units.
+    pub fn serving(&self, convention: &Convention, read: RegUnits) -> RegUnits {
+        let serve = |reg: Reg| {
+            let width = read.width(reg)?;
+            // The upper half is zero then, which is what the caller of a 32-bit function is given.
+            let is_narrow = !reg.is_vector()
+                && self.defined.unbroken(reg) == reg.whole()
+                && self.filled.width(reg) == Some(Width::W32);
+            Some(reg.low(if is_narrow { width.min(Width::W32) } else { width }))
+        };
+        let available = (self.obtainable | RegSet::of(convention.first_result(Class::Int))) & convention.result_set;
+        (available & read.registers()).iter().filter_map(serve).collect()
+    }
+}
+
+impl Reaching {
+    const AT_ENTRY: Reaching = Reaching {
+        defined: RegUnits::NONE,
+        filled: RegUnits::NONE,
+        intact: RegSet::ALL,
+        obtainable: RegSet::ALL,
+        fresh: RegSet::NONE,
+        otherwise_dead: RegSet::NONE,
+        relayed: RegSet::NONE,
+    };
+
+    /// The registers that are written on every path.
+    pub fn written(&self) -> RegSet {
+        self.defined.registers()
+    }
+
+    fn meet(self, other: Reaching) -> Reaching {
+        Reaching {
+            defined: self.defined & other.defined,
+            filled: self.filled | other.filled,
+            intact: self.intact & other.intact,
+            obtainable: self.obtainable & other.obtainable,
+            fresh: self.fresh & other.fresh,
+            otherwise_dead: self.otherwise_dead | other.otherwise_dead,
+            relayed: self.relayed | other.relayed,
+        }
+    }
+
+    /// Leaves it to the other paths into a join to say which of these registers hold something.
+    fn abstain(&mut self, registers: RegSet) {
+        self.defined |= registers.units();
+        self.intact |= registers;
+        self.fresh |= registers;
+    }
+
+    fn write(&mut self, registers: RegSet) {
+        self.intact |= registers;
+        self.obtainable |= registers;
+        self.otherwise_dead -= registers;
+        self.relayed -= registers;
+    }
+
+    /// Reads the results off what reaches the returns.
+    pub fn outputs(&self, convention: &Convention) -> Outputs {
+        let [int, float] = [Class::Int, Class::Float].map(|class| convention.first_result(class));
+        let is_certain = |reg: Reg| self.otherwise_dead.has(reg) && (reg == int || self.obtainable.has(reg));
+        let is_likely = |reg: Reg| self.fresh.has(reg) && self.filled.width(reg) != Some(Width::W128);
+        let has_float = is_certain(float) || (is_likely(float) && !is_certain(int));
+        let has_int =
+            is_certain(int) || (!is_certain(float) && (is_likely(int) || (!has_float && self.defined.has(int))));
+        let value = |reg: Reg| {
+            let filled =
+                reg.low(self.filled.width(reg).unwrap_or(if reg.is_vector() { Width::W64 } else { Width::W32 }));
+            // Where only the low byte is written on some path, the rest is not part of the result on any.
+            Some(self.defined.unbroken(reg) & filled)
+                .filter(|units| !units.is_empty() && !reg.is_vector())
+                .unwrap_or(filled)
+        };
+        let (mut offered, mut certain) = (RegUnits::NONE, RegUnits::NONE);
+        for (first, is_offered) in [(int, has_int), (float, has_float)] {
+            let is_paired = |&second: &Reg| {
+                (is_certain(second) || self.relayed.has(second))
+                    && self.defined.has(second)
+                    && (self.defined.has(first) || first.is_vector())
+            };
+            if let Some(second) = convention.second_result(first.class()).iter().find(is_paired) {
+                certain |= value(first) | value(second);
+            } else if is_certain(first) {
+                certain |= value(first);
+            } else if is_offered {
+                offered |= value(first);
+            }
+        }
+        Outputs {
+            offered: offered | certain,
+            certain,
+            defined: self.defined & convention.result_set.units(),
+            filled: self.filled,
+            obtainable: self.obtainable & convention.result_set,
+        }
+    }
+}
+
+/// What one call does to the registers.
+#[derive(Clone, Copy)]
+pub(super) struct CallEffect {
+    pub use_def: UseDef,
+    pub outputs: Outputs,
+    /// The argument registers that it clobbers only if it returns, which nothing shows that it does.
+    pub in_doubt: RegSet,
+}
+
+struct Definitions<'a> {
+    convention: &'a Convention,
+    graph: &'a SummaryGraph,
+    calls: &'a [CallEffect],
+    /// For each step, the result registers that nothing reads after it, returns aside.
+    unread: &'a [RegSet],
+    before_calls: RefCell<Vec<Reaching>>,
+}
+
+impl Definitions<'_> {
+    fn step(&self, state: &mut Reaching, step: Step, unread: RegSet) {
+        match step {
+            Step::Run(run) => {
+                let run = &self.graph.runs[run as usize];
+                state.write(run.use_def.defs.registers());
+                state.defined = (state.defined | run.use_def.defs) - run.clobbered.units();
+                state.filled = (state.filled - run.emptied) | run.filled;
+                state.fresh = ((state.fresh - run.touched) | run.fresh) - run.clobbered;
+                state.otherwise_dead |= (run.deliberate - run.clobbered) & unread;
+                state.intact -= run.clobbered;
+            }
+            Step::Bitwise(bitwise) => {
+                let (dst, src) = (bitwise.dst, bitwise.src);
+                let source = src.map_or(RegUnits::NONE, |src| state.filled.moved(src, dst));
+                let own = state.filled & dst.whole();
+                let filled = match src {
+                    _ if !bitwise.reads_dst => source,
+                    None if own == dst.whole() => own,
+                    // A scalar is combined with a mask that was loaded whole, and is still a scalar afterwards.
+                    _ if own.is_empty() || source.is_empty() => (own | source) & dst.low(Width::W64),
+                    _ => own & source,
+                };
+                state.write(RegSet::of(dst));
+                state.defined |= dst.whole();
+                state.filled = (state.filled - dst.whole()) | filled;
+                state.fresh = (state.fresh - src.into_iter().collect()) | RegSet::of(dst);
+                // Using a whole vector is purpose enough for writing it. A scalar may be both halves of a result.
+                let used_whole = src.filter(|&src| state.filled.width(src) == Some(Width::W128));
+                state.otherwise_dead =
+                    (state.otherwise_dead - used_whole.into_iter().collect()) | (RegSet::of(dst) & unread);
+            }
+            Step::Padding(reg) => state.fresh -= RegSet::of(reg),
+            Step::Call(site) => {
+                self.before_calls.borrow_mut()[site as usize] = *state;
+                let CallEffect { use_def: UseDef { uses, defs }, outputs, in_doubt } = self.calls[site as usize];
+                let (lost, given) = (defs.registers(), (outputs.offered & defs).registers());
+                let is_pending = outputs.defined == RegUnits::ALL;
+                let results = if is_pending { self.convention.first_result(Class::Int).whole() } else { given.units() };
+                state.defined = (state.defined - defs) | (outputs.defined & results & defs);
+                state.filled = (state.filled - defs) | (outputs.filled & results & defs);
+                state.intact = (state.intact - lost) | given;
+                state.obtainable = (state.obtainable - lost) | (outputs.obtainable & lost);
+                state.fresh = (state.fresh - lost - uses.registers()) | given;
+                state.otherwise_dead -= lost;
+                state.relayed = (state.relayed - lost) | (given & unread);
+                state.abstain(in_doubt);
+            }
+        }
+    }
+}
+
+impl Problem for Definitions<'_> {
+    type Fact = Option<Reaching>;
+
+    const DIRECTION: Direction = Direction::Forward;
+
+    fn top(&self) -> Option<Reaching> {
+        None
+    }
+
+    fn boundary(&self) -> Option<Reaching> {
+        Some(Reaching::AT_ENTRY)
+    }
+
+    fn meet(&self, state: &mut Option<Reaching>, other: &Option<Reaching>) {
+        *state = state.iter().chain(other).copied().reduce(Reaching::meet);
+    }
+
+    fn transfer(&self, block: BlockId, state: &mut Option<Reaching>) {
+        let Some(state) = state else { return };
+        let steps = self.graph.range_of(block);
+        for (&step, &unread) in self.graph.steps_of(block).iter().zip(&self.unread[steps]) {
+            self.step(state, step, unread);
+        }
+    }
+}
+
+/// What reaches each call, and the returns if there are any. `live_out` leaves out what a return reads.
+pub(super) fn follow(
+    convention: &Convention,
+    graph: &SummaryGraph,
+    calls: &[CallEffect],
+    live_out: &[RegUnits],
+) -> (Vec<Reaching>, Option<Reaching>) {
+    let (use_defs, blocks): (Vec<_>, _) =
+        (calls.iter().map(|call| call.use_def).collect(), (0..live_out.len()).map(BlockId::new));
+    let mut unread = Vec::new();
+    for block in blocks.clone() {
+        let first = unread.len();
+        graph.steps_of(block).iter().rev().fold(live_out[block.index()], |live, &step| {
+            unread.push(convention.result_set - live.registers());
+            graph.live_before(step, &use_defs, live)
+        });
+        unread[first..].reverse();
+    }
+    let before_calls = RefCell::new(vec![Reaching::AT_ENTRY; calls.len()]);
+    let problem = Definitions { convention, graph, calls, unread: &unread, before_calls };
+    let exits = solve(&problem, &graph.cfg, Strategy::Worklist).on_exit;
+    let returned = blocks.filter(|&block| graph.returns_from(block)).filter_map(|block| exits[block.index()]);
+    (problem.before_calls.into_inner(), returned.reduce(Reaching::meet))
+}

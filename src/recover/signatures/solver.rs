@@ -1,0 +1,345 @@
+//! The interprocedural data-flow problems: clobbers, parameters and results, over the call graph.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::graph::{Site, Step, SummaryGraph};
+use super::reaching::{self, CallEffect, Outputs, Reaching};
+use super::signature::Signature;
+use crate::binary::Binding;
+use crate::ir::{Class, Width};
+use crate::prototypes::Prototype;
+use crate::recover::image::Image;
+use crate::recover::liveness::liveness;
+use crate::x86::{Convention, RegSet, RegUnits, UseDef, units_in};
+
+/// How many times the functions are gone through for their offers, which recursion can keep from settling.
+const OFFER_ROUNDS: usize = 8;
+
+/// What is known of one function, in the set or outside it.
+pub(super) struct Node<'a> {
+    pub address: u64,
+    pub graph: Option<&'a SummaryGraph>,
+    /// A prototype that is taken on trust.
+    pub declared: Option<&'a Prototype>,
+    /// That one or else one from DWARF, which describes the source, so that the code may still show more.
+    pub described: Option<&'a Prototype>,
+    /// The same, if it lists the parameters.
+    pub listed: Option<&'a Prototype>,
+    /// The registers in which only the function's own instructions can show more than the listed parameter.
+    pub narrow: RegUnits,
+    /// The node that each site calls. Node 0 stands for every computed target.
+    pub callees: Vec<usize>,
+    pub callers: Vec<usize>,
+    /// Whether every call to it is in sight.
+    pub is_closed: bool,
+    /// Whether the file takes its address.
+    pub is_pointed_to: bool,
+    /// For an unknown function, whether some call to it is followed by code that nothing else leads to.
+    pub is_seen_to_return: bool,
+    pub is_variadic: bool,
+    pub clobbers: RegSet,
+    pub stack_slots: u32,
+    pub reads: RegUnits,
+    pub results: RegUnits,
+    pub outputs: Outputs,
+    /// The argument registers that hold something at every call to it, and those that were written for every call.
+    pub supplied: RegSet,
+    pub written_for: RegSet,
+    /// For an unknown function, the argument registers that some call to it writes.
+    pub expected: RegSet,
+    /// For each site: what is live after it, what the registers hold before it, and what it is passed if it is open.
+    pub live_after: Vec<RegUnits>,
+    pub before: Vec<Reaching>,
+    pub passed: Vec<RegUnits>,
+    /// For each block, what is live at its end for certain.
+    pub live_out: Vec<RegUnits>,
+}
+
+impl Node<'_> {
+    /// Whether what a call to it is passed has to be told from the call.
+    pub fn is_open(&self) -> bool {
+        self.is_variadic || (self.graph.is_none() && !self.has_trusted_parameters())
+    }
+
+    pub fn has_trusted_parameters(&self) -> bool {
+        self.declared.is_some_and(|prototype| !prototype.is_unlisted)
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.graph.is_none() && self.declared.is_none()
+    }
+}
+
+/// What counts as a read. Each round adds to the one before.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Round {
+    /// Instructions, and the arguments that were written for a call.
+    Certain,
+    /// The function's results.
+    Results,
+    /// Every register that could hold an argument of a call to unknown code.
+    Spare,
+}
+
+pub(super) struct Solver<'a> {
+    pub convention: &'a Convention,
+    pub nodes: Vec<Node<'a>>,
+    /// The nodes that have graphs, callees before callers.
+    pub order: Vec<usize>,
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(image: &'a Image, functions: &[(u64, Option<&'a SummaryGraph>)], is_whole: bool) -> Self {
+        let convention = image.convention;
+        let node = |address: Option<u64>, graph: Option<&'a SummaryGraph>| {
+            let declared = address.and_then(|address| image.declaration(address));
+            let own = address.filter(|_| graph.is_some());
+            let described = declared.or_else(|| image.debug_prototype(own?));
+            let listed = declared.filter(|prototype| !prototype.is_unlisted).or_else(|| image.debug_prototype(own?));
+            let signature = listed.map(|prototype| Signature::declared(convention, prototype)).unwrap_or_default();
+            let results = convention.declared_result(described.and_then(|prototype| prototype.result));
+            let is_exact = listed.is_some() && own.is_some_and(|address| image.binary.keeps_prototype(address));
+            let sites = graph.map_or(0, |graph| graph.sites.len());
+            Node {
+                address: address.unwrap_or(0),
+                graph,
+                declared,
+                described,
+                listed,
+                narrow: if is_exact { units_in(&signature.params).registers().units() } else { RegUnits::NONE },
+                callees: Vec::new(),
+                callers: Vec::new(),
+                is_closed: false,
+                is_pointed_to: false,
+                is_seen_to_return: address.is_none(),
+                is_variadic: signature.named.is_some() || graph.is_some_and(|graph| graph.is_variadic),
+                clobbers: graph.map_or(RegSet::ALL, |graph| graph.writes) & convention.caller_saved,
+                stack_slots: signature.stack_slots().max(graph.map_or(0, |graph| graph.argument_sizes.len() as u32)),
+                reads: units_in(&signature.params),
+                results,
+                outputs: match (described, graph) {
+                    (Some(_), _) => Outputs::declared(results),
+                    (None, None) => Outputs::unknown(convention, convention.first_result(Class::Int).whole()),
+                    (None, Some(_)) => Outputs::PENDING,
+                },
+                supplied: RegSet::ALL,
+                written_for: RegSet::NONE,
+                expected: RegSet::NONE,
+                live_after: vec![RegUnits::NONE; sites],
+                before: Vec::new(),
+                passed: vec![RegUnits::NONE; sites],
+                live_out: Vec::new(),
+            }
+        };
+        let mut nodes = vec![node(None, None)];
+        nodes.extend(functions.iter().map(|&(address, graph)| node(Some(address), graph)));
+        let mut index_of: FxHashMap<u64, usize> =
+            functions.iter().zip(1..).map(|(&(address, _), index)| (address, index)).collect();
+        for (caller, &(_, graph)) in (1..).zip(functions) {
+            for site in graph.iter().flat_map(|graph| &graph.sites) {
+                let callee = site.target.map_or(0, |target| {
+                    *index_of.entry(target).or_insert_with(|| {
+                        nodes.push(node(Some(target), None));
+                        nodes.len() - 1
+                    })
+                });
+                nodes[caller].callees.push(callee);
+                nodes[callee].is_seen_to_return |= site.returns && !site.falls_into_join;
+                if nodes[callee].callers.last() != Some(&caller) {
+                    nodes[callee].callers.push(caller);
+                }
+            }
+        }
+        let is_fragment = |address| image.extent_around(address).is_some_and(|extent| extent.is_fragment);
+        if is_whole && functions.iter().all(|&(address, graph)| graph.is_some() || is_fragment(address)) {
+            for (index, node) in nodes.iter_mut().enumerate() {
+                let is_private =
+                    image.binary.symbols_at(node.address).iter().all(|symbol| symbol.binding == Binding::Local);
+                node.is_closed = is_private && node.callers.iter().any(|&caller| caller != index);
+            }
+            let in_code =
+                functions.iter().flat_map(|(_, graph)| graph.iter().flat_map(|graph| &graph.mentions)).copied();
+            let pointers = image
+                .binary
+                .relocations_in(0..u64::MAX)
+                .iter()
+                .filter(|field| field.size == 8)
+                .map(|field| field.target);
+            in_code
+                .chain(pointers)
+                .filter_map(|address| index_of.get(&address))
+                .for_each(|&index| (nodes[index].is_closed, nodes[index].is_pointed_to) = (false, true));
+        }
+        let order = callees_first(&nodes);
+        Solver { convention, nodes, order }
+    }
+
+    /// Updates every function, and again each one that an update wakes, until none is awake.
+    ///
+    /// Facts flow from callees to callers and back in the same problem, which `analysis::solve` cannot express.
+    pub fn settle(&mut self, update: impl Fn(&mut Self, usize, &mut Vec<usize>)) {
+        let (mut is_awake, mut woken) = (vec![true; self.nodes.len()], Vec::new());
+        let mut order = self.order.clone();
+        while order.iter().any(|&node| is_awake[node]) {
+            for &node in &order {
+                if std::mem::take(&mut is_awake[node]) {
+                    update(self, node, &mut woken);
+                    woken.drain(..).for_each(|node| is_awake[node] = true);
+                }
+            }
+            // Facts flow both ways, so the direction alternates.
+            order.reverse();
+        }
+    }
+
+    pub fn sites(&self, index: usize) -> impl Iterator<Item = (&'a Site, &Node<'a>)> {
+        let node = &self.nodes[index];
+        node.graph
+            .into_iter()
+            .flat_map(|graph| &graph.sites)
+            .zip(node.callees.iter().map(|&callee| &self.nodes[callee]))
+    }
+
+    pub fn update_clobbers(&mut self, index: usize, wake: &mut Vec<usize>) {
+        let old = (self.nodes[index].clobbers, self.nodes[index].stack_slots);
+        let new = self.sites(index).fold(old, |(clobbers, slots), (site, callee)| {
+            let clobbers = clobbers | if site.returns { callee.clobbers } else { RegSet::NONE };
+            (clobbers, slots.max(if site.is_tail { callee.stack_slots } else { 0 }))
+        });
+        let node = &mut self.nodes[index];
+        if new != old {
+            (node.clobbers, node.stack_slots) = new;
+            wake.extend(&node.callers);
+        }
+    }
+
+    /// Finds what a function reads, and after the first round which results of its callees it uses.
+    pub fn update_reads(&mut self, index: usize, round: Round, wake: &mut Vec<usize>) {
+        let returning = round != Round::Certain;
+        let node = &self.nodes[index];
+        let Some(graph) = node.graph else { return };
+        let arguments = self.convention.argument_set.units();
+        let second_int = self.convention.second_result(Class::Int);
+        let calls: Vec<UseDef> = (self.sites(index).zip(&node.passed))
+            .map(|((site, callee), &passed)| {
+                let counted = &self.convention.float_arguments[..site.vector_count.map_or(0, usize::from)];
+                let counted: RegUnits =
+                    counted.iter().filter(|_| callee.is_open()).map(|reg| reg.low(Width::W64)).collect();
+                let prepared = counted
+                    | match round {
+                        Round::Certain if callee.is_open() => site.prepared.units() & arguments,
+                        Round::Results if callee.is_open() => self.convention.up_to(site.prepared),
+                        _ => passed,
+                    };
+                // A variadic function may read an optional argument straight from its register.
+                let is_optional = round == Round::Results
+                    && callee.graph.is_some()
+                    && (callee.is_variadic || site.vector_count.is_some());
+                let own = if is_optional { callee.reads - second_int.units() } else { callee.reads };
+                let reads = site.formatted.as_deref().map_or(own | prepared, |layout| units_in(layout));
+                UseDef { uses: reads, defs: callee.clobbers.units() }
+            })
+            .collect();
+        let at_return = if returning { node.results } else { RegUnits::NONE };
+        let live_after = RefCell::new(vec![RegUnits::NONE; calls.len()]);
+        let live = liveness(&graph.cfg, |block, out| {
+            let out = if graph.returns_from(block) { at_return } else { out };
+            graph.steps_of(block).iter().rev().fold(out, |live, &step| {
+                if let Step::Call(site) = step {
+                    // Code that writes the low byte of a register and then reads all of it wants no result there.
+                    let is_wanted = live.meets(RegUnits::lowest(second_int));
+                    live_after.borrow_mut()[site as usize] = if is_wanted { live } else { live - second_int.units() };
+                }
+                let is_read = !matches!(step, Step::Padding(_)) || round == Round::Spare;
+                if is_read { graph.live_before(step, &calls, live) } else { live }
+            })
+        });
+        let mut live_after = live_after.into_inner();
+        let node = &mut self.nodes[index];
+        // What a variadic function saves is passed by the calls that have it, and is not for all calls to supply.
+        let reads =
+            (live.on_entry[0] - graph.saved_arguments) & if returning { arguments - node.narrow } else { arguments };
+        if !node.has_trusted_parameters() && !(reads - node.reads).is_empty() {
+            node.reads |= reads;
+            wake.extend(&node.callers);
+        }
+        if round == Round::Spare {
+            let second = (second_int | self.convention.second_result(Class::Float)).units();
+            live_after.iter_mut().zip(&node.live_after).for_each(|(live, &before)| *live = (*live - second) | before);
+        }
+        if !returning {
+            node.live_out = live.on_exit;
+            node.passed = calls.iter().map(|call| call.uses).collect();
+        }
+        for (site, &live) in live_after.iter().enumerate().filter(|_| returning) {
+            let callee = self.nodes[index].callees[site];
+            let node = &mut self.nodes[callee];
+            let wanted = node.outputs.serving(self.convention, live & node.clobbers.units());
+            if node.declared.is_some() || node.graph.is_none() || (wanted - node.results).is_empty() {
+                continue;
+            }
+            let results = self.convention.dense_results(node.results | wanted);
+            if results != std::mem::replace(&mut node.results, results) {
+                wake.push(callee);
+            }
+        }
+        self.nodes[index].live_after = live_after;
+    }
+
+    pub fn offer_results(&mut self) {
+        let mut is_awake = vec![true; self.nodes.len()];
+        for index in std::iter::repeat_n(self.order.clone(), OFFER_ROUNDS).flatten() {
+            let node = &self.nodes[index];
+            let Some(graph) = node.graph.filter(|_| std::mem::take(&mut is_awake[index])) else { continue };
+            let convention = self.convention;
+            let effect = |((site, callee), &uses): ((&Site, &Node), _)| {
+                let may_not_return = callee.is_unknown() && !callee.is_seen_to_return && site.falls_into_join;
+                let in_doubt = if may_not_return { convention.argument_set } else { RegSet::NONE };
+                CallEffect {
+                    use_def: UseDef { uses, defs: callee.clobbers.units() },
+                    outputs: callee.outputs,
+                    in_doubt,
+                }
+            };
+            let calls: Vec<_> = self.sites(index).zip(&node.passed).map(effect).collect();
+            let (before, at_return) = reaching::follow(convention, graph, &calls, &node.live_out);
+            let mut outputs = at_return.map_or(Outputs::PENDING, |reaching| reaching.outputs(convention));
+            let has_pair_callers = self.nodes[0].results.registers().meets(convention.second_result(Class::Int));
+            if let Some(reaching) = at_return.filter(|_| node.is_pointed_to && has_pair_callers) {
+                outputs = outputs.with_spare_half(convention, &reaching);
+            }
+            let node = &mut self.nodes[index];
+            node.before = before;
+            if node.described.is_some() {
+                outputs = outputs.declaring(node.results);
+            } else {
+                node.results =
+                    self.convention.dense_results(if node.is_closed { outputs.certain } else { outputs.offered });
+            }
+            if outputs != std::mem::replace(&mut node.outputs, outputs) {
+                node.callers.iter().for_each(|&caller| is_awake[caller] = true);
+            }
+        }
+    }
+}
+
+/// A postorder of the call graph.
+fn callees_first(nodes: &[Node]) -> Vec<usize> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; nodes.len()]);
+    for root in 0..nodes.len() {
+        let mut path =
+            Vec::from_iter((!std::mem::replace(&mut is_seen[root], true)).then(|| (root, nodes[root].callees.iter())));
+        while let Some((node, callees)) = path.last_mut() {
+            match callees.find(|&&callee| !std::mem::replace(&mut is_seen[callee], true)) {
+                Some(&callee) => path.push((callee, nodes[callee].callees.iter())),
+                None => {
+                    order.extend(nodes[*node].graph.map(|_| *node));
+                    path.pop();
+                }
+            }
+        }
+    }
+    order
+}

@@ -1,0 +1,41 @@
+//! Finds the subtractions with which compilers take a variable amount of stack.
+
+use rustc_hash::FxHashMap;
+
+use super::state::SP;
+use crate::ir::BinaryOp;
+use crate::recover::code::{Code, Inst};
+use crate::recover::slice::{Operand, Origin, Slicer};
+use crate::x86::Idiom;
+use crate::x86::meaning::Op;
+
+/// A move to the stack pointer of an address that was worked out in another register.
+#[derive(Clone, Copy)]
+pub(super) struct Commit {
+    /// The position of the move.
+    pub at: usize,
+    /// The address is aligned to `1 << align` on the way.
+    pub align: u8,
+}
+
+/// The commits, by the position of the instruction that works their address out.
+pub(super) fn commits(code: &Code, slicer: &Slicer) -> FxHashMap<usize, Commit> {
+    let commit = |(at, inst): (usize, &Inst)| {
+        let value = inst.meaning().write_to(SP).filter(|_| inst.idiom != Idiom::ProbeLoop)?.value;
+        let (mut operand, mut align) = (Operand { at, value }, 0);
+        loop {
+            code.insts[operand.at].meaning().register(operand.value).filter(|&reg| reg != SP)?;
+            let (Origin::Computed(source), _) = slicer.origin(operand) else { return None };
+            let definition = Some(&code.insts[source.at]).filter(|found| found.block == code.insts[at].block)?;
+            match slicer.op(source) {
+                Op::Binary(BinaryOp::And, inner, mask) => {
+                    let mask = definition.constant(mask).filter(|&mask| (mask as i64) < 0)?;
+                    (operand, align) = (source.beside(inner), align.max(mask.trailing_zeros() as u8));
+                }
+                _ => return Some((source.at, Commit { at, align })),
+            }
+        }
+    };
+    let moves = code.insts.iter().enumerate().filter(|(_, inst)| inst.effects().written.has(SP));
+    moves.filter_map(commit).collect()
+}

@@ -1,0 +1,120 @@
+//! Stack pointer tracking and escape analysis: follows every register that holds a known address in the frame.
+//!
+//! An access through such a register is to a known slot. Any other use of one lets the address escape. The states at
+//! the blocks are solved for first, and one more sweep then records what each instruction does.
+
+mod allocation;
+mod offsets;
+mod outgoing;
+mod results;
+mod state;
+mod transfer;
+
+use std::cell::{Cell, RefCell};
+
+pub(super) use self::offsets::{DYNAMIC, REALIGNED, is_dynamic, is_realigned};
+pub(super) use self::outgoing::MAX_STACK_ARGUMENTS;
+pub(super) use self::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Role, Stack};
+use self::state::State;
+use self::transfer::{Context, Tracker};
+use super::code::{Code, Flow};
+use super::error::{Failure, LiftError};
+use super::image::Image;
+use crate::analysis::{Direction, Problem, Strategy, solve};
+use crate::ir::BlockId;
+use crate::x86::RETURN_ADDRESS_SIZE;
+
+pub(super) fn analyze(image: &Image, code: &Code) -> Result<(Stack, FrameUses), Failure> {
+    let mut context = Context::new(image, code);
+    match follow(&context) {
+        // An `alloca` of a fixed size shows only in that paths meet with different stack pointers.
+        Err(Failure::Refused(_)) => follow(context.with_fixed_allocations()),
+        outcome => outcome,
+    }
+}
+
+struct Offsets<'a> {
+    tracker: RefCell<Tracker<'a>>,
+    /// What each block has been entered with so far. To start again from [`DYNAMIC`] is not monotone, so a block's
+    /// state is widened with its earlier ones.
+    entries: RefCell<Vec<Option<State>>>,
+    /// The first two blocks that led to one place with different stack pointers.
+    clash: Cell<Option<[BlockId; 2]>>,
+}
+
+impl Problem for Offsets<'_> {
+    type Fact = Option<State>;
+
+    const DIRECTION: Direction = Direction::Forward;
+
+    fn top(&self) -> Option<State> {
+        None
+    }
+
+    fn boundary(&self) -> Option<State> {
+        Some(State::at_entry())
+    }
+
+    fn meet(&self, state: &mut Option<State>, other: &Option<State>) {
+        match (state.as_mut(), other) {
+            (Some(state), Some(other)) => {
+                self.clash.set(self.clash.get().or((state.sp() != other.sp()).then_some([state.from, other.from])));
+                state.meet(other);
+            }
+            (None, _) => *state = *other,
+            (_, None) => {}
+        }
+    }
+
+    fn transfer(&self, block: BlockId, state: &mut Option<State>) {
+        let (entry, tracker) = (&mut self.entries.borrow_mut()[block.index()], &mut *self.tracker.borrow_mut());
+        self.meet(entry, state);
+        let Some(entry) = entry else { return };
+        tracker.clear();
+        // The last sweep reports an instruction that loses the stack pointer.
+        *state = tracker.block(block, entry).ok().map(|()| tracker.state);
+    }
+}
+
+fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
+    let code = context.code;
+    let lost = |address| Failure::from(LiftError::StackPointer(address));
+    let entries = RefCell::new(vec![None; code.blocks.len()]);
+    let problem = Offsets { tracker: RefCell::new(Tracker::new(context)), entries, clash: Cell::new(None) };
+    if code.blocks.len() == 1 && code.blocks[0].successors.is_empty() {
+        problem.entries.borrow_mut()[0] = problem.boundary();
+    } else {
+        solve(&problem, &code.cfg, Strategy::Worklist);
+    }
+    let (mut tracker, entries) = (problem.tracker.into_inner(), problem.entries.into_inner());
+    tracker.clear();
+    tracker.stack.points.reserve_exact(code.insts.len());
+    for block in code.block_ids() {
+        let Some(entry) = &entries[block.index()] else { continue };
+        tracker.block(block, entry).map_err(lost)?;
+        // An address that is not the same on every way into a join cannot be followed past it.
+        for next in code.cfg.successors(block).iter().filter_map(|next| entries[next.index()].as_ref()) {
+            tracker.escape_registers(tracker.state.known - next.known, false);
+        }
+    }
+    let Tracker { stack, uses, allocates, .. } = tracker;
+    if let Some(ways) = problem.clash.get().filter(|_| !allocates || !context.has_fixed_allocations) {
+        let last_of = |block| code.range_of(block).rev().find(|&at| !code.insts[at].is_padding());
+        // The call that does not return is the one whose arguments were left on the stack.
+        let calls = ways.into_iter().filter_map(last_of).filter(|&at| code.insts[at].flow.is_call() && !allocates);
+        let culprit = calls.min_by_key(|&at| stack.sp(at)).map(|at| code.insts[at].address());
+        return Err(culprit.map_or(lost(code.last_of(ways[1]).address()), Failure::WrongGuess));
+    }
+    for (block, _) in code.block_ids().zip(&stack.exits).filter(|&(_, &sp)| sp != 0 && !is_dynamic(sp)) {
+        match code.last_of(block) {
+            inst if inst.flow == Flow::Return => return Err(lost(inst.address())),
+            inst if inst.flow.leaves() => return Err(Failure::WrongGuess(inst.address())),
+            _ => {}
+        }
+    }
+    let mut locals = uses.escapes.iter().filter(|escape| escape.offset < RETURN_ADDRESS_SIZE);
+    if uses.realigned_ceiling.is_some() && !locals.all(|escape| is_realigned(escape.offset)) {
+        return Err(lost(code.insts[0].address()));
+    }
+    Ok((stack, uses))
+}

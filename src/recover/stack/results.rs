@@ -1,0 +1,111 @@
+//! What the stack analysis finds.
+
+use rustc_hash::FxHashMap;
+
+use crate::x86::meaning::Value;
+use crate::x86::{Reg, RegSet};
+
+/// An instruction that takes more of the stack, and leaves the address in a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Allocation {
+    pub dst: Reg,
+    /// The number of bytes, or with `is_negated` its negation.
+    pub size: Value,
+    pub is_negated: bool,
+    /// The address is aligned to `1 << align`.
+    pub align: u8,
+    /// The position of the instruction at which the stack pointer takes that address.
+    pub commit: usize,
+    /// The registers that hold the old stack pointer, and so the end of the new block.
+    pub copies: RegSet,
+}
+
+/// What an instruction does to the stack, beyond moving its pointer to a known offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Allocates(Allocation),
+    /// It lowers the stack pointer by this value, a page, which belongs to the next allocation.
+    StepsDown(Value),
+    /// It aligns the stack pointer to `1 << n`.
+    Realigns(u8),
+    /// It gives the stack pointer a value that is not fixed.
+    MovesStack,
+    /// It keeps what a realigned frame needs to find its way back, which the program cannot tell.
+    KeepsLink,
+}
+
+/// A value that is the address at an offset in the frame, plus an index if it has one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FrameAddress {
+    pub value: Value,
+    pub offset: i32,
+    pub index: Option<Value>,
+}
+
+/// What is known at each instruction, by its position.
+#[derive(Default)]
+pub(crate) struct Stack {
+    /// The stack pointer before each, and where its addresses start.
+    pub(super) points: Vec<(i32, u32)>,
+    pub(super) addresses: Vec<FrameAddress>,
+    /// In order.
+    pub roles: Vec<(usize, Role)>,
+    /// The stack pointer at the end of each block.
+    pub exits: Vec<i32>,
+}
+
+impl Stack {
+    #[inline]
+    pub fn sp(&self, at: usize) -> i32 {
+        self.points[at].0
+    }
+
+    /// The values of an instruction that are known addresses.
+    #[inline]
+    pub fn addresses(&self, at: usize) -> &[FrameAddress] {
+        let end = self.points.get(at + 1).map_or(self.addresses.len(), |next| next.1 as usize);
+        &self.addresses[self.points[at].1 as usize..end]
+    }
+
+    #[inline]
+    pub fn role(&self, at: usize) -> Option<Role> {
+        self.roles.binary_search_by_key(&at, |&(at, _)| at).ok().map(|found| self.roles[found].1)
+    }
+}
+
+/// A read or a write of a known slot.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
+    pub offset: i32,
+    pub size: i32,
+    /// Whether it writes without reading.
+    pub is_store: bool,
+    pub is_push: bool,
+    /// The register stored, if it still held its value from entry.
+    pub entry_value: Option<Reg>,
+    /// The position of the instruction.
+    pub at: usize,
+}
+
+/// An address that is used in a way that cannot be followed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Escape {
+    pub offset: i32,
+    /// The stack pointer at the time, less any arguments being pushed.
+    pub floor: Option<i32>,
+    /// Whether the address is used as it is, and so is not just the far end of a loop.
+    pub is_direct: bool,
+    /// Whether it may only have served to write stack arguments.
+    pub is_copy: bool,
+}
+
+/// How the function uses its frame.
+#[derive(Default)]
+pub(crate) struct FrameUses {
+    pub accesses: Vec<Access>,
+    pub escapes: Vec<Escape>,
+    /// For each call, by position, how many slots were written just before it where its stack arguments would be.
+    pub passed: FxHashMap<usize, u32>,
+    /// If the stack is realigned, the offset below which the locals lie.
+    pub realigned_ceiling: Option<i32>,
+}

@@ -1,0 +1,103 @@
+//! The lattice of the stack analysis: which registers hold known addresses in the frame.
+
+use super::offsets::DYNAMIC;
+use super::outgoing::Outgoing;
+use crate::ir::BlockId;
+use crate::x86::{Reg, RegSet};
+
+pub(super) const SP: Reg = Reg::STACK_POINTER;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct State {
+    /// The general registers that have an offset. The stack pointer always has one.
+    pub known: RegSet,
+    offsets: [i32; Reg::GENERAL_COUNT],
+    /// The registers that still hold their value from entry.
+    pub untouched: RegSet,
+    /// The slots from the stack pointer up that were written since the last call.
+    pub outgoing: Outgoing,
+    /// The bytes pushed since the stack pointer last moved in another way.
+    pub pushed: i32,
+    /// Whether the stack pointer has been lowered other than by a push.
+    pub has_frame: bool,
+    /// The registers that were copied from the stack pointer since it last moved.
+    pub copies: RegSet,
+    /// The registers through which slots were written since the last call.
+    pub bases: RegSet,
+    /// The bytes by which the stack pointer was lowered since the last call, after the frame was built.
+    pub lowered: i32,
+    /// The slot in which a function that realigns its stack keeps the address of its stack arguments.
+    pub argument_pointer: Option<i32>,
+    /// The block that it comes from, which is blamed if stack pointers clash.
+    pub from: BlockId,
+}
+
+impl State {
+    pub fn at_entry() -> State {
+        State {
+            known: RegSet::of(SP),
+            offsets: [0; Reg::GENERAL_COUNT],
+            untouched: RegSet::ALL - RegSet::of(SP),
+            outgoing: Outgoing::default(),
+            pushed: 0,
+            has_frame: false,
+            copies: RegSet::NONE,
+            bases: RegSet::NONE,
+            lowered: 0,
+            argument_pointer: None,
+            from: BlockId::ENTRY,
+        }
+    }
+
+    #[inline]
+    pub fn sp(&self) -> i32 {
+        self.offsets[SP.index()]
+    }
+
+    #[inline]
+    pub fn offset(&self, reg: Reg) -> Option<i32> {
+        self.known.has(reg).then(|| self.offsets[reg.index()])
+    }
+
+    pub fn point(&mut self, reg: Reg, offset: i32) {
+        self.known |= RegSet::of(reg);
+        self.offsets[reg.index()] = offset;
+    }
+
+    /// Forgets the offsets of these registers, but for the stack pointer's.
+    #[inline]
+    pub fn forget(&mut self, registers: RegSet) {
+        self.known -= registers - RegSet::of(SP);
+    }
+
+    pub fn move_sp(&mut self, to: i32) {
+        let slots = (i64::from(self.sp()) - i64::from(to)) / 8;
+        (self.outgoing, self.pushed, self.copies) = (self.outgoing.lowered(slots as i32), 0, RegSet::NONE);
+        self.point(SP, to);
+    }
+
+    pub fn note_outgoing(&mut self, start: i32, end: i32) {
+        self.outgoing.write(start.saturating_sub(self.sp())..end.saturating_sub(self.sp()));
+    }
+
+    /// The registers that hold this address. Unoptimized code hands a copy's destination through several.
+    pub fn pointing_at(&self, offset: i32) -> RegSet {
+        self.known.iter().filter(|&reg| reg != SP && self.offsets[reg.index()] == offset).collect()
+    }
+
+    /// Where paths meet with different stack pointers, offsets start again from [`DYNAMIC`].
+    pub fn meet(&mut self, other: &State) {
+        if self.sp() != other.sp() {
+            self.point(SP, DYNAMIC);
+        }
+        self.forget(self.known.iter().filter(|&reg| self.offset(reg) != other.offset(reg)).collect());
+        self.untouched &= other.untouched;
+        self.outgoing &= other.outgoing;
+        self.has_frame &= other.has_frame;
+        self.copies &= other.copies;
+        self.bases &= other.bases;
+        self.lowered = self.lowered.min(other.lowered);
+        self.pushed = self.pushed.min(other.pushed);
+        self.argument_pointer = self.argument_pointer.max(other.argument_pointer);
+    }
+}
