@@ -15,7 +15,7 @@ pub struct Draft {
     pub(super) frame: Range<i64>,
     pub(super) tree: tree::Tree,
     pub(super) body: Vec<tree::Stmt>,
-    pub(super) evidence: typing::Evidence,
+    pub(super) constraints: typing::Constraints,
 }
 
 impl Draft {
@@ -27,7 +27,7 @@ impl Draft {
         let (name, address, variadic, frame) =
             (function.name.clone(), function.address, function.variadic, function.frame.clone());
         let (tree, body) = flow::statements(function);
-        let evidence = typing::Evidence::gather(&tree, &body);
-        Draft { name, address, variadic, frame, tree, body, evidence }
+        let constraints = typing::infer(&tree, &body);
+        Draft { name, address, variadic, frame, tree, body, constraints }
     }
 }

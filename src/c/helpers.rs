@@ -291,10 +291,10 @@ fn lanes(op: LaneOp, lane: Width) -> Helper {
 pub fn intrinsic(intrinsic: Intrinsic, width: Width) -> Option<Helper> {
     let value = Type::int(width, false);
     // The atomic builtins want a type of natural alignment.
-    let cell = ["char", "char", "short", "int", "long long", "__int128"][width as usize];
-    let cell = format!("typedef unsigned {cell} __attribute__((may_alias)) cell;\n");
+    let word = ["char", "char", "short", "int", "long long", "__int128"][width as usize];
+    let word = format!("typedef unsigned {word} __attribute__((may_alias)) word;\n");
     let atomic = |name: &str| {
-        let body = format!("{cell}return __atomic_{name}((cell *)a, b, __ATOMIC_SEQ_CST);");
+        let body = format!("{word}return __atomic_{name}((word *)a, b, __ATOMIC_SEQ_CST);");
         helper(&format!("locked_{}_$U", name.trim_end_matches("_n")), width, value, &[Type::OPAQUE, value], &body)
     };
     Some(match intrinsic {
@@ -305,7 +305,7 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width) -> Option<Helper> {
         Intrinsic::AtomicOr => atomic("fetch_or"),
         Intrinsic::AtomicXor => atomic("fetch_xor"),
         Intrinsic::AtomicCompareExchange => {
-            let body = format!("{cell}return __sync_val_compare_and_swap((cell *)a, b, c);");
+            let body = format!("{word}return __sync_val_compare_and_swap((word *)a, b, c);");
             helper("locked_compare_exchange_$U", width, value, &[Type::OPAQUE, value, value], &body)
         }
         Intrinsic::CopyForward(width) => {

@@ -12,30 +12,30 @@ use crate::binary::Binding;
 use crate::c::ast::{Attribute, FunctionHeader, Item, Storage};
 use crate::c::tree::Callee;
 use crate::c::types::{Signature, Type};
-use crate::c::typing::{Cells, Layouts, Nature, Source};
+use crate::c::typing::{Category, Layouts, TypeTerm, Unifier};
 use crate::ir::{Class, Width};
 use crate::prototypes::{Prototypes, RETURN_TWICE, Scalar};
 
 impl Linker<'_> {
-    fn site_signature(&self, (caller, index): (usize, usize), cells: &mut Cells) -> Signature {
+    fn site_signature(&self, (caller, index): (usize, usize), vars: &mut Unifier) -> Signature {
         let draft = &self.drafts[caller];
         signatures::of_call(
             &draft.tree,
             &draft.tree.calls[index],
-            &draft.evidence.sites[index],
-            self.shifts[caller],
-            cells,
+            &draft.constraints.sites[index],
+            self.bases[caller],
+            vars,
         )
     }
 
     pub(super) fn type_code_pointers(&self, calls: &CallGraph, layouts: &mut Layouts) {
         for (caller, draft) in self.drafts.iter().enumerate() {
             for (index, site) in
-                draft.evidence.sites.iter().enumerate().filter(|(index, _)| calls.callees[caller][*index].is_none())
+                draft.constraints.sites.iter().enumerate().filter(|(index, _)| calls.callees[caller][*index].is_none())
             {
-                let Some(cell) = site.callee else { continue };
-                let ty = layouts.types.code_pointer(self.site_signature((caller, index), layouts.cells));
-                layouts.set_code_pointer(self.cell(caller, cell), ty);
+                let Some(var) = site.callee else { continue };
+                let ty = layouts.types.code_pointer(self.site_signature((caller, index), layouts.vars));
+                layouts.set_code_pointer(self.var(caller, var), ty);
             }
         }
     }
@@ -55,9 +55,7 @@ impl Linker<'_> {
                 (_, Callee::Intrinsic(_)) => Dispatch::Intrinsic,
                 (Some(id), Callee::Opaque(_)) => Dispatch::Direct(id),
                 (Some(id), _) if signatures::can_name(&self.globals.functions[id], tree, call) => Dispatch::Direct(id),
-                _ => {
-                    Dispatch::Indirect(layouts.types.code_pointer(self.site_signature((caller, index), layouts.cells)))
-                }
+                _ => Dispatch::Indirect(layouts.types.code_pointer(self.site_signature((caller, index), layouts.vars))),
             }
         };
         (0..tree.calls.len()).map(dispatch).collect()
@@ -92,10 +90,10 @@ impl Linker<'_> {
     }
 
     /// The signature of a function that is not defined here.
-    fn imported_signature(&self, entry: &Entry, cells: &mut Cells) -> Signature {
+    fn imported_signature(&self, entry: &Entry, vars: &mut Unifier) -> Signature {
         let mut signature = Signature::default();
         for &(caller, index) in &entry.sites {
-            let mut implied = self.site_signature((caller, index), cells);
+            let mut implied = self.site_signature((caller, index), vars);
             // What an import returns is known only where it is used.
             if entry.identity.is_import && !self.drafts[caller].tree.calls[index].has_used_result() {
                 implied.results.clear();
@@ -124,27 +122,30 @@ impl Linker<'_> {
     /// Makes `void *` of each pointer that many of the calls would have to cast.
     fn generalize(&self, signature: &mut Signature, entry: &Entry, layouts: &mut Layouts) {
         let sites = || {
-            entry.sites.iter().map(|&(caller, index)| (&self.drafts[caller].evidence.sites[index], self.shifts[caller]))
+            entry
+                .sites
+                .iter()
+                .map(|&(caller, index)| (&self.drafts[caller].constraints.sites[index], self.bases[caller]))
         };
-        let mut relax = |ty: &mut Type, sources: &mut dyn Iterator<Item = Source>| {
+        let mut relax = |ty: &mut Type, sources: &mut dyn Iterator<Item = TypeTerm>| {
             let is_struct = layouts.types.pointed_struct(*ty).is_some();
-            let differs = |source: &Source| match *source {
-                Source::Cell(cell) => {
-                    Some(layouts.type_of(cell)).is_some_and(|own| own.is_pointer() && own != *ty && own != Type::OPAQUE)
+            let differs = |source: &TypeTerm| match *source {
+                TypeTerm::Var(var) => {
+                    Some(layouts.type_of(var)).is_some_and(|own| own.is_pointer() && own != *ty && own != Type::OPAQUE)
                 }
-                Source::Known(nature) => nature == Nature::Pointer && is_struct,
+                TypeTerm::Known(category) => category == Category::Pointer && is_struct,
             };
             if ty.is_pointer() && sources.filter(differs).count() > 1 + entry.sites.len() / 4 {
                 *ty = Type::OPAQUE;
             }
         };
         for (index, ty) in signature.params.iter_mut().enumerate() {
-            relax(ty, &mut sites().filter_map(|(site, shift)| Some(site.args.get(index)?.moved(shift))));
+            relax(ty, &mut sites().filter_map(|(site, base)| Some(site.args.get(index)?.rebased(base))));
         }
         if let [ty] = &mut signature.results[..] {
             relax(
                 ty,
-                &mut sites().filter_map(|(site, shift)| Some(Source::Cell(site.results.first()?.1.moved(shift)))),
+                &mut sites().filter_map(|(site, base)| Some(TypeTerm::Var(site.results.first()?.1.rebased(base)))),
             );
         }
     }
@@ -155,9 +156,9 @@ impl Linker<'_> {
             entry.sites.iter().filter_map(|&(caller, index)| self.drafts[caller].tree.calls[index].named_args).min();
         let mut signature = match entry.draft {
             Some(draft) => {
-                signatures::of_definition(&self.drafts[draft], self.shifts[draft], named.map(usize::from), layouts)
+                signatures::of_definition(&self.drafts[draft], self.bases[draft], named.map(usize::from), layouts)
             }
-            None => self.imported_signature(entry, layouts.cells),
+            None => self.imported_signature(entry, layouts.vars),
         };
         if draft.is_some() {
             self.generalize(&mut signature, entry, layouts);

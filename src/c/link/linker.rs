@@ -6,20 +6,20 @@ use crate::binary::Binding;
 use crate::c::ast::{Attribute, Batch};
 use crate::c::draft::Draft;
 use crate::c::names::{self, GlobalId};
-use crate::c::typing::Cell;
+use crate::c::typing::TypeVar;
 
 pub struct Linker<'a> {
     pub globals: &'a mut Globals,
     pub drafts: &'a [Draft],
     pub resolver: Resolver<'a>,
-    /// How far the cells of each function have moved in the shared table.
-    pub shifts: Vec<usize>,
+    /// Where the type variables of each function start in the shared table.
+    pub bases: Vec<usize>,
     pub out: Batch,
 }
 
 impl Linker<'_> {
-    pub fn cell(&self, draft: usize, cell: Cell) -> Cell {
-        cell.moved(self.shifts[draft])
+    pub fn var(&self, draft: usize, var: TypeVar) -> TypeVar {
+        var.rebased(self.bases[draft])
     }
 
     /// The other exported names for an address, each with the attributes that make it an alias of `target`.

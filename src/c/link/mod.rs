@@ -5,6 +5,7 @@ mod functions;
 mod globals;
 mod identity;
 mod linker;
+mod places;
 mod plan;
 mod propagation;
 mod signatures;
@@ -21,37 +22,37 @@ use super::ast::Batch;
 use super::draft::Draft;
 use super::tree::Region;
 use super::types::{Type, Types};
-use super::typing::{Cell, Cells, Layouts};
+use super::typing::{Layouts, Solver, TypeVar};
 
 /// Gives a plan for each function, and the declarations that they need.
 pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], source: Source) -> (Vec<Plan>, Batch) {
-    let mut cells = Cells::with_room_for(drafts.iter().map(|draft| &draft.evidence.cells));
-    let shifts = drafts.iter_mut().map(|draft| cells.append(std::mem::take(&mut draft.evidence.cells))).collect();
-    let mut linker = Linker { globals, drafts, resolver: Resolver::new(source), shifts, out: Batch::default() };
+    let mut solver = Solver::with_room_for(drafts.iter().map(|draft| &draft.constraints.solver));
+    let bases = drafts.iter_mut().map(|draft| solver.append(std::mem::take(&mut draft.constraints.solver))).collect();
+    let mut linker = Linker { globals, drafts, resolver: Resolver::new(source), bases, out: Batch::default() };
 
     let mut calls = CallGraph::new(drafts, &linker.resolver);
-    let variables = linker.find_variables(&mut calls, &mut cells);
-    cells.settle_loose_copies();
-    propagation::across_calls(&linker, &calls, &mut cells);
-    cells.solve_sums();
-    cells.settle_loose_copies();
-    let mut layouts = Layouts::new(&mut cells, types);
+    let places = linker.find_places(&mut calls, &mut solver.vars);
+    solver.solve_merges();
+    propagation::across_calls(&linker, &calls, &mut solver.vars);
+    solver.solve_sums();
+    solver.solve_merges();
+    let mut layouts = Layouts::new(&mut solver.vars, types);
     linker.type_code_pointers(&calls, &mut layouts);
     let declared = linker.declare_functions(&calls, &mut layouts);
-    let symbols = linker.declare_variables(variables, &calls, &declared, &mut layouts);
+    let symbols = linker.declare_variables(places, &calls, &declared, &mut layouts);
     let plan = |(index, (draft, symbols)): (usize, (&Draft, _))| Plan {
         function: declared[index],
         locals: (0..draft.tree.locals.len())
-            .map(|local| layouts.type_of(linker.cell(index, Cell::new(local))))
+            .map(|local| layouts.type_of(linker.var(index, TypeVar::new(local))))
             .collect(),
-        frame: frame(draft, linker.cell(index, draft.evidence.region(Region::Frame)), &mut layouts),
+        frame: frame(draft, linker.var(index, draft.constraints.region(Region::Frame)), &mut layouts),
         symbols,
         calls: linker.dispatches(index, &calls, &declared, &mut layouts),
     };
     (drafts.iter().zip(symbols).enumerate().map(plan).collect(), linker.out)
 }
 
-fn frame(draft: &Draft, pointer: Cell, layouts: &mut Layouts) -> Frame {
+fn frame(draft: &Draft, pointer: TypeVar, layouts: &mut Layouts) -> Frame {
     // The stack pointer at entry is 8 more than a multiple of 16, and the frame keeps that alignment.
     let depth = (draft.frame.start.saturating_neg().max(0).saturating_add(7) & !15) + 8;
     let size = depth.saturating_add(draft.frame.end).max(1);

@@ -4,25 +4,25 @@ use super::globals::DeclaredFunction;
 use crate::c::draft::Draft;
 use crate::c::tree::{Call, Kind, NodeId, Position, Tree};
 use crate::c::types::{Signature, Type};
-use crate::c::typing::{Cell, Cells, Layouts, Nature, Site};
+use crate::c::typing::{CallSite, Category, Layouts, TypeVar, Unifier, var_of};
 use crate::ir::{Class, Width};
 
 /// The signature that one call implies. Any pointer is `void *`.
-pub fn of_call(tree: &Tree, call: &Call, site: &Site, shift: usize, cells: &mut Cells) -> Signature {
-    let plain = |width: Width, class, nature| match (class, nature) {
-        (Class::Int, Nature::Pointer) if width == Width::W64 => Type::OPAQUE,
+pub fn of_call(tree: &Tree, call: &Call, site: &CallSite, base: usize, vars: &mut Unifier) -> Signature {
+    let plain = |width: Width, class, category| match (class, category) {
+        (Class::Int, Category::Pointer) if width == Width::W64 => Type::OPAQUE,
         _ => Type::passed(width, class),
     };
     let named = call.named_args.map_or(call.args.len(), |named| usize::from(named).max(1));
     let args = call.args.iter().zip(&site.args).take(named);
     let mut params: Vec<_> = args
-        .map(|(&(arg, class), source)| plain(tree.width(arg), class, cells.nature_of(source.moved(shift))))
+        .map(|(&(arg, class), source)| plain(tree.width(arg), class, vars.category_of(source.rebased(base))))
         .collect();
     params.extend((call.named_args.is_some() && params.is_empty()).then_some(Type::WORD));
     let results =
         call.results.iter().zip(Position::of(call.results.iter().map(|slot| slot.class))).map(|(slot, position)| {
-            let cell = site.results.iter().find(|result| result.0 == position).map(|result| result.1.moved(shift));
-            plain(slot.width, slot.class, cell.map_or(Nature::Unknown, |cell| cells.nature(cell)))
+            let var = site.results.iter().find(|result| result.0 == position).map(|result| result.1.rebased(base));
+            plain(slot.width, slot.class, var.map_or(Category::Unknown, |var| vars.category(var)))
         });
     let mut signature = Signature { params, variadic: call.named_args.is_some(), results: results.collect() };
     signature.widen_results();
@@ -96,22 +96,22 @@ pub fn suits(signature: &Signature, draft: &Draft) -> bool {
 }
 
 /// The signature of a definition. A variadic one names at most `named` parameters, and fetches the others.
-pub fn of_definition(draft: &Draft, shift: usize, named: Option<usize>, layouts: &mut Layouts) -> Signature {
+pub fn of_definition(draft: &Draft, base: usize, named: Option<usize>, layouts: &mut Layouts) -> Signature {
     let tree = &draft.tree;
-    let mut declared = |cell: Cell, class, least: Width| match layouts.type_of(cell.moved(shift)) {
+    let mut declared = |var: TypeVar, class, least: Width| match layouts.type_of(var.rebased(base)) {
         ty if ty.class() == class && ty.width() >= least => ty,
         ty if class == Class::Int => Type::int(ty.width().max(least), ty.is_signed()),
         ty => Type::passed(ty.width(), class),
     };
     // Compilers disagree on who extends a narrow argument, so none is declared narrow.
     let mut params: Vec<_> =
-        tree.params.iter().map(|param| declared(Cell::new(param.local.index()), param.class, Width::W32)).collect();
+        tree.params.iter().map(|param| declared(var_of(param.local), param.class, Width::W32)).collect();
     if draft.variadic {
         params.truncate(named.unwrap_or_else(|| params.iter().take_while(|ty| !ty.is_float()).count()).max(1));
         params.extend(params.is_empty().then_some(Type::WORD));
     }
     let results =
-        draft.evidence.results.iter().zip(&tree.results).map(|(&cell, slot)| declared(cell, slot.class, Width::W8));
+        draft.constraints.results.iter().zip(&tree.results).map(|(&var, slot)| declared(var, slot.class, Width::W8));
     let mut signature = Signature { params, variadic: draft.variadic, results: results.collect() };
     signature.widen_results();
     signature

@@ -14,7 +14,7 @@ use crate::c::helpers;
 use crate::c::link::{Dispatch, Functions, Plan};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Position, Region, Tree};
 use crate::c::types::{Base, Signature, Type};
-use crate::c::typing::Evidence;
+use crate::c::typing::Constraints;
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, Class, Intrinsic, Numeral, Reading, UnaryOp};
 
@@ -22,7 +22,7 @@ pub struct ExprTranslator<'a> {
     pub tree: &'a Tree,
     pub plan: &'a Plan,
     pub functions: &'a Functions,
-    pub evidence: &'a Evidence,
+    pub constraints: &'a Constraints,
     pub build: Builder<'a>,
     pub locals: Locals<'a>,
     pub frame: VariableId,
@@ -104,7 +104,7 @@ impl ExprTranslator<'_> {
 
     /// Translates what is assigned to a local, and remembers its range for the reads of it.
     pub fn initializer(&mut self, local: LocalId, node: NodeId) -> ExprId {
-        let outer = std::mem::replace(&mut self.keeps_provenance, self.evidence.is_distance[local.index()]);
+        let outer = std::mem::replace(&mut self.keeps_provenance, self.constraints.is_distance[local.index()]);
         let value = self.value_for(node, self.locals.ty(local));
         self.keeps_provenance = outer;
         self.locals.assign(local, node, &value.facts);
@@ -310,7 +310,8 @@ impl ExprTranslator<'_> {
                     self.build.value(address)
                 }
                 kind => {
-                    terms.has_distance |= matches!(kind, Kind::Local(at, _) if self.evidence.is_distance[at.index()]);
+                    terms.has_distance |=
+                        matches!(kind, Kind::Local(at, _) if self.constraints.is_distance[at.index()]);
                     self.value(term.node, None)
                 }
             };
@@ -340,7 +341,7 @@ impl ExprTranslator<'_> {
         if !self.keeps_provenance {
             self.build.subtract_pointers(&mut terms);
         }
-        if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.evidence.may_wrap.contains(&node) {
+        if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.constraints.may_wrap.contains(&node) {
             self.build.integer_sum(terms)
         } else {
             self.build.pointer_sum(terms)

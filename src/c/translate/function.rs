@@ -28,7 +28,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
         tree,
         plan,
         functions: &globals.functions,
-        evidence: &draft.evidence,
+        constraints: &draft.constraints,
         build: Builder { exprs: Exprs::with_capacity(tree.len()), types },
         locals: Locals::new(tree, local_types, &scopes.duplicated),
         frame: table.add("frame".into(), plan.frame.ty, Some(16)),

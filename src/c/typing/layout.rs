@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::cells::{Access, Cell, Cells, Nature, Shape, gcd};
+use super::shape::{Access, Shape, gcd};
 use super::sums::MAX_OFFSET;
+use super::terms::{Category, TypeVar};
+use super::unify::Unifier;
 use crate::c::types::{Field, Struct, Type, Types};
 use crate::ir::Width;
 
@@ -13,41 +15,41 @@ use crate::ir::Width;
 const MAX_NESTING: usize = 24;
 
 pub struct Layouts<'a> {
-    pub cells: &'a mut Cells,
+    pub vars: &'a mut Unifier,
     pub types: &'a mut Types,
     /// The type of each class of pointers that has one. It is `void *` while its fields are being worked out.
-    pointers: FxHashMap<Cell, Type>,
+    pointers: FxHashMap<TypeVar, Type>,
     nesting: usize,
 }
 
 impl<'a> Layouts<'a> {
-    pub fn new(cells: &'a mut Cells, types: &'a mut Types) -> Self {
-        Layouts { cells, types, pointers: FxHashMap::default(), nesting: 0 }
+    pub fn new(vars: &'a mut Unifier, types: &'a mut Types) -> Self {
+        Layouts { vars, types, pointers: FxHashMap::default(), nesting: 0 }
     }
 
     /// Gives a class that is called through this type, unless it has one or points to data as well.
-    pub fn set_code_pointer(&mut self, cell: Cell, ty: Type) {
-        if !self.cells.has_accesses(cell) {
-            self.pointers.entry(self.cells.leader(cell)).or_insert(ty);
+    pub fn set_code_pointer(&mut self, var: TypeVar, ty: Type) {
+        if !self.vars.has_accesses(var) {
+            self.pointers.entry(self.vars.find(var)).or_insert(ty);
         }
     }
 
-    pub fn type_of(&mut self, cell: Cell) -> Type {
-        let width = self.cells.width(cell);
-        match self.cells.nature(cell) {
-            Nature::Float => Type::float(width),
-            Nature::Integer | Nature::Unknown => Type::int(width, self.cells.is_signed(cell)),
-            Nature::Pointer => {
-                let class = self.cells.leader(cell);
+    pub fn type_of(&mut self, var: TypeVar) -> Type {
+        let width = self.vars.width(var);
+        match self.vars.category(var) {
+            Category::Float => Type::float(width),
+            Category::Integer | Category::Unknown => Type::int(width, self.vars.is_signed(var)),
+            Category::Pointer => {
+                let class = self.vars.find(var);
                 if let Some(&ty) = self.pointers.get(&class) {
                     return ty;
                 }
-                if self.nesting == MAX_NESTING || !self.cells.has_accesses(class) {
+                if self.nesting == MAX_NESTING || !self.vars.has_accesses(class) {
                     return Type::OPAQUE;
                 }
                 self.pointers.insert(class, Type::OPAQUE);
                 self.nesting += 1;
-                let shape = self.cells.take_shape(class);
+                let shape = self.vars.take_shape(class);
                 let pointee = self.pointee(&shape);
                 let ty = self.types.pointer_to(pointee);
                 self.nesting -= 1;
@@ -59,7 +61,7 @@ impl<'a> Layouts<'a> {
 
     fn pointee(&mut self, shape: &Shape) -> Type {
         let unit = gcd(shape.step, shape.scale) as i64;
-        let (Some(first), Some(end)) = (shape.telling().next(), shape.telling().map(Access::end).max()) else {
+        let (Some(first), Some(end)) = (shape.informative().next(), shape.informative().map(Access::end).max()) else {
             return Type::VOID;
         };
         let span = end - first.offset;
@@ -71,17 +73,22 @@ impl<'a> Layouts<'a> {
             }
         });
         let is_record =
-            unit > 1 && span <= 2 * unit && shape.telling().all(|access| i64::from(access.width.bytes()) < unit);
+            unit > 1 && span <= 2 * unit && shape.informative().all(|access| i64::from(access.width.bytes()) < unit);
         // A pointer that is advanced points into an array, unless the advance is a stray among the uses of a large struct.
         let uses = |width: Width| {
-            shape.telling().filter(|access| access.width == width).map(|access| u64::from(access.count)).sum::<u64>()
+            shape
+                .informative()
+                .filter(|access| access.width == width)
+                .map(|access| u64::from(access.count))
+                .sum::<u64>()
         };
         let is_mixed = first.offset >= 0
             && span > 16
             && Width::ALL.map(uses).into_iter().max() < Some(Width::ALL.map(uses).iter().sum::<u64>() * 4 / 5);
         if is_array || !is_record && (shape.step != 0 && !is_mixed || end <= 0) {
             let fits = |access: &&Access| unit % i64::from(access.width.bytes()) == 0;
-            let Some(width) = shape.telling().filter(fits).max_by_key(|access| access.count).map(|access| access.width)
+            let Some(width) =
+                shape.informative().filter(fits).max_by_key(|access| access.count).map(|access| access.width)
             else {
                 return Type::BYTE;
             };
@@ -96,9 +103,9 @@ impl<'a> Layouts<'a> {
 
     /// The type of the elements of an array that is accessed at this width.
     fn element(&mut self, shape: &Shape, width: Width) -> Type {
-        let mut elements = shape.accesses.iter().filter(|access| access.width == width).map(|access| access.cell);
+        let mut elements = shape.accesses.iter().filter(|access| access.width == width).map(|access| access.var);
         let Some(first) = elements.next() else { return Type::BYTE };
-        elements.for_each(|other| self.cells.join_fields(first, other, true));
+        elements.for_each(|other| self.vars.unify_fields(first, other, true));
         self.type_of(first)
     }
 
@@ -120,26 +127,26 @@ impl<'a> Layouts<'a> {
         }
         let field = |access: &Access| Field {
             offset: access.offset,
-            ty: if access.width == Width::W1 { Type::BYTE } else { self.type_of(access.cell) },
+            ty: if access.width == Width::W1 { Type::BYTE } else { self.type_of(access.var) },
         };
         let fields = accesses.iter().map(field).collect();
         self.types.define_struct(Struct { fields, size, depth })
     }
 
     /// The struct that covers `size` bytes of a frame, from `depth` below the stack pointer at entry.
-    pub fn frame(&mut self, pointer: Cell, depth: i64, size: i64) -> Type {
-        let shape = self.cells.take_shape(pointer);
+    pub fn frame(&mut self, pointer: TypeVar, depth: i64, size: i64) -> Type {
+        let shape = self.vars.take_shape(pointer);
         let shifted = |access: &Access| Access { offset: access.offset.wrapping_add(depth), ..*access };
         self.record(shape.accesses.iter().map(shifted), Some(size), Some(depth))
     }
 
     /// The type of a variable, and whether it is an array of that type.
-    pub fn variable(&mut self, pointer: Cell, size: Option<i64>) -> (Type, bool) {
-        let shape = self.cells.take_shape(pointer);
-        let Some(first) = shape.telling().next() else { return (Type::BYTE, true) };
-        let nature = self.cells.nature(first.cell);
+    pub fn variable(&mut self, pointer: TypeVar, size: Option<i64>) -> (Type, bool) {
+        let shape = self.vars.take_shape(pointer);
+        let Some(first) = shape.informative().next() else { return (Type::BYTE, true) };
+        let category = self.vars.category(first.var);
         let is_uniform =
-            shape.telling().all(|access| [Nature::Unknown, nature].contains(&self.cells.nature(access.cell)));
+            shape.informative().all(|access| [Category::Unknown, category].contains(&self.vars.category(access.var)));
         let Some(width) =
             shape.element().filter(|width| is_uniform && size.is_none_or(|size| size % i64::from(width.bytes()) == 0))
         else {

@@ -1,8 +1,10 @@
-//! Finds out which term of a sum is the pointer.
+//! The constraints of 64-bit addition, which is overloaded: it finds out which term of a sum is the pointer, if any.
 
 use smallvec::SmallVec;
 
-use super::cells::{Cell, Cells, Nature, gcd};
+use super::shape::gcd;
+use super::terms::{Category, TypeVar};
+use super::unify::Unifier;
 use crate::ir::Width;
 
 /// What is known spreads one sum further in each sweep, at least. Longer chains are left as integers.
@@ -12,95 +14,90 @@ pub const MAX_OFFSET: u64 = 1 << 20;
 
 /// A 64-bit sum, and what it is used for.
 #[derive(Clone, Debug)]
-pub struct SumUse {
+pub struct SumConstraint {
     /// The terms that could be pointers.
-    pub added: SmallVec<[Cell; 2]>,
-    pub subtracted: SmallVec<[Cell; 2]>,
+    pub added: SmallVec<[TypeVar; 2]>,
+    pub subtracted: SmallVec<[TypeVar; 2]>,
     pub offset: i64,
     /// What divides all the other terms.
     pub scale: u64,
     /// The value of the sum, or of the memory at it.
-    pub cell: Cell,
+    pub var: TypeVar,
     pub access: Option<Width>,
 }
 
-impl SumUse {
-    pub fn moved(mut self, by: usize) -> SumUse {
-        self.added
-            .iter_mut()
-            .chain(&mut self.subtracted)
-            .chain([&mut self.cell])
-            .for_each(|cell| *cell = cell.moved(by));
+impl SumConstraint {
+    pub fn rebased(mut self, by: usize) -> SumConstraint {
+        self.added.iter_mut().chain(&mut self.subtracted).chain([&mut self.var]).for_each(|var| *var = var.rebased(by));
         self
     }
 }
 
-impl Cells {
-    /// Settles the sums that can be settled.
-    pub fn solve_sums(&mut self) {
-        let (mut open, mut derived) = (std::mem::take(&mut self.open_sums), Vec::new());
+impl Unifier {
+    /// Solves the sums of which enough is known, and leaves the others `open`.
+    pub(super) fn solve_sums(&mut self, open: &mut Vec<SumConstraint>) {
+        let mut derived = Vec::new();
         for _ in 0..MAX_SWEEPS {
             let before = open.len();
-            open.retain(|sum| !self.settle(sum, &mut derived));
+            open.retain(|sum| !self.solve_sum(sum, &mut derived));
             // What a pointer is made from is found by going backward.
             open.reverse();
             if open.len() == before {
                 break;
             }
         }
-        self.open_sums = open;
         for _ in 0..2 {
             derived.retain(|&(base, value, step, is_indexed)| !self.derive(base, value, step, is_indexed));
         }
     }
 
-    fn settle(&mut self, sum: &SumUse, derived: &mut Vec<(Cell, Cell, u64, bool)>) -> bool {
-        let mut with = |cells: &[Cell], nature| -> SmallVec<[Cell; 2]> {
-            cells.iter().copied().filter(|&cell| self.nature(cell) == nature).collect()
+    fn solve_sum(&mut self, sum: &SumConstraint, derived: &mut Vec<(TypeVar, TypeVar, u64, bool)>) -> bool {
+        let mut with = |vars: &[TypeVar], category| -> SmallVec<[TypeVar; 2]> {
+            vars.iter().copied().filter(|&var| self.category(var) == category).collect()
         };
-        let (pointers, unknown) = (with(&sum.added, Nature::Pointer), with(&sum.added, Nature::Unknown));
-        let subtracts_pointer = !with(&sum.subtracted, Nature::Pointer).is_empty();
-        let subtracts_integers = with(&sum.subtracted, Nature::Integer).len() == sum.subtracted.len();
-        let nature = if sum.access.is_some() { Nature::Pointer } else { self.nature(sum.cell) };
-        let base = match (&pointers[..], &unknown[..], nature) {
+        let (pointers, unknown) = (with(&sum.added, Category::Pointer), with(&sum.added, Category::Unknown));
+        let subtracts_pointer = !with(&sum.subtracted, Category::Pointer).is_empty();
+        let subtracts_integers = with(&sum.subtracted, Category::Integer).len() == sum.subtracted.len();
+        let category = if sum.access.is_some() { Category::Pointer } else { self.category(sum.var) };
+        let base = match (&pointers[..], &unknown[..], category) {
             _ if subtracts_pointer && pointers.len() + unknown.len() > 1 => return true,
             _ if subtracts_pointer => None,
             ([], [], _) => None,
-            ([], _, Nature::Integer) if subtracts_integers => {
-                unknown.iter().for_each(|&term| self.suggest(term, Nature::Integer));
+            ([], _, Category::Integer) if subtracts_integers => {
+                unknown.iter().for_each(|&term| self.suggest(term, Category::Integer));
                 None
             }
-            (&[base], _, Nature::Pointer) | (&[], &[base], Nature::Pointer) => Some(base),
-            (&[base], _, Nature::Unknown) if subtracts_integers => Some(base),
+            (&[base], _, Category::Pointer) | (&[], &[base], Category::Pointer) => Some(base),
+            (&[base], _, Category::Unknown) if subtracts_integers => Some(base),
             _ => return false,
         };
         let Some(base) = base.filter(|_| sum.offset.unsigned_abs() < MAX_OFFSET) else {
             if sum.access.is_none() {
-                self.suggest(sum.cell, Nature::Integer);
+                self.suggest(sum.var, Category::Integer);
             }
             return true;
         };
-        self.suggest(base, Nature::Pointer);
-        sum.added.iter().chain(&sum.subtracted).for_each(|&term| self.suggest(term, Nature::Integer));
+        self.suggest(base, Category::Pointer);
+        sum.added.iter().chain(&sum.subtracted).for_each(|&term| self.suggest(term, Category::Integer));
         let scale = if sum.added.len() + sum.subtracted.len() > 1 { 1 } else { sum.scale };
         match sum.access {
             Some(width) => {
                 let field = self.access(base, sum.offset, width, scale);
-                self.join(field, sum.cell, true);
+                self.unify(field, sum.var, true);
             }
             None => {
-                self.suggest(sum.cell, Nature::Pointer);
-                derived.push((base, sum.cell, gcd(scale, sum.offset.unsigned_abs()), scale > 1));
+                self.suggest(sum.var, Category::Pointer);
+                derived.push((base, sum.var, gcd(scale, sum.offset.unsigned_abs()), scale > 1));
             }
         }
         true
     }
 
     /// Gives a pointer the type of the one that it lies `step`s away from, if both look like elements of one array.
-    fn derive(&mut self, base: Cell, value: Cell, step: u64, is_indexed: bool) -> bool {
-        if self.leader(base) != self.leader(value) {
-            let mut view = |cell| {
-                let shape = self.shape(cell);
+    fn derive(&mut self, base: TypeVar, value: TypeVar, step: u64, is_indexed: bool) -> bool {
+        if self.find(base) != self.find(value) {
+            let mut view = |var| {
+                let shape = self.shape(var);
                 let fits = |size: u64| size != 0 && step.is_multiple_of(size);
                 let is_array = shape.element().is_some_and(|width| fits(width.bytes().into()));
                 let is_record =
@@ -123,7 +120,7 @@ impl Cells {
             {
                 return false;
             }
-            self.join(base, value, false);
+            self.unify(base, value, false);
         }
         let shape = self.shape(base);
         shape.step = gcd(shape.step, step);

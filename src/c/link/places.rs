@@ -1,0 +1,193 @@
+//! Finds what lies at each address that a batch names: a literal, a piece of the object's data, or a variable elsewhere.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::calls::CallGraph;
+use super::identity::{Identity, Key, names_function};
+use super::linker::Linker;
+use crate::binary::{self, Binary};
+use crate::c::address::Object;
+use crate::c::data::{self, Pieces, Reference, Role};
+use crate::c::tree::Region;
+use crate::c::typing::{Access, Category, TypeVar, Unifier};
+use crate::ir::{Symbol, SymbolKind, Width};
+
+/// What lies at an address.
+#[derive(Clone, Debug)]
+pub enum Place {
+    /// An entry of the call graph.
+    Function(usize),
+    /// What needs no declaration.
+    Anonymous(Object),
+    Piece(usize),
+    External(usize),
+}
+
+/// A variable that is defined elsewhere.
+pub struct External {
+    pub identity: Identity,
+    pub var: TypeVar,
+    pub is_thread_local: bool,
+    /// Whether it may be read beyond the fields that are seen.
+    pub is_open: bool,
+}
+
+/// The data that a batch names.
+pub struct Places<'a> {
+    pub pieces: Pieces<'a>,
+    /// A pointer to each piece.
+    pub pointers: Vec<TypeVar>,
+    pub externals: Vec<External>,
+    indices: FxHashMap<Key, usize>,
+    /// For each function, the place of each symbol that is not a function, and how far into it.
+    pub symbols: Vec<Vec<Option<(Place, i64)>>>,
+    /// The same for the relocated fields of the pieces, by address.
+    pub fields: FxHashMap<u64, (Place, i64)>,
+}
+
+impl Places<'_> {
+    fn external(&mut self, identity: Identity, is_thread_local: bool, vars: &mut Unifier) -> Place {
+        Place::External(*self.indices.entry(identity.key.clone()).or_insert_with(|| {
+            self.externals.push(External { identity, var: vars.add(Width::W64), is_thread_local, is_open: false });
+            self.externals.len() - 1
+        }))
+    }
+
+    /// The place of an address in the object that is being replaced.
+    fn defined(&self, binary: &Binary, address: u64) -> Option<(Place, i64)> {
+        if let Some((text, start)) = data::merged_string(binary, address) {
+            return Some((Place::Anonymous(Object::String(text.into())), (address - start) as i64));
+        }
+        let (index, offset) = self.pieces.locate(binary, address)?;
+        let piece = &self.pieces.0[index];
+        Some((
+            if piece.role == Role::Literal {
+                Place::Anonymous(Object::String(piece.bytes().into()))
+            } else {
+                Place::Piece(index)
+            },
+            offset,
+        ))
+    }
+}
+
+impl<'a> Linker<'a> {
+    pub(super) fn find_places(&self, calls: &mut CallGraph, vars: &mut Unifier) -> Places<'a> {
+        let mut uses: Vec<(usize, usize, &Symbol)> = Vec::new();
+        let mut references = Vec::new();
+        for (index, draft) in self.drafts.iter().enumerate() {
+            for (number, symbol) in
+                draft.tree.symbols.iter().enumerate().filter(|(number, _)| calls.symbols[index][*number].is_none())
+            {
+                let pointer = self.var(index, draft.constraints.region(Region::Symbol(number as u32)));
+                uses.push((index, number, symbol));
+                references.push(Reference {
+                    address: symbol.address,
+                    accesses: vars.take_shape(pointer).accesses,
+                    has_switch: draft.tree.has_switch,
+                    is_written: draft.constraints.written.contains(&Region::Symbol(number as u32)),
+                });
+            }
+        }
+        let object = self.resolver.object;
+        let pieces = object.map_or(Pieces(Vec::new()), |binary| Pieces::new(binary, &references));
+        let mut found = Places {
+            pointers: pieces.0.iter().map(|_| vars.add(Width::W64)).collect(),
+            pieces,
+            externals: Vec::new(),
+            indices: FxHashMap::default(),
+            symbols: self.drafts.iter().map(|draft| vec![None; draft.tree.symbols.len()]).collect(),
+            fields: FxHashMap::default(),
+        };
+        for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
+            let (place, offset) = object
+                .filter(|binary| binary.thread_pointer() != symbol.address)
+                .and_then(|binary| found.defined(binary, symbol.address))
+                .unwrap_or_else(|| {
+                    let is_thread_pointer =
+                        self.resolver.binary.is_some_and(|binary| binary.thread_pointer() == symbol.address);
+                    let place = match &symbol.kind {
+                        SymbolKind::ThreadLocal if is_thread_pointer => Place::Anonymous(Object::ThreadPointer),
+                        SymbolKind::String(text) if accesses.iter().all(|access| stays_in(access, text)) => {
+                            Place::Anonymous(Object::String(text.clone()))
+                        }
+                        kind => found.external(
+                            self.resolver.identify_symbol(symbol),
+                            *kind == SymbolKind::ThreadLocal,
+                            vars,
+                        ),
+                    };
+                    (place, 0)
+                });
+            let pointer = match place {
+                Place::Piece(piece) => Some(found.pointers[piece]),
+                Place::External(index) => {
+                    let external = &mut found.externals[index];
+                    external.is_open |= accesses.iter().any(|access| access.is_indexed || access.width == Width::W1);
+                    Some(external.var)
+                }
+                _ => None,
+            };
+            for access in accesses {
+                pointer.inspect(|&pointer| {
+                    vars.add_access(pointer, Access { offset: access.offset.wrapping_add(offset), ..access })
+                });
+            }
+            found.symbols[draft][number] = Some((place, offset));
+        }
+        object.inspect(|binary| self.follow_pointers(binary, &mut found, calls, vars));
+        found
+    }
+
+    /// Finds what the relocated fields of the data refer to.
+    fn follow_pointers(&self, binary: &'a Binary, found: &mut Places<'a>, calls: &mut CallGraph, vars: &mut Unifier) {
+        for index in 0..found.pointers.len() {
+            let piece = &found.pieces.0[index];
+            let range = piece.range.clone();
+            for field in piece.fields(binary) {
+                let address = data::referent(binary, field, range.start);
+                let symbol = binary.symbol_at(address);
+                let identity = || {
+                    self.resolver.identify(
+                        &symbol.map_or_else(|| format!("data_{address:x}").into(), |symbol| Arc::from(&*symbol.name)),
+                        address,
+                    )
+                };
+                let is_function = symbol.is_some_and(|symbol| {
+                    symbol.kind == binary::SymbolKind::Function
+                        || symbol.imported && (calls.has(&identity().key) || names_function(&symbol.name))
+                });
+                let mut function = |identity| (Place::Function(calls.add(identity)), 0);
+                let (place, offset) = if is_function {
+                    function(identity())
+                } else if data::is_label(binary, field) {
+                    function(Identity::unmodelled("code_address"))
+                } else {
+                    let is_thread_local = symbol.is_some_and(|symbol| symbol.kind == binary::SymbolKind::ThreadLocal);
+                    found
+                        .defined(binary, address)
+                        .unwrap_or_else(|| (found.external(identity(), is_thread_local, vars), 0))
+                };
+                found
+                    .fields
+                    .insert(field.address, (place, offset.wrapping_add(field.target.wrapping_sub(address) as i64)));
+                if field.size == 8 {
+                    let (offset, var) = ((field.address - range.start) as i64, vars.add(Width::W64));
+                    vars.force(var, Category::Pointer);
+                    vars.add_access(
+                        found.pointers[index],
+                        Access { offset, width: Width::W64, var, count: u32::MAX, is_indexed: false },
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Whether an access makes sense for a text, as opposed to a table that starts like one.
+fn stays_in(access: &Access, text: &[u8]) -> bool {
+    let is_inside = access.offset >= 0 && access.end() <= text.len() as i64 + 1;
+    is_inside && (!access.is_indexed || access.width <= Width::W8 && text.len() > 3)
+}

@@ -1,0 +1,11 @@
+//! A function on its way to C: untyped expressions over reassignable locals, and structured statements.
+//!
+//! Operators mean what they mean in the IR, except that `And` and `Or` of truth values short-circuit, as in C.
+
+mod nodes;
+mod queries;
+mod statements;
+mod sums;
+
+pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
+pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};

@@ -1,0 +1,242 @@
+//! The nodes of a function's expressions, and the arena that holds them.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::ir::{BinaryOp, Class, Intrinsic, Slot, Symbol, UnaryOp, Width, index_type};
+
+index_type! {
+    /// A node of a [`Tree`].
+    NodeId
+}
+index_type! {
+    /// A variable of the C function.
+    LocalId
+}
+
+/// What is known of the value that a local holds where it is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// Only that it is the same wherever this number is.
+    Opaque(u32),
+    /// The same, for a value that depends on the path taken.
+    Joined(u32),
+    /// It starts small and grows in small steps, so no run lasts until it reaches 2^62.
+    Counter,
+    /// It is the value of this node.
+    Of(NodeId),
+}
+
+/// Storage whose address is fixed all through a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Region {
+    Frame,
+    /// An index into [`Tree::symbols`].
+    Symbol(u32),
+}
+
+/// A distance in bytes. It is packed to keep nodes small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
+pub struct Offset(pub i64);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    /// An index into [`Tree::constants`].
+    Const(u32),
+    Local(LocalId, Version),
+    Address(Region, Offset),
+    Load {
+        address: NodeId,
+        volatile: bool,
+    },
+    Unary(UnaryOp, NodeId),
+    Binary(BinaryOp, NodeId, NodeId),
+    Select(NodeId, NodeId, NodeId),
+    /// An index into [`Tree::calls`].
+    Call(u32),
+    Assign(LocalId, NodeId),
+    Store(NodeId, NodeId),
+    /// An index into [`Tree::returns`].
+    Return(u32),
+    Trap,
+    Unreachable,
+}
+
+#[derive(Clone, Debug)]
+pub enum Callee {
+    Address(NodeId),
+    Intrinsic(Intrinsic),
+    Opaque(Arc<str>),
+}
+
+/// Where an argument or a result travels: in the `index`th register or stack slot of its class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub class: Class,
+    pub index: usize,
+}
+
+impl Position {
+    /// The positions of values of these classes.
+    pub fn of(classes: impl IntoIterator<Item = Class>) -> impl Iterator<Item = Position> {
+        classes.into_iter().scan([0; 2], |counts, class| {
+            counts[class as usize] += 1;
+            Some(Position { class, index: counts[class as usize] - 1 })
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub callee: Callee,
+    pub args: SmallVec<[(NodeId, Class); 6]>,
+    pub named_args: Option<u16>,
+    pub results: SmallVec<[Slot; 2]>,
+    /// The result that is the value of the node, when exactly one is used.
+    pub value: Option<Position>,
+    /// The locals that take the results, when several are used.
+    pub outputs: Vec<(Position, LocalId)>,
+}
+
+impl Call {
+    pub fn has_used_result(&self) -> bool {
+        self.value.is_some() || !self.outputs.is_empty()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Param {
+    pub local: LocalId,
+    pub class: Class,
+    pub name: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tree {
+    nodes: Vec<(Kind, Width)>,
+    constants: Vec<u128>,
+    /// The constant, a zero, that stands for a value which the code never set.
+    undefined: Option<u32>,
+    /// The first node that comes from each instruction, in order.
+    origins: Vec<(NodeId, u64)>,
+    /// The width of each local.
+    pub locals: Vec<Width>,
+    pub params: Vec<Param>,
+    pub results: Vec<Slot>,
+    pub symbols: Vec<Symbol>,
+    pub calls: Vec<Call>,
+    pub returns: Vec<SmallVec<[NodeId; 2]>>,
+    pub uses_frame: bool,
+    pub has_switch: bool,
+}
+
+impl Index<NodeId> for Tree {
+    type Output = Kind;
+
+    fn index(&self, node: NodeId) -> &Kind {
+        &self.nodes[node.index()].0
+    }
+}
+
+impl Tree {
+    pub fn push(&mut self, kind: Kind, width: Width) -> NodeId {
+        self.nodes.push((kind, width));
+        NodeId::new(self.nodes.len() - 1)
+    }
+
+    /// Changes a node in every place that it occurs.
+    pub fn replace(&mut self, node: NodeId, kind: Kind) {
+        self.nodes[node.index()].0 = kind;
+    }
+
+    pub fn new_local(&mut self, width: Width) -> LocalId {
+        self.locals.push(width);
+        LocalId::new(self.locals.len() - 1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn width(&self, node: NodeId) -> Width {
+        self.nodes[node.index()].1
+    }
+
+    pub fn origin_of(&self, node: NodeId) -> u64 {
+        self.origins[..self.origins.partition_point(|&(first, _)| first <= node)].last().map_or(0, |last| last.1)
+    }
+
+    /// Says which instruction the next nodes come from.
+    pub fn set_origin(&mut self, origin: u64) {
+        self.origins.push((NodeId::new(self.nodes.len()), origin));
+    }
+
+    pub fn reserve(&mut self, nodes: usize) {
+        self.nodes.reserve_exact(nodes);
+    }
+
+    pub fn constant(&mut self, pattern: u128) -> Kind {
+        self.constants.push(pattern);
+        Kind::Const(self.constants.len() as u32 - 1)
+    }
+
+    pub fn undefined(&mut self) -> Kind {
+        Kind::Const(*self.undefined.get_or_insert_with(|| {
+            self.constants.push(0);
+            self.constants.len() as u32 - 1
+        }))
+    }
+
+    pub fn is_undefined(&self, node: NodeId) -> bool {
+        matches!(self[node], Kind::Const(index) if Some(index) == self.undefined)
+    }
+
+    /// A new node that comes from the same instruction as another.
+    pub fn push_like(&mut self, kind: Kind, model: NodeId) -> NodeId {
+        self.set_origin(self.origin_of(model));
+        self.push(kind, self.width(model))
+    }
+
+    pub fn as_const(&self, node: NodeId) -> Option<u128> {
+        if let Kind::Const(index) = self[node] { Some(self.constants[index as usize]) } else { None }
+    }
+
+    /// The symbol that a call names, by its index.
+    pub fn called_symbol(&self, call: &Call) -> Option<usize> {
+        let Callee::Address(address) = call.callee else { return None };
+        if let Kind::Address(Region::Symbol(symbol), Offset(0)) = self[address] { Some(symbol as usize) } else { None }
+    }
+
+    pub fn negation(&mut self, condition: NodeId) -> NodeId {
+        match self[condition] {
+            Kind::Unary(UnaryOp::Not, opposite) => opposite,
+            _ => self.push_like(Kind::Unary(UnaryOp::Not, condition), condition),
+        }
+    }
+
+    pub fn for_each_operand(&self, node: NodeId, mut visit: impl FnMut(NodeId)) {
+        match self[node] {
+            Kind::Const(_) | Kind::Local(..) | Kind::Address(..) | Kind::Trap | Kind::Unreachable => {}
+            Kind::Load { address: a, .. } | Kind::Unary(_, a) | Kind::Assign(_, a) => visit(a),
+            Kind::Binary(_, a, b) | Kind::Store(a, b) => [a, b].into_iter().for_each(visit),
+            Kind::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
+            Kind::Return(values) => self.returns[values as usize].iter().copied().for_each(visit),
+            Kind::Call(call) => {
+                let call = &self.calls[call as usize];
+                if let Callee::Address(address) = call.callee {
+                    visit(address);
+                }
+                call.args.iter().for_each(|&(arg, _)| visit(arg));
+            }
+        }
+    }
+
+    /// Visits every node of an expression, each after its operands.
+    pub fn walk(&self, node: NodeId, visit: &mut impl FnMut(NodeId)) {
+        self.for_each_operand(node, |operand| self.walk(operand, visit));
+        visit(node);
+    }
+}

@@ -1,0 +1,76 @@
+//! Questions about expressions: their size, their equality, and where forward substitution may move one.
+
+use super::nodes::{Kind, LocalId, NodeId, Tree};
+use crate::ir::{BinaryOp, Width};
+
+impl Tree {
+    /// The number of nodes of an expression that pass a test.
+    pub fn count(&self, node: NodeId, test: impl Fn(Kind) -> bool) -> usize {
+        let mut count = 0;
+        self.walk(node, &mut |part| count += usize::from(test(self[part])));
+        count
+    }
+
+    pub fn size(&self, node: NodeId) -> usize {
+        self.count(node, |_| true)
+    }
+
+    pub fn reads(&self, node: NodeId, local: LocalId) -> usize {
+        self.count(node, |kind| matches!(kind, Kind::Local(read, _) if read == local))
+    }
+
+    /// Whether two expressions without calls are the same.
+    pub fn is_same(&self, a: NodeId, b: NodeId) -> bool {
+        let same = |a, b| self.is_same(a, b);
+        self.width(a) == self.width(b)
+            && match (self[a], self[b]) {
+                (Kind::Const(_), Kind::Const(_)) => self.as_const(a) == self.as_const(b),
+                (Kind::Local(a, x), Kind::Local(b, y)) => a == b && x == y,
+                (Kind::Address(a, x), Kind::Address(b, y)) => a == b && x == y,
+                (Kind::Load { address: a, volatile: x }, Kind::Load { address: b, volatile: y }) => {
+                    x == y && same(a, b)
+                }
+                (Kind::Unary(x, a), Kind::Unary(y, b)) => x == y && same(a, b),
+                (Kind::Binary(x, a, c), Kind::Binary(y, b, d)) => x == y && same(a, b) && same(c, d),
+                (Kind::Assign(x, a), Kind::Assign(y, b)) => x == y && same(a, b),
+                (Kind::Store(a, c), Kind::Store(b, d)) => same(a, b) && same(c, d),
+                (Kind::Return(a), Kind::Return(b)) => {
+                    self.returns[a as usize].iter().zip(&self.returns[b as usize]).all(|(&a, &b)| same(a, b))
+                }
+                _ => false,
+            }
+    }
+
+    /// Finds the one read of a local in `user`, if `value` can be computed there instead of just before `user`.
+    ///
+    /// The read must always happen, and C's free order of evaluation must not matter: a call in `value` has to come
+    /// before every load, and nothing else in `user` may have an effect before the read.
+    pub fn place_for(&self, value: NodeId, local: LocalId, user: NodeId) -> Option<NodeId> {
+        if self.reads(user, local) != 1 {
+            return None;
+        }
+        let has_call = self.count(value, |kind| matches!(kind, Kind::Call(_))) > 0;
+        let conflicts = |kind| match kind {
+            Kind::Call(_) | Kind::Assign(..) => true,
+            Kind::Load { .. } => has_call,
+            Kind::Binary(op, ..) => has_call && op.divides(),
+            _ => false,
+        };
+        let mut at = user;
+        while !matches!(self[at], Kind::Local(..)) {
+            let first_only = match self[at] {
+                Kind::Select(first, ..) => Some(first),
+                Kind::Binary(BinaryOp::And | BinaryOp::Or, first, _) if self.width(at) == Width::W1 => Some(first),
+                _ => None,
+            };
+            let (mut next, mut is_clear) = (None, true);
+            self.for_each_operand(at, |operand| match self.reads(operand, local) {
+                _ if first_only.is_some_and(|first| first != operand) => {}
+                0 => is_clear &= self.count(operand, conflicts) == 0,
+                _ => next = Some(operand),
+            });
+            at = next.filter(|_| is_clear)?;
+        }
+        Some(at)
+    }
+}

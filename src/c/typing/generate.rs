@@ -1,0 +1,349 @@
+//! Constraint generation: one walk over a function, which notes what each operator says about its operands.
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::constraints::{CallSite, Constraints, var_of};
+use super::shape::gcd;
+use super::sums::{MAX_OFFSET, SumConstraint};
+use super::terms::{Category, TypeTerm, TypeVar};
+use super::unify::Unifier;
+use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Region, Stmt, Tree, Version, for_each_root};
+use crate::ir::{BinaryOp, Class, Intrinsic, SymbolKind, UnaryOp, Width};
+
+/// Votes for a use that needs a cast unless the type has its signedness.
+const CAST_VOTES: i32 = 4;
+/// Votes for a use that merely reads better.
+const STYLE_VOTES: i32 = 1;
+
+const UNKNOWN: TypeTerm = TypeTerm::Known(Category::Unknown);
+const INTEGER: TypeTerm = TypeTerm::Known(Category::Integer);
+const FLOAT: TypeTerm = TypeTerm::Known(Category::Float);
+const POINTER: TypeTerm = TypeTerm::Known(Category::Pointer);
+
+/// What the walk has seen. Copies and uses as numbers are weaker than accesses, so they are applied afterward.
+pub struct Generator<'a> {
+    tree: &'a Tree,
+    pub found: Constraints,
+    pub copies: Vec<(TypeVar, TypeVar)>,
+    /// Type variables that are used as numbers, as a pointer sometimes is.
+    pub numbers: Vec<TypeVar>,
+    /// The sums that are assigned to each local.
+    pub updates: Vec<(LocalId, NodeId)>,
+    /// The values that are compared with a constant where paths join, and those of them that are read through.
+    pub tested: FxHashSet<(LocalId, u32)>,
+    pub followed: FxHashSet<u32>,
+}
+
+fn looks_signed(tree: &Tree, node: NodeId) -> bool {
+    use BinaryOp::*;
+    match tree[node] {
+        Kind::Unary(UnaryOp::Sext | UnaryOp::FloatToInt, _) | Kind::Binary(DivS | RemS | ShrS | MinS | MaxS, ..) => {
+            true
+        }
+        Kind::Binary(Add | Sub | Mul, a, b) => {
+            looks_signed(tree, a) && (tree.as_const(b).is_some() || looks_signed(tree, b))
+        }
+        _ => false,
+    }
+}
+
+impl<'a> Generator<'a> {
+    pub fn run(tree: &'a Tree, stmts: &[Stmt]) -> Self {
+        let mut found = Constraints { sites: vec![CallSite::default(); tree.calls.len()], ..Constraints::default() };
+        let vars = &mut found.solver.vars;
+        tree.locals.iter().for_each(|&width| _ = vars.add(width));
+        found.results = tree.results.iter().map(|slot| vars.add(slot.width)).collect();
+        found.regions = (0..=tree.symbols.len()).map(|_| vars.add(Width::W64)).collect();
+        let params = tree.params.iter().map(|param| (var_of(param.local), param.class));
+        let results = found.results.iter().zip(&tree.results).map(|(&var, slot)| (var, slot.class));
+        for (var, _) in params.chain(results).filter(|&(_, class)| class == Class::Float) {
+            vars.suggest(var, Category::Float);
+        }
+        let (copies, numbers, updates, tested, followed) = Default::default();
+        let mut generator = Generator { tree, found, copies, numbers, updates, tested, followed };
+        for_each_root(stmts, &mut |root| _ = generator.value(root));
+        generator
+    }
+
+    fn vars(&mut self) -> &mut Unifier {
+        &mut self.found.solver.vars
+    }
+
+    fn copy(&mut self, to: TypeVar, value: NodeId) {
+        match (self.value(value), self.tree.as_const(value)) {
+            (_, Some(0)) => {}
+            (_, Some(pattern)) => {
+                let width = self.tree.width(value);
+                self.vars().vote(
+                    to,
+                    if (-4096..0).contains(&width.signed(pattern)) && width > Width::W8 { STYLE_VOTES } else { 0 },
+                );
+            }
+            (TypeTerm::Var(from), _) => self.copies.push((to, from)),
+            (TypeTerm::Known(Category::Integer), _) => {
+                self.vars().force(to, Category::Integer);
+                let is_signed = looks_signed(self.tree, value);
+                self.vars().vote(to, if is_signed { STYLE_VOTES } else { 0 });
+            }
+            (TypeTerm::Known(category), _) => self.vars().suggest(to, category),
+        }
+    }
+
+    /// Looks at an operand of an integer operator.
+    fn number(&mut self, node: NodeId, votes: i32) {
+        if let TypeTerm::Var(var) = self.value(node) {
+            self.numbers.push(var);
+            self.vars().vote(var, votes);
+        }
+    }
+
+    fn operand(&mut self, node: NodeId, category: Category) -> TypeTerm {
+        let source = self.value(node);
+        if let TypeTerm::Var(var) = source {
+            self.vars().suggest(var, category);
+        }
+        source
+    }
+
+    fn value(&mut self, node: NodeId) -> TypeTerm {
+        let (tree, width) = (self.tree, self.tree.width(node));
+        match tree[node] {
+            Kind::Const(_) if tree.as_const(node) != Some(0) => INTEGER,
+            Kind::Const(_) | Kind::Trap | Kind::Unreachable => UNKNOWN,
+            Kind::Local(local, version) => {
+                self.numbers.extend((version == Version::Counter).then_some(var_of(local)));
+                TypeTerm::Var(var_of(local))
+            }
+            Kind::Address(Region::Symbol(symbol), _)
+                if matches!(tree.symbols[symbol as usize].kind, SymbolKind::String(_)) =>
+            {
+                self.sum(node, None);
+                let text = self.vars().add(width);
+                self.vars().force(text, Category::Pointer);
+                let letter = self.vars().access(text, 0, Width::W8, 1);
+                self.vars().vote(letter, STYLE_VOTES);
+                TypeTerm::Var(text)
+            }
+            Kind::Address(..) => self.sum(node, None),
+            Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if width == Width::W64 => self.sum(node, None),
+            Kind::Load { address, .. } => self.sum(address, Some(width)),
+            Kind::Unary(op, a) => self.unary(op, a),
+            Kind::Binary(op, a, b) => self.binary(op, a, b),
+            Kind::Select(condition, a, b) => {
+                self.value(condition);
+                let var = self.vars().add(width);
+                [a, b].into_iter().for_each(|arm| self.copy(var, arm));
+                TypeTerm::Var(var)
+            }
+            Kind::Call(call) => self.call(call as usize, width),
+            Kind::Assign(local, value) => {
+                self.copy(var_of(local), value);
+                self.updates
+                    .extend((width == Width::W64 && matches!(tree[value], Kind::Binary(..))).then_some((local, value)));
+                TypeTerm::Var(var_of(local))
+            }
+            Kind::Store(address, value) => {
+                if let Kind::Address(region @ Region::Symbol(_), _) = tree[address] {
+                    self.found.written.insert(region);
+                }
+                match self.sum(address, Some(width)) {
+                    TypeTerm::Var(field) => self.copy(field, value),
+                    TypeTerm::Known(_) => drop(self.value(value)),
+                }
+                UNKNOWN
+            }
+            Kind::Return(values) => {
+                let values = tree.returns[values as usize].iter().enumerate();
+                values.for_each(|(at, &value)| self.copy(self.found.results[at], value));
+                UNKNOWN
+            }
+        }
+    }
+
+    fn unary(&mut self, op: UnaryOp, a: NodeId) -> TypeTerm {
+        use UnaryOp::*;
+        match op {
+            Not | Trunc | ByteSwap | Cond(_) | LaneSigns(_) => drop(self.value(a)),
+            Neg => self.number(a, -CAST_VOTES / 2),
+            // Pointers are put into vectors too.
+            Zext if self.tree.width(a) == Width::W64 => drop(self.value(a)),
+            Zext => self.number(a, -CAST_VOTES),
+            Popcount | LeadingZeros | TrailingZeros => self.number(a, 0),
+            Abs => self.number(a, STYLE_VOTES),
+            Sext | IntToFloat => self.number(a, CAST_VOTES),
+            FloatSqrt | FloatRound(_) | FloatResize | FloatToInt => drop(self.operand(a, Category::Float)),
+        }
+        match op {
+            FloatSqrt | FloatRound(_) | FloatResize | IntToFloat => FLOAT,
+            // The low half of a vector may be anything.
+            Trunc => UNKNOWN,
+            _ => INTEGER,
+        }
+    }
+
+    fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> TypeTerm {
+        use BinaryOp::*;
+        let (width, constant) = (self.tree.width(a), self.tree.as_const(b));
+        let votes = match op {
+            Eq | Ne | LtU | LeU => return self.comparison(op, a, b),
+            Float(_) | FloatEq | FloatLt | FloatLe | FloatUnordered | FloatFlags => {
+                [a, b].into_iter().for_each(|operand| _ = self.operand(operand, Category::Float));
+                return if matches!(op, Float(_)) { FLOAT } else { INTEGER };
+            }
+            // Negation and absolute value keep the type, and so does aligning a pointer.
+            Xor if constant == Some(width.sign_bit()) => return self.value(a),
+            And if constant == Some(width.sign_bit() - 1) => return self.value(a),
+            And | Or | Xor | Lanes(..) | MinU | MaxU => {
+                [a, b].into_iter().for_each(|operand| _ = self.value(operand));
+                let is_small = op == And && constant.is_some_and(|mask| mask < width.sign_bit());
+                return if is_small { INTEGER } else { UNKNOWN };
+            }
+            Shl | ShrU | ShrS => {
+                self.number(a, if op == ShrS { CAST_VOTES } else { -CAST_VOTES });
+                self.number(b, 0);
+                return INTEGER;
+            }
+            Add | Sub | Mul if width >= Width::W32 => -STYLE_VOTES * if constant.is_some() { 1 } else { 2 },
+            DivS | RemS | WideDivS | WideRemS | LtS | LeS => CAST_VOTES,
+            DivU | RemU | WideDivU | WideRemU => -CAST_VOTES / 2,
+            MinS | MaxS => STYLE_VOTES,
+            _ => 0,
+        };
+        [a, b].into_iter().for_each(|operand| self.number(operand, votes));
+        INTEGER
+    }
+
+    fn comparison(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> TypeTerm {
+        let (tree, width) = (self.tree, self.tree.width(a));
+        let is_ordered = matches!(op, BinaryOp::LtU | BinaryOp::LeU);
+        let sources = [self.value(a), self.value(b)];
+        for (node, other, source, other_source) in [(a, b, sources[0], sources[1]), (b, a, sources[1], sources[0])] {
+            let TypeTerm::Var(var) = source else { continue };
+            let is_negative = tree.as_const(other).is_some_and(|pattern| (-4096..0).contains(&width.signed(pattern)));
+            self.vars().vote(
+                var,
+                if is_ordered { -CAST_VOTES / 2 } else { i32::from(is_negative && width > Width::W8) * STYLE_VOTES },
+            );
+            self.numbers.extend((other_source == INTEGER).then_some(var));
+            if let (Kind::Local(local, Version::Joined(value)), Kind::Const(_), Width::W64) =
+                (tree[node], tree[other], width)
+            {
+                self.tested.insert((local, value));
+            }
+            if let Kind::Local(_, Version::Of(sum)) = tree[node]
+                && matches!(tree[sum], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
+                && match tree[other] {
+                    Kind::Const(_) => true,
+                    Kind::Local(_, start) => {
+                        is_ordered
+                            && tree.count(sum, |term| matches!(term, Kind::Local(_, version) if version == start)) > 0
+                    }
+                    _ => false,
+                }
+            {
+                self.found.may_wrap.insert(sum);
+            }
+        }
+        if let ([TypeTerm::Var(a), TypeTerm::Var(b)], Width::W64) = (sources, width) {
+            self.copies.push((a, b));
+        }
+        INTEGER
+    }
+
+    /// Looks at a 64-bit sum. Gives its value, or with `access` the memory at it.
+    fn sum(&mut self, node: NodeId, access: Option<Width>) -> TypeTerm {
+        let sum = self.tree.sum(node);
+        let (mut added, mut subtracted) = (SmallVec::<[TypeVar; 2]>::new(), SmallVec::<[TypeVar; 2]>::new());
+        let (mut scale, mut region) = (0, None);
+        for term in &sum.terms {
+            let source = match self.tree[term.node] {
+                Kind::Address(place, _) if term.scale == 1 && region.is_none() => {
+                    region = Some(self.found.region(place));
+                    continue;
+                }
+                Kind::Address(place, Offset(offset)) => {
+                    let (base, var) = (self.found.region(place), self.vars().add(Width::W64));
+                    self.vars().access(base, offset, Width::W1, 0);
+                    self.vars().force(var, Category::Pointer);
+                    TypeTerm::Var(var)
+                }
+                _ => self.value(term.node),
+            };
+            match (source, term.scale) {
+                (TypeTerm::Var(var), 1) => added.push(var),
+                (TypeTerm::Var(var), -1) => subtracted.push(var),
+                (_, factor) => scale = gcd(scale, factor.unsigned_abs()),
+            }
+            if let TypeTerm::Var(var) = source {
+                self.numbers.extend((term.scale.abs() != 1).then_some(var));
+                let is_index = access.is_some()
+                    && sum.terms.len() > 1
+                    && !matches!(self.tree[term.node], Kind::Local(_, Version::Counter));
+                self.vars().vote(var, if is_index { CAST_VOTES } else { -STYLE_VOTES });
+            }
+        }
+        if let (Some(_), [only]) = (access, &sum.terms[..])
+            && let Kind::Local(_, Version::Joined(value)) = self.tree[only.node]
+        {
+            self.followed.insert(value);
+        }
+        if let Some(region) = region {
+            self.numbers.extend(&added);
+            let scale = if added.is_empty() && subtracted.is_empty() { scale } else { 1 };
+            let field = self.vars().access(region, sum.offset, access.unwrap_or(Width::W1), scale);
+            return match access {
+                Some(_) => TypeTerm::Var(field),
+                None if subtracted.is_empty() => POINTER,
+                None => UNKNOWN,
+            };
+        }
+        if let (Some(width), &[base], []) = (access, &added[..], &subtracted[..])
+            && sum.offset.unsigned_abs() < MAX_OFFSET
+        {
+            self.vars().suggest(base, Category::Pointer);
+            return TypeTerm::Var(self.vars().access(base, sum.offset, width, scale));
+        }
+        let var = self.vars().add(access.unwrap_or(Width::W64));
+        self.found.solver.open_sums.push(SumConstraint { added, subtracted, offset: sum.offset, scale, var, access });
+        TypeTerm::Var(var)
+    }
+
+    fn call(&mut self, index: usize, width: Width) -> TypeTerm {
+        let call = &self.tree.calls[index];
+        let mut site = CallSite::default();
+        let mut pointers = 0;
+        match call.callee {
+            Callee::Address(address) if matches!(self.tree[address], Kind::Address(Region::Symbol(_), Offset(0))) => {}
+            Callee::Address(address) => {
+                if let TypeTerm::Var(var) = self.operand(address, Category::Pointer) {
+                    site.callee = Some(var);
+                }
+            }
+            Callee::Intrinsic(Intrinsic::CopyForward(_)) => pointers = 2,
+            Callee::Intrinsic(Intrinsic::Allocate) | Callee::Opaque(_) => {}
+            Callee::Intrinsic(_) => pointers = 1,
+        }
+        for (at, &(arg, class)) in call.args.iter().enumerate() {
+            let category = match class {
+                Class::Float => Category::Float,
+                Class::Int if at < pointers => Category::Pointer,
+                Class::Int => Category::Unknown,
+            };
+            site.args.push(self.operand(arg, category));
+        }
+        let value = call.value.map(|position| (position, self.vars().add(width)));
+        site.results = value.into_iter().chain(call.outputs.iter().map(|&(at, local)| (at, var_of(local)))).collect();
+        for &(position, var) in &site.results {
+            match (position.class, &call.callee) {
+                (Class::Float, _) => self.vars().suggest(var, Category::Float),
+                (_, Callee::Intrinsic(Intrinsic::Allocate | Intrinsic::VariadicArea)) => {
+                    self.vars().suggest(var, Category::Pointer)
+                }
+                _ => {}
+            }
+        }
+        self.found.sites[index] = site;
+        value.map_or(UNKNOWN, |(_, var)| TypeTerm::Var(var))
+    }
+}

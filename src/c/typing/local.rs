@@ -1,0 +1,50 @@
+//! Intraprocedural inference: generates the constraints of one function, and solves those that need no other.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::constraints::Constraints;
+use super::generate::Generator;
+use super::provenance;
+use super::terms::{Category, TypeVar};
+use crate::c::tree::{Region, Stmt, Tree};
+use crate::ir::Width;
+
+pub fn infer(tree: &Tree, stmts: &[Stmt]) -> Constraints {
+    let mut generator = Generator::run(tree, stmts);
+    provenance::find_counters(tree, &mut generator);
+    let Generator { mut found, copies, numbers, .. } = generator;
+    let merge_points = merge_points(&mut found, &copies, tree.locals.len());
+    let solver = &mut found.solver;
+    for &(to, from) in &copies {
+        match (merge_points.contains(&to), merge_points.contains(&from)) {
+            (false, false) => solver.vars.unify(to, from, true),
+            (true, _) => solver.merges.push((to, from)),
+            (false, true) => solver.merges.push((from, to)),
+        }
+    }
+    numbers.iter().for_each(|&var| solver.vars.suggest(var, Category::Integer));
+    let sums = solver.open_sums.iter().filter(|sum| sum.access.is_none());
+    let sums = if sums.clone().any(|sum| !sum.subtracted.is_empty()) { sums.cloned().collect() } else { Vec::new() };
+    solver.solve_sums();
+    found.is_distance = provenance::distances(&mut solver.vars, &sums, &copies, tree.locals.len());
+    found
+}
+
+/// The results and the frame slots that take their words from several locals. Unrelated values meet in such a one: a
+/// slot is used again, and a function without a result leaves something in the register all the same.
+fn merge_points(found: &mut Constraints, copies: &[(TypeVar, TypeVar)], locals: usize) -> FxHashSet<TypeVar> {
+    let (frame, vars, results) = (found.region(Region::Frame), &mut found.solver.vars, &found.results);
+    let slots = if vars.has_accesses(frame) { &vars.shape(frame).accesses[..] } else { &[] };
+    let mut first_sources: FxHashMap<_, _> =
+        slots.iter().map(|slot| slot.var).chain(results.iter().copied()).map(|var| (var, None)).collect();
+    let mut merge_points = FxHashSet::default();
+    for &(to, from) in copies {
+        if vars.width(to) == Width::W64
+            && (from.index() < locals || results.contains(&to))
+            && first_sources.get_mut(&to).is_some_and(|first| *first.get_or_insert(from) != from)
+        {
+            merge_points.insert(to);
+        }
+    }
+    merge_points
+}
