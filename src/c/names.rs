@@ -1,5 +1,6 @@
 //! The symbol table of a translation unit: it turns untrusted names into distinct identifiers.
 
+use std::borrow::Cow;
 use std::ops::Index;
 use std::sync::{Arc, LazyLock};
 
@@ -53,12 +54,36 @@ fn is_reserved(name: &str) -> bool {
         || name.starts_with('_') && is_compilers()
 }
 
+/// The identifier of a parameter or a local variable. Each spelling has one form, so equal names are equal values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LocalName {
+    /// A letter and a number, as in `v12`. Nearly all are such, and need no string.
+    Numbered(char, u32),
+    Given(Cow<'static, str>),
+}
+
+impl LocalName {
+    pub fn new(identifier: impl Into<Cow<'static, str>>) -> LocalName {
+        let identifier = identifier.into();
+        as_numbered(&identifier)
+            .map_or(LocalName::Given(identifier), |(stem, number)| LocalName::Numbered(stem, number))
+    }
+}
+
+fn as_numbered(identifier: &str) -> Option<(char, u32)> {
+    let mut letters = identifier.chars();
+    let (stem, digits) = (letters.next()?, letters.as_str());
+    Some((stem, digits.parse().ok().filter(|_| !digits.starts_with('0'))?))
+}
+
 /// The identifiers that a translation unit has given out.
 #[derive(Default)]
 pub struct Names {
     identifiers: Vec<Arc<str>>,
     /// Each with the last suffix that was tried on it.
     taken: FxHashMap<Arc<str>, u32>,
+    /// Those that are spelled like a [`LocalName::Numbered`].
+    numbered: FxHashSet<(char, u32)>,
 }
 
 impl Index<GlobalId> for Names {
@@ -74,6 +99,14 @@ impl Names {
         self.taken.contains_key(name)
     }
 
+    /// Whether a local of this name would hide something at file scope.
+    pub fn is_shadowed_by(&self, name: &LocalName) -> bool {
+        match *name {
+            LocalName::Numbered(stem, number) => self.numbered.contains(&(stem, number)),
+            LocalName::Given(ref name) => self.is_taken(name),
+        }
+    }
+
     /// A new entity, whose identifier is as close to `wanted` as can be.
     pub fn claim(&mut self, wanted: &str) -> GlobalId {
         let stem: Arc<str> = identifier(wanted).into();
@@ -84,6 +117,7 @@ impl Names {
             name = identifier(&format!("{stem}_{suffix}")).into();
         }
         self.taken.insert(name.clone(), 0);
+        self.numbered.extend(as_numbered(&name));
         self.identifiers.push(name);
         GlobalId::new(self.identifiers.len() - 1)
     }

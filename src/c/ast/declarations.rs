@@ -1,12 +1,11 @@
 //! Declarations and function definitions.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::expressions::{ExprId, Exprs, Member, Qualifier, VariableId};
 use super::list::List;
 use super::statements::{Stmt, Stmts};
-use crate::c::names::GlobalId;
+use crate::c::names::{GlobalId, LocalName};
 use crate::c::types::{Signature, Type};
 
 /// How many values of its type a declaration holds.
@@ -70,7 +69,7 @@ pub enum Storage {
 #[derive(Clone, Debug)]
 pub struct Variable {
     /// An identifier that nothing else in scope has.
-    pub name: Cow<'static, str>,
+    pub name: LocalName,
     pub ty: DeclaredType,
     pub alignment: Option<u32>,
 }

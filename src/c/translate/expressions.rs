@@ -54,7 +54,7 @@ impl ExprTranslator<'_> {
             }
             Kind::Local(local, version) => {
                 let (expr, ty) = (self.local(local), self.locals.ty(local));
-                Value { expr, ty, facts: self.locals.facts(local, version), literal: None }
+                Value { expr, ty, facts: *self.locals.facts(local, version), literal: None }
             }
             Kind::Address(..) => self.sum(node, hint),
             Kind::Load { address, volatile } => self.memory(address, width, hint, volatile),
@@ -298,10 +298,11 @@ impl ExprTranslator<'_> {
 
 /// Addresses and memory.
 impl ExprTranslator<'_> {
-    fn terms(&mut self, node: NodeId) -> Terms {
+    /// Translates the terms of a sum. They are large, so they are filled in where they are used.
+    fn terms(&mut self, node: NodeId, terms: &mut Terms) {
         let sum = self.tree.sum(node);
-        let mut terms = Terms { offset: sum.offset, ..Terms::default() };
-        for term in sum.terms {
+        terms.offset = sum.offset;
+        for term in &sum.terms {
             let value = match self.tree[term.node] {
                 Kind::Address(region, _) => {
                     let (address, offset) = self.region(region);
@@ -317,7 +318,6 @@ impl ExprTranslator<'_> {
             };
             terms.values.push((if value.ty.is_float() { self.build.integer(value) } else { value }, term.scale));
         }
-        terms
     }
 
     /// A pointer, and the distance in bytes from it to a region's own address.
@@ -337,9 +337,10 @@ impl ExprTranslator<'_> {
 
     /// Translates a 64-bit sum, as a pointer if it is an offset from one.
     fn sum(&mut self, node: NodeId, hint: Option<Type>) -> Value {
-        let mut terms = self.terms(node);
+        let terms = &mut Terms::default();
+        self.terms(node, terms);
         if !self.keeps_provenance {
-            self.build.subtract_pointers(&mut terms);
+            self.build.subtract_pointers(terms);
         }
         if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.constraints.may_wrap.contains(&node) {
             self.build.integer_sum(terms)
@@ -349,7 +350,8 @@ impl ExprTranslator<'_> {
     }
 
     fn integer_sum(&mut self, node: NodeId) -> Value {
-        let terms = self.terms(node);
+        let terms = &mut Terms::default();
+        self.terms(node, terms);
         self.build.integer_sum(terms)
     }
 
@@ -387,7 +389,8 @@ impl ExprTranslator<'_> {
         {
             return variable.lvalue(&mut self.build.exprs);
         }
-        let terms = self.terms(address);
+        let terms = &mut Terms::default();
+        self.terms(address, terms);
         self.build.lvalue(terms, element)
     }
 }

@@ -1,7 +1,5 @@
 //! A function's definition: its variables and their names, and the prologue that sets them up.
 
-use std::borrow::Cow;
-
 use super::builder::Builder;
 use super::expressions::{ExprTranslator, variable_of};
 use super::locals::Locals;
@@ -10,7 +8,7 @@ use super::statements::StmtTranslator;
 use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, StmtKind, Variable, VariableId};
 use crate::c::draft::Draft;
 use crate::c::link::{Globals, Plan};
-use crate::c::names::{self, Names};
+use crate::c::names::{self, LocalName, Names};
 use crate::c::tree::{Param, Position, Tree};
 use crate::c::types::{Base, Signature, Type, Types};
 use crate::ir::Width;
@@ -31,8 +29,8 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
         constraints: &draft.constraints,
         build: Builder { exprs: Exprs::with_capacity(tree.len()), types },
         locals: Locals::new(tree, local_types, &scopes.duplicated),
-        frame: table.add("frame".into(), plan.frame.ty, Some(16)),
-        arguments: table.add("arguments".into(), Type::of(Base::VaList), None),
+        frame: table.add(LocalName::new("frame"), plan.frame.ty, Some(16)),
+        arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
         keeps_provenance: false,
     };
     let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
@@ -88,23 +86,26 @@ fn prologue(translator: &mut StmtTranslator, last_named: Option<VariableId>, cop
     }
 }
 
-/// The variables of a function. The first are its locals, which have no name until they are given one.
+/// The name of a local until it is given one. Numbers start from 1.
+const UNNAMED: LocalName = LocalName::Numbered('v', 0);
+
+/// The variables of a function. The first are its locals.
 struct VariableTable<'a> {
     variables: Vec<Variable>,
     globals: &'a Names,
-    param_names: Vec<String>,
+    param_names: Vec<LocalName>,
     /// The last number in the name of a local.
-    count: usize,
+    count: u32,
 }
 
 impl<'a> VariableTable<'a> {
     fn new(globals: &'a Names, locals: &[Type]) -> Self {
         let mut variables = Vec::with_capacity(locals.len() + 4);
-        variables.extend(locals.iter().map(|&ty| Variable { name: "".into(), ty: ty.into(), alignment: None }));
+        variables.extend(locals.iter().map(|&ty| Variable { name: UNNAMED, ty: ty.into(), alignment: None }));
         VariableTable { variables, globals, param_names: Vec::new(), count: 0 }
     }
 
-    fn add(&mut self, name: Cow<'static, str>, ty: Type, alignment: Option<u32>) -> VariableId {
+    fn add(&mut self, name: LocalName, ty: Type, alignment: Option<u32>) -> VariableId {
         self.variables.push(Variable { name, ty: ty.into(), alignment });
         VariableId::new(self.variables.len() - 1)
     }
@@ -146,27 +147,28 @@ impl<'a> VariableTable<'a> {
         (params.into_iter().enumerate().map(or_unused).collect(), copies)
     }
 
-    fn is_free(&self, name: &str) -> bool {
-        !self.globals.is_taken(name) && self.param_names.iter().all(|given| given != name)
+    fn is_free(&self, name: &LocalName) -> bool {
+        !self.globals.is_shadowed_by(name) && !self.param_names.contains(name)
     }
 
-    fn parameter_name(&mut self, wanted: Option<&str>, number: usize) -> Cow<'static, str> {
-        let mut name = wanted.map_or_else(|| format!("a{number}"), names::identifier);
-        while !self.is_free(&name) {
-            name = names::identifier(&format!("{name}_{number}"));
+    fn parameter_name(&mut self, wanted: Option<&str>, number: usize) -> LocalName {
+        let mut spelling = wanted.map_or_else(|| format!("a{number}"), names::identifier);
+        while !self.is_free(&LocalName::new(spelling.clone())) {
+            spelling = names::identifier(&format!("{spelling}_{number}"));
         }
+        let name = LocalName::new(spelling);
         self.param_names.push(name.clone());
-        name.into()
+        name
     }
 
     /// Numbers a local, unless it has a name.
     fn name_local(&mut self, id: VariableId) {
         let stem = if self.variables[id.index()].ty.element.is_pointer() { 'p' } else { 'v' };
-        while self.variables[id.index()].name.is_empty() {
+        while self.variables[id.index()].name == UNNAMED {
             self.count += 1;
-            let name = format!("{stem}{}", self.count);
+            let name = LocalName::Numbered(stem, self.count);
             if self.is_free(&name) {
-                self.variables[id.index()].name = name.into();
+                self.variables[id.index()].name = name;
             }
         }
     }

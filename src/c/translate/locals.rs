@@ -3,6 +3,8 @@
 //! A range comes from the value that was assigned, and from the conditions around the read: after `i < n`, `i + 1`
 //! cannot overflow. The tree is out of SSA, so both are keyed by the [`Version`] that a read sees.
 
+use std::sync::LazyLock;
+
 use rustc_hash::FxHashMap;
 
 use super::value::{any_of, converted, extended, truncated};
@@ -12,8 +14,8 @@ use crate::c::types::Type;
 use crate::ir::Width::W128;
 use crate::ir::{BinaryOp, UnaryOp};
 
-/// No run lasts until a [`Version::Counter`] gets here.
-const COUNTER_LIMIT: i128 = 1 << 62;
+/// No run lasts until a [`Version::Counter`] gets beyond this.
+static COUNTER_RANGE: LazyLock<Facts> = LazyLock::new(|| Facts::between(0..=1 << 62, W128));
 
 /// What a condition says about one value of a local.
 struct Refinement {
@@ -52,20 +54,21 @@ impl<'a> Locals<'a> {
         let ty = self.ty(local);
         // The conditions around one copy of an assignment say nothing of a value that came through another.
         let is_general = self.refinements.is_empty() || !self.duplicated.contains(node.index());
-        if is_general && ty.is_int() && converted(facts, ty) != any_of(ty) {
+        let (own, all) = (converted(facts, ty), any_of(ty));
+        if is_general && ty.is_int() && (own.smin, own.smax) != (all.smin, all.smax) {
             self.assigned.insert(node, *facts);
         }
     }
 
     /// The facts of one value of a local, as a number of its type.
-    pub fn facts(&self, local: LocalId, version: Version) -> Facts {
+    pub fn facts(&self, local: LocalId, version: Version) -> &Facts {
         let ty = self.ty(local);
         let refinement = self.innermost[local.index()].map(|index| &self.refinements[index as usize]);
         match (refinement, version) {
-            (Some(refinement), _) if refinement.version == version => refinement.facts,
-            (_, Version::Counter) => *converted(&Facts::between(0..=COUNTER_LIMIT, W128), ty),
-            (_, Version::Of(node)) if let Some(facts) = self.assigned.get(&node) => *converted(facts, ty),
-            _ => *any_of(ty),
+            (Some(refinement), _) if refinement.version == version => &refinement.facts,
+            (_, Version::Counter) => converted(&COUNTER_RANGE, ty),
+            (_, Version::Of(node)) if let Some(facts) = self.assigned.get(&node) => converted(facts, ty),
+            _ => any_of(ty),
         }
     }
 
@@ -113,7 +116,7 @@ impl<'a> Locals<'a> {
         let width = self.tree.width(node);
         match (self.tree.as_const(node), self.as_integer(node)) {
             (Some(pattern), _) => Facts::exactly(pattern, width),
-            (_, Some((local, version))) => truncated(&self.facts(local, version), width),
+            (_, Some((local, version))) => truncated(self.facts(local, version), width),
             _ => Facts::any(width),
         }
     }

@@ -60,7 +60,7 @@ impl Builder<'_> {
     }
 
     /// The sum as a pointer if it is an offset from one, and else as an integer.
-    pub fn pointer_sum(&mut self, mut terms: Terms) -> Value {
+    pub fn pointer_sum(&mut self, terms: &mut Terms) -> Value {
         match terms.take_base() {
             Some(base) => self.advanced(base, terms),
             None => self.integer_sum(terms),
@@ -68,7 +68,7 @@ impl Builder<'_> {
     }
 
     /// The sum in integer arithmetic, which may wrap.
-    pub fn integer_sum(&mut self, mut terms: Terms) -> Value {
+    pub fn integer_sum(&mut self, terms: &mut Terms) -> Value {
         if let Some(first) = terms.values.iter().position(|term| term.1 > 0) {
             terms.values[..=first].rotate_right(1);
         }
@@ -119,7 +119,7 @@ impl Builder<'_> {
             }
             _ => {}
         }
-        let total = self.integer_sum(index);
+        let total = self.integer_sum(&mut index);
         Some(self.exact(total, Type::SIGNED_WORD).expr)
     }
 
@@ -148,18 +148,18 @@ impl Builder<'_> {
     }
 
     /// `base` plus the terms, as a pointer to whatever is handy.
-    fn advanced(&mut self, mut base: Value, mut terms: Terms) -> Value {
+    fn advanced(&mut self, mut base: Value, terms: &mut Terms) -> Value {
         let unit = |this: &Self, pointer: Type, terms: &Terms| {
             this.element_size(pointer).filter(|&size| terms.are_multiples_of(size) && terms.offset % size == 0)
         };
         let is_frame = self.types.pointed_struct(base.ty).is_some_and(|(_, layout)| layout.depth.is_some());
-        if is_frame || !terms.is_zero() && unit(self, base.ty, &terms).is_none() {
-            base = self.enter_field(base, &mut terms);
+        if is_frame || !terms.is_zero() && unit(self, base.ty, terms).is_none() {
+            base = self.enter_field(base, terms);
         }
         if terms.is_zero() {
             return base;
         }
-        let size = unit(self, base.ty, &terms).unwrap_or_else(|| {
+        let size = unit(self, base.ty, terms).unwrap_or_else(|| {
             base = self.cast(base, Type::OPAQUE);
             1
         });
@@ -177,21 +177,21 @@ impl Builder<'_> {
     }
 
     /// The lvalue at a sum. It has the width of `fallback`, and that type unless the pointer has one of its own.
-    pub fn lvalue(&mut self, mut terms: Terms, fallback: Type) -> ExprId {
+    pub fn lvalue(&mut self, terms: &mut Terms, fallback: Type) -> ExprId {
         let Some(mut base) = terms.take_base() else {
             let total = self.integer_sum(terms);
             let pointer = self.typed(total, fallback.pointer());
             return self.exprs.prefix(Prefix::Dereference, pointer.expr);
         };
         let width = fallback.width();
-        if let Some(field) = self.field(&base, &terms, Some(width)) {
+        if let Some(field) = self.field(&base, terms, Some(width)) {
             return field;
         }
         let size = i64::from(width.bytes());
-        base = self.enter_field(base, &mut terms);
+        base = self.enter_field(base, terms);
         let element = base.ty.pointee().filter(|ty| ty.scalar_width() == Some(width)).unwrap_or(fallback);
         let (base, index) = match terms.are_multiples_of(size) && terms.offset % size == 0 {
-            true => (base, self.index(&terms, size)),
+            true => (base, self.index(terms, size)),
             false => (self.advanced(base, terms), None),
         };
         let pointer = self.cast(base, element.pointer()).expr;

@@ -8,6 +8,7 @@ use super::scopes::Scopes;
 use super::value::holds;
 use crate::c::ast::{self, Entity, ExprId, Label, List, StmtKind, Stmts, Variable, VariableId};
 use crate::c::link::Dispatch;
+use crate::c::names::LocalName;
 use crate::c::tree::{Case, Kind, LocalId, Loop, NodeId, Stmt, Test, falls_through};
 use crate::c::types::{Signature, Type};
 use crate::ir::{BlockId, Numeral, Reading, Width};
@@ -74,6 +75,9 @@ impl<'a> StmtTranslator<'a> {
     /// Adds the declarations that are due. Tells whether `merged` is among them, and is left to the statement.
     fn declarations(&mut self, merged: Option<LocalId>) -> bool {
         let count = self.undeclared.iter().take_while(|&&(at, _)| at <= self.position).count();
+        if count == 0 {
+            return false;
+        }
         let due = self.undeclared.split_off(..count).unwrap_or_default();
         let others = due.iter().map(|&(_, local)| local).filter(|&local| Some(local) != merged);
         let mut others: Vec<_> = others.map(|local| (self.exprs.locals.ty(local), variable_of(local))).collect();
@@ -150,7 +154,7 @@ impl<'a> StmtTranslator<'a> {
     /// Takes the struct of a call's results, and assigns its members to their locals.
     fn destructure(&mut self, node: NodeId, call: usize) {
         let (all, results) = (self.exprs.call(call), VariableId::new(self.variables.len()));
-        self.variables.push(Variable { name: "results".into(), ty: all.ty.into(), alignment: None });
+        self.variables.push(Variable { name: LocalName::new("results"), ty: all.ty.into(), alignment: None });
         self.add(StmtKind::Define(results, all.expr), Some(node));
         for &(position, local) in &self.exprs.tree.calls[call].outputs {
             let all = self.exprs.build.name(Entity::Variable(results), all.ty);

@@ -11,6 +11,8 @@ use crate::ir::Width;
 /// What is known of a type variable. The category and the shape of a class are those of its representative.
 #[derive(Clone, Debug)]
 struct Entry {
+    /// Whether it has lost a union. Most never do, and need no look at the union-find.
+    is_absorbed: bool,
     width: Width,
     category: Category,
     /// Votes for a signed type: the type variable's own, and for a representative those of its class.
@@ -35,8 +37,9 @@ impl Unifier {
     }
 
     pub fn add(&mut self, width: Width) -> TypeVar {
-        self.entries.push(Entry { width, category: Category::Unknown, own_sign: 0, class_sign: 0, shape: None });
-        self.classes.push()
+        let category = Category::Unknown;
+        self.entries.push(Entry { is_absorbed: false, width, category, own_sign: 0, class_sign: 0, shape: None });
+        TypeVar::new(self.entries.len() - 1)
     }
 
     /// Takes in the type variables of another table, and gives the index at which they now start.
@@ -44,9 +47,8 @@ impl Unifier {
         let base = self.entries.len();
         self.classes.grow_to(base + other.entries.len());
         for (var, entry) in (0..).map(TypeVar::new).zip(&mut other.entries) {
-            let representative = other.classes.find(var);
-            if representative != var {
-                self.classes.union(representative.rebased(base), var.rebased(base));
+            if entry.is_absorbed {
+                self.classes.union(other.classes.find(var).rebased(base), var.rebased(base));
             }
             let accesses = entry.shape.iter_mut().flat_map(|shape| &mut shape.accesses);
             accesses.for_each(|access| access.var = access.var.rebased(base));
@@ -56,8 +58,9 @@ impl Unifier {
     }
 
     /// The representative of a type variable's class.
+    #[inline]
     pub fn find(&mut self, var: TypeVar) -> TypeVar {
-        self.classes.find(var)
+        if self.entries[var.index()].is_absorbed { self.classes.find(var) } else { var }
     }
 
     fn class(&mut self, var: TypeVar) -> &mut Entry {
@@ -180,8 +183,10 @@ impl Unifier {
             if small == large || !self.agree(small, large) || checks_shapes && !self.shapes_agree(small, large) {
                 continue;
             }
+            self.classes.grow_to(self.entries.len());
             self.classes.union(large, small);
             let gone = &mut self.entries[small.index()];
+            gone.is_absorbed = true;
             let (category, sign, shape) = (gone.category, gone.class_sign, gone.shape.take());
             self.suggest(large, category);
             self.entries[large.index()].class_sign += sign;

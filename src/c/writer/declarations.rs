@@ -4,6 +4,7 @@ use super::escape;
 use super::expressions::Precedence;
 use super::output::Writer;
 use super::prelude::Prelude;
+use super::types::ParamName;
 use crate::c::ast::{Attribute, FunctionDefinition, FunctionHeader, GlobalVariable, Item, Storage};
 use crate::c::helpers::Helper;
 use crate::c::names;
@@ -12,7 +13,7 @@ impl<'a> Writer<'a> {
     pub fn item(&mut self, item: &'a Item) {
         match item {
             Item::Prototype(header) => {
-                self.function_header(header, &[]);
+                self.function_header(header, None);
                 self.trailing_attributes(&header.attributes);
                 self.push(";\n");
             }
@@ -32,8 +33,7 @@ impl<'a> Writer<'a> {
         let outer = (self.exprs, self.variables);
         (self.exprs, self.variables) = (&function.exprs, &function.variables);
         function.comment.as_ref().inspect(|text| self.text.extend([&escape::comment(text), "\n"]));
-        let params: Vec<_> = function.params.iter().map(|id| &*function.variables[id.index()].name).collect();
-        self.function_header(&function.header, &params);
+        self.function_header(&function.header, Some(&|this, index| this.variable(function.params[index])));
         self.push(" {\n");
         self.statements(&function.stmts, function.body, 1);
         self.push("}\n");
@@ -46,15 +46,16 @@ impl<'a> Writer<'a> {
             Prelude::ALL.iter().filter(|entry| entry.name() == word).for_each(|&entry| self.prelude.insert(entry));
         }
         self.push("static inline ");
-        self.function_declarator(&helper.signature, |this| this.push(&helper.name), &["a", "b", "c"]);
+        let param_name = |this: &mut Self, index: usize| this.push(["a", "b", "c"][index]);
+        self.function_declarator(&helper.signature, |this| this.push(&helper.name), Some(&param_name));
         self.push(" {\n");
         body.lines().for_each(|line| self.text.extend(["    ", line, "\n"]));
         self.push("}\n");
     }
 
-    fn function_header(&mut self, header: &FunctionHeader, param_names: &[&str]) {
+    fn function_header(&mut self, header: &FunctionHeader, param_name: Option<ParamName<Self>>) {
         self.storage(header.storage, &header.attributes);
-        self.function_declarator(&header.signature, |this| this.push(&this.names[header.name]), param_names);
+        self.function_declarator(&header.signature, |this| this.push(&this.names[header.name]), param_name);
     }
 
     fn global_variable(&mut self, variable: &GlobalVariable) {

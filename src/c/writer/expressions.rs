@@ -185,13 +185,15 @@ impl Writer<'_> {
             |operand| matches!((own, operand), (Shift, Additive) | (BitOr | BitXor | BitAnd, Equality | Relational));
         let regroups = right == own && !matches!(own, Or | And);
         self.operand(a, left < own || is_unclear(left));
-        self.text.extend([" ", text, " "]);
+        self.push(" ");
+        self.push(text);
+        self.push(" ");
         self.operand(b, right < own || regroups || is_unclear(right));
     }
 
     fn entity(&mut self, entity: Entity) {
         self.push(match entity {
-            Entity::Variable(id) => &self.variables[id.index()].name,
+            Entity::Variable(id) => return self.variable(id),
             Entity::Global(id) => &self.names[id],
             Entity::Helper(id) => &self.exprs[id].name,
             Entity::Builtin(Builtin::Alloca) => "__builtin_alloca",
@@ -213,8 +215,11 @@ impl Writer<'_> {
     /// A constant, with the suffix that gives it its type.
     fn integer(&mut self, integer: Integer, ty: Type) {
         match integer.radix {
-            Radix::Decimal => self.format(format_args!("{}", integer.value)),
-            Radix::Hex => self.format(format_args!("{:#x}", integer.value)),
+            Radix::Decimal => self.digits::<10>(integer.value),
+            Radix::Hex => {
+                self.push("0x");
+                self.digits::<16>(integer.value);
+            }
             Radix::Character => escape::write_character(integer.value as u8, &mut self.text),
         }
         match (ty.width(), ty.is_signed()) {

@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use super::prelude::{Prelude, PreludeSet};
-use crate::c::ast::{Exprs, HelperId, Variable};
-use crate::c::names::Names;
+use crate::c::ast::{Exprs, HelperId, Variable, VariableId};
+use crate::c::names::{LocalName, Names};
 use crate::c::types::Types;
 
 pub struct Writer<'a> {
@@ -33,6 +33,29 @@ impl<'a> Writer<'a> {
 
     pub fn format(&mut self, arguments: fmt::Arguments) {
         self.text.write_fmt(arguments).expect("a string takes any text");
+    }
+
+    /// Writes a number's digits. Most names and constants are one, and `fmt` takes four times as long.
+    pub fn digits<const RADIX: u64>(&mut self, number: u64) {
+        if number >= RADIX {
+            self.digits::<RADIX>(number / RADIX);
+        }
+        self.text.push(b"0123456789abcdef"[(number % RADIX) as usize].into());
+    }
+
+    pub fn numbered(&mut self, stem: &str, number: usize) {
+        self.push(stem);
+        self.digits::<10>(number as u64);
+    }
+
+    pub fn variable(&mut self, id: VariableId) {
+        match self.variables[id.index()].name {
+            LocalName::Given(ref name) => self.push(name),
+            LocalName::Numbered(stem, number) => {
+                self.text.push(stem);
+                self.digits::<10>(number.into());
+            }
+        }
     }
 
     pub fn indent(&mut self, depth: usize) {

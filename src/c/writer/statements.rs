@@ -111,9 +111,7 @@ impl Writer<'_> {
         let first = &variables[ids[0].index()];
         first.alignment.inspect(|bytes| self.format(format_args!("_Alignas({bytes}) ")));
         self.specifiers(first.ty);
-        self.separated(ids.iter().map(|id| &variables[id.index()]), |this, variable| {
-            this.declarator(variable.ty, |this| this.push(&variable.name));
-        });
+        self.separated(ids, |this, &id| this.declarator(variables[id.index()].ty, |this| this.variable(id)));
     }
 
     fn header(&mut self, opening: &str, value: ExprId) {

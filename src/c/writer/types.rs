@@ -7,6 +7,9 @@ use crate::c::names::GlobalId;
 use crate::c::types::{Base, Signature, Type, TypeDefinition};
 use crate::ir::Width::*;
 
+/// Writes the name of the parameter at an index.
+pub type ParamName<'a, W> = &'a dyn Fn(&mut W, usize);
+
 impl Writer<'_> {
     /// The identifier of a base: its typedef, or the tag of a struct.
     fn base(&mut self, base: Base) {
@@ -23,8 +26,8 @@ impl Writer<'_> {
             Base::Float(W64) => self.predefined(Prelude::F64),
             Base::Float(W128) => self.predefined(Prelude::F64x2),
             Base::Float(W1 | W8 | W16) => unreachable!("no float is narrower than 32 bits"),
-            Base::Struct(id) => self.format(format_args!("s{}", id.index() + 1)),
-            Base::Code(id) => self.format(format_args!("code{}", id.index() + 1)),
+            Base::Struct(id) => self.numbered("s", id.index() + 1),
+            Base::Code(id) => self.numbered("code", id.index() + 1),
             Base::Results(id) => {
                 for (index, result) in self.types[id].iter().enumerate() {
                     self.push(if index > 0 { "_" } else { "" });
@@ -106,15 +109,20 @@ impl Writer<'_> {
         }
     }
 
-    /// A function's result, name and parameters. Those beyond `param_names` have no name.
-    pub fn function_declarator(&mut self, signature: &Signature, name: impl FnOnce(&mut Self), param_names: &[&str]) {
+    /// A function's result, name and parameters. Without `param_name` they have only types.
+    pub fn function_declarator(
+        &mut self,
+        signature: &Signature,
+        name: impl FnOnce(&mut Self),
+        param_name: Option<ParamName<Self>>,
+    ) {
         self.before_name(self.types.return_type(signature));
         name(self);
         self.push("(");
-        self.separated(signature.params.iter().enumerate(), |this, (index, &ty)| match param_names.get(index) {
+        self.separated(signature.params.iter().enumerate(), |this, (index, &ty)| match param_name {
             Some(name) => {
                 this.before_name(ty);
-                this.push(name);
+                name(this, index);
             }
             None => this.type_name(ty),
         });
@@ -133,11 +141,11 @@ impl Writer<'_> {
                 None => ("field_", offset as u64),
             },
             Member::Gap(offset) => ("gap_", offset),
-            Member::Result(index) => return self.format(format_args!("r{index}")),
+            Member::Result(index) => return self.numbered("r", index as usize),
             Member::Global(name) => return self.push(&self.names[name]),
         };
         self.push(stem);
-        self.format(format_args!("{number:x}"));
+        self.digits::<16>(number);
     }
 
     fn data_member(&mut self, DataMember { name, ty }: DataMember) {
@@ -178,7 +186,7 @@ impl Writer<'_> {
             }
             TypeDefinition::Code(id) => {
                 self.push("typedef ");
-                self.function_declarator(&types[id], |this| this.base(Base::Code(id)), &[]);
+                self.function_declarator(&types[id], |this| this.base(Base::Code(id)), None);
                 self.push(";\n");
             }
             TypeDefinition::Results(id) => {
