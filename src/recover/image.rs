@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::declarations::{Declaration, Declarations};
 use super::{discover, labels};
 use crate::binary::{Binary, Extent, Format, RelocationKind};
-use crate::prototypes::{Prototype, Prototypes, RETURN_TWICE};
+use crate::prototypes::Prototypes;
 use crate::x86::{Convention, Decoder, Instruction, Runtime};
 
 /// No compiler aligns a function to more bytes.
@@ -26,9 +27,8 @@ pub(crate) struct Image<'data> {
     starts: FxHashMap<u64, u32>,
     /// For each extent.
     names: Vec<OnceLock<Arc<str>>>,
-    declarations: FxHashMap<u64, Prototype>,
+    declarations: Declarations,
     pub(super) runtime: Runtime,
-    returning_twice: Vec<u64>,
     /// For each extent and each depth of search, whether a call to it can return.
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
     /// In an object, the addresses that relocations refer to, in order.
@@ -47,39 +47,9 @@ impl<'data> Image<'data> {
         let extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied());
         let (starts, returning) =
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
-        let returning_twice = binary.symbols().iter().filter(|symbol| RETURN_TWICE.contains(&&*symbol.name));
-        let returning_twice = returning_twice.map(|symbol| symbol.address).collect();
-        let mut declarations = FxHashMap::default();
-        for symbol in binary.symbols() {
-            let library = || Prototypes::c_library().get(&symbol.name);
-            let prototype = match (user_prototypes.get(&symbol.name), symbol.imported.then(library).flatten()) {
-                (Some(own), Some(known)) if own.is_unlisted => {
-                    Some(Prototype { result: own.result, no_return: own.no_return || known.no_return, ..known.clone() })
-                }
-                (own, known) => own.or(known).cloned(),
-            };
-            declarations.extend(prototype.map(|prototype| (symbol.address, prototype)));
-        }
-        let unnamed = user_prototypes.names().filter_map(|name| {
-            Some((labels::made_up_address(name).filter(|&address| binary.symbol_at(address).is_none())?, name))
-        });
-        for (address, name) in user_names.iter().map(|(&address, name)| (address, name.as_str())).chain(unnamed) {
-            declarations.extend(user_prototypes.get(name).map(|prototype| (address, prototype.clone())));
-        }
+        let declarations = Declarations::new(&binary, convention, user_prototypes, &user_names);
         let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
-        Image {
-            binary,
-            convention,
-            extents,
-            user_names,
-            starts,
-            names,
-            declarations,
-            runtime,
-            returning_twice,
-            returning,
-            referenced,
-        }
+        Image { binary, convention, extents, user_names, starts, names, declarations, runtime, returning, referenced }
     }
 
     /// Why a label in the user's declarations means no function here, if it does not.
@@ -127,19 +97,20 @@ impl<'data> Image<'data> {
             && self.binary.symbol_at(address).is_some_and(|symbol| symbol.imported)
     }
 
-    /// The prototype that is taken on trust: the user's, or the C library's for an import.
-    pub(super) fn declaration(&self, address: u64) -> Option<&Prototype> {
-        self.declarations.get(&address)
+    /// The declaration that is taken on trust.
+    pub(super) fn declaration(&self, address: u64) -> Option<&Arc<Declaration>> {
+        self.declarations.trusted(address)
     }
 
-    /// The prototype from DWARF, unless this is a compiler's variant of the function, such as `f.isra.0`.
-    pub(super) fn debug_prototype(&self, address: u64) -> Option<&Prototype> {
-        self.binary.prototype_at(address).filter(|_| !self.name(address).contains('.'))
+    /// The declaration that describes the source.
+    pub(super) fn description(&self, address: u64) -> Option<Arc<Declaration>> {
+        self.declarations.described(&self.binary, address)
     }
 
-    /// The prototype that lists a function's parameters, the most trusted first.
-    pub(super) fn listing_prototype(&self, address: u64) -> Option<&Prototype> {
-        self.declaration(address).filter(|prototype| !prototype.is_unlisted).or_else(|| self.debug_prototype(address))
+    /// The declaration that lists a function's parameters, the most trusted first.
+    pub(super) fn listing_declaration(&self, address: u64) -> Option<Arc<Declaration>> {
+        let trusted = self.declaration(address).filter(|declaration| declaration.lists_parameters());
+        trusted.cloned().or_else(|| self.description(address))
     }
 
     /// The text at an address, if a string literal can stand for it. In an object, which may be built again, that
@@ -205,6 +176,6 @@ impl<'data> Image<'data> {
 
     /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.
     pub(super) fn returns_twice(&self, callee: u64) -> bool {
-        self.returning_twice.contains(&callee)
+        self.declarations.returns_twice(callee)
     }
 }

@@ -12,6 +12,7 @@
 mod body;
 mod code;
 mod control_flow;
+mod declarations;
 mod discover;
 mod error;
 mod findings;

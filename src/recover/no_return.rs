@@ -15,8 +15,8 @@ impl Image<'_> {
 
     /// The answer is remembered with its depth, so that it does not depend on who asked first.
     fn returns_within(&self, target: u64, depth: u8) -> bool {
-        if let Some(prototype) = self.declaration(target) {
-            return !prototype.no_return;
+        if let Some(declaration) = self.declaration(target) {
+            return declaration.returns();
         }
         let Some(index) = self.extent_index(target).filter(|_| depth > 0) else { return true };
         // A weak definition may give way to one that does return.
@@ -24,7 +24,7 @@ impl Image<'_> {
             self.binary.is_object()
                 && self.binary.symbol_at(target).is_some_and(|symbol| symbol.binding == Binding::Weak)
         };
-        let is_described = || self.debug_prototype(target).is_some_and(|prototype| prototype.no_return);
+        let is_described = || self.description(target).is_some_and(|described| !described.returns());
         *self.returning[index][usize::from(depth - 1)]
             .get_or_init(|| !is_described() && (is_weak() || self.finds_return(target, depth)))
     }

@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use super::registers::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, Reg, RegSet, RegUnits, XMM0};
 use crate::ir::{Class, Width};
-use crate::prototypes::Scalar;
 
 /// Where an argument or a result travels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +26,9 @@ impl Place {
 
 /// Places with the widths of their values, in the order of a C declaration.
 pub(crate) type Layout = SmallVec<[(Place, Width); 6]>;
+
+/// The register and the width of each result.
+pub(crate) type Results = SmallVec<[(Reg, Width); 2]>;
 
 /// Which registers carry arguments and results, and which of them a call may change.
 #[derive(Debug, PartialEq, Eq)]
@@ -158,22 +160,12 @@ impl Convention {
         layout
     }
 
-    /// The arguments of declared types.
-    pub(crate) fn declared_layout(&self, scalars: impl Iterator<Item = Scalar> + Clone) -> Layout {
-        self.argument_places(scalars.clone().map(class_of)).zip(scalars.map(width_of)).collect()
-    }
-
-    /// The same arguments, as a call in the IR can pass them. There a stack slot holds an integer, so a `double` that
+    /// Declared arguments, as a call in the IR can pass them. There a stack slot holds an integer, so a `double` that
     /// overflows its registers has to come after every integer register.
     pub(crate) fn passable(&self, layout: Layout) -> Layout {
         let slots = layout.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count() as u32;
         let places = self.argument_places(layout.iter().map(|(place, _)| place.class()));
         if places.eq(layout.iter().map(|&(place, _)| place)) { layout } else { self.layout(units_in(&layout), slots) }
-    }
-
-    /// The units that hold a declared result.
-    pub(crate) fn declared_result(&self, result: Option<Scalar>) -> RegUnits {
-        result.map_or(RegUnits::NONE, |scalar| self.first_result(class_of(scalar)).low(width_of(scalar)))
     }
 
     /// The units of [`Convention::results`].
@@ -182,8 +174,8 @@ impl Convention {
     }
 
     /// The results that cover these units, with every gap filled.
-    pub(crate) fn results(&self, units: RegUnits) -> SmallVec<[(Reg, Width); 2]> {
-        let mut results = SmallVec::<[(Reg, Width); 2]>::new();
+    pub(crate) fn results(&self, units: RegUnits) -> Results {
+        let mut results = Results::new();
         for registers in [self.int_results, self.float_results] {
             let count = registers.iter().rposition(|&reg| units.has(reg)).map_or(0, |last| last + 1);
             results.extend(registers[..count].iter().map(|&reg| (reg, units.width(reg).unwrap_or(Width::W64))));
@@ -194,14 +186,6 @@ impl Convention {
         }
         results
     }
-}
-
-fn class_of(scalar: Scalar) -> Class {
-    if matches!(scalar, Scalar::Float(_)) { Class::Float } else { Class::Int }
-}
-
-fn width_of(scalar: Scalar) -> Width {
-    Width::from_bits(8 * u32::from(scalar.size())).unwrap_or(Width::W64)
 }
 
 /// The units of registers that a layout uses.

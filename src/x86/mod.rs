@@ -3,6 +3,7 @@
 //!
 //! [`recover`](crate::recover) builds functions from these, and knows no instruction by name.
 
+mod classify;
 mod convention;
 mod decode;
 mod effects;
@@ -13,8 +14,9 @@ mod runtime;
 mod semantics;
 mod to_ir;
 
+pub(crate) use classify::Lowered;
 pub use convention::{Convention, Place};
-pub(crate) use convention::{Layout, units_in};
+pub(crate) use convention::{Layout, Results, units_in};
 pub use decode::{Decoder, Instruction};
 pub(crate) use decode::{Idiom, is_filler};
 pub(crate) use effects::{Bitwise, StackStep, UseDef, written_units};

@@ -40,7 +40,7 @@ impl Lifter<'_> {
         };
         // Only the arguments of a declared function are known not to be spare.
         if !signature.is_guess
-            && target.and_then(|target| image.declaration(target)).is_some_and(|known| !known.is_unlisted)
+            && target.and_then(|target| image.declaration(target)).is_some_and(|known| known.lists_parameters())
         {
             self.expose_clobbered(call.passed);
         }

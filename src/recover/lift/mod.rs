@@ -12,8 +12,6 @@ mod slots;
 mod symbols;
 mod terminators;
 
-use std::sync::Arc;
-
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
@@ -134,9 +132,8 @@ fn use_def(code: &Code, summary: &Summary, at: usize) -> UseDef {
 impl Lifter<'_> {
     fn parameters(&mut self) -> Vec<Param> {
         let (signature, convention) = (&self.summary.signature, self.image.convention);
-        let prototype = self.image.listing_prototype(self.inst.address());
-        let names =
-            prototype.filter(|_| signature.follows_prototype).map_or(&[][..], |prototype| &prototype.parameters);
+        let declaration = self.image.listing_declaration(self.inst.address()).filter(|_| signature.follows_prototype);
+        let names = declaration.as_ref().map_or(&[][..], |declaration| &declaration.lowered.names);
         if self.frame.is_variadic {
             self.slots.variadic_area = Some(self.intrinsic(Intrinsic::VariadicArea, &[]));
             // The count only says whether the vector registers are worth saving.
@@ -153,7 +150,7 @@ impl Lifter<'_> {
                 Place::Register(reg) => self.register_parameter(reg, width),
                 Place::Stack(offset) => self.stack_parameter(position, RETURN_ADDRESS_SIZE + offset as i32, width),
             };
-            let source_name = names.get(position).and_then(|parameter| parameter.name.as_deref()).map(Arc::from);
+            let source_name = names.get(position).cloned().flatten();
             params.push(Param { var, class: place.class(), source_name });
         }
         params

@@ -12,7 +12,7 @@ use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::slice::Slicer;
 use crate::x86::meaning::{Field, Op};
-use crate::x86::{Bitwise, Idiom, Layout, Place, Reg, RegSet, RegUnits, StackStep, UseDef, written_units};
+use crate::x86::{Bitwise, Idiom, Layout, Reg, RegSet, RegUnits, StackStep, UseDef, written_units};
 
 /// A run of instructions without a call.
 #[derive(Clone, Copy, Debug, Default)]
@@ -266,13 +266,9 @@ impl Builder<'_> {
     }
 
     fn formatted(&self, call: usize, target: u64) -> Option<Box<Layout>> {
-        let (image, prototype) = (self.image, self.image.declaration(target)?);
-        let (format, named) = (prototype.format()?, prototype.parameters.iter().map(|parameter| parameter.scalar));
-        let &(Place::Register(holder), _) = image.convention.declared_layout(named.clone()).last()? else {
-            return None;
-        };
-        let rest = format.arguments(image.binary.string_at(self.slicer.constant_in(holder, Width::W64, call)?)?)?;
-        Some(Box::new(image.convention.declared_layout(named.chain(rest.iter().copied()))))
+        let (image, declaration) = (self.image, self.image.declaration(target)?);
+        let format = self.slicer.constant_in(declaration.format_register()?, Width::W64, call)?;
+        declaration.formatted(image.convention, image.binary.string_at(format)?).map(Box::new)
     }
 }
 

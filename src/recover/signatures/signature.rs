@@ -2,11 +2,8 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use crate::ir::Width;
-use crate::prototypes::Prototype;
-use crate::x86::{Convention, Layout, Place, Reg, RegSet, RegUnits};
+use crate::recover::declarations::Declaration;
+use crate::x86::{Convention, Layout, Lowered, Place, Reg, RegSet, RegUnits, Results};
 
 /// How a function is called.
 #[derive(Clone, Debug, Default)]
@@ -16,7 +13,7 @@ pub struct Signature {
     /// For a variadic function, how many parameters its callers name.
     pub named: Option<u16>,
     /// The register and the width of each result.
-    pub results: SmallVec<[(Reg, Width); 2]>,
+    pub results: Results,
     /// Whether the number of arguments is inferred from the call alone, so that some may be spare.
     pub is_guess: bool,
     /// The registers that it may change.
@@ -26,18 +23,15 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// The signature that a prototype declares.
-    pub(super) fn declared(convention: &Convention, prototype: &Prototype) -> Signature {
-        let mut params = convention.declared_layout(prototype.parameters.iter().map(|parameter| parameter.scalar));
-        // Clang's code relies on callers to extend narrow arguments.
-        params.iter_mut().for_each(|(_, width)| *width = Width::W32.max(*width));
+    pub(super) fn declared(convention: &Convention, declaration: &Declaration) -> Signature {
+        let Lowered { params, results, .. } = declaration.lowered.clone();
         Signature {
-            named: prototype.variadic.then_some(params.len() as u16),
+            named: declaration.is_variadic().then_some(params.len() as u16),
             params,
-            results: convention.results(convention.declared_result(prototype.result)),
+            results,
             clobbers: convention.caller_saved,
             is_guess: false,
-            follows_prototype: !prototype.is_unlisted,
+            follows_prototype: declaration.lists_parameters(),
         }
     }
 

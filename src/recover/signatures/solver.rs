@@ -1,6 +1,7 @@
 //! The interprocedural data-flow problems: clobbers, parameters and results, over the call graph.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -9,7 +10,7 @@ use super::reaching::{self, CallEffect, Outputs, Reaching};
 use super::signature::Signature;
 use crate::binary::Binding;
 use crate::ir::{Class, Width};
-use crate::prototypes::Prototype;
+use crate::recover::declarations::Declaration;
 use crate::recover::image::Image;
 use crate::recover::liveness::liveness;
 use crate::x86::{Convention, RegSet, RegUnits, UseDef, units_in};
@@ -22,11 +23,11 @@ pub(super) struct Node<'a> {
     pub address: u64,
     pub graph: Option<&'a SummaryGraph>,
     /// A prototype that is taken on trust.
-    pub declared: Option<&'a Prototype>,
+    pub declared: Option<Arc<Declaration>>,
     /// That one or else one from DWARF, which describes the source, so that the code may still show more.
-    pub described: Option<&'a Prototype>,
+    pub described: Option<Arc<Declaration>>,
     /// The same, if it lists the parameters.
-    pub listed: Option<&'a Prototype>,
+    pub listed: Option<Arc<Declaration>>,
     /// The registers in which only the function's own instructions can show more than the listed parameter.
     pub narrow: RegUnits,
     /// The node that each site calls. Node 0 stands for every computed target.
@@ -64,7 +65,7 @@ impl Node<'_> {
     }
 
     pub fn has_trusted_parameters(&self) -> bool {
-        self.declared.is_some_and(|prototype| !prototype.is_unlisted)
+        self.declared.as_ref().is_some_and(|declaration| declaration.lists_parameters())
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -94,13 +95,16 @@ impl<'a> Solver<'a> {
     pub fn new(image: &'a Image, functions: &[(u64, Option<&'a SummaryGraph>)], is_whole: bool) -> Self {
         let convention = image.convention;
         let node = |address: Option<u64>, graph: Option<&'a SummaryGraph>| {
-            let declared = address.and_then(|address| image.declaration(address));
+            let declared = address.and_then(|address| image.declaration(address)).cloned();
             let own = address.filter(|_| graph.is_some());
-            let described = declared.or_else(|| image.debug_prototype(own?));
-            let listed = declared.filter(|prototype| !prototype.is_unlisted).or_else(|| image.debug_prototype(own?));
-            let signature = listed.map(|prototype| Signature::declared(convention, prototype)).unwrap_or_default();
-            let results = convention.declared_result(described.and_then(|prototype| prototype.result));
-            let is_exact = listed.is_some() && own.is_some_and(|address| image.binary.keeps_prototype(address));
+            let described = declared.clone().or_else(|| image.description(own?));
+            let listed =
+                declared.clone().filter(|declared| declared.lists_parameters()).or_else(|| image.description(own?));
+            let signature = listed.as_ref().map(|listed| Signature::declared(convention, listed)).unwrap_or_default();
+            let results = described.iter().flat_map(|described| &described.lowered.results);
+            let results: RegUnits = results.map(|&(reg, width)| reg.low(width)).collect();
+            let is_exact = own.is_some() && listed.as_ref().is_some_and(|listed| listed.is_binding);
+            let is_described = described.is_some();
             let sites = graph.map_or(0, |graph| graph.sites.len());
             Node {
                 address: address.unwrap_or(0),
@@ -119,10 +123,10 @@ impl<'a> Solver<'a> {
                 stack_slots: signature.stack_slots().max(graph.map_or(0, |graph| graph.argument_sizes.len() as u32)),
                 reads: units_in(&signature.params),
                 results,
-                outputs: match (described, graph) {
-                    (Some(_), _) => Outputs::declared(results),
-                    (None, None) => Outputs::unknown(convention, convention.first_result(Class::Int).whole()),
-                    (None, Some(_)) => Outputs::PENDING,
+                outputs: match (is_described, graph) {
+                    (true, _) => Outputs::declared(results),
+                    (false, None) => Outputs::unknown(convention, convention.first_result(Class::Int).whole()),
+                    (false, Some(_)) => Outputs::PENDING,
                 },
                 supplied: RegSet::ALL,
                 written_for: RegSet::NONE,

@@ -13,10 +13,11 @@ impl Solver<'_> {
         let convention = self.convention;
         let Some(graph) = node.graph else {
             let signature =
-                node.declared.map(|prototype| Signature::declared(convention, prototype)).unwrap_or_default();
+                node.declared.as_ref().map(|prototype| Signature::declared(convention, prototype)).unwrap_or_default();
             return Signature { params: convention.passable(signature.params), ..signature };
         };
-        let mut signature = node.listed.map(|prototype| Signature::declared(convention, prototype)).unwrap_or_default();
+        let mut signature =
+            node.listed.as_ref().map(|prototype| Signature::declared(convention, prototype)).unwrap_or_default();
         let is_passed_on = graph.sites.iter().any(|site| site.is_tail);
         let covers_code = (node.reads.registers() - units_in(&signature.params).registers()).is_empty()
             && node.stack_slots <= signature.stack_slots();
