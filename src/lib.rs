@@ -23,6 +23,7 @@ pub mod passes;
 mod program;
 pub mod prototypes;
 pub mod recover;
+pub mod types;
 pub mod x86;
 
 pub use program::{NotFound, Program, Routine, Unit};
