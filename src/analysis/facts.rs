@@ -46,7 +46,7 @@ impl Facts {
     }
 
     /// The value is this bit pattern.
-    pub fn exactly(pattern: u128, width: Width) -> Facts {
+    pub const fn exactly(pattern: u128, width: Width) -> Facts {
         let signed = width.signed(pattern);
         Facts {
             width,

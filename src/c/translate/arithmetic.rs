@@ -1,7 +1,7 @@
 //! Applies each operator so that C defines it for every operand on which the machine does.
 
 use super::builder::Builder;
-use super::value::{Value, any_of, converted, extended, holds};
+use super::value::{Value, ZERO, any_of, converted, extended, holds};
 use crate::analysis::Facts;
 use crate::c::ast::{ExprId, Infix, Prefix, Radix};
 use crate::c::helpers::Helper;
@@ -48,28 +48,28 @@ fn is_sound(op: BinaryOp, a: (Type, &Facts), b: (Type, &Facts), width: Width) ->
 }
 
 /// The type and the facts that a value would have after a cast.
-fn after(value: &Value, cast: Option<Type>) -> (Type, &Facts) {
-    cast.map_or((value.ty, &value.facts), |ty| (ty, converted(&value.facts, ty)))
+fn after<'a>(value: &Value<'a>, cast: Option<Type>) -> (Type, &'a Facts) {
+    cast.map_or((value.ty, value.facts), |ty| (ty, converted(value.facts, ty)))
 }
 
-impl Builder<'_> {
-    pub fn complement(&mut self, value: Value, width: Width) -> Value {
+impl<'a> Builder<'a> {
+    pub fn complement(&mut self, value: Value<'a>, width: Width) -> Value<'a> {
         // The complement of a narrower unsigned type would lack its upper bits.
         let is_short = !value.ty.promoted().is_signed() && value.ty.width() < width;
         let value = if is_short { self.cast(value, Type::int(width, false)) } else { value };
         let expr = self.exprs.prefix(Prefix::Complement, value.expr);
-        self.within(expr, &Facts::unary(UnaryOp::Not, &value.facts, W128))
+        self.within(expr, self.arena.alloc(Facts::unary(UnaryOp::Not, value.facts, W128)))
     }
 
-    pub fn negated(&mut self, value: Value, width: Width) -> Value {
-        let is_sound = is_sound(BinaryOp::Sub, (Type::INT, &Facts::exactly(0, W128)), after(&value, None), width);
+    pub fn negated(&mut self, value: Value<'a>, width: Width) -> Value<'a> {
+        let is_sound = is_sound(BinaryOp::Sub, (Type::INT, &ZERO), after(&value, None), width);
         let value = if is_sound { value } else { self.cast(value, Type::int(width.max(W32), false)) };
         let expr = self.exprs.prefix(Prefix::Negate, value.expr);
-        self.within(expr, &Facts::unary(UnaryOp::Neg, &value.facts, W128))
+        self.within(expr, self.arena.alloc(Facts::unary(UnaryOp::Neg, value.facts, W128)))
     }
 
     /// Applies an operator that only needs congruent operands, with the fewest casts that keep it from overflowing.
-    pub fn arithmetic(&mut self, mut op: BinaryOp, a: Value, mut b: Value, width: Width) -> Value {
+    pub fn arithmetic(&mut self, mut op: BinaryOp, a: Value<'a>, mut b: Value<'a>, width: Width) -> Value<'a> {
         if let (BinaryOp::Add, Some(number @ ..0)) = (op, b.as_literal()) {
             op = BinaryOp::Sub;
             let hex = b.literal == Some(Radix::Hex);
@@ -80,7 +80,7 @@ impl Builder<'_> {
         }
         let (signed, unsigned) = (Type::int(width.max(W32), true), Type::int(width.max(W32), false));
         let is_negative = a.may_be_negative() || b.may_be_negative();
-        let wide = if is_negative && cannot_overflow(op, &a.facts, &b.facts, signed) { signed } else { unsigned };
+        let wide = if is_negative && cannot_overflow(op, a.facts, b.facts, signed) { signed } else { unsigned };
         let suffixed = Some(wide).filter(|_| b.literal.is_some() && b.fits(wide));
         // With the left operand as it is, an assignment may become a compound one.
         let spared = Some(wide).filter(|_| a.ty.width() == wide.width() && b.literal.is_none());
@@ -93,9 +93,9 @@ impl Builder<'_> {
     }
 
     /// C's operator on operands whose numbers the transfer function of `op` reads right.
-    fn infix(&mut self, op: BinaryOp, a: &Value, b: &Value) -> Value {
+    fn infix(&mut self, op: BinaryOp, a: &Value, b: &Value) -> Value<'a> {
         let expr = self.exprs.infix(infix_of(op).expect("C has the operator"), a.expr, b.expr);
-        self.within(expr, &Facts::binary(op, &a.facts, &b.facts))
+        self.within(expr, self.arena.alloc(Facts::binary(op, a.facts, b.facts)))
     }
 
     /// Whether C defines a shift at this width for every value of an exact count.
@@ -104,19 +104,19 @@ impl Builder<'_> {
     }
 
     /// Shifts by a count that [`Self::is_shift_count`]. The value is exact, unless the shift is to the left.
-    pub fn shift(&mut self, op: BinaryOp, value: Value, count: Value, width: Width) -> Value {
+    pub fn shift(&mut self, op: BinaryOp, value: Value<'a>, count: Value<'a>, width: Width) -> Value<'a> {
         let ty = value.ty.promoted();
         let is_sound = Self::is_shift_count(&count, ty.width())
             && (op != BinaryOp::Shl
                 || !ty.is_signed() && ty.width() >= width
-                || !value.may_be_negative() && cannot_overflow(op, &value.facts, &count.facts, ty));
+                || !value.may_be_negative() && cannot_overflow(op, value.facts, count.facts, ty));
         let value = if is_sound { value } else { self.cast(value, Type::int(width.max(W32), op == BinaryOp::ShrS)) };
         let right = if value.may_be_negative() { BinaryOp::ShrS } else { BinaryOp::ShrU };
         self.infix(if op == BinaryOp::Shl { op } else { right }, &value, &count)
     }
 
     /// The quotient or the remainder of the numbers that the operands are in a type.
-    pub fn divide(&mut self, is_remainder: bool, dividend: Value, divisor: Value, ty: Type) -> Value {
+    pub fn divide(&mut self, is_remainder: bool, dividend: Value<'a>, divisor: Value<'a>, ty: Type) -> Value<'a> {
         let (mut dividend, mut divisor) = self.exact_pair(dividend, divisor, ty);
         let narrow = dividend.ty.common(divisor.ty);
         if narrow.width() < ty.width()
@@ -126,8 +126,8 @@ impl Builder<'_> {
             dividend = self.cast(dividend, ty);
         }
         // A division by zero has no result.
-        let nonzero = Facts::assuming(BinaryOp::Ne, true, &divisor.facts, &Facts::exactly(0, W128));
-        divisor.facts = nonzero.map_or(divisor.facts, |(facts, _)| facts);
+        let nonzero = Facts::assuming(BinaryOp::Ne, true, divisor.facts, &ZERO);
+        divisor.facts = nonzero.map_or(divisor.facts, |(facts, _)| self.arena.alloc(facts));
         let is_signed =
             dividend.ty.common(divisor.ty).is_signed() && (dividend.facts.smin < 0 || divisor.facts.smin < 0);
         let op = match (is_remainder, is_signed) {
@@ -140,12 +140,12 @@ impl Builder<'_> {
     }
 
     /// Two operands that C converts to the numbers that they are in a type.
-    pub fn exact_pair(&mut self, a: Value, b: Value, ty: Type) -> (Value, Value) {
+    pub fn exact_pair(&mut self, a: Value<'a>, b: Value<'a>, ty: Type) -> (Value<'a>, Value<'a>) {
         let mut pair = [a, b]
             .map(|value| if value.ty.is_int() && value.literal.is_none() { value } else { self.exact(value, ty) });
         for index in 0..2 {
             if pair[0].ty.common(pair[1].ty) == ty {
-                let [a, b] = pair.map(|value| Value { facts: *converted(&value.facts, ty), ..value });
+                let [a, b] = pair.map(|value| Value { facts: converted(value.facts, ty), ..value });
                 return (a, b);
             }
             pair[index] = self.exact(pair[index], ty);
@@ -158,30 +158,38 @@ impl Builder<'_> {
         (pair[0], pair[1])
     }
 
-    pub fn unary_helper(&mut self, op: UnaryOp, helper: Helper, operand: Value) -> Value {
+    pub fn unary_helper(&mut self, op: UnaryOp, helper: Helper, operand: Value<'a>) -> Value<'a> {
         let value = self.call_helper(helper, &[operand]);
         let width = value.ty.width();
         match op {
             UnaryOp::Popcount | UnaryOp::LeadingZeros | UnaryOp::TrailingZeros => {
-                Value { facts: extended(&Facts::unary(op, &Facts::any(width), width), false), ..value }
+                let facts = extended(&Facts::unary(op, &Facts::any(width), width), false);
+                Value { facts: self.arena.alloc(facts), ..value }
             }
             _ => value,
         }
     }
 
-    pub fn binary_helper(&mut self, op: BinaryOp, helper: Helper, a: Value, b: Value) -> Value {
+    pub fn binary_helper(&mut self, op: BinaryOp, helper: Helper, a: Value<'a>, b: Value<'a>) -> Value<'a> {
         let value = self.call_helper(helper, &[a, b]);
         match op {
             BinaryOp::MinS | BinaryOp::MinU | BinaryOp::MaxS | BinaryOp::MaxU => {
-                let facts = Facts::binary(op, converted(&a.facts, value.ty), converted(&b.facts, value.ty));
-                Value { facts, ..value }
+                let facts = Facts::binary(op, converted(a.facts, value.ty), converted(b.facts, value.ty));
+                Value { facts: self.arena.alloc(facts), ..value }
             }
             _ => value,
         }
     }
 
     /// `condition ? a : b`, in the type of `hint` if the arms are pointers or floats of different types.
-    pub fn select(&mut self, condition: ExprId, a: Value, b: Value, width: Width, hint: Option<Type>) -> Value {
+    pub fn select(
+        &mut self,
+        condition: ExprId,
+        a: Value<'a>,
+        b: Value<'a>,
+        width: Width,
+        hint: Option<Type>,
+    ) -> Value<'a> {
         let suits = |ty: Type, other: &Value| {
             ty.width() == width
                 && !ty.is_int()
@@ -202,6 +210,6 @@ impl Builder<'_> {
             a = self.cast(a, Type::int(width, true));
         }
         let expr = self.exprs.conditional(condition, a.expr, b.expr);
-        self.within(expr, &a.facts.join(&b.facts))
+        self.within(expr, self.arena.alloc(a.facts.join(b.facts)))
     }
 }

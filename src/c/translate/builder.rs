@@ -1,8 +1,9 @@
 //! Literals, and the conversions between integers, pointers and floats.
 
+use bumpalo::Bump;
 use smallvec::SmallVec;
 
-use super::value::{Value, any_of, converted};
+use super::value::{Value, ZERO, any_of, converted};
 use crate::analysis::Facts;
 use crate::c::ast::{Builtin, Entity, Expr, ExprId, Exprs, Integer, Member, Prefix, Radix};
 use crate::c::helpers::{self, Helper};
@@ -14,6 +15,8 @@ use crate::ir::{Numeral, Reading};
 pub struct Builder<'a> {
     pub exprs: Exprs,
     pub types: &'a Types,
+    /// Holds the facts of values, which are too large to copy with them.
+    pub arena: &'a Bump,
 }
 
 fn is_nan(pattern: u128, width: Width) -> bool {
@@ -27,35 +30,35 @@ fn rewrapped(literal: &Value, ty: Type) -> Numeral {
     Numeral { hex: if literal.fits(ty) { literal.literal == Some(Radix::Hex) } else { numeral.hex }, ..numeral }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     /// An expression that may have any value of its type.
-    pub fn value(&self, expr: ExprId) -> Value {
+    pub fn value(&self, expr: ExprId) -> Value<'a> {
         let ty = self.exprs.ty(expr);
-        Value { expr, ty, facts: *any_of(ty), literal: None }
+        Value { expr, ty, facts: any_of(ty), literal: None }
     }
 
     /// An expression whose value is a number with these facts, converted to its type.
-    pub fn within(&self, expr: ExprId, facts: &Facts) -> Value {
+    pub fn within(&self, expr: ExprId, facts: &'a Facts) -> Value<'a> {
         let ty = self.exprs.ty(expr);
-        Value { expr, ty, facts: *converted(facts, ty), literal: None }
+        Value { expr, ty, facts: converted(facts, ty), literal: None }
     }
 
-    pub fn name(&mut self, entity: Entity, ty: Type) -> Value {
+    pub fn name(&mut self, entity: Entity, ty: Type) -> Value<'a> {
         let name = self.exprs.name(entity, ty);
         self.value(name)
     }
 
-    pub fn prefix(&mut self, operator: Prefix, operand: ExprId) -> Value {
+    pub fn prefix(&mut self, operator: Prefix, operand: ExprId) -> Value<'a> {
         let expr = self.exprs.prefix(operator, operand);
         self.value(expr)
     }
 
-    pub fn call_builtin(&mut self, builtin: Builtin, args: &[ExprId]) -> Value {
+    pub fn call_builtin(&mut self, builtin: Builtin, args: &[ExprId]) -> Value<'a> {
         let call = self.exprs.call_builtin(builtin, args);
         self.value(call)
     }
 
-    pub fn call_helper(&mut self, helper: Helper, args: &[Value]) -> Value {
+    pub fn call_helper(&mut self, helper: Helper, args: &[Value<'a>]) -> Value<'a> {
         let pairs = args.iter().zip(&helper.signature.params);
         let args: SmallVec<[ExprId; 3]> = pairs.map(|(&arg, &param)| self.assignable(arg, param).expr).collect();
         let call = self.exprs.call_helper(helper, &args);
@@ -63,12 +66,12 @@ impl Builder<'_> {
     }
 
     /// A constant that is congruent to a bit pattern.
-    pub fn constant(&mut self, pattern: u128, width: Width, reading: Reading) -> Value {
+    pub fn constant(&mut self, pattern: u128, width: Width, reading: Reading) -> Value<'a> {
         self.numeral(Numeral::new(pattern, width, if width == W1 { Reading::Unsigned } else { reading }), None)
     }
 
     /// A literal, of the `wanted` type or else of the narrowest that holds it.
-    pub fn numeral(&mut self, Numeral { negative, magnitude, hex }: Numeral, wanted: Option<Type>) -> Value {
+    pub fn numeral(&mut self, Numeral { negative, magnitude, hex }: Numeral, wanted: Option<Type>) -> Value<'a> {
         let pattern = if negative { magnitude.wrapping_neg() } else { magnitude };
         if magnitude > if negative { i64::MAX as u128 } else { u64::MAX.into() } {
             let halves = [pattern >> 64, pattern & W64.mask()].map(|half| self.constant(half, W64, Reading::Mask));
@@ -80,13 +83,13 @@ impl Builder<'_> {
         let ty = wanted.unwrap_or(if negative && !natural.is_signed() { Type::SIGNED_WORD } else { natural });
         let digits = self.exprs.integer(integer, ty);
         let expr = if negative { self.exprs.prefix(Prefix::Negate, digits) } else { digits };
-        Value { expr, ty, facts: Facts::exactly(pattern, W128), literal: Some(integer.radix) }
+        Value { expr, ty, facts: self.arena.alloc(Facts::exactly(pattern, W128)), literal: Some(integer.radix) }
     }
 
     /// `UNDEFINED`, which is a zero to the compiler.
-    pub fn undefined(&mut self) -> Value {
+    pub fn undefined(&mut self) -> Value<'a> {
         let name = self.name(Entity::Builtin(Builtin::Undefined), Type::INT);
-        Value { facts: Facts::exactly(0, W128), literal: Some(Radix::Decimal), ..name }
+        Value { facts: &ZERO, literal: Some(Radix::Decimal), ..name }
     }
 
     /// Whether a value is a literal that may be spelled another way.
@@ -95,7 +98,7 @@ impl Builder<'_> {
     }
 
     /// An explicit conversion: a cast, or for a literal a suffix.
-    pub fn cast(&mut self, value: Value, ty: Type) -> Value {
+    pub fn cast(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         if value.ty == ty {
             return value;
         }
@@ -106,11 +109,11 @@ impl Builder<'_> {
             }
         }
         let expr = self.exprs.cast(value.expr, ty);
-        if value.ty.is_int() && ty.is_int() { self.within(expr, &value.facts) } else { self.value(expr) }
+        if value.ty.is_int() && ty.is_int() { self.within(expr, value.facts) } else { self.value(expr) }
     }
 
     /// The bits as some integer.
-    pub fn integer(&mut self, value: Value) -> Value {
+    pub fn integer(&mut self, value: Value<'a>) -> Value<'a> {
         match value.ty {
             ty if ty.is_pointer() => self.cast(value, Type::WORD),
             ty if ty.is_float() => self.call_helper(helpers::reinterpret(ty, Type::int(ty.width(), false)), &[value]),
@@ -119,7 +122,7 @@ impl Builder<'_> {
     }
 
     /// The very number that the bits are in an integer type, though perhaps in another type that holds it.
-    pub fn exact(&mut self, value: Value, ty: Type) -> Value {
+    pub fn exact(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         if value.ty.is_pointer() && ty.width() == W64 {
             return self.cast(value, ty);
         }
@@ -132,7 +135,7 @@ impl Builder<'_> {
     }
 
     /// An expression that assignment to a type turns into the same bits.
-    pub fn assignable(&mut self, value: Value, ty: Type) -> Value {
+    pub fn assignable(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         match ty {
             _ if value.ty == ty => value,
             _ if ty.is_pointer() => self.pointer(value, ty),
@@ -142,12 +145,12 @@ impl Builder<'_> {
     }
 
     /// An expression of exactly this type, with the same bits.
-    pub fn typed(&mut self, value: Value, ty: Type) -> Value {
+    pub fn typed(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         let value = self.assignable(value, ty);
         self.cast(value, ty)
     }
 
-    fn pointer(&mut self, value: Value, ty: Type) -> Value {
+    fn pointer(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         let is_data = ty.stars > 1 || !matches!(ty.base, Base::Code(_) | Base::Foreign);
         match value.ty {
             from if from.is_pointer() && (ty == Type::OPAQUE || from == Type::OPAQUE && is_data) => value,
@@ -168,7 +171,7 @@ impl Builder<'_> {
         }
     }
 
-    fn float(&mut self, value: Value, ty: Type) -> Value {
+    fn float(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         let (bits, width) = (self.integer(value), ty.width());
         match bits.as_literal().filter(|_| width < W128).map(|number| width.wrap(number)) {
             Some(_) if !self.is_numeral(&bits) => self.cast(bits, ty),

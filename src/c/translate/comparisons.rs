@@ -10,7 +10,7 @@ pub fn equality(is_equal: bool) -> Infix {
     if is_equal { Infix::Equal } else { Infix::NotEqual }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     /// `a < b` or `a <= b`, or the same with `b` on the left if it `is_swapped`.
     pub fn less(&mut self, a: ExprId, b: ExprId, is_strict: bool, is_swapped: bool) -> ExprId {
         match (is_swapped, is_strict) {
@@ -22,7 +22,7 @@ impl Builder<'_> {
     }
 
     /// Compares the numbers that the operands are in a type. A constant goes on the right.
-    pub fn order(&mut self, a: Value, b: Value, ty: Type, is_strict: bool, prefers_swapped: bool) -> ExprId {
+    pub fn order(&mut self, a: Value<'a>, b: Value<'a>, ty: Type, is_strict: bool, prefers_swapped: bool) -> ExprId {
         let (a, b) = if ty == Type::WORD && a.ty.is_pointer() && b.ty.is_pointer() {
             self.pointer_pair(a, b, false)
         } else {
@@ -32,7 +32,7 @@ impl Builder<'_> {
     }
 
     /// Tests the low bits of two values for equality. If it `may_be_bare`, a test against zero is `!a` or `a`.
-    pub fn equal(&mut self, a: Value, b: Value, width: Width, is_equal: bool, may_be_bare: bool) -> ExprId {
+    pub fn equal(&mut self, a: Value<'a>, b: Value<'a>, width: Width, is_equal: bool, may_be_bare: bool) -> ExprId {
         let is_address = a.ty.is_pointer() && width == W64;
         let (a, b) = match b {
             _ if is_address && b.is_null() => (a, b),
@@ -52,7 +52,7 @@ impl Builder<'_> {
     }
 
     /// Two integers that are equal in C just if they are congruent.
-    fn congruent_pair(&mut self, a: Value, b: Value, width: Width) -> (Value, Value) {
+    fn congruent_pair(&mut self, a: Value<'a>, b: Value<'a>, width: Width) -> (Value<'a>, Value<'a>) {
         let (a, b) = (self.integer(a), self.integer(b));
         if a.ty.common(b.ty).width() == width {
             return (a, b);
@@ -64,7 +64,7 @@ impl Builder<'_> {
         self.exact_pair(a, b, Type::int(width, signed))
     }
 
-    fn pointer_pair(&mut self, a: Value, b: Value, is_equality: bool) -> (Value, Value) {
+    fn pointer_pair(&mut self, a: Value<'a>, b: Value<'a>, is_equality: bool) -> (Value<'a>, Value<'a>) {
         let is_data = |ty: Type| !matches!(ty.base, Base::Code(_) | Base::Foreign);
         if is_data(a.ty) && is_data(b.ty) && (a.ty == b.ty || is_equality && [a.ty, b.ty].contains(&Type::OPAQUE)) {
             return (a, b);

@@ -38,9 +38,9 @@ pub fn variable_of(local: LocalId) -> VariableId {
 }
 
 /// Values.
-impl ExprTranslator<'_> {
+impl<'a> ExprTranslator<'a> {
     /// Translates a node. `hint` is the type that would suit its user best.
-    pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value {
+    pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
             Kind::Const(_) if tree.is_undefined(node) => self.build.undefined(),
@@ -54,7 +54,7 @@ impl ExprTranslator<'_> {
             }
             Kind::Local(local, version) => {
                 let (expr, ty) = (self.local(local), self.locals.ty(local));
-                Value { expr, ty, facts: *self.locals.facts(local, version), literal: None }
+                Value { expr, ty, facts: self.locals.facts(local, version), literal: None }
             }
             Kind::Address(..) => self.sum(node, hint),
             Kind::Load { address, volatile } => self.memory(address, width, hint, volatile),
@@ -97,7 +97,7 @@ impl ExprTranslator<'_> {
         self.build.exprs.name(Entity::Variable(variable_of(local)), self.locals.ty(local))
     }
 
-    fn assign(&mut self, target: ExprId, value: ExprId) -> Value {
+    fn assign(&mut self, target: ExprId, value: ExprId) -> Value<'a> {
         let assignment = self.build.exprs.assign(target, value);
         self.build.value(assignment)
     }
@@ -107,29 +107,29 @@ impl ExprTranslator<'_> {
         let outer = std::mem::replace(&mut self.keeps_provenance, self.constraints.is_distance[local.index()]);
         let value = self.value_for(node, self.locals.ty(local));
         self.keeps_provenance = outer;
-        self.locals.assign(local, node, &value.facts);
+        self.locals.assign(local, node, value.facts);
         value.expr
     }
 
     /// Translates a node for assignment to a type.
-    pub fn value_for(&mut self, node: NodeId, ty: Type) -> Value {
+    pub fn value_for(&mut self, node: NodeId, ty: Type) -> Value<'a> {
         let value = self.value(node, Some(ty));
         self.build.assignable(value, ty)
     }
 
-    pub fn number(&mut self, node: NodeId) -> Value {
+    pub fn number(&mut self, node: NodeId) -> Value<'a> {
         let value = self.value(node, None);
         self.build.integer(value)
     }
 
-    fn exact_number(&mut self, node: NodeId, signed: bool) -> Value {
+    fn exact_number(&mut self, node: NodeId, signed: bool) -> Value<'a> {
         let ty = Type::int(self.tree.width(node), signed);
         let value = self.value(node, Some(ty));
         self.build.exact(value, ty)
     }
 
     /// Translates an operand, with a constant spelled as suits the operator.
-    fn operand(&mut self, op: BinaryOp, node: NodeId, hint: Option<Type>) -> Value {
+    fn operand(&mut self, op: BinaryOp, node: NodeId, hint: Option<Type>) -> Value<'a> {
         match self.tree.as_const(node) {
             Some(pattern) if self.tree.width(node) > W1 && !self.tree.is_undefined(node) => {
                 self.build.numeral(Numeral::operand_of(op, pattern, self.tree.width(node)), None)
@@ -138,7 +138,7 @@ impl ExprTranslator<'_> {
         }
     }
 
-    fn unary(&mut self, op: UnaryOp, a: NodeId, width: Width) -> Value {
+    fn unary(&mut self, op: UnaryOp, a: NodeId, width: Width) -> Value<'a> {
         let from = self.tree.width(a);
         if let Some(helper) = helpers::unary(op, from, width) {
             let operand = self.value(a, Some(helper.signature.params[0]));
@@ -170,7 +170,7 @@ impl ExprTranslator<'_> {
         }
     }
 
-    fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId, hint: Option<Type>) -> Value {
+    fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId, hint: Option<Type>) -> Value<'a> {
         use BinaryOp::*;
         let width = self.tree.width(a);
         match op {
@@ -200,7 +200,7 @@ impl ExprTranslator<'_> {
     }
 
     /// An operator whose low bits depend only on those of its operands. On the sign of a float it is `-` or `fabs`.
-    fn modular(&mut self, op: BinaryOp, a: NodeId, b: NodeId, hint: Option<Type>) -> Value {
+    fn modular(&mut self, op: BinaryOp, a: NodeId, b: NodeId, hint: Option<Type>) -> Value<'a> {
         let (width, constant) = (self.tree.width(a), self.tree.as_const(b));
         let mask = constant.filter(|_| op == BinaryOp::And);
         let flips = op == BinaryOp::Xor && constant == Some(width.sign_bit());
@@ -226,7 +226,7 @@ impl ExprTranslator<'_> {
         self.build.arithmetic(op, left, right, width)
     }
 
-    fn by_helper(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Value {
+    fn by_helper(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Value<'a> {
         let helper = helpers::binary(op, self.tree.width(a)).expect("an operator is C's own or has a helper");
         let [a, b] = [(a, 0), (b, 1)].map(|(node, index)| self.operand(op, node, Some(helper.signature.params[index])));
         self.build.binary_helper(op, helper, a, b)
@@ -234,7 +234,7 @@ impl ExprTranslator<'_> {
 }
 
 /// Truth values, with negations pushed into them by De Morgan's laws.
-impl ExprTranslator<'_> {
+impl<'a> ExprTranslator<'a> {
     /// Translates a truth value, or its negation. Where it `is_test`, any number but zero may stand for true.
     pub fn condition(&mut self, node: NodeId, negate: bool, is_test: bool) -> ExprId {
         use BinaryOp::*;
@@ -297,11 +297,11 @@ impl ExprTranslator<'_> {
 }
 
 /// Addresses and memory.
-impl ExprTranslator<'_> {
-    /// Translates the terms of a sum. They are large, so they are filled in where they are used.
-    fn terms(&mut self, node: NodeId, terms: &mut Terms) {
+impl<'a> ExprTranslator<'a> {
+    /// Translates the terms of a sum.
+    fn terms(&mut self, node: NodeId) -> Terms<'a> {
         let sum = self.tree.sum(node);
-        terms.offset = sum.offset;
+        let mut terms = Terms { offset: sum.offset, ..Terms::default() };
         for term in &sum.terms {
             let value = match self.tree[term.node] {
                 Kind::Address(region, _) => {
@@ -318,6 +318,7 @@ impl ExprTranslator<'_> {
             };
             terms.values.push((if value.ty.is_float() { self.build.integer(value) } else { value }, term.scale));
         }
+        terms
     }
 
     /// A pointer, and the distance in bytes from it to a region's own address.
@@ -336,9 +337,8 @@ impl ExprTranslator<'_> {
     }
 
     /// Translates a 64-bit sum, as a pointer if it is an offset from one.
-    fn sum(&mut self, node: NodeId, hint: Option<Type>) -> Value {
-        let terms = &mut Terms::default();
-        self.terms(node, terms);
+    fn sum(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
+        let terms = &mut self.terms(node);
         if !self.keeps_provenance {
             self.build.subtract_pointers(terms);
         }
@@ -349,14 +349,13 @@ impl ExprTranslator<'_> {
         }
     }
 
-    fn integer_sum(&mut self, node: NodeId) -> Value {
-        let terms = &mut Terms::default();
-        self.terms(node, terms);
+    fn integer_sum(&mut self, node: NodeId) -> Value<'a> {
+        let terms = &mut self.terms(node);
         self.build.integer_sum(terms)
     }
 
     /// The memory at an address, as an lvalue.
-    fn memory(&mut self, address: NodeId, width: Width, hint: Option<Type>, is_volatile: bool) -> Value {
+    fn memory(&mut self, address: NodeId, width: Width, hint: Option<Type>, is_volatile: bool) -> Value<'a> {
         let element = match hint.filter(|hint| hint.width() == width && *hint != Type::VOID) {
             Some(hint) if hint.is_pointer() => Type::OPAQUE,
             Some(hint) => hint,
@@ -389,16 +388,15 @@ impl ExprTranslator<'_> {
         {
             return variable.lvalue(&mut self.build.exprs);
         }
-        let terms = &mut Terms::default();
-        self.terms(address, terms);
+        let terms = &mut self.terms(address);
         self.build.lvalue(terms, element)
     }
 }
 
 /// Calls.
-impl ExprTranslator<'_> {
+impl<'a> ExprTranslator<'a> {
     /// A call. Its value is the callee's result, or the struct of several.
-    pub fn call(&mut self, index: usize) -> Value {
+    pub fn call(&mut self, index: usize) -> Value<'a> {
         let (call, types) = (&self.tree.calls[index], self.build.types);
         let (function, signature) = match (self.plan.calls[index], &call.callee) {
             (Dispatch::Direct(function), _) => {
@@ -418,7 +416,7 @@ impl ExprTranslator<'_> {
     }
 
     /// The one of a call's results that travels in this position.
-    pub fn result(&mut self, all: Value, position: Position) -> Value {
+    pub fn result(&mut self, all: Value<'a>, position: Position) -> Value<'a> {
         let Base::Results(id) = all.ty.base else { return all };
         let results = &self.build.types[id];
         let index = Position::of(results.iter().map(|ty| ty.class())).position(|other| other == position).unwrap_or(0);
@@ -460,7 +458,7 @@ impl ExprTranslator<'_> {
         self.build.cast(value, Type::int(width.max(W32), value.may_be_negative())).expr
     }
 
-    fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value {
+    fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value<'a> {
         let width = call.args.get(1).map_or(W64, |arg| self.tree.width(arg.0));
         if let Some(helper) = helpers::intrinsic(intrinsic, width) {
             let pairs = call.args.iter().zip(&helper.signature.params);
@@ -481,7 +479,7 @@ impl ExprTranslator<'_> {
     }
 
     /// The `va_list`, which is a pointer or an array that decays to one.
-    pub fn argument_list(&mut self) -> Value {
+    pub fn argument_list(&mut self) -> Value<'a> {
         self.build.name(Entity::Variable(self.arguments), Type::OPAQUE)
     }
 }

@@ -1,10 +1,13 @@
 //! A function's definition: its variables and their names, and the prologue that sets them up.
 
+use bumpalo::Bump;
+
 use super::builder::Builder;
 use super::expressions::{ExprTranslator, variable_of};
 use super::locals::Locals;
 use super::scopes::Scopes;
 use super::statements::StmtTranslator;
+use crate::analysis::Facts;
 use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, StmtKind, Variable, VariableId};
 use crate::c::draft::Draft;
 use crate::c::link::{Globals, Plan};
@@ -22,13 +25,14 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
         table.name_local(variable_of(*local));
     }
     let local_types = table.variables[..tree.locals.len()].iter().map(|variable| variable.ty.element).collect();
+    let arena = &Bump::with_capacity(tree.len() / 4 * size_of::<Facts>());
     let exprs = ExprTranslator {
         tree,
         plan,
         functions: &globals.functions,
         constraints: &draft.constraints,
-        build: Builder { exprs: Exprs::with_capacity(tree.len()), types },
-        locals: Locals::new(tree, local_types, &scopes.duplicated),
+        build: Builder { exprs: Exprs::with_capacity(tree.len()), types, arena },
+        locals: Locals::new(tree, local_types, &scopes.duplicated, arena),
         frame: table.add(LocalName::new("frame"), plan.frame.ty, Some(16)),
         arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
         keeps_provenance: false,
@@ -60,9 +64,9 @@ struct ParamCopy<'a> {
 }
 
 /// Declares the frame, starts the `va_list` after the last named parameter, and copies parameters.
-fn prologue(translator: &mut StmtTranslator, last_named: Option<VariableId>, copies: &[ParamCopy]) {
+fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<VariableId>, copies: &[ParamCopy]) {
     let ExprTranslator { tree, frame, arguments, .. } = translator.exprs;
-    let read = |translator: &mut StmtTranslator, id: VariableId| {
+    let read = |translator: &mut StmtTranslator<'a>, id: VariableId| {
         translator.exprs.build.name(Entity::Variable(id), translator.variables[id.index()].ty.element)
     };
     if tree.uses_frame {

@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use bumpalo::Bump;
 use rustc_hash::FxHashMap;
 
 use super::value::{any_of, converted, extended, truncated};
@@ -18,31 +19,32 @@ use crate::ir::{BinaryOp, UnaryOp};
 static COUNTER_RANGE: LazyLock<Facts> = LazyLock::new(|| Facts::between(0..=1 << 62, W128));
 
 /// What a condition says about one value of a local.
-struct Refinement {
+struct Refinement<'a> {
     local: LocalId,
     version: Version,
-    facts: Facts,
+    facts: &'a Facts,
     /// The refinement of the same local that this one hides.
     outer: Option<u32>,
 }
 
 pub struct Locals<'a> {
     tree: &'a Tree,
+    arena: &'a Bump,
     types: Vec<Type>,
     /// The assigned nodes that tail duplication has put in several places.
     duplicated: &'a FixedBitSet,
     /// The facts of the values that have been assigned, where they say more than the type.
-    assigned: FxHashMap<NodeId, Facts>,
+    assigned: FxHashMap<NodeId, &'a Facts>,
     /// A stack, with the innermost condition on top.
-    refinements: Vec<Refinement>,
+    refinements: Vec<Refinement<'a>>,
     /// For each local, its innermost refinement.
     innermost: Vec<Option<u32>>,
 }
 
 impl<'a> Locals<'a> {
-    pub fn new(tree: &'a Tree, types: Vec<Type>, duplicated: &'a FixedBitSet) -> Self {
+    pub fn new(tree: &'a Tree, types: Vec<Type>, duplicated: &'a FixedBitSet, arena: &'a Bump) -> Self {
         let innermost = vec![None; types.len()];
-        Locals { tree, types, duplicated, assigned: FxHashMap::default(), refinements: Vec::new(), innermost }
+        Locals { tree, arena, types, duplicated, assigned: FxHashMap::default(), refinements: Vec::new(), innermost }
     }
 
     pub fn ty(&self, local: LocalId) -> Type {
@@ -50,22 +52,22 @@ impl<'a> Locals<'a> {
     }
 
     /// Records the facts of a node that is assigned to a local.
-    pub fn assign(&mut self, local: LocalId, node: NodeId, facts: &Facts) {
+    pub fn assign(&mut self, local: LocalId, node: NodeId, facts: &'a Facts) {
         let ty = self.ty(local);
         // The conditions around one copy of an assignment say nothing of a value that came through another.
         let is_general = self.refinements.is_empty() || !self.duplicated.contains(node.index());
         let (own, all) = (converted(facts, ty), any_of(ty));
         if is_general && ty.is_int() && (own.smin, own.smax) != (all.smin, all.smax) {
-            self.assigned.insert(node, *facts);
+            self.assigned.insert(node, facts);
         }
     }
 
     /// The facts of one value of a local, as a number of its type.
-    pub fn facts(&self, local: LocalId, version: Version) -> &Facts {
+    pub fn facts(&self, local: LocalId, version: Version) -> &'a Facts {
         let ty = self.ty(local);
         let refinement = self.innermost[local.index()].map(|index| &self.refinements[index as usize]);
         match (refinement, version) {
-            (Some(refinement), _) if refinement.version == version => &refinement.facts,
+            (Some(refinement), _) if refinement.version == version => refinement.facts,
             (_, Version::Counter) => converted(&COUNTER_RANGE, ty),
             (_, Version::Of(node)) if let Some(facts) = self.assigned.get(&node) => converted(facts, ty),
             _ => any_of(ty),
@@ -125,6 +127,7 @@ impl<'a> Locals<'a> {
         // All the values of a counter share one version.
         let Some((local, version)) = self.as_integer(node).filter(|read| read.1 != Version::Counter) else { return };
         let outer = self.innermost[local.index()].replace(self.refinements.len() as u32);
-        self.refinements.push(Refinement { local, version, facts: extended(facts, self.ty(local).is_signed()), outer });
+        let facts = self.arena.alloc(extended(facts, self.ty(local).is_signed()));
+        self.refinements.push(Refinement { local, version, facts, outer });
     }
 }

@@ -18,9 +18,9 @@ static INDEX_RANGE: LazyLock<Facts> = LazyLock::new(|| Facts::between(-(1 << 56)
 
 /// A 64-bit sum whose terms are translated.
 #[derive(Default)]
-pub struct Terms {
+pub struct Terms<'a> {
     /// Each with its scale.
-    pub values: SmallVec<[(Value, i64); 2]>,
+    pub values: SmallVec<[(Value<'a>, i64); 2]>,
     pub offset: i64,
     /// Whether a term may be the distance between two objects.
     pub has_distance: bool,
@@ -28,7 +28,7 @@ pub struct Terms {
     pub region: Option<usize>,
 }
 
-impl Terms {
+impl<'a> Terms<'a> {
     fn are_multiples_of(&self, size: i64) -> bool {
         self.values.iter().all(|term| term.1 % size == 0)
     }
@@ -38,7 +38,7 @@ impl Terms {
     }
 
     /// Takes out the pointer that the other terms are an offset from, if there is one.
-    fn take_base(&mut self) -> Option<Value> {
+    fn take_base(&mut self) -> Option<Value<'a>> {
         let mut pointers = self.values.iter().enumerate().filter(|(_, term)| term.0.ty.is_pointer());
         let (index, &(_, scale)) = pointers.next()?;
         let is_near = self.offset.unsigned_abs() < MAX_OFFSET || self.region == Some(index);
@@ -46,9 +46,9 @@ impl Terms {
     }
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     /// Makes one term of two that are the difference of pointers to bytes.
-    pub fn subtract_pointers(&mut self, terms: &mut Terms) {
+    pub fn subtract_pointers(&mut self, terms: &mut Terms<'a>) {
         if let [(end, 1), (start, -1)] | [(start, -1), (end, 1)] = &terms.values[..]
             && end.ty == start.ty
             && self.element_size(end.ty) == Some(1)
@@ -60,7 +60,7 @@ impl Builder<'_> {
     }
 
     /// The sum as a pointer if it is an offset from one, and else as an integer.
-    pub fn pointer_sum(&mut self, terms: &mut Terms) -> Value {
+    pub fn pointer_sum(&mut self, terms: &mut Terms<'a>) -> Value<'a> {
         match terms.take_base() {
             Some(base) => self.advanced(base, terms),
             None => self.integer_sum(terms),
@@ -68,7 +68,7 @@ impl Builder<'_> {
     }
 
     /// The sum in integer arithmetic, which may wrap.
-    pub fn integer_sum(&mut self, terms: &mut Terms) -> Value {
+    pub fn integer_sum(&mut self, terms: &mut Terms<'a>) -> Value<'a> {
         if let Some(first) = terms.values.iter().position(|term| term.1 > 0) {
             terms.values[..=first].rotate_right(1);
         }
@@ -93,7 +93,7 @@ impl Builder<'_> {
         }
     }
 
-    fn scaled(&mut self, value: Value, factor: i64) -> Value {
+    fn scaled(&mut self, value: Value<'a>, factor: i64) -> Value<'a> {
         let value = self.integer(value);
         if factor == 1 {
             return value;
@@ -108,14 +108,14 @@ impl Builder<'_> {
     }
 
     /// The index of the element of this size that the terms lead to, if they are not all zero.
-    fn index(&mut self, terms: &Terms, size: i64) -> Option<ExprId> {
-        let scale = |&(value, scale): &(Value, i64)| (value, scale / size);
+    fn index(&mut self, terms: &Terms<'a>, size: i64) -> Option<ExprId> {
+        let scale = |&(value, scale): &(Value<'a>, i64)| (value, scale / size);
         let mut index =
             Terms { values: terms.values.iter().map(scale).collect(), offset: terms.offset.div_euclid(size), ..*terms };
         match &mut index.values[..] {
             [] if index.offset == 0 => return None,
             [(only, -64..=64)] if only.ty == Type::SIGNED_WORD => {
-                only.facts = only.facts.meet(&INDEX_RANGE).unwrap_or(only.facts);
+                only.facts = only.facts.meet(&INDEX_RANGE).map_or(only.facts, |facts| self.arena.alloc(facts));
             }
             _ => {}
         }
@@ -124,7 +124,7 @@ impl Builder<'_> {
     }
 
     /// The field of a struct that `base` and the terms lead to.
-    fn field(&mut self, base: &Value, terms: &Terms, width: Option<Width>) -> Option<ExprId> {
+    fn field(&mut self, base: &Value, terms: &Terms<'a>, width: Option<Width>) -> Option<ExprId> {
         let (id, layout) = self.types.pointed_struct(base.ty)?;
         let stride = layout.size.filter(|&size| size > 0 && layout.depth.is_none() && terms.are_multiples_of(size));
         let offset = stride.map_or(terms.offset, |size| terms.offset.rem_euclid(size));
@@ -139,7 +139,7 @@ impl Builder<'_> {
     }
 
     /// Moves the constant of an indexed sum into its base, if that gives the address of a field, or of a part of one.
-    fn enter_field(&mut self, base: Value, terms: &mut Terms) -> Value {
+    fn enter_field(&mut self, base: Value<'a>, terms: &mut Terms<'a>) -> Value<'a> {
         let Some((_, layout)) = self.types.pointed_struct(base.ty) else { return base };
         let start = layout.field_around(terms.offset).map_or(terms.offset, |field| field.offset);
         let Some(field) = self.field(&base, &Terms { offset: start, ..Terms::default() }, None) else { return base };
@@ -148,7 +148,7 @@ impl Builder<'_> {
     }
 
     /// `base` plus the terms, as a pointer to whatever is handy.
-    fn advanced(&mut self, mut base: Value, terms: &mut Terms) -> Value {
+    fn advanced(&mut self, mut base: Value<'a>, terms: &mut Terms<'a>) -> Value<'a> {
         let unit = |this: &Self, pointer: Type, terms: &Terms| {
             this.element_size(pointer).filter(|&size| terms.are_multiples_of(size) && terms.offset % size == 0)
         };
@@ -177,7 +177,7 @@ impl Builder<'_> {
     }
 
     /// The lvalue at a sum. It has the width of `fallback`, and that type unless the pointer has one of its own.
-    pub fn lvalue(&mut self, terms: &mut Terms, fallback: Type) -> ExprId {
+    pub fn lvalue(&mut self, terms: &mut Terms<'a>, fallback: Type) -> ExprId {
         let Some(mut base) = terms.take_base() else {
             let total = self.integer_sum(terms);
             let pointer = self.typed(total, fallback.pointer());

@@ -19,16 +19,18 @@ use crate::ir::Width::{self, W128};
 /// The one type with numbers that look negative at 128 bits, and are not.
 const U128: Type = Type::int(W128, false);
 
+pub static ZERO: Facts = Facts::exactly(0, W128);
+
 #[derive(Clone, Copy, Debug)]
-pub struct Value {
+pub struct Value<'a> {
     pub expr: ExprId,
     pub ty: Type,
-    pub facts: Facts,
+    pub facts: &'a Facts,
     /// The radix, if it is an integer constant.
     pub literal: Option<Radix>,
 }
 
-impl Value {
+impl Value<'_> {
     /// Whether conversion to a type keeps the number.
     pub fn fits(&self, ty: Type) -> bool {
         self.ty == ty || (self.ty != U128 || self.facts.smin >= 0) && holds(ty, self.facts.smin..=self.facts.smax)
