@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod native;
+mod ranges;
 mod reading;
 
 use fastrand::Rng;
@@ -50,6 +51,11 @@ fn confined(exprs: &mut Arena, address: ExprId, memory: ExprId) -> ExprId {
     exprs.binary_const(BinaryOp::Add, start, offset as u128 & 63)
 }
 
+/// A value as it is, but for an address in the frame, which the compiler chooses, what lies there.
+fn observable(exprs: &mut Arena, value: ExprId) -> ExprId {
+    if exprs[exprs.split_offset(value).0] == Expr::Frame { exprs.load(value, W32) } else { value }
+}
+
 /// Makes a generated function fit to run on the processor: no wild address, and no value that only the linker knows.
 fn runnable(mut function: Function) -> Function {
     let memory = add_pointer(&mut function);
@@ -67,11 +73,13 @@ fn runnable(mut function: Function) -> Function {
     for stmt in function.blocks.iter_mut().flat_map(|block| &mut block.stmts) {
         match &mut stmt.kind {
             StmtKind::Assign { .. } => {}
-            StmtKind::Store { address, .. } => *address = confined(exprs, *address, memory),
+            StmtKind::Store { address, value } => {
+                (*address, *value) = (confined(exprs, *address, memory), observable(exprs, *value));
+            }
             StmtKind::Call(call) if matches!(call.callee, Callee::Intrinsic(_)) => call.args[0].0 = memory,
             StmtKind::Call(call) => {
                 for (arg, _) in &mut call.args {
-                    *arg = if exprs[exprs.split_offset(*arg).0] == Expr::Frame { exprs.load(*arg, W32) } else { *arg };
+                    *arg = observable(exprs, *arg);
                 }
                 let name = native::callee_name(call.args.iter().map(|arg| exprs.width(arg.0))).into();
                 call.callee = Callee::Address(exprs.symbol(Symbol { name, address: 0, kind: SymbolKind::Function }));
@@ -97,11 +105,15 @@ fn may_make_nan(expr: Expr) -> bool {
     )
 }
 
-/// `MINIDEC_C_BATCHES=50` goes on with further seeds.
+/// How many batches of generated functions a test takes. `MINIDEC_C_BATCHES=50` goes on with further seeds.
+fn batches() -> u64 {
+    std::env::var("MINIDEC_C_BATCHES").map_or(1, |count| count.parse().unwrap())
+}
+
 #[test]
 fn generated_functions_behave_the_same() {
     const BATCH: u64 = 200;
-    for batch in 0..std::env::var("MINIDEC_C_BATCHES").map_or(1, |count| count.parse().unwrap()) {
+    for batch in 0..batches() {
         let mut cases = Vec::new();
         for seed in batch * BATCH..(batch + 1) * BATCH {
             let mut function = runnable(generate::from_seed(seed));
@@ -123,30 +135,6 @@ fn generated_functions_behave_the_same() {
         }
         assert!(native::compare(&cases) > 10 * BATCH as usize, "too few runs return");
     }
-}
-
-/// A small block is printed once for each way into it, and only one of the ways bounds `x`.
-#[test]
-fn a_range_from_one_copy_of_a_block_does_not_reach_another() {
-    let mut cases = Vec::new();
-    for test in
-        ["x <u 10 goto b1 else b2", "x <u 10 goto b2 else b1", "9 <u x goto b1 else b2", "9 <u x goto b2 else b1"]
-    {
-        for end in ["return (t & 511) * t", "goto b5\n b5: return (t & 511) * t"] {
-            let ir = format!(
-                "function case{}(p:64, x, y) -> 32 {{ b0: if {test}
-                b1: store32(p) = 1\n if y == 0 goto b3 else b4
-                b2: store32(p) = 2\n if y == 1 goto b3 else b4
-                b3: t = x + 1\n {end}
-                b4: store32(p + 4) = y\n store32(p + 8) = y\n store32(p + 12) = y\n return 0 }}",
-                cases.len()
-            );
-            let runs =
-                [(3, 0), (3, 1), (1000, 0), (1000, 1)].map(|(x, y)| Run::new([MEMORY, x, y, 0, 0, 0], &[0; 256]));
-            cases.push((ir.parse().unwrap(), runs.to_vec()));
-        }
-    }
-    assert_eq!(native::compare(&cases), 4 * cases.len());
 }
 
 /// A vector of floating-point lanes.
