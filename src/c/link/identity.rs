@@ -14,8 +14,8 @@ pub enum Source<'a> {
     Ir,
     /// They are some of a binary's functions. All data is declared `extern`.
     Part(&'a Binary<'a>),
-    /// The unit gets all of a binary's functions. Those of an object come in one batch: the C then defines its data too,
-    /// and can replace it.
+    /// The unit gets all of a binary's functions. Those of an object come in one batch: the C then defines its data
+    /// too, and can replace it.
     Whole(&'a Binary<'a>),
 }
 
@@ -43,7 +43,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// What stands for something that is not modelled. It is hidden and never defined, so that not even a library links.
+    /// What stands for something that is not modelled. It is hidden and undefined, so not even a library links.
     pub fn unmodelled(what: &str) -> Identity {
         let name: Arc<str> = format!("__unmodelled_{}", names::identifier(what)).into();
         let (key, title) = (Key::Opaque(name.clone()), name.clone());

@@ -1,4 +1,4 @@
-//! Finds what lies at each address that a batch names: a literal, a piece of the object's data, or a variable elsewhere.
+//! Finds what lies at each address that a batch names: a literal, a piece of an object's data, or an external.
 
 use std::sync::Arc;
 

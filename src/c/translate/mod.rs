@@ -1,7 +1,7 @@
 //! Translates a structured function into the syntax tree of C, once its types and the names around it are settled.
 //!
 //! There are three layers. A `Builder` combines C values, with the fewest casts that keep their meaning (`builder`,
-//! `arithmetic`, `comparisons`, `pointers`). `expressions` walks the nodes of a tree, and `statements` its control flow.
+//! `arithmetic`, `comparisons`, `pointers`). `expressions` walks a tree's nodes, and `statements` its control flow.
 
 mod arithmetic;
 mod builder;

@@ -74,7 +74,7 @@ impl<'a> Layouts<'a> {
         });
         let is_record =
             unit > 1 && span <= 2 * unit && shape.informative().all(|access| i64::from(access.width.bytes()) < unit);
-        // A pointer that is advanced points into an array, unless the advance is a stray among the uses of a large struct.
+        // A pointer that is advanced points into an array, unless that is a stray among the uses of a large struct.
         let uses = |width: Width| {
             shape
                 .informative()

@@ -144,7 +144,7 @@ impl Unifier {
 
     /// Unifies the two sides of an argument or a result. Tells whether there is no more to learn.
     ///
-    /// A pointer through which the callee reads next to nothing is kept apart, so that unrelated types do not meet in it.
+    /// A pointer through which the callee reads next to nothing stays apart, or unrelated types would meet in it.
     pub fn unify_argument(&mut self, caller: TypeTerm, callee: TypeVar) -> bool {
         let category = self.category_of(caller);
         self.suggest(callee, category);
@@ -170,7 +170,7 @@ impl Unifier {
         }
     }
 
-    /// Puts two type variables in one class, and with them their fields. Categories must agree, and if `checks_shapes`, shapes too.
+    /// Unifies two classes, and with them their fields. Categories must agree, and if it `checks_shapes`, shapes too.
     pub fn unify(&mut self, a: TypeVar, b: TypeVar, checks_shapes: bool) {
         let (mut pending, mut next) = (Vec::new(), Some((a, b)));
         while let Some((a, b)) = next.take().or_else(|| pending.pop()) {

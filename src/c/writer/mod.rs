@@ -1,7 +1,7 @@
-//! The pretty-printer: it alone turns the syntax tree into text, and decides parentheses, braces, spacing and escapes.
+//! The pretty-printer: it alone makes text of the syntax tree, and decides parentheses, braces, spacing and escapes.
 //!
 //! Each file builds on those before it: `escape`, `prelude`, `output`, `types`, `expressions`, `statements`,
-//! `declarations`, `file`. Writing a name records what has to be defined for it, so the prelude holds just what is used.
+//! `declarations`, `file`. Writing a name records the definition that it needs, so the prelude has no others.
 
 mod declarations;
 mod escape;
