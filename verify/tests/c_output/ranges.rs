@@ -47,8 +47,10 @@ fn guarded(seed: u64, random: &mut Rng) -> (Function, Vec<u128>) {
         builder.var(local)
     }));
     let (exit, mut limits) = (builder.add_block(), vec![0]);
+    // Tests lie at the very number beyond which a mask has an effect, or a signed sum overflows.
+    let mask = width.mask() >> if random.bool() { 1 } else { random.u32(..width.bits()) };
     for step in 0..4 {
-        let limit = edge(random, width);
+        let limit = [0, mask, mask, mask + 1, mask + 1, edge(random, width)][random.usize(..6)] & width.mask();
         limits.push(limit);
         let mut operands = [leaves[random.usize(..2)], builder.constant(limit, width)];
         if random.u8(..3) == 0 {
@@ -61,9 +63,14 @@ fn guarded(seed: u64, random: &mut Rng) -> (Function, Vec<u128>) {
         builder.terminate(Terminator::Branch { condition, then, otherwise });
         for (block, slot) in [(other, 0), (next, 1)].into_iter().filter(|&(block, _)| block != exit) {
             builder.switch_to(block);
-            let width = any_width(random);
-            let value = expression(&mut builder, random, &leaves, width, 3);
-            let local = builder.local(&format!("t{step}x{slot}"), width);
+            let (leaf, own) = (leaves[random.usize(..2)], any_width(random));
+            let value = match random.u8(..4) {
+                0 => builder.binary_const(And, leaf, mask),
+                1 => builder.binary_const(Add, leaf, if random.bool() { 1 } else { u128::MAX }),
+                _ => expression(&mut builder, random, &leaves, own, 3),
+            };
+            let value = if random.bool() { builder.resize(value, own) } else { builder.resize_signed(value, own) };
+            let local = builder.local(&format!("t{step}x{slot}"), own);
             builder.assign(local, value);
             let value = builder.var(local);
             let address = builder.binary_const(Add, memory, 32 * step + 16 * slot);
