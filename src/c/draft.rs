@@ -13,6 +13,7 @@ pub struct Draft {
     pub(super) address: u64,
     pub(super) variadic: bool,
     pub(super) frame: Range<i64>,
+    pub(super) guesses: Vec<Arc<str>>,
     pub(super) tree: tree::Tree,
     pub(super) body: Vec<tree::Stmt>,
     pub(super) constraints: typing::Constraints,
@@ -26,8 +27,9 @@ impl Draft {
         }
         let (name, address, variadic, frame) =
             (function.name.clone(), function.address, function.variadic, function.frame.clone());
+        let guesses = std::mem::take(&mut function.guesses);
         let (tree, body) = flow::statements(function);
         let constraints = typing::infer(&tree, &body);
-        Draft { name, address, variadic, frame, tree, body, constraints }
+        Draft { name, address, variadic, frame, guesses, tree, body, constraints }
     }
 }

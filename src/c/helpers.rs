@@ -10,7 +10,7 @@ use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding,
 #[derive(Clone, Debug)]
 pub struct Helper {
     pub name: String,
-    /// The parameters are called `a`, `b` and `c`.
+    /// The parameters are called `a`, `b` and so on.
     pub signature: Signature,
     width: Width,
     body: String,

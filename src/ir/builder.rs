@@ -46,7 +46,7 @@ impl Builder {
     /// Declares the next integer parameter.
     pub fn param(&mut self, name: &str, width: Width) -> VarId {
         let var = self.local(name, width);
-        self.function.params.push(Param { var, class: Class::Int, source_name: None });
+        self.function.params.push(Param::new(var, Class::Int));
         var
     }
 

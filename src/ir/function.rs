@@ -44,6 +44,16 @@ pub struct Param {
     pub class: Class,
     /// Its name in the source program, where that is known. Untrusted text.
     pub source_name: Option<Arc<str>>,
+    /// Whether it only passes through to unknown code, in case its register holds an argument. It means the same as any
+    /// other parameter, but the C gives one word to each run of neighbours that have this set.
+    pub is_passed_on: bool,
+}
+
+impl Param {
+    /// A parameter of which nothing else is known.
+    pub fn new(var: VarId, class: Class) -> Param {
+        Param { var, class, source_name: None, is_passed_on: false }
+    }
 }
 
 /// An operation with an effect, whose meaning is known. Passes treat it as they treat any call.
@@ -382,6 +392,8 @@ pub struct Function {
     /// The local area that stays in memory, in bytes from [`Expr::Frame`](super::Expr::Frame). It dies on return, and
     /// only an address computed from `Frame` reaches it.
     pub frame: Range<i64>,
+    /// What was guessed where the code left a fact open, each with what would settle it. Untrusted text.
+    pub guesses: Vec<Arc<str>>,
     /// The blocks, the entry first.
     pub blocks: Vec<Block>,
     /// The expressions, variables and symbols.

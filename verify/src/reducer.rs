@@ -84,7 +84,7 @@ fn drop_statement(mut function: Function, choice: usize) -> Option<Function> {
     }
     for var in orphans {
         if minidec::analysis::Uses::new(&function)[var] > 0 && function.validate().is_err() {
-            function.params.push(minidec::ir::Param { var, class: minidec::ir::Class::Int, source_name: None });
+            function.params.push(minidec::ir::Param::new(var, minidec::ir::Class::Int));
         }
     }
     Some(function)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::expressions::{ExprId, Exprs, Member, Qualifier, VariableId};
 use super::list::List;
+use super::runs::RunItem;
 use super::statements::{Stmt, Stmts};
 use crate::c::names::{GlobalId, LocalName};
 use crate::c::types::{Signature, Type};
@@ -72,6 +73,14 @@ pub struct Variable {
     pub name: LocalName,
     pub ty: DeclaredType,
     pub alignment: Option<u32>,
+    /// Its place in a run, for a parameter that is passed on.
+    pub passed_on: Option<RunItem>,
+}
+
+impl Variable {
+    pub fn new(name: LocalName, ty: impl Into<DeclaredType>) -> Variable {
+        Variable { name, ty: ty.into(), alignment: None, passed_on: None }
+    }
 }
 
 /// The declaration or the definition of a variable at file scope.
@@ -96,8 +105,8 @@ pub struct FunctionHeader {
 
 /// A function with its body, which has arenas of its own.
 pub struct FunctionDefinition {
-    /// Any text, for a comment above it.
-    pub comment: Option<String>,
+    /// Any texts, for comments above it.
+    pub comments: Vec<String>,
     pub header: FunctionHeader,
     pub params: Vec<VariableId>,
     pub body: List<Stmt>,

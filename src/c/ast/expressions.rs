@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::list::{List, Pool};
 use super::operators::{Infix, Prefix};
+use super::runs::Run;
 use crate::c::helpers::Helper;
 use crate::c::names::GlobalId;
 use crate::c::types::{StructId, Type};
@@ -27,6 +28,11 @@ index_type! {
     StringId
 }
 
+index_type! {
+    /// A [`Run`] of an [`Exprs`].
+    RunId
+}
+
 /// What an identifier refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entity {
@@ -34,6 +40,8 @@ pub enum Entity {
     Global(GlobalId),
     Helper(HelperId),
     Builtin(Builtin),
+    /// The macro for several arguments.
+    Run(RunId),
 }
 
 /// What the compilers, or the prelude of the output, provide.
@@ -140,6 +148,7 @@ pub struct Exprs {
     lists: Pool<ExprId>,
     strings: Vec<Arc<[u8]>>,
     helpers: Vec<Helper>,
+    runs: Vec<Run>,
 }
 
 impl Index<ExprId> for Exprs {
@@ -171,6 +180,14 @@ impl Index<HelperId> for Exprs {
 
     fn index(&self, id: HelperId) -> &Helper {
         &self.helpers[id.index()]
+    }
+}
+
+impl Index<RunId> for Exprs {
+    type Output = Run;
+
+    fn index(&self, id: RunId) -> &Run {
+        &self.runs[id.index()]
     }
 }
 
@@ -307,6 +324,12 @@ impl Exprs {
         });
         let function = self.name(Entity::Helper(HelperId::new(index)), Type::FOREIGN);
         self.call(function, arguments, result)
+    }
+
+    /// Several arguments of a call, as one.
+    pub fn run(&mut self, run: Run) -> ExprId {
+        self.runs.push(run);
+        self.name(Entity::Run(RunId::new(self.runs.len() - 1)), Type::VOID)
     }
 
     pub fn va_arg(&mut self, list: ExprId, ty: Type) -> ExprId {

@@ -7,6 +7,7 @@ mod declarations;
 mod expressions;
 mod list;
 mod operators;
+mod runs;
 mod statements;
 
 pub use declarations::{
@@ -16,4 +17,5 @@ pub use declarations::{
 pub use expressions::{Builtin, Entity, Expr, ExprId, Exprs, HelperId, Integer, Member, Qualifier, Radix, VariableId};
 pub use list::List;
 pub use operators::{Infix, Prefix};
+pub use runs::{Carrier, Run, RunItem, RunKind};
 pub use statements::{Case, Label, Stmt, StmtKind, Stmts};

@@ -35,7 +35,8 @@ pub fn lower(function: Function) -> (Tree, Vec<Block>) {
     lowering.tree.results.clone_from(&function.results);
     for param in &function.params {
         let local = lowering.local(param.var);
-        lowering.tree.params.push(Param { local, class: param.class, name: param.source_name.clone() });
+        let ir::Param { class, is_passed_on, .. } = *param;
+        lowering.tree.params.push(Param { local, class, name: param.source_name.clone(), is_passed_on });
     }
     cfg.reverse_postorder().iter().for_each(|&block| lowering.block(block));
     (lowering.tree, lowering.blocks)

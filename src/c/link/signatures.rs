@@ -106,6 +106,9 @@ pub fn of_definition(draft: &Draft, base: usize, named: Option<usize>, layouts: 
     // Compilers disagree on who extends a narrow argument, so none is declared narrow.
     let mut params: Vec<_> =
         tree.params.iter().map(|param| declared(var_of(param.local), param.class, Width::W32)).collect();
+    for (ty, param) in params.iter_mut().zip(&tree.params).filter(|(_, param)| param.is_passed_on) {
+        *ty = Type::passed(ty.width(), param.class);
+    }
     if draft.variadic {
         params.truncate(named.unwrap_or_else(|| params.iter().take_while(|ty| !ty.is_float()).count()).max(1));
         params.extend(params.is_empty().then_some(Type::WORD));

@@ -9,7 +9,7 @@ use super::locals::Locals;
 use super::pointers::Terms;
 use super::value::{Value, any_of};
 use crate::c::address::Object;
-use crate::c::ast::{Builtin, Entity, ExprId, Infix, Member, Prefix, VariableId};
+use crate::c::ast::{Builtin, Carrier, Entity, ExprId, Infix, Member, Prefix, Run, RunItem, RunKind, VariableId};
 use crate::c::helpers;
 use crate::c::link::{Dispatch, Functions, Plan};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Position, Region, Tree};
@@ -28,6 +28,8 @@ pub struct ExprTranslator<'a> {
     pub frame: VariableId,
     /// The `va_list` of a variadic function.
     pub arguments: VariableId,
+    /// For each local that is a parameter which is passed on, its item in a run.
+    pub passed_on: Vec<Option<RunItem>>,
     /// Whether a difference of pointers may be added to a pointer, and so has to be one of integers.
     pub keeps_provenance: bool,
 }
@@ -429,18 +431,44 @@ impl<'a> ExprTranslator<'a> {
         let mut by_class = [Class::Int, Class::Float].map(|class| {
             call.args.iter().enumerate().filter(move |(_, arg)| arg.1 == class).map(|(index, arg)| (index, arg.0))
         });
-        let mut args = SmallVec::new();
-        for &ty in &signature.params {
-            let value = match by_class[ty.class() as usize].next() {
-                Some((_, arg)) => self.value(arg, Some(ty)),
-                None => self.build.undefined(),
-            };
-            args.push(self.build.assignable(value, ty).expr);
-        }
+        let named = signature.params.iter().map(|&ty| (by_class[ty.class() as usize].next().map(|arg| arg.1), ty));
+        let mut slots: SmallVec<[_; 8]> = named.collect();
         let mut rest: SmallVec<[_; 8]> = by_class.into_iter().flatten().filter(|_| signature.variadic).collect();
         rest.sort_unstable();
-        args.extend(rest.into_iter().map(|(index, arg)| self.variadic_argument(arg, call.args[index].1)));
+        let promoted = |arg, class| Type::passed(self.tree.width(arg).max(W64), class);
+        slots.extend(rest.into_iter().map(|(index, arg)| (Some(arg), promoted(arg, call.args[index].1))));
+        let positions = Position::of(slots.iter().map(|slot| slot.1.class()));
+        let fillers: SmallVec<[_; 8]> =
+            slots.iter().zip(positions).map(|(&(arg, ty), at)| self.filler(arg, ty, at)).collect();
+        let (mut args, mut index) = (SmallVec::new(), 0);
+        for group in fillers.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| a.0 == b.0)) {
+            args.push(match (group[0], slots[index]) {
+                (Some((kind, _)), _) if kind == RunKind::Arguments || group.len() > 1 => {
+                    self.build.exprs.run(Run { kind, items: group.iter().flatten().map(|filler| filler.1).collect() })
+                }
+                (_, (Some(arg), ty)) if index >= signature.params.len() => self.variadic_argument(arg, ty.class()),
+                (_, (Some(arg), ty)) => self.value_for(arg, ty).expr,
+                (_, (None, ty)) => {
+                    let undefined = self.build.undefined();
+                    self.build.assignable(undefined, ty).expr
+                }
+            });
+            index += group.len();
+        }
         args
+    }
+
+    /// The kind of run that an argument of this type belongs in, and its item there, if it only fills its position.
+    fn filler(&self, arg: Option<NodeId>, ty: Type, position: Position) -> Option<(RunKind, RunItem)> {
+        let Some(arg) = arg.filter(|&arg| !self.tree.is_undefined(arg)) else {
+            let carrier = if ty.is_float() || ty.width() > W64 { Carrier::of(ty)? } else { Carrier::Word };
+            return Some((RunKind::Undefined, RunItem { carrier, number: 0 }));
+        };
+        let Kind::Local(local, _) = self.tree[arg] else { return None };
+        let (own, carrier) = (self.passed_on[local.index()]?, Carrier::of(ty)?);
+        let converts = own.carrier == carrier || (own.carrier, carrier) == (Carrier::Word, Carrier::Pointer);
+        (converts && usize::from(own.number) == position.index + 1)
+            .then_some((RunKind::Arguments, RunItem { carrier, ..own }))
     }
 
     /// An argument that no parameter converts, so that its own type has to be wide enough.

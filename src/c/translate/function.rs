@@ -8,7 +8,9 @@ use super::locals::Locals;
 use super::scopes::Scopes;
 use super::statements::StmtTranslator;
 use crate::analysis::Facts;
-use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, StmtKind, Variable, VariableId};
+use crate::c::ast::{
+    Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, RunItem, StmtKind, Variable, VariableId,
+};
 use crate::c::draft::Draft;
 use crate::c::link::{Globals, Plan};
 use crate::c::names::{self, LocalName, Names};
@@ -35,13 +37,14 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
         locals: Locals::new(tree, local_types, &scopes.duplicated, arena),
         frame: table.add(LocalName::new("frame"), plan.frame.ty, Some(16)),
         arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
+        passed_on: table.variables[..tree.locals.len()].iter().map(|variable| variable.passed_on).collect(),
         keeps_provenance: false,
     };
     let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
     prologue(&mut translator, params.last().copied().filter(|_| signature.variadic), &copies);
     let body = translator.body(&draft.body);
     FunctionDefinition {
-        comment: crate::binary::demangle(&draft.name),
+        comments: comments(draft),
         header: FunctionHeader {
             name: declared.name,
             signature: signature.clone(),
@@ -54,6 +57,13 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
         stmts: translator.stmts,
         exprs: translator.exprs.build.exprs,
     }
+}
+
+/// What a reader is told above a function.
+fn comments(draft: &Draft) -> Vec<String> {
+    // Tools count the functions with a guess by this word.
+    let guessed = || format!("guessed: {}", draft.guesses.join("; ").replace("guessed:", "guessed"));
+    crate::binary::demangle(&draft.name).into_iter().chain((!draft.guesses.is_empty()).then(guessed)).collect()
 }
 
 /// A parameter of the machine code that is not declared with the type of its local, and so is copied there.
@@ -105,12 +115,12 @@ struct VariableTable<'a> {
 impl<'a> VariableTable<'a> {
     fn new(globals: &'a Names, locals: &[Type]) -> Self {
         let mut variables = Vec::with_capacity(locals.len() + 4);
-        variables.extend(locals.iter().map(|&ty| Variable { name: UNNAMED, ty: ty.into(), alignment: None }));
+        variables.extend(locals.iter().map(|&ty| Variable::new(UNNAMED, ty)));
         VariableTable { variables, globals, param_names: Vec::new(), count: 0 }
     }
 
     fn add(&mut self, name: LocalName, ty: Type, alignment: Option<u32>) -> VariableId {
-        self.variables.push(Variable { name, ty: ty.into(), alignment });
+        self.variables.push(Variable { alignment, ..Variable::new(name, ty) });
         VariableId::new(self.variables.len() - 1)
     }
 
@@ -133,6 +143,13 @@ impl<'a> VariableTable<'a> {
                 continue;
             };
             let (own, ty) = (local.ty.element, signature.params[index]);
+            let item =
+                RunItem::passed_on(ty, position.index).filter(|_| param.is_passed_on && own.width() == ty.width());
+            if let Some(item) = item {
+                *local = Variable { passed_on: Some(item), ..Variable::new(LocalName::new(item.name()), ty) };
+                params[index] = Some(variable_of(param.local));
+                continue;
+            }
             // One cast is shorter than a copy, and a wider integer holds the same low bits.
             if own == ty || ty.is_int() && own.is_int() && own != Type::BOOL && mentions == 1 {
                 (local.name, local.ty, params[index]) = (name, ty.into(), Some(variable_of(param.local)));

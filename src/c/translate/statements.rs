@@ -154,7 +154,7 @@ impl<'a> StmtTranslator<'a> {
     /// Takes the struct of a call's results, and assigns its members to their locals.
     fn destructure(&mut self, node: NodeId, call: usize) {
         let (all, results) = (self.exprs.call(call), VariableId::new(self.variables.len()));
-        self.variables.push(Variable { name: LocalName::new("results"), ty: all.ty.into(), alignment: None });
+        self.variables.push(Variable::new(LocalName::new("results"), all.ty));
         self.add(StmtKind::Define(results, all.expr), Some(node));
         for &(position, local) in &self.exprs.tree.calls[call].outputs {
             let all = self.exprs.build.name(Entity::Variable(results), all.ty);

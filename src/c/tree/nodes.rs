@@ -112,6 +112,7 @@ pub struct Param {
     pub local: LocalId,
     pub class: Class,
     pub name: Option<Arc<str>>,
+    pub is_passed_on: bool,
 }
 
 #[derive(Clone, Debug, Default)]

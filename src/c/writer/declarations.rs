@@ -4,8 +4,7 @@ use super::escape;
 use super::expressions::Precedence;
 use super::output::Writer;
 use super::prelude::Prelude;
-use super::types::ParamName;
-use crate::c::ast::{Attribute, FunctionDefinition, FunctionHeader, GlobalVariable, Item, Storage};
+use crate::c::ast::{Attribute, FunctionDefinition, FunctionHeader, GlobalVariable, Item, Run, RunKind, Storage};
 use crate::c::helpers::Helper;
 use crate::c::names;
 
@@ -13,7 +12,7 @@ impl<'a> Writer<'a> {
     pub fn item(&mut self, item: &'a Item) {
         match item {
             Item::Prototype(header) => {
-                self.function_header(header, None);
+                self.function_header(header, |this| this.param_types(&header.signature));
                 self.trailing_attributes(&header.attributes);
                 self.push(";\n");
             }
@@ -32,12 +31,26 @@ impl<'a> Writer<'a> {
     pub fn function(&mut self, function: &'a FunctionDefinition) {
         let outer = (self.exprs, self.variables);
         (self.exprs, self.variables) = (&function.exprs, &function.variables);
-        function.comment.as_ref().inspect(|text| self.text.extend([&escape::comment(text), "\n"]));
-        self.function_header(&function.header, Some(&|this, index| this.variable(function.params[index])));
+        function.comments.iter().for_each(|text| self.text.extend([&escape::comment(text), "\n"]));
+        self.function_header(&function.header, |this| this.parameters(function));
         self.push(" {\n");
         self.statements(&function.stmts, function.body, 1);
         self.push("}\n");
         (self.exprs, self.variables) = outer;
+    }
+
+    fn parameters(&mut self, function: &FunctionDefinition) {
+        let item = |index: usize| function.variables[function.params[index].index()].passed_on;
+        let indices: Vec<_> = (0..function.params.len()).collect();
+        self.separated(indices.chunk_by(|&a, &b| item(a).and(item(b)).is_some()), |this, group| match item(group[0]) {
+            Some(_) => {
+                this.run(&Run { kind: RunKind::Parameters, items: group.iter().flat_map(|&at| item(at)).collect() })
+            }
+            None => {
+                this.before_name(function.header.signature.params[group[0]]);
+                this.variable(function.params[group[0]]);
+            }
+        });
     }
 
     pub fn helper(&mut self, helper: &Helper) {
@@ -46,16 +59,21 @@ impl<'a> Writer<'a> {
             Prelude::ALL.iter().filter(|entry| entry.name() == word).for_each(|&entry| self.prelude.insert(entry));
         }
         self.push("static inline ");
-        let param_name = |this: &mut Self, index: usize| this.push(["a", "b", "c"][index]);
-        self.function_declarator(&helper.signature, |this| this.push(&helper.name), Some(&param_name));
+        let params = |this: &mut Self| {
+            this.separated(helper.signature.params.iter().zip('a'..), |this, (&ty, name)| {
+                this.before_name(ty);
+                this.text.push(name);
+            });
+        };
+        self.function_declarator(&helper.signature, |this| this.push(&helper.name), params);
         self.push(" {\n");
         body.lines().for_each(|line| self.text.extend(["    ", line, "\n"]));
         self.push("}\n");
     }
 
-    fn function_header(&mut self, header: &FunctionHeader, param_name: Option<ParamName<Self>>) {
+    fn function_header(&mut self, header: &FunctionHeader, params: impl FnOnce(&mut Self)) {
         self.storage(header.storage, &header.attributes);
-        self.function_declarator(&header.signature, |this| this.push(&this.names[header.name]), param_name);
+        self.function_declarator(&header.signature, |this| this.push(&this.names[header.name]), params);
     }
 
     fn global_variable(&mut self, variable: &GlobalVariable) {

@@ -194,6 +194,7 @@ impl Writer<'_> {
     fn entity(&mut self, entity: Entity) {
         self.push(match entity {
             Entity::Variable(id) => return self.variable(id),
+            Entity::Run(id) => return self.run(&self.exprs[id]),
             Entity::Global(id) => &self.names[id],
             Entity::Helper(id) => &self.exprs[id].name,
             Entity::Builtin(Builtin::Alloca) => "__builtin_alloca",

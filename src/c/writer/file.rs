@@ -4,7 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::output::Writer;
 use super::prelude::{Prelude, PreludeSet};
-use crate::c::ast::{Batch, FunctionDefinition};
+use super::runs::macro_name;
+use crate::c::ast::{Batch, FunctionDefinition, Run};
 use crate::c::helpers::Helper;
 use crate::c::names::Names;
 use crate::c::types::Types;
@@ -16,6 +17,7 @@ pub struct WrittenFunction {
     pub origins: Vec<(usize, u64)>,
     prelude: PreludeSet,
     helpers: Vec<Helper>,
+    runs: Vec<Run>,
 }
 
 impl WrittenFunction {
@@ -24,11 +26,11 @@ impl WrittenFunction {
         writer.origins = wants_origins.then(Vec::new);
         writer.text.reserve(40 * function.stmts.lists.len() + 64);
         writer.function(function);
-        let Writer { text, prelude, mut helpers, origins, .. } = writer;
+        let Writer { text, prelude, mut helpers, runs, origins, .. } = writer;
         helpers.sort_unstable();
         helpers.dedup();
         let helpers = helpers.into_iter().map(|id| function.exprs[id].clone()).collect();
-        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers }
+        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers, runs }
     }
 }
 
@@ -36,7 +38,8 @@ impl WrittenFunction {
 #[derive(Default)]
 pub struct FileWriter {
     prelude: PreludeSet,
-    helpers: FxHashSet<String>,
+    /// The names of the helpers, and of the macros for runs.
+    defined: FxHashSet<String>,
 }
 
 impl FileWriter {
@@ -51,10 +54,12 @@ impl FileWriter {
         let definitions = types.take_definitions();
         let mut writer = Writer::new(types, names, &batch.exprs);
         let defined = writer.captured(|this| definitions.into_iter().for_each(|ty| this.type_definition(ty)));
-        let mut paragraphs = Vec::new();
+        let runs =
+            functions.iter().flat_map(|function| &function.runs).filter(|run| self.defined.insert(macro_name(run)));
+        let mut paragraphs = vec![writer.captured(|this| runs.for_each(|run| this.run_definition(run)))];
         for function in functions {
             writer.prelude.extend(function.prelude);
-            let new = function.helpers.iter().filter(|helper| self.helpers.insert(helper.name.clone()));
+            let new = function.helpers.iter().filter(|helper| self.defined.insert(helper.name.clone()));
             paragraphs.extend(new.map(|helper| writer.captured(|this| this.helper(helper))));
         }
         for items in &batch.paragraphs {

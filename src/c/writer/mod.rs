@@ -1,6 +1,6 @@
 //! The pretty-printer: it alone makes text of the syntax tree, and decides parentheses, braces, spacing and escapes.
 //!
-//! Each file builds on those before it: `escape`, `prelude`, `output`, `types`, `expressions`, `statements`,
+//! Each file builds on those before it: `escape`, `prelude`, `output`, `types`, `runs`, `expressions`, `statements`,
 //! `declarations`, `file`. Writing a name records the definition that it needs, so the prelude has no others.
 
 mod declarations;
@@ -9,6 +9,7 @@ mod expressions;
 mod file;
 mod output;
 mod prelude;
+mod runs;
 mod statements;
 mod types;
 

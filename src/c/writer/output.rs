@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::prelude::{Prelude, PreludeSet};
-use crate::c::ast::{Exprs, HelperId, Variable, VariableId};
+use crate::c::ast::{Exprs, HelperId, Run, Variable, VariableId};
 use crate::c::names::{LocalName, Names};
 use crate::c::types::Types;
 
@@ -16,14 +16,15 @@ pub struct Writer<'a> {
     pub text: String,
     pub prelude: PreludeSet,
     pub helpers: Vec<HelperId>,
+    pub runs: Vec<Run>,
     /// The offset of each line that comes from an instruction, with its address. `None` if nobody asks.
     pub origins: Option<Vec<(usize, u64)>>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(types: &'a Types, names: &'a Names, exprs: &'a Exprs) -> Self {
-        let (text, prelude) = Default::default();
-        Writer { types, names, exprs, variables: &[], text, prelude, helpers: Vec::new(), origins: None }
+        let (text, prelude, helpers, runs) = Default::default();
+        Writer { types, names, exprs, variables: &[], text, prelude, helpers, runs, origins: None }
     }
 
     #[inline]

@@ -7,9 +7,6 @@ use crate::c::names::GlobalId;
 use crate::c::types::{Base, Signature, Type, TypeDefinition};
 use crate::ir::Width::*;
 
-/// Writes the name of the parameter at an index.
-pub type ParamName<'a, W> = &'a dyn Fn(&mut W, usize);
-
 impl Writer<'_> {
     /// The identifier of a base: its typedef, or the tag of a struct.
     fn base(&mut self, base: Base) {
@@ -68,7 +65,7 @@ impl Writer<'_> {
     }
 
     /// The part of a declaration before the name, as in `u32 ` or `struct s1 *`.
-    fn before_name(&mut self, ty: Type) {
+    pub fn before_name(&mut self, ty: Type) {
         self.type_name(ty);
         if !ty.is_pointer() {
             self.push(" ");
@@ -109,28 +106,27 @@ impl Writer<'_> {
         }
     }
 
-    /// A function's result, name and parameters. Without `param_name` they have only types.
+    /// A function's result, its name, and the parameters that `params` writes.
     pub fn function_declarator(
         &mut self,
         signature: &Signature,
         name: impl FnOnce(&mut Self),
-        param_name: Option<ParamName<Self>>,
+        params: impl FnOnce(&mut Self),
     ) {
         self.before_name(self.types.return_type(signature));
         name(self);
         self.push("(");
-        self.separated(signature.params.iter().enumerate(), |this, (index, &ty)| match param_name {
-            Some(name) => {
-                this.before_name(ty);
-                name(this, index);
-            }
-            None => this.type_name(ty),
-        });
+        params(self);
         self.push(match (signature.variadic, signature.params.is_empty()) {
             (true, _) => ", ...)",
             (false, true) => "void)",
             (false, false) => ")",
         });
+    }
+
+    /// The parameters of a prototype.
+    pub fn param_types(&mut self, signature: &Signature) {
+        self.separated(&signature.params, |this, &ty| this.type_name(ty));
     }
 
     pub fn member(&mut self, member: Member) {
@@ -186,7 +182,11 @@ impl Writer<'_> {
             }
             TypeDefinition::Code(id) => {
                 self.push("typedef ");
-                self.function_declarator(&types[id], |this| this.base(Base::Code(id)), None);
+                self.function_declarator(
+                    &types[id],
+                    |this| this.base(Base::Code(id)),
+                    |this| this.param_types(&types[id]),
+                );
                 self.push(";\n");
             }
             TypeDefinition::Results(id) => {

@@ -118,7 +118,8 @@ impl<'a> FunctionParser<'_, 'a> {
             if !this.function.variadic {
                 let (class, var) = (this.class(), this.parser.var(None)?);
                 let source_name = if this.tokens().eat("as") { Some(this.tokens().name()?.into()) } else { None };
-                this.function.params.push(Param { var, class, source_name });
+                let is_passed_on = this.tokens().eat("passed_on");
+                this.function.params.push(Param { var, class, source_name, is_passed_on });
             }
             Ok(())
         })?;
@@ -132,12 +133,15 @@ impl<'a> FunctionParser<'_, 'a> {
         self.tokens().expect("{")
     }
 
-    /// Parses the frame or a symbol, if one comes next.
+    /// Parses the frame, a guess or a symbol, if one comes next.
     fn declaration(&mut self) -> Parsed<bool> {
         if self.tokens().eat("frame") {
             let start = self.parser.pattern(Width::W64)? as i64;
             self.tokens().expect("..")?;
             self.function.frame = start..self.parser.pattern(Width::W64)? as i64;
+        } else if self.tokens().ahead(1).kind == Kind::Quoted && self.tokens().eat("guess") {
+            let guess = self.tokens().name()?;
+            self.function.guesses.push(guess.into());
         } else if self.tokens().eat("symbol") {
             let offset = self.tokens().peek().offset;
             self.tokens().expect("@")?;

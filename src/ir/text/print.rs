@@ -320,7 +320,8 @@ impl FunctionPrinter<'_, '_> {
             let Some(param) = param else { return printer.text("...") };
             printer.text(class_prefix(param.class))?;
             printer.var(param.var, None)?;
-            param.source_name.iter().try_for_each(|source| write!(printer.out, " as {}", name(source)))
+            param.source_name.iter().try_for_each(|source| write!(printer.out, " as {}", name(source)))?;
+            printer.text(if param.is_passed_on { " passed_on" } else { "" })
         })?;
         printer.text(if function.results.is_empty() { ")" } else { ") -> " })?;
         printer.list(&function.results, |printer, slot| {
@@ -330,6 +331,7 @@ impl FunctionPrinter<'_, '_> {
             write!(printer.out, " at {:#x}", function.address)?;
         }
         printer.text(" {\n")?;
+        function.guesses.iter().try_for_each(|guess| writeln!(printer.out, "  guess {}", quoted(guess.as_bytes())))?;
         if !function.frame.is_empty() {
             writeln!(printer.out, "  frame {}..{}", function.frame.start, function.frame.end)?;
         }

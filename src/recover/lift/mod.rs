@@ -105,6 +105,7 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
         || code.block_ids().any(|block| code.last_of(block).flow == Flow::Impossible);
     let entry = code.insts[0].address();
     let function = Function {
+        guesses: Vec::new(),
         name: image.shared_name(entry),
         address: entry,
         form: if reassigned.is_empty() { Form::Ssa } else { Form::Mutable },
@@ -151,7 +152,7 @@ impl Lifter<'_> {
                 Place::Stack(offset) => self.stack_parameter(position, RETURN_ADDRESS_SIZE + offset as i32, width),
             };
             let source_name = names.get(position).cloned().flatten();
-            params.push(Param { var, class: place.class(), source_name });
+            params.push(Param { source_name, ..Param::new(var, place.class()) });
         }
         params
     }

@@ -138,7 +138,9 @@ impl<'a> Generator<'a> {
         for index in 0..2 + self.below(4) {
             let width = COMMON_WIDTHS[..2].get(index).copied().unwrap_or_else(|| self.pick(&COMMON_WIDTHS[..8]));
             let var = self.function.exprs.var_called(&format!("p{index}"), width);
-            self.function.params.push(Param { var, class: Class::Int, source_name: None });
+            self.function
+                .params
+                .push(Param { is_passed_on: index > 1 && width == Width::W64, ..Param::new(var, Class::Int) });
             self.vars.push(var);
         }
         let width = self.pick(&COMMON_WIDTHS[..8]);

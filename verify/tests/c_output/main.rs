@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod native;
+mod programs;
 mod ranges;
 mod reading;
 
@@ -32,7 +33,7 @@ fn edge(random: &mut Rng, width: Width) -> u128 {
 /// Adds a first parameter that points to the shared memory.
 fn add_pointer(function: &mut Function) -> ExprId {
     let var = function.exprs.var_called("memory", W64);
-    function.params.insert(0, Param { var, class: Class::Int, source_name: None });
+    function.params.insert(0, Param::new(var, Class::Int));
     function.exprs.var(var)
 }
 
