@@ -130,6 +130,6 @@ fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
         loader.extents.push(Extent::entry(file.entry()));
     }
     let has_fixed_addresses = format == Format::Elf && file.kind() == ObjectKind::Executable;
-    let debug_info = dwarf::Source::new(file, &loader.shifts);
+    let debug_info = dwarf::Source::new(file, &loader);
     Ok(Binary { has_fixed_addresses, debug_info, ..loader.finish() })
 }

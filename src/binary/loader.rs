@@ -1,22 +1,22 @@
 //! A binary under construction: its address space, symbols and relocations, which each format's reader fills in.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::ops::Range;
 
 use object::elf::STT_GNU_IFUNC;
 use object::{Object, ObjectSymbol, SymbolFlags, SymbolScope};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
-    functions,
+    Binary, Binding, Definition, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol,
+    SymbolKind, functions,
 };
 
 pub(super) const PAGE: u64 = 0x1000;
 /// A program's half of the address space ends well below this, so sums of addresses cannot overflow.
 const ADDRESS_LIMIT: u64 = 1 << 48;
 /// Kernels and their boot code are linked in the top two gigabytes.
-const KERNEL_ADDRESSES: std::ops::Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_f000_0000;
+const KERNEL_ADDRESSES: Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_f000_0000;
 /// The distance between the made-up addresses of two imports.
 const IMPORT_SPACING: u64 = 0x100;
 
@@ -39,6 +39,8 @@ pub(super) struct Loader<'data> {
     pub descriptors: FxHashMap<u64, u64>,
     /// The slots that point to descriptors.
     pub descriptor_slots: Vec<u64>,
+    /// The version or the DLL of a symbol, by its address and name.
+    pub origins: FxHashMap<(u64, Cow<'data, str>), Cow<'data, str>>,
     imports: FxHashMap<Cow<'data, str>, u64>,
     end: u64,
 }
@@ -58,6 +60,7 @@ impl<'data> Loader<'data> {
             relocations: Vec::new(),
             descriptors: FxHashMap::default(),
             descriptor_slots: Vec::new(),
+            origins: FxHashMap::default(),
             imports: FxHashMap::default(),
             end: 0,
         }
@@ -82,6 +85,28 @@ impl<'data> Loader<'data> {
             self.sections.push(section);
         }
         Ok(())
+    }
+
+    /// Makes a section of another kind out of some of the addresses of one.
+    pub fn carve(&mut self, range: Range<u64>, name: &'static str, kind: SectionKind) {
+        let Some(index) = self.section_index(range.start).filter(|_| !range.is_empty()) else { return };
+        let whole = self.sections.remove(index);
+        let cuts = [whole.address, range.start, range.end.min(whole.range().end), whole.range().end];
+        let part = |position: usize| {
+            let (address, end) = (cuts[position], cuts[position + 1]);
+            let offset = |at: u64| whole.bytes.len().min((at - whole.address) as usize);
+            let (name, kind) = if position == 1 { (name.into(), kind) } else { (whole.name.clone(), whole.kind) };
+            let bytes = whole.bytes[offset(address)..offset(end)].to_vec().into();
+            Section {
+                name,
+                address,
+                size: end - address,
+                align: if position == 0 { whole.align } else { 1 },
+                kind,
+                bytes,
+            }
+        };
+        self.sections.splice(index..index, (0..3).map(part).filter(|part| part.size > 0));
     }
 
     /// Each section comes with its index in the file.
@@ -129,9 +154,18 @@ impl<'data> Loader<'data> {
                 self.symbol_addresses.insert(symbol.index().0, address);
             }
         }
+        let versions = match file {
+            object::File::Elf64(file) => file.elf_section_table().versions(file.endian(), file.data()).ok().flatten(),
+            _ => None,
+        };
         for symbol in file.dynamic_symbols() {
             if let Some(address) = self.read_symbol(&symbol)? {
                 self.symbol_addresses.insert(symbol.index().0, address);
+                let version = versions.as_ref().and_then(|table| {
+                    table.version(table.version_index(object::Endianness::Little, symbol.index()).index()).ok()?
+                });
+                let name = self.symbol_name(symbol.name_bytes()?);
+                self.origins.extend(version.map(|version| ((address, name), String::from_utf8_lossy(version.name()))));
             }
         }
         for symbol in commons {
@@ -164,9 +198,9 @@ impl<'data> Loader<'data> {
             return is_named.then(|| self.import(name, kind, binding)).transpose();
         }
         // Its code only chooses the function that the name stands for, which is therefore not defined here.
-        if self.is_object
-            && matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC)
-        {
+        let is_indirect =
+            matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC);
+        if self.is_object && is_indirect {
             return self.import(name, kind, Binding::Global).map(Some);
         }
         let Some(index) = symbol.section_index() else { return Ok(Some(symbol.address())) };
@@ -196,6 +230,9 @@ impl<'data> Loader<'data> {
             }
         }
         self.define(name, address, symbol.size(), kind, binding);
+        if is_indirect && let Some(defined) = self.symbols.last_mut() {
+            defined.definition = Definition::Indirect { resolver: address };
+        }
         Ok(Some(address))
     }
 
@@ -209,7 +246,8 @@ impl<'data> Loader<'data> {
     }
 
     pub fn define(&mut self, name: Cow<'data, str>, address: u64, size: u64, kind: SymbolKind, binding: Binding) {
-        self.symbols.push(Symbol { name, address, size, kind, binding, imported: false });
+        let (origin, definition) = Default::default();
+        self.symbols.push(Symbol { name, address, size, kind, binding, imported: false, origin, definition });
     }
 
     /// The address that stands for a symbol of another file.
@@ -219,7 +257,8 @@ impl<'data> Loader<'data> {
         }
         let address = self.reserve(IMPORT_SPACING, IMPORT_SPACING)?;
         self.imports.insert(name.clone(), address);
-        self.symbols.push(Symbol { name, address, size: 0, kind, binding, imported: true });
+        let (origin, definition) = Default::default();
+        self.symbols.push(Symbol { name, address, size: 0, kind, binding, imported: true, origin, definition });
         Ok(address)
     }
 
@@ -270,7 +309,13 @@ impl<'data> Loader<'data> {
             a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))).then_with(|| a.name.cmp(&b.name))
         });
         self.symbols.dedup_by(|a, b| a.address == b.address && a.name == b.name);
+        for symbol in &mut self.symbols {
+            symbol.origin = self.origins.remove(&(symbol.address, symbol.name.clone()));
+        }
+        // Of two for one field, the later counts.
+        self.relocations.reverse();
         self.relocations.sort_by_key(|relocation| relocation.address);
+        self.relocations.dedup_by_key(|relocation| relocation.address);
         let mut binary = Binary {
             member: None,
             format: self.format,
@@ -283,7 +328,6 @@ impl<'data> Loader<'data> {
             thread_pointer: self.thread_pointer,
             descriptors: self.descriptors,
             debug_info: None,
-            prototypes: OnceLock::new(),
         };
         binary.extents = functions::extents(&binary, self.extents);
         binary

@@ -5,6 +5,7 @@
 //! thread-local variables get addresses past the last section, and relocations are applied. They are
 //! also kept, since they are what tells a pointer from a number.
 
+mod declared;
 mod dwarf;
 mod elf;
 mod functions;
@@ -20,15 +21,15 @@ mod threads;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use dwarf::{Description, Location};
 pub(crate) use functions::Extent;
 pub use names::demangle;
 pub(crate) use names::{cold_parent, parse_address};
 
-use crate::prototypes::Prototype;
+use crate::types::DataModel;
 
 /// Why a file cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -87,6 +88,13 @@ pub enum Format {
     MachO,
     /// Bare instructions.
     Raw,
+}
+
+impl Format {
+    /// The sizes of C's types on its platform.
+    pub fn data_model(self) -> DataModel {
+        if self == Format::Windows { DataModel::Llp64 } else { DataModel::Lp64 }
+    }
 }
 
 /// What a section is for.
@@ -172,6 +180,34 @@ pub struct Symbol<'data> {
     pub binding: Binding,
     /// Whether it is defined elsewhere. Its address is then made up, and lies in no section.
     pub imported: bool,
+    /// What the linker has bound it to: its version in an ELF file, or the DLL that it comes from. It is untrusted text.
+    pub origin: Option<Cow<'data, str>>,
+    /// How the file defines it.
+    pub definition: Definition,
+}
+
+impl Symbol<'_> {
+    /// Its name without the version that an ELF object may give it after `@`.
+    pub fn plain_name(&self) -> &str {
+        self.name.split('@').next().filter(|_| !self.name.starts_with('?')).unwrap_or(&self.name)
+    }
+}
+
+/// How a file defines a symbol.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Definition {
+    /// By its contents, or not at all.
+    #[default]
+    Plain,
+    /// As one of several copies that do the same, of which the linker keeps one: COMDAT, or GNU's unique symbols.
+    Shared,
+    /// As this number. In an object it counts as an import.
+    Absolute(u64),
+    /// As the function that the code at this address chooses, which is GNU's `ifunc`. In an object it counts as an import.
+    Indirect {
+        /// The address of that code.
+        resolver: u64,
+    },
 }
 
 /// How a relocated field encodes its target.
@@ -214,7 +250,6 @@ pub struct Binary<'data> {
     thread_pointer: u64,
     descriptors: FxHashMap<u64, u64>,
     debug_info: Option<dwarf::Source<'data>>,
-    prototypes: OnceLock<FxHashMap<u64, dwarf::Description>>,
 }
 
 impl<'data> Binary<'data> {
@@ -338,22 +373,6 @@ impl<'data> Binary<'data> {
     pub fn is_identity(&self, function: u64) -> bool {
         self.is_object
             && self.symbol_at(function).is_some_and(|symbol| symbol.imported && symbol.name == "__tls_get_addr")
-    }
-
-    /// The prototype that DWARF gives for the function at an address.
-    pub fn prototype_at(&self, address: u64) -> Option<&Prototype> {
-        self.description(address).map(|description| &description.prototype)
-    }
-
-    /// Whether a function has to take its parameters as DWARF lists them. Clang may rearrange a local one's unseen.
-    pub(crate) fn keeps_prototype(&self, address: u64) -> bool {
-        let found = self.description(address).zip(self.symbol_at(address));
-        found.is_some_and(|(description, symbol)| description.marks_variants || symbol.binding != Binding::Local)
-    }
-
-    fn description(&self, address: u64) -> Option<&dwarf::Description> {
-        let source = self.debug_info.as_ref()?;
-        self.prototypes.get_or_init(|| source.prototypes()).get(&address)
     }
 
     /// The stretches of code that symbols, unwind tables and entry points mark, by address.

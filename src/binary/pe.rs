@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use object::read::pe::{Import, PeFile64};
+use object::read::pe::{Import, ImportThunkList, PeFile64};
 use object::{ExportTarget, LittleEndian as LE, Object, pe};
 use rustc_hash::FxHashSet;
 
@@ -19,20 +19,10 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
     if let Some(table) = file.import_table()? {
         let mut libraries = table.descriptors()?;
         while let Some(library) = libraries.next()? {
-            let mut slot = at(library.first_thunk.get(LE));
             let names = Some(library.original_first_thunk.get(LE)).filter(|&names| names != 0);
-            let mut thunks = table.thunks(names.unwrap_or(library.first_thunk.get(LE)))?;
-            while let Some(thunk) = thunks.next::<pe::ImageNtHeaders64>()? {
-                let name = match table.import::<pe::ImageNtHeaders64>(thunk)? {
-                    Import::Name(_, name) => loader.symbol_name(name),
-                    Import::Ordinal(ordinal) => {
-                        format!("{}#{ordinal}", String::from_utf8_lossy(table.name(library.name.get(LE))?)).into()
-                    }
-                };
-                let import = loader.import(name, SymbolKind::Data, Binding::Global)?;
-                loader.point(slot, import, 0);
-                slot = slot.wrapping_add(8);
-            }
+            let thunks = table.thunks(names.unwrap_or(library.first_thunk.get(LE)))?;
+            let (dll, slots) = (table.name(library.name.get(LE))?, at(library.first_thunk.get(LE)));
+            bind_library(loader, dll, slots, thunks, |thunk| table.import::<pe::ImageNtHeaders64>(thunk))?;
         }
     }
     for export in file.exports()? {
@@ -55,6 +45,17 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
             }
         }
     }
+    // The slot of a delayed import first leads to code that loads the DLL, and then goes on to the import.
+    if let Ok(Some(table)) = file.data_directories().delay_load_import_table(file.data(), &sections) {
+        let mut libraries = table.descriptors()?;
+        while let Ok(Some(library)) = libraries.next() {
+            let names = table.name(library.dll_name_rva.get(LE));
+            let (Ok(dll), Ok(thunks)) = (names, table.thunks(library.import_name_table_rva.get(LE))) else { continue };
+            let slots = at(library.import_address_table_rva.get(LE));
+            let end = bind_library(loader, dll, slots, thunks, |thunk| table.import::<pe::ImageNtHeaders64>(thunk))?;
+            loader.carve(slots..end, ".didat", SectionKind::Linkage);
+        }
+    }
     if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG) {
         let (table, field) =
             (at(directory.virtual_address.get(LE)), offset_of!(pe::ImageLoadConfigDirectory64, security_cookie) as u64);
@@ -74,4 +75,26 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
         }
     }
     Ok(())
+}
+
+/// Points the slots that start at `slot` to the imports from one DLL, and gives their end.
+fn bind_library<'data>(
+    loader: &mut Loader<'data>,
+    dll: &'data [u8],
+    mut slot: u64,
+    mut thunks: ImportThunkList<'data>,
+    read: impl Fn(pe::ImageThunkData64) -> object::Result<Import<'data>>,
+) -> Result<u64, Error> {
+    let dll = String::from_utf8_lossy(dll);
+    while let Some(thunk) = thunks.next::<pe::ImageNtHeaders64>()? {
+        let name = match read(thunk)? {
+            Import::Name(_, name) => loader.symbol_name(name),
+            Import::Ordinal(ordinal) => format!("{dll}#{ordinal}").into(),
+        };
+        let import = loader.import(name.clone(), SymbolKind::Data, Binding::Global)?;
+        loader.origins.insert((import, name), dll.clone());
+        loader.point(slot, import, 0);
+        slot = slot.wrapping_add(8);
+    }
+    Ok(slot)
 }

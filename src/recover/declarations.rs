@@ -1,13 +1,15 @@
 //! Which declaration applies to which function: the user's, the C library's, or that of DWARF.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::call_evidence::{self, Site};
 use super::labels;
-use crate::binary::Binary;
-use crate::prototypes::{Prototype, Prototypes, RETURN_TWICE};
-use crate::x86::{Convention, Layout, Lowered, Place, Reg};
+use crate::binary::{Binary, Description, Symbol};
+use crate::prototypes::{LibraryFunction, Prototype, Prototypes, Standard};
+use crate::types::{FunctionType, Type};
+use crate::x86::{Convention, Layout, Lowered, Place, Reg, Stubs};
 
 /// What is declared of one function.
 #[derive(Clone, Debug)]
@@ -19,26 +21,27 @@ pub(super) struct Declaration {
 }
 
 impl Declaration {
-    fn new(convention: &Convention, prototype: Prototype, is_binding: bool) -> Arc<Declaration> {
-        Arc::new(Declaration { lowered: convention.lower(&prototype, &[]), prototype, is_binding })
+    /// `None` if the convention has no place for it.
+    fn new(convention: &Convention, prototype: Prototype, is_binding: bool) -> Option<Arc<Declaration>> {
+        Some(Arc::new(Declaration { lowered: convention.lower(&prototype, &[])?, prototype, is_binding }))
     }
 
     pub fn is_variadic(&self) -> bool {
-        self.prototype.variadic
+        self.prototype.function.variadic
     }
 
     /// Whether it says what the parameters are, as `int f();` does not.
     pub fn lists_parameters(&self) -> bool {
-        !self.prototype.is_unlisted
+        !self.prototype.function.is_unlisted
     }
 
     pub fn returns(&self) -> bool {
-        !self.prototype.no_return
+        !self.prototype.attributes.no_return
     }
 
     /// The register that holds its format string, if it takes one.
     pub fn format_register(&self) -> Option<Reg> {
-        let &(Place::Register(holder), _) = self.prototype.format().and(self.lowered.params.last())? else {
+        let &(Place::Register(holder), _) = self.prototype.attributes.format.and(self.lowered.params.last())? else {
             return None;
         };
         Some(holder)
@@ -46,14 +49,28 @@ impl Declaration {
 
     /// All the arguments of a call with this format string.
     pub fn formatted(&self, convention: &Convention, text: &str) -> Option<Layout> {
-        Some(convention.lower(&self.prototype, &self.prototype.format()?.arguments(text)?).params)
+        Some(convention.lower(&self.prototype, &self.prototype.attributes.format?.arguments(text)?)?.params)
     }
+
+    fn agrees_with(&self, other: &Declaration) -> bool {
+        (&self.lowered.params, &self.lowered.results, self.is_variadic())
+            == (&other.lowered.params, &other.lowered.results, other.is_variadic())
+    }
+}
+
+/// An import, or a function that the user declares.
+#[derive(Default)]
+struct Trusted {
+    own: Option<Prototype>,
+    settled: OnceLock<Option<Arc<Declaration>>>,
 }
 
 pub(super) struct Declarations {
     convention: &'static Convention,
-    trusted: FxHashMap<u64, Arc<Declaration>>,
+    trusted: FxHashMap<u64, Trusted>,
     returning_twice: Vec<u64>,
+    /// The calls to each import.
+    sites: OnceLock<FxHashMap<u64, Vec<Site>>>,
 }
 
 impl Declarations {
@@ -64,43 +81,115 @@ impl Declarations {
         user: &Prototypes,
         user_names: &FxHashMap<u64, String>,
     ) -> Declarations {
-        let mut trusted = FxHashMap::default();
-        let mut declare = |address, prototype| trusted.insert(address, Declaration::new(convention, prototype, true));
+        let (model, mut trusted, mut returning_twice) =
+            (binary.format().data_model(), FxHashMap::default(), Vec::new());
         for symbol in binary.symbols() {
-            let library = || Prototypes::c_library().get(&symbol.name);
-            let prototype = match (user.get(&symbol.name), symbol.imported.then(library).flatten()) {
-                (Some(own), Some(known)) if own.is_unlisted => {
-                    Some(Prototype { result: own.result, no_return: own.no_return || known.no_return, ..known.clone() })
-                }
-                (own, known) => own.or(known).cloned(),
-            };
-            prototype.map(|prototype| declare(symbol.address, prototype));
+            if symbol.imported && (binary.has_debug_info() || binary.library_match(symbol).is_some()) {
+                trusted.insert(symbol.address, Trusted::default());
+            }
+            // To suppose this of any function of the name costs only precision.
+            if LibraryFunction::find(symbol.plain_name(), model).is_some_and(|function| function.returns_twice()) {
+                returning_twice.push(symbol.address);
+            }
         }
+        let named = binary.symbols().iter().map(|symbol| (symbol.address, symbol.plain_name()));
         let unnamed = user.names().filter_map(|name| {
             Some((labels::made_up_address(name).filter(|&address| binary.symbol_at(address).is_none())?, name))
         });
-        for (address, name) in user_names.iter().map(|(&address, name)| (address, name.as_str())).chain(unnamed) {
-            user.get(name).map(|prototype| declare(address, prototype.clone()));
+        for (address, name) in named.chain(user_names.iter().map(|(&at, name)| (at, name.as_str()))).chain(unnamed) {
+            let Some(own) = user.get(name, model) else { continue };
+            returning_twice.extend(own.attributes.returns_twice.then_some(address));
+            trusted.insert(address, Trusted { own: Some(own.clone()), settled: OnceLock::new() });
         }
-        let returning_twice = binary.symbols().iter().filter(|symbol| RETURN_TWICE.contains(&&*symbol.name));
-        Declarations { convention, trusted, returning_twice: returning_twice.map(|symbol| symbol.address).collect() }
+        Declarations { convention, trusted, returning_twice, sites: OnceLock::new() }
     }
 
     /// The declaration that is taken on trust, whatever the code seems to do.
-    pub fn trusted(&self, address: u64) -> Option<&Arc<Declaration>> {
-        self.trusted.get(&address)
+    pub fn trusted(&self, binary: &Binary, stubs: &Stubs, address: u64) -> Option<&Arc<Declaration>> {
+        let Trusted { own, settled } = self.trusted.get(&address)?;
+        let settle = || {
+            let import = binary.symbol_at(address).filter(|symbol| symbol.imported);
+            let Some(own) = own else { return self.imported(binary, stubs, import?) };
+            let library = import.and_then(|import| binary.library_match(import));
+            let library = library.and_then(|it| Declaration::new(self.convention, it.function.prototype(), true));
+            let declared = Declaration::new(self.convention, own.clone(), true)?;
+            match library {
+                Some(library) if !declared.lists_parameters() => self.completed(own, &library.prototype),
+                // A header leaves it to the compiler to know that `printf` takes a format.
+                Some(library) if declared.agrees_with(&library) => {
+                    let no_return = own.attributes.no_return;
+                    let mut attributes = own.attributes.union(library.prototype.attributes);
+                    attributes.no_return = no_return;
+                    Declaration::new(self.convention, Prototype { attributes, ..own.clone() }, true)
+                }
+                _ => Some(declared),
+            }
+        };
+        settled.get_or_init(settle).as_ref()
+    }
+
+    /// A declaration with `()`, given the library's parameters.
+    fn completed(&self, own: &Prototype, library: &Prototype) -> Option<Arc<Declaration>> {
+        let prototype = Prototype { attributes: own.attributes.union(library.attributes), ..library.clone() };
+        let results = self.convention.lower(own, &[])?.results;
+        let lowered = Lowered { results, ..self.convention.lower(&prototype, &[])? };
+        Some(Arc::new(Declaration { prototype, lowered, is_binding: true }))
+    }
+
+    /// The library's declaration if the import is bound to it, or else that of DWARF, or else the library's if the calls
+    /// bear it out.
+    fn imported(&self, binary: &Binary, stubs: &Stubs, import: &Symbol) -> Option<Arc<Declaration>> {
+        let (convention, matched) = (self.convention, binary.library_match(import));
+        let library = matched.and_then(|it| Declaration::new(convention, it.function.prototype(), true));
+        if matched.is_some_and(|it| it.is_certain) {
+            return library;
+        }
+        let sites = || {
+            let all = self.sites.get_or_init(|| call_evidence::sites(binary, stubs, convention));
+            all.get(&import.address).into_iter().flatten()
+        };
+        let description = binary.description(import.address).filter(|it| is_placeable(import, &it.prototype));
+        let described = description.and_then(|it| Declaration::new(convention, it.prototype.clone(), true));
+        let library = library.filter(|library| match described.as_ref().filter(|it| it.lists_parameters()) {
+            Some(described) => described.agrees_with(library) && described.returns() == library.returns(),
+            None => {
+                let is_open_name =
+                    matched.is_some_and(|it| matches!(it.function.standard, Standard::Posix | Standard::Gnu));
+                !sites().any(|site| {
+                    site.contradicts(convention, &library.lowered, library.is_variadic(), library.returns())
+                        || is_open_name && library.is_variadic() && site.lacks_vector_count(convention)
+                })
+            }
+        });
+        let may_differ = description.is_some_and(|it| it.is_from_gcc);
+        library.or_else(|| {
+            described.filter(|it| !may_differ || !sites().any(|site| site.avoids_convention(convention, &it.lowered)))
+        })
     }
 
     /// The declaration that describes a function's source, so that its code may still show more. A compiler's variant
     /// of a function, such as `f.isra.0`, has none.
     pub fn described(&self, binary: &Binary, address: u64) -> Option<Arc<Declaration>> {
-        let is_variant = || binary.symbol_at(address).is_some_and(|symbol| symbol.name.contains('.'));
-        let prototype = binary.prototype_at(address).filter(|_| !is_variant())?;
-        Some(Declaration::new(self.convention, prototype.clone(), binary.keeps_prototype(address)))
+        let symbols = binary.symbols_at(address);
+        if symbols.first().is_some_and(|symbol| symbol.imported || symbol.plain_name().contains('.')) {
+            return None;
+        }
+        let Some(Description { prototype, first_location, .. }) = binary.description(address) else {
+            let library = symbols.iter().find_map(|symbol| binary.library_match(symbol))?;
+            return Declaration::new(self.convention, library.function.prototype(), false);
+        };
+        let declaration = Declaration::new(self.convention, prototype.clone(), binary.keeps_prototype(address))?;
+        let is_elsewhere = first_location.is_some_and(|at| self.convention.rules_out(&declaration.lowered, at));
+        (!is_elsewhere && symbols.iter().all(|symbol| is_placeable(symbol, prototype))).then_some(declaration)
     }
 
     /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.
     pub fn returns_twice(&self, callee: u64) -> bool {
         self.returning_twice.contains(&callee)
     }
+}
+
+/// Microsoft's C++ has rules of its own for returning a class, which depend on more than DWARF says.
+fn is_placeable(symbol: &Symbol, Prototype { types, function: FunctionType { result, .. }, .. }: &Prototype) -> bool {
+    !symbol.name.starts_with('?') || !matches!(types.kind(*result), Type::Record(_))
 }

@@ -99,7 +99,7 @@ impl<'data> Image<'data> {
 
     /// The declaration that is taken on trust.
     pub(super) fn declaration(&self, address: u64) -> Option<&Arc<Declaration>> {
-        self.declarations.trusted(address)
+        self.declarations.trusted(&self.binary, &self.runtime.stubs, address)
     }
 
     /// The declaration that describes the source.

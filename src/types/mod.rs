@@ -13,6 +13,8 @@
 
 mod arena;
 mod kinds;
+mod placement;
 
 pub use arena::{DataModel, Layout, TypeRef, Types};
 pub use kinds::{Enum, FloatFormat, FunctionType, Integer, Member, Parameter, Qualifiers, Rank, Record, Type, TypeId};
+pub(crate) use placement::Field;

@@ -7,9 +7,12 @@ use crate::binary::SectionKind;
 use crate::c::draft::Draft;
 use crate::c::tree::{Call, Callee};
 use crate::ir::{Symbol, SymbolKind};
+use crate::prototypes::Prototype;
 
 pub struct Entry {
     pub identity: Identity,
+    /// Its declaration in the C library.
+    pub library: Option<Prototype>,
     pub draft: Option<usize>,
     /// Each call to it, by function and index.
     pub sites: Vec<(usize, usize)>,
@@ -33,7 +36,13 @@ impl CallGraph {
         for (index, draft) in drafts.iter().enumerate() {
             let identity = Identity { is_import: false, ..resolver.identify(&draft.name, draft.address) };
             calls.indices.entry(identity.key.clone()).or_insert(index);
-            calls.entries.push(Entry { identity, draft: Some(index), sites: Vec::new(), is_named: false });
+            calls.entries.push(Entry {
+                identity,
+                library: None,
+                draft: Some(index),
+                sites: Vec::new(),
+                is_named: false,
+            });
         }
         // Most symbols are named by many functions, and are looked up once.
         let mut entries = FxHashMap::<&Symbol, Option<usize>>::default();
@@ -73,13 +82,14 @@ impl CallGraph {
             calls.callees.push(callees);
             calls.symbols.push(known);
         }
+        calls.entries.iter_mut().for_each(|entry| entry.library = resolver.library_prototype(&entry.identity));
         calls
     }
 
     /// The entry of a function that is referred to.
     pub fn add(&mut self, identity: Identity) -> usize {
         let index = *self.indices.entry(identity.key.clone()).or_insert_with(|| {
-            self.entries.push(Entry { identity, draft: None, sites: Vec::new(), is_named: false });
+            self.entries.push(Entry { identity, library: None, draft: None, sites: Vec::new(), is_named: false });
             self.entries.len() - 1
         });
         self.entries[index].is_named = true;

@@ -14,7 +14,7 @@ use crate::c::tree::Callee;
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Category, Layouts, TypeTerm, Unifier};
 use crate::ir::{Class, Width};
-use crate::prototypes::{Prototypes, RETURN_TWICE, Scalar};
+use crate::types;
 
 impl Linker<'_> {
     fn site_signature(&self, (caller, index): (usize, usize), vars: &mut Unifier) -> Signature {
@@ -100,17 +100,19 @@ impl Linker<'_> {
             }
             signatures::merge(&mut signature, &implied);
         }
-        if let Some(prototype) = entry.identity.library_prototype() {
-            let declared = |scalar| match scalar {
-                Scalar::Pointer => Type::OPAQUE,
-                Scalar::Integer(size) => Type::int(if size == 8 { Width::W64 } else { Width::W32 }, size < 8),
-                Scalar::Float(size) => Type::passed(if size == 8 { Width::W64 } else { Width::W32 }, Class::Float),
+        if let Some(prototype) = &entry.library {
+            let declared = |ty| {
+                let width = if prototype.types.layout(ty)?.size == 8 { Width::W64 } else { Width::W32 };
+                Some(match prototype.types.kind(ty) {
+                    types::Type::Pointer(_) => Type::OPAQUE,
+                    types::Type::Float(_) => Type::passed(width, Class::Float),
+                    _ => Type::int(width, width < Width::W64),
+                })
             };
-            let params = prototype.parameters.iter().map(|parameter| declared(parameter.scalar)).collect();
             let standard = Signature {
-                params,
-                variadic: prototype.variadic,
-                results: prototype.result.map(declared).into_iter().collect(),
+                params: prototype.parameter_types().filter_map(declared).collect(),
+                variadic: prototype.function.variadic,
+                results: declared(prototype.function.result).into_iter().collect(),
             };
             if self.serves_all(&standard, entry) {
                 return standard;
@@ -192,13 +194,14 @@ impl Linker<'_> {
         let label = if has_label { label } else { self.globals.names[name].into() };
         let never_returns = match draft {
             Some(draft) => draft.tree.returns.is_empty() && entry.is_named && identity.binding != Binding::Weak,
-            None => identity.library_prototype().is_some_and(|prototype| prototype.no_return),
+            None => entry.library.as_ref().is_some_and(|prototype| prototype.attributes.no_return),
         };
         attributes.extend(never_returns.then_some(Attribute::NoReturn));
-        attributes.extend(RETURN_TWICE.contains(&&*identity.name).then_some(Attribute::ReturnsTwice));
+        let returns_twice = self.resolver.library_namesake(&identity.name).is_some_and(|it| it.returns_twice());
+        attributes.extend(returns_twice.then_some(Attribute::ReturnsTwice));
         let is_static = self.resolver.object.is_some() && draft.is_some() && binding == Binding::Local;
         let storage = if is_static { Storage::Static } else { Storage::None };
-        self.out.declares_builtins |= Prototypes::c_library().get(&self.globals.names[name]).is_some();
+        self.out.declares_builtins |= self.resolver.library_namesake(&self.globals.names[name]).is_some();
         let prototype = |name, storage, attributes| {
             Item::Prototype(FunctionHeader { name, signature: signature.clone(), storage, attributes })
         };

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::binary::{Binary, Binding};
 use crate::c::names;
 use crate::ir::Symbol;
-use crate::prototypes::{Prototype, Prototypes};
+use crate::prototypes::{LibraryFunction, Prototype};
+use crate::types::DataModel;
 
 /// Where a batch of functions comes from.
 #[derive(Clone, Copy)]
@@ -49,18 +50,13 @@ impl Identity {
         let (key, title) = (Key::Opaque(name.clone()), name.clone());
         Identity { key, name, title, address: 0, binding: Binding::Hidden, is_import: false }
     }
-
-    /// Its declaration, if it is imported from the C library.
-    pub fn library_prototype(&self) -> Option<&'static Prototype> {
-        Prototypes::c_library().get(&self.name).filter(|_| self.is_import)
-    }
 }
 
 /// Whether an import is a function, as far as its name tells.
 pub fn names_function(name: &str) -> bool {
     let has_parameters = |readable: String| readable.ends_with(')') || readable.ends_with(") const");
     let is_table = name.starts_with("_ZT") || name.starts_with("_ZG");
-    Prototypes::c_library().get(name).is_some()
+    LibraryFunction::find(name, DataModel::Lp64).is_some()
         || !is_table && crate::binary::demangle(name).is_some_and(has_parameters)
 }
 
@@ -107,6 +103,26 @@ impl<'a> Resolver<'a> {
         let is_linked = is_import || binary.is_object() && binding != Binding::Local;
         let key = if is_linked { Key::Linked(name.clone()) } else { Key::Placed(self.member.clone(), address) };
         Identity { key, name, title, address, binding, is_import }
+    }
+
+    /// The declaration of what may be imported from the C library, if it has only scalars. It is said not to return only
+    /// if the import is certainly that function.
+    pub fn library_prototype(&self, identity: &Identity) -> Option<Prototype> {
+        let (function, is_certain) = match self.binary {
+            _ if !identity.is_import => return None,
+            None => (LibraryFunction::find(&identity.name, DataModel::Lp64)?, true),
+            Some(binary) => {
+                binary.library_match(binary.symbol_at(identity.address)?).map(|it| (it.function, it.is_certain))?
+            }
+        };
+        let mut prototype = function.prototype();
+        prototype.attributes.no_return &= is_certain;
+        (prototype.is_scalar() && !prototype.function.is_unlisted).then_some(prototype)
+    }
+
+    /// The function of the C library that has a name, whatever the name means here.
+    pub fn library_namesake(&self, name: &str) -> Option<LibraryFunction> {
+        LibraryFunction::find(name, self.binary.map_or(DataModel::Lp64, |binary| binary.format().data_model()))
     }
 
     pub fn identify_symbol(&self, symbol: &Symbol) -> Identity {

@@ -4,7 +4,7 @@ use super::calls::CallGraph;
 use super::linker::Linker;
 use crate::c::tree::Position;
 use crate::c::typing::{Category, TypeTerm, Unifier, var_of};
-use crate::prototypes::Scalar;
+use crate::types::Type;
 
 /// How many calls away from its accesses a pointer still gets their type, at least.
 const ROUNDS: usize = 3;
@@ -14,7 +14,6 @@ pub fn across_calls(linker: &Linker, calls: &CallGraph, vars: &mut Unifier) {
     // The caller's side and the callee's side of each argument and result.
     let mut pairs = Vec::new();
     for entry in &calls.entries {
-        let prototype = entry.identity.library_prototype();
         for &(caller, index) in &entry.sites {
             let (call, site) =
                 (&linker.drafts[caller].tree.calls[index], &linker.drafts[caller].constraints.sites[index]);
@@ -30,20 +29,15 @@ pub fn across_calls(linker: &Linker, calls: &CallGraph, vars: &mut Unifier) {
                         taken.map(|taken| (TypeTerm::Var(linker.var(caller, taken.1)), linker.var(callee, result))),
                     );
                 }
-            } else if let Some(prototype) = prototype {
-                let result = site
-                    .results
-                    .first()
-                    .map(|result| TypeTerm::Var(linker.var(caller, result.1)))
-                    .zip(prototype.result);
-                for (source, scalar) in
-                    args.zip(prototype.parameters.iter().map(|parameter| parameter.scalar)).chain(result)
+            } else if let Some(prototype) = &entry.library {
+                let result = site.results.first().map(|result| TypeTerm::Var(linker.var(caller, result.1)));
+                for (source, ty) in
+                    args.zip(prototype.parameter_types()).chain(result.zip(Some(prototype.function.result)))
                 {
-                    if let (TypeTerm::Var(var), Scalar::Pointer | Scalar::Integer(_)) = (source, scalar) {
-                        vars.suggest(
-                            var,
-                            if scalar == Scalar::Pointer { Category::Pointer } else { Category::Integer },
-                        );
+                    match (source, prototype.types.kind(ty)) {
+                        (TypeTerm::Var(var), Type::Pointer(_)) => vars.suggest(var, Category::Pointer),
+                        (TypeTerm::Var(var), Type::Integer(_)) => vars.suggest(var, Category::Integer),
+                        _ => {}
                     }
                 }
             }

@@ -3,6 +3,7 @@
 
 mod checker;
 mod control;
+mod declarations;
 mod files;
 mod frames;
 mod names;

@@ -1,0 +1,145 @@
+//! The functions of the C library, of POSIX and of the compilers' run times.
+//!
+//! The table in `library/` has one C declaration on each line, with two conventions of its own. A line with the type
+//! `real` or `complex_real` declares a function for each floating type, named by its suffix. A `const char *` or a
+//! `const wchar_t *` is read up to its terminator and no further, so a
+//! buffer with a length is declared as an array.
+
+use std::sync::Arc;
+
+use super::prototype::Prototype;
+use super::scope::Scope;
+use super::table::{self, Standard};
+use crate::types::{DataModel, FloatFormat, Type, TypeId, Types};
+
+/// The suffixes of the mathematical functions.
+const SUFFIXES: [(&str, FloatFormat); 9] = [
+    ("", FloatFormat::Double),
+    ("f", FloatFormat::Single),
+    ("l", FloatFormat::Extended),
+    ("f16", FloatFormat::Half),
+    ("f32", FloatFormat::Single),
+    ("f64", FloatFormat::Double),
+    ("f128", FloatFormat::Quad),
+    ("f32x", FloatFormat::Double),
+    ("f64x", FloatFormat::Extended),
+];
+
+/// What libraries put around a name for another entry point to the same function.
+const VARIANTS: [(&str, &str); 7] = [
+    ("__isoc99_", ""),
+    ("__isoc23_", ""),
+    ("__", "_finite"),
+    ("__mingw_", ""),
+    ("", "$INODE64"),
+    ("", "$DARWIN_EXTSN"),
+    ("", "$1050"),
+];
+
+/// A function in the table.
+#[derive(Clone, Copy, Debug)]
+pub struct LibraryFunction {
+    /// Who defines the meaning of its name.
+    pub standard: Standard,
+    line: &'static str,
+    real: FloatFormat,
+    model: DataModel,
+}
+
+impl LibraryFunction {
+    /// The function of a name. This is cheap, since nothing is parsed yet.
+    pub fn find(name: &str, model: DataModel) -> Option<LibraryFunction> {
+        let plain = VARIANTS.iter().find_map(|(prefix, suffix)| name.strip_prefix(prefix)?.strip_suffix(suffix));
+        let name = plain.unwrap_or(name);
+        SUFFIXES.into_iter().find_map(|(suffix, real)| {
+            // The suffix comes before that of a reentrant function, as in `lgammaf_r`.
+            let reentrant = || Some(format!("{}_r", name.strip_suffix("_r")?.strip_suffix(suffix)?));
+            let (standard, line) = match name.strip_suffix(suffix) {
+                Some(stem) => table::function(stem, model)?,
+                None => table::function(&reentrant()?, model)?,
+            };
+            let is_generic = || line.split([' ', '(']).any(|word| matches!(word, "real" | "complex_real"));
+            (suffix.is_empty() || is_generic()).then_some(LibraryFunction { standard, line, real, model })
+        })
+    }
+
+    /// Whether it never returns.
+    pub fn is_no_return(&self) -> bool {
+        self.line.starts_with("_Noreturn")
+    }
+
+    /// Whether it can return a second time, as `setjmp` does.
+    pub fn returns_twice(&self) -> bool {
+        self.line.contains("((returns_twice))")
+    }
+
+    /// Its declaration.
+    pub fn prototype(&self) -> Prototype {
+        let mut scope = Scope::new(self.model);
+        // Windows' compilers disagree about `long double`.
+        let is_unsettled = self.model == DataModel::Llp64 && self.real == FloatFormat::Extended;
+        let real = if is_unsettled { TypeId::UNKNOWN } else { TypeId::float(self.real) };
+        let complex = scope.types.add(Type::Complex(real));
+        scope.define_type("real", real);
+        scope.define_type("complex_real", complex);
+        let mut declared = scope.declare_line(self.line).pop().expect("the line declares a function");
+        for (position, parameter) in declared.function.parameters.iter().enumerate() {
+            let is_array = parameter.name.as_ref().is_some_and(|name| self.line.contains(&format!(" {name}[]")));
+            declared.attributes.strings |= u32::from(is_text(&scope.types, parameter.ty) && !is_array) << position;
+        }
+        Prototype { types: Arc::new(scope.types), function: declared.function, attributes: declared.attributes }
+    }
+}
+
+/// Whether a type is `const char *` or `const wchar_t *`.
+fn is_text(types: &Types, ty: TypeId) -> bool {
+    let &Type::Pointer(target) = types.kind(ty) else { return false };
+    let Type::Qualified(qualifiers, element) = types[target] else { return false };
+    let is_wide = matches!(&types[element], Type::Typedef { name, .. } if &**name == "wchar_t");
+    qualifiers.is_const && (element == TypeId::CHAR || is_wide)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::format::Format;
+    use super::*;
+
+    fn prototype(name: &str, model: DataModel) -> Prototype {
+        LibraryFunction::find(name, model).unwrap_or_else(|| panic!("no {name}")).prototype()
+    }
+
+    #[test]
+    fn every_line_declares_a_function_whose_types_have_sizes() {
+        for (name, (standard, line)) in table::functions() {
+            let model = if standard == Standard::Windows { DataModel::Llp64 } else { DataModel::Lp64 };
+            assert_eq!(table::function(name, model), Some((standard, line)), "{name} is declared twice");
+            let found = prototype(name, model);
+            let result = Some(found.function.result).filter(|&result| result != TypeId::VOID);
+            assert!(found.parameter_types().chain(result).all(|ty| found.types.layout(ty).is_some()), "{line}");
+        }
+    }
+
+    #[test]
+    fn the_table_knows_more_than_types() {
+        let unix = |name| prototype(name, DataModel::Lp64);
+        assert_eq!(unix("__isoc99_sscanf").attributes.format, Some(Format::Scan));
+        assert!(unix("abort").attributes.no_return && unix("vfork").attributes.returns_twice);
+        let reads_string = |(name, position)| unix(name).reads_string(position);
+        assert_eq!(
+            [("fputs", 0), ("wcscmp", 1), ("write", 1), ("mq_send", 1)].map(reads_string),
+            [true, true, false, false]
+        );
+    }
+
+    #[test]
+    fn sizes_follow_the_suffix_and_the_platform() {
+        let size = |name, model| {
+            let found = prototype(name, model);
+            found.types.layout(found.function.result).unwrap().size
+        };
+        let names = ["erf", "erff", "modf", "lgammaf_r", "__powf_finite", "cexpf", "sinf128", "labs", "strlen"];
+        assert_eq!(names.map(|name| size(name, DataModel::Lp64)), [8, 4, 8, 4, 4, 8, 16, 8, 8]);
+        assert_eq!(["labs", "strlen", "towlower", "time"].map(|name| size(name, DataModel::Llp64)), [4, 8, 2, 8]);
+        assert!(LibraryFunction::find("freef", DataModel::Lp64).is_none());
+    }
+}
