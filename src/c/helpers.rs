@@ -287,8 +287,8 @@ fn lanes(op: LaneOp, lane: Width) -> Helper {
     helper(&format!("{name}x$L"), lane, vector, &[vector; 2], &body)
 }
 
-/// The helper for an operation on values of this width, unless the compilers have it built in.
-pub fn intrinsic(intrinsic: Intrinsic, width: Width) -> Option<Helper> {
+/// The helper for an operation on so many values of this width, unless C or the prelude has it.
+pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Helper> {
     let value = Type::int(width, false);
     // The atomic builtins want a type of natural alignment.
     let word = ["char", "char", "short", "int", "long long", "__int128"][width as usize];
@@ -299,6 +299,11 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width) -> Option<Helper> {
     };
     Some(match intrinsic {
         Intrinsic::Fence | Intrinsic::Allocate | Intrinsic::VariadicArea => return None,
+        Intrinsic::StackSave | Intrinsic::StackRestore | Intrinsic::VolatileLoad | Intrinsic::VolatileStore => {
+            return None;
+        }
+        Intrinsic::Threw | Intrinsic::Catch | Intrinsic::Cleanup | Intrinsic::Selector => return None,
+        Intrinsic::SystemCall => system_call(count - 1),
         Intrinsic::AtomicExchange => atomic("exchange_n"),
         Intrinsic::AtomicAdd => atomic("fetch_add"),
         Intrinsic::AtomicAnd => atomic("fetch_and"),
@@ -317,6 +322,18 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width) -> Option<Helper> {
             helper("fill_$U", width, Type::VOID, &[Type::OPAQUE, value, Type::WORD], body)
         }
     })
+}
+
+/// Linux's `syscall`, which gives the negated error and leaves `errno` alone. No builtin does that.
+fn system_call(count: usize) -> Helper {
+    let (mut body, mut inputs) = (String::new(), Vec::new());
+    for (register, param) in ["rdi", "rsi", "rdx", "r10", "r8", "r9"].into_iter().zip('b'..).take(count) {
+        body += &format!("register u64 {register} __asm__(\"{register}\") = {param};\n");
+        inputs.push(format!("\"r\"({register})"));
+    }
+    let inputs = inputs.join(", ");
+    body += &format!("__asm__ volatile(\"syscall\" : \"+a\"(a) : {inputs} : \"rcx\", \"r11\", \"memory\");\nreturn a;");
+    helper(&format!("syscall{count}_$I"), W64, Type::SIGNED_WORD, &vec![Type::WORD; count + 1], &body)
 }
 
 /// Where the arguments on the stack continue, given a `va_list`.

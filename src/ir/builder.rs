@@ -3,8 +3,8 @@
 use std::ops::{Deref, DerefMut};
 
 use super::{
-    Arena, BlockId, Call, Callee, Class, ExprId, Function, Invalid, Param, Slot, Stmt, StmtKind, Terminator, VarId,
-    Width,
+    Arena, BlockId, Call, Callee, Class, ExprId, Function, Intrinsic, Invalid, Param, Slot, Stmt, StmtKind, Terminator,
+    VarId, Width,
 };
 
 /// Builds a function whose names may be reassigned; [`to_ssa`](crate::passes::to_ssa) then places the phis.
@@ -81,9 +81,32 @@ impl Builder {
 
     /// Appends a call with integer arguments and results.
     pub fn call(&mut self, callee: Callee, args: &[ExprId], results: &[VarId]) {
-        let args = args.iter().map(|&arg| (arg, Class::Int)).collect();
-        let results = results.iter().map(|&result| (result, Class::Int)).collect();
-        self.push(StmtKind::Call(Box::new(Call { callee, args, results, named_args: None })));
+        self.push(StmtKind::Call(Box::new(Call::new(callee, args, results))));
+    }
+
+    /// Appends a volatile load into `dst`.
+    pub fn volatile_load(&mut self, dst: VarId, address: ExprId) {
+        self.call(Callee::Intrinsic(Intrinsic::VolatileLoad), &[address], &[dst]);
+    }
+
+    /// Appends a volatile store.
+    pub fn volatile_store(&mut self, address: ExprId, value: ExprId) {
+        self.call(Callee::Intrinsic(Intrinsic::VolatileStore), &[address, value], &[]);
+    }
+
+    /// Ends the current block with a call that goes to `handler` if it throws, and there leaves `results` as they were.
+    /// What follows goes to a new block, where it has returned. The handler starts with [`Intrinsic::Catch`] or
+    /// [`Intrinsic::Cleanup`].
+    pub fn invoke(&mut self, callee: Callee, args: &[ExprId], results: &[VarId], handler: BlockId) {
+        let (stem, normal) = (self.stem("invoked"), self.add_block());
+        let exprs = &mut self.function.exprs;
+        let returned: Vec<_> = results.iter().map(|&result| exprs.new_var(stem, exprs.var_width(result))).collect();
+        let threw = self.new_var(stem, Width::W1);
+        self.call(callee, args, &returned);
+        self.call(Callee::Intrinsic(Intrinsic::Threw), &[], &[threw]);
+        self.terminate(Terminator::Branch { condition: self.var(threw), then: handler, otherwise: normal });
+        self.switch_to(normal);
+        results.iter().zip(returned).for_each(|(&result, value)| self.assign(result, self.var(value)));
     }
 
     /// Ends the current block.

@@ -77,10 +77,38 @@ pub enum Intrinsic {
     CopyForward(Width),
     /// `(to, value, count)`: stores `count` copies of `value`.
     Fill,
-    /// `address = (size)`: takes `size` bytes from the stack, until the function returns.
+    /// `address = (size)`: takes `size` bytes from the stack, until the function returns or [`Intrinsic::StackRestore`]
+    /// frees them.
     Allocate,
+    /// `mark = ()`: marks the stack, as LLVM's `stacksave` does. The mark is a word that is good for nothing but
+    /// [`Intrinsic::StackRestore`]: it is not an address.
+    StackSave,
+    /// `(mark)`: frees all that this call of the function has allocated since it made the mark. Later marks end too.
+    StackRestore,
     /// `address = ()`: where a variadic function's unnamed stack arguments start.
     VariadicArea,
+    /// `value = (address)`: a volatile load, at the width of its result. Being a call, it is never removed, merged,
+    /// repeated or narrowed, and it keeps its place among all loads, stores and calls.
+    VolatileLoad,
+    /// `(address, value)`: a volatile store, with the guarantees of [`Intrinsic::VolatileLoad`].
+    VolatileStore,
+    /// `result = (number, arguments...)`: a Linux system call with up to six arguments, in their order. All are words.
+    SystemCall,
+    /// `threw = ()`: whether the call before it ended with an exception, as one bit. That call has to be the last effect
+    /// before it in the block.
+    ///
+    /// The call, this, and a branch on `threw` are LLVM's `invoke`, which [`Builder::invoke`](super::Builder::invoke)
+    /// makes. So the edge to a handler is an edge like any other. On it, memory is as the callee left it, the call's
+    /// results are undefined, and every other variable is as it was. Without this an exception leaves the function.
+    Threw,
+    /// `exception = (types...)`: starts a handler, as LLVM's `landingpad` does, and gives the exception object's address.
+    /// Each argument is the symbol of a type that it catches, or the constant 0 for any type. An exception that matches
+    /// none leaves the function from here.
+    Catch,
+    /// `exception = (types...)`: like [`Intrinsic::Catch`], but every other exception enters too, to clean up.
+    Cleanup,
+    /// `selector = ()`: a word that tells which type the last handler was entered for, or 0 for a cleanup.
+    Selector,
 }
 
 /// What a call runs.
@@ -105,6 +133,15 @@ pub struct Call {
     pub results: SmallVec<[(VarId, Class); 2]>,
     /// For a variadic callee, how many of the arguments are named.
     pub named_args: Option<u16>,
+}
+
+impl Call {
+    /// A call with integer arguments and results.
+    pub fn new(callee: Callee, args: &[ExprId], results: &[VarId]) -> Call {
+        let args = args.iter().map(|&arg| (arg, Class::Int)).collect();
+        let results = results.iter().map(|&result| (result, Class::Int)).collect();
+        Call { callee, args, results, named_args: None }
+    }
 }
 
 /// What a statement does. It evaluates all its expressions before it has its effect.
@@ -147,6 +184,12 @@ impl Stmt {
     #[inline]
     pub fn as_assign(&self) -> Option<(VarId, ExprId)> {
         if let StmtKind::Assign { dst, value } = self.kind { Some((dst, value)) } else { None }
+    }
+
+    /// The intrinsic that it calls, if it calls one.
+    pub fn as_intrinsic(&self) -> Option<Intrinsic> {
+        let StmtKind::Call(call) = &self.kind else { return None };
+        if let Callee::Intrinsic(intrinsic) = call.callee { Some(intrinsic) } else { None }
     }
 
     /// Whether it is a store or a call.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Arena, BlockId, Call, Callee, Expr, ExprId, Function, Intrinsic, StmtKind, Terminator, Width};
+use super::{Arena, BlockId, Call, Callee, Expr, ExprId, Function, Intrinsic, Stmt, StmtKind, Terminator, Width};
 
 /// Why a run ended without a return.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,6 +13,9 @@ pub enum Stop {
     /// A call did not return.
     #[error("a call does not return")]
     Exit,
+    /// A call ended with an exception, which [`Intrinsic::Threw`] would have stopped.
+    #[error("an exception leaves the function")]
+    Unwind,
     /// A division by zero, or one that overflows.
     #[error("a division faults")]
     DivideFault,
@@ -35,7 +38,7 @@ pub enum Stop {
 pub enum CallTarget<'a> {
     /// The code at an address.
     Address(u64),
-    /// [`Intrinsic::Allocate`] or [`Intrinsic::VariadicArea`]. The interpreter runs the others itself.
+    /// An operation on the stack, a system call, or a handler's. The interpreter runs those on memory itself.
     Intrinsic(Intrinsic),
     /// An instruction that is not modelled.
     Opaque(&'a str),
@@ -64,6 +67,9 @@ pub trait Environment {
     /// Writes little-endian memory.
     fn store(&mut self, address: u64, width: Width, value: u128) -> Result<(), Stop>;
 
+    /// Learns that the next load or store is volatile.
+    fn volatile(&mut self, _address: u64, _width: Width) {}
+
     /// Runs a call and fills in its results, which the interpreter wraps to their widths.
     fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop>;
 
@@ -78,7 +84,7 @@ pub fn interpret(
     frame: u64,
     env: &mut impl Environment,
 ) -> Result<Vec<u128>, Stop> {
-    let mut machine = Machine { function, vars: vec![0; function.exprs.var_count()], frame, env };
+    let mut machine = Machine { function, vars: vec![0; function.exprs.var_count()], frame, threw: false, env };
     for (param, arg) in function.params.iter().zip(args) {
         machine.vars[param.var.index()] = arg & function.exprs.var_width(param.var).mask();
     }
@@ -102,10 +108,17 @@ pub fn evaluate(exprs: &Arena, id: ExprId, leaf: &mut impl FnMut(ExprId) -> Opti
     }
 }
 
+/// Whether the statements after a call ask if it threw.
+fn has_handler(rest: &[Stmt]) -> bool {
+    rest.iter().find(|stmt| stmt.has_effect()).and_then(Stmt::as_intrinsic) == Some(Intrinsic::Threw)
+}
+
 struct Machine<'a, E> {
     function: &'a Function,
     vars: Vec<u128>,
     frame: u64,
+    /// Whether an exception waits for [`Intrinsic::Threw`].
+    threw: bool,
     env: &'a mut E,
 }
 
@@ -117,14 +130,20 @@ impl<E: Environment> Machine<'_, E> {
         loop {
             let block = &function[at];
             self.env.spend(block.stmts.len() + 1)?;
-            for stmt in &block.stmts {
+            for (line, stmt) in block.stmts.iter().enumerate() {
                 match &stmt.kind {
                     StmtKind::Assign { dst, value } => self.vars[dst.index()] = self.value(*value)?,
                     StmtKind::Store { address, value } => {
                         let (address, pattern) = (self.value(*address)?, self.value(*value)?);
                         self.env.store(address as u64, function.exprs.width(*value), pattern)?;
                     }
-                    StmtKind::Call(call) => self.call(call, stmt.origin)?,
+                    StmtKind::Call(call) => match self.call(call, stmt.origin) {
+                        Err(Stop::Unwind) if has_handler(&block.stmts[line + 1..]) => {
+                            self.threw = true;
+                            stmt.for_each_def(|result| self.vars[result.index()] = 0);
+                        }
+                        outcome => outcome?,
+                    },
                 }
             }
             let operand = match &block.terminator {
@@ -192,7 +211,27 @@ impl<E: Environment> Machine<'_, E> {
             Intrinsic::CopyForward(width) => {
                 return self.repeat(args, width, |env, offset| env.load((args[1] as u64).wrapping_add(offset), width));
             }
-            Intrinsic::Allocate | Intrinsic::VariadicArea => return self.env.call(event, results),
+            Intrinsic::VolatileLoad => {
+                let width = self.function.exprs.var_width(event.call.results[0].0);
+                self.env.volatile(args[0] as u64, width);
+                return self.env.load(args[0] as u64, width).map(|value| results[0] = value);
+            }
+            Intrinsic::VolatileStore => {
+                self.env.volatile(args[0] as u64, value_width());
+                return self.env.store(args[0] as u64, value_width(), args[1]);
+            }
+            Intrinsic::Threw => {
+                results[0] = std::mem::take(&mut self.threw).into();
+                return Ok(());
+            }
+            Intrinsic::Allocate
+            | Intrinsic::StackSave
+            | Intrinsic::StackRestore
+            | Intrinsic::VariadicArea
+            | Intrinsic::SystemCall
+            | Intrinsic::Catch
+            | Intrinsic::Cleanup
+            | Intrinsic::Selector => return self.env.call(event, results),
         };
         let (address, width) = (args[0] as u64, value_width());
         results[0] = self.env.load(address, width)?;

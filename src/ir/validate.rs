@@ -88,6 +88,12 @@ impl Validator<'_> {
                 });
                 outcome?;
                 check_stmt(&function.exprs, &stmt.kind)?;
+                if stmt.as_intrinsic() == Some(Intrinsic::Threw) {
+                    let last = block.stmts[..index].iter().rfind(|stmt| stmt.has_effect()).map(|stmt| &stmt.kind);
+                    let may_throw =
+                        matches!(last, Some(StmtKind::Call(call)) if matches!(call.callee, Callee::Address(_)));
+                    require!(may_throw, "`threw` does not follow a call of a function");
+                }
             }
             self.at = (id, block.phis.len() + block.stmts.len());
             block.terminator.exprs().iter().try_for_each(|&expr| self.check_expr(expr, self.at, &dominators))?;
@@ -214,6 +220,8 @@ fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(
     use Intrinsic::*;
     let word = Width::W64;
     let value = call.args.get(1).map_or(word, |&(arg, _)| exprs.width(arg)).max(Width::W8);
+    let loaded = call.results.first().map_or(word, |&(result, _)| exprs.var_width(result)).max(Width::W8);
+    let words = smallvec::SmallVec::<[Width; 8]>::from_elem(word, call.args.len());
     let (args, results): (&[Width], &[Width]) = match intrinsic {
         AtomicExchange | AtomicAdd | AtomicAnd | AtomicOr | AtomicXor => (&[word, value], &[value]),
         AtomicCompareExchange => (&[word, value, value], &[value]),
@@ -221,7 +229,13 @@ fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(
         CopyForward(_) => (&[word, word, word], &[]),
         Fill => (&[word, value, word], &[]),
         Allocate => (&[word], &[word]),
-        VariadicArea => (&[], &[word]),
+        VariadicArea | StackSave | Selector => (&[], &[word]),
+        StackRestore => (&[word], &[]),
+        VolatileLoad => (&[word], &[loaded]),
+        VolatileStore => (&[word, value], &[]),
+        SystemCall => (&[word; 7][..call.args.len().clamp(1, 7)], &[word]),
+        Threw => (&[], &[Width::W1]),
+        Catch | Cleanup => (&words, &[word]),
     };
     let fits = call.args.iter().map(|&(arg, _)| exprs.width(arg)).eq(args.iter().copied())
         && call.results.iter().map(|&(result, _)| exprs.var_width(result)).eq(results.iter().copied());

@@ -1,6 +1,6 @@
 //! What the public functions promise.
 
-use minidec::ir::{BinaryOp, Builder, Function, Terminator, Width};
+use minidec::ir::{BinaryOp, Builder, Callee, Function, Intrinsic, Stop, Terminator, Width};
 use minidec::passes::{self, Options, division_identity_holds, magic_divisor, optimize};
 
 use crate::parse;
@@ -142,4 +142,53 @@ fn a_long_function_takes_no_more_rounds_than_a_short_one() {
 fn the_report_says_when_the_rounds_ran_out() {
     let report = optimize(&mut chain(140), &Options { max_rounds: 1, ..Options::default() });
     assert_eq!((report.rounds, report.converged), (1, false));
+}
+
+/// A world whose calls throw if their argument is not zero.
+struct Throwing;
+
+impl minidec::ir::Environment for Throwing {
+    fn load(&mut self, address: u64, _: Width) -> Result<u128, Stop> {
+        Err(Stop::MemoryFault(address))
+    }
+
+    fn store(&mut self, address: u64, _: Width, _: u128) -> Result<(), Stop> {
+        Err(Stop::MemoryFault(address))
+    }
+
+    fn call(&mut self, event: &minidec::ir::CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
+        results.fill(7);
+        if event.args.iter().any(|&arg| arg != 0) { Err(Stop::Unwind) } else { Ok(()) }
+    }
+
+    fn spend(&mut self, _: usize) -> Result<(), Stop> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_handler_sees_the_values_from_before_its_call() {
+    let mut build = Builder::new("f", &[Width::W64]);
+    let [x, y] = ["x", "y"].map(|name| build.param(name, Width::W64));
+    let (handler, exception) = (build.add_block(), build.local("exception", Width::W64));
+    let (callee, [first, second]) =
+        (Callee::Address(build.constant(0x10, Width::W64)), [x, y].map(|var| build.var(var)));
+    build.call(callee.clone(), &[second], &[]);
+    build.invoke(callee, &[first], &[x], handler);
+    build.ret(&[first]);
+    build.switch_to(handler);
+    build.call(Callee::Intrinsic(Intrinsic::Cleanup), &[], &[exception]);
+    build.ret(&[first]);
+    let mut function = build.finish().unwrap();
+    for _ in 0..2 {
+        let outcomes = [[0, 0], [5, 0], [0, 1]].map(|args| minidec::ir::interpret(&function, &args, 0, &mut Throwing));
+        assert_eq!(outcomes, [Ok(vec![7]), Ok(vec![5]), Err(Stop::Unwind)]);
+        minidec::passes::optimize(&mut function, &Default::default());
+    }
+}
+
+#[test]
+fn only_a_call_can_have_thrown() {
+    let text = "function f(p:64) { b0: call (p)()\n store8(p) = 0\n t:1 = call threw()\n return }";
+    assert!(text.parse::<minidec::ir::Function>().unwrap_err().problem.contains("does not follow a call"));
 }

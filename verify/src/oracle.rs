@@ -3,7 +3,8 @@
 //! Unwritten memory is a function of the seed and the address, and the byte at zero faults. A call is logged with its
 //! arguments and the memory that it can see. It then rewrites all memory outside the frame, and writes through its
 //! first argument. It sees the frame only once an address in the frame, alone or as half of a vector, has been passed
-//! to a call or stored outside it.
+//! to a call or stored outside it. Some calls throw. A volatile access is logged with its place among the calls, and
+//! with the memory before it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,11 +18,15 @@ const FRAME: u64 = 0x7f5a_3c11_9e40_0008;
 const FUEL: usize = 2_000;
 const RUNS: u64 = 24;
 
+/// An address, a width, the number of calls so far, and a digest of the memory outside the frame.
+type VolatileAccess = (u64, Width, usize, u64);
+
 /// What one run did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Behaviour {
     /// Each call's target, arguments, and a digest of the memory that it saw.
     calls: Vec<(String, Vec<u128>, u64)>,
+    volatile: Vec<VolatileAccess>,
     end: Result<Vec<u128>, Stop>,
     /// A digest of the memory outside the frame.
     memory: u64,
@@ -53,6 +58,7 @@ struct World {
     frame_escaped: bool,
     memory: BTreeMap<u64, u8>,
     calls: Vec<(String, Vec<u128>, u64)>,
+    volatile: Vec<VolatileAccess>,
     fuel: usize,
 }
 
@@ -97,6 +103,10 @@ impl Environment for World {
         if covers_null(address, width) { Err(Stop::MemoryFault(0)) } else { Ok(()) }
     }
 
+    fn volatile(&mut self, address: u64, width: Width) {
+        self.volatile.push((address, width, self.calls.len(), self.digest(false)));
+    }
+
     fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
         event.args.iter().for_each(|&arg| self.expose(arg));
         let target = match event.target {
@@ -112,7 +122,8 @@ impl Environment for World {
             return Err(Stop::Exit);
         }
         let written = event.args.first().map(|&arg| arg as u64).filter(|&address| address != 0);
-        written.map_or(Ok(()), |address| self.store(address, Width::W32, random.u32(..).into()))
+        written.map_or(Ok(()), |address| self.store(address, Width::W32, random.u32(..).into()))?;
+        if matches!(event.target, CallTarget::Address(_)) && random.u8(..) < 16 { Err(Stop::Unwind) } else { Ok(()) }
     }
 
     fn spend(&mut self, steps: usize) -> Result<(), Stop> {
@@ -123,16 +134,17 @@ impl Environment for World {
 
 fn run(function: &Function, args: &[u128], seed: u64, fuel: usize) -> Behaviour {
     let frame = FRAME.wrapping_add_signed(function.frame.start)..FRAME.wrapping_add_signed(function.frame.end);
-    let mut world = World { seed, frame, frame_escaped: false, memory: BTreeMap::new(), calls: Vec::new(), fuel };
+    let (memory, calls, volatile) = Default::default();
+    let mut world = World { seed, frame, frame_escaped: false, memory, calls, volatile, fuel };
     let end = interpret(function, args, FRAME, &mut world);
-    Behaviour { memory: world.digest(false), calls: world.calls, end }
+    Behaviour { memory: world.digest(false), calls: world.calls, volatile: world.volatile, end }
 }
 
 /// Compares the functions on one input, and tells whether it counted: it does not if `before` faults or runs too long.
 pub fn compare_on(before: &Function, after: &Function, args: &[u128], seed: u64) -> Result<bool, Difference> {
     let fuel = FUEL + 2 * before.statement_count();
     let expected = run(before, args, seed, fuel);
-    let ended = matches!(expected.end, Ok(_) | Err(Stop::Trap | Stop::Exit));
+    let ended = matches!(expected.end, Ok(_) | Err(Stop::Trap | Stop::Exit | Stop::Unwind));
     if !ended && expected.end != Err(Stop::OutOfFuel) {
         return Ok(false);
     }
@@ -152,6 +164,8 @@ pub fn compare_on(before: &Function, after: &Function, args: &[u128], seed: u64)
         format!("before, {}; after, {}", show(&expected.end), show(&actual.end))
     } else if expected.calls.len() != actual.calls.len() {
         format!("{} calls became {}", expected.calls.len(), actual.calls.len())
+    } else if expected.volatile != actual.volatile {
+        "the volatile accesses differ".to_owned()
     } else if expected.memory != actual.memory {
         "the memory at the end differs".to_owned()
     } else {

@@ -48,10 +48,18 @@ pub enum Entity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
     Alloca,
+    /// The clause of a handler that catches every type.
+    AnyException,
+    Catch,
+    Cleanup,
     /// The absolute value of a float of this width.
     Fabs(Width),
     Fence,
+    Selector,
+    StackRestore,
+    StackSave,
     ThreadPointer,
+    Threw,
     Trap,
     /// The same address, of which the compiler no longer knows what it points into.
     Unbounded,
@@ -308,9 +316,14 @@ impl Exprs {
     pub fn call_builtin(&mut self, builtin: Builtin, arguments: &[ExprId]) -> ExprId {
         let result = match builtin {
             Builtin::Alloca | Builtin::ThreadPointer | Builtin::Unbounded => Type::OPAQUE,
+            Builtin::Catch | Builtin::Cleanup | Builtin::StackSave => Type::OPAQUE,
+            Builtin::Selector => Type::SIGNED_WORD,
+            Builtin::Threw => Type::BOOL,
             Builtin::Fabs(width) => Type::float(width),
-            Builtin::Fence | Builtin::Trap | Builtin::Unreachable | Builtin::VaStart => Type::VOID,
-            Builtin::Undefined => unreachable!("a constant is not called"),
+            Builtin::Fence | Builtin::StackRestore | Builtin::Trap | Builtin::Unreachable | Builtin::VaStart => {
+                Type::VOID
+            }
+            Builtin::AnyException | Builtin::Undefined => unreachable!("a constant is not called"),
         };
         let function = self.name(Entity::Builtin(builtin), Type::FOREIGN);
         self.call(function, arguments, result)

@@ -24,7 +24,7 @@ pub fn simplify(tree: &mut Tree, blocks: &mut [Block]) -> Vec<u32> {
         if let Exit::Branch(condition, then, otherwise) = block.exit
             && then == otherwise
         {
-            let has_effect = tree.count(condition, |kind| matches!(kind, Kind::Call(_) | Kind::Assign(..))) > 0;
+            let has_effect = tree.count(condition, Kind::has_effect) > 0;
             block.stmts.extend(has_effect.then_some(condition));
             block.exit = Exit::Jump(then);
         }

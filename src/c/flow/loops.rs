@@ -11,6 +11,8 @@ pub struct Loops {
     /// For a header, its place in a preorder of the loop tree, and the number of loops in its subtree.
     span: Vec<(u32, u32)>,
     members: Vec<Vec<BlockId>>,
+    /// For a header, the loops directly inside its own.
+    children: Vec<Vec<BlockId>>,
 }
 
 impl Loops {
@@ -18,6 +20,7 @@ impl Loops {
         let count = cfg.block_count();
         let (mut innermost, mut parent) = (vec![None; count], vec![None; count]);
         let (mut span, mut members) = (vec![(0, 1); count], vec![Vec::new(); count]);
+        let mut children = vec![Vec::new(); count];
         // Each block's outermost loop so far, so that a search steps over an inner loop at once.
         let mut outermost = UnionFind::new(count);
         let mut pending = Vec::<BlockId>::new();
@@ -35,6 +38,7 @@ impl Loops {
                 outermost.union(header, block);
                 if innermost[block.index()].is_some() {
                     parent[block.index()] = Some(header);
+                    children[header.index()].push(block);
                     span[header.index()].1 += span[block.index()].1;
                 } else {
                     innermost[block.index()] = Some(header);
@@ -50,7 +54,7 @@ impl Loops {
             *next += span[header.index()].1;
             next_child[header.index()] = span[header.index()].0 + 1;
         }
-        Loops { innermost, parent, span, members }
+        Loops { innermost, parent, span, members, children }
     }
 
     pub fn innermost(&self, block: BlockId) -> Option<BlockId> {
@@ -72,6 +76,16 @@ impl Loops {
     pub fn contains(&self, header: BlockId, block: BlockId) -> bool {
         let (start, size) = self.span[header.index()];
         self.innermost(block).is_some_and(|inner| self.span[inner.index()].0.wrapping_sub(start) < size)
+    }
+
+    /// All the blocks of a loop.
+    pub fn body(&self, header: BlockId) -> Vec<BlockId> {
+        let (mut body, mut pending) = (Vec::new(), vec![header]);
+        while let Some(header) = pending.pop() {
+            body.extend(self.members(header));
+            pending.extend(&self.children[header.index()]);
+        }
+        body
     }
 
     /// The blocks of a loop that are in none of its inner loops.

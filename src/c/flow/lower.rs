@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 use super::graph::{Block, Exit};
 use crate::analysis::{Cfg, Copies, Move, Uses, Webs};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
-use crate::ir::{self, BlockId, Expr, ExprId, Function, StmtKind, SymbolId, Terminator, UnaryOp, VarId, Width};
+use crate::ir::{
+    self, BlockId, Expr, ExprId, Function, Intrinsic, StmtKind, SymbolId, Terminator, UnaryOp, VarId, Width,
+};
 
 /// The largest statement that is moved into the next one.
 const MAX_INLINED: usize = 24;
@@ -131,15 +133,28 @@ impl Lowering<'_> {
         self.tree.push(Kind::Assign(local, value), self.tree.width(value))
     }
 
+    fn store(&mut self, address: ExprId, value: ExprId, volatile: bool) -> NodeId {
+        let (address, value) = (self.expr(address), self.expr(value));
+        self.tree.push(Kind::Store { address, value, volatile }, self.tree.width(value))
+    }
+
     /// Lowers a statement, and gives the variable that it assigns.
     fn stmt(&mut self, stmt: &StmtKind) -> (NodeId, Option<VarId>) {
         let (value, dst) = match stmt {
             StmtKind::Assign { dst, value } => (self.expr(*value), Some(*dst)),
-            StmtKind::Store { address, value } => {
-                let (address, value) = (self.expr(*address), self.expr(*value));
-                (self.tree.push(Kind::Store(address, value), self.tree.width(value)), None)
-            }
-            StmtKind::Call(call) => self.call(call),
+            StmtKind::Store { address, value } => (self.store(*address, *value, false), None),
+            StmtKind::Call(call) => match call.callee {
+                ir::Callee::Intrinsic(Intrinsic::VolatileStore) => {
+                    (self.store(call.args[0].0, call.args[1].0, true), None)
+                }
+                ir::Callee::Intrinsic(Intrinsic::VolatileLoad) => {
+                    let (address, dst) = (self.expr(call.args[0].0), call.results[0].0);
+                    let load =
+                        self.tree.push(Kind::Load { address, volatile: true }, self.function.exprs.var_width(dst));
+                    (load, (self.uses[dst] > 0).then_some(dst))
+                }
+                _ => self.call(call),
+            },
         };
         let Some(dst) = dst else { return (value, None) };
         self.versions[dst.index()] = Version::Of(value);
@@ -194,6 +209,11 @@ impl Lowering<'_> {
                 // The copy is coalesced. Its source lives on under the other name, so it is not inlined either.
                 (self.versions[dst.index()], assigned) = (self.versions[source.index()], None);
                 continue;
+            }
+            match (stmt.as_intrinsic(), &stmt.kind) {
+                (Some(Intrinsic::Selector), StmtKind::Call(call)) if self.uses[call.results[0].0] == 0 => continue,
+                (Some(Intrinsic::Threw), _) => self.tree.has_handler = true,
+                _ => {}
             }
             self.tree.set_origin(stmt.origin);
             let (node, dst) = self.stmt(&stmt.kind);

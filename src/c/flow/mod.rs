@@ -1,9 +1,11 @@
 //! From a graph in SSA to structured statements over reassignable locals.
 
+mod accesses;
 mod conditions;
 mod graph;
 mod loops;
 mod lower;
+mod overwritten;
 mod spin_loops;
 mod structure;
 mod tidy;
@@ -17,6 +19,7 @@ pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
     let (mut tree, mut blocks) = lower::lower(function);
     let entries = conditions::simplify(&mut tree, &mut blocks);
     let cfg = graph::reachable_cfg(&blocks, |block| entries[block.index()] > 0);
+    cfg.reverse_postorder().iter().for_each(|block| overwritten::keep_stores(&mut tree, &blocks[block.index()].stmts));
     let (stmts, labels) = structure::structure(&mut tree, &blocks, &cfg);
     let stmts = tidy::tidy(&mut tree, stmts, &labels);
     (tree, stmts)

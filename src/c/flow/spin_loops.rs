@@ -1,15 +1,19 @@
-//! Spin loops and delay loops: those without side effects, which a C compiler is free to hoist loads from, or to
-//! delete.
+//! Spin loops and delay loops: a C compiler is free to hoist the load on which a loop waits, to sink a store that each
+//! pass overwrites, and to delete a loop without side effects.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+use super::accesses::Access;
 use super::graph::{Block, Exit};
 use super::loops::Loops;
-use crate::c::tree::{Kind, LocalId, NodeId, Tree};
-use crate::ir::{BinaryOp, BlockId, UnaryOp};
+use crate::c::tree::{Kind, LocalId, NodeId, Region, Tree};
+use crate::ir::{BinaryOp, BlockId, UnaryOp, Width};
 
 /// Through how many assignments a test is traced to its loads.
 const MAX_TRACE: u32 = 3;
+/// The most stores in a loop that are each held against its loads.
+const MAX_STORES: usize = 64;
 
 /// How often each local is read.
 pub fn count_reads(tree: &Tree, blocks: &[Block], order: &[BlockId]) -> Vec<u32> {
@@ -28,7 +32,7 @@ fn for_each_node(tree: &Tree, blocks: &[Block], members: &[BlockId], mut visit: 
     }
 }
 
-/// Makes the loads volatile on which an innermost loop waits. Tells whether the loop does nothing but take time.
+/// Makes the accesses volatile that a loop repeats for someone else. Tells whether it does nothing but take time.
 pub fn examine<'a>(
     tree: &mut Tree,
     blocks: &[Block],
@@ -36,62 +40,116 @@ pub fn examine<'a>(
     header: BlockId,
     reads: impl Fn(&Tree) -> &'a [u32],
 ) -> bool {
-    let members = loops.members(header);
-    let (mut has_effect, mut assigned) = (loops.has_inner_loop(header), Assignments::default());
-    let mut own_reads = FxHashMap::<LocalId, u32>::default();
-    let is_store = |&stmt: &NodeId| matches!(tree[stmt], Kind::Store(..) | Kind::Call(_));
-    if has_effect || members.iter().any(|block| blocks[block.index()].stmts.iter().any(is_store)) {
-        return false;
-    }
-    for_each_node(tree, blocks, members, |node| match tree[node] {
-        _ if has_effect => {}
-        Kind::Store(..) | Kind::Call(_) => has_effect = true,
-        Kind::Assign(local, value) => assigned.entry(local).or_default().push(value),
-        Kind::Local(local, _) => *own_reads.entry(local).or_default() += 1,
-        _ => {}
-    });
-    if has_effect {
-        return false;
+    let (members, top) = (loops.body(header), &blocks[header.index()].exit);
+    // A header that goes straight back to itself waits, whatever the rest of the loop does.
+    if members.len() > 1 && top.successors().any(|target| target == header) {
+        Cycle::new(tree, blocks, &[header]).keep_polled_loads(tree, top.node().into_iter().collect());
     }
     let leaves = |exit: &&Exit| exit.successors().any(|target| !loops.contains(header, target));
-    let mut tests: Vec<_> =
-        members.iter().map(|block| &blocks[block.index()].exit).filter(leaves).flat_map(Exit::node).collect();
-    let mut polled = Vec::new();
-    while let Some(test) = tests.pop() {
-        let mut loads = Vec::new();
-        match tree[test] {
-            Kind::Unary(UnaryOp::Not, part) => tests.push(part),
-            Kind::Binary(BinaryOp::And | BinaryOp::Or, a, b) => tests.extend([a, b]),
-            _ if is_invariant(tree, &assigned, test, MAX_TRACE, &mut loads) => polled.extend(loads),
-            // A loop may count the time that it waits, but one that walks through memory is a search.
-            _ if !loads.is_empty() => return false,
-            _ => {}
-        }
+    let tests = members.iter().map(|block| &blocks[block.index()].exit).filter(leaves).flat_map(Exit::node).collect();
+    let cycle = Cycle::new(tree, blocks, &members);
+    cycle.keep_repeated_stores(tree);
+    if cycle.keep_polled_loads(tree, tests)
+        || cycle.has_call
+        || !cycle.stores.is_empty()
+        || loops.has_inner_loop(header)
+    {
+        return false;
     }
-    let is_polling = !polled.is_empty();
-    polled.into_iter().for_each(|(load, address)| tree.replace(load, Kind::Load { address, volatile: true }));
-    !is_polling && assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads(tree)[local.index()])
+    let mut own_reads = FxHashMap::<LocalId, u32>::default();
+    for_each_node(tree, blocks, &members, |node| {
+        if let Kind::Local(local, _) = tree[node] {
+            *own_reads.entry(local).or_default() += 1;
+        }
+    });
+    cycle.assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads(tree)[local.index()])
 }
 
-type Assignments = FxHashMap<LocalId, Vec<NodeId>>;
+/// What the blocks of a cycle do. An access is its node and its address.
+#[derive(Default)]
+struct Cycle {
+    assigned: FxHashMap<LocalId, SmallVec<[NodeId; 2]>>,
+    loads: Vec<(NodeId, NodeId)>,
+    stores: Vec<(NodeId, NodeId)>,
+    has_call: bool,
+}
 
-/// Whether only another thread could make a value differ from one pass to the next. Collects its loads.
-fn is_invariant(
-    tree: &Tree,
-    assigned: &Assignments,
-    node: NodeId,
-    fuel: u32,
-    loads: &mut Vec<(NodeId, NodeId)>,
-) -> bool {
-    let mut invariant = true;
-    tree.walk(node, &mut |part| match tree[part] {
-        Kind::Load { address, .. } => loads.push((part, address)),
-        Kind::Local(local, _) if invariant => {
-            let values = assigned.get(&local).map_or(&[][..], Vec::as_slice);
-            invariant = values.len() <= 2
-                && values.iter().all(|&value| fuel > 0 && is_invariant(tree, assigned, value, fuel - 1, loads));
+impl Cycle {
+    fn new(tree: &Tree, blocks: &[Block], members: &[BlockId]) -> Cycle {
+        let mut cycle = Cycle::default();
+        for_each_node(tree, blocks, members, |node| match tree[node] {
+            Kind::Assign(local, value) => cycle.assigned.entry(local).or_default().push(value),
+            Kind::Load { address, .. } => cycle.loads.push((node, address)),
+            Kind::Store { address, .. } => cycle.stores.push((node, address)),
+            Kind::Call(call) => {
+                cycle.has_call = true;
+                for &(_, local) in &tree.calls[call as usize].outputs {
+                    cycle.assigned.entry(local).or_default().push(node);
+                }
+            }
+            _ => {}
+        });
+        cycle
+    }
+
+    /// Makes the loads volatile of each test that the cycle itself never changes. Tells whether any test loads.
+    fn keep_polled_loads(&self, tree: &mut Tree, mut tests: Vec<NodeId>) -> bool {
+        let mut has_load = false;
+        while let Some(test) = tests.pop() {
+            let mut loads = Vec::new();
+            match tree[test] {
+                Kind::Unary(UnaryOp::Not, part) => tests.push(part),
+                Kind::Binary(BinaryOp::And | BinaryOp::Or, a, b) if tree.width(test) == Width::W1 => {
+                    tests.extend([a, b])
+                }
+                _ if self.is_invariant(tree, test, MAX_TRACE, &mut loads)
+                    && !loads
+                        .iter()
+                        .any(|&(load, address)| self.may_write(tree, &Access::new(tree, load, address))) =>
+                {
+                    loads.iter().for_each(|&(load, _)| tree.make_volatile(load));
+                }
+                _ => {}
+            }
+            has_load |= !loads.is_empty();
         }
-        _ => {}
-    });
-    invariant
+        has_load
+    }
+
+    /// Whether a compiler has to expect that the cycle writes what a load reads. It may see all that writes a global.
+    fn may_write(&self, tree: &Tree, load: &Access) -> bool {
+        self.has_call && !matches!(load.region, Some(Region::Symbol(_)))
+            || self.stores.iter().any(|&(store, address)| Access::new(tree, store, address).may_alias(tree, load))
+    }
+
+    /// Makes the stores volatile that go to one address on every pass, and that nothing in the cycle can read.
+    fn keep_repeated_stores(&self, tree: &mut Tree) {
+        for &(node, address) in self.stores.iter().filter(|_| !self.has_call && self.stores.len() <= MAX_STORES) {
+            let mut address_loads = Vec::new();
+            if self.is_invariant(tree, address, 0, &mut address_loads) && address_loads.is_empty() {
+                let store = Access::new(tree, node, address);
+                let reads =
+                    |&(load, address): &(NodeId, NodeId)| Access::new(tree, load, address).may_alias(tree, &store);
+                if !store.is_in_frame() && !self.loads.iter().any(reads) {
+                    tree.make_volatile(node);
+                }
+            }
+        }
+    }
+
+    /// Whether only a change of memory could make a value differ from one pass to the next. Collects its loads.
+    fn is_invariant(&self, tree: &Tree, node: NodeId, fuel: u32, loads: &mut Vec<(NodeId, NodeId)>) -> bool {
+        let mut invariant = true;
+        tree.walk(node, &mut |part| match tree[part] {
+            Kind::Load { address, .. } => loads.push((part, address)),
+            Kind::Call(_) => invariant = false,
+            Kind::Local(local, _) if invariant => {
+                let values = self.assigned.get(&local).map_or(&[][..], |values| values);
+                invariant = values.len() <= 2
+                    && values.iter().all(|&value| fuel > 0 && self.is_invariant(tree, value, fuel - 1, loads));
+            }
+            _ => {}
+        });
+        invariant
+    }
 }

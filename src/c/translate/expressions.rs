@@ -80,9 +80,9 @@ impl<'a> ExprTranslator<'a> {
                 let (target, value) = (self.local(local), self.initializer(local, value));
                 self.assign(target, value)
             }
-            Kind::Store(address, value) => {
+            Kind::Store { address, value, volatile } => {
                 let stored = self.value(value, None);
-                let target = self.memory(address, width, Some(stored.ty), false);
+                let target = self.memory(address, width, Some(stored.ty), volatile);
                 let is_flexible = matches!(tree[value], Kind::Const(_) | Kind::Load { .. } | Kind::Select(..));
                 let stored =
                     if is_flexible && stored.ty != target.ty { self.value(value, Some(target.ty)) } else { stored };
@@ -488,22 +488,41 @@ impl<'a> ExprTranslator<'a> {
 
     fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value<'a> {
         let width = call.args.get(1).map_or(W64, |arg| self.tree.width(arg.0));
-        if let Some(helper) = helpers::intrinsic(intrinsic, width) {
+        if let Some(helper) = helpers::intrinsic(intrinsic, width, call.args.len()) {
             let pairs = call.args.iter().zip(&helper.signature.params);
             let args: SmallVec<[_; 3]> = pairs.map(|(arg, &ty)| self.value(arg.0, Some(ty))).collect();
             return self.build.call_helper(helper, &args);
         }
         match intrinsic {
-            Intrinsic::Allocate => {
-                let size = self.value_for(call.args[0].0, Type::WORD);
-                self.build.call_builtin(Builtin::Alloca, &[size.expr])
+            Intrinsic::Allocate => self.builtin(Builtin::Alloca, call, Type::WORD),
+            Intrinsic::StackSave => self.builtin(Builtin::StackSave, call, Type::VOID),
+            Intrinsic::StackRestore => self.builtin(Builtin::StackRestore, call, Type::OPAQUE),
+            Intrinsic::Threw => self.builtin(Builtin::Threw, call, Type::VOID),
+            Intrinsic::Selector => self.builtin(Builtin::Selector, call, Type::VOID),
+            Intrinsic::Catch | Intrinsic::Cleanup => {
+                let clause = |&(arg, _): &(NodeId, Class)| match self.tree.as_const(arg) {
+                    Some(0) => self.build.exprs.name(Entity::Builtin(Builtin::AnyException), Type::INT),
+                    _ => self.value(arg, Some(Type::OPAQUE)).expr,
+                };
+                let clauses: Vec<_> = call.args.iter().map(clause).collect();
+                self.build.call_builtin(
+                    if intrinsic == Intrinsic::Catch { Builtin::Catch } else { Builtin::Cleanup },
+                    &clauses,
+                )
             }
             Intrinsic::VariadicArea => {
                 let list = self.argument_list();
                 self.build.call_helper(helpers::stack_arguments(), &[list])
             }
-            _ => self.build.call_builtin(Builtin::Fence, &[]),
+            Intrinsic::Fence => self.builtin(Builtin::Fence, call, Type::VOID),
+            _ => unreachable!("`{intrinsic}` has a helper, or is lowered to an access"),
         }
+    }
+
+    /// A builtin whose parameters have this type.
+    fn builtin(&mut self, builtin: Builtin, call: &Call, ty: Type) -> Value<'a> {
+        let args: SmallVec<[_; 1]> = call.args.iter().map(|&(arg, _)| self.value_for(arg, ty).expr).collect();
+        self.build.call_builtin(builtin, &args)
     }
 
     /// The `va_list`, which is a pointer or an array that decays to one.

@@ -63,7 +63,9 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
 fn comments(draft: &Draft) -> Vec<String> {
     // Tools count the functions with a guess by this word.
     let guessed = || format!("guessed: {}", draft.guesses.join("; ").replace("guessed:", "guessed"));
-    crate::binary::demangle(&draft.name).into_iter().chain((!draft.guesses.is_empty()).then(guessed)).collect()
+    let handlers = draft.tree.has_handler.then(|| "C cannot run the exception handlers of this function.".into());
+    let demangled = crate::binary::demangle(&draft.name);
+    [demangled, handlers, (!draft.guesses.is_empty()).then(guessed)].into_iter().flatten().collect()
 }
 
 /// A parameter of the machine code that is not declared with the type of its local, and so is copied there.

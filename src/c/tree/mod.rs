@@ -9,3 +9,4 @@ mod sums;
 
 pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
 pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};
+pub use sums::Sum;

@@ -58,11 +58,22 @@ pub enum Kind {
     /// An index into [`Tree::calls`].
     Call(u32),
     Assign(LocalId, NodeId),
-    Store(NodeId, NodeId),
+    Store {
+        address: NodeId,
+        value: NodeId,
+        volatile: bool,
+    },
     /// An index into [`Tree::returns`].
     Return(u32),
     Trap,
     Unreachable,
+}
+
+impl Kind {
+    /// Whether a part of an expression has to be evaluated even if its value is not needed.
+    pub fn has_effect(self) -> bool {
+        matches!(self, Kind::Call(_) | Kind::Assign(..) | Kind::Load { volatile: true, .. })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -132,6 +143,7 @@ pub struct Tree {
     pub returns: Vec<SmallVec<[NodeId; 2]>>,
     pub uses_frame: bool,
     pub has_switch: bool,
+    pub has_handler: bool,
 }
 
 impl Index<NodeId> for Tree {
@@ -151,6 +163,13 @@ impl Tree {
     /// Changes a node in every place that it occurs.
     pub fn replace(&mut self, node: NodeId, kind: Kind) {
         self.nodes[node.index()].0 = kind;
+    }
+
+    /// Makes a load or a store volatile.
+    pub fn make_volatile(&mut self, node: NodeId) {
+        if let Kind::Load { volatile, .. } | Kind::Store { volatile, .. } = &mut self.nodes[node.index()].0 {
+            *volatile = true;
+        }
     }
 
     pub fn new_local(&mut self, width: Width) -> LocalId {
@@ -222,7 +241,7 @@ impl Tree {
         match self[node] {
             Kind::Const(_) | Kind::Local(..) | Kind::Address(..) | Kind::Trap | Kind::Unreachable => {}
             Kind::Load { address: a, .. } | Kind::Unary(_, a) | Kind::Assign(_, a) => visit(a),
-            Kind::Binary(_, a, b) | Kind::Store(a, b) => [a, b].into_iter().for_each(visit),
+            Kind::Binary(_, a, b) | Kind::Store { address: a, value: b, .. } => [a, b].into_iter().for_each(visit),
             Kind::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
             Kind::Return(values) => self.returns[values as usize].iter().copied().for_each(visit),
             Kind::Call(call) => {

@@ -33,7 +33,10 @@ impl Tree {
                 (Kind::Unary(x, a), Kind::Unary(y, b)) => x == y && same(a, b),
                 (Kind::Binary(x, a, c), Kind::Binary(y, b, d)) => x == y && same(a, b) && same(c, d),
                 (Kind::Assign(x, a), Kind::Assign(y, b)) => x == y && same(a, b),
-                (Kind::Store(a, c), Kind::Store(b, d)) => same(a, b) && same(c, d),
+                (
+                    Kind::Store { address: a, value: c, volatile: x },
+                    Kind::Store { address: b, value: d, volatile: y },
+                ) => x == y && same(a, b) && same(c, d),
                 (Kind::Return(a), Kind::Return(b)) => {
                     self.returns[a as usize].iter().zip(&self.returns[b as usize]).all(|(&a, &b)| same(a, b))
                 }
@@ -43,15 +46,15 @@ impl Tree {
 
     /// Finds the one read of a local in `user`, if `value` can be computed there instead of just before `user`.
     ///
-    /// The read must always happen, and C's free order of evaluation must not matter: a call in `value` has to come
-    /// before every load, and nothing else in `user` may have an effect before the read.
+    /// The read must always happen, and C's free order of evaluation must not matter: a call or a volatile load in
+    /// `value` has to come before every load, and nothing else in `user` may have an effect before the read.
     pub fn place_for(&self, value: NodeId, local: LocalId, user: NodeId) -> Option<NodeId> {
         if self.reads(user, local) != 1 {
             return None;
         }
-        let has_call = self.count(value, |kind| matches!(kind, Kind::Call(_))) > 0;
-        let conflicts = |kind| match kind {
-            Kind::Call(_) | Kind::Assign(..) => true,
+        let has_call = self.count(value, |kind| matches!(kind, Kind::Call(_) | Kind::Load { volatile: true, .. })) > 0;
+        let conflicts = |kind: Kind| match kind {
+            _ if kind.has_effect() => true,
             Kind::Load { .. } => has_call,
             Kind::Binary(op, ..) => has_call && op.divides(),
             _ => false,

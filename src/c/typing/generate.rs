@@ -143,7 +143,7 @@ impl<'a> Generator<'a> {
                     .extend((width == Width::W64 && matches!(tree[value], Kind::Binary(..))).then_some((local, value)));
                 TypeTerm::Var(var_of(local))
             }
-            Kind::Store(address, value) => {
+            Kind::Store { address, value, .. } => {
                 if let Kind::Address(region @ Region::Symbol(_), _) = tree[address] {
                     self.found.written.insert(region);
                 }
@@ -321,7 +321,7 @@ impl<'a> Generator<'a> {
                 }
             }
             Callee::Intrinsic(Intrinsic::CopyForward(_)) => pointers = 2,
-            Callee::Intrinsic(Intrinsic::Allocate) | Callee::Opaque(_) => {}
+            Callee::Intrinsic(Intrinsic::Allocate | Intrinsic::SystemCall) | Callee::Opaque(_) => {}
             Callee::Intrinsic(_) => pointers = 1,
         }
         for (at, &(arg, class)) in call.args.iter().enumerate() {
@@ -337,9 +337,16 @@ impl<'a> Generator<'a> {
         for &(position, var) in &site.results {
             match (position.class, &call.callee) {
                 (Class::Float, _) => self.vars().suggest(var, Category::Float),
-                (_, Callee::Intrinsic(Intrinsic::Allocate | Intrinsic::VariadicArea)) => {
-                    self.vars().suggest(var, Category::Pointer)
-                }
+                (
+                    _,
+                    Callee::Intrinsic(
+                        Intrinsic::Allocate
+                        | Intrinsic::VariadicArea
+                        | Intrinsic::StackSave
+                        | Intrinsic::Catch
+                        | Intrinsic::Cleanup,
+                    ),
+                ) => self.vars().suggest(var, Category::Pointer),
                 _ => {}
             }
         }

@@ -71,6 +71,9 @@ impl FileWriter {
         if Prelude::ALL.iter().any(|&entry| entry.is_type() && needed.contains(entry)) {
             needed.insert(Prelude::AnyMemory);
         }
+        if needed.contains(Prelude::F32) || needed.contains(Prelude::F64) {
+            needed.insert(Prelude::NoContraction);
+        }
         if batch.declares_builtins {
             needed.insert(Prelude::QuietBuiltins);
         }

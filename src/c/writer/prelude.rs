@@ -47,6 +47,14 @@ prelude! {
     LinkName "LINK_NAME" => LINK_NAME,
     Unbounded "__unbounded" => UNBOUNDED,
     QuietBuiltins "" => QUIET_BUILTINS,
+    NoContraction "" => NO_CONTRACTION,
+    StackSave "STACK_SAVE" => STACK_SAVE,
+    StackRestore "STACK_RESTORE" => STACK_RESTORE,
+    Threw "THREW" => "/* Whether the call before ended with an exception. In C one goes straight past. */\n#define THREW() 0\n",
+    Catch "CATCH" => "/* Starts a handler for these types, and gives the exception. */\n#define CATCH(...) ((void *)0)\n",
+    Cleanup "CLEANUP" => "/* Starts a handler that every exception enters, and gives it. */\n#define CLEANUP(...) ((void *)0)\n",
+    AnyException "ANY_EXCEPTION" => "#define ANY_EXCEPTION 0\n",
+    Selector "SELECTOR" => "/* Which type the handler was entered for, or 0 to clean up. */\n#define SELECTOR() 0ll\n",
     Undefined "UNDEFINED" => "/* A value that the machine code never set. */\n#define UNDEFINED 0\n",
 }
 
@@ -73,6 +81,35 @@ static inline void *__unbounded(const void *address) {
     return (void *)((unsigned long long)address + zero);
 }
 ";
+
+const NO_CONTRACTION: &str = r#"/* A product is rounded before it is added. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#else
+#pragma GCC optimize("fp-contract=off")
+#endif
+"#;
+
+/// clang has no builtin for these two, but takes the name of an LLVM intrinsic as a label.
+const STACK_SAVE: &str = r#"/* Marks the stack. */
+#if __clang_major__ >= 18
+void *STACK_SAVE(void) __asm__("llvm.stacksave.p0");
+#elif defined __clang__
+void *STACK_SAVE(void) __asm__("llvm.stacksave");
+#else
+#define STACK_SAVE __builtin_stack_save
+#endif
+"#;
+
+const STACK_RESTORE: &str = r#"/* Frees what was allocated on the stack since a mark. */
+#if __clang_major__ >= 18
+void STACK_RESTORE(void *) __asm__("llvm.stackrestore.p0");
+#elif defined __clang__
+void STACK_RESTORE(void *) __asm__("llvm.stackrestore");
+#else
+#define STACK_RESTORE __builtin_stack_restore
+#endif
+"#;
 
 /// Library functions are declared with the sizes of their types, and not with the types themselves.
 const QUIET_BUILTINS: &str = r#"#ifdef __clang__

@@ -94,6 +94,9 @@ spellings!(
         AtomicExchange => "atomic_exchange", AtomicAdd => "atomic_add", AtomicAnd => "atomic_and",
         AtomicOr => "atomic_or", AtomicXor => "atomic_xor", AtomicCompareExchange => "atomic_compare_exchange",
         Fence => "fence", Fill => "fill", Allocate => "allocate", VariadicArea => "variadic_area",
+        StackSave => "stack_save", StackRestore => "stack_restore", SystemCall => "system_call",
+        VolatileLoad => "volatile_load", VolatileStore => "volatile_store",
+        Threw => "threw", Catch => "catch", Cleanup => "cleanup", Selector => "selector",
     }
     CopyForward(width in [Width::W8, Width::W16, Width::W32, Width::W64, Width::W128]) => "copy_forward{width}",
 );

@@ -4,7 +4,7 @@
 //! A load is the same as the load with its identity; that both read the same memory is checked elsewhere.
 
 use minidec::analysis::UnionFind;
-use minidec::ir::{Arena, Expr, ExprId, Width};
+use minidec::ir::{Arena, BinaryOp, Expr, ExprId, Width};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone)]
@@ -91,6 +91,11 @@ impl Classes {
         self.pending.extend((twin != id).then_some((twin, id)));
         let value = |operand: ExprId| self.nodes[operand.index()].as_ref()?.constant;
         let folded = match signature {
+            // The arena spells `x - constant` as a sum, and so does a rewrite of it.
+            Expr::Binary(BinaryOp::Sub, a, b) if let (None, Some(pattern)) = (value(a), value(b)) => {
+                let sum = self.exprs.binary_const(BinaryOp::Add, a, pattern.wrapping_neg());
+                return self.merge(id, sum);
+            }
             Expr::Undefined => Some(0),
             Expr::Unary(op, a) => value(a).map(|x| op.eval(x, self.exprs.width(a), width)),
             Expr::Binary(op, a, b) => value(a).zip(value(b)).and_then(|(x, y)| op.eval(x, y, self.exprs.width(a))),

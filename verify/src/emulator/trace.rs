@@ -288,6 +288,7 @@ impl Tracer<'_, '_, '_> {
             Intrinsic::AtomicXor => Some(BinaryOp::Xor),
             Intrinsic::AtomicExchange | Intrinsic::AtomicCompareExchange => None,
             Intrinsic::Fence | Intrinsic::Allocate | Intrinsic::VariadicArea => return Ok(Vec::new()),
+            _ => return Err(Stop::Unsupported),
         };
         let old = self.load(args[0], args[1].width)?;
         let new = match args {

@@ -128,6 +128,11 @@ impl Generator<'_> {
             _ => (self.pick(&[Add, Add, Add, Sub, Mul, Mul, And, Or, Xor, Shl, ShrU, ShrS, DivS, RemU]), width),
         };
         let (a, b) = (self.expr(operands, depth), self.expr(operands, depth.min(1)));
+        // Compilers have special code for these, which the passes have to tell from a shift or a mask.
+        if op.divides() && self.one_in(3) {
+            let power = 2 << self.below(4);
+            return Some(self.function.exprs.binary_const(op, a, power));
+        }
         Some(self.function.exprs.binary(op, a, b))
     }
 

@@ -1,6 +1,7 @@
 //! Valid functions, made or mutated as a stream of bytes directs. The property tests and the fuzzers share them.
 //!
-//! They have loops, irreducible ones too, aliasing loads and stores, a frame, calls, repeated expressions, instances of
+//! They have loops, irreducible ones too, aliasing loads and stores, a frame, calls, handlers, volatile accesses,
+//! repeated expressions, instances of
 //! the simplifier's rules, and division idioms that are right or nearly so. Some start from a shape that a compiler's
 //! back end leaves, such as a jump table or a rotated loop.
 
@@ -62,6 +63,10 @@ pub fn mutate(function: &mut Function, bytes: &[u8]) {
     if mutated.validate().is_ok() {
         *function = mutated;
     }
+}
+
+fn intrinsic(intrinsic: Intrinsic, args: &[ExprId], results: &[VarId]) -> StmtKind {
+    StmtKind::Call(Box::new(Call::new(Callee::Intrinsic(intrinsic), args, results)))
 }
 
 struct Generator<'a> {
@@ -151,6 +156,7 @@ impl<'a> Generator<'a> {
         let zero = self.function.exprs.constant(0, Width::W8);
         self.prelude.push(Stmt::assign(laps, zero, 0));
         let flags = self.function.exprs.var_called("flags", Width::W8);
+        let count = self.function.blocks.len();
         for block in self.function.block_ids() {
             if (block == BlockId::ENTRY || self.one_in(3))
                 && let Some(value) = self.flags(Width::W8)
@@ -158,23 +164,62 @@ impl<'a> Generator<'a> {
                 self.prelude.push(Stmt::assign(flags, value, 0));
             }
             (0..self.pick(&[0, 0, 1, 2, 3, 4, 5, 7])).for_each(|_| self.statement());
-            self.function[block].terminator = self.terminator(block, laps, flags);
+            self.function[block].terminator = self.terminator(block, count, laps, flags);
             self.function[block].stmts = std::mem::take(&mut self.prelude);
         }
     }
 
     fn statement(&mut self) {
         let width = self.width();
-        let kind = match self.below(12) {
+        let kind = match self.below(14) {
             0..=6 => {
                 let value = self.expr(width, 3);
                 StmtKind::Assign { dst: self.destination(width), value }
             }
             7 => return self.twin_counters(width.max(Width::W8)),
             8 | 9 => StmtKind::Store { address: self.address(), value: self.expr(width.max(Width::W8), 2) },
+            12 => self.volatile_access(width.max(Width::W8)),
+            13 if self.one_in(3) => return self.stack_scope(),
             _ => StmtKind::Call(Box::new(self.call(width.clamp(Width::W8, Width::W64)))),
         };
         self.prelude.push(Stmt { kind, origin: 0 });
+    }
+
+    fn volatile_access(&mut self, width: Width) -> StmtKind {
+        match (self.address(), self.one_in(2)) {
+            (address, true) => intrinsic(Intrinsic::VolatileLoad, &[address], &[self.destination(width)]),
+            (address, false) => intrinsic(Intrinsic::VolatileStore, &[address, self.expr(width, 1)], &[]),
+        }
+    }
+
+    /// A variable that no random expression reads.
+    fn private_var(&mut self, width: Width) -> VarId {
+        let stem = self.function.exprs.stem("own");
+        self.function.exprs.new_var(stem, width)
+    }
+
+    /// A statement between a mark of the stack and its release.
+    fn stack_scope(&mut self) {
+        let mark = self.private_var(Width::W64);
+        self.prelude.push(Stmt { kind: intrinsic(Intrinsic::StackSave, &[], &[mark]), origin: 0 });
+        self.statement();
+        let kind = intrinsic(Intrinsic::StackRestore, &[self.function.exprs.var(mark)], &[]);
+        self.prelude.push(Stmt { kind, origin: 0 });
+    }
+
+    /// A call, and a branch to a new handler that goes on to `rejoin`.
+    fn invoke(&mut self, normal: BlockId, rejoin: BlockId) -> Terminator {
+        let call = self.function_call(Width::W32);
+        let (threw, handler) = (self.private_var(Width::W1), self.function.add_block());
+        let stmts = [StmtKind::Call(Box::new(call)), intrinsic(Intrinsic::Threw, &[], &[threw])];
+        self.prelude.extend(stmts.map(|kind| Stmt { kind, origin: 0 }));
+        let (pad, any) =
+            (self.pick(&[Intrinsic::Catch, Intrinsic::Cleanup]), self.function.exprs.constant(0, Width::W64));
+        let [exception, selector] = [(); 2].map(|()| self.destination(Width::W64));
+        let stmts = [intrinsic(pad, &[any], &[exception]), intrinsic(Intrinsic::Selector, &[], &[selector])];
+        self.function[handler].stmts = stmts.map(|kind| Stmt { kind, origin: 0 }).into();
+        self.function[handler].terminator = Terminator::Jump(rejoin);
+        Terminator::Branch { condition: self.function.exprs.var(threw), then: handler, otherwise: normal }
     }
 
     /// Gives two variables the same start, or the same step.
@@ -189,23 +234,29 @@ impl<'a> Generator<'a> {
     }
 
     fn call(&mut self, width: Width) -> Call {
-        let (callee, args, has_result) = if self.one_in(6) {
-            let intrinsic = self.pick(&[Intrinsic::AtomicAdd, Intrinsic::AtomicExchange, Intrinsic::AtomicOr]);
-            (Callee::Intrinsic(intrinsic), vec![self.address(), self.expr(width, 1)], true)
-        } else {
-            let args =
-                (0..self.below(4)).map(|_| if self.one_in(4) { self.address() } else { self.expr(width, 2) }).collect();
-            (Callee::Address(self.symbol(SymbolKind::Function)), args, self.one_in(2))
+        let (intrinsic, args, width) = match self.below(12) {
+            9 => (Intrinsic::SystemCall, [self.constant(Width::W64), self.address()], Width::W64),
+            10 | 11 => {
+                let atomic = self.pick(&[Intrinsic::AtomicAdd, Intrinsic::AtomicExchange, Intrinsic::AtomicOr]);
+                (atomic, [self.address(), self.expr(width, 1)], width)
+            }
+            _ => return self.function_call(width),
         };
-        let results = has_result.then(|| (self.destination(width), Class::Int)).into_iter().collect();
-        Call { callee, args: args.into_iter().map(|arg| (arg, Class::Int)).collect(), results, named_args: None }
+        Call::new(Callee::Intrinsic(intrinsic), &args, &[self.destination(width)])
     }
 
-    fn terminator(&mut self, block: BlockId, laps: VarId, flags: VarId) -> Terminator {
-        let (at, count) = (block.index(), self.function.blocks.len());
+    fn function_call(&mut self, width: Width) -> Call {
+        let args: Vec<_> =
+            (0..self.below(4)).map(|_| if self.one_in(4) { self.address() } else { self.expr(width, 2) }).collect();
+        let callee = Callee::Address(self.symbol(SymbolKind::Function));
+        Call::new(callee, &args, self.one_in(2).then(|| self.destination(width)).as_slice())
+    }
+
+    fn terminator(&mut self, block: BlockId, count: usize, laps: VarId, flags: VarId) -> Terminator {
+        let at = block.index();
         let later = |generator: &mut Self| BlockId::new(at + 1 + generator.below(count - at - 1));
         let next = BlockId::new(at + 1);
-        match if at + 1 == count { 0 } else { 1 + self.below(20) } {
+        match if at + 1 == count { 0 } else { 1 + self.below(22) } {
             1..=3 => Terminator::Jump(later(self)),
             4 | 5 => {
                 let (asked, otherwise, exprs) = (self.pick(&Condition::all()), later(self), &mut self.function.exprs);
@@ -234,6 +285,10 @@ impl<'a> Generator<'a> {
                 Terminator::Switch { value: self.expr(width, 1), cases, default: next }
             }
             19 if at > 0 => Terminator::Trap,
+            21 | 22 => {
+                let rejoin = later(self);
+                self.invoke(next, rejoin)
+            }
             _ => self.ret(),
         }
     }

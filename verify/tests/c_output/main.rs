@@ -10,8 +10,8 @@ mod reading;
 use fastrand::Rng;
 use minidec::ir::Width::{self, *};
 use minidec::ir::{
-    Arena, BinaryOp, BlockId, Callee, Class, Expr, ExprId, Function, LaneOp, Param, Stmt, StmtKind, Symbol, SymbolKind,
-    Terminator, UnaryOp,
+    Arena, BinaryOp, BlockId, Callee, Class, Expr, ExprId, Function, Intrinsic, LaneOp, Param, Stmt, StmtKind, Symbol,
+    SymbolKind, Terminator, UnaryOp,
 };
 use minidec::passes;
 use minidec_verify::generate;
@@ -77,7 +77,18 @@ fn runnable(mut function: Function) -> Function {
             StmtKind::Store { address, value } => {
                 (*address, *value) = (confined(exprs, *address, memory), observable(exprs, *value));
             }
-            StmtKind::Call(call) if matches!(call.callee, Callee::Intrinsic(_)) => call.args[0].0 = memory,
+            StmtKind::Call(call)
+                if let Callee::Intrinsic(intrinsic) = call.callee
+                    && intrinsic != Intrinsic::SystemCall =>
+            {
+                match intrinsic {
+                    Intrinsic::AtomicAdd | Intrinsic::AtomicExchange | Intrinsic::AtomicOr => call.args[0].0 = memory,
+                    Intrinsic::VolatileLoad | Intrinsic::VolatileStore => {
+                        call.args[0].0 = confined(exprs, call.args[0].0, memory);
+                    }
+                    _ => {}
+                }
+            }
             StmtKind::Call(call) => {
                 for (arg, _) in &mut call.args {
                     *arg = observable(exprs, *arg);

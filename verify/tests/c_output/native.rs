@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::process::Command;
 
 use minidec::c::{Draft, Source, Unit};
-use minidec::ir::{CallEvent, Environment, Function, Stop, Width, interpret};
+use minidec::ir::{CallEvent, CallTarget, Environment, Function, Intrinsic, Stop, Width, interpret};
 
 /// Where the only memory lies that functions share with their caller.
 pub const MEMORY: u64 = 0x2000_0000_0000;
@@ -52,6 +52,9 @@ impl Environment for Run {
     }
 
     fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
+        if matches!(event.target, CallTarget::Intrinsic(Intrinsic::StackSave | Intrinsic::StackRestore)) {
+            return Ok(());
+        }
         event.args.iter().for_each(|&arg| self.see(arg as u64));
         self.see(self.memory[(self.log >> 56) as usize].into());
         self.memory[(self.log >> 56) as usize] = self.log as u8;

@@ -68,3 +68,114 @@ fn guesses_are_one_comment_that_no_text_can_leave() {
     let text = c(r#"function f() { guess "no result" guess "guessed: */ x" guess: return }"#);
     assert!(text.contains("/* guessed: no result; guessed * / x */\nvoid f(void)"), "{text}");
 }
+
+#[test]
+fn stores_that_are_overwritten_and_loads_that_are_not_used_still_happen() {
+    let ir = "function thrice(p:64) { b0: store32(p) = 1\n store32(p) = 2\n store32(p) = 3\n return }
+        function count(p:64, n) { b0: store32(p) = n\n n = n - 1\n if n != 0 goto b0 else b1\n b1: return }
+        function touch(p:64) { b0: x = call volatile_load(p + 4)\n call volatile_store(p, 1:8)\n return }";
+    // Each access faults, and is let through for one step.
+    let main = r#"#define _GNU_SOURCE
+        #include <signal.h>
+        #include <sys/mman.h>
+        #include <ucontext.h>
+        void thrice(void *), count(void *, int), touch(void *), *page;
+        volatile int accesses;
+        void step(int signal, siginfo_t *info, void *context) {
+            accesses += signal == SIGSEGV;
+            mprotect(page, 4096, signal == SIGSEGV ? PROT_READ | PROT_WRITE : PROT_NONE);
+            ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] ^= 256;
+        }
+        int main(void) {
+            struct sigaction action = {.sa_sigaction = step, .sa_flags = SA_SIGINFO};
+            sigaction(SIGSEGV, &action, 0), sigaction(SIGTRAP, &action, 0);
+            page = mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            thrice(page), count(page, 10), touch(page);
+            return accesses != 3 + 10 + 2;
+        }"#;
+    assert_runs(ir, &[], &[], main);
+}
+
+#[test]
+fn any_loop_sees_the_flag_that_it_waits_on() {
+    let ir = "function search(p:64, n:64) { symbol @stop = data 0x100
+            b0: i:64 = 0\n if load32(@stop) != 0 goto b3 else b1
+            b1: if p[i] != 0 goto b3 else b2
+            b2: i = i + 1\n if i <u n goto b1 else b0
+            b3: return }
+        function tally(p:64) { b0: store32(p + 4) = load32(p + 4) + 1\n if load32(p) == 0 goto b0 else b1\n b1: return }";
+    let main = "#include <signal.h>
+        #include <unistd.h>
+        void search(int *, long), tally(volatile int *);
+        volatile int stop[2], alarms;
+        void ring(int signal) { stop[0] = 1; if (++alarms > 200) _exit(1); }
+        int main(void) {
+            int zeros[2] = {0};
+            signal(SIGALRM, ring), ualarm(10000, 10000);
+            search(zeros, 2), stop[0] = 0, tally(stop);
+        }";
+    assert_runs(ir, &[], &[], main);
+}
+
+#[test]
+fn ordinary_accesses_are_not_volatile() {
+    let text =
+        c("function twice(p:64, q:64) { b0: store32(p) = 1\n store32(p + 4) = load32(q)\n store32(p) = 3\n return }
+        function drain(p:64) { symbol @step = function 0x10
+            b0: call @step(p)\n if load32(p) != 0 goto b0 else b1\n b1: return }
+        function down(p:64) { b0: store32(p) = load32(p) - 1\n if load32(p) != 0 goto b0 else b1\n b1: return }");
+    assert!(!text.contains("volatile"), "{text}");
+}
+
+#[test]
+fn a_product_and_a_sum_are_not_fused() {
+    let ir = "function f(float a:64, float b:64, float c:64) -> float 64 { b0: return fadd(fmul(a, b), c) }";
+    let main = "double f(double, double, double); int main(void) { return f(0.1, 10, -1) != 0; }";
+    let flags: &[&str] = if is_x86_feature_detected!("fma") { &["-mfma"] } else { &[] };
+    assert_runs(ir, &["fp-contract=off", "FP_CONTRACT OFF"], flags, main);
+}
+
+#[test]
+fn an_array_in_a_long_loop_gives_its_stack_back() {
+    let ir = "function churn(n:64) { symbol @fill = function 0x10
+        b0: kept:64 = call allocate(n & 255)\n store64(kept) = n\n goto b1
+        b1: mark:64 = call stack_save()\n p:64 = call allocate(4000 + n % 50)\n call @fill(p, kept)
+            call stack_restore(mark)\n n = n - 1\n if n != 0 goto b1 else b2
+        b2: return }";
+    let main = "#include <stdlib.h>
+        #include <string.h>
+        void churn(long);
+        void fill(char *p, long *kept) { memset(p, 1, 4000); if (*kept != 100000) abort(); }
+        int main(void) { churn(100000); }";
+    assert_runs(ir, &["STACK_RESTORE(p"], &[], main);
+}
+
+#[test]
+fn a_system_call_takes_its_arguments_in_order() {
+    let ir = "function map(size:64) -> 64 { b0: p:64 = call system_call(9:64, 0:64, size, 3:64, 0x22:64, -1:64, 0:64)
+            return p }
+        function shut() -> 64 { b0: r:64 = call system_call(3:64, -1:64)\n return r }
+        function own() -> 64 { b0: r:64 = call system_call(39:64)\n return r }";
+    let main = "#include <unistd.h>
+        char *map(long); long shut(void), own(void);
+        int main(void) { return map(8192)[8191]++ || shut() != -9 || own() != getpid(); }";
+    assert_runs(ir, &["__syscall6_i64(9, 0, a1, 3, 34, -1, 0)"], &[], main);
+}
+
+#[test]
+fn a_handler_stands_after_its_call_with_what_it_catches() {
+    let ir = "function careful(x) -> 32 {
+        symbol @risky = function 0x10  symbol @report = function 0x20  symbol @int_type = data 0x30
+        b0: r = call @risky(x)\n t:1 = call threw()\n if t goto b1 else b2
+        b1: e:64 = call catch(@int_type, 0:64)\n s:64 = call selector()\n call @report(e, s)\n return x
+        b2: return r }";
+    let parts = [
+        "C cannot run the exception handlers",
+        "risky(a1);\n    if (",
+        "THREW()",
+        "CATCH(int_type, ANY_EXCEPTION)",
+        "SELECTOR()",
+    ];
+    let main = "int careful(int); int risky(int x) { return x + 1; } void report(void) {} int main(void) { return careful(1) != 2; }";
+    assert_runs(ir, &parts, &[], main);
+}

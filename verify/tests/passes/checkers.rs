@@ -185,3 +185,17 @@ fn the_reducer_keeps_the_fault_and_little_else() {
         "{small}"
     );
 }
+
+#[test]
+fn a_division_is_found_again_after_zero_is_taken_from_its_dividend() {
+    let text = "function f(x, y) -> 32 { b0: z = 0\n return (x - z) / y }";
+    let (mut chain, order) =
+        (minidec_verify::checker::Chain::default(), [minidec::passes::Pass::named("lvn").unwrap()]);
+    minidec::passes::run_passes(
+        &mut text.parse().unwrap(),
+        &order,
+        &Default::default(),
+        Some(&mut |stage| chain.extend(stage)),
+    );
+    assert_eq!((chain.stages > 0, chain.gap), (true, None));
+}

@@ -3,7 +3,10 @@
 
 use minidec::analysis::{Cfg, Dominators};
 use minidec::ir::BinaryOp::*;
-use minidec::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Form, Function, Stmt, StmtKind, Terminator, UnaryOp, VarId};
+use minidec::ir::{
+    Arena, BinaryOp, BlockId, Expr, ExprId, Form, Function, Intrinsic, Stmt, StmtKind, Terminator, UnaryOp, VarId,
+    Width,
+};
 use minidec::passes::{self, Options, Step, Trace};
 use minidec_verify::checker::Checker;
 use minidec_verify::{generate, properties};
@@ -461,5 +464,61 @@ fn a_switch_without_its_first_case() {
             }
             _ => None,
         });
+    });
+}
+
+fn calls(stmt: &Stmt, intrinsic: Intrinsic) -> bool {
+    stmt.as_intrinsic() == Some(intrinsic)
+}
+
+#[test]
+fn an_unread_volatile_load_removed() {
+    assert_caught(Checker::Values, |f, _| delete(f, |_, stmt, _| calls(stmt, Intrinsic::VolatileLoad)));
+}
+
+#[test]
+fn a_volatile_store_made_plain() {
+    assert_caught(Checker::Values, |f, _| {
+        for stmt in f.blocks.iter_mut().flat_map(|block| &mut block.stmts) {
+            if let (true, StmtKind::Call(call)) = (calls(stmt, Intrinsic::VolatileStore), &stmt.kind) {
+                stmt.kind = StmtKind::Store { address: call.args[0].0, value: call.args[1].0 };
+            }
+        }
+    });
+}
+
+#[test]
+fn a_volatile_load_moved_across_a_store() {
+    assert_caught(Checker::Values, |f, _| exchange(f, |_, a, b| calls(a, Intrinsic::VolatileLoad) && is_store(b)));
+}
+
+#[test]
+fn the_release_of_the_stack_removed() {
+    assert_caught(Checker::Values, |f, _| delete(f, |_, stmt, _| calls(stmt, Intrinsic::StackRestore)));
+}
+
+#[test]
+fn a_call_taken_never_to_throw() {
+    assert_caught(Checker::Values, |f, _| {
+        for block in f.blocks.iter_mut().filter(|block| block.stmts.iter().any(|stmt| calls(stmt, Intrinsic::Threw))) {
+            if let Terminator::Branch { condition, .. } = &mut block.terminator {
+                *condition = f.exprs.constant(0, Width::W1);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_store_sunk_past_the_edge_to_a_handler() {
+    assert_caught(Checker::Values, |f, _| {
+        for id in f.block_ids() {
+            if let Terminator::Branch { otherwise, .. } = f[id].terminator
+                && f[id].stmts.last().is_some_and(|stmt| calls(stmt, Intrinsic::Threw))
+                && let Some(line) = f[id].stmts.iter().rposition(is_store)
+            {
+                let store = f[id].stmts.remove(line);
+                f[otherwise].stmts.insert(0, store);
+            }
+        }
     });
 }
