@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::accesses::Access;
 use super::graph::{Block, Exit};
 use super::loops::Loops;
+use crate::analysis::Dominators;
 use crate::c::tree::{Kind, LocalId, NodeId, Region, Tree};
 use crate::ir::{BinaryOp, BlockId, UnaryOp, Width};
 
@@ -18,49 +19,84 @@ const MAX_STORES: usize = 64;
 /// How often each local is read.
 pub fn count_reads(tree: &Tree, blocks: &[Block], order: &[BlockId]) -> Vec<u32> {
     let mut reads = vec![0; tree.locals.len()];
-    for_each_node(tree, blocks, order, |node| {
-        if let Kind::Local(local, _) = tree[node] {
-            reads[local.index()] += 1;
-        }
+    roots(blocks, order).for_each(|root| {
+        tree.walk(root, &mut |node| {
+            if let Kind::Local(local, _) = tree[node] {
+                reads[local.index()] += 1;
+            }
+        })
     });
     reads
 }
 
-fn for_each_node(tree: &Tree, blocks: &[Block], members: &[BlockId], mut visit: impl FnMut(NodeId)) {
-    for block in members.iter().map(|block| &blocks[block.index()]) {
-        block.stmts.iter().copied().chain(block.exit.node()).for_each(|root| tree.walk(root, &mut visit));
+/// The expressions of some blocks.
+fn roots<'a>(blocks: &'a [Block], members: &'a [BlockId]) -> impl Iterator<Item = NodeId> + 'a {
+    members
+        .iter()
+        .map(|block| &blocks[block.index()])
+        .flat_map(|block| block.stmts.iter().copied().chain(block.exit.node()))
+}
+
+/// The expressions that a block is sure to evaluate on its way to a target that `stays`.
+fn sure_roots(tree: &Tree, block: &Block, stays: impl Fn(BlockId) -> bool) -> Vec<NodeId> {
+    let Exit::Branch(test, then, otherwise) = block.exit else {
+        return block.stmts.iter().copied().chain(block.exit.node()).collect();
+    };
+    let (mut sure, mut pending) =
+        (block.stmts.clone(), vec![(test, (stays(then) != stays(otherwise)).then(|| stays(then)))]);
+    while let Some((test, outcome)) = pending.pop() {
+        match tree[test] {
+            Kind::Unary(UnaryOp::Not, part) => pending.push((part, outcome.map(|holds| !holds))),
+            Kind::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b) if outcome == Some(op == BinaryOp::And) => {
+                pending.extend([(a, outcome), (b, outcome)]);
+            }
+            Kind::Binary(BinaryOp::And | BinaryOp::Or, first, _) => pending.push((first, None)),
+            _ => sure.push(test),
+        }
     }
+    sure
 }
 
 /// Makes the accesses volatile that a loop repeats for someone else. Tells whether it does nothing but take time.
 pub fn examine<'a>(
     tree: &mut Tree,
     blocks: &[Block],
-    loops: &Loops,
+    (loops, dominators): (&Loops, &Dominators),
     header: BlockId,
     reads: impl Fn(&Tree) -> &'a [u32],
 ) -> bool {
     let (members, top) = (loops.body(header), &blocks[header.index()].exit);
     // A header that goes straight back to itself waits, whatever the rest of the loop does.
     if members.len() > 1 && top.successors().any(|target| target == header) {
-        Cycle::new(tree, blocks, &[header]).keep_polled_loads(tree, top.node().into_iter().collect());
+        let on_every_pass = |tree: &Tree| sure_roots(tree, &blocks[header.index()], |target| target == header);
+        Cycle::new(tree, roots(blocks, &[header])).keep_polled_loads(
+            tree,
+            top.node().into_iter().collect(),
+            on_every_pass,
+        );
     }
     let leaves = |exit: &&Exit| exit.successors().any(|target| !loops.contains(header, target));
     let tests = members.iter().map(|block| &blocks[block.index()].exit).filter(leaves).flat_map(Exit::node).collect();
-    let cycle = Cycle::new(tree, blocks, &members);
+    let on_every_pass = |tree: &Tree| {
+        let goes_back = |block: &&BlockId| blocks[block.index()].exit.successors().any(|target| target == header);
+        let latches: Vec<_> = members.iter().filter(goes_back).collect();
+        let is_passed = |block: &BlockId| latches.iter().all(|&&latch| dominators.dominates(*block, latch));
+        let sure = |block: BlockId| sure_roots(tree, &blocks[block.index()], |target| loops.contains(header, target));
+        members.iter().copied().filter(is_passed).flat_map(sure).collect()
+    };
+    let cycle = Cycle::new(tree, roots(blocks, &members));
     cycle.keep_repeated_stores(tree);
-    if cycle.keep_polled_loads(tree, tests)
-        || cycle.has_call
-        || !cycle.stores.is_empty()
-        || loops.has_inner_loop(header)
-    {
+    let tests_memory = cycle.keep_polled_loads(tree, tests, on_every_pass);
+    if tests_memory || cycle.has_call || !cycle.stores.is_empty() || loops.has_inner_loop(header) {
         return false;
     }
     let mut own_reads = FxHashMap::<LocalId, u32>::default();
-    for_each_node(tree, blocks, &members, |node| {
-        if let Kind::Local(local, _) = tree[node] {
-            *own_reads.entry(local).or_default() += 1;
-        }
+    roots(blocks, &members).for_each(|root| {
+        tree.walk(root, &mut |node| {
+            if let Kind::Local(local, _) = tree[node] {
+                *own_reads.entry(local).or_default() += 1;
+            }
+        })
     });
     cycle.assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads(tree)[local.index()])
 }
@@ -75,9 +111,9 @@ struct Cycle {
 }
 
 impl Cycle {
-    fn new(tree: &Tree, blocks: &[Block], members: &[BlockId]) -> Cycle {
+    fn new(tree: &Tree, roots: impl IntoIterator<Item = NodeId>) -> Cycle {
         let mut cycle = Cycle::default();
-        for_each_node(tree, blocks, members, |node| match tree[node] {
+        let mut note = |node| match tree[node] {
             Kind::Assign(local, value) => cycle.assigned.entry(local).or_default().push(value),
             Kind::Load { address, .. } => cycle.loads.push((node, address)),
             Kind::Store { address, .. } => cycle.stores.push((node, address)),
@@ -88,13 +124,19 @@ impl Cycle {
                 }
             }
             _ => {}
-        });
+        };
+        roots.into_iter().for_each(|root| tree.walk(root, &mut note));
         cycle
     }
 
     /// Makes the loads volatile of each test that the cycle itself never changes. Tells whether any test loads.
-    fn keep_polled_loads(&self, tree: &mut Tree, mut tests: Vec<NodeId>) -> bool {
-        let mut has_load = false;
+    fn keep_polled_loads(
+        &self,
+        tree: &mut Tree,
+        mut tests: Vec<NodeId>,
+        on_every_pass: impl FnOnce(&Tree) -> Vec<NodeId>,
+    ) -> bool {
+        let (mut has_load, mut polled) = (false, Vec::new());
         while let Some(test) = tests.pop() {
             let mut loads = Vec::new();
             match tree[test] {
@@ -107,13 +149,29 @@ impl Cycle {
                         .iter()
                         .any(|&(load, address)| self.may_write(tree, &Access::new(tree, load, address))) =>
                 {
-                    loads.iter().for_each(|&(load, _)| tree.make_volatile(load));
+                    polled.extend(loads.iter().map(|&(load, _)| load));
                 }
                 _ => {}
             }
             has_load |= !loads.is_empty();
         }
+        if !polled.is_empty() && !self.is_search(tree, &Cycle::new(tree, on_every_pass(tree))) {
+            polled.into_iter().for_each(|load| tree.make_volatile(load));
+        }
         has_load
+    }
+
+    /// Whether what every pass does loads through an induction variable. Such a cycle ends without waiting.
+    fn is_search(&self, tree: &Tree, always: &Cycle) -> bool {
+        let is_induction = |node: NodeId| {
+            let (Kind::Local(local, _) | Kind::Assign(local, _)) = tree[node] else { return false };
+            let Some(&[value]) = always.assigned.get(&local).map(|values| &values[..]) else { return false };
+            let next = tree.sum(value);
+            self.assigned[&local].len() == 1
+                && next.offset != 0
+                && matches!(next.terms[..], [term] if term.scale == 1 && matches!(tree[term.node], Kind::Local(old, _) if old == local))
+        };
+        always.loads.iter().any(|&(_, address)| tree.sum(address).terms.iter().any(|term| is_induction(term.node)))
     }
 
     /// Whether a compiler has to expect that the cycle writes what a load reads. It may see all that writes a global.
