@@ -1,6 +1,5 @@
 //! The part of printing that needs only one function.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::{flow, tree, typing};
@@ -12,7 +11,6 @@ pub struct Draft {
     pub(super) name: Arc<str>,
     pub(super) address: u64,
     pub(super) variadic: bool,
-    pub(super) frame: Range<i64>,
     pub(super) guesses: Vec<Arc<str>>,
     pub(super) tree: tree::Tree,
     pub(super) body: Vec<tree::Stmt>,
@@ -25,11 +23,10 @@ impl Draft {
         if function.form != Form::Ssa {
             crate::passes::to_ssa(&mut function);
         }
-        let (name, address, variadic, frame) =
-            (function.name.clone(), function.address, function.variadic, function.frame.clone());
+        let (name, address, variadic) = (function.name.clone(), function.address, function.variadic);
         let guesses = std::mem::take(&mut function.guesses);
         let (tree, body) = flow::statements(function);
         let constraints = typing::infer(&tree, &body);
-        Draft { name, address, variadic, frame, guesses, tree, body, constraints }
+        Draft { name, address, variadic, guesses, tree, body, constraints }
     }
 }

@@ -50,7 +50,7 @@ fn is_reserved(name: &str) -> bool {
     RESERVED.contains(name)
         || is_scalar_type(pointee)
         || ["void_ptr", "char_ptr"].contains(&name)
-        || ["s", "r", "code", "passed_i", "passed_f"].iter().any(|stem| is_numbered(pointee, stem, 10))
+        || ["s", "r", "code", "frame", "passed_i", "passed_f"].iter().any(|stem| is_numbered(pointee, stem, 10))
         || ["field_", "local_", "above_", "gap_"].iter().any(|stem| is_numbered(name, stem, 16))
         || ["PARAMS_", "ARGS_", "UNDEFINED_"].iter().any(|stem| name.starts_with(stem))
         || name.starts_with('_') && is_compilers()

@@ -9,6 +9,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{BinaryOp, UnaryOp, Width, index_type};
+use crate::types::TypeRef;
 
 index_type! {
     /// An expression. Equal ids are equal trees, and an operand's id is below its user's.
@@ -31,6 +32,11 @@ index_type! {
     LoadId
 }
 
+index_type! {
+    /// One of a function's [`StackSlot`](super::StackSlot)s.
+    StackSlotId
+}
+
 /// One node of an expression tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
@@ -40,8 +46,9 @@ pub enum Expr {
     Var(VarId),
     /// A symbol's address.
     Symbol(SymbolId),
-    /// The stack pointer at entry.
-    Frame,
+    /// The stack pointer at entry, as the base of the addresses in one stack slot. To the passes each slot's is a value
+    /// of its own, so an address keeps its slot however its offsets are folded.
+    Frame(StackSlotId),
     /// A value that the code never set. The interpreter reads it as zero.
     Undefined,
     /// Little-endian memory at an address, as it is when the statement starts. A load occurs once in a function.
@@ -60,7 +67,7 @@ impl Expr {
     pub fn operands(self) -> impl DoubleEndedIterator<Item = ExprId> + ExactSizeIterator {
         let none = ExprId::new(0);
         let (operands, count) = match self {
-            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame | Expr::Undefined => ([none; 3], 0),
+            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => ([none; 3], 0),
             Expr::Load(a, _) | Expr::Unary(_, a) => ([a, none, none], 1),
             Expr::Binary(_, a, b) => ([a, b, none], 2),
             Expr::Select(a, b, c) => ([a, b, c], 3),
@@ -72,7 +79,7 @@ impl Expr {
     #[inline]
     pub fn map(self, mut replace: impl FnMut(ExprId) -> ExprId) -> Expr {
         match self {
-            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame | Expr::Undefined => self,
+            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => self,
             Expr::Load(a, id) => Expr::Load(replace(a), id),
             Expr::Unary(op, a) => Expr::Unary(op, replace(a)),
             Expr::Binary(op, a, b) => Expr::Binary(op, replace(a), replace(b)),
@@ -103,6 +110,15 @@ pub struct Symbol {
     pub address: u64,
     /// What lies there.
     pub kind: SymbolKind,
+    /// The type of that in the source program, where it is known. It changes no meaning.
+    pub ty: Option<TypeRef>,
+}
+
+impl Symbol {
+    /// A symbol without a type.
+    pub fn new(name: impl Into<Arc<str>>, address: u64, kind: SymbolKind) -> Symbol {
+        Symbol { name: name.into(), address, kind, ty: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -238,9 +254,14 @@ impl Arena {
         self.intern(Expr::Symbol(id), Width::W64)
     }
 
-    /// The stack pointer at entry.
+    /// The stack pointer at entry, as the base of the first stack slot.
     pub fn frame(&mut self) -> ExprId {
-        self.intern(Expr::Frame, Width::W64)
+        self.frame_of(StackSlotId::new(0))
+    }
+
+    /// The stack pointer at entry, as the base of this stack slot. The slot starts at its offset from there.
+    pub fn frame_of(&mut self, slot: StackSlotId) -> ExprId {
+        self.intern(Expr::Frame(slot), Width::W64)
     }
 
     /// A value that the code never set.
@@ -389,7 +410,7 @@ impl Arena {
     /// Whether the value is the same all through a call: a constant, or a fixed address in the frame or a symbol.
     pub fn is_fixed(&self, id: ExprId) -> bool {
         matches!(self[id], Expr::Const(_) | Expr::Undefined)
-            || matches!(self[self.split_offset(id).0], Expr::Symbol(_) | Expr::Frame)
+            || matches!(self[self.split_offset(id).0], Expr::Symbol(_) | Expr::Frame(_))
     }
 
     /// Visits every node of the tree, each before its operands.
@@ -404,7 +425,7 @@ impl Arena {
         // Half of all nodes are leaves, which are not worth a call.
         match self[id] {
             Expr::Var(var) => visit(var),
-            Expr::Const(_) | Expr::Symbol(_) | Expr::Frame | Expr::Undefined => {}
+            Expr::Const(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => {}
             _ => self.for_each_var_below(id, visit),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Arena, ExprId, VarId, Width, index_type};
+use crate::types::TypeRef;
 
 index_type! {
     /// A block of a function.
@@ -44,6 +45,8 @@ pub struct Param {
     pub class: Class,
     /// Its name in the source program, where that is known. Untrusted text.
     pub source_name: Option<Arc<str>>,
+    /// Its type in the source program, where that is known. It changes no meaning.
+    pub source_type: Option<TypeRef>,
     /// Whether it only passes through to unknown code, in case its register holds an argument. It means the same as any
     /// other parameter, but the C gives one word to each run of neighbours that have this set.
     pub is_passed_on: bool,
@@ -52,7 +55,40 @@ pub struct Param {
 impl Param {
     /// A parameter of which nothing else is known.
     pub fn new(var: VarId, class: Class) -> Param {
-        Param { var, class, source_name: None, is_passed_on: false }
+        Param { var, class, source_name: None, source_type: None, is_passed_on: false }
+    }
+}
+
+/// An object in the frame, which stays in memory and dies on return.
+///
+/// Only an address computed from its own [`Expr::Frame`](super::Expr::Frame) reaches it, so two slots never alias, and
+/// one may escape while another does not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StackSlot {
+    /// Where it starts, in bytes from the stack pointer at entry.
+    pub offset: i64,
+    /// Its size in bytes.
+    pub size: u64,
+    /// A power of two. The C keeps each byte's address modulo this, given that the stack pointer before the call, which
+    /// is 8 above that at entry, is a multiple of it.
+    pub align: u32,
+    /// Its type in the source program, where that is known. It changes no meaning.
+    pub ty: Option<TypeRef>,
+}
+
+impl StackSlot {
+    /// The alignment of the stack at a call.
+    pub const STACK_ALIGN: u32 = 16;
+
+    /// A slot without a type that covers these offsets, and keeps the stack's alignment.
+    pub fn covering(offsets: Range<i64>) -> StackSlot {
+        let size = offsets.end.max(offsets.start).abs_diff(offsets.start);
+        StackSlot { offset: offsets.start, size, align: StackSlot::STACK_ALIGN, ty: None }
+    }
+
+    /// The offsets of its bytes.
+    pub fn offsets(&self) -> Range<i64> {
+        self.offset..self.offset.saturating_add_unsigned(self.size)
     }
 }
 
@@ -432,9 +468,8 @@ pub struct Function {
     pub variadic: bool,
     /// The types of its results.
     pub results: Vec<Slot>,
-    /// The local area that stays in memory, in bytes from [`Expr::Frame`](super::Expr::Frame). It dies on return, and
-    /// only an address computed from `Frame` reaches it.
-    pub frame: Range<i64>,
+    /// The objects in its frame, which do not overlap. Without any, the first slot's base may still be used.
+    pub stack_slots: Vec<StackSlot>,
     /// What was guessed where the code left a fact open, each with what would settle it. Untrusted text.
     pub guesses: Vec<Arc<str>>,
     /// The blocks, the entry first.

@@ -97,7 +97,7 @@ pub fn evaluate(exprs: &Arena, id: ExprId, leaf: &mut impl FnMut(ExprId) -> Opti
     match exprs[id] {
         Expr::Const(pattern) => Some(pattern),
         Expr::Undefined => Some(0),
-        Expr::Var(_) | Expr::Symbol(_) | Expr::Frame | Expr::Load(..) => leaf(id),
+        Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Load(..) => leaf(id),
         Expr::Unary(op, a) => Some(op.eval(evaluate(exprs, a, leaf)?, exprs.width(a), exprs.width(id))),
         Expr::Binary(op, a, b) => op.eval(evaluate(exprs, a, leaf)?, evaluate(exprs, b, leaf)?, exprs.width(a)),
         Expr::Select(condition, a, b) => {

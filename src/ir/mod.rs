@@ -20,10 +20,11 @@ mod validate;
 mod width;
 
 pub use address::Address;
-pub use arena::{Arena, Expr, ExprId, LoadId, StemId, Symbol, SymbolId, SymbolKind, VarId};
+pub use arena::{Arena, Expr, ExprId, LoadId, StackSlotId, StemId, Symbol, SymbolId, SymbolKind, VarId};
 pub use builder::Builder;
 pub use function::{
-    Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, Stmt, StmtKind, Terminator,
+    Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, StackSlot, Stmt, StmtKind,
+    Terminator,
 };
 pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpret};
 pub use op::{BinaryOp, Condition, Flag, FloatOp, LaneOp, Rounding, UnaryOp};

@@ -6,7 +6,8 @@ use super::cfg::Cfg;
 use super::dominators::Dominators;
 use super::names::{is_free_name, is_identifier};
 use super::{
-    Arena, BlockId, Call, Callee, Expr, ExprId, Form, Function, Intrinsic, LoadId, StmtKind, Terminator, VarId, Width,
+    Arena, BlockId, Call, Callee, Expr, ExprId, Form, Function, Intrinsic, LoadId, StackSlot, StmtKind, Terminator,
+    VarId, Width,
 };
 
 /// The greatest height of one expression. It bounds every recursive walk.
@@ -64,6 +65,7 @@ impl Validator<'_> {
         let function = self.function;
         require!(!function.blocks.is_empty(), "the function has no block");
         require!(function.blocks.len() <= MAX_BLOCKS, "the function has more than {MAX_BLOCKS} blocks");
+        check_stack_slots(&function.stack_slots)?;
         self.check_definitions()?;
         let cfg = Cfg::new(function);
         let dominators = Dominators::new(&cfg);
@@ -142,6 +144,13 @@ impl Validator<'_> {
         exprs[id].operands().try_for_each(|operand| self.check_expr(operand, at, dominators))?;
         match exprs[id] {
             Expr::Var(var) => self.check_use(var, at, dominators)?,
+            Expr::Frame(slot) => {
+                require!(
+                    slot.index() < self.function.stack_slots.len().max(1),
+                    "there is no stack slot {}",
+                    slot.index()
+                );
+            }
             Expr::Load(_, load) => {
                 require!(self.loads.insert(load), "one load occurs twice");
             }
@@ -161,6 +170,18 @@ impl Validator<'_> {
     }
 }
 
+fn check_stack_slots(slots: &[StackSlot]) -> Result<(), String> {
+    require!(slots.iter().all(|slot| slot.align.is_power_of_two()), "an alignment is not a power of two");
+    require!(
+        slots.iter().all(|slot| slot.offset.checked_add_unsigned(slot.size).is_some()),
+        "a stack slot is too large"
+    );
+    let mut ranges: Vec<_> = slots.iter().map(StackSlot::offsets).filter(|offsets| !offsets.is_empty()).collect();
+    ranges.sort_unstable_by_key(|offsets| offsets.start);
+    require!(ranges.is_sorted_by(|a, b| a.end <= b.start), "two stack slots overlap");
+    Ok(())
+}
+
 fn expect_width(exprs: &Arena, id: ExprId, wanted: Width) -> Result<(), String> {
     require!(exprs.width(id) == wanted, "a {}-bit value stands where {wanted} bits are needed", exprs.width(id));
     Ok(())
@@ -174,7 +195,7 @@ pub(super) fn check_node(exprs: &Arena, id: ExprId) -> Result<(), String> {
         Expr::Const(pattern) => {
             require!(pattern <= width.mask(), "a constant does not fit in {width} bits");
         }
-        Expr::Symbol(_) | Expr::Frame => expect_width(exprs, id, Width::W64)?,
+        Expr::Symbol(_) | Expr::Frame(_) => expect_width(exprs, id, Width::W64)?,
         Expr::Load(address, _) => check_access(exprs, address, width)?,
         Expr::Unary(op, a) => {
             require!(op.accepts(exprs.width(a), width), "`{op}` does not go from {} to {width} bits", exprs.width(a));

@@ -56,7 +56,7 @@ impl Solver {
         match exprs[id] {
             Expr::Const(pattern) => Some(pattern),
             Expr::Var(var) => exprs.as_const(self.values[var.index()].constant()?),
-            Expr::Symbol(_) | Expr::Frame | Expr::Undefined | Expr::Load(..) => None,
+            Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) => None,
             Expr::Unary(op, a) => Some(op.eval(self.value(exprs, a)?, exprs.width(a), exprs.width(id))),
             Expr::Binary(op, a, b) => op.eval(self.value(exprs, a)?, self.value(exprs, b)?, exprs.width(a)),
             Expr::Select(condition, a, b) => {

@@ -1,7 +1,7 @@
 //! Dead store elimination: deletes stores to the frame that nothing can read, by a liveness analysis of its bytes.
 //!
-//! The frame dies on return. Once its address is used for anything but a direct access, every call and every other
-//! load may read all of it.
+//! The frame dies on return. Once the address of a stack slot is used for anything but a direct access, the slot
+//! escapes: every call and every other load may read all of it.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use fixedbitset::FixedBitSet;
 
 use super::context::Context;
 use crate::analysis::{Direction, Problem, Strategy, solve};
-use crate::ir::{Arena, BlockId, Expr, ExprId, Function, Stmt, StmtKind, Width};
+use crate::ir::{Arena, BlockId, Expr, ExprId, Function, StackSlot, Stmt, StmtKind, Width};
 
 /// The most pieces of the frame that are tracked, which keeps the cost linear. Stores to the rest stay.
 const MAX_SLICES: usize = 512;
@@ -17,7 +17,7 @@ const MAX_SLICES: usize = 512;
 /// The bytes of a direct access to the frame.
 fn frame_bytes(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {
     let (base, offset) = exprs.split_offset(address);
-    (exprs[base] == Expr::Frame).then(|| offset..offset + i128::from(width.bytes()))
+    matches!(exprs[base], Expr::Frame(_)).then(|| offset..offset + i128::from(width.bytes()))
 }
 
 fn stored_bytes(exprs: &Arena, stmt: &Stmt) -> Option<Range<i128>> {
@@ -25,19 +25,52 @@ fn stored_bytes(exprs: &Arena, stmt: &Stmt) -> Option<Range<i128>> {
     frame_bytes(exprs, address, exprs.width(value))
 }
 
-fn lets_frame_escape(exprs: &Arena, id: ExprId) -> bool {
-    match exprs[id] {
-        Expr::Frame => true,
-        Expr::Load(address, _) if frame_bytes(exprs, address, Width::W8).is_some() => false,
-        expr => expr.operands().any(|operand| lets_frame_escape(exprs, operand)),
+fn slot_bytes(slot: &StackSlot) -> Range<i128> {
+    slot.offsets().start.into()..slot.offsets().end.into()
+}
+
+/// The bytes of a direct store that stays inside its slot.
+fn removable_bytes(function: &Function, stmt: &Stmt) -> Option<Range<i128>> {
+    let (exprs, StmtKind::Store { address, .. }) = (&function.exprs, &stmt.kind) else { return None };
+    let Expr::Frame(slot) = exprs[exprs.split_offset(*address).0] else { return None };
+    let slot = slot_bytes(&function.stack_slots[slot.index()]);
+    stored_bytes(exprs, stmt).filter(|bytes| slot.start <= bytes.start && bytes.end <= slot.end)
+}
+
+/// Escape analysis: for each slot, whether its address is used for anything but a direct access.
+fn escaping_slots(function: &Function) -> FixedBitSet {
+    fn mark(exprs: &Arena, id: ExprId, escaped: &mut FixedBitSet) {
+        match exprs[id] {
+            Expr::Frame(slot) => escaped.insert(slot.index()),
+            Expr::Load(address, _) if frame_bytes(exprs, address, Width::W8).is_some() => {}
+            expr => expr.operands().for_each(|operand| mark(exprs, operand, escaped)),
+        }
     }
+    let (exprs, mut escaped) = (&function.exprs, FixedBitSet::with_capacity(function.stack_slots.len()));
+    for block in &function.blocks {
+        for stmt in &block.stmts {
+            match stmt.kind {
+                StmtKind::Store { value, .. } if stored_bytes(exprs, stmt).is_some() => {
+                    mark(exprs, value, &mut escaped)
+                }
+                _ => stmt.for_each_expr(|expr| mark(exprs, expr, &mut escaped)),
+            }
+        }
+        let sources = block.phis.iter().flat_map(|phi| &phi.sources).map(|(_, source)| source);
+        sources.chain(block.terminator.exprs()).for_each(|&expr| mark(exprs, expr, &mut escaped));
+        if escaped.is_full() {
+            break;
+        }
+    }
+    escaped
 }
 
 /// The problem: which slices may be read later. A slice lies between two neighbouring `bounds`.
 struct LiveSlices<'a> {
     function: &'a Function,
     bounds: Vec<i128>,
-    escapes: bool,
+    /// The slices of the slots that escape.
+    escaped: FixedBitSet,
 }
 
 impl LiveSlices<'_> {
@@ -48,7 +81,7 @@ impl LiveSlices<'_> {
 
     /// The slices that a statement overwrites, if it is a store that is tracked whole.
     fn overwritten(&self, stmt: &Stmt) -> Option<Range<usize>> {
-        let bytes = stored_bytes(&self.function.exprs, stmt)?;
+        let bytes = removable_bytes(self.function, stmt)?;
         Some(self.bounds.binary_search(&bytes.start).ok()?..self.bounds.binary_search(&bytes.end).ok()?)
     }
 
@@ -59,8 +92,7 @@ impl LiveSlices<'_> {
                 let Expr::Load(address, _) = exprs[id] else { return };
                 match frame_bytes(exprs, address, exprs.width(id)) {
                     Some(bytes) => live.insert_range(self.overlapping(bytes)),
-                    None if self.escapes => live.insert_range(..),
-                    None => {}
+                    None => live.union_with(&self.escaped),
                 }
             });
         }
@@ -77,8 +109,8 @@ impl LiveSlices<'_> {
                     continue;
                 }
                 live.remove_range(slices);
-            } else if self.escapes && matches!(stmt.kind, StmtKind::Call(_)) {
-                live.insert_range(..);
+            } else if matches!(stmt.kind, StmtKind::Call(_)) {
+                live.union_with(&self.escaped);
             }
             stmt.for_each_expr(|expr| self.read(expr, live));
         }
@@ -108,31 +140,22 @@ impl Problem for LiveSlices<'_> {
 }
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
-    if function.frame.is_empty() {
+    if function.stack_slots.is_empty() {
         return 0;
     }
-    let (exprs, frame) = (&function.exprs, i128::from(function.frame.start)..=function.frame.end.into());
-    let stmts = || function.blocks.iter().flat_map(|block| &block.stmts);
-    let stores = stmts().filter_map(|stmt| stored_bytes(exprs, stmt)).flat_map(|bytes| [bytes.start, bytes.end]);
-    let mut bounds: Vec<i128> = stores.filter(|bound| frame.contains(bound)).collect();
+    let stores =
+        function.blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| removable_bytes(function, stmt));
+    let mut bounds: Vec<i128> = stores.flat_map(|bytes| [bytes.start, bytes.end]).collect();
     bounds.sort_unstable();
     bounds.dedup();
     bounds.truncate(MAX_SLICES);
     if bounds.is_empty() {
         return 0;
     }
-    let escapes = stmts().any(|stmt| match stmt.kind {
-        StmtKind::Store { value, .. } if stored_bytes(exprs, stmt).is_some() => lets_frame_escape(exprs, value),
-        _ => {
-            let mut escapes = false;
-            stmt.for_each_expr(|expr| escapes |= lets_frame_escape(exprs, expr));
-            escapes
-        }
-    }) || function.blocks.iter().any(|block| {
-        let sources = block.phis.iter().flat_map(|phi| &phi.sources).map(|(_, source)| source);
-        sources.chain(block.terminator.exprs()).any(|&expr| lets_frame_escape(exprs, expr))
-    });
-    let problem = LiveSlices { function, bounds, escapes };
+    let mut problem = LiveSlices { function, escaped: FixedBitSet::with_capacity(bounds.len()), bounds };
+    for slot in escaping_slots(function).ones() {
+        problem.escaped.insert_range(problem.overlapping(slot_bytes(&function.stack_slots[slot])));
+    }
     let mut dead = Vec::new();
     for (block, mut live) in function.block_ids().zip(solve(&problem, &context.cfg, Strategy::Worklist).on_exit) {
         problem.scan(block, &mut live, |line| dead.push((block, line)));

@@ -59,3 +59,53 @@ fn a_stored_file_opens_whole() {
     let printed: Vec<_> = parse(text).unwrap().iter().map(|function| format!("{function:#}")).collect();
     assert_eq!(printed.join("\n"), text);
 }
+
+const TYPED: &str = r#"function f(p:64 as list of #0, n of int_s4) {
+  model llp64
+  type #0 = pointer #7
+  type #1 = enum "colour" int_u4 {"RED" = -1, "BLUE" = 7}
+  type #2 = qualified const volatile #1
+  type #3 = complex double
+  type #4 = vector single size 16
+  type #5 = union align 16 size 16 nontrivial {"z" #3 bit 0, #4 bit 0}
+  type #6 = struct "node" align 16 size 32 {"next" #0 bit 0, "tag" #2 bit 64 width 3, "value" #5 bit 128}
+  type #7 = typedef "node_t" #6
+  type #8 = array long_s4 length 4
+  type #9 = function variadic {"list" #0, bool} -> void
+  type #10 = array plain_char_s1
+  frame -32..-16 align 4 of #8
+  frame -16..0
+  symbol @g = function 0x10 of #9
+of:
+  call @g(p, n, frame - 32, frame#1 - 16, "text"@0x20 of #10)
+  return
+}
+"#;
+
+#[test]
+fn source_types_and_stack_slots_survive_the_text_and_the_passes() {
+    use minidec::types::{Type, TypeId};
+    let mut function: minidec::ir::Function = TYPED.parse().unwrap();
+    minidec::passes::optimize(&mut function, &Default::default());
+    minidec::passes::prepare_for_c(&mut function);
+    assert_eq!(function.to_string(), TYPED);
+    let [list, count] = [0, 1].map(|index| function.params[index].source_type.clone().unwrap());
+    let Type::Pointer(node) = list.types[list.id] else { panic!("{list:?}") };
+    assert!(matches!(list.types.kind(node), Type::Record(record) if record.members[0].ty == list.id));
+    assert_eq!(count.id, TypeId::INT);
+}
+
+#[test]
+fn malformed_types_and_stack_slots_are_refused() {
+    for (old, new, problem) in [
+        ("\"node_t\" #6", "\"node_t\" #7", "no earlier type"),
+        ("pointer #7", "pointer #11", "no earlier type"),
+        ("complex double", "complex real", "expected a type"),
+        ("frame -16..0", "frame -17..0", "overlap"),
+        ("align 4", "align 3", "power of two"),
+        ("frame#1", "frame#2", "no stack slot 2"),
+    ] {
+        let error = minidec::ir::parse(&TYPED.replace(old, new)).unwrap_err();
+        assert!(error.problem.contains(problem), "{new}: {error}");
+    }
+}

@@ -2,8 +2,8 @@
 //!
 //! Unwritten memory is a function of the seed and the address, and the byte at zero faults. A call is logged with its
 //! arguments and the memory that it can see. It then rewrites all memory outside the frame, and writes through its
-//! first argument. It sees the frame only once an address in the frame, alone or as half of a vector, has been passed
-//! to a call or stored outside it. Some calls throw. A volatile access is logged with its place among the calls, and
+//! first argument. It sees a stack slot only once an address in that slot, alone or as half of a vector, has been passed
+//! to a call or stored outside the frame. Some calls throw. A volatile access is logged with its place among the calls, and
 //! with the memory before it.
 
 use std::collections::BTreeMap;
@@ -54,8 +54,8 @@ impl std::error::Error for Difference {}
 
 struct World {
     seed: u64,
-    frame: std::ops::Range<u64>,
-    frame_escaped: bool,
+    /// The addresses of each stack slot, and whether it has escaped.
+    slots: Vec<(std::ops::Range<u64>, bool)>,
     memory: BTreeMap<u64, u8>,
     calls: Vec<(String, Vec<u128>, u64)>,
     volatile: Vec<VolatileAccess>,
@@ -63,19 +63,26 @@ struct World {
 }
 
 impl World {
+    fn is_in_frame(&self, address: u64) -> bool {
+        self.slots.iter().any(|(slot, _)| slot.contains(&address))
+    }
+
     fn initial(&self, address: u64) -> u8 {
-        let epoch = if self.frame.contains(&address) { 0 } else { self.calls.len() };
+        let epoch = if self.is_in_frame(address) { 0 } else { self.calls.len() };
         Rng::with_seed(FxBuildHasher.hash_one((self.seed, epoch, address))).u8(..)
     }
 
-    fn digest(&self, with_frame: bool) -> u64 {
+    fn digest(&self, with_escaped: bool) -> u64 {
         let changed = self.memory.iter().filter(|&(&address, &byte)| byte != self.initial(address));
-        FxBuildHasher
-            .hash_one(changed.filter(|(address, _)| with_frame || !self.frame.contains(address)).collect::<Vec<_>>())
+        let is_hidden =
+            |address| self.slots.iter().any(|(slot, escaped)| slot.contains(address) && !(with_escaped && *escaped));
+        FxBuildHasher.hash_one(changed.filter(|&(address, _)| !is_hidden(address)).collect::<Vec<_>>())
     }
 
     fn expose(&mut self, value: u128) {
-        self.frame_escaped |= [value as u64, (value >> 64) as u64].iter().any(|address| self.frame.contains(address));
+        for (slot, escaped) in &mut self.slots {
+            *escaped |= [value as u64, (value >> 64) as u64].iter().any(|address| slot.contains(address));
+        }
     }
 }
 
@@ -95,7 +102,7 @@ impl Environment for World {
     }
 
     fn store(&mut self, address: u64, width: Width, value: u128) -> Result<(), Stop> {
-        if !self.frame.contains(&address) {
+        if !self.is_in_frame(address) {
             self.expose(value);
         }
         let addresses = (0..width.bytes().into()).map(|offset| address.wrapping_add(offset));
@@ -114,8 +121,8 @@ impl Environment for World {
             CallTarget::Intrinsic(intrinsic) => intrinsic.to_string(),
             CallTarget::Opaque(name) => name.to_owned(),
         };
-        self.calls.push((target, event.args.to_vec(), self.digest(self.frame_escaped)));
-        self.memory.retain(|address, _| self.frame.contains(address));
+        self.calls.push((target, event.args.to_vec(), self.digest(true)));
+        self.memory.retain(|address, _| self.slots.iter().any(|(slot, _)| slot.contains(address)));
         let mut random = Rng::with_seed(FxBuildHasher.hash_one((self.seed, self.calls.len())));
         results.iter_mut().for_each(|result| *result = random.u128(..) >> random.u32(..128));
         if random.u8(..) < 4 {
@@ -133,9 +140,12 @@ impl Environment for World {
 }
 
 fn run(function: &Function, args: &[u128], seed: u64, fuel: usize) -> Behaviour {
-    let frame = FRAME.wrapping_add_signed(function.frame.start)..FRAME.wrapping_add_signed(function.frame.end);
+    let addresses = |offsets: std::ops::Range<i64>| {
+        FRAME.wrapping_add_signed(offsets.start)..FRAME.wrapping_add_signed(offsets.end)
+    };
+    let slots = function.stack_slots.iter().map(|slot| (addresses(slot.offsets()), false)).collect();
     let (memory, calls, volatile) = Default::default();
-    let mut world = World { seed, frame, frame_escaped: false, memory, calls, volatile, fuel };
+    let mut world = World { seed, slots, memory, calls, volatile, fuel };
     let end = interpret(function, args, FRAME, &mut world);
     Behaviour { memory: world.digest(false), calls: world.calls, volatile: world.volatile, end }
 }

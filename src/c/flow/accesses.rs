@@ -19,7 +19,7 @@ impl Access {
     }
 
     pub fn is_in_frame(&self) -> bool {
-        matches!(self.region, Some(Region::Frame))
+        matches!(self.region, Some(Region::Frame(_)))
     }
 
     /// How far `other` starts after this one, if that is a constant.

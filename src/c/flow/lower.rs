@@ -7,7 +7,8 @@ use super::graph::{Block, Exit};
 use crate::analysis::{Cfg, Copies, Move, Uses, Webs};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
 use crate::ir::{
-    self, BlockId, Expr, ExprId, Function, Intrinsic, StmtKind, SymbolId, Terminator, UnaryOp, VarId, Width,
+    self, BlockId, Expr, ExprId, Function, Intrinsic, StackSlot, StackSlotId, StmtKind, SymbolId, Terminator, UnaryOp,
+    VarId, Width,
 };
 
 /// The largest statement that is moved into the next one.
@@ -26,6 +27,7 @@ pub fn lower(function: Function) -> (Tree, Vec<Block>) {
         versions: (0..vars as u32).map(Version::Opaque).collect(),
         uses: Uses::new(&function),
         symbols: FxHashMap::default(),
+        stack_slots: FxHashMap::default(),
         edges: FxHashMap::default(),
         tree: Tree::default(),
         blocks: function
@@ -53,6 +55,7 @@ struct Lowering<'a> {
     versions: Vec<Version>,
     uses: Uses,
     symbols: FxHashMap<SymbolId, u32>,
+    stack_slots: FxHashMap<StackSlotId, u32>,
     /// The first block made for each set of copies on the way to a block.
     edges: FxHashMap<(BlockId, Copies), BlockId>,
     tree: Tree,
@@ -101,10 +104,11 @@ impl Lowering<'_> {
 
     fn region(&mut self, expr: ExprId) -> Option<Region> {
         match self.function.exprs[expr] {
-            Expr::Frame => {
-                self.tree.uses_frame = true;
-                Some(Region::Frame)
-            }
+            Expr::Frame(slot) => Some(Region::Frame(*self.stack_slots.entry(slot).or_insert_with(|| {
+                let declared = self.function.stack_slots.get(slot.index()).cloned();
+                self.tree.stack_slots.push(declared.unwrap_or(StackSlot::covering(0..0)));
+                self.tree.stack_slots.len() as u32 - 1
+            }))),
             Expr::Symbol(symbol) => Some(Region::Symbol(*self.symbols.entry(symbol).or_insert_with(|| {
                 self.tree.symbols.push(self.function.exprs[symbol].clone());
                 self.tree.symbols.len() as u32 - 1
@@ -119,7 +123,7 @@ impl Lowering<'_> {
         let kind = match (self.region(base), exprs[id]) {
             (Some(region), _) => Kind::Address(region, Offset(offset as i64)),
             (_, Expr::Const(pattern)) => self.tree.constant(pattern),
-            (_, Expr::Undefined | Expr::Symbol(_) | Expr::Frame) => self.tree.undefined(),
+            (_, Expr::Undefined | Expr::Symbol(_) | Expr::Frame(_)) => self.tree.undefined(),
             (_, Expr::Var(var)) => Kind::Local(self.local(var), self.versions[var.index()]),
             (_, Expr::Load(address, _)) => Kind::Load { address: self.expr(address), volatile: false },
             (_, Expr::Unary(op, a)) => Kind::Unary(op, self.expr(a)),

@@ -20,8 +20,7 @@ use self::plan::Frame;
 pub use self::plan::{Dispatch, Plan};
 use super::ast::Batch;
 use super::draft::Draft;
-use super::tree::Region;
-use super::types::{Type, Types};
+use super::types::Types;
 use super::typing::{Layouts, Solver, TypeVar};
 
 /// Gives a plan for each function, and the declarations that they need.
@@ -45,16 +44,12 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         locals: (0..draft.tree.locals.len())
             .map(|local| layouts.type_of(linker.var(index, TypeVar::new(local))))
             .collect(),
-        frame: frame(draft, linker.var(index, draft.constraints.region(Region::Frame)), &mut layouts),
+        frames: (draft.constraints.frames.iter().zip(&draft.tree.stack_slots))
+            .map(|(&pointer, slot)| layouts.frame(linker.var(index, pointer), slot))
+            .map(|(ty, depth)| Frame { ty, depth })
+            .collect(),
         symbols,
         calls: linker.dispatches(index, &calls, &declared, &mut layouts),
     };
     (drafts.iter().zip(symbols).enumerate().map(plan).collect(), linker.out)
-}
-
-fn frame(draft: &Draft, pointer: TypeVar, layouts: &mut Layouts) -> Frame {
-    // The stack pointer at entry is 8 more than a multiple of 16, and the frame keeps that alignment.
-    let depth = (draft.frame.start.saturating_neg().max(0).saturating_add(7) & !15) + 8;
-    let size = depth.saturating_add(draft.frame.end).max(1);
-    Frame { ty: if draft.tree.uses_frame { layouts.frame(pointer, depth, size) } else { Type::VOID }, depth }
 }

@@ -14,18 +14,18 @@ pub enum Dispatch {
     Intrinsic,
 }
 
-/// The struct that holds the part of the stack frame whose address escapes.
+/// The struct that holds a stack slot.
 pub struct Frame {
     pub ty: Type,
     /// How far below the stack pointer at entry it starts.
     pub depth: i64,
 }
 
-/// The declaration of a function, and an entry for each local, symbol and call of its tree.
+/// The declaration of a function, and an entry for each local, stack slot, symbol and call of its tree.
 pub struct Plan {
     pub function: FunctionId,
     pub locals: Vec<Type>,
-    pub frame: Frame,
+    pub frames: Vec<Frame>,
     pub symbols: Vec<AddressConstant>,
     pub calls: Vec<Dispatch>,
 }

@@ -25,7 +25,8 @@ pub struct ExprTranslator<'a> {
     pub constraints: &'a Constraints,
     pub build: Builder<'a>,
     pub locals: Locals<'a>,
-    pub frame: VariableId,
+    /// The variable of each stack slot.
+    pub frames: &'a [VariableId],
     /// The `va_list` of a variadic function.
     pub arguments: VariableId,
     /// For each local that is a parameter which is passed on, its item in a run.
@@ -327,9 +328,10 @@ impl<'a> ExprTranslator<'a> {
     fn region(&mut self, region: Region) -> (ExprId, i64) {
         let exprs = &mut self.build.exprs;
         match region {
-            Region::Frame => {
-                let frame = exprs.name(Entity::Variable(self.frame), self.plan.frame.ty);
-                (exprs.prefix(Prefix::AddressOf, frame), self.plan.frame.depth)
+            Region::Frame(slot) => {
+                let frame = &self.plan.frames[slot as usize];
+                let variable = exprs.name(Entity::Variable(self.frames[slot as usize]), frame.ty);
+                (exprs.prefix(Prefix::AddressOf, variable), frame.depth)
             }
             Region::Symbol(symbol) => {
                 let address = &self.plan.symbols[symbol as usize];

@@ -28,6 +28,11 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
     }
     let local_types = table.variables[..tree.locals.len()].iter().map(|variable| variable.ty.element).collect();
     let arena = &Bump::with_capacity(tree.len() / 4 * size_of::<Facts>());
+    let mut frames = Vec::new();
+    for (index, (frame, slot)) in plan.frames.iter().zip(&tree.stack_slots).enumerate() {
+        let name = if index == 0 { LocalName::new("frame") } else { LocalName::new(format!("frame{}", index + 1)) };
+        frames.push(table.add(name, frame.ty, Some(slot.align)));
+    }
     let exprs = ExprTranslator {
         tree,
         plan,
@@ -35,7 +40,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
         constraints: &draft.constraints,
         build: Builder { exprs: Exprs::with_capacity(tree.len()), types, arena },
         locals: Locals::new(tree, local_types, &scopes.duplicated, arena),
-        frame: table.add(LocalName::new("frame"), plan.frame.ty, Some(16)),
+        frames: &frames,
         arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
         passed_on: table.variables[..tree.locals.len()].iter().map(|variable| variable.passed_on).collect(),
         keeps_provenance: false,
@@ -75,15 +80,13 @@ struct ParamCopy<'a> {
     source: Option<VariableId>,
 }
 
-/// Declares the frame, starts the `va_list` after the last named parameter, and copies parameters.
+/// Declares the stack slots, starts the `va_list` after the last named parameter, and copies parameters.
 fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<VariableId>, copies: &[ParamCopy]) {
-    let ExprTranslator { tree, frame, arguments, .. } = translator.exprs;
+    let ExprTranslator { tree, frames, arguments, .. } = translator.exprs;
     let read = |translator: &mut StmtTranslator<'a>, id: VariableId| {
         translator.exprs.build.name(Entity::Variable(id), translator.variables[id.index()].ty.element)
     };
-    if tree.uses_frame {
-        translator.declare([frame]);
-    }
+    frames.iter().for_each(|&frame| translator.declare([frame]));
     if let Some(last) = last_named {
         translator.declare([arguments]);
         let args = [translator.exprs.argument_list().expr, read(translator, last).expr];

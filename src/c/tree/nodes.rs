@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::ir::{BinaryOp, Class, Intrinsic, Slot, Symbol, UnaryOp, Width, index_type};
+use crate::ir::{BinaryOp, Class, Intrinsic, Slot, StackSlot, Symbol, UnaryOp, Width, index_type};
 
 index_type! {
     /// A node of a [`Tree`].
@@ -32,7 +32,8 @@ pub enum Version {
 /// Storage whose address is fixed all through a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Region {
-    Frame,
+    /// An index into [`Tree::stack_slots`].
+    Frame(u32),
     /// An index into [`Tree::symbols`].
     Symbol(u32),
 }
@@ -141,7 +142,8 @@ pub struct Tree {
     pub symbols: Vec<Symbol>,
     pub calls: Vec<Call>,
     pub returns: Vec<SmallVec<[NodeId; 2]>>,
-    pub uses_frame: bool,
+    /// The stack slots that are used.
+    pub stack_slots: Vec<StackSlot>,
     pub has_switch: bool,
     pub has_handler: bool,
 }

@@ -20,8 +20,9 @@ pub struct CallSite {
 pub struct Constraints {
     pub solver: Solver,
     pub results: Vec<TypeVar>,
-    /// Type variables that point to the frame and to each symbol.
-    pub regions: Vec<TypeVar>,
+    /// Type variables that point to each stack slot, and to each symbol.
+    pub frames: Vec<TypeVar>,
+    pub symbols: Vec<TypeVar>,
     /// One for each call.
     pub sites: Vec<CallSite>,
     /// For each local, whether it may hold the distance between two different objects.
@@ -36,8 +37,8 @@ impl Constraints {
     /// The type variable of a pointer to a region.
     pub fn region(&self, region: Region) -> TypeVar {
         match region {
-            Region::Frame => self.regions[0],
-            Region::Symbol(symbol) => self.regions[symbol as usize + 1],
+            Region::Frame(slot) => self.frames[slot as usize],
+            Region::Symbol(symbol) => self.symbols[symbol as usize],
         }
     }
 }

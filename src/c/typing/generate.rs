@@ -54,7 +54,8 @@ impl<'a> Generator<'a> {
         let vars = &mut found.solver.vars;
         tree.locals.iter().for_each(|&width| _ = vars.add(width));
         found.results = tree.results.iter().map(|slot| vars.add(slot.width)).collect();
-        found.regions = (0..=tree.symbols.len()).map(|_| vars.add(Width::W64)).collect();
+        found.frames = tree.stack_slots.iter().map(|_| vars.add(Width::W64)).collect();
+        found.symbols = tree.symbols.iter().map(|_| vars.add(Width::W64)).collect();
         let params = tree.params.iter().map(|param| (var_of(param.local), param.class));
         let results = found.results.iter().zip(&tree.results).map(|(&var, slot)| (var, slot.class));
         for (var, _) in params.chain(results).filter(|&(_, class)| class == Class::Float) {

@@ -9,7 +9,7 @@ use super::sums::MAX_OFFSET;
 use super::terms::{Category, TypeVar};
 use super::unify::Unifier;
 use crate::c::types::{Field, Struct, Type, Types};
-use crate::ir::Width;
+use crate::ir::{StackSlot, Width};
 
 /// How many structs deep the fields are followed. A pointer further down is `void *`.
 const MAX_NESTING: usize = 24;
@@ -133,11 +133,15 @@ impl<'a> Layouts<'a> {
         self.types.define_struct(Struct { fields, size, depth })
     }
 
-    /// The struct that covers `size` bytes of a frame, from `depth` below the stack pointer at entry.
-    pub fn frame(&mut self, pointer: TypeVar, depth: i64, size: i64) -> Type {
+    /// The struct that covers a stack slot, and how far below the stack pointer at entry it starts.
+    pub fn frame(&mut self, pointer: TypeVar, slot: &StackSlot) -> (Type, i64) {
+        // It starts at an aligned address, as the stack pointer before the call is.
+        let mask = i64::from(slot.align) - 1;
+        let depth = (slot.offset.saturating_neg().max(0).saturating_add(mask - 8) & !mask).saturating_add(8);
+        let size = depth.saturating_add(slot.offsets().end).max(1);
         let shape = self.vars.take_shape(pointer);
         let shifted = |access: &Access| Access { offset: access.offset.wrapping_add(depth), ..*access };
-        self.record(shape.accesses.iter().map(shifted), Some(size), Some(depth))
+        (self.record(shape.accesses.iter().map(shifted), Some(size), Some(depth)), depth)
     }
 
     /// The type of a variable, and whether it is an array of that type.

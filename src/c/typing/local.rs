@@ -6,7 +6,7 @@ use super::constraints::Constraints;
 use super::generate::Generator;
 use super::provenance;
 use super::terms::{Category, TypeVar};
-use crate::c::tree::{Region, Stmt, Tree};
+use crate::c::tree::{Stmt, Tree};
 use crate::ir::Width;
 
 pub fn infer(tree: &Tree, stmts: &[Stmt]) -> Constraints {
@@ -33,10 +33,13 @@ pub fn infer(tree: &Tree, stmts: &[Stmt]) -> Constraints {
 /// The results and the frame slots that take their words from several locals. Unrelated values meet in such a one: a
 /// slot is used again, and a function without a result leaves something in the register all the same.
 fn merge_points(found: &mut Constraints, copies: &[(TypeVar, TypeVar)], locals: usize) -> FxHashSet<TypeVar> {
-    let (frame, vars, results) = (found.region(Region::Frame), &mut found.solver.vars, &found.results);
-    let slots = if vars.has_accesses(frame) { &vars.shape(frame).accesses[..] } else { &[] };
-    let mut first_sources: FxHashMap<_, _> =
-        slots.iter().map(|slot| slot.var).chain(results.iter().copied()).map(|var| (var, None)).collect();
+    let (vars, results) = (&mut found.solver.vars, &found.results);
+    let mut first_sources: FxHashMap<_, _> = results.iter().map(|&var| (var, None)).collect();
+    for &frame in &found.frames {
+        if vars.has_accesses(frame) {
+            first_sources.extend(vars.shape(frame).accesses.iter().map(|access| (access.var, None)));
+        }
+    }
     let mut merge_points = FxHashSet::default();
     for &(to, from) in copies {
         if vars.width(to) == Width::W64

@@ -116,6 +116,11 @@ impl<'a> Tokens<'a> {
         T::try_from(number).map_err(|_| self.error_at(offset, "this number is too large"))
     }
 
+    /// The number after a word, if those two come next.
+    pub(crate) fn attribute<T: TryFrom<u128>>(&mut self, word: &str) -> Result<Option<T>, ParseError> {
+        (self.ahead(1).kind == Kind::Number && self.eat(word)).then(|| self.number()).transpose()
+    }
+
     /// The bytes between double quotes.
     pub(crate) fn quoted(&mut self) -> Result<Vec<u8>, ParseError> {
         let Token { text, offset, .. } = self.take(Kind::Quoted, "text in double quotes")?;

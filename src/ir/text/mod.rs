@@ -6,6 +6,7 @@ mod parse;
 mod parse_expr;
 mod print;
 mod spelling;
+mod types;
 
 pub use lex::ParseError;
 pub(crate) use lex::{Kind, Tokens};

@@ -4,10 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::lex::{Kind, ParseError, Token, Tokens};
 use super::parse_expr::{ExprParser, Parsed};
+use super::types::TypeName;
 use crate::ir::names::is_free_name;
 use crate::ir::{
-    Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, Stmt, StmtKind, Symbol,
-    SymbolKind, Terminator, Width,
+    Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, StackSlot, Stmt, StmtKind,
+    Symbol, SymbolKind, Terminator, Width,
 };
 
 /// Reads every function in a text. Each comes back valid, and marked as SSA if it keeps that form's rules.
@@ -48,7 +49,11 @@ impl<'a> FunctionParser<'_, 'a> {
     }
 
     fn function(mut self) -> Parsed<Function> {
-        self.header()?;
+        let param_types = self.header()?;
+        self.parser.types.table(self.parser.tokens)?;
+        for (param, name) in self.function.params.iter_mut().zip(param_types) {
+            param.source_type = self.parser.types.resolve(name, self.parser.tokens)?;
+        }
         while self.declaration()? {}
         let mut labels = FxHashMap::default();
         while labels.is_empty() || !self.tokens().eat("}") {
@@ -106,7 +111,9 @@ impl<'a> FunctionParser<'_, 'a> {
         Ok(address)
     }
 
-    fn header(&mut self) -> Parsed<()> {
+    /// Gives the types of the parameters, which the table after the header defines.
+    fn header(&mut self) -> Parsed<Vec<Option<TypeName>>> {
+        let mut types = Vec::new();
         self.tokens().expect("function")?;
         self.function.name = self.tokens().name()?.into();
         self.tokens().expect("(")?;
@@ -118,8 +125,9 @@ impl<'a> FunctionParser<'_, 'a> {
             if !this.function.variadic {
                 let (class, var) = (this.class(), this.parser.var(None)?);
                 let source_name = if this.tokens().eat("as") { Some(this.tokens().name()?.into()) } else { None };
+                types.push(TypeName::annotation(this.tokens())?);
                 let is_passed_on = this.tokens().eat("passed_on");
-                this.function.params.push(Param { var, class, source_name, is_passed_on });
+                this.function.params.push(Param { var, class, source_name, source_type: None, is_passed_on });
             }
             Ok(())
         })?;
@@ -130,15 +138,17 @@ impl<'a> FunctionParser<'_, 'a> {
             more = self.tokens().eat(",");
         }
         self.function.address = self.origin()?;
-        self.tokens().expect("{")
+        self.tokens().expect("{").map(|()| types)
     }
 
-    /// Parses the frame, a guess or a symbol, if one comes next.
+    /// Parses a stack slot, a guess or a symbol, if one comes next.
     fn declaration(&mut self) -> Parsed<bool> {
         if self.tokens().eat("frame") {
             let start = self.parser.pattern(Width::W64)? as i64;
             self.tokens().expect("..")?;
-            self.function.frame = start..self.parser.pattern(Width::W64)? as i64;
+            let slot = StackSlot::covering(start..self.parser.pattern(Width::W64)? as i64);
+            let align = self.tokens().attribute("align")?.unwrap_or(slot.align);
+            self.function.stack_slots.push(StackSlot { align, ty: self.parser.source_type()?, ..slot });
         } else if self.tokens().ahead(1).kind == Kind::Quoted && self.tokens().eat("guess") {
             let guess = self.tokens().name()?;
             self.function.guesses.push(guess.into());
@@ -154,7 +164,8 @@ impl<'a> FunctionParser<'_, 'a> {
             ];
             let kind = kinds.into_iter().find_map(|(word, kind)| self.tokens().eat(word).then_some(kind));
             let kind = kind.ok_or_else(|| self.tokens().expected("`function`, `data` or `thread_local`"))?;
-            let symbol = Symbol { name: key.0.as_str().into(), address: self.tokens().number()?, kind };
+            let (address, ty) = (self.tokens().number()?, self.parser.source_type()?);
+            let symbol = Symbol { name: key.0.as_str().into(), address, kind, ty };
             if self.parser.symbols.insert(key, self.parser.exprs.symbol(symbol)).is_some() {
                 return Err(self.tokens().error_at(offset, "this symbol is declared twice"));
             }

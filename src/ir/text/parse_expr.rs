@@ -4,9 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::lex::{Kind, ParseError, Tokens};
 use super::spelling::{Operator, SELECT, infix_precedence, sibling_width};
+use super::types::{TypeName, TypeParser};
 use crate::ir::names::is_free_name;
 use crate::ir::validate::check_node;
-use crate::ir::{Arena, BinaryOp, ExprId, MAX_EXPR_DEPTH, Symbol, SymbolKind, UnaryOp, VarId, Width};
+use crate::ir::{Arena, BinaryOp, ExprId, MAX_EXPR_DEPTH, StackSlotId, Symbol, SymbolKind, UnaryOp, VarId, Width};
+use crate::types::TypeRef;
 
 pub(super) type Parsed<T> = Result<T, ParseError>;
 
@@ -30,6 +32,7 @@ pub(super) struct ExprParser<'t, 'a> {
     pub(super) exprs: Arena,
     pub(super) vars: FxHashMap<&'a str, VarId>,
     pub(super) symbols: FxHashMap<(String, usize), ExprId>,
+    pub(super) types: TypeParser,
     nesting: usize,
 }
 
@@ -40,6 +43,7 @@ impl<'t, 'a> ExprParser<'t, 'a> {
             exprs: Arena::default(),
             vars: FxHashMap::default(),
             symbols: FxHashMap::default(),
+            types: TypeParser::default(),
             nesting: 0,
         }
     }
@@ -84,6 +88,12 @@ impl<'t, 'a> ExprParser<'t, 'a> {
             width if stated.is_none_or(|stated| stated == width) => Ok(var),
             width => Err(self.tokens.error_at(offset, format!("`{name}` has {width} bits since its first mention"))),
         }
+    }
+
+    /// The type after `of`, if that comes next.
+    pub(super) fn source_type(&mut self) -> Parsed<Option<TypeRef>> {
+        let name = TypeName::annotation(self.tokens)?;
+        self.types.resolve(name, self.tokens)
     }
 
     /// What follows the `@` of a symbol.
@@ -256,7 +266,10 @@ impl<'t, 'a> ExprParser<'t, 'a> {
                 return self.tokens.expect(")").map(|()| inside);
             }
             (_, "true" | "false") => self.exprs.constant((self.tokens.advance().text == "true").into(), Width::W1),
-            _ if self.tokens.eat("frame") => self.exprs.frame(),
+            _ if self.tokens.eat("frame") => {
+                let slot: u32 = self.tokens.attribute("#")?.unwrap_or(0);
+                self.exprs.frame_of(StackSlotId::new(slot as usize))
+            }
             (Kind::Quoted, _) | (_, "@") => self.symbol()?,
             (Kind::Word, _) if self.tokens.ahead(1).text == "(" => return self.application(),
             (Kind::Word, name) if is_free_name(name) => self.var(None).map(|var| self.exprs.var(var))?,
@@ -276,7 +289,8 @@ impl<'t, 'a> ExprParser<'t, 'a> {
         let kind = SymbolKind::String(self.tokens.quoted()?.into());
         self.tokens.expect("@")?;
         let address: u64 = self.tokens.number()?;
-        Ok(self.exprs.symbol(Symbol { name: format!("string_{address:x}").into(), address, kind }))
+        let ty = self.source_type()?;
+        Ok(self.exprs.symbol(Symbol { name: format!("string_{address:x}").into(), address, kind, ty }))
     }
 
     fn literal(&mut self) -> Parsed<Operand> {

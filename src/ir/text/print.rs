@@ -1,15 +1,16 @@
 //! Prints functions and expressions. A width is printed where the parser would not infer it.
 
-use std::fmt::{self, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::spelling::{self, COMPARISON, MIRRORED, POSTFIX, PREFIX, SELECT, SHIFT, infix_precedence};
+use super::spelling::{self, COMPARISON, MIRRORED, POSTFIX, PREFIX, SELECT, SHIFT, infix_precedence, quoted};
+use super::types::TypeTable;
 use super::{Numeral, Reading};
 use crate::ir::names::{is_free_name, is_identifier};
 use crate::ir::{
-    Address, Arena, BinaryOp, Block, BlockId, Call, Callee, Class, Expr, ExprId, Function, StmtKind, SymbolId,
-    SymbolKind, Terminator, UnaryOp, VarId, Width,
+    Address, Arena, BinaryOp, Block, BlockId, Call, Callee, Class, Expr, ExprId, Function, StackSlot, StmtKind,
+    SymbolId, SymbolKind, Terminator, UnaryOp, VarId, Width,
 };
 
 /// The greatest offset that reads as a field of a struct.
@@ -20,9 +21,22 @@ impl Display for Function {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let known = Some(vec![false; self.exprs.var_count()]);
         let origins = out.alternate();
-        let printer = Printer { exprs: &self.exprs, out, known, namesakes: FxHashMap::default() };
-        FunctionPrinter { function: self, labels: self.block_labels(), origins, printer }.function()
+        let (symbols, mut types) = (used_symbols(self), TypeTable::default());
+        let params = self.params.iter().map(|param| &param.source_type);
+        let typed = params.chain(self.stack_slots.iter().map(|slot| &slot.ty));
+        typed.chain(symbols.iter().map(|&id| &self.exprs[id].ty)).flatten().for_each(|ty| types.add(ty));
+        let printer = Printer { exprs: &self.exprs, out, known, namesakes: FxHashMap::default(), types: Some(&types) };
+        FunctionPrinter { function: self, labels: self.block_labels(), origins, printer }.function(&symbols, &types)
     }
+}
+
+/// Each mention of a symbol, in order.
+fn used_symbols(function: &Function) -> Vec<SymbolId> {
+    let (exprs, mut used) = (&function.exprs, Vec::new());
+    function.for_each_expr(|root| {
+        exprs.walk(root, &mut |id| used.extend(if let Expr::Symbol(symbol) = exprs[id] { Some(symbol) } else { None }));
+    });
+    used
 }
 
 impl Function {
@@ -47,19 +61,13 @@ impl Arena {
     /// An expression in the text form.
     pub fn display(&self, id: ExprId) -> impl Display + '_ {
         fmt::from_fn(move |out| {
-            Printer { exprs: self, out, known: None, namesakes: FxHashMap::default() }.expr(id, 0, Some(self.width(id)))
+            Printer { exprs: self, out, known: None, namesakes: FxHashMap::default(), types: None }.expr(
+                id,
+                0,
+                Some(self.width(id)),
+            )
         })
     }
-}
-
-fn quoted(bytes: &[u8]) -> impl Display + '_ {
-    fmt::from_fn(|out| {
-        out.write_char('"')?;
-        bytes
-            .iter()
-            .try_for_each(|&byte| if byte == b'\'' { out.write_char('\'') } else { byte.escape_ascii().fmt(out) })?;
-        out.write_char('"')
-    })
 }
 
 fn name(text: &str) -> impl Display + '_ {
@@ -77,6 +85,8 @@ struct Printer<'a, 'f> {
     known: Option<Vec<bool>>,
     /// For each symbol, how many with the same name were declared before it.
     namesakes: FxHashMap<SymbolId, usize>,
+    /// The function's types; `None` for an expression alone, which shows none.
+    types: Option<&'a TypeTable<'a>>,
 }
 
 impl Printer<'_, '_> {
@@ -107,7 +117,10 @@ impl Printer<'_, '_> {
     fn symbol(&mut self, id: SymbolId) -> fmt::Result {
         let symbol = &self.exprs[id];
         match (&symbol.kind, self.namesakes.get(&id)) {
-            (SymbolKind::String(text), _) => write!(self.out, "{}@{:#x}", quoted(text), symbol.address),
+            (SymbolKind::String(text), _) => {
+                let ty = self.types.map(|types| types.annotation(symbol.ty.as_ref())).unwrap_or_default();
+                write!(self.out, "{}@{:#x}{ty}", quoted(text), symbol.address)
+            }
             (_, Some(earlier @ 1..)) => write!(self.out, "@{}#{earlier}", name(&symbol.name)),
             _ => write!(self.out, "@{}", name(&symbol.name)),
         }
@@ -135,7 +148,8 @@ impl Printer<'_, '_> {
             Expr::Const(pattern) => self.constant(Numeral::new(pattern, width, Reading::Plain), width, inferred),
             Expr::Var(var) => self.var(var, None),
             Expr::Symbol(symbol) => self.symbol(symbol),
-            Expr::Frame => self.text("frame"),
+            Expr::Frame(slot) if slot.index() == 0 => self.text("frame"),
+            Expr::Frame(slot) => write!(self.out, "frame#{}", slot.index()),
             Expr::Undefined => self.text("undefined").and_then(|()| self.width_unless(width, inferred)),
             Expr::Load(address, _) => self.load(address, width),
             Expr::Unary(op, a) => self.unary(op, a, width, binding),
@@ -313,7 +327,7 @@ struct FunctionPrinter<'a, 'f> {
 }
 
 impl FunctionPrinter<'_, '_> {
-    fn function(&mut self) -> fmt::Result {
+    fn function(&mut self, symbols: &[SymbolId], types: &TypeTable<'_>) -> fmt::Result {
         let (function, printer) = (self.function, &mut self.printer);
         write!(printer.out, "function {}(", name(&function.name))?;
         printer.list(function.params.iter().map(Some).chain(function.variadic.then_some(None)), |printer, param| {
@@ -321,6 +335,7 @@ impl FunctionPrinter<'_, '_> {
             printer.text(class_prefix(param.class))?;
             printer.var(param.var, None)?;
             param.source_name.iter().try_for_each(|source| write!(printer.out, " as {}", name(source)))?;
+            printer.text(&types.annotation(param.source_type.as_ref()))?;
             printer.text(if param.is_passed_on { " passed_on" } else { "" })
         })?;
         printer.text(if function.results.is_empty() { ")" } else { ") -> " })?;
@@ -330,26 +345,24 @@ impl FunctionPrinter<'_, '_> {
         if function.address != 0 {
             write!(printer.out, " at {:#x}", function.address)?;
         }
-        printer.text(" {\n")?;
+        write!(printer.out, " {{\n{types}")?;
         function.guesses.iter().try_for_each(|guess| writeln!(printer.out, "  guess {}", quoted(guess.as_bytes())))?;
-        if !function.frame.is_empty() {
-            writeln!(printer.out, "  frame {}..{}", function.frame.start, function.frame.end)?;
+        for slot in &function.stack_slots {
+            write!(printer.out, "  frame {:?}", slot.offsets())?;
+            if slot.align != StackSlot::STACK_ALIGN {
+                write!(printer.out, " align {}", slot.align)?;
+            }
+            writeln!(printer.out, "{}", types.annotation(slot.ty.as_ref()))?;
         }
-        self.symbols()?;
+        self.symbols(symbols, types)?;
         function.block_ids().try_for_each(|id| self.block(id))?;
         self.printer.text("}\n")
     }
 
-    fn symbols(&mut self) -> fmt::Result {
+    fn symbols(&mut self, used: &[SymbolId], types: &TypeTable<'_>) -> fmt::Result {
         let exprs = &self.function.exprs;
-        let mut used = Vec::new();
-        self.function.for_each_expr(|root| {
-            exprs.walk(root, &mut |id| {
-                used.extend(if let Expr::Symbol(symbol) = exprs[id] { Some(symbol) } else { None })
-            });
-        });
         let mut declared: FxHashMap<&str, usize> = FxHashMap::default();
-        for id in used {
+        for &id in used {
             let symbol = &exprs[id];
             let kind = match symbol.kind {
                 _ if self.printer.namesakes.contains_key(&id) => continue,
@@ -363,7 +376,7 @@ impl FunctionPrinter<'_, '_> {
             *earlier += 1;
             self.printer.text("  symbol ")?;
             self.printer.symbol(id)?;
-            writeln!(self.printer.out, " = {kind} {:#x}", symbol.address)?;
+            writeln!(self.printer.out, " = {kind} {:#x}{}", symbol.address, types.annotation(symbol.ty.as_ref()))?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The name of every operator, and the lists that the parser and the generators search.
 
-use std::fmt;
+use std::fmt::{self, Display, Write};
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
@@ -100,6 +100,17 @@ spellings!(
     }
     CopyForward(width in [Width::W8, Width::W16, Width::W32, Width::W64, Width::W128]) => "copy_forward{width}",
 );
+
+/// Any bytes, between double quotes.
+pub(super) fn quoted(bytes: &[u8]) -> impl Display + '_ {
+    fmt::from_fn(|out| {
+        out.write_char('"')?;
+        bytes
+            .iter()
+            .try_for_each(|&byte| if byte == b'\'' { out.write_char('\'') } else { byte.escape_ascii().fmt(out) })?;
+        out.write_char('"')
+    })
+}
 
 pub(super) const SELECT: u8 = 1;
 pub(super) const COMPARISON: u8 = 5;

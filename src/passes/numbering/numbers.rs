@@ -63,7 +63,7 @@ impl Numbers {
         let width = exprs.width(id);
         let number = match exprs[id] {
             Expr::Const(pattern) => self.arena.constant(pattern, width),
-            Expr::Var(_) | Expr::Symbol(_) | Expr::Frame | Expr::Undefined | Expr::Load(..) => {
+            Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) => {
                 return *slot(&mut self.unknowns, id).get_or_insert_with(|| {
                     let var = self.arena.new_var(self.stem, width);
                     self.arena.var(var)

@@ -50,7 +50,7 @@ impl Scope {
         match shape {
             Shape::Constant => exprs.as_const(id).is_some(),
             Shape::Leaf => exprs.size(id) == 1,
-            Shape::Address => matches!(exprs[id], Expr::Symbol(_) | Expr::Frame),
+            Shape::Address => matches!(exprs[id], Expr::Symbol(_) | Expr::Frame(_)),
             Shape::Narrows => self.narrows(exprs, id, root, SHAPE_DEPTH),
             Shape::Negates => self.negates(exprs, id, SHAPE_DEPTH),
             Shape::Scaled => matches!(

@@ -112,7 +112,10 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
         params,
         variadic: frame.is_variadic,
         results: summary.signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() }).collect(),
-        frame: if is_realigned(frame.memory.start) { 0..0 } else { frame.memory.start.into()..frame.memory.end.into() },
+        stack_slots: Vec::from_iter(
+            (!is_realigned(frame.memory.start) && !frame.memory.is_empty())
+                .then(|| crate::ir::StackSlot::covering(frame.memory.start.into()..frame.memory.end.into())),
+        ),
         blocks,
         exprs,
     };

@@ -11,7 +11,7 @@ use crate::x86::meaning::{Field, Op, Value};
 
 impl<'a> Lifter<'a> {
     fn symbol(&mut self, name: Arc<str>, address: u64, kind: SymbolKind) -> ExprId {
-        self.exprs.symbol(Symbol { name, address, kind })
+        self.exprs.symbol(Symbol::new(name, address, kind))
     }
 
     pub(super) fn function_symbol(&mut self, address: u64) -> ExprId {

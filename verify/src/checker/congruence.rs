@@ -80,7 +80,7 @@ impl Classes {
     fn file(&mut self, id: ExprId) {
         let width = self.exprs.width(id);
         let signature = match self.exprs[id] {
-            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame => return,
+            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) => return,
             Expr::Load(_, load) => Expr::Load(ExprId::new(0), load),
             expr => match expr.map(|operand| self.sets.find(operand)) {
                 Expr::Binary(op, a, b) if op.commutes() => Expr::Binary(op, a.min(b), a.max(b)),

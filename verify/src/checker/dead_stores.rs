@@ -5,14 +5,14 @@
 
 use std::ops::Range;
 
-use minidec::ir::{Arena, BlockId, Expr, ExprId, Function, StmtKind, Width};
-use rustc_hash::FxHashSet;
+use minidec::ir::{Arena, BlockId, Expr, ExprId, Function, StackSlotId, StmtKind, Width};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gap::{Gap, Proof, require};
 
 fn bytes_in_frame(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {
     let (base, offset) = exprs.split_offset(address);
-    (exprs[base] == Expr::Frame).then_some(offset..offset + i128::from(width.bytes()))
+    matches!(exprs[base], Expr::Frame(_)).then_some(offset..offset + i128::from(width.bytes()))
 }
 
 fn bytes_stored(exprs: &Arena, stmt: &StmtKind) -> Option<Range<i128>> {
@@ -23,25 +23,41 @@ fn bytes_stored(exprs: &Arena, stmt: &StmtKind) -> Option<Range<i128>> {
     }
 }
 
-/// Whether the frame's address occurs more often than its direct loads and stores account for.
-fn frame_escapes(function: &Function) -> bool {
-    let (exprs, mut unexplained) = (&function.exprs, 0isize);
+/// The slot that an address is a constant offset into.
+fn slot_of(exprs: &Arena, address: ExprId) -> Option<StackSlotId> {
+    if let Expr::Frame(slot) = exprs[exprs.split_offset(address).0] { Some(slot) } else { None }
+}
+
+/// For each slot, how much more often its base occurs than its direct loads and stores account for.
+fn unexplained_uses(function: &Function) -> FxHashMap<Option<StackSlotId>, isize> {
+    let (exprs, mut uses) = (&function.exprs, FxHashMap::default());
     function.for_each_expr(|root| {
         exprs.walk(root, &mut |id| match exprs[id] {
-            Expr::Frame => unexplained += 1,
-            Expr::Load(address, _) if bytes_in_frame(exprs, address, Width::W8).is_some() => unexplained -= 1,
+            Expr::Frame(slot) => *uses.entry(Some(slot)).or_default() += 1,
+            Expr::Load(address, _) => *uses.entry(slot_of(exprs, address)).or_default() -= 1,
             _ => {}
         });
     });
-    let stores =
-        function.blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| bytes_stored(exprs, &stmt.kind));
-    unexplained != stores.count() as isize
+    for stmt in function.blocks.iter().flat_map(|block| &block.stmts) {
+        if let StmtKind::Store { address, .. } = stmt.kind {
+            *uses.entry(slot_of(exprs, address)).or_default() -= 1;
+        }
+    }
+    uses
+}
+
+/// The slot that holds all that a statement stores, and those bytes.
+fn stored_in_slot(function: &Function, stmt: &StmtKind) -> Option<(StackSlotId, Range<i128>)> {
+    let StmtKind::Store { address, .. } = *stmt else { return None };
+    let (slot, bytes) = (slot_of(&function.exprs, address)?, bytes_stored(&function.exprs, stmt)?);
+    let Range { start, end } = function.stack_slots.get(slot.index())?.offsets();
+    (i128::from(start) <= bytes.start && bytes.end <= i128::from(end)).then_some((slot, bytes))
 }
 
 pub(super) fn check(before: &Function, after: &Function) -> Proof {
     require(before.blocks.len() == after.blocks.len(), "the graph changed")?;
-    let mut search = Search { function: after, escapes: frame_escapes(after), cleared: FxHashSet::default() };
-    let frame = i128::from(before.frame.start)..i128::from(before.frame.end);
+    let mut search = Search { function: after, escapes: false, cleared: FxHashSet::default() };
+    let unexplained = unexplained_uses(after);
     for id in before.block_ids() {
         let (old, new) = (&before[id], &after[id]);
         require(old.phis == new.phis && old.terminator == new.terminator, "a phi or a terminator changed")?;
@@ -51,12 +67,10 @@ pub(super) fn check(before: &Function, after: &Function) -> Proof {
                 line -= 1;
                 continue;
             }
-            let bytes = bytes_stored(&before.exprs, &stmt.kind)
-                .filter(|bytes| frame.start <= bytes.start && bytes.end <= frame.end);
-            let bytes = bytes.ok_or_else(|| Gap::new("what is gone is not a store to the frame"));
-            bytes
-                .and_then(|mut bytes| bytes.try_for_each(|byte| search.is_unread(byte, id, line)))
-                .map_err(|gap| gap.at(id, stmt.origin))?;
+            let (slot, mut bytes) = stored_in_slot(before, &stmt.kind)
+                .ok_or_else(|| Gap::new("what is gone is not a store to the frame").at(id, stmt.origin))?;
+            search.escapes = unexplained.get(&Some(slot)).is_some_and(|&uses| uses != 0);
+            bytes.try_for_each(|byte| search.is_unread(byte, id, line)).map_err(|gap| gap.at(id, stmt.origin))?;
         }
         require(line == 0, "a statement is new")?;
     }
@@ -65,6 +79,7 @@ pub(super) fn check(before: &Function, after: &Function) -> Proof {
 
 struct Search<'a> {
     function: &'a Function,
+    /// Whether the slot of the store that is being followed escapes.
     escapes: bool,
     /// The bytes that have been followed from the start of each block.
     cleared: FxHashSet<(i128, BlockId)>,

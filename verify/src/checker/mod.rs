@@ -86,7 +86,8 @@ impl Checker {
 
 /// The signature and the frame are the same, and every id of the old arena means the same in the new one.
 fn shares_outline(before: &Function, after: &Function) -> Proof {
-    let outline = |f: &Function| (f.params.clone(), f.results.clone(), f.variadic, f.frame.clone(), f.guesses.clone());
+    let outline =
+        |f: &Function| (f.params.clone(), f.results.clone(), f.variadic, f.stack_slots.clone(), f.guesses.clone());
     require(outline(before) == outline(after), "the signature or the frame changed")?;
     let (old, new) = (&before.exprs, &after.exprs);
     let is_kept = |id| {

@@ -28,7 +28,8 @@ impl Compiled {
 
     /// The addresses of the function's local area, when it is entered with this stack pointer.
     pub fn area(&self, frame: u64) -> Range<u64> {
-        in_frame(&self.lifted.frame, frame)
+        let slots = self.lifted.stack_slots.iter().map(|slot| slot.offsets());
+        in_frame(&slots.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0), frame)
     }
 
     /// The addresses in that area that a pointer may reach.

@@ -147,7 +147,9 @@ impl Sandbox<'_> {
 
     fn enter(&mut self, function: &Function, args: &[u128]) -> Result<Vec<u128>, Stop> {
         let frame = self.stack_pointer;
-        self.stack_pointer = (frame.wrapping_add_signed(function.frame.start.min(0)) & !15) - 8;
+        self.stack_pointer =
+            (frame.wrapping_add_signed(function.stack_slots.iter().map(|slot| slot.offset).fold(0, i64::min)) & !15)
+                - 8;
         self.depth += 1;
         let results =
             if self.depth > MAX_DEPTH { Err(Stop::OutOfFuel) } else { interpret(function, args, frame, self) };

@@ -181,7 +181,7 @@ impl Tracer<'_, '_, '_> {
             Expr::Const(pattern) => fixed(pattern, width),
             Expr::Var(var) => active.vars[var.index()],
             Expr::Symbol(symbol) => fixed(exprs[symbol].address.into(), width),
-            Expr::Frame => fixed(active.frame.into(), width),
+            Expr::Frame(_) => fixed(active.frame.into(), width),
             Expr::Undefined => fixed(0, width),
             Expr::Load(address, _) => {
                 let address = self.value(active, address)?;

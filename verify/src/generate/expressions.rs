@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use minidec::ir::{Arena, BinaryOp, Condition, Expr, ExprId, SymbolKind, UnaryOp, Width, evaluate};
+use minidec::ir::{
+    Arena, BinaryOp, Condition, Expr, ExprId, StackSlot, StackSlotId, SymbolKind, UnaryOp, Width, evaluate,
+};
 use minidec::passes::{Rule, RuleInstance};
 
 use super::Generator;
@@ -65,11 +67,19 @@ impl Generator<'_> {
     /// Few bases and small offsets, so that accesses overlap.
     pub(super) fn address(&mut self) -> ExprId {
         let (base, offset) = match self.below(8) {
-            0..=2 if self.function.frame.start <= -32 => (self.function.exprs.frame(), -32 + 4 * self.below(5) as i128),
+            choice @ 0..=2
+                if let Some(&StackSlot { offset, size: 32.., .. }) = self.function.stack_slots.get(choice / 2) =>
+            {
+                (
+                    self.function.exprs.frame_of(StackSlotId::new(choice / 2)),
+                    i128::from(offset) + 4 * self.below(5) as i128,
+                )
+            }
             3 => (self.symbol(SymbolKind::Data), 4 * self.below(3) as i128),
             _ => (self.variable(Width::W64), 4 * self.below(3) as i128),
         };
-        let index = (self.function.exprs[base] != Expr::Frame && self.one_in(5)).then(|| self.variable(Width::W64));
+        let index =
+            (!matches!(self.function.exprs[base], Expr::Frame(_)) && self.one_in(5)).then(|| self.variable(Width::W64));
         let exprs = &mut self.function.exprs;
         let element = index.map_or(base, |index| {
             let scaled = exprs.binary_const(BinaryOp::Mul, index, 4);

@@ -1,6 +1,6 @@
 //! Valid functions, made or mutated as a stream of bytes directs. The property tests and the fuzzers share them.
 //!
-//! They have loops, irreducible ones too, aliasing loads and stores, a frame, calls, handlers, volatile accesses,
+//! They have loops, irreducible ones too, aliasing loads and stores, stack slots, calls, handlers, volatile accesses,
 //! repeated expressions, instances of
 //! the simplifier's rules, and division idioms that are right or nearly so. Some start from a shape that a compiler's
 //! back end leaves, such as a jump table or a rotated loop.
@@ -11,8 +11,8 @@ mod lowered;
 
 use arbitrary::Unstructured;
 use minidec::ir::{
-    BinaryOp, BlockId, Call, Callee, Class, Condition, ExprId, Form, Function, Intrinsic, Param, Slot, Stmt, StmtKind,
-    Symbol, SymbolKind, Terminator, UnaryOp, VarId, Width,
+    BinaryOp, BlockId, Call, Callee, Class, Condition, ExprId, Form, Function, Intrinsic, Param, Slot, StackSlot, Stmt,
+    StmtKind, Symbol, SymbolKind, Terminator, UnaryOp, VarId, Width,
 };
 
 const COMMON_WIDTHS: [Width; 10] = {
@@ -27,7 +27,8 @@ pub fn function(bytes: &[u8]) -> Function {
     {
         return lowered(rest);
     }
-    let mut function = Function { name: "generated".into(), frame: -32..0, ..Function::default() };
+    let stack_slots = [-32..0, -64..-32].map(StackSlot::covering).into();
+    let mut function = Function { name: "generated".into(), stack_slots, ..Function::default() };
     Generator::new(&mut function, bytes).fill();
     function
 }
@@ -135,7 +136,7 @@ impl<'a> Generator<'a> {
     fn symbol(&mut self, kind: SymbolKind) -> ExprId {
         let index = self.below(2);
         let (name, base) = if kind == SymbolKind::Function { ("callee", 0x1000) } else { ("global", 0x8000) };
-        let symbol = Symbol { name: format!("{name}{index}").into(), address: base + 0x100 * index as u64, kind };
+        let symbol = Symbol::new(format!("{name}{index}"), base + 0x100 * index as u64, kind);
         self.function.exprs.symbol(symbol)
     }
 

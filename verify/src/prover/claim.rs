@@ -84,7 +84,9 @@ impl Claim {
     pub fn copy(&mut self, source: &Arena, id: ExprId, copies: &mut FxHashMap<ExprId, ExprId>) -> ExprId {
         copies.get(&id).copied().unwrap_or_else(|| {
             let copy = match source[id] {
-                Expr::Var(_) | Expr::Symbol(_) | Expr::Frame | Expr::Load(..) => self.unknown(source.width(id), None),
+                Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Load(..) => {
+                    self.unknown(source.width(id), None)
+                }
                 Expr::Undefined => self.exprs.constant(0, source.width(id)),
                 expr => {
                     let expr = expr.map(|operand| self.copy(source, operand, copies));

@@ -41,7 +41,7 @@ fn add_pointer(function: &mut Function) -> ExprId {
 fn confined(exprs: &mut Arena, address: ExprId, memory: ExprId) -> ExprId {
     let (base, offset) = exprs.split_offset(address);
     let start = match exprs[base] {
-        Expr::Frame => return address,
+        Expr::Frame(_) => return address,
         Expr::Var(var) if var.index() % 2 == 0 => memory,
         _ => {
             let index = exprs.binary_const(BinaryOp::And, base, 15);
@@ -54,7 +54,7 @@ fn confined(exprs: &mut Arena, address: ExprId, memory: ExprId) -> ExprId {
 
 /// A value as it is, but for an address in the frame, which the compiler chooses, what lies there.
 fn observable(exprs: &mut Arena, value: ExprId) -> ExprId {
-    if exprs[exprs.split_offset(value).0] == Expr::Frame { exprs.load(value, W32) } else { value }
+    if matches!(exprs[exprs.split_offset(value).0], Expr::Frame(_)) { exprs.load(value, W32) } else { value }
 }
 
 /// Makes a generated function fit to run on the processor: no wild address, and no value that only the linker knows.
@@ -93,17 +93,18 @@ fn runnable(mut function: Function) -> Function {
                 for (arg, _) in &mut call.args {
                     *arg = observable(exprs, *arg);
                 }
-                let name = native::callee_name(call.args.iter().map(|arg| exprs.width(arg.0))).into();
-                call.callee = Callee::Address(exprs.symbol(Symbol { name, address: 0, kind: SymbolKind::Function }));
+                let name = native::callee_name(call.args.iter().map(|arg| exprs.width(arg.0)));
+                call.callee = Callee::Address(exprs.symbol(Symbol::new(name, 0, SymbolKind::Function)));
             }
         }
     }
-    let (frame, zero) = (exprs.frame(), exprs.constant(0, W128));
-    let clear = |offset: i128| Stmt {
-        kind: StmtKind::Store { address: exprs.binary_const(BinaryOp::Add, frame, offset as u128), value: zero },
-        origin: 0,
-    };
-    let clears = [-32, -16].map(clear);
+    let mut clears = Vec::new();
+    for (index, slot) in function.stack_slots.iter().enumerate() {
+        let (base, value) = (exprs.frame_of(index.into()), exprs.constant(0, W128));
+        let addresses =
+            slot.offsets().step_by(16).map(|offset| exprs.binary_const(BinaryOp::Add, base, offset as u128));
+        clears.extend(addresses.map(|address| Stmt { kind: StmtKind::Store { address, value }, origin: 0 }));
+    }
     function[BlockId::ENTRY].stmts.splice(0..0, clears);
     function
 }

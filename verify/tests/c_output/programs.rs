@@ -121,10 +121,19 @@ fn any_loop_sees_the_flag_that_it_waits_on() {
 fn ordinary_accesses_are_not_volatile() {
     let text =
         c("function twice(p:64, q:64) { b0: store32(p) = 1\n store32(p + 4) = load32(q)\n store32(p) = 3\n return }
+        function scan(p:64, s:64) { b0: if load32(s) != 0 goto b2 else b1
+            b1: p = p + 1\n if load8(p) != 0 goto b0 else b2\n b2: return }
         function drain(p:64) { symbol @step = function 0x10
             b0: call @step(p)\n if load32(p) != 0 goto b0 else b1\n b1: return }
         function down(p:64) { b0: store32(p) = load32(p) - 1\n if load32(p) != 0 goto b0 else b1\n b1: return }");
     assert!(!text.contains("volatile"), "{text}");
+}
+
+#[test]
+fn a_loop_that_searches_on_only_some_passes_still_waits() {
+    let text = c("function f(p:64, s:64) { b0: if load32(s) == 0 goto b0 else b1
+        b1: p = p + 1\n if load8(p) != 0 goto b0 else b2\n b2: return }");
+    assert!(text.contains("*(volatile u32 *)a2"), "{text}");
 }
 
 #[test]
@@ -178,4 +187,17 @@ fn a_handler_stands_after_its_call_with_what_it_catches() {
     ];
     let main = "int careful(int); int risky(int x) { return x + 1; } void report(void) {} int main(void) { return careful(1) != 2; }";
     assert_runs(ir, &parts, &[], main);
+}
+
+#[test]
+fn each_stack_slot_is_a_variable_with_its_alignment() {
+    let ir = "function f() -> 32 { frame -72..-40 align 32  frame -12..-8 align 4  symbol @g = function 0x10
+        b0: call @g(frame - 72, frame - 40, frame#1 - 12)\n return load32(frame#1 - 12) }";
+    let main = "int f(void);
+        void g(char *start, char *end, int *out) {
+            *out = (long)start % 32 != 0 || end - start != 32 || (long)out % 4 != 0;
+            while (start < end) *start++ = -1;
+        }
+        int main(void) { return f(); }";
+    assert_runs(ir, &["_Alignas(32) struct s1 frame;", "_Alignas(4) struct s2 frame2;"], &[], main);
 }

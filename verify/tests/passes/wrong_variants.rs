@@ -106,7 +106,7 @@ fn is_call(stmt: &Stmt) -> bool {
 }
 
 fn stores_to_frame(exprs: &Arena, stmt: &Stmt) -> bool {
-    matches!(stmt.kind, StmtKind::Store { address, .. } if exprs[exprs.split_offset(address).0] == Expr::Frame)
+    matches!(stmt.kind, StmtKind::Store { address, .. } if matches!(exprs[exprs.split_offset(address).0], Expr::Frame(_)))
 }
 
 /// Deletes each statement that `is_dead` picks, given those after it in its block.
@@ -521,4 +521,22 @@ fn a_store_sunk_past_the_edge_to_a_handler() {
             }
         }
     });
+}
+
+#[test]
+fn a_store_removed_from_the_slot_that_escapes_and_not_from_the_other() {
+    let before: Function = "function f() { frame -32..-16  frame -16..0  symbol @g = function 0x10
+        b0: store64(frame - 32) = 1\n store64(frame#1 - 16) = 2\n call @g(frame#1 - 16)\n return }"
+        .parse()
+        .unwrap();
+    let without = |line| {
+        let mut after = before.clone();
+        after.blocks[0].stmts.remove(line);
+        after
+    };
+    let verdicts = [0, 1].map(|line| Checker::DeadStores.check(&before, &without(line), &Trace::default()).word());
+    assert_eq!(verdicts, ["proved", "refuted"]);
+    let mut optimized = before.clone();
+    passes::remove_dead_stores(&mut optimized);
+    assert_eq!(optimized.blocks, without(0).blocks);
 }
