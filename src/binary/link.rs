@@ -11,6 +11,10 @@ enum Route {
     Direct(RelocationKind),
     /// The field is relative to itself, and refers to a slot of the GOT that holds the symbol this way.
     Slot(RelocationKind),
+    /// The field holds the address of such a slot.
+    SlotAddress,
+    /// The field is relative to itself, and refers to the base of the GOT.
+    GotBase,
     /// The field asks for the base of this file's thread-local block.
     ThreadBlock,
     /// The field is relative to itself, and refers to the descriptor of a thread-local variable.
@@ -39,8 +43,8 @@ impl Got {
 pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'data>) -> Result<(), Error> {
     let dll_imports = if loader.format == Format::Windows { dll_imports(loader)? } else { FxHashMap::default() };
     // The offsets from this symbol are linked as offsets from the thread pointer.
-    let module_base =
-        loader.symbols.iter().find(|symbol| symbol.name == "_TLS_MODULE_BASE_").map(|symbol| symbol.address);
+    let [module_base, thread_resolver] = ["_TLS_MODULE_BASE_", "__tls_get_addr"]
+        .map(|name| loader.symbols.iter().find(|symbol| symbol.name == name).map(|symbol| symbol.address));
     let mut got = Got { start: loader.reserve(0, 0x1000)?, slots: FxHashMap::default(), contents: Vec::new() };
     for section in file.sections() {
         let Some(&shift) = loader.shifts.get(&section.index().0) else { continue };
@@ -60,20 +64,30 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
                 // Mach-O stores the finished value in a field that refers to a section.
                 RelocationTarget::Section(index) => {
                     let start = file.section_by_index(index)?.address();
-                    let is_relative =
-                        matches!(route, Route::Direct(RelocationKind::RelativeTo(base)) if base == address);
+                    let is_relative = entry.subtractor().is_none()
+                        && matches!(route, Route::Direct(RelocationKind::RelativeTo(base)) if base == address);
                     let stored = loader.read_field(address, size);
                     addend = stored.wrapping_add(if is_relative { address } else { 0 }).wrapping_sub(start);
                     start
                 }
                 _ => 0,
             };
+            // The call would not be seen for what it is, and its argument is linked for that.
+            if size == 8 && Some(anchor) == thread_resolver && loader.kind_at(address) == Some(SectionKind::Code) {
+                return Err(Error::Unsupported("a thread-local variable in the large code model".into()));
+            }
             if let Some(&function) = dll_imports.get(&anchor) {
                 anchor = got.slot(function, RelocationKind::Absolute);
             }
             let (kind, anchor) = match route {
                 Route::Direct(kind) => (kind, anchor),
                 Route::Slot(kind) => (RelocationKind::RelativeTo(address), got.slot(anchor, kind)),
+                Route::SlotAddress => (RelocationKind::Absolute, got.slot(anchor, RelocationKind::Absolute)),
+                Route::GotBase => {
+                    let (kind, anchor) = (RelocationKind::RelativeTo(address), Relocation::NO_ANCHOR);
+                    loader.apply(Relocation { address, size, kind, target: addend, anchor });
+                    continue;
+                }
                 Route::ThreadBlock => (RelocationKind::RelativeTo(address), loader.thread_pointer),
                 Route::Descriptor => {
                     let variable = if Some(anchor) == module_base { loader.thread_pointer } else { anchor };
@@ -128,6 +142,12 @@ fn route(loader: &Loader, entry: &object::Relocation, address: u64) -> Result<Op
         (Kind::SectionOffset, _) => (size, Route::Direct(ThreadOffset)),
         (_, RelocationFlags::Elf { r_type }) => match r_type {
             elf::R_X86_64_PC64 => (8, Route::Direct(RelativeTo(address))),
+            // The medium and large code models add offsets to the base of the GOT, which is taken to be 0.
+            elf::R_X86_64_GOTPC32 => (4, Route::GotBase),
+            elf::R_X86_64_GOTPC64 => (8, Route::GotBase),
+            elf::R_X86_64_GOTOFF64 | elf::R_X86_64_PLTOFF64 => (8, Route::Direct(Absolute)),
+            elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => (8, Route::SlotAddress),
+            elf::R_X86_64_GOTPCREL64 => (8, Route::Slot(Absolute)),
             elf::R_X86_64_TPOFF32 | elf::R_X86_64_DTPOFF32 => (4, Route::Direct(ThreadOffset)),
             elf::R_X86_64_TPOFF64 | elf::R_X86_64_DTPOFF64 => (8, Route::Direct(ThreadOffset)),
             elf::R_X86_64_GOTTPOFF => (4, Route::Slot(ThreadOffset)),

@@ -7,7 +7,7 @@ use object::{Architecture, BinaryFormat, FileKind, Object, ObjectKind};
 use super::loader::{Loader, PAGE};
 use super::sections::{is_debug_only, listed_sections, plain_segments};
 use super::segments::Segments;
-use super::{Binary, Error, Extent, Format, Section, SectionKind, dwarf, elf, link, macho, pe, threads};
+use super::{Binary, Error, Extent, Format, Section, SectionKind, dwarf, elf, link, macho, pe, symbols, threads};
 
 pub(super) fn file(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
     match FileKind::parse(data) {
@@ -110,7 +110,7 @@ fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
         return Err(Error::DebugOnly);
     }
     loader.place_sections(sections)?;
-    loader.read_symbols(&file)?;
+    symbols::read(&mut loader, &file)?;
     if loader.is_object && loader.symbols.iter().any(|symbol| symbol.name == "__gnu_lto_slim") {
         return Err(Error::Intermediate);
     }

@@ -3,13 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use object::elf::STT_GNU_IFUNC;
-use object::{Object, ObjectSymbol, SymbolFlags, SymbolScope};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Binary, Binding, Definition, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol,
-    SymbolKind, functions,
+    Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
+    functions,
 };
 
 pub(super) const PAGE: u64 = 0x1000;
@@ -145,97 +143,6 @@ impl<'data> Loader<'data> {
         }
     }
 
-    pub fn read_symbols(&mut self, file: &object::File<'data>) -> Result<(), Error> {
-        let mut commons = Vec::new();
-        for symbol in file.symbols() {
-            if symbol.is_common() {
-                commons.push(symbol);
-            } else if let Some(address) = self.read_symbol(&symbol)?.filter(|_| self.is_object) {
-                self.symbol_addresses.insert(symbol.index().0, address);
-            }
-        }
-        let versions = match file {
-            object::File::Elf64(file) => file.elf_section_table().versions(file.endian(), file.data()).ok().flatten(),
-            _ => None,
-        };
-        for symbol in file.dynamic_symbols() {
-            if let Some(address) = self.read_symbol(&symbol)? {
-                self.symbol_addresses.insert(symbol.index().0, address);
-                let version = versions.as_ref().and_then(|table| {
-                    table.version(table.version_index(object::Endianness::Little, symbol.index()).index()).ok()?
-                });
-                let name = self.symbol_name(symbol.name_bytes()?);
-                self.origins.extend(version.map(|version| ((address, name), String::from_utf8_lossy(version.name()))));
-            }
-        }
-        for symbol in commons {
-            let (size, align) = (symbol.size(), 64);
-            let address = self.reserve(size.saturating_add(1), align)?;
-            let (kind, bytes) = (SectionKind::Data, Cow::default());
-            self.add_section(Section { name: "COMMON".into(), address, size, align, kind, bytes })?;
-            self.define(self.symbol_name(symbol.name_bytes()?), address, size, SymbolKind::Data, Binding::Global);
-            self.symbol_addresses.insert(symbol.index().0, address);
-        }
-        Ok(())
-    }
-
-    /// Records a symbol that is worth a name, and returns its address if it has one.
-    fn read_symbol(&mut self, symbol: &object::Symbol<'data, '_>) -> Result<Option<u64>, Error> {
-        let name = self.symbol_name(symbol.name_bytes()?);
-        let binding = match symbol.scope() {
-            _ if symbol.is_weak() => Binding::Weak,
-            SymbolScope::Compilation => Binding::Local,
-            SymbolScope::Linkage if self.format != Format::Windows => Binding::Hidden,
-            _ => Binding::Global,
-        };
-        let mut kind = match symbol.kind() {
-            object::SymbolKind::Text => SymbolKind::Function,
-            object::SymbolKind::Tls => SymbolKind::ThreadLocal,
-            _ => SymbolKind::Data,
-        };
-        if symbol.is_undefined() {
-            let is_named = !name.is_empty() && (self.is_object || self.format == Format::Elf);
-            return is_named.then(|| self.import(name, kind, binding)).transpose();
-        }
-        // Its code only chooses the function that the name stands for, which is therefore not defined here.
-        let is_indirect =
-            matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC);
-        if self.is_object && is_indirect {
-            return self.import(name, kind, Binding::Global).map(Some);
-        }
-        let Some(index) = symbol.section_index() else { return Ok(Some(symbol.address())) };
-        let Some(&shift) = self.shifts.get(&index.0) else { return Ok(None) };
-        let address = match kind {
-            SymbolKind::ThreadLocal if !self.is_object && self.format == Format::Elf => self.thread_block,
-            _ => shift,
-        }
-        .wrapping_add(symbol.address());
-        // Nothing but its name marks the section of an object in the symbols of a PE file.
-        let is_section = self.format == Format::Windows && name.starts_with('.') && !name.starts_with(".refptr.");
-        let is_label = binding == Binding::Local && (is_section || name.starts_with(".L") || name.starts_with('$'));
-        let is_marker = matches!(symbol.kind(), object::SymbolKind::Section | object::SymbolKind::File);
-        if is_label || is_marker || name.is_empty() {
-            return Ok(Some(address));
-        }
-        let home = self.section_index(address).map(|at| self.sections[at].kind);
-        if home == Some(SectionKind::ThreadLocal) {
-            kind = SymbolKind::ThreadLocal;
-        } else if home == Some(SectionKind::Code) && kind == SymbolKind::Data {
-            // Hand-written assembly often gives its functions no type. Its local labels are not functions.
-            let is_object = symbol.kind() == object::SymbolKind::Data && self.format == Format::Elf;
-            match binding {
-                _ if is_object => {}
-                Binding::Local => return Ok(Some(address)),
-                _ => kind = SymbolKind::Function,
-            }
-        }
-        self.define(name, address, symbol.size(), kind, binding);
-        if is_indirect && let Some(defined) = self.symbols.last_mut() {
-            defined.definition = Definition::Indirect { resolver: address };
-        }
-        Ok(Some(address))
-    }
-
     pub fn symbol_name(&self, name: &'data [u8]) -> Cow<'data, str> {
         String::from_utf8_lossy(match self.format {
             Format::MachO => name.strip_prefix(b"_").unwrap_or(name),
@@ -246,20 +153,29 @@ impl<'data> Loader<'data> {
     }
 
     pub fn define(&mut self, name: Cow<'data, str>, address: u64, size: u64, kind: SymbolKind, binding: Binding) {
-        let (origin, definition) = Default::default();
-        self.symbols.push(Symbol { name, address, size, kind, binding, imported: false, origin, definition });
+        let had_underscore = self.format == Format::MachO;
+        self.symbols.push(Symbol { had_underscore, ..Symbol::new(name, address, size, kind, binding) });
     }
 
     /// The address that stands for a symbol of another file.
     pub fn import(&mut self, name: Cow<'data, str>, kind: SymbolKind, binding: Binding) -> Result<u64, Error> {
-        if let Some(&address) = self.imports.get(&name) {
+        let had_underscore = self.format == Format::MachO;
+        self.import_symbol(Symbol { had_underscore, ..Symbol::new(name, 0, 0, kind, binding) })
+    }
+
+    pub fn import_symbol(&mut self, symbol: Symbol<'data>) -> Result<u64, Error> {
+        if let Some(&address) = self.imports.get(&symbol.name) {
             return Ok(address);
         }
         let address = self.reserve(IMPORT_SPACING, IMPORT_SPACING)?;
-        self.imports.insert(name.clone(), address);
-        let (origin, definition) = Default::default();
-        self.symbols.push(Symbol { name, address, size: 0, kind, binding, imported: true, origin, definition });
+        self.imports.insert(symbol.name.clone(), address);
+        self.symbols.push(Symbol { address, size: 0, imported: true, ..symbol });
         Ok(address)
+    }
+
+    /// The kind of the section that holds an address.
+    pub fn kind_at(&self, address: u64) -> Option<SectionKind> {
+        self.section_index(address).map(|index| self.sections[index].kind)
     }
 
     fn section_index(&self, address: u64) -> Option<usize> {

@@ -17,6 +17,7 @@ mod names;
 mod pe;
 mod sections;
 mod segments;
+mod symbols;
 mod threads;
 
 use std::borrow::Cow;
@@ -139,6 +140,11 @@ impl Section<'_> {
     pub fn is_writable(&self) -> bool {
         matches!(self.kind, SectionKind::Data | SectionKind::ThreadLocal)
     }
+
+    /// Whether it is protected only after start-up. Until then a copy relocation or the file's own code may write it.
+    pub fn is_relro(&self) -> bool {
+        self.name.starts_with(".data.rel.ro")
+    }
 }
 
 /// What a symbol names.
@@ -184,13 +190,40 @@ pub struct Symbol<'data> {
     pub origin: Option<Cow<'data, str>>,
     /// How the file defines it.
     pub definition: Definition,
+    /// How far the linker lets it be seen, which a weak binding leaves open.
+    pub visibility: Visibility,
+    /// Whether it is a Mach-O symbol whose name has lost its leading underscore.
+    pub had_underscore: bool,
 }
 
-impl Symbol<'_> {
+impl<'data> Symbol<'data> {
+    /// A plain definition.
+    pub fn new(name: Cow<'data, str>, address: u64, size: u64, kind: SymbolKind, binding: Binding) -> Self {
+        let (imported, origin, definition, visibility, had_underscore) = Default::default();
+        Symbol { name, address, size, kind, binding, imported, origin, definition, visibility, had_underscore }
+    }
+
+    /// Whether it is only a compiler's label for a string literal.
+    pub(crate) fn is_literal(&self) -> bool {
+        ["??_C@", "L_.str", "l_.str", "."].iter().any(|prefix| self.name.starts_with(prefix))
+    }
+
     /// Its name without the version that an ELF object may give it after `@`.
     pub fn plain_name(&self) -> &str {
         self.name.split('@').next().filter(|_| !self.name.starts_with('?')).unwrap_or(&self.name)
     }
+}
+
+/// The visibility of a symbol outside the executable or library that it is linked into.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Visibility {
+    /// It is seen there, and a definition there may take its place.
+    #[default]
+    Default,
+    /// It is seen there, and is not replaced.
+    Protected,
+    /// It is not seen there.
+    Hidden,
 }
 
 /// How a file defines a symbol.
@@ -235,6 +268,11 @@ pub struct Relocation {
     /// The address of the symbol or section that the target was given from. The target may lie
     /// outside of that, as `table - 8` does.
     pub anchor: u64,
+}
+
+impl Relocation {
+    /// The anchor of a target that is a plain number. In an object, offsets from the GOT are linked as offsets from 0.
+    pub const NO_ANCHOR: u64 = u64::MAX;
 }
 
 /// One object, executable or library, linked and laid out in memory.
@@ -326,16 +364,44 @@ impl<'data> Binary<'data> {
 
     /// The little-endian value of `size` bytes (16 at most), if the program cannot change them.
     pub fn constant_at(&self, address: u64, size: usize) -> Option<u128> {
-        let section = self.section_at(address).filter(|section| !section.is_writable())?;
+        let section =
+            self.section_at(address).filter(|section| !section.is_writable() && !self.is_replaceable(address))?;
         let bytes = section.bytes.get((address - section.address) as usize..)?.get(..size)?;
         Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte)))
     }
 
+    /// The section that holds an address, if nothing at all changes what lies there. [`Binary::constant_at`] also reads
+    /// what is only protected after start-up, since tables of code addresses lie there.
+    pub fn settled_section_at(&self, address: u64) -> Option<&Section<'data>> {
+        self.section_at(address).filter(|it| !it.is_writable() && !it.is_relro() && !self.is_replaceable(address))
+    }
+
+    /// Whether another object's definition may take the place of what lies at an address.
+    pub(crate) fn is_replaceable(&self, address: u64) -> bool {
+        let is_weak = |it: &Symbol| {
+            it.binding == Binding::Weak && it.definition != Definition::Shared && it.kind != SymbolKind::Function
+        };
+        self.is_object
+            && self.symbol_containing(address).is_some_and(|it| self.symbols_at(it.address).iter().any(is_weak))
+    }
+
+    /// The bytes of the constant, printable and terminated text at an address whose characters have `unit` bytes each,
+    /// without its terminator.
+    pub fn wide_string_at(&self, address: u64, unit: usize) -> Option<&[u8]> {
+        self.settled_section_at(address).filter(|section| section.kind == SectionKind::Constant && unit > 0)?;
+        let bytes = self.bytes_at(address);
+        let mut codes =
+            bytes.chunks_exact(unit).map(|it| it.iter().rev().fold(0, |code, &byte| code << 8 | u32::from(byte)));
+        let length = codes.clone().position(|code| !char::from_u32(code).is_some_and(is_printable))?;
+        let is_plain = self.relocations_in(address..address + ((length + 1) * unit) as u64).is_empty();
+        (codes.nth(length) == Some(0) && is_plain).then(|| &bytes[..length * unit])
+    }
+
     /// The constant, printable and terminated text at an address, without its terminator.
     pub fn string_at(&self, address: u64) -> Option<&str> {
-        self.section_at(address).filter(|section| section.kind == SectionKind::Constant)?;
+        self.settled_section_at(address).filter(|section| section.kind == SectionKind::Constant)?;
         let text = std::ffi::CStr::from_bytes_until_nul(self.bytes_at(address)).ok()?.to_str().ok()?;
-        let printable = text.chars().all(|c| !c.is_control() || "\t\n\r\x07\x08\x0b\x0c\x1b".contains(c));
+        let printable = text.chars().all(is_printable);
         (printable && self.relocations_in(address..address + text.len() as u64 + 1).is_empty()).then_some(text)
     }
 
@@ -365,7 +431,7 @@ impl<'data> Binary<'data> {
 
     /// The relocation of a pointer-sized field that never changes, such as a slot of the GOT.
     pub fn fixed_pointer_at(&self, address: u64) -> Option<&Relocation> {
-        self.section_at(address).filter(|section| !section.is_writable())?;
+        self.settled_section_at(address)?;
         self.relocations_in(address..address + 1).first().filter(|field| field.size == 8)
     }
 
@@ -379,4 +445,8 @@ impl<'data> Binary<'data> {
     pub(crate) fn extents(&self) -> &[Extent] {
         &self.extents
     }
+}
+
+fn is_printable(c: char) -> bool {
+    !c.is_control() || "\t\n\r\x07\x08\x0b\x0c\x1b".contains(c)
 }

@@ -7,7 +7,7 @@ use object::{ExportTarget, LittleEndian as LE, Object, pe};
 use rustc_hash::FxHashSet;
 
 use super::loader::Loader;
-use super::{Binding, Error, Extent, SectionKind, SymbolKind};
+use super::{Binding, Error, Extent, Relocation, RelocationKind, SectionKind, SymbolKind};
 
 /// In the first byte of unwind information: it continues that of another stretch of the same function.
 const CHAINED: u8 = 4 << 3;
@@ -45,6 +45,7 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
             }
         }
     }
+    apply_pseudo_relocations(loader, base);
     // The slot of a delayed import first leads to code that loads the DLL, and then goes on to the import.
     if let Ok(Some(table)) = file.data_directories().delay_load_import_table(file.data(), &sections) {
         let mut libraries = table.descriptors()?;
@@ -97,4 +98,34 @@ fn bind_library<'data>(
         slot = slot.wrapping_add(8);
     }
     Ok(slot)
+}
+
+/// Does what mingw's start-up code does for a variable that is imported without `dllimport`: a field that refers to the
+/// variable's slot is made to refer to the variable. The list has no directory, so it is found by its header.
+fn apply_pseudo_relocations(loader: &mut Loader, base: u64) {
+    const HEADER: [u32; 3] = [0, 0, 1];
+    let imports: FxHashSet<_> = loader.symbols.iter().filter(|it| it.imported).map(|it| it.address).collect();
+    let mut fields = Vec::new();
+    for section in loader.sections.iter().filter(|section| section.name == ".rdata") {
+        let words: Vec<_> = section.bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+        for start in (0..words.len()).filter(|&start| words[start..].starts_with(&HEADER)) {
+            fields.extend(words[start + HEADER.len()..].as_chunks().0.iter().map_while(|&[slot, field, bits]| {
+                let [slot, field] = [slot, field].map(|offset| base.wrapping_add(offset.into()));
+                let import = loader.read_field(slot, 8);
+                (matches!(bits, 32 | 64) && imports.contains(&import)).then_some((slot, field, bits, import))
+            }));
+        }
+    }
+    for (slot, address, bits, import) in fields {
+        let (size, kind) =
+            if bits == 64 { (8, RelocationKind::Absolute) } else { (4, RelocationKind::RelativeTo(address)) };
+        let stored = loader.read_field(address, size).wrapping_add(if bits == 64 { 0 } else { address });
+        loader.apply(Relocation {
+            address,
+            size,
+            kind,
+            target: stored.wrapping_sub(slot).wrapping_add(import),
+            anchor: import,
+        });
+    }
 }

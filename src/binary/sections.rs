@@ -65,6 +65,8 @@ fn section_kind(section: &object::Section, name: &str, format: Format) -> Option
         "__nl_symbol_ptr",
         "__thread_vars",
         "__thread_ptrs",
+        "__mod_init_func",
+        "__mod_term_func",
         "__eh_frame",
         "__unwind_info",
     ];

@@ -149,6 +149,7 @@ impl<'data> Segments<'data> {
         let parts = [
             (plt, ".plt", SectionKind::Code),
             (self.unwind_table(), ".eh_frame", SectionKind::Linkage),
+            (self.of_type(elf::PT_GNU_EH_FRAME).next().map(range_of), ".eh_frame_hdr", SectionKind::Linkage),
             (slots, ".got", SectionKind::Linkage),
             (plt_slots, ".got.plt", SectionKind::Linkage),
             (list(elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ), ".init_array", SectionKind::Data),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::ast::{Builtin, Entity, ExprId, Exprs, Member, Prefix};
 use super::names::GlobalId;
 use super::types::{Base, Type};
+use crate::ir::Width;
 
 /// The address that lies `offset` bytes into an object.
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub enum Object {
     Function(GlobalId),
     Variable(StaticVariable),
     String(Arc<[u8]>),
+    /// The bytes of a string whose characters have this width, without its terminator.
+    WideString(Arc<[u8]>, Width),
     /// The block of the current thread, as bytes.
     ThreadPointer,
 }
@@ -55,6 +58,7 @@ impl Object {
             Object::Function(name) => exprs.name(Entity::Global(*name), Type::FOREIGN),
             Object::Variable(variable) => variable.address(exprs),
             Object::String(bytes) => exprs.string(bytes.clone()),
+            Object::WideString(bytes, unit) => exprs.wide_string(bytes.clone(), *unit),
             Object::ThreadPointer => {
                 let pointer = exprs.call_builtin(Builtin::ThreadPointer, &[]);
                 exprs.cast(pointer, Type::CHAR.pointer())

@@ -25,7 +25,7 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
      __const __declspec __fastcall __float128 __float80 __fp16 __imag __inline __int128 __int128_t __uint128_t __linux \
      __real __restrict __seg_fs __seg_gs __signed __stdcall __thread __typeof __unix __volatile __amd64 __x86_64 __k8 \
      va_start va_end va_copy frame results arguments ANY_MEMORY ALIGNED IN_ORDER LINK_NAME UNDEFINED __unbounded \
-     STACK_SAVE STACK_RESTORE THREW CATCH CLEANUP ANY_EXCEPTION SELECTOR"
+     STACK_SAVE STACK_RESTORE THREW CATCH CLEANUP ANY_EXCEPTION SELECTOR PREFIXED_NAME NO_BUILTINS NO_IPA OPAQUE __callee"
         .split_whitespace()
         .collect()
 });
@@ -137,6 +137,11 @@ pub fn identifier(text: &str) -> String {
 pub fn is_plain_symbol(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
+}
+
+/// Whether a section's name can stand in an attribute, which gcc copies into its assembly as it is.
+pub fn is_plain_section(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
 }
 
 /// Whether an asm label can give a declaration this name for the linker.

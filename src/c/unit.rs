@@ -1,6 +1,7 @@
 //! A translation unit, which takes its functions through linking, translation and writing.
 
 use std::fmt;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -23,6 +24,8 @@ pub struct Translation {
     pub origins: Vec<Vec<(usize, u64)>>,
     /// What has to come after the definitions.
     pub closing: String,
+    /// For a whole object, its own symbols that the C fails to define. With any, the C cannot replace it.
+    pub undefined: Vec<Arc<str>>,
 }
 
 impl fmt::Display for Translation {
@@ -62,7 +65,7 @@ impl Unit {
         };
         let (declarations, closing) = writer.surround(&functions, &batch, types, &globals.names);
         let (definitions, origins) = functions.into_iter().map(|function| (function.text, function.origins)).collect();
-        Translation { declarations, definitions, origins, closing }
+        Translation { declarations, definitions, origins, closing, undefined: batch.undefined }
     }
 }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::declarations::{Declaration, Declarations};
 use super::{discover, labels};
-use crate::binary::{Binary, Extent, Format, RelocationKind};
+use crate::binary::{Binary, Extent, Format};
 use crate::prototypes::Prototypes;
 use crate::x86::{Convention, Decoder, Instruction, Runtime};
 
@@ -31,8 +31,8 @@ pub(crate) struct Image<'data> {
     pub(super) runtime: Runtime,
     /// For each extent and each depth of search, whether a call to it can return.
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
-    /// In an object, the addresses that relocations refer to, in order.
-    referenced: OnceLock<Vec<u64>>,
+    /// The addresses that the file refers to, in order.
+    pub(super) referenced: OnceLock<Vec<u64>>,
 }
 
 impl<'data> Image<'data> {
@@ -111,42 +111,6 @@ impl<'data> Image<'data> {
     pub(super) fn listing_declaration(&self, address: u64) -> Option<Arc<Declaration>> {
         let trusted = self.declaration(address).filter(|declaration| declaration.lists_parameters());
         trusted.cloned().or_else(|| self.description(address))
-    }
-
-    /// The text at an address, if a string literal can stand for it. In an object, which may be built again, that
-    /// takes evidence that the code reads nothing around it.
-    pub(super) fn literal_at(&self, address: u64) -> Option<&str> {
-        let binary = &self.binary;
-        let (text, section) = (binary.string_at(address)?, binary.section_at(address)?);
-        let is_compilers =
-            |name: &str| name.starts_with("??_C@") || name.starts_with("L_.str") || name.starts_with('.');
-        if binary.symbol_containing(address).is_some_and(|symbol| !is_compilers(&symbol.name)) {
-            return None;
-        }
-        let starts_text = address == section.address || binary.constant_at(address - 1, 1) == Some(0);
-        if !binary.is_object() {
-            return (text.len() > 2
-                || (starts_text && !text.is_empty() && binary.constant_at(address + text.len() as u64, 2) != Some(0)))
-            .then_some(text);
-        }
-        if section.name.contains(".str1.") || section.name == "__cstring" {
-            return starts_text.then_some(text);
-        }
-        let referenced = self.referenced.get_or_init(|| {
-            // A relative field in code counts from its own end.
-            let targets = binary.relocations_in(0..u64::MAX).iter().map(|field| {
-                field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
-            });
-            let mut addresses: Vec<_> = targets.chain(binary.symbols().iter().map(|symbol| symbol.address)).collect();
-            addresses.sort_unstable();
-            addresses
-        });
-        let next = referenced.get(referenced.partition_point(|&other| other <= address));
-        let room = next.map_or(u64::MAX, |&next| next).min(section.range().end) - address;
-        let padding = binary.bytes_at(address).get(text.len() + 1..room as usize)?;
-        let is_padding =
-            padding.is_empty() || (text.len() >= 4 && padding.len() < 8 && padding.iter().all(|&byte| byte == 0));
-        is_padding.then_some(text)
     }
 
     /// Where a call, a jump or a branch goes, if that is fixed, seen through the linker's stubs and tables.

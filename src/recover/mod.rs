@@ -22,6 +22,7 @@ mod image;
 mod labels;
 mod lift;
 mod listing;
+mod literals;
 mod liveness;
 mod no_return;
 mod signatures;

@@ -9,6 +9,7 @@ mod decode;
 mod effects;
 mod listing;
 pub mod meaning;
+mod references;
 mod registers;
 mod runtime;
 mod semantics;
@@ -23,6 +24,7 @@ pub(crate) use effects::{Bitwise, StackStep, UseDef, written_units};
 pub(crate) use listing::Listing;
 #[doc(inline)]
 pub use meaning::Meaning;
+pub(crate) use references::mentioned_addresses;
 pub use registers::Reg;
 pub(crate) use registers::{RegSet, RegUnits};
 pub(crate) use runtime::{Runtime, Stubs};

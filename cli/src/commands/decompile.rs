@@ -68,6 +68,8 @@ struct Printer<'a, 'data> {
     waiting: Vec<(Routine<'data>, Result<Summary, String>)>,
     statements: usize,
     is_first: bool,
+    /// Whether the C of an object leaves one of its own symbols undefined.
+    has_undefined: bool,
 }
 
 impl Decompile {
@@ -80,7 +82,16 @@ impl Decompile {
         let (mut status, mut incomplete) = (Status::Holds, 0);
         self.output.write(|out| {
             let (unit, drafts, waiting) = (c::Unit::default(), Vec::new(), Vec::new());
-            let mut printer = Printer { command: self, out, unit, drafts, waiting, statements: 0, is_first: true };
+            let mut printer = Printer {
+                command: self,
+                out,
+                unit,
+                drafts,
+                waiting,
+                statements: 0,
+                is_first: true,
+                has_undefined: false,
+            };
             self.jobs.for_each_with(
                 &routines,
                 || self.check.then(|| checker.emulator()),
@@ -109,7 +120,9 @@ impl Decompile {
             let only_data = program.units().iter().filter(|unit| unit.functions().next().is_none());
             only_data
                 .filter(|_| self.is_whole() && !self.ir && !self.output.json)
-                .try_for_each(|unit| printer.print(Source::Whole(unit.binary())))
+                .try_for_each(|unit| printer.print(Source::Whole(unit.binary())))?;
+            status = status.max(if printer.has_undefined { Status::Undecided } else { Status::Holds });
+            Ok(())
         })?;
         if incomplete > 0 {
             note(format_args!("operations that are not modelled are in {}", counted(incomplete, "function")));
@@ -176,6 +189,13 @@ impl<'data> Printer<'_, 'data> {
     fn print(&mut self, source: Source) -> Result<()> {
         self.statements = 0;
         let translation = self.unit.translate(std::mem::take(&mut self.drafts), source);
+        // A function that is not decompiled has had its own line.
+        let is_refused =
+            |name: &str| self.waiting.iter().any(|(routine, outcome)| outcome.is_err() && routine.name() == name);
+        for name in translation.undefined.iter().filter(|name| !is_refused(name)) {
+            note(format_args!("the C does not define `{}`, so it cannot replace the object", name.escape_debug()));
+        }
+        self.has_undefined |= !translation.undefined.is_empty();
         let mut declarations = &translation.declarations[..];
         if !self.command.output.json {
             self.paragraph(std::mem::take(&mut declarations))?;

@@ -49,11 +49,23 @@ pub enum Attribute {
     Common,
     /// It runs before `main`, with this priority.
     Constructor(u16),
+    /// It runs after `main`, with this priority.
+    Destructor(u16),
     Hidden,
+    /// It is the function that the resolver with this name for the linker chooses.
+    Ifunc(Arc<str>),
     /// It is placed in this section, in the order of the definitions, with this alignment.
     InOrder(String, u64),
+    /// The compiler takes no name in this definition for a library's function, and adds no call to one.
+    NoBuiltins,
+    /// Its callers are compiled as if they could not see it.
+    NoIpa,
     NoReturn,
+    /// Like [`Attribute::AsmLabel`], with the prefix that the platform gives C's names.
+    PrefixedLabel(Arc<str>),
+    Protected,
     ReturnsTwice,
+    Section(String),
     Used,
     Weak,
 }
@@ -132,7 +144,18 @@ pub enum Item {
     Group(GlobalId, Vec<DataMember>),
     /// A macro that makes a variable's name stand for an expression.
     Define(GlobalId, ExprId),
+    /// A macro that sends the calls to a function through a pointer of which the compiler knows nothing.
+    OpaqueCalls(GlobalId),
     Undefine(GlobalId),
+    Directive(Directive),
+}
+
+/// What only the assembler can say of a symbol. `names::is_plain_symbol` holds of each name and version.
+pub enum Directive {
+    /// The symbol with this label is `name@version`.
+    Version { label: Arc<str>, name: Arc<str>, is_defined: bool },
+    /// The symbol stands for a number.
+    Absolute { name: Arc<str>, value: u64, is_weak: bool, is_hidden: bool },
 }
 
 /// What a batch has at file scope, besides its types and its functions.
@@ -145,4 +168,6 @@ pub struct Batch {
     pub exprs: Exprs,
     /// Whether a function of the C library is declared, with types that the compilers would warn of.
     pub declares_builtins: bool,
+    /// The symbols of an object that the C names or should export, and does not define.
+    pub undefined: Vec<Arc<str>>,
 }

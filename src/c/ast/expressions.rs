@@ -124,6 +124,8 @@ pub enum Expr {
     /// A float whose sign bit is clear, by its bits.
     Float(u64),
     String(StringId),
+    /// A string whose characters have this width.
+    WideString(StringId, Width),
     Prefix(Prefix, ExprId),
     /// A conversion to the type of the node. The qualifier is that of what a pointer points to.
     Cast(Qualifier, ExprId),
@@ -248,6 +250,12 @@ impl Exprs {
     pub fn string(&mut self, bytes: Arc<[u8]>) -> ExprId {
         self.strings.push(bytes);
         self.push(Expr::String(StringId::new(self.strings.len() - 1)), Type::CHAR.pointer())
+    }
+
+    pub fn wide_string(&mut self, bytes: Arc<[u8]>, unit: Width) -> ExprId {
+        self.strings.push(bytes);
+        let ty = Type::int(unit, unit == Width::W32).pointer();
+        self.push(Expr::WideString(StringId::new(self.strings.len() - 1), unit), ty)
     }
 
     /// Applies a unary operator. `*&x` and `&*x` are `x`.

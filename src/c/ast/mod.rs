@@ -11,8 +11,8 @@ mod runs;
 mod statements;
 
 pub use declarations::{
-    Attribute, Batch, DataMember, DeclaredType, Extent, FunctionDefinition, FunctionHeader, GlobalVariable, Item,
-    Storage, Variable,
+    Attribute, Batch, DataMember, DeclaredType, Directive, Extent, FunctionDefinition, FunctionHeader, GlobalVariable,
+    Item, Storage, Variable,
 };
 pub use expressions::{Builtin, Entity, Expr, ExprId, Exprs, HelperId, Integer, Member, Qualifier, Radix, VariableId};
 pub use list::List;

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::binary::{Binary, Binding, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind};
+use crate::c::names;
 use crate::c::typing::Access;
 use crate::ir::Width;
 
@@ -29,7 +30,8 @@ pub struct Piece<'a> {
     pub role: Role,
     pub is_referenced: bool,
     pub is_open: bool,
-    /// Whether code stores to it, as start-up code may even where a section is read-only later.
+    /// Whether code stores to it, as start-up code may even where a section is read-only later, or it is weak. gcc folds
+    /// even a weak constant.
     pub is_written: bool,
     /// Whether it is the table of a switch, which C has its own of. Its entries only linger in registers.
     pub is_jump_table: bool,
@@ -82,12 +84,26 @@ pub fn merged_string<'a>(binary: &'a Binary, address: u64) -> Option<(&'a [u8], 
 
 /// Whether the linker or the loader finds a section by its name.
 pub fn is_found_by_name(binary: &Binary, section: &Section) -> bool {
-    let is_word = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte));
-    let is_list = [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors"]
-        .iter()
-        .any(|list| section.name.starts_with(list));
-    let is_identifier = !section.name.is_empty() && !section.name.contains('.') && section.name != "COMMON";
-    binary.format() == Format::Elf && is_word(&section.name) && (is_list || is_identifier)
+    /// The starts of the names that compilers give to ordinary data.
+    const ORDINARY: [&str; 14] = [
+        ".data",
+        ".bss",
+        ".rodata",
+        ".rdata",
+        ".tdata",
+        ".tbss",
+        ".tls",
+        ".ldata",
+        ".lbss",
+        ".lrodata",
+        ".gnu.linkonce",
+        ".llvm",
+        ".tm_clone_table",
+        "COMMON",
+    ];
+    let is_ordinary = ORDINARY.iter().any(|prefix| section.name.starts_with(prefix));
+    let is_own = !is_ordinary && has_layout(section) && names::is_plain_section(&section.name);
+    is_own && matches!(binary.format(), Format::Elf | Format::Windows)
 }
 
 /// Whether code may count on what lies next to what in a section.
@@ -255,7 +271,7 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
             role: Role::Padding,
             is_referenced: false,
             is_open,
-            is_written: false,
+            is_written: binary.is_replaceable(start),
             is_jump_table: false,
             is_accessed: false,
         }

@@ -1,9 +1,11 @@
 //! The call graph of a batch: the functions that it defines and names, and the calls to each.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::identity::{Identity, Key, Resolver, names_function};
-use crate::binary::SectionKind;
+use crate::binary::{Definition, SectionKind};
 use crate::c::draft::Draft;
 use crate::c::tree::{Call, Callee};
 use crate::ir::{Symbol, SymbolKind};
@@ -18,6 +20,8 @@ pub struct Entry {
     pub sites: Vec<(usize, usize)>,
     /// Whether anything in the batch refers to it.
     pub is_named: bool,
+    /// Whether a call through a pointer in the batch may lead to it.
+    pub is_pointed_to: bool,
 }
 
 #[derive(Default)]
@@ -25,6 +29,8 @@ pub struct CallGraph {
     /// The functions that the batch defines come first, in order.
     pub entries: Vec<Entry>,
     indices: FxHashMap<Key, usize>,
+    /// The addresses of the functions that choose indirect ones.
+    pub resolvers: Vec<u64>,
     /// For each function, the entry of each of its symbols and calls.
     pub symbols: Vec<Vec<Option<usize>>>,
     pub callees: Vec<Vec<Option<usize>>>,
@@ -42,6 +48,7 @@ impl CallGraph {
                 draft: Some(index),
                 sites: Vec::new(),
                 is_named: false,
+                is_pointed_to: false,
             });
         }
         // Most symbols are named by many functions, and are looked up once.
@@ -82,6 +89,13 @@ impl CallGraph {
             calls.callees.push(callees);
             calls.symbols.push(known);
         }
+        // An object defines its indirect functions whether or not it calls them.
+        for symbol in resolver.object.iter().flat_map(|binary| binary.symbols()) {
+            if let Definition::Indirect { resolver: address } = symbol.definition {
+                calls.resolvers.push(address);
+                calls.add(resolver.identify(&Arc::from(&*symbol.name), symbol.address));
+            }
+        }
         calls.entries.iter_mut().for_each(|entry| entry.library = resolver.library_prototype(&entry.identity));
         calls
     }
@@ -89,7 +103,14 @@ impl CallGraph {
     /// The entry of a function that is referred to.
     pub fn add(&mut self, identity: Identity) -> usize {
         let index = *self.indices.entry(identity.key.clone()).or_insert_with(|| {
-            self.entries.push(Entry { identity, library: None, draft: None, sites: Vec::new(), is_named: false });
+            self.entries.push(Entry {
+                identity,
+                library: None,
+                draft: None,
+                sites: Vec::new(),
+                is_named: false,
+                is_pointed_to: false,
+            });
             self.entries.len() - 1
         });
         self.entries[index].is_named = true;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::calls::{CallGraph, Entry};
 use super::globals::{DeclaredFunction, FunctionId};
-use super::identity::Key;
+use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::plan::Dispatch;
-use super::signatures;
-use crate::binary::Binding;
+use super::{linkage, signatures};
+use crate::binary::{Binding, Definition};
 use crate::c::ast::{Attribute, FunctionHeader, Item, Storage};
 use crate::c::tree::Callee;
 use crate::c::types::{Signature, Type};
@@ -63,7 +63,7 @@ impl Linker<'_> {
 
     /// Gives the declaration of each entry: that of an earlier batch if it will do, or else a new one.
     pub(super) fn declare_functions(&mut self, calls: &CallGraph, layouts: &mut Layouts) -> Vec<FunctionId> {
-        let mut prototypes = Vec::new();
+        let (mut prototypes, guard) = (Vec::new(), self.builtin_guard(calls));
         let declaration = |entry: &Entry| {
             let known = self.globals.functions.find(&entry.identity.key).filter(|&known| {
                 let known = &self.globals.functions[known];
@@ -72,8 +72,12 @@ impl Linker<'_> {
                     None => known.is_defined || self.serves_all(&known.signature, entry),
                 }
             });
-            let id = known.unwrap_or_else(|| self.declare(entry, layouts, &mut prototypes));
+            let id = known.unwrap_or_else(|| self.declare(entry, calls, layouts, &mut prototypes));
             let function = &mut self.globals.functions[id];
+            if let Some(binary) = self.resolver.object.filter(|_| entry.draft.is_some()) {
+                function.definition_attributes = linkage::placement(binary, entry.identity.address);
+                function.definition_attributes.extend(guard.clone());
+            }
             function.is_defined |= entry.draft.is_some();
             function.is_final |= entry.draft.is_some() && entry.identity.binding != Binding::Weak;
             id
@@ -81,6 +85,15 @@ impl Linker<'_> {
         let declared = calls.entries.iter().map(declaration).collect();
         self.out.paragraphs.push(prototypes);
         declared
+    }
+
+    /// The linker's name for the resolver of an indirect function that the object defines.
+    fn resolver_label(&self, identity: &Identity, calls: &CallGraph) -> Option<Arc<str>> {
+        let Definition::Indirect { resolver } = self.resolver.object?.symbol_at(identity.address)?.definition else {
+            return None;
+        };
+        let entry = calls.entries.iter().find(|entry| entry.draft.is_some() && entry.identity.address == resolver)?;
+        Some(self.globals.functions[self.globals.functions.find(&entry.identity.key)?].label.clone())
     }
 
     /// Whether every call to a function can be made with a signature.
@@ -152,7 +165,13 @@ impl Linker<'_> {
         }
     }
 
-    fn declare(&mut self, entry: &Entry, layouts: &mut Layouts, prototypes: &mut Vec<Item>) -> FunctionId {
+    fn declare(
+        &mut self,
+        entry: &Entry,
+        calls: &CallGraph,
+        layouts: &mut Layouts,
+        prototypes: &mut Vec<Item>,
+    ) -> FunctionId {
         let (identity, draft) = (&entry.identity, entry.draft.map(|draft| &self.drafts[draft]));
         let named =
             entry.sites.iter().filter_map(|&(caller, index)| self.drafts[caller].tree.calls[index].named_args).min();
@@ -164,6 +183,11 @@ impl Linker<'_> {
         };
         if draft.is_some() {
             self.generalize(&mut signature, entry, layouts);
+        }
+        if let [result] = &mut signature.results[..]
+            && calls.resolvers.contains(&identity.address)
+        {
+            *result = Type::OPAQUE;
         }
         layouts.types.define_results(&signature.results);
         let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
@@ -182,15 +206,23 @@ impl Linker<'_> {
             && draft.is_none()
             && entry.sites.is_empty()
             && matches!(identity.key, Key::Placed(..));
+        // A compiler would take the calls to it for calls to its builtin.
+        let is_namesake =
+            self.resolver.object.is_some() && draft.is_some() && !entry.sites.is_empty() && self.is_builtin(entry);
         let wanted = match earlier {
+            _ if is_namesake && identity.title == identity.name => format!("sym_{}", identity.name),
             _ if is_odd_main => "sym_main".into(),
             None if is_awaited && !label.is_empty() => format!("{}_code", identity.name),
             _ if &*identity.title == "main" => identity.name.to_string(),
             _ => identity.title.to_string(),
         };
-        let (name, mut attributes) =
-            self.globals.name(&wanted, &label, if is_awaited && !label.is_empty() { Binding::Global } else { binding });
-        let has_label = matches!(attributes.first(), Some(Attribute::AsmLabel(_)));
+        let (name, mut attributes) = self.name(
+            &wanted,
+            &label,
+            identity.address,
+            if is_awaited && !label.is_empty() { Binding::Global } else { binding },
+        );
+        let has_label = matches!(attributes.first(), Some(Attribute::AsmLabel(_) | Attribute::PrefixedLabel(_)));
         let label = if has_label { label } else { self.globals.names[name].into() };
         let never_returns = match draft {
             Some(draft) => draft.tree.returns.is_empty() && entry.is_named && identity.binding != Binding::Weak,
@@ -199,7 +231,16 @@ impl Linker<'_> {
         attributes.extend(never_returns.then_some(Attribute::NoReturn));
         let returns_twice = self.resolver.library_namesake(&identity.name).is_some_and(|it| it.returns_twice());
         attributes.extend(returns_twice.then_some(Attribute::ReturnsTwice));
-        let is_static = self.resolver.object.is_some() && draft.is_some() && binding == Binding::Local;
+        attributes.extend((draft.is_some() && entry.is_pointed_to).then_some(Attribute::NoIpa));
+        let resolver = self.resolver_label(identity, calls);
+        let is_static =
+            self.resolver.object.is_some() && (draft.is_some() || resolver.is_some()) && binding == Binding::Local;
+        if let Some(resolver) = resolver {
+            // gcc has no weak indirect functions.
+            attributes.retain(|attribute| *attribute != Attribute::Weak);
+            attributes.push(Attribute::Ifunc(resolver));
+        }
+        let aliases = if draft.is_some() { self.aliases(identity, name, &attributes) } else { Vec::new() };
         let storage = if is_static { Storage::Static } else { Storage::None };
         self.out.declares_builtins |= self.resolver.library_namesake(&self.globals.names[name]).is_some();
         let prototype = |name, storage, attributes| {
@@ -208,11 +249,20 @@ impl Linker<'_> {
         if draft.is_none() || entry.is_named || !attributes.is_empty() {
             prototypes.push(prototype(name, storage, attributes));
         }
-        for (alias, attributes) in if draft.is_some() { self.aliases(identity, name) } else { Vec::new() } {
+        for (alias, attributes) in aliases {
             self.out.closing.push(prototype(alias, Storage::None, attributes));
         }
-        let function =
-            DeclaredFunction { name, label, signature, storage, never_returns, is_defined: false, is_final: false };
+        let function = DeclaredFunction {
+            name,
+            label,
+            signature,
+            storage,
+            definition_attributes: Vec::new(),
+            never_returns,
+            is_hidden: false,
+            is_defined: false,
+            is_final: false,
+        };
         self.globals.functions.add(identity.key.clone(), function)
     }
 }

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::identity::Key;
-use crate::binary::Binding;
 use crate::c::address::StaticVariable;
 use crate::c::ast::{Attribute, Storage};
-use crate::c::names::{self, GlobalId, Names};
+use crate::c::names::{GlobalId, Names};
 use crate::c::types::Signature;
 use crate::ir::index_type;
 
@@ -24,7 +23,11 @@ pub struct DeclaredFunction {
     pub(super) label: Arc<str>,
     pub signature: Signature,
     pub storage: Storage,
+    /// The attributes that its definition has, and no prototype.
+    pub definition_attributes: Vec<Attribute>,
     pub never_returns: bool,
+    /// Whether a macro already hides from the compiler what its calls go to.
+    pub(super) is_hidden: bool,
     pub(super) is_defined: bool,
     /// Whether no other definition can take the place of the one here.
     pub(super) is_final: bool,
@@ -70,19 +73,4 @@ pub struct Globals {
     pub functions: Functions,
     /// The variables that are declared `extern`.
     pub(super) variables: FxHashMap<Key, StaticVariable>,
-}
-
-impl Globals {
-    /// A new identifier for a symbol, and the attributes that give it its name for the linker and its binding.
-    pub(super) fn name(&mut self, wanted: &str, link_name: &str, binding: Binding) -> (GlobalId, Vec<Attribute>) {
-        let own = self.names.claim(wanted);
-        let needs_label =
-            binding != Binding::Local && self.names[own] != *link_name && names::fits_asm_label(link_name);
-        let visibility = match binding {
-            Binding::Weak => Some(Attribute::Weak),
-            Binding::Hidden => Some(Attribute::Hidden),
-            Binding::Global | Binding::Local => None,
-        };
-        (own, needs_label.then(|| Attribute::AsmLabel(link_name.into())).into_iter().chain(visibility).collect())
-    }
 }

@@ -82,6 +82,11 @@ impl<'a> Resolver<'a> {
         Resolver { binary, member, object, has_more: is_whole && object.is_none() }
     }
 
+    /// Whether the unit gets all of a binary's functions.
+    pub fn is_whole(&self) -> bool {
+        self.object.is_some() || self.has_more
+    }
+
     pub fn identify(&self, name: &Arc<str>, address: u64) -> Identity {
         let Some(binary) = self.binary else {
             return Identity {
@@ -122,6 +127,7 @@ impl<'a> Resolver<'a> {
 
     /// The function of the C library that has a name, whatever the name means here.
     pub fn library_namesake(&self, name: &str) -> Option<LibraryFunction> {
+        let name = name.split('@').next().unwrap_or(name);
         LibraryFunction::find(name, self.binary.map_or(DataModel::Lp64, |binary| binary.format().data_model()))
     }
 

@@ -4,7 +4,10 @@ mod calls;
 mod functions;
 mod globals;
 mod identity;
+mod linkage;
 mod linker;
+mod literals;
+mod optimizer;
 mod places;
 mod plan;
 mod propagation;
@@ -27,10 +30,19 @@ use super::typing::{Layouts, Solver, TypeVar};
 pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], source: Source) -> (Vec<Plan>, Batch) {
     let mut solver = Solver::with_room_for(drafts.iter().map(|draft| &draft.constraints.solver));
     let bases = drafts.iter_mut().map(|draft| solver.append(std::mem::take(&mut draft.constraints.solver))).collect();
-    let mut linker = Linker { globals, drafts, resolver: Resolver::new(source), bases, out: Batch::default() };
+    let mut linker = Linker {
+        globals,
+        drafts,
+        resolver: Resolver::new(source),
+        bases,
+        directives: Vec::new(),
+        out: Batch::default(),
+    };
 
     let mut calls = CallGraph::new(drafts, &linker.resolver);
     let places = linker.find_places(&mut calls, &mut solver.vars);
+    linker.mark_pointed_to(&mut calls);
+    linker.note_undefined(&calls, &places);
     solver.solve_merges();
     propagation::across_calls(&linker, &calls, &mut solver.vars);
     solver.solve_sums();
@@ -39,6 +51,9 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.type_code_pointers(&calls, &mut layouts);
     let declared = linker.declare_functions(&calls, &mut layouts);
     let symbols = linker.declare_variables(places, &calls, &declared, &mut layouts);
+    linker.define_absolute_symbols();
+    linker.out.paragraphs.push(std::mem::take(&mut linker.directives));
+    linker.hide_builtins(&calls, &declared);
     let plan = |(index, (draft, symbols)): (usize, (&Draft, _))| Plan {
         function: declared[index],
         locals: (0..draft.tree.locals.len())

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::calls::CallGraph;
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
+use super::literals;
 use crate::binary::{self, Binary};
 use crate::c::address::Object;
 use crate::c::data::{self, Pieces, Reference, Role};
@@ -77,11 +78,21 @@ impl<'a> Linker<'a> {
     pub(super) fn find_places(&self, calls: &mut CallGraph, vars: &mut Unifier) -> Places<'a> {
         let mut uses: Vec<(usize, usize, &Symbol)> = Vec::new();
         let mut references = Vec::new();
+        let mut symbols: Vec<_> = self.drafts.iter().map(|draft| vec![None; draft.tree.symbols.len()]).collect();
         for (index, draft) in self.drafts.iter().enumerate() {
+            let mut literals = self
+                .resolver
+                .binary
+                .map(|binary| literals::of_arguments(binary, &draft.tree, calls, index))
+                .unwrap_or_default();
             for (number, symbol) in
                 draft.tree.symbols.iter().enumerate().filter(|(number, _)| calls.symbols[index][*number].is_none())
             {
                 let pointer = self.var(index, draft.constraints.region(Region::Symbol(number as u32)));
+                if let Some(literal) = literals.remove(&number) {
+                    symbols[index][number] = Some((Place::Anonymous(literal), 0));
+                    continue;
+                }
                 uses.push((index, number, symbol));
                 references.push(Reference {
                     address: symbol.address,
@@ -98,7 +109,7 @@ impl<'a> Linker<'a> {
             pieces,
             externals: Vec::new(),
             indices: FxHashMap::default(),
-            symbols: self.drafts.iter().map(|draft| vec![None; draft.tree.symbols.len()]).collect(),
+            symbols,
             fields: FxHashMap::default(),
         };
         for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
@@ -111,7 +122,7 @@ impl<'a> Linker<'a> {
                     let place = match &symbol.kind {
                         SymbolKind::ThreadLocal if is_thread_pointer => Place::Anonymous(Object::ThreadPointer),
                         SymbolKind::String(text) if accesses.iter().all(|access| stays_in(access, text)) => {
-                            Place::Anonymous(Object::String(text.clone()))
+                            Place::Anonymous(literals::literal(text.clone()))
                         }
                         kind => found.external(
                             self.resolver.identify_symbol(symbol),
@@ -159,7 +170,11 @@ impl<'a> Linker<'a> {
                     symbol.kind == binary::SymbolKind::Function
                         || symbol.imported && (calls.has(&identity().key) || names_function(&symbol.name))
                 });
-                let mut function = |identity| (Place::Function(calls.add(identity)), 0);
+                let mut function = |identity| {
+                    let entry = calls.add(identity);
+                    calls.entries[entry].is_pointed_to = true;
+                    (Place::Function(entry), 0)
+                };
                 let (place, offset) = if is_function {
                     function(identity())
                 } else if data::is_label(binary, field) {

@@ -76,9 +76,10 @@ impl<'a> Linker<'a> {
             (ty, is_array) = (layouts.types.pointer_to(ty).pointee().unwrap_or(ty), true);
         }
         let is_homonym = matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name);
-        let (name, attributes) = self.globals.name(
+        let (name, attributes) = self.name(
             &identity.name,
             &identity.name,
+            identity.address,
             if is_homonym { Binding::Local } else { identity.binding },
         );
         items.push(Item::Variable(GlobalVariable {
@@ -102,9 +103,9 @@ impl<'a> Linker<'a> {
             .first()
             .map_or_else(|| format!("{stem}_{:x}", piece.range.start), |symbol| symbol.name.to_string());
         let binding = piece.symbols.first().map_or(Binding::Local, |symbol| symbol.binding);
-        let (name, attributes) = self.globals.name(&wanted, &wanted, binding);
+        let (name, attributes) = self.name(&wanted, &wanted, piece.range.start, binding);
         let aliases = if piece.is_exported() {
-            self.aliases(&self.resolver.identify(&wanted.into(), piece.range.start), name)
+            self.aliases(&self.resolver.identify(&wanted.into(), piece.range.start), name, &attributes)
         } else {
             Vec::new()
         };

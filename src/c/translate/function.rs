@@ -54,7 +54,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
             name: declared.name,
             signature: signature.clone(),
             storage: declared.storage,
-            attributes: Vec::new(),
+            attributes: declared.definition_attributes.clone(),
         },
         params,
         body,

@@ -4,7 +4,9 @@ use super::escape;
 use super::expressions::Precedence;
 use super::output::Writer;
 use super::prelude::Prelude;
-use crate::c::ast::{Attribute, FunctionDefinition, FunctionHeader, GlobalVariable, Item, Run, RunKind, Storage};
+use crate::c::ast::{
+    Attribute, Directive, FunctionDefinition, FunctionHeader, GlobalVariable, Item, Run, RunKind, Storage,
+};
 use crate::c::helpers::Helper;
 use crate::c::names;
 
@@ -23,6 +25,20 @@ impl<'a> Writer<'a> {
                 self.text.extend(["#define ", &self.names[name], " "]);
                 self.expr_at(value, Precedence::Postfix);
                 self.push("\n");
+            }
+            &Item::OpaqueCalls(name) => {
+                self.text.extend(["#define ", &self.names[name], "(...) "]);
+                self.predefined(Prelude::Opaque);
+                self.text.extend(["(", &self.names[name], ")(__VA_ARGS__)\n"]);
+            }
+            Item::Directive(Directive::Version { label, name, is_defined }) => {
+                let removal = if *is_defined { ", remove" } else { "" };
+                self.quoted("__asm__(", &format!(".symver {label}, {name}{removal}"), ");\n");
+            }
+            Item::Directive(Directive::Absolute { name, value, is_weak, is_hidden }) => {
+                let binding = if *is_weak { "weak" } else { "globl" };
+                let hiding = if *is_hidden { format!("\n.hidden {name}") } else { String::new() };
+                self.quoted("__asm__(", &format!(".{binding} {name}{hiding}\n.set {name}, {value:#x}"), ");\n");
             }
             &Item::Undefine(name) => self.text.extend(["#undef ", &self.names[name], "\n"]),
         }
@@ -119,6 +135,16 @@ impl<'a> Writer<'a> {
                 }
                 self.quoted("(", name, ")");
             }
+            Attribute::PrefixedLabel(name) => {
+                self.predefined(Prelude::PrefixedName);
+                self.quoted("(", name, ")");
+            }
+            Attribute::Destructor(priority) => self.format(format_args!("__attribute__((destructor({priority})))")),
+            Attribute::Ifunc(resolver) => self.quoted("__attribute__((ifunc(", resolver, ")))"),
+            Attribute::NoBuiltins => self.predefined(Prelude::NoBuiltins),
+            Attribute::NoIpa => self.predefined(Prelude::NoIpa),
+            Attribute::Protected => self.push("__attribute__((visibility(\"protected\")))"),
+            Attribute::Section(name) => self.quoted("__attribute__((section(", name, ")))"),
             Attribute::Alias(name) => self.quoted("__attribute__((alias(", name, ")))"),
             Attribute::Aligned(bytes) => {
                 self.predefined(Prelude::Aligned);
@@ -147,5 +173,12 @@ impl<'a> Writer<'a> {
 
 /// Whether an attribute belongs to a definition, where that of a function cannot follow the declarator.
 fn leads(attribute: &Attribute) -> bool {
-    matches!(attribute, Attribute::Constructor(_) | Attribute::Used)
+    matches!(
+        attribute,
+        Attribute::Constructor(_)
+            | Attribute::Destructor(_)
+            | Attribute::NoBuiltins
+            | Attribute::Section(_)
+            | Attribute::Used
+    )
 }

@@ -4,6 +4,23 @@ use std::fmt::Write;
 
 pub fn write_string(bytes: &[u8], out: &mut String) {
     out.push('"');
+    write_bytes(bytes, out);
+    out.push('"');
+}
+
+/// A string whose characters have 2 or 4 bytes each.
+pub fn write_wide_string(bytes: &[u8], unit: usize, out: &mut String) {
+    out.push_str(if unit == 2 { "u\"" } else { "L\"" });
+    for code in bytes.chunks(unit).map(|it| it.iter().rev().fold(0, |code, &byte| code << 8 | u32::from(byte))) {
+        match u8::try_from(code) {
+            Ok(byte) => write_bytes(&[byte], out),
+            Err(_) => _ = write!(out, "\\U{code:08x}"),
+        }
+    }
+    out.push('"');
+}
+
+fn write_bytes(bytes: &[u8], out: &mut String) {
     for &byte in bytes {
         match byte {
             b'"' | b'\\' => out.extend(['\\', byte.into()]),
@@ -16,7 +33,6 @@ pub fn write_string(bytes: &[u8], out: &mut String) {
             _ => _ = write!(out, "\\{byte:03o}"),
         }
     }
-    out.push('"');
 }
 
 pub fn write_character(byte: u8, out: &mut String) {

@@ -59,7 +59,9 @@ impl Writer<'_> {
             Expr::Conditional(..) => Precedence::Conditional,
             Expr::Infix(operator, ..) => spelling(operator).1,
             Expr::Prefix(..) | Expr::Cast(..) | Expr::PreIncrement(..) => Precedence::Prefix,
-            Expr::Name(_) | Expr::Integer(_) | Expr::Float(_) | Expr::String(_) => Precedence::Postfix,
+            Expr::Name(_) | Expr::Integer(_) | Expr::Float(_) | Expr::String(_) | Expr::WideString(..) => {
+                Precedence::Postfix
+            }
             Expr::PostIncrement(..) | Expr::Dot(..) | Expr::Arrow(..) | Expr::Index(..) => Precedence::Postfix,
             Expr::Call(..) | Expr::VaArg(_) | Expr::CompoundLiteral(_) | Expr::InitializerList(_) => {
                 Precedence::Postfix
@@ -93,6 +95,9 @@ impl Writer<'_> {
             Expr::Integer(integer) => self.integer(integer, ty),
             Expr::Float(bits) => self.float(bits, ty.width()),
             Expr::String(string) => escape::write_string(&exprs[string], &mut self.text),
+            Expr::WideString(string, unit) => {
+                escape::write_wide_string(&exprs[string], unit.bytes() as usize, &mut self.text)
+            }
             Expr::Prefix(operator, operand) => {
                 self.push(match operator {
                     Prefix::Negate => "-",

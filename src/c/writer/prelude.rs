@@ -45,6 +45,10 @@ prelude! {
     Aligned "ALIGNED" => "#define ALIGNED(bytes) __attribute__((aligned(bytes)))\n",
     InOrder "IN_ORDER" => IN_ORDER,
     LinkName "LINK_NAME" => LINK_NAME,
+    PrefixedName "PREFIXED_NAME" => PREFIXED_NAME,
+    NoBuiltins "NO_BUILTINS" => NO_BUILTINS,
+    NoIpa "NO_IPA" => NO_IPA,
+    Opaque "OPAQUE" => OPAQUE,
     Unbounded "__unbounded" => UNBOUNDED,
     QuietBuiltins "" => QUIET_BUILTINS,
     NoContraction "" => NO_CONTRACTION,
@@ -72,6 +76,39 @@ const LINK_NAME: &str = r#"#ifdef __clang__
 #define LINK_NAME(name) __asm__(name)
 #else
 #define LINK_NAME(name) __asm__("\"" name "\"")
+#endif
+"#;
+
+const PREFIXED_NAME: &str = r#"#ifdef __APPLE__
+#define PREFIXED_NAME(name) __asm__("_" name)
+#elif defined __clang__
+#define PREFIXED_NAME(name) __asm__(name)
+#else
+#define PREFIXED_NAME(name) __asm__("\"" name "\"")
+#endif
+"#;
+
+const NO_BUILTINS: &str = r#"/* This file defines a library's function, so the compiler must not assume what that does. */
+#ifdef __clang__
+#define NO_BUILTINS __attribute__((no_builtin))
+#else
+#define NO_BUILTINS __attribute__((optimize("no-tree-loop-distribute-patterns", "no-delete-null-pointer-checks")))
+#endif
+"#;
+
+const NO_IPA: &str = "/* It may be called through a pointer of another type, which works only as a real call. */
+#ifdef __clang__
+#define NO_IPA __attribute__((noinline))
+#else
+#define NO_IPA __attribute__((noipa))
+#endif
+";
+
+/// gcc has `nonnull` in the type of a builtin, which the pointer keeps.
+const OPAQUE: &str = r#"/* The same function, which the compiler no longer takes for its builtin. */
+#define OPAQUE(function) ({ __typeof__(function) *volatile __callee = function; __callee; })
+#ifndef __clang__
+#pragma GCC optimize("no-delete-null-pointer-checks")
 #endif
 "#;
 

@@ -25,6 +25,9 @@ impl<'a> Lifter<'a> {
 
     /// An address as a symbol and an offset. `anchor` is where a relocation counts it from.
     fn named(&mut self, address: u64, anchor: u64) -> ExprId {
+        if anchor == Relocation::NO_ANCHOR {
+            return self.exprs.constant(address.into(), Width::W64);
+        }
         let (image, binary) = (self.image, &self.image.binary);
         let section = binary.section_at(anchor);
         // An address outside its anchor's section says nothing about what it happens to fall on.
@@ -40,7 +43,7 @@ impl<'a> Lifter<'a> {
         } else if start == binary.thread_pointer() {
             self.thread_pointer()
         } else if let Some(text) = image.literal_at(start).filter(|_| start == address) {
-            self.symbol(format!("string_{start:x}").into(), start, SymbolKind::String(text.as_bytes().into()))
+            self.symbol(format!("string_{start:x}").into(), start, SymbolKind::String(text.into()))
         } else if let Some(symbol) = binary.symbol_containing(start) {
             let kind = match symbol.kind {
                 binary::SymbolKind::Function => SymbolKind::Function,
@@ -56,12 +59,17 @@ impl<'a> Lifter<'a> {
         self.exprs.offset(base, address.wrapping_sub(start) as i64)
     }
 
+    /// An address with no anchor. One inside a function counts from its start, so that differences of them cancel.
+    fn place(&mut self, address: u64) -> ExprId {
+        self.named(address, self.image.extent_around(address).map_or(address, |extent| extent.start))
+    }
+
     /// What a relocated field holds.
     fn relocated(&mut self, field: &Relocation) -> ExprId {
         let target = self.named(field.target, field.anchor);
         let base = match field.kind {
             RelocationKind::Absolute | RelocationKind::RelativeTo(0) => return target,
-            RelocationKind::RelativeTo(base) => self.named(base, base),
+            RelocationKind::RelativeTo(base) => self.place(base),
             RelocationKind::ThreadOffset if self.image.binary.format() == Format::Windows => {
                 return self.opaque_value("thread offset", &[target], Width::W64);
             }
@@ -123,7 +131,7 @@ impl<'a> Lifter<'a> {
             }
             _ => return None,
         };
-        let kind = binary.section_at(address)?.kind;
+        let kind = binary.settled_section_at(address)?.kind;
         if let Some(slot) = binary.fixed_pointer_at(address) {
             let is_slot = kind == SectionKind::Linkage
                 || binary.symbol_at(address).is_none_or(|symbol| symbol.name.starts_with(".refptr"));

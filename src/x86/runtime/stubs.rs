@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::binary::{Binary, Format, RelocationKind, SectionKind};
 use crate::x86::decode::{Decoder, Instruction};
 use crate::x86::meaning::Control;
+use crate::x86::registers::R11;
 
 /// What each stub in a section of stubs leads to.
 #[derive(Default)]
@@ -17,17 +18,32 @@ fn jump_through_slot(binary: &Binary, inst: &Instruction) -> Option<u64> {
     Some(binary.fixed_pointer_at(inst.loaded_from(target)?)?.target)
 }
 
+fn sets_scratch(inst: &Instruction) -> bool {
+    inst.raw().mnemonic() == Mnemonic::Mov && inst.register_operand(0) == Some(R11)
+}
+
+/// The same for a stub that loads the slot and leaves the jump to a retpoline.
+fn load_for_retpoline(binary: &Binary, inst: &Instruction) -> Option<u64> {
+    let write = sets_scratch(inst).then(|| inst.meaning().write_to(R11))??;
+    Some(binary.fixed_pointer_at(inst.loaded_from(write.value)?)?.target)
+}
+
 impl Stubs {
     pub(super) fn new(binary: &Binary) -> Stubs {
         let mut stubs = FxHashMap::default();
         for section in
             binary.sections().iter().filter(|section| section.kind == SectionKind::Code && !section.holds_functions())
         {
-            let mut landing = None;
+            // The instructions that have led up to this one, and only prepare a jump.
+            let mut starts = Vec::new();
             for inst in Decoder::new(&section.bytes, section.address) {
-                stubs
-                    .extend(jump_through_slot(binary, &inst).map(|target| (landing.unwrap_or(inst.address()), target)));
-                landing = (inst.raw().mnemonic() == Mnemonic::Endbr64).then(|| inst.address());
+                starts.push(inst.address());
+                let target = jump_through_slot(binary, &inst).or_else(|| load_for_retpoline(binary, &inst));
+                stubs.extend(target.iter().flat_map(|&target| starts.iter().map(move |&start| (start, target))));
+                // mold's stubs first put their number in a scratch register.
+                if target.is_some() || inst.raw().mnemonic() != Mnemonic::Endbr64 && !sets_scratch(&inst) {
+                    starts.clear();
+                }
             }
         }
         Stubs(stubs)

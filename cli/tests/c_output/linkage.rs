@@ -1,0 +1,215 @@
+//! Constants stay what they were, symbols keep their linkage, and the compiler's builtins change nothing.
+
+use super::*;
+
+/// A folder in which shell commands run. `minidec` is on their path.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn with(source: &str) -> Folder {
+        let folder = Folder(tempfile::tempdir().unwrap());
+        std::fs::write(folder.0.path().join("case.c"), source).unwrap();
+        folder
+    }
+
+    fn run(&self, script: &str) -> String {
+        let script = format!("set -e; minidec() {{ \"$MINIDEC\" \"$@\"; }}; {script}");
+        run(Command::new("sh").args(["-c", &script]).env("MINIDEC", MINIDEC).current_dir(&self.0))
+    }
+}
+
+/// Asserts what a program prints when the C stands in for its object. What is under `#ifdef OTHER` is built apart.
+fn assert_prints(build: &str, source: &str, wanted: &str) -> String {
+    let folder = Folder::with(&format!("int printf(const char *, ...);\n{source}"));
+    let printed = folder.run(&format!(
+        "{build} -w -c case.c -o case.o; {build} -w -DOTHER -c case.c -o other.o; minidec decompile case.o > out.c; cat out.c"
+    ));
+    let linker = if build.contains("-fno-pic") { "gcc -no-pie" } else { "gcc" };
+    // The large model calls through slots that are constants in the C, so gcc sees their casts.
+    let flags = if build.contains("=large") { "-O2 -fPIC -w -c out.c" } else { "-O2 -fPIC -c out.c" };
+    for rebuild in ["cp case.o out.o".into(), format!("gcc {flags}"), format!("clang {flags}")] {
+        let output = folder.run(&format!("{rebuild}; {linker} other.o out.o -o program; ./program"));
+        assert_eq!(output, wanted, "{build}, {rebuild}:\n{printed}");
+    }
+    printed
+}
+
+/// The C for the file `out` that a command makes. Start-up code may be declined.
+fn printed(build: &str, source: &str) -> String {
+    Folder::with(source).run(&format!("{build}; minidec decompile out 2>/dev/null || test $? = 3"))
+}
+
+#[track_caller]
+fn assert_has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "no `{wanted}` in\n{text}");
+}
+
+#[test]
+fn a_literal_holds_all_that_is_read() {
+    let source = r#"#include <unistd.h>
+        #include <wchar.h>
+        void own(const char *, int), wide(const wchar_t *);
+        void hello(void) { write(1, "USER\0root\0", 10); write(1, "padded\0\0\0\0\0", 12); own("left\0right", 10); }
+        int check(const wchar_t *s) { wide(L"label"); wide(L"/"); own(".", 1); own("next", 4); return wcscmp(s, L"secret\u20ac") == 0; }"#;
+    for build in ["gcc -O2 -shared -fPIC -s", "clang -O2 -shared -fPIC -s", "gcc -O0 -shared -fPIC"] {
+        let text = printed(&format!("{build} case.c -o out"), source);
+        for literal in [
+            r#""USER\000root", 10"#,
+            r#""padded\000\000\000\000\000""#,
+            r#""left\000right""#,
+            r#"L"label""#,
+            r#"wide(data_"#,
+            r#"own("next""#,
+            r#"L"secret\U000020ac""#,
+        ] {
+            assert_has(&text, literal);
+        }
+    }
+}
+
+#[test]
+fn what_is_protected_only_after_start_up_is_not_constant() {
+    let source = r#"static long n __attribute__((section(".data.rel.ro")));
+        static long (*hook)(void) __attribute__((section(".data.rel.ro")));
+        void init(long x, long (*f)(void)) { n = x; hook = f; }
+        long get(void) { return n; }
+        long call(void) { return hook() + 1; }"#;
+    let text = printed("gcc -O2 -shared -fPIC -s case.c -o out", source);
+    assert_has(&text, "get(void) {\n    return data_");
+    assert!(!text.contains(")0)("), "{text}");
+
+    let copied = "#include <netinet/in.h>\nstruct in6_addr a; int main(void) { a = in6addr_loopback; }";
+    assert_has(&printed("gcc -O2 -s case.c -o out", copied), "= in6addr_loopback;");
+}
+
+#[test]
+fn a_weak_constant_may_be_replaced() {
+    let source = "#ifdef OTHER\nconst double scale = 7; const char form[] = \"%g %d\";\n#else
+        __attribute__((weak)) const double scale = 2; __attribute__((weak)) const char form[] = \"%g\";
+        int main(int n) { return printf(form, n * *(volatile const double *)&scale, 5) < 0; }\n#endif";
+    assert_prints("gcc -O2", source, "7 5");
+}
+
+#[test]
+fn common_symbols_keep_their_alignment() {
+    let source = "char small, page[100] __attribute__((aligned(4096))); int big[100000];\n#ifndef OTHER
+        int main(int n) { char *volatile p = page; small = big[n] = 5; return printf(\"%d %d\", (int)p % 4096, big[1]) < 0; }\n#endif";
+    let printed = assert_prints("gcc -O2 -fcommon -mcmodel=medium -fno-pic", source, "0 5");
+    assert_has(&printed, "ALIGNED(4096)");
+}
+
+#[test]
+fn the_medium_and_large_code_models_are_linked() {
+    let source = "#ifdef OTHER\nint shared = 4; int twice(int x) { return 2 * x; }\n#else
+        extern int shared; int twice(int); static int big[100000];
+        int main(int n) { big[n] = 5; return printf(\"%d\", twice(big[1]) + shared) < 0; }\n#endif";
+    for build in ["gcc -O2 -fPIC -mcmodel=medium", "gcc -O2 -fPIC -mcmodel=large", "clang -O0 -fPIC -mcmodel=large"] {
+        assert_prints(build, source, "14");
+    }
+}
+
+#[test]
+fn each_object_may_have_its_copy_of_an_inline_variable() {
+    let source = "inline int next() { static int n; return ++n; } int other();\n#ifdef OTHER\nint other() { return next(); }\n#else
+        extern \"C\" int putchar(int); int main() { next(); other(); putchar('0' + next()); }\n#endif";
+    assert_prints("g++ -O2", source, "3");
+}
+
+#[test]
+fn the_linker_sees_the_same_symbols() {
+    let source = r#"#ifdef OTHER
+        extern char LIMIT[], __start_hooks[], __stop_hooks[]; int hook(void), chosen(int), old(void);
+        int main(void) {
+            return printf("%ld %d %d %d", (long)LIMIT, (char *)hook >= __start_hooks && (char *)hook < __stop_hooks, chosen(1), old()) < 0;
+        }
+        #else
+        __asm__(".globl LIMIT\n.set LIMIT, 1234\n.symver realpath, realpath@GLIBC_2.2.5");
+        __attribute__((section("hooks"))) int hook(void) { return 1; }
+        static int next(int x) { return x + 1; }
+        static void *choose(void) { return next; }
+        int chosen(int) __attribute__((ifunc("choose")));
+        char *realpath(const char *, char *);
+        int old(void) { return realpath("/", 0) == 0; }
+        __attribute__((weak, visibility("hidden"))) int quiet(void) { return 2; }
+        __attribute__((visibility("protected"))) int kept = 3;
+        #endif"#;
+    let printed = assert_prints("gcc -O2 -fno-pic", source, "1234 1 2 1");
+    assert_has(&printed, "quiet(void) __attribute__((weak)) __attribute__((visibility(\"hidden\")))");
+    assert_has(&printed, "visibility(\"protected\")");
+}
+
+#[test]
+fn builtins_change_no_call() {
+    let source = r#"void free(void *), *memcpy(void *, const void *, unsigned long), wipe(char *); int copy(char *, char *, long);
+        #ifdef OTHER
+        void free(void *p) { if (p) printf("%d ", *(char *)p); }
+        int main(int n) { static char text[] = "secret"; wipe(text); return printf("%d", copy(text, 0, n - 1)) < 0; }
+        #else
+        void wipe(char *p) { *p = 0; free(p); }
+        int copy(char *to, char *from, long n) { memcpy(to, from, n); return from ? 5 : 7; }
+        #endif"#;
+    assert_prints("gcc -O2 -fno-builtin", source, "0 7");
+}
+
+#[test]
+fn builtins_change_no_definition() {
+    let source = r#"#ifndef OTHER
+        void *memset(void *p, int c, unsigned long n) { char *q = p; while (n--) *q++ = c; return p; }
+        void *(*volatile set)(void *, int, unsigned long) = memset;
+        __attribute__((noinline)) unsigned long strlen(const char *s) { return s ? 40 : 2; }
+        int main(int n) { char b[9] = {0}; set(b, 'x', 2 + n); return printf("%s %ld", b, strlen("a") + strlen(0)) < 0; }
+        #endif"#;
+    assert_prints("gcc -O0 -fno-builtin", source, "xxx 42");
+}
+
+#[test]
+fn a_call_through_a_pointer_works_where_the_compiler_sees_the_callee() {
+    let source =
+        "#ifndef OTHER\nstatic double widen(float level) { return level * 2; } static double (*convert)(float);
+        int main(void) { convert = widen; return printf(\"%g\", convert(1.25f)) < 0; }\n#endif";
+    assert_prints("gcc -O0", source, "2.5");
+}
+
+#[test]
+fn coff_keeps_weak_externals_and_constructors() {
+    let source = "int puts(const char *); __attribute__((weak)) int hook(int x) { return x + 1; }
+        int call(int x) { return hook(x) + 1; } __attribute__((constructor)) static void start(void) { puts(\"start\"); }";
+    for (target, list) in [("w64-mingw32", ".ctors"), ("pc-windows-msvc", ".CRT$XCU")] {
+        let text = printed(&format!("clang -O2 --target=x86_64-{target} -c case.c -o out"), source);
+        [" hook(a1) + 1", "__attribute__((weak))", &format!("IN_ORDER(\"{list}\"")]
+            .iter()
+            .for_each(|part| assert_has(&text, part));
+    }
+}
+
+#[test]
+fn mach_o_keeps_tables_constructors_and_underscores() {
+    let source = r#"int puts(const char *), odd(void) __asm__("_a.b"), bare(void) __asm__("bare");
+        __attribute__((noinline)) const char *name(int i) { static const char *const t[] = {"zero", "one", "two"}; return t[i]; }
+        __attribute__((constructor)) static void start(void) { puts("start"); }
+        int odd(void) { return 1; } int bare(void) { return 2; }
+        int main(int n, char **v) { return puts(name(n)) < 0; }"#;
+    let folder = Folder::with(source);
+    folder.run("clang -O2 --target=x86_64-apple-macos12 -c case.c; minidec decompile case.o > out.c");
+    assert_eq!(folder.run("gcc -O2 out.c -o program; ./program"), "start\none\n");
+    let assembly = folder.run("clang --target=x86_64-apple-macos12 -S out.c -o -");
+    ["\n_a.b:", "\nbare:", "\n_name:", "__mod_init_func"].iter().for_each(|part| assert_has(&assembly, part));
+}
+
+#[test]
+fn c_that_cannot_link_is_not_a_success() {
+    let source = r#"__asm__(".text\n.globl f\n.type f, @function\nf: nop\n1: ret\n.size f, . - f\n.data\n.globl p\np: .quad 1b");"#;
+    let output = Folder::with(source).run("gcc -c case.c; minidec decompile case.o 2>&1 >/dev/null || echo status $?");
+    assert_eq!(
+        output,
+        "the C does not define `__unmodelled_code_address`, so it cannot replace the object\nstatus 3\n"
+    );
+}
+
+#[test]
+fn a_stub_that_first_sets_a_register_has_its_name() {
+    // The form of mold's stubs.
+    let source = r#"__asm__(".section .plt.own, \"ax\"\nstub: endbr64\nmov $0, %r11d\njmp *puts@GOTPCREL(%rip)\n"
+        ".text\n.globl f\n.type f, @function\nf: jmp stub\n.size f, . - f");"#;
+    assert_has(&printed("gcc -c case.c -o out", source), "return puts(a1);");
+}

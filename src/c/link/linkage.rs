@@ -1,0 +1,139 @@
+//! Keeps what the linker knows of a symbol: its name, version, binding, visibility and section.
+
+use std::sync::Arc;
+
+use super::calls::{CallGraph, Entry};
+use super::identity::{Identity, Key};
+use super::linker::Linker;
+use super::places::Places;
+use crate::binary::{Binary, Binding, Definition, Format, Symbol, Visibility};
+use crate::c::ast::{Attribute, Directive, Item};
+use crate::c::names::{self, GlobalId};
+
+/// The priority of a constructor that asks for none, and runs last.
+const DEFAULT_PRIORITY: u16 = u16::MAX;
+
+impl Linker<'_> {
+    /// A new identifier for the symbol that has a name for the linker and an address, and the attributes of its linkage.
+    pub(super) fn name(
+        &mut self,
+        wanted: &str,
+        link_name: &str,
+        address: u64,
+        binding: Binding,
+    ) -> (GlobalId, Vec<Attribute>) {
+        let binary = self.resolver.binary;
+        let symbol =
+            binary.and_then(|binary| binary.symbols_at(address).iter().find(|symbol| symbol.name == link_name));
+        let versioned = symbol.filter(|symbol| binding != Binding::Local && is_versioned(symbol));
+        let own =
+            self.globals.names.claim(versioned.filter(|_| wanted == link_name).map_or(wanted, Symbol::plain_name));
+        if binding == Binding::Local {
+            return (own, Vec::new());
+        }
+        let is_macho = binary.is_some_and(|binary| binary.format() == Format::MachO);
+        let is_prefixed = is_macho && symbol.is_none_or(|symbol| symbol.had_underscore);
+        let label = match versioned {
+            // An assembler takes a version only in a directive, which needs another name for the symbol.
+            Some(symbol) => {
+                let (label, name): (Arc<str>, _) = (link_name.replace('@', ".").into(), link_name.into());
+                let is_defined = !symbol.imported && self.resolver.object.is_some();
+                self.directives.push(Item::Directive(Directive::Version { label: label.clone(), name, is_defined }));
+                Some(Attribute::AsmLabel(label))
+            }
+            None if !names::fits_asm_label(link_name) => {
+                self.out.undefined.extend(self.resolver.object.map(|_| link_name.into()));
+                None
+            }
+            None if self.globals.names[own] == *link_name && is_macho == is_prefixed => None,
+            None if is_prefixed => Some(Attribute::PrefixedLabel(link_name.into())),
+            None => Some(Attribute::AsmLabel(link_name.into())),
+        };
+        let visibility = match symbol.filter(|_| self.resolver.object.is_some()).map(|symbol| symbol.visibility) {
+            _ if binding == Binding::Hidden => Some(Attribute::Hidden),
+            Some(Visibility::Hidden) => Some(Attribute::Hidden),
+            Some(Visibility::Protected) => Some(Attribute::Protected),
+            Some(Visibility::Default) | None => None,
+        };
+        (
+            own,
+            [label, (binding == Binding::Weak).then_some(Attribute::Weak), visibility].into_iter().flatten().collect(),
+        )
+    }
+
+    /// The other exported names for an address, each with the attributes that make it an alias of `target`, which is
+    /// declared with a name and attributes.
+    pub(super) fn aliases(
+        &mut self,
+        target: &Identity,
+        name: GlobalId,
+        attributes: &[Attribute],
+    ) -> Vec<(GlobalId, Vec<Attribute>)> {
+        let Some(binary) = self.resolver.object else { return Vec::new() };
+        let original: Arc<str> = match attributes.first() {
+            Some(Attribute::AsmLabel(label) | Attribute::PrefixedLabel(label)) if names::is_plain_symbol(label) => {
+                label.clone()
+            }
+            _ => self.globals.names[name].into(),
+        };
+        let symbols = binary.symbols_at(target.address).iter();
+        let alias = |symbol: &Symbol| {
+            let (name, mut attributes) = self.name(&symbol.name, &symbol.name, symbol.address, symbol.binding);
+            attributes.push(Attribute::Alias(original.clone()));
+            (name, attributes)
+        };
+        symbols.filter(|symbol| symbol.binding != Binding::Local && symbol.name != *target.name).map(alias).collect()
+    }
+
+    /// Notes what an object has itself, and the C only declares. An instruction that is not modelled is reported elsewhere.
+    pub(super) fn note_undefined(&mut self, calls: &CallGraph, places: &Places) {
+        let is_instruction = |entry: &&Entry| matches!(entry.identity.key, Key::Opaque(_)) && !entry.sites.is_empty();
+        let functions = calls.entries.iter().filter(|entry| entry.draft.is_none() && !is_instruction(entry));
+        let declared = functions.map(|entry| &entry.identity).chain(places.externals.iter().map(|it| &it.identity));
+        let own = declared.filter(|identity| !identity.is_import && self.resolver.object.is_some());
+        self.out.undefined.extend(own.map(|identity| identity.name.clone()));
+    }
+
+    /// Defines the symbols of an object that stand for numbers.
+    pub(super) fn define_absolute_symbols(&mut self) {
+        for symbol in self.resolver.object.iter().flat_map(|binary| binary.symbols()) {
+            let Definition::Absolute(value) = symbol.definition else { continue };
+            if !names::is_plain_symbol(&symbol.name) {
+                self.out.undefined.push(Arc::from(&*symbol.name));
+            } else {
+                let name = format!("{}{}", if symbol.had_underscore { "_" } else { "" }, symbol.name).into();
+                let (is_weak, is_hidden) = (symbol.binding == Binding::Weak, symbol.visibility == Visibility::Hidden);
+                self.directives.push(Item::Directive(Directive::Absolute { name, value, is_weak, is_hidden }));
+            }
+        }
+    }
+}
+
+/// Whether its name is `name@version` or `name@@version`, with nothing in either that an assembler would mind.
+fn is_versioned(symbol: &Symbol) -> bool {
+    let Some((name, version)) = symbol.name.split_once('@') else { return false };
+    names::is_plain_symbol(name) && names::is_plain_symbol(version.strip_prefix('@').unwrap_or(version))
+}
+
+/// What places the definition of a function: a section of its own, and Mach-O's lists of constructors and destructors.
+/// The lists of other formats are data in a section whose name the linker knows.
+pub fn placement(binary: &Binary, address: u64) -> Vec<Attribute> {
+    let mut attributes = Vec::new();
+    if let Some(section) = binary.section_at(address).filter(|_| binary.format() != Format::MachO)
+        && !section.name.starts_with(".text")
+        && !section.name.starts_with(".ltext")
+        && names::is_plain_section(&section.name)
+    {
+        attributes.extend([Attribute::Used, Attribute::Section(section.name.to_string())]);
+    }
+    for list in binary.sections().iter().filter(|_| binary.format() == Format::MachO) {
+        let attribute = match &*list.name {
+            "__mod_init_func" => Attribute::Constructor,
+            "__mod_term_func" => Attribute::Destructor,
+            _ => continue,
+        };
+        let from_end = binary.relocations_in(list.range()).iter().rev().position(|entry| entry.target == address);
+        attributes.extend(from_end.map(|position| attribute(DEFAULT_PRIORITY - position.min(0x7fff) as u16)));
+    }
+    attributes
+}

@@ -1,0 +1,100 @@
+//! String literals for the arguments of library functions, whose declarations say how far they are read.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::calls::CallGraph;
+use crate::binary::Binary;
+use crate::c::address::Object;
+use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Tree};
+use crate::ir::Width;
+use crate::prototypes::Prototype;
+use crate::types::Type;
+
+/// A longer constant is better read as an array.
+const MAX_LENGTH: u128 = 4096;
+
+/// A literal with these bytes, and a zero byte after them. One that spells a wide string is printed as such.
+pub fn literal(bytes: Arc<[u8]>) -> Object {
+    let is_wide = |unit: &Width| {
+        let unit = unit.bytes() as usize;
+        let (text, terminator) = bytes.split_at(bytes.len() - bytes.len() % unit);
+        let is_letter = |letter: &[u8]| letter[0] != 0 && letter[1..].iter().all(|&byte| byte == 0);
+        text.len() > unit && terminator == &[0; 3][..unit - 1] && text.chunks(unit).all(is_letter)
+    };
+    match [Width::W16, Width::W32].into_iter().find(is_wide) {
+        Some(unit) => Object::WideString(bytes[..bytes.len() + 1 - unit.bytes() as usize].into(), unit),
+        None => Object::String(bytes),
+    }
+}
+
+/// The literals for those symbols of a function that only library functions read, by their numbers.
+pub fn of_arguments(binary: &Binary, tree: &Tree, calls: &CallGraph, caller: usize) -> FxHashMap<usize, Object> {
+    // Each with the number of its uses that the literal serves.
+    let mut found = FxHashMap::<usize, (Object, usize)>::default();
+    for (call, entry) in tree.calls.iter().zip(&calls.callees[caller]) {
+        let Some(prototype) = entry.and_then(|entry| calls.entries[entry].library.as_ref()) else { continue };
+        for (position, &(argument, _)) in call.args.iter().enumerate().take(prototype.function.parameters.len()) {
+            let Kind::Address(Region::Symbol(number), Offset(0)) = tree[argument] else { continue };
+            let address = tree.symbols[number as usize].address;
+            let is_unnamed = binary.symbol_containing(address).is_none_or(|symbol| symbol.is_literal());
+            let Some(read) = is_unnamed.then(|| read_by(binary, address, tree, call, prototype, position)).flatten()
+            else {
+                continue;
+            };
+            let (longest, uses) = found.entry(number as usize).or_insert((read.clone(), 0));
+            *uses += 1;
+            if size(&read) > size(longest) {
+                *longest = read;
+            }
+        }
+    }
+    for node in (0..if found.is_empty() { 0 } else { tree.len() }).map(NodeId::new) {
+        if let Kind::Address(Region::Symbol(number), _) = tree[node]
+            && let Some((_, uses)) = found.get_mut(&(number as usize))
+        {
+            *uses = uses.wrapping_sub(1);
+        }
+    }
+    found.into_iter().filter(|(_, (_, uses))| *uses == 0).map(|(number, (literal, _))| (number, literal)).collect()
+}
+
+fn size(literal: &Object) -> usize {
+    match literal {
+        Object::String(bytes) | Object::WideString(bytes, _) => bytes.len(),
+        _ => 0,
+    }
+}
+
+/// A literal that holds all that a call reads through an argument: up to a terminator, or a constant length.
+fn read_by(
+    binary: &Binary,
+    address: u64,
+    tree: &Tree,
+    call: &Call,
+    prototype: &Prototype,
+    position: usize,
+) -> Option<Object> {
+    let (types, parameters) = (&prototype.types, &prototype.function.parameters);
+    let &Type::Pointer(target) = types.kind(parameters[position].ty) else { return None };
+    if prototype.reads_string(position) {
+        return match Width::from_bits(8 * types.layout(target)?.size as u32)? {
+            Width::W8 => Some(Object::String(binary.string_at(address)?.as_bytes().into())),
+            unit => Some(Object::WideString(binary.wide_string_at(address, unit.bytes() as usize)?.into(), unit)),
+        };
+    }
+    let text = binary.string_at(address)?;
+    let is_bytes = matches!(types[target], Type::Qualified(qualifiers, inner) if qualifiers.is_const && *types.kind(inner) == Type::Void);
+    let is_size = |&at: &usize| matches!(&types[parameters[at].ty], Type::Typedef { name, .. } if &**name == "size_t");
+    let first = (position + 1..parameters.len()).find(is_size).filter(|_| is_bytes)?;
+    // A size and a count, as `fwrite` has them.
+    let has_count =
+        parameters[first].name.as_deref() == Some("size") && first + 1 < parameters.len() && is_size(&(first + 1));
+    let factor = |at: usize| tree.as_const(call.args.get(at)?.0).filter(|&factor| factor <= MAX_LENGTH);
+    let length =
+        Some(factor(first)? * if has_count { factor(first + 1)? } else { 1 }).filter(|&it| it <= MAX_LENGTH)?;
+    let bytes = binary.bytes_at(address).get(..text.len().max(length as usize))?;
+    let is_plain = !text.is_empty() && binary.relocations_in(address..address + bytes.len() as u64).is_empty();
+    is_plain.then(|| Object::String(bytes.strip_suffix(&[0]).unwrap_or(bytes).into()))
+}

@@ -1,0 +1,80 @@
+//! Keeps the C compiler from using what it knows of a callee, where the machine code does not promise it.
+//!
+//! A compiler gives library names their standard meaning: it drops a null test after `memcpy` and a store before `free`,
+//! and turns a loop into `memset`, even inside `memset`. It also inlines a function that it sees a pointer lead to, although
+//! the call has another type.
+
+use super::calls::{CallGraph, Entry};
+use super::globals::FunctionId;
+use super::linker::Linker;
+use crate::c::ast::{Attribute, Item};
+use crate::c::tree::{Callee, Kind, NodeId, Region};
+use crate::prototypes::Standard;
+
+/// The starts of the names outside ISO C that the compilers have builtins for.
+const BUILTIN_PREFIXES: [&str; 12] =
+    ["str", "stp", "mem", "bcmp", "bcopy", "bzero", "index", "rindex", "exec", "posix_memalign", "__mem", "_Z"];
+
+impl Linker<'_> {
+    /// Whether a compiler knows a function by its name, and may be kept from that. One that does not simply return has to
+    /// be called by its name.
+    pub(super) fn is_builtin(&self, entry: &Entry) -> bool {
+        let name = &entry.identity.name;
+        self.resolver.library_namesake(name).is_some_and(|function| {
+            let is_known = function.standard == Standard::C
+                || name.ends_with("_chk")
+                || name.ends_with("_unlocked")
+                || BUILTIN_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+            is_known && !function.is_no_return() && !function.returns_twice()
+        })
+    }
+
+    /// Sends the calls to each imported builtin through a pointer that the compiler cannot follow.
+    pub(super) fn hide_builtins(&mut self, calls: &CallGraph, declared: &[FunctionId]) {
+        let is_member = self.resolver.binary.is_some_and(|binary| binary.member().is_some());
+        let mut macros = Vec::new();
+        for (entry, &id) in calls.entries.iter().zip(declared).filter(|_| self.resolver.is_whole()) {
+            if entry.draft.is_some() || entry.sites.is_empty() || !entry.identity.is_import || !self.is_builtin(entry) {
+                continue;
+            }
+            let function = &mut self.globals.functions[id];
+            if !std::mem::replace(&mut function.is_hidden, !is_member) {
+                macros.push(Item::OpaqueCalls(function.name));
+                // A later member of the archive may define it.
+                self.out.closing.extend(is_member.then_some(Item::Undefine(function.name)));
+            }
+        }
+        self.out.paragraphs.push(macros);
+    }
+
+    /// What the definitions of an object need if one of them has the name of a builtin.
+    pub(super) fn builtin_guard(&self, calls: &CallGraph) -> Option<Attribute> {
+        let mut defined = calls.entries.iter().filter(|entry| entry.draft.is_some() && self.resolver.object.is_some());
+        defined.any(|entry| self.is_builtin(entry)).then_some(Attribute::NoBuiltins)
+    }
+
+    /// Marks the functions of an object whose addresses are taken, or else none if it calls nothing through a pointer.
+    pub(super) fn mark_pointed_to(&self, calls: &mut CallGraph) {
+        let mut has_indirect_call = false;
+        for (index, tree) in
+            self.drafts.iter().map(|draft| &draft.tree).enumerate().filter(|_| self.resolver.object.is_some())
+        {
+            let mut other_uses = vec![0isize; tree.symbols.len()];
+            for node in (0..tree.len()).map(NodeId::new) {
+                if let Kind::Address(Region::Symbol(symbol), _) = tree[node] {
+                    other_uses[symbol as usize] += 1;
+                }
+            }
+            for call in &tree.calls {
+                match tree.called_symbol(call) {
+                    Some(symbol) => other_uses[symbol] -= 1,
+                    None => has_indirect_call |= matches!(call.callee, Callee::Address(_)),
+                }
+            }
+            for (entry, _) in calls.symbols[index].iter().zip(other_uses).filter(|&(_, uses)| uses > 0) {
+                entry.inspect(|&entry| calls.entries[entry].is_pointed_to = true);
+            }
+        }
+        calls.entries.iter_mut().for_each(|entry| entry.is_pointed_to &= has_indirect_call);
+    }
+}

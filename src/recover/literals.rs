@@ -1,0 +1,78 @@
+//! Decides when a string literal can stand for an address: only if no reader can go past its end.
+//!
+//! A constant is taken to reach up to the next address that anything in the file refers to.
+
+use super::image::Image;
+use crate::binary::{Binary, RelocationKind, SectionKind};
+use crate::x86;
+
+/// A constant that goes on for more bytes past its first zero is not printed as a literal.
+const MAX_CONTINUATION: usize = 256;
+/// A shorter text with zeros after it may as well be a number or one wide character, so it keeps the zeros.
+const MIN_PADDED_TEXT: usize = 4;
+/// Compilers align their constants to at most so many bytes.
+const MAX_ALIGNMENT: usize = 32;
+
+impl Image<'_> {
+    /// The bytes of the literal that can stand for an address, without the zero byte that C adds.
+    pub(super) fn literal_at(&self, address: u64) -> Option<&[u8]> {
+        let binary = &self.binary;
+        let (text, section) = (binary.string_at(address)?, binary.section_at(address)?);
+        if binary.symbol_containing(address).is_some_and(|symbol| !symbol.is_literal()) {
+            return None;
+        }
+        let starts_text = address == section.address || binary.constant_at(address - 1, 1) == Some(0);
+        if section.name.contains(".str1.") || section.name == "__cstring" {
+            return (starts_text || !binary.is_object() && text.len() > 2).then_some(text.as_bytes());
+        }
+        // The first character of a wide string looks like a whole narrow one.
+        let wide = [2, 4].into_iter().filter(|_| text.len() == 1).find_map(|unit| {
+            let wide = binary.wide_string_at(address, unit)?;
+            let is_latin = wide.chunks(unit).all(|letter| letter[1..].iter().all(|&byte| byte == 0));
+            (is_latin && wide.len() > unit).then_some(wide.len() + unit - 1)
+        });
+        let length = wide.unwrap_or(text.len());
+        // In a linked file, a few letters in the middle of something are more likely to be a number.
+        if !binary.is_object() && (length == 0 || length <= 2 && !starts_text) {
+            return None;
+        }
+        // A linker merges a string with the end of a longer one, so a reference to the inside ends nothing.
+        let inside = if binary.is_object() { address } else { address + length as u64 };
+        let referenced = self.referenced.get_or_init(|| references(binary));
+        let next = referenced.get(referenced.partition_point(|&other| other <= inside));
+        let end = next.map_or(u64::MAX, |&next| next).min(section.range().end);
+        let bytes = binary.bytes_at(address).get(..(end - address) as usize).filter(|bytes| bytes.len() > length)?;
+        let used = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1).max(length);
+        let padding = (bytes.len() - used).checked_sub(1)?;
+        let alignment = if binary.is_object() { 8 } else { MAX_ALIGNMENT.min(1 << end.trailing_zeros().min(8)) };
+        let is_padding =
+            padding == 0 || padding < alignment && (used >= MIN_PADDED_TEXT || !binary.is_object() && padding < 8);
+        let kept = if used < MIN_PADDED_TEXT { used + padding } else { used };
+        let is_text = |byte: &u8| matches!(byte, 0 | b'\t' | b'\n' | b'\r' | b' '..=b'~');
+        let continues_as_text = used - length <= MAX_CONTINUATION && bytes[length..used].iter().all(is_text);
+        (is_padding && continues_as_text && binary.relocations_in(address..end).is_empty()).then_some(&bytes[..kept])
+    }
+}
+
+/// The addresses that symbols, relocations and instructions refer to, in order.
+fn references(binary: &Binary) -> Vec<u64> {
+    // A relative field in code counts from its own end.
+    let targets = binary.relocations_in(0..u64::MAX).iter().map(|field| {
+        field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
+    });
+    let mut addresses: Vec<_> = targets.chain(binary.symbols().iter().map(|symbol| symbol.address)).collect();
+    let is_constant = |&address: &u64| binary.section_at(address).is_some_and(|it| it.kind == SectionKind::Constant);
+    for section in binary.sections().iter().filter(|_| !binary.is_object()) {
+        if section.kind == SectionKind::Code {
+            let operands = x86::mentioned_addresses(&section.bytes, section.address, binary.has_fixed_addresses());
+            addresses.extend(operands.filter(is_constant));
+        } else if binary.has_fixed_addresses() {
+            // No relocation marks the pointers in such a file.
+            let words = section.bytes.get((section.address.wrapping_neg() % 8) as usize..).unwrap_or_default();
+            addresses.extend(words.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).filter(is_constant));
+        }
+    }
+    addresses.sort_unstable();
+    addresses.dedup();
+    addresses
+}
