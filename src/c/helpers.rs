@@ -60,6 +60,30 @@ pub fn reinterpret(from: Type, to: Type) -> Helper {
     helper(&format!("{name}_{float}"), width, to, &[from], &body)
 }
 
+/// Stores just the 10 bytes of a `long double`. An assignment may write its padding too.
+pub fn store_extended(is_volatile: bool) -> Helper {
+    let (name, qualifier) = if is_volatile { ("store_volatile_$F", "volatile ") } else { ("store_$F", "") };
+    let body = format!(
+        "union {{ f80 from; u128 to; }} bits = {{b}};\n*({qualifier}u64 *)a = bits.to;\n(({qualifier}u16 *)a)[4] = bits.to >> 64;"
+    );
+    helper(name, W80, Type::VOID, &[Type::OPAQUE, Type::float(W80)], &body)
+}
+
+/// Reads a `long double` as the low bits of 128, or the other way.
+pub fn bitcast(from: Width) -> Helper {
+    let (float, bits) = (Type::float(W80), Type::int(W128, false));
+    match from {
+        W80 => helper(
+            "bits_$F",
+            W80,
+            bits,
+            &[float],
+            "union { f80 from; u128 to; } bits = {a};\nreturn bits.to << 48 >> 48;",
+        ),
+        _ => helper("as_$F", W80, float, &[bits], "union { u128 from; f80 to; } bits = {a};\nreturn bits.to;"),
+    }
+}
+
 /// A constant of 128 bits, from its halves.
 pub fn join_halves() -> Helper {
     helper("join_u128", W128, Type::int(W128, false), &[Type::WORD; 2], "return (u128)a << 64 | b;")
@@ -72,7 +96,8 @@ pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
     let integer = |name, body: &str| helper(name, from, unsigned, &[unsigned], body);
     let by_halves = |whole, halves| if from == W128 { halves } else { whole };
     Some(match op {
-        Not | Neg | Zext | Sext | Trunc | FloatResize | IntToFloat => return None,
+        Not | Neg | Zext | Sext | Trunc | FloatResize | IntToFloat | FloatNeg | FloatAbs => return None,
+        Bitcast => bitcast(from),
         Abs => helper("abs_$I", from, unsigned, &[Type::int(from, true)], "return a < 0 ? -($U)a : ($U)a;"),
         ByteSwap => integer(
             "bswap_$U",
@@ -112,6 +137,9 @@ pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
             helper(&format!("is_{name}_u8"), W8, Type::BOOL, &[Type::BYTE], &format!("return {test};"))
         }
         // `__builtin_sqrt` would set `errno`, and need the maths library.
+        FloatSqrt if from == W80 => {
+            helper("sqrt_$F", from, float, &[float], "__asm__(\"fsqrt\" : \"+t\"(a));\nreturn a;")
+        }
         FloatSqrt => {
             let suffix = if from == W32 { "ss" } else { "sd" };
             let body =
@@ -125,7 +153,11 @@ pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
                 Rounding::Up => ("ceil", " + (whole < a)"),
                 Rounding::TowardZero => ("trunc", " + (a < 0 ? whole < a : -(whole > a))"),
             };
-            let (f, limit) = if from == W32 { ("f", "0x1p23f") } else { ("", "0x1p52") };
+            let (f, limit) = match from {
+                W32 => ("f", "0x1p23f"),
+                W80 => ("l", "0x1p63L"),
+                _ => ("", "0x1p52"),
+            };
             let body = format!(
                 "if (!(__builtin_fabs{f}(a) < {limit})) return a + 0;\n\
                  $F big = __builtin_copysign{f}({limit}, a), whole = a + big - big;\n\
@@ -291,10 +323,12 @@ fn lanes(op: LaneOp, lane: Width) -> Helper {
 pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Helper> {
     let value = Type::int(width, false);
     // The atomic builtins want a type of natural alignment.
-    let word = ["char", "char", "short", "int", "long long", "__int128"][width as usize];
-    let word = format!("typedef unsigned {word} __attribute__((may_alias)) word;\n");
+    let word = || {
+        let word = ["char", "char", "short", "int", "long long", "__int128"][width as usize];
+        format!("typedef unsigned {word} __attribute__((may_alias)) word;\n")
+    };
     let atomic = |name: &str| {
-        let body = format!("{word}return __atomic_{name}((word *)a, b, __ATOMIC_SEQ_CST);");
+        let body = format!("{}return __atomic_{name}((word *)a, b, __ATOMIC_SEQ_CST);", word());
         helper(&format!("locked_{}_$U", name.trim_end_matches("_n")), width, value, &[Type::OPAQUE, value], &body)
     };
     Some(match intrinsic {
@@ -310,7 +344,7 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Hel
         Intrinsic::AtomicOr => atomic("fetch_or"),
         Intrinsic::AtomicXor => atomic("fetch_xor"),
         Intrinsic::AtomicCompareExchange => {
-            let body = format!("{word}return __sync_val_compare_and_swap((word *)a, b, c);");
+            let body = format!("{}return __sync_val_compare_and_swap((word *)a, b, c);", word());
             helper("locked_compare_exchange_$U", width, value, &[Type::OPAQUE, value, value], &body)
         }
         Intrinsic::CopyForward(width) => {

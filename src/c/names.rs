@@ -32,7 +32,7 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
 
 fn is_scalar_type(word: &str) -> bool {
     let lane = word.split_once('x').map_or(word, |(lane, _)| lane);
-    lane.strip_prefix(['u', 'i', 'f']).is_some_and(|bits| ["8", "16", "32", "64", "128"].contains(&bits))
+    lane.strip_prefix(['u', 'i', 'f']).is_some_and(|bits| ["8", "16", "32", "64", "80", "128"].contains(&bits))
 }
 
 fn is_reserved(name: &str) -> bool {

@@ -28,7 +28,8 @@ pub enum Base {
     Void,
     /// With whether it is signed. At one bit it is `_Bool`.
     Int(Width, bool),
-    /// At 128 bits it is a vector, which serves only to pass a value in a vector register.
+    /// At 128 bits it is a vector, which serves only to pass a value in a vector register. At 80 it is `long double`,
+    /// which is never a field or an element, since it has padding.
     Float(Width),
     Struct(StructId),
     /// A function.
@@ -80,7 +81,7 @@ impl Type {
     pub fn passed(width: Width, class: Class) -> Type {
         match class {
             Class::Int => Type::int(width.max(W32), false),
-            Class::Float => Type::float(width.max(W32)),
+            Class::Float | Class::Extended => Type::float(width.max(W32)),
         }
     }
 
@@ -105,7 +106,7 @@ impl Type {
     }
 
     pub fn class(self) -> Class {
-        if self.is_float() { Class::Float } else { Class::Int }
+        if self.is_float() && self.width() != W80 { Class::Float } else { Class::default_for(self.width()) }
     }
 
     /// The width of a number or a pointer.
@@ -305,6 +306,11 @@ impl Types {
 
     fn find_results(&self, results: &[Type]) -> Option<ResultsId> {
         self.result_lists.iter().position(|list| list == results).map(ResultsId::new)
+    }
+
+    /// Whether a type is that of two `long double` results. C returns a struct of them in memory, so it is `_Complex`.
+    pub fn is_complex(&self, ty: Type) -> bool {
+        matches!(ty, Type { base: Base::Results(id), stars: 0 } if self[id][0].class() == Class::Extended)
     }
 
     /// The type that a function returns.

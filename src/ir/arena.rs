@@ -454,7 +454,7 @@ impl Arena {
     }
 
     /// A new stem that is spelled by the variable's width, in the order of [`Width::ALL`]: `eax` at 32 bits and `rax`
-    /// at 64. No other stem may use its spellings.
+    /// at 64. At 80 bits it takes the last. No other stem may use its spellings.
     pub fn sized_stem(&mut self, spellings: &'static [&'static str; 6]) -> StemId {
         self.stems.push(Stem { spelling: Spelling::Sized(spellings), next_version: 0 });
         StemId::new(self.stems.len() - 1)
@@ -508,7 +508,7 @@ impl Arena {
         let Var { stem, version, .. } = self.vars[var.index()];
         match &self.stems[stem.index()].spelling {
             Spelling::Plain(spelling) => (spelling, version),
-            Spelling::Sized(spellings) => (spellings[self.var_width(var) as usize], version),
+            Spelling::Sized(spellings) => (spellings[(self.var_width(var) as usize).min(5)], version),
         }
     }
 

@@ -30,9 +30,9 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Starts a function with integer results of these widths, at its entry block.
+    /// Starts a function with results of these widths, at its entry block.
     pub fn new(name: &str, results: &[Width]) -> Builder {
-        let results = results.iter().map(|&width| Slot { width, class: Class::Int }).collect();
+        let results = results.iter().map(|&width| Slot { width, class: Class::default_for(width) }).collect();
         let mut function = Function { name: name.into(), results, ..Function::default() };
         let current = function.add_block();
         Builder { function, current, origin: 0 }
@@ -43,10 +43,10 @@ impl Builder {
         self.function.exprs.var_called(name, width)
     }
 
-    /// Declares the next integer parameter.
+    /// Declares the next parameter: an integer, or at 80 bits a `long double`.
     pub fn param(&mut self, name: &str, width: Width) -> VarId {
         let var = self.local(name, width);
-        self.function.params.push(Param::new(var, Class::Int));
+        self.function.params.push(Param::new(var, Class::default_for(width)));
         var
     }
 
@@ -79,9 +79,12 @@ impl Builder {
         self.push(StmtKind::Store { address, value });
     }
 
-    /// Appends a call with integer arguments and results.
+    /// Appends a call whose arguments and results have the [default class](Class::default_for).
     pub fn call(&mut self, callee: Callee, args: &[ExprId], results: &[VarId]) {
-        self.push(StmtKind::Call(Box::new(Call::new(callee, args, results))));
+        let mut call = Call::new(callee, args, results);
+        call.args.iter_mut().for_each(|(arg, class)| *class = Class::default_for(self.width(*arg)));
+        call.results.iter_mut().for_each(|(result, class)| *class = Class::default_for(self.var_width(*result)));
+        self.push(StmtKind::Call(Box::new(call)));
     }
 
     /// Appends a volatile load into `dst`.

@@ -1,6 +1,6 @@
 //! The concrete meaning of each operator, written once for constant folding and the interpreter.
 
-use super::{BinaryOp, Condition, Flag, UnaryOp, Width, float, lanes};
+use super::{BinaryOp, Condition, Flag, UnaryOp, Width, extended, float, lanes};
 
 impl Condition {
     fn holds(self, flags: u128) -> bool {
@@ -31,6 +31,16 @@ impl UnaryOp {
                 LeadingZeros => (a.leading_zeros() - unused).into(),
                 TrailingZeros => a.trailing_zeros().min(from.bits()).into(),
                 Cond(condition) => condition.holds(a).into(),
+                Bitcast => a,
+                FloatNeg => a ^ from.sign_bit(),
+                FloatAbs => a & !from.sign_bit(),
+                FloatSqrt if from == Width::W80 => extended::sqrt(a),
+                FloatRound(rounding) if from == Width::W80 => extended::round(a, rounding),
+                FloatResize if from == Width::W80 => extended::narrow(a, to),
+                FloatResize if to == Width::W80 && from == Width::W64 => extended::from_double(a),
+                FloatResize if to == Width::W80 => extended::from_double(float::resize(a, from, Width::W64)),
+                IntToFloat if to == Width::W80 => extended::from_int(from.signed(a) as i64),
+                FloatToInt if from == Width::W80 => extended::to_int(a, to),
                 FloatSqrt => float::sqrt(a, from),
                 FloatRound(rounding) => float::round(a, from, rounding),
                 FloatResize => float::resize(a, from, to),
@@ -47,6 +57,7 @@ impl BinaryOp {
         use BinaryOp::*;
         let bits = u128::from(width.bits());
         let (signed_a, signed_b) = (width.signed(a), width.signed(b));
+        let compare = || if width == Width::W80 { extended::compare(a, b) } else { float::compare(a, b, width) };
         let result = match self {
             Add => a.wrapping_add(b),
             Sub => a.wrapping_sub(b),
@@ -97,16 +108,17 @@ impl BinaryOp {
                 let sum = a.wrapping_add(b) & width.mask();
                 arithmetic_flags(a ^ b, sum, sum < a, overflows(signed_a.checked_add(signed_b), width), width)
             }
-            FloatFlags => match float::compare(a, b, width) {
+            FloatFlags => match compare() {
                 None => Flag::Carry.mask() | Flag::Zero.mask() | Flag::Parity.mask(),
                 Some(order) => flag_if(Flag::Carry, order.is_lt()) | flag_if(Flag::Zero, order.is_eq()),
             },
             SetFlag(flag) => a & !flag.mask() | flag_if(flag, b != 0),
+            Float(op) if width == Width::W80 => extended::arithmetic(op, a, b),
             Float(op) => float::arithmetic(op, a, b, width),
-            FloatEq => float::compare(a, b, width).is_some_and(|order| order.is_eq()).into(),
-            FloatLt => float::compare(a, b, width).is_some_and(|order| order.is_lt()).into(),
-            FloatLe => float::compare(a, b, width).is_some_and(|order| order.is_le()).into(),
-            FloatUnordered => float::compare(a, b, width).is_none().into(),
+            FloatEq => compare().is_some_and(|order| order.is_eq()).into(),
+            FloatLt => compare().is_some_and(|order| order.is_lt()).into(),
+            FloatLe => compare().is_some_and(|order| order.is_le()).into(),
+            FloatUnordered => compare().is_none().into(),
             Lanes(op, lane) => lanes::eval(op, lane, a, b)?,
         };
         Some(result & width.mask())

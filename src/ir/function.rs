@@ -25,6 +25,17 @@ pub enum Class {
     Int,
     /// A floating-point value or a vector.
     Float,
+    /// A `long double`: the class of just the values of [`Width::W80`] that a function takes or gives. System V passes it in 16 aligned bytes of the
+    /// stack, in its turn among the stack arguments, and returns it on the x87's stack. Two results are a complex number,
+    /// the real part first, and no result of another class goes with them.
+    Extended,
+}
+
+impl Class {
+    /// The class of a value of this width, unless it is said to be [`Class::Float`].
+    pub fn default_for(width: Width) -> Class {
+        if width == Width::W80 { Class::Extended } else { Class::Int }
+    }
 }
 
 /// The type of one result of a function.
@@ -172,7 +183,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// A call with integer arguments and results.
+    /// A call with integer arguments and results, or of an intrinsic.
     pub fn new(callee: Callee, args: &[ExprId], results: &[VarId]) -> Call {
         let args = args.iter().map(|&arg| (arg, Class::Int)).collect();
         let results = results.iter().map(|&result| (result, Class::Int)).collect();

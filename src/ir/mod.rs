@@ -9,6 +9,7 @@ mod builder;
 pub(crate) mod cfg;
 pub(crate) mod dominators;
 mod eval;
+mod extended;
 mod float;
 mod function;
 mod interpret;

@@ -1,4 +1,4 @@
-//! The operators and their typing. Their concrete meaning is in `eval`, `float` and `lanes`.
+//! The operators and their typing. Their concrete meaning is in `eval`, `float`, `extended` and `lanes`.
 
 use super::Width::{self, *};
 
@@ -57,6 +57,9 @@ pub enum Rounding {
 
 /// IEEE 754 arithmetic on 32- or 64-bit patterns, rounding to nearest. A NaN operand comes back quieted, the left
 /// one first; an invalid operation gives the negative quiet NaN.
+///
+/// At 80 bits it is the x87's, at full precision: of two NaNs the one with the larger significand comes back, and an
+/// encoding that the x87 does not support is an invalid operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FloatOp {
     /// Sum.
@@ -173,12 +176,18 @@ pub enum UnaryOp {
     FloatSqrt,
     /// Rounds a floating-point value to an integral one.
     FloatRound(Rounding),
-    /// Converts between the 32- and 64-bit floating-point formats.
+    /// Converts between the 32-, 64- and 80-bit floating-point formats.
     FloatResize,
     /// Converts a signed 32- or 64-bit integer to floating point.
     IntToFloat,
     /// Truncates to a signed 32- or 64-bit integer; the most negative one for a NaN or a value out of range.
     FloatToInt,
+    /// An 80-bit float with its sign flipped. A narrower float is an integer too, and takes [`BinaryOp::Xor`].
+    FloatNeg,
+    /// An 80-bit float with its sign cleared.
+    FloatAbs,
+    /// The bits of an 80-bit float, zero-extended to 128, or the float in the low 80 of 128 bits.
+    Bitcast,
     /// The top bit of each lane of a vector, gathered in 32 bits.
     LaneSigns(Width),
 }
@@ -279,7 +288,7 @@ pub enum BinaryOp {
 }
 
 fn is_float(width: Width) -> bool {
-    matches!(width, W32 | W64)
+    matches!(width, W32 | W64 | W80)
 }
 
 impl UnaryOp {
@@ -287,7 +296,8 @@ impl UnaryOp {
     pub fn implied_width(self, operand: Width) -> Option<Width> {
         use UnaryOp::*;
         match self {
-            Zext | Sext | Trunc | FloatResize | IntToFloat | FloatToInt => None,
+            Zext | Sext | Trunc | FloatResize | IntToFloat | FloatToInt | Bitcast => None,
+            FloatNeg | FloatAbs => Some(operand),
             Cond(_) => Some(W1),
             LaneSigns(_) => Some(W32),
             Not | Neg | Abs | ByteSwap | Popcount | LeadingZeros | TrailingZeros | FloatSqrt | FloatRound(_) => {
@@ -301,15 +311,20 @@ impl UnaryOp {
         use UnaryOp::*;
         self.implied_width(operand).is_none_or(|implied| implied == result)
             && match self {
+                FloatSqrt | FloatRound(_) => is_float(operand),
+                FloatResize => is_float(operand) && is_float(result) && operand != result,
+                IntToFloat => matches!(operand, W32 | W64) && is_float(result),
+                FloatToInt => is_float(operand) && matches!(result, W32 | W64),
+                FloatNeg | FloatAbs => operand == W80,
+                Bitcast => matches!((operand, result), (W80, W128) | (W128, W80)),
+                _ if operand == W80 || result == W80 => false,
                 Not => true,
                 Neg | Abs | Popcount | LeadingZeros | TrailingZeros => operand > W1,
                 ByteSwap => operand > W8,
                 Zext | Sext => operand < result,
                 Trunc => operand > result,
                 Cond(_) => operand == W8,
-                FloatSqrt | FloatRound(_) | IntToFloat | FloatToInt => is_float(operand) && is_float(result),
-                FloatResize => is_float(operand) && is_float(result) && operand != result,
-                LaneSigns(lane) => operand == W128 && W1 < lane && lane < W128,
+                LaneSigns(lane) => operand == W128 && W1 < lane && lane <= W64,
             }
     }
 }
@@ -318,6 +333,7 @@ impl LaneOp {
     fn accepts(self, lane: Width) -> bool {
         use LaneOp::*;
         match self {
+            _ if lane == W80 => false,
             Float(_) | FloatEq | FloatLt | FloatLe | FloatUnordered => is_float(lane),
             PackS | PackU | MulLowHalvesS | MulLowHalvesU | MulAddHalves | SumAbsDiff => W8 < lane && lane < W128,
             _ => W1 < lane && lane < W128,
@@ -341,10 +357,11 @@ impl BinaryOp {
     pub fn accepts(self, left: Width, right: Width) -> bool {
         use BinaryOp::*;
         match self {
+            Float(_) | FloatEq | FloatLt | FloatLe | FloatUnordered | FloatFlags => left == right && is_float(left),
+            _ if left == W80 => false,
             And | Or | Xor | Eq | Ne => left == right,
             WideDivS | WideDivU | WideRemS | WideRemU => right.doubled() == Some(left),
             SetFlag(_) => left == W8 && right == W1,
-            Float(_) | FloatEq | FloatLt | FloatLe | FloatUnordered | FloatFlags => left == right && is_float(left),
             Lanes(op, lane) => left == W128 && right == W128 && op.accepts(lane),
             DepositBits | ExtractBits | MulOverflowsS | MulOverflowsU => left == right && W1 < left && left < W128,
             _ => left == right && left > W1,

@@ -6,8 +6,8 @@ use super::cfg::Cfg;
 use super::dominators::Dominators;
 use super::names::{is_free_name, is_identifier};
 use super::{
-    Arena, BlockId, Call, Callee, Expr, ExprId, Form, Function, Intrinsic, LoadId, StackSlot, StmtKind, Terminator,
-    VarId, Width,
+    Arena, BlockId, Call, Callee, Class, Expr, ExprId, Form, Function, Intrinsic, LoadId, StackSlot, StmtKind,
+    Terminator, VarId, Width,
 };
 
 /// The greatest height of one expression. It bounds every recursive walk.
@@ -66,6 +66,8 @@ impl Validator<'_> {
         require!(!function.blocks.is_empty(), "the function has no block");
         require!(function.blocks.len() <= MAX_BLOCKS, "the function has more than {MAX_BLOCKS} blocks");
         check_stack_slots(&function.stack_slots)?;
+        check_classes(function.params.iter().map(|param| (function.exprs.var_width(param.var), param.class)))?;
+        check_results(function.results.iter().map(|slot| (slot.width, slot.class)))?;
         self.check_definitions()?;
         let cfg = Cfg::new(function);
         let dominators = Dominators::new(&cfg);
@@ -182,6 +184,21 @@ fn check_stack_slots(slots: &[StackSlot]) -> Result<(), String> {
     Ok(())
 }
 
+fn check_classes(mut values: impl Iterator<Item = (Width, Class)>) -> Result<(), String> {
+    let fits = values.all(|(width, class)| (width == Width::W80) == (class == Class::Extended));
+    require!(fits, "a value of 80 bits, and no other, is passed as a `long double`");
+    Ok(())
+}
+
+fn check_results(results: impl ExactSizeIterator<Item = (Width, Class)> + Clone) -> Result<(), String> {
+    let extended = results.clone().filter(|&(_, class)| class == Class::Extended).count();
+    require!(
+        extended == 0 || extended == results.len() && extended <= 2,
+        "a `long double` is returned alone, or with one more"
+    );
+    check_classes(results)
+}
+
 fn expect_width(exprs: &Arena, id: ExprId, wanted: Width) -> Result<(), String> {
     require!(exprs.width(id) == wanted, "a {}-bit value stands where {wanted} bits are needed", exprs.width(id));
     Ok(())
@@ -228,6 +245,12 @@ fn check_stmt(exprs: &Arena, kind: &StmtKind) -> Result<(), String> {
                 call.named_args.is_none_or(|named| usize::from(named) <= call.args.len()),
                 "a named argument is missing"
             );
+            if !matches!(call.callee, Callee::Intrinsic(_)) {
+                check_classes(call.args.iter().map(|&(arg, class)| (exprs.width(arg), class)))?;
+            }
+            if let Callee::Address(_) = call.callee {
+                check_results(call.results.iter().map(|&(result, class)| (exprs.var_width(result), class)))?;
+            }
             match call.callee {
                 Callee::Address(address) => expect_width(exprs, address, Width::W64),
                 Callee::Intrinsic(intrinsic) => check_intrinsic(exprs, intrinsic, call),
@@ -260,7 +283,9 @@ fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(
     };
     let fits = call.args.iter().map(|&(arg, _)| exprs.width(arg)).eq(args.iter().copied())
         && call.results.iter().map(|&(result, _)| exprs.var_width(result)).eq(results.iter().copied());
-    require!(fits && intrinsic != CopyForward(Width::W1), "`{intrinsic}` takes other arguments or gives other results");
+    let is_integer = !matches!(intrinsic, CopyForward(Width::W1 | Width::W80))
+        && (value != Width::W80 || intrinsic == VolatileStore);
+    require!(fits && is_integer, "`{intrinsic}` takes other arguments or gives other results");
     Ok(())
 }
 

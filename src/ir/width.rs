@@ -1,9 +1,15 @@
 //! Bit widths, and arithmetic on bit patterns of a given width.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 /// The number of bits in a value. Bit patterns are held zero-extended in a `u128`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+///
+/// A 256-bit vector is two values of 128 bits, its low half and its high half, each in a variable of its own. An access is
+/// two, at `p` and at `p + 16`; both halves are read before either is written. An operation is one on each half, and one
+/// that crosses them is made of shifts, selects and [`LaneOp::Shuffle`](super::LaneOp::Shuffle) on both. No parameter or
+/// result has 256 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Width {
     /// A truth value.
     W1,
@@ -17,13 +23,36 @@ pub enum Width {
     W64,
     /// 128 bits.
     W128,
+    /// An x87 extended-precision float, which takes 10 bytes of memory. It is no integer: it can be loaded, stored,
+    /// selected and given to the floating-point operators, and only [`UnaryOp::Bitcast`](super::UnaryOp::Bitcast) gives
+    /// its bits.
+    W80,
+}
+
+/// By the number of bits.
+impl Ord for Width {
+    #[inline]
+    fn cmp(&self, other: &Width) -> Ordering {
+        self.bits().cmp(&other.bits())
+    }
+}
+
+impl PartialOrd for Width {
+    #[inline]
+    fn partial_cmp(&self, other: &Width) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Width {
-    /// Every width, narrowest first.
+    /// Every width of an integer, narrowest first.
     pub const ALL: [Width; 6] = [Width::W1, Width::W8, Width::W16, Width::W32, Width::W64, Width::W128];
 
-    /// The width with this many bits.
+    /// [`Width::ALL`], and then [`Width::W80`].
+    pub const WITH_EXTENDED: [Width; 7] =
+        [Width::W1, Width::W8, Width::W16, Width::W32, Width::W64, Width::W128, Width::W80];
+
+    /// The width of an integer with this many bits.
     pub fn from_bits(bits: u32) -> Option<Width> {
         Width::ALL.into_iter().find(|width| width.bits() == bits)
     }
@@ -36,7 +65,7 @@ impl Width {
     /// The number of bits.
     #[inline]
     pub const fn bits(self) -> u32 {
-        [1, 8, 16, 32, 64, 128][self as usize]
+        [1, 8, 16, 32, 64, 128, 80][self as usize]
     }
 
     /// The number of whole bytes.
@@ -53,7 +82,7 @@ impl Width {
     /// All bits set.
     #[inline]
     pub const fn mask(self) -> u128 {
-        const MASKS: [u128; 6] = [1, 0xff, 0xffff, u32::MAX as u128, u64::MAX as u128, u128::MAX];
+        const MASKS: [u128; 7] = [1, 0xff, 0xffff, u32::MAX as u128, u64::MAX as u128, u128::MAX, (1 << 80) - 1];
         MASKS[self as usize]
     }
 

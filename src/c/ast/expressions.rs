@@ -123,6 +123,8 @@ pub enum Expr {
     Integer(Integer),
     /// A float whose sign bit is clear, by its bits.
     Float(u64),
+    /// A positive `long double`: a significand times 2 to a power.
+    LongDouble(u64, i32),
     String(StringId),
     /// A string whose characters have this width.
     WideString(StringId, Width),
@@ -247,6 +249,18 @@ impl Exprs {
         if pattern & width.sign_bit() == 0 { magnitude } else { self.prefix(Prefix::Negate, magnitude) }
     }
 
+    /// The `long double` that has this bit pattern, if it is a finite number in its usual encoding.
+    pub fn long_double(&mut self, pattern: u128) -> Option<ExprId> {
+        let (exponent, significand) = ((pattern >> 64) as i32 & 0x7fff, pattern as u64);
+        if exponent == 0x7fff || (exponent == 0) != (significand >> 63 == 0) {
+            return None;
+        }
+        let zeros = significand.trailing_zeros() % 64;
+        let power = if significand == 0 { 0 } else { exponent.max(1) - 0x3fff - 63 + zeros as i32 };
+        let magnitude = self.push(Expr::LongDouble(significand >> zeros, power), Type::float(Width::W80));
+        Some(if pattern & Width::W80.sign_bit() == 0 { magnitude } else { self.prefix(Prefix::Negate, magnitude) })
+    }
+
     pub fn string(&mut self, bytes: Arc<[u8]>) -> ExprId {
         self.strings.push(bytes);
         self.push(Expr::String(StringId::new(self.strings.len() - 1)), Type::CHAR.pointer())
@@ -273,6 +287,10 @@ impl Exprs {
 
     /// The object of this type at an address, accessed as volatile.
     pub fn volatile(&mut self, address: ExprId, ty: Type) -> ExprId {
+        let address = match self[address] {
+            Expr::Cast(_, inner) if self.ty(inner).is_pointer() => inner,
+            _ => address,
+        };
         let pointer = self.push(Expr::Cast(Qualifier::Volatile, address), ty.pointer());
         self.prefix(Prefix::Dereference, pointer)
     }

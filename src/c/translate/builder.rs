@@ -86,6 +86,14 @@ impl<'a> Builder<'a> {
         Value { expr, ty, facts: self.arena.alloc(Facts::exactly(pattern, W128)), literal: Some(integer.radix) }
     }
 
+    /// A `long double` constant.
+    pub fn extended(&mut self, pattern: u128) -> Value<'a> {
+        self.exprs.long_double(pattern).map(|literal| self.value(literal)).unwrap_or_else(|| {
+            let bits = self.constant(pattern, W128, Reading::Mask);
+            self.call_helper(helpers::bitcast(W128), &[bits])
+        })
+    }
+
     /// `UNDEFINED`, which is a zero to the compiler.
     pub fn undefined(&mut self) -> Value<'a> {
         let name = self.name(Entity::Builtin(Builtin::Undefined), Type::INT);

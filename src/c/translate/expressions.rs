@@ -46,6 +46,7 @@ impl<'a> ExprTranslator<'a> {
     pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
+            Kind::Const(_) if width == W80 => self.build.extended(tree.as_const(node).unwrap_or_default()),
             Kind::Const(_) if tree.is_undefined(node) => self.build.undefined(),
             Kind::Const(_) => {
                 let reading = match hint.filter(|ty| ty.is_int() && width < W32) {
@@ -80,6 +81,10 @@ impl<'a> ExprTranslator<'a> {
             Kind::Assign(local, value) => {
                 let (target, value) = (self.local(local), self.initializer(local, value));
                 self.assign(target, value)
+            }
+            Kind::Store { address, value, volatile } if width == W80 => {
+                let args = [self.value(address, Some(Type::OPAQUE)), self.value(value, None)];
+                self.build.call_helper(helpers::store_extended(volatile), &args)
             }
             Kind::Store { address, value, volatile } => {
                 let stored = self.value(value, None);
@@ -134,7 +139,7 @@ impl<'a> ExprTranslator<'a> {
     /// Translates an operand, with a constant spelled as suits the operator.
     fn operand(&mut self, op: BinaryOp, node: NodeId, hint: Option<Type>) -> Value<'a> {
         match self.tree.as_const(node) {
-            Some(pattern) if self.tree.width(node) > W1 && !self.tree.is_undefined(node) => {
+            Some(pattern) if !matches!(self.tree.width(node), W1 | W80) && !self.tree.is_undefined(node) => {
                 self.build.numeral(Numeral::operand_of(op, pattern, self.tree.width(node)), None)
             }
             _ => self.value(node, hint),
@@ -164,6 +169,13 @@ impl<'a> ExprTranslator<'a> {
             UnaryOp::IntToFloat => {
                 let value = self.exact_number(a, true);
                 self.build.cast(value, Type::float(width))
+            }
+            UnaryOp::FloatNeg | UnaryOp::FloatAbs => {
+                let value = self.value(a, None).expr;
+                match op {
+                    UnaryOp::FloatNeg => self.build.prefix(Prefix::Negate, value),
+                    _ => self.build.call_builtin(Builtin::Fabs(width), &[value]),
+                }
             }
             UnaryOp::FloatResize => {
                 let value = self.value_for(a, Type::float(from));
@@ -363,6 +375,7 @@ impl<'a> ExprTranslator<'a> {
         let element = match hint.filter(|hint| hint.width() == width && *hint != Type::VOID) {
             Some(hint) if hint.is_pointer() => Type::OPAQUE,
             Some(hint) => hint,
+            None if width == W80 => Type::float(width),
             None => Type::int(width, false),
         };
         let lvalue = match self.tree.as_const(address) {
@@ -370,6 +383,15 @@ impl<'a> ExprTranslator<'a> {
             Some(pattern) => {
                 let address = self.build.constant(pattern, W64, Reading::Mask);
                 self.build.exprs.volatile(address.expr, element)
+            }
+            None if width == W80 => {
+                let (pointer, exprs) = (self.value_for(address, Type::OPAQUE).expr, &mut self.build.exprs);
+                if is_volatile {
+                    exprs.volatile(pointer, element)
+                } else {
+                    let pointer = exprs.cast(pointer, element.pointer());
+                    exprs.prefix(Prefix::Dereference, pointer)
+                }
             }
             None if is_volatile => {
                 let object = self.lvalue(address, element);
@@ -430,7 +452,7 @@ impl<'a> ExprTranslator<'a> {
 
     /// Gives each parameter the argument that travels in its place, or `UNDEFINED` if the call sets none.
     fn arguments(&mut self, call: &Call, signature: &Signature) -> SmallVec<[ExprId; 8]> {
-        let mut by_class = [Class::Int, Class::Float].map(|class| {
+        let mut by_class = [Class::Int, Class::Float, Class::Extended].map(|class| {
             call.args.iter().enumerate().filter(move |(_, arg)| arg.1 == class).map(|(index, arg)| (index, arg.0))
         });
         let named = signature.params.iter().map(|&ty| (by_class[ty.class() as usize].next().map(|arg| arg.1), ty));
@@ -476,7 +498,7 @@ impl<'a> ExprTranslator<'a> {
     /// An argument that no parameter converts, so that its own type has to be wide enough.
     fn variadic_argument(&mut self, arg: NodeId, class: Class) -> ExprId {
         let width = self.tree.width(arg);
-        if class == Class::Float {
+        if class != Class::Int {
             return self.value_for(arg, Type::float(width.max(W64))).expr;
         }
         let value = self.value(arg, None);

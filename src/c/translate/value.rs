@@ -66,8 +66,9 @@ pub fn truncated(facts: &Facts, width: Width) -> Facts {
 
 /// What holds of every value of a type. A pointer or a float counts as its bits.
 pub fn any_of(ty: Type) -> &'static Facts {
-    static TABLE: LazyLock<[[Facts; 2]; Width::ALL.len()]> =
-        LazyLock::new(|| Width::ALL.map(|width| [false, true].map(|signed| extended(&Facts::any(width), signed))));
+    static TABLE: LazyLock<[[Facts; 2]; Width::WITH_EXTENDED.len()]> = LazyLock::new(|| {
+        Width::WITH_EXTENDED.map(|width| [false, true].map(|signed| extended(&Facts::any(width), signed)))
+    });
     &TABLE[ty.width() as usize][usize::from(ty.is_signed())]
 }
 

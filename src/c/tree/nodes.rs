@@ -94,7 +94,7 @@ pub struct Position {
 impl Position {
     /// The positions of values of these classes.
     pub fn of(classes: impl IntoIterator<Item = Class>) -> impl Iterator<Item = Position> {
-        classes.into_iter().scan([0; 2], |counts, class| {
+        classes.into_iter().scan([0; 3], |counts, class| {
             counts[class as usize] += 1;
             Some(Position { class, index: counts[class as usize] - 1 })
         })

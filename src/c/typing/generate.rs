@@ -128,7 +128,7 @@ impl<'a> Generator<'a> {
             }
             Kind::Address(..) => self.sum(node, None),
             Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if width == Width::W64 => self.sum(node, None),
-            Kind::Load { address, .. } => self.sum(address, Some(width)),
+            Kind::Load { address, .. } => self.memory(address, width),
             Kind::Unary(op, a) => self.unary(op, a),
             Kind::Binary(op, a, b) => self.binary(op, a, b),
             Kind::Select(condition, a, b) => {
@@ -148,7 +148,7 @@ impl<'a> Generator<'a> {
                 if let Kind::Address(region @ Region::Symbol(_), _) = tree[address] {
                     self.found.written.insert(region);
                 }
-                match self.sum(address, Some(width)) {
+                match self.memory(address, width) {
                     TypeTerm::Var(field) => self.copy(field, value),
                     TypeTerm::Known(_) => drop(self.value(value)),
                 }
@@ -162,10 +162,19 @@ impl<'a> Generator<'a> {
         }
     }
 
+    /// The memory at an address. A `long double` is reached through a cast, so its address only has to be a pointer.
+    fn memory(&mut self, address: NodeId, width: Width) -> TypeTerm {
+        if width != Width::W80 {
+            return self.sum(address, Some(width));
+        }
+        self.operand(address, Category::Pointer);
+        FLOAT
+    }
+
     fn unary(&mut self, op: UnaryOp, a: NodeId) -> TypeTerm {
         use UnaryOp::*;
         match op {
-            Not | Trunc | ByteSwap | Cond(_) | LaneSigns(_) => drop(self.value(a)),
+            Not | Trunc | ByteSwap | Cond(_) | LaneSigns(_) | FloatNeg | FloatAbs | Bitcast => drop(self.value(a)),
             Neg => self.number(a, -CAST_VOTES / 2),
             // Pointers are put into vectors too.
             Zext if self.tree.width(a) == Width::W64 => drop(self.value(a)),
@@ -176,9 +185,9 @@ impl<'a> Generator<'a> {
             FloatSqrt | FloatRound(_) | FloatResize | FloatToInt => drop(self.operand(a, Category::Float)),
         }
         match op {
-            FloatSqrt | FloatRound(_) | FloatResize | IntToFloat => FLOAT,
+            FloatSqrt | FloatRound(_) | FloatResize | IntToFloat | FloatNeg | FloatAbs => FLOAT,
             // The low half of a vector may be anything.
-            Trunc => UNKNOWN,
+            Trunc | Bitcast => UNKNOWN,
             _ => INTEGER,
         }
     }
@@ -327,7 +336,7 @@ impl<'a> Generator<'a> {
         }
         for (at, &(arg, class)) in call.args.iter().enumerate() {
             let category = match class {
-                Class::Float => Category::Float,
+                Class::Float | Class::Extended => Category::Float,
                 Class::Int if at < pointers => Category::Pointer,
                 Class::Int => Category::Unknown,
             };

@@ -37,6 +37,7 @@ impl<'a> Layouts<'a> {
     pub fn type_of(&mut self, var: TypeVar) -> Type {
         let width = self.vars.width(var);
         match self.vars.category(var) {
+            _ if width == Width::W80 => Type::float(width),
             Category::Float => Type::float(width),
             Category::Integer | Category::Unknown => Type::int(width, self.vars.is_signed(var)),
             Category::Pointer => {

@@ -3,7 +3,7 @@
 use super::escape;
 use super::output::Writer;
 use super::prelude::Prelude;
-use crate::c::ast::{Builtin, Entity, Expr, ExprId, Infix, Integer, List, Prefix, Radix};
+use crate::c::ast::{Builtin, Entity, Expr, ExprId, Infix, Integer, List, Member, Prefix, Radix};
 use crate::c::types::Type;
 use crate::ir::Width::{self, *};
 
@@ -59,9 +59,12 @@ impl Writer<'_> {
             Expr::Conditional(..) => Precedence::Conditional,
             Expr::Infix(operator, ..) => spelling(operator).1,
             Expr::Prefix(..) | Expr::Cast(..) | Expr::PreIncrement(..) => Precedence::Prefix,
-            Expr::Name(_) | Expr::Integer(_) | Expr::Float(_) | Expr::String(_) | Expr::WideString(..) => {
-                Precedence::Postfix
-            }
+            Expr::Name(_)
+            | Expr::Integer(_)
+            | Expr::Float(_)
+            | Expr::LongDouble(..)
+            | Expr::String(_)
+            | Expr::WideString(..) => Precedence::Postfix,
             Expr::PostIncrement(..) | Expr::Dot(..) | Expr::Arrow(..) | Expr::Index(..) => Precedence::Postfix,
             Expr::Call(..) | Expr::VaArg(_) | Expr::CompoundLiteral(_) | Expr::InitializerList(_) => {
                 Precedence::Postfix
@@ -94,6 +97,7 @@ impl Writer<'_> {
             Expr::Name(entity) => self.entity(entity),
             Expr::Integer(integer) => self.integer(integer, ty),
             Expr::Float(bits) => self.float(bits, ty.width()),
+            Expr::LongDouble(significand, power) => self.long_double(significand, power),
             Expr::String(string) => escape::write_string(&exprs[string], &mut self.text),
             Expr::WideString(string, unit) => {
                 escape::write_wide_string(&exprs[string], unit.bytes() as usize, &mut self.text)
@@ -141,6 +145,11 @@ impl Writer<'_> {
                 self.push(" : ");
                 self.expr_at(b, Precedence::Conditional);
             }
+            Expr::Dot(object, member) if self.types.is_complex(exprs.ty(object)) => {
+                self.push(if member == Member::Result(0) { "(__real__ " } else { "(__imag__ " });
+                self.expr_at(object, Precedence::Prefix);
+                self.push(")");
+            }
             node @ (Expr::Dot(object, member) | Expr::Arrow(object, member)) => {
                 self.expr_at(object, Precedence::Postfix);
                 self.push(if matches!(node, Expr::Dot(..)) { "." } else { "->" });
@@ -163,6 +172,11 @@ impl Writer<'_> {
                 self.expr(list);
                 self.push(", ");
                 self.type_name(ty);
+                self.push(")");
+            }
+            Expr::CompoundLiteral(parts) if self.types.is_complex(ty) => {
+                self.push("__builtin_complex(");
+                self.exprs(parts);
                 self.push(")");
             }
             Expr::CompoundLiteral(members) => {
@@ -211,6 +225,7 @@ impl Writer<'_> {
             Entity::Builtin(Builtin::StackSave) => return self.predefined(Prelude::StackSave),
             Entity::Builtin(Builtin::Threw) => return self.predefined(Prelude::Threw),
             Entity::Builtin(Builtin::Fabs(W32)) => "__builtin_fabsf",
+            Entity::Builtin(Builtin::Fabs(W80)) => "__builtin_fabsl",
             Entity::Builtin(Builtin::Fabs(_)) => "__builtin_fabs",
             Entity::Builtin(Builtin::Fence) => "__sync_synchronize",
             Entity::Builtin(Builtin::ThreadPointer) => "__builtin_thread_pointer",
@@ -256,6 +271,16 @@ impl Writer<'_> {
                 self.format(format_args!("__builtin_{kind}{suffix}(\"{:#x}\")", bits & (quiet - 1)));
             }
             _ => self.format(format_args!("__builtin_inf{suffix}()")),
+        }
+    }
+
+    /// In decimal where a few digits are exact, and else in hexadecimal.
+    fn long_double(&mut self, significand: u64, power: i32) {
+        if significand < 1 << 32 && (-8..=20).contains(&power) {
+            let digits = usize::try_from(-power).unwrap_or(0).max(1);
+            self.format(format_args!("{:.digits$}L", significand as f64 * 2f64.powi(power)));
+        } else {
+            self.format(format_args!("{significand:#x}p{power}L"));
         }
     }
 

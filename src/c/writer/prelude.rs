@@ -40,6 +40,7 @@ prelude! {
     I128 "i128" => "typedef __int128 i128 ANY_MEMORY;\n",
     F32 "f32" => "typedef float f32 ANY_MEMORY;\n",
     F64 "f64" => "typedef double f64 ANY_MEMORY;\n",
+    F80 "f80" => "typedef long double f80 ANY_MEMORY;\n",
     F64x2 "f64x2" => "typedef double __attribute__((vector_size(16))) f64x2 ANY_MEMORY;\n",
     VoidPtr "void_ptr" => "typedef void *void_ptr ANY_MEMORY;\n",
     Aligned "ALIGNED" => "#define ALIGNED(bytes) __attribute__((aligned(bytes)))\n",

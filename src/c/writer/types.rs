@@ -21,6 +21,8 @@ impl Writer<'_> {
             Base::Int(W128, signed) => self.predefined(if signed { Prelude::I128 } else { Prelude::U128 }),
             Base::Float(W32) => self.predefined(Prelude::F32),
             Base::Float(W64) => self.predefined(Prelude::F64),
+            Base::Float(W80) => self.predefined(Prelude::F80),
+            Base::Int(W80, _) => unreachable!("no integer has 80 bits"),
             Base::Float(W128) => self.predefined(Prelude::F64x2),
             Base::Float(W1 | W8 | W16) => unreachable!("no float is narrower than 32 bits"),
             Base::Struct(id) => self.numbered("s", id.index() + 1),
@@ -40,6 +42,7 @@ impl Writer<'_> {
     fn element(&mut self, ty: Type) {
         match ty {
             Type::OPAQUE => self.predefined(Prelude::VoidPtr),
+            _ if self.types.is_complex(ty) => self.push("_Complex long double"),
             Type { base, stars: 0 } => {
                 if matches!(base, Base::Struct(_) | Base::Results(_) | Base::Group(_)) {
                     self.push("struct ");
@@ -189,6 +192,7 @@ impl Writer<'_> {
                 );
                 self.push(";\n");
             }
+            TypeDefinition::Results(id) if types.is_complex(Type::of(Base::Results(id))) => {}
             TypeDefinition::Results(id) => {
                 self.type_name(Type::of(Base::Results(id)));
                 self.push(" {");

@@ -31,6 +31,9 @@ pub struct Numeral {
 impl Numeral {
     /// The most natural spelling of a bit pattern.
     pub fn new(pattern: u128, width: Width, reading: Reading) -> Numeral {
+        if width == Width::W80 {
+            return Numeral { negative: false, magnitude: pattern, hex: true };
+        }
         let signed = width.signed(pattern);
         let negative = signed < 0
             && match reading {

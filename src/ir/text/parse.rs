@@ -101,8 +101,9 @@ impl<'a> FunctionParser<'_, 'a> {
         Ok(())
     }
 
-    fn class(&mut self) -> Class {
-        if self.tokens().eat("float") { Class::Float } else { Class::Int }
+    /// Parses `float`, if that comes next. Gives the class, once the value's width is known.
+    fn class(&mut self) -> fn(Width) -> Class {
+        if self.tokens().eat("float") { |_| Class::Float } else { Class::default_for }
     }
 
     fn origin(&mut self) -> Parsed<u64> {
@@ -124,6 +125,7 @@ impl<'a> FunctionParser<'_, 'a> {
             this.function.variadic = this.tokens().eat("...");
             if !this.function.variadic {
                 let (class, var) = (this.class(), this.parser.var(None)?);
+                let class = class(this.parser.exprs.var_width(var));
                 let source_name = if this.tokens().eat("as") { Some(this.tokens().name()?.into()) } else { None };
                 types.push(TypeName::annotation(this.tokens())?);
                 let is_passed_on = this.tokens().eat("passed_on");
@@ -134,7 +136,8 @@ impl<'a> FunctionParser<'_, 'a> {
         let mut more = self.tokens().eat("->");
         while more {
             let (class, bits) = (self.class(), self.tokens().take(Kind::Number, "a result's width")?);
-            self.function.results.push(Slot { width: self.parser.width(bits.text, bits.offset)?, class });
+            let width = self.parser.width(bits.text, bits.offset)?;
+            self.function.results.push(Slot { width, class: class(width) });
             more = self.tokens().eat(",");
         }
         self.function.address = self.origin()?;
@@ -262,7 +265,7 @@ impl<'a> FunctionParser<'_, 'a> {
         if self.tokens().peek().text != "call" {
             self.list("=", |this| {
                 let class = this.class();
-                this.parser.var(None).map(|var| results.push((var, class)))
+                this.parser.var(None).map(|var| results.push((var, class(this.parser.exprs.var_width(var)))))
             })?;
         }
         self.tokens().expect("call")?;
@@ -275,7 +278,7 @@ impl<'a> FunctionParser<'_, 'a> {
                 return Ok(());
             }
             let class = this.class();
-            this.parser.expr(None).map(|arg| call.args.push((arg, class)))
+            this.parser.expr(None).map(|arg| call.args.push((arg, class(this.parser.exprs.width(arg)))))
         })?;
         Ok(StmtKind::Call(Box::new(call)))
     }

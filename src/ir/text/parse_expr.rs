@@ -55,8 +55,8 @@ impl<'t, 'a> ExprParser<'t, 'a> {
     }
 
     pub(super) fn width(&self, digits: &str, offset: usize) -> Parsed<Width> {
-        let width = digits.parse().ok().and_then(Width::from_bits);
-        width.ok_or_else(|| self.tokens.error_at(offset, "a width is 1, 8, 16, 32, 64 or 128"))
+        let width = Width::WITH_EXTENDED.into_iter().find(|width| digits.parse() == Ok(width.bits()));
+        width.ok_or_else(|| self.tokens.error_at(offset, "a width is 1, 8, 16, 32, 64, 80 or 128"))
     }
 
     pub(super) fn width_suffix(&mut self) -> Parsed<Option<Width>> {
@@ -127,7 +127,7 @@ impl<'t, 'a> ExprParser<'t, 'a> {
             Operand::Pending(Literal::Decimal(single, double), offset) => match width {
                 Width::W32 => single.to_bits().into(),
                 Width::W64 => double.to_bits().into(),
-                _ => return Err(self.tokens.error_at(offset, "a floating-point number has 32 or 64 bits")),
+                _ => return Err(self.tokens.error_at(offset, "a decimal fraction has 32 or 64 bits")),
             },
         };
         Ok(self.exprs.constant(pattern, width))

@@ -248,7 +248,7 @@ impl Printer<'_, '_> {
         let width = self.exprs.width(id);
         let inferred = sibling_gives_width.then_some(width);
         let Some(pattern) = self.exprs.as_const(id) else { return self.expr(id, binding, inferred) };
-        let decimal = spelling::takes_floats(op).then(|| match width {
+        let decimal = (spelling::takes_floats(op) && width != Width::W80).then(|| match width {
             Width::W32 => format!("{:?}", f32::from_bits(pattern as u32)),
             _ => format!("{:?}", f64::from_bits(pattern as u64)),
         });

@@ -65,6 +65,7 @@ spellings!(
         Not => "not", Neg => "neg", Abs => "abs", Zext => "zext", Sext => "sext", Trunc => "trunc",
         ByteSwap => "bswap", Popcount => "popcount", LeadingZeros => "clz", TrailingZeros => "ctz",
         FloatSqrt => "fsqrt", FloatResize => "fresize", IntToFloat => "int_to_float", FloatToInt => "float_to_int",
+        FloatNeg => "fneg", FloatAbs => "fabs", Bitcast => "bitcast",
     }
     Cond(condition in Condition::all()) => "is_{condition}",
     FloatRound(rounding in Rounding::all()) => "f{rounding}",
@@ -139,7 +140,9 @@ pub(super) const MIRRORED: [(BinaryOp, &str); 4] =
 
 /// The width of a constant that stands to the left, or to the right, of an operand of width `other`.
 pub(super) fn sibling_width(op: BinaryOp, other: Width, constant_is_left: bool) -> Option<Width> {
-    Width::ALL.into_iter().find(|&own| if constant_is_left { op.accepts(own, other) } else { op.accepts(other, own) })
+    Width::WITH_EXTENDED
+        .into_iter()
+        .find(|&own| if constant_is_left { op.accepts(own, other) } else { op.accepts(other, own) })
 }
 
 /// Whether the operator reads its operands as floating point.
@@ -162,10 +165,11 @@ static OPERATORS: LazyLock<FxHashMap<String, Operator>> = LazyLock::new(|| {
     for op in UnaryOp::all() {
         match op.implied_width(Width::W32) {
             Some(_) => table.extend([(op.to_string(), Operator::Unary(op, None))]),
-            None => table.extend(Width::ALL.map(|width| (format!("{op}{width}"), Operator::Unary(op, Some(width))))),
+            None => table
+                .extend(Width::WITH_EXTENDED.map(|width| (format!("{op}{width}"), Operator::Unary(op, Some(width))))),
         }
     }
-    table.extend(Width::ALL.map(|width| (format!("load{width}"), Operator::Load(width))));
+    table.extend(Width::WITH_EXTENDED.map(|width| (format!("load{width}"), Operator::Load(width))));
     table.extend(BinaryOp::all().into_iter().map(|op| (op.to_string(), Operator::Binary(op))));
     table.extend(MIRRORED.map(|(op, spelling)| (spelling.to_owned(), Operator::Mirrored(op))));
     table

@@ -26,7 +26,8 @@ impl Rule {
                 widths[class] = Some(width);
                 widths
             };
-            choices = choices.into_iter().flat_map(|widths| Width::ALL.map(|width| with(widths, width))).collect();
+            choices =
+                choices.into_iter().flat_map(|widths| Width::WITH_EXTENDED.map(|width| with(widths, width))).collect();
         }
         let roots = || [self.patterns[0], self.result].into_iter().chain(self.guard);
         choices.retain(|widths| roots().all(|root| self.is_well_typed(root, widths)));

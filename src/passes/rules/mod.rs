@@ -152,6 +152,8 @@ impl Rule {
         let fits = || match term {
             Term::Unary(op, a) => Some(op.accepts(self.width(a, widths)?, self.width(id, widths)?)),
             Term::Binary(op, a, b) => Some(op.accepts(self.width(a, widths)?, self.width(b, widths)?)),
+            // An 80-bit float is no integer to extend or to truncate.
+            Term::Resize(_, a) => Some(self.width(a, widths)? != Width::W80 && self.width(id, widths)? != Width::W80),
             _ => self.width(id, widths).map(|_| true),
         };
         fits() == Some(true) && term.operands().all(|operand| self.is_well_typed(operand, widths))

@@ -104,6 +104,7 @@ impl Sandbox<'_> {
         let mut values = vec![None; params.len()];
         for (position, arg) in args.iter().enumerate() {
             let fits = |&at: &usize| match (arg, params[at].class, function.exprs.var_width(params[at].var)) {
+                (_, Class::Extended, _) => false,
                 (Argument::Integer(_), Class::Float, _) => is_in_order,
                 (&Argument::Integer(number), Class::Int, width) => {
                     width.signed(width.wrap(number)) == number

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use minidec::ir::{
-    Arena, BinaryOp, Condition, Expr, ExprId, StackSlot, StackSlotId, SymbolKind, UnaryOp, Width, evaluate,
+    Arena, BinaryOp, Condition, Expr, ExprId, StackSlot, StackSlotId, SymbolKind, UnaryOp, VarId, Width, evaluate,
 };
 use minidec::passes::{Rule, RuleInstance};
 
@@ -56,8 +56,7 @@ impl Generator<'_> {
 
     /// A variable, or a cast of one.
     pub(super) fn variable(&mut self, width: Width) -> ExprId {
-        let var = self.existing_var(width).filter(|_| !self.one_in(6));
-        let any = (!self.vars.is_empty()).then(|| self.below(self.vars.len())).map(|at| self.vars[at]);
+        let (var, any) = (self.existing_var(width).filter(|_| !self.one_in(6)), self.integer_var());
         let Some(var) = var.or(any) else { return self.constant(width) };
         let (value, signed) = (self.function.exprs.var(var), self.one_in(3));
         let exprs = &mut self.function.exprs;
@@ -88,7 +87,54 @@ impl Generator<'_> {
         if offset == 0 { element } else { exprs.binary_const(BinaryOp::Add, element, offset as u128) }
     }
 
+    /// A variable of any width but 80 bits.
+    pub(super) fn integer_var(&mut self) -> Option<VarId> {
+        let any = (!self.vars.is_empty()).then(|| self.below(self.vars.len())).map(|at| self.vars[at]);
+        any.filter(|&var| self.function.exprs.var_width(var) != Width::W80)
+    }
+
+    /// An 80-bit float.
+    fn extended(&mut self, depth: usize) -> ExprId {
+        let made = match if depth == 0 { self.below(2) } else { self.below(8) } {
+            0 => self.existing_var(Width::W80).map(|var| self.function.exprs.var(var)),
+            1 => None,
+            2 | 3 => self.any_binary(Width::W80, depth - 1),
+            4 | 5 => {
+                use UnaryOp::*;
+                let (op, from) = self.pick(&[
+                    (IntToFloat, Width::W32),
+                    (FloatNeg, Width::W80),
+                    (FloatAbs, Width::W80),
+                    (FloatResize, Width::W64),
+                ]);
+                let operand = self.expr(from, depth - 1);
+                Some(self.function.exprs.convert(op, operand, Width::W80))
+            }
+            6 => {
+                let (condition, a, b) = (self.expr(Width::W1, depth - 1), self.extended(depth - 1), self.extended(0));
+                Some(self.function.exprs.select(condition, a, b))
+            }
+            _ => Some(self.address()).map(|address| self.function.exprs.load(address, Width::W80)),
+        };
+        made.unwrap_or_else(|| {
+            // 0, 1, -3, pi, the least denormal, infinity and a NaN.
+            let pattern = self.pick(&[
+                0,
+                0x7fff << 63,
+                0x3_0003 << 62,
+                0x4000_c90f_daa2_2168_c235,
+                1,
+                0xffff << 63,
+                0x1_ffff << 62,
+            ]);
+            self.function.exprs.constant(pattern, Width::W80)
+        })
+    }
+
     pub(super) fn expr(&mut self, width: Width, depth: usize) -> ExprId {
+        if width == Width::W80 {
+            return self.extended(depth);
+        }
         if depth == 0 {
             return if self.one_in(4) { self.constant(width) } else { self.variable(width) };
         }
@@ -155,7 +201,7 @@ impl Generator<'_> {
     }
 
     fn any_binary(&mut self, width: Width, depth: usize) -> Option<ExprId> {
-        let pairs = Width::ALL.into_iter().flat_map(|left| Width::ALL.map(|right| (left, right)));
+        let pairs = Width::WITH_EXTENDED.into_iter().flat_map(|left| Width::WITH_EXTENDED.map(|right| (left, right)));
         let (op, left, right) = (0..8).find_map(|_| {
             let op = self.pick(&BINARY);
             let fitting: Vec<_> = pairs
@@ -175,7 +221,8 @@ impl Generator<'_> {
             } else {
                 self.pick(&[UnaryOp::Zext, UnaryOp::Trunc, UnaryOp::Sext])
             };
-            Some((op, self.width())).filter(|&(op, from)| op.accepts(from, width))
+            Some((op, if self.one_in(8) { Width::W80 } else { self.width() }))
+                .filter(|&(op, from)| op.accepts(from, width))
         })?;
         let operand = self.expr(from, depth);
         Some(self.function.exprs.convert(op, operand, width))
@@ -204,7 +251,7 @@ impl Generator<'_> {
         let instances = &rules[self.below(rules.len())];
         let instance = &instances[self.below(instances.len())];
         let source = &instance.exprs;
-        let vars = || (0..source.var_count()).map(minidec::ir::VarId::new);
+        let vars = || (0..source.var_count()).map(VarId::new);
         let is_constant = |var| matches!(source.var_name_parts(var), ("a" | "b" | "c" | "d", None));
         let mut patterns = Vec::new();
         for _ in 0..6 {

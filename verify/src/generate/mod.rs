@@ -171,8 +171,9 @@ impl<'a> Generator<'a> {
     }
 
     fn statement(&mut self) {
-        let width = self.width();
-        let kind = match self.below(14) {
+        let (width, choice) = (self.width(), self.below(14));
+        let width = if matches!(choice, 0 | 8 | 12) && self.one_in(5) { Width::W80 } else { width };
+        let kind = match choice {
             0..=6 => {
                 let value = self.expr(width, 3);
                 StmtKind::Assign { dst: self.destination(width), value }
@@ -216,7 +217,8 @@ impl<'a> Generator<'a> {
         self.prelude.extend(stmts.map(|kind| Stmt { kind, origin: 0 }));
         let (pad, any) =
             (self.pick(&[Intrinsic::Catch, Intrinsic::Cleanup]), self.function.exprs.constant(0, Width::W64));
-        let [exception, selector] = [(); 2].map(|()| self.destination(Width::W64));
+        // The exception is an address, which arithmetic on random values would not respect.
+        let (exception, selector) = (self.private_var(Width::W64), self.destination(Width::W64));
         let stmts = [intrinsic(pad, &[any], &[exception]), intrinsic(Intrinsic::Selector, &[], &[selector])];
         self.function[handler].stmts = stmts.map(|kind| Stmt { kind, origin: 0 }).into();
         self.function[handler].terminator = Terminator::Jump(rejoin);
@@ -299,7 +301,7 @@ impl<'a> Generator<'a> {
         let slots = self.function.results.clone();
         let value = |slot: Slot| {
             (0..self.below(5)).fold(self.expr(slot.width, 2), |mix, _| {
-                let var = self.pick(&self.vars.clone());
+                let Some(var) = self.integer_var() else { return mix };
                 let exprs = &mut self.function.exprs;
                 let more = exprs.resize(exprs.var(var), slot.width);
                 exprs.binary(BinaryOp::Xor, mix, more)

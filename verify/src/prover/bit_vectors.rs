@@ -243,7 +243,9 @@ fn unary(op: UnaryOp, a: &BV, bits: u32) -> BV {
         Not => a.bvnot(),
         Neg => a.bvneg(),
         Abs => is_negative(a).ite(&a.bvneg(), a),
-        Zext | Trunc => resize(a, bits, false),
+        FloatNeg => a.bvxor(constant(1 << (bits - 1), bits)),
+        FloatAbs => a.extract(bits - 2, 0).zero_ext(1),
+        Zext | Trunc | Bitcast => resize(a, bits, false),
         Sext => resize(a, bits, true),
         ByteSwap => (1..bits / 8).fold(a.extract(7, 0), |high, byte| high.concat(a.extract(8 * byte + 7, 8 * byte))),
         Popcount => (0..bits).fold(number(0), |sum, at| sum.bvadd(a.extract(at, at).zero_ext(bits - 1))),
@@ -307,8 +309,25 @@ impl Order {
     /// Numbers are ordered as their magnitudes are as integers, with the sign applied.
     fn of(a: &BV, b: &BV) -> Order {
         let bits = a.get_size();
-        let infinity = constant(if bits == Width::W32.bits() { 0xff << 23 } else { 0x7ff << 52 }, bits);
-        let magnitude = |x: &BV| x.extract(bits - 2, 0).zero_ext(1);
+        let is_extended = bits == Width::W80.bits();
+        let infinity = if is_extended {
+            0xffff << 63
+        } else if bits == Width::W32.bits() {
+            0xff << 23
+        } else {
+            0x7ff << 52
+        };
+        let infinity = constant(infinity, bits);
+        let magnitude = |x: &BV| {
+            let plain = x.extract(bits - 2, 0).zero_ext(1);
+            if !is_extended {
+                return plain;
+            }
+            // The integer bit has to go with the exponent. A pseudo-denormal has the least one, and the rest are no numbers.
+            let (is_tiny, is_whole) = (x.extract(78, 64).eq(constant(0, 15)), is_set(x, 63));
+            let odd = is_tiny.ite(&plain.bvor(constant(1 << 64, bits)), &constant(Width::W80.mask() >> 1, bits));
+            is_tiny.iff(is_whole).ite(&odd, &plain)
+        };
         let rank = |x: &BV| is_negative(x).ite(&magnitude(x).bvneg(), &magnitude(x));
         let unordered = magnitude(a).bvugt(&infinity) | magnitude(b).bvugt(&infinity);
         Order {

@@ -90,8 +90,10 @@ fn with_two_unknowns(width: Width, sides: impl Fn(&mut Arena, ExprId, ExprId) ->
 }
 
 fn commute() -> Vec<Verdict> {
-    let instances =
-        BinaryOp::all().into_iter().filter(|op| op.commutes()).flat_map(|op| Width::ALL.map(|width| (op, width)));
+    let instances = BinaryOp::all()
+        .into_iter()
+        .filter(|op| op.commutes())
+        .flat_map(|op| Width::WITH_EXTENDED.map(|width| (op, width)));
     let prove = |(op, width)| with_two_unknowns(width, |exprs, x, y| (exprs.binary(op, x, y), exprs.binary(op, y, x)));
     instances.filter(|&(op, width)| op.accepts(width, width)).map(prove).collect()
 }

@@ -19,7 +19,7 @@ use minidec_verify::generate;
 use crate::native::{MEMORY, Run};
 
 fn edge(random: &mut Rng, width: Width) -> u128 {
-    let part = Width::ALL[random.usize(..=width as usize)];
+    let part = Width::ALL[random.usize(..=(width as usize).min(5))];
     width.mask()
         & match random.u8(..6) {
             0 => random.i8(-9..=9) as u128,
@@ -168,6 +168,16 @@ fn floats(random: &mut Rng, lane: Width, with_nan: bool) -> u128 {
         1e300,
         f64::INFINITY,
     ];
+    if lane == W80 {
+        let double = floats(random, W64, with_nan) & W64.mask();
+        let (edge, significand) = (UnaryOp::FloatResize.eval(double, W64, W80), u128::from(random.u64(..)));
+        // Besides the edges: numbers near 1 and near 2^63, any exponent, denormals and pseudo-denormals.
+        let exponent =
+            [0x3ff0 + random.u128(..32), 0x4038 + random.u128(..8), random.u128(1..0x7fff)][random.usize(..3)];
+        let sign = random.u128(..2) << 79;
+        return [edge, edge, sign | exponent << 64 | 1 << 63 | significand, sign | significand >> random.u32(..3)]
+            [random.usize(..4)];
+    }
     (0..128 / lane.bits()).fold(0, |vector, _| {
         let number = if with_nan && random.u8(..12) == 0 { f64::NAN } else { EDGES[random.usize(..EDGES.len())] };
         let number = if random.bool() { number } else { -number };
@@ -206,9 +216,11 @@ fn every_operator_computes_the_same() {
         };
         cases.push((function, (0..120).map(run).collect()));
     };
-    for (left, right) in Width::ALL.into_iter().flat_map(|left| Width::ALL.map(|right| (left, right))) {
+    for (left, right) in
+        Width::WITH_EXTENDED.into_iter().flat_map(|left| Width::WITH_EXTENDED.map(|right| (left, right)))
+    {
         for op in UnaryOp::all().into_iter().filter(|op| op.accepts(left, right)) {
-            let is_float = op == UnaryOp::FloatToInt || may_make_nan(Expr::Unary(op, ExprId::new(0)));
+            let is_float = left == W80 || op == UnaryOp::FloatToInt || may_make_nan(Expr::Unary(op, ExprId::new(0)));
             add([left; 2], is_float.then_some(left), &|exprs, [a, _]| exprs.convert(op, a, right));
         }
         for op in BinaryOp::all().into_iter().filter(|op| op.accepts(left, right)) {
@@ -219,4 +231,50 @@ fn every_operator_computes_the_same() {
         }
     }
     assert!(native::compare(&cases) > 80 * cases.len(), "too few runs return");
+}
+
+/// NaNs and the encodings that the x87 does not support, which C leaves open, so the instructions are run directly.
+#[test]
+fn odd_extended_floats_behave_as_on_the_x87() {
+    use minidec::ir::FloatOp;
+    macro_rules! x87 {
+        ($a:expr, $b:expr, $($code:literal),+) => {{
+            let (operands, mut result) = ([$a, $b], 0u128);
+            // SAFETY: it reads the two operands, writes at most 10 bytes of the result, and leaves the x87's stack empty.
+            unsafe {
+                std::arch::asm!("fld tbyte ptr [{0} + 16]", "fld tbyte ptr [{0}]", $($code,)+ "fstp st(0)",
+                    in(reg) &operands, in(reg) &mut result, out("st(0)") _, out("st(1)") _, out("st(2)") _,
+                    out("st(3)") _, out("st(4)") _, out("st(5)") _, out("st(6)") _, out("st(7)") _);
+            }
+            result
+        }};
+    }
+    let significands = [0, 1, 1 << 62, 1 << 63, 1 << 63 | 1 << 45, 3 << 62, 3 << 62 | 1 << 20, u64::MAX.into()];
+    let tops = [0u128, 1, 0x3fff, 0x7ffe, 0x7fff, 0x8000, 0xbffe, 0xffff];
+    let patterns: Vec<u128> = tops.iter().flat_map(|top| significands.map(|low: u128| top << 64 | low)).collect();
+    for &a in &patterns {
+        let unary = [
+            (UnaryOp::FloatSqrt, W80, x87!(a, a, "fsqrt", "fstp tbyte ptr [{1}]")),
+            (UnaryOp::FloatRound(minidec::ir::Rounding::Nearest), W80, x87!(a, a, "frndint", "fstp tbyte ptr [{1}]")),
+            (UnaryOp::FloatResize, W64, x87!(a, a, "fstp qword ptr [{1}]")),
+            (UnaryOp::FloatResize, W32, x87!(a, a, "fstp dword ptr [{1}]")),
+            (UnaryOp::FloatToInt, W64, x87!(a, a, "fisttp qword ptr [{1}]")),
+        ];
+        unary
+            .into_iter()
+            .for_each(|(op, to, wanted)| assert_eq!(op.eval(a, W80, to), wanted, "{op} of {a:#x} to {to}"));
+        for &b in &patterns {
+            let binary = [
+                (BinaryOp::Float(FloatOp::Add), x87!(a, b, "fadd st(0), st(1)", "fstp tbyte ptr [{1}]")),
+                (BinaryOp::Float(FloatOp::Sub), x87!(a, b, "fsub st(0), st(1)", "fstp tbyte ptr [{1}]")),
+                (BinaryOp::Float(FloatOp::Mul), x87!(a, b, "fmul st(0), st(1)", "fstp tbyte ptr [{1}]")),
+                (BinaryOp::Float(FloatOp::Div), x87!(a, b, "fdiv st(0), st(1)", "fstp tbyte ptr [{1}]")),
+                (BinaryOp::FloatLt, x87!(b, a, "fucomip st(0), st(1)", "seta byte ptr [{1}]")),
+                (BinaryOp::FloatUnordered, x87!(a, b, "fucomip st(0), st(1)", "setp byte ptr [{1}]")),
+            ];
+            binary
+                .into_iter()
+                .for_each(|(op, wanted)| assert_eq!(op.eval(a, b, W80), Some(wanted), "{op} of {a:#x}, {b:#x}"));
+        }
+    }
 }

@@ -201,3 +201,32 @@ fn each_stack_slot_is_a_variable_with_its_alignment() {
         int main(void) { return f(); }";
     assert_runs(ir, &["_Alignas(32) struct s1 frame;", "_Alignas(4) struct s2 frame2;"], &[], main);
 }
+
+#[test]
+fn a_long_double_travels_as_the_convention_says() {
+    let ir = "function mix(a:64, b:64, c:64, d:64, e:64, f:64, odd:64, x:80, float y:64) -> 80 { symbol @turn = function 0x10
+            b0: re:80, im:80 = call @turn(x, 0x4000c90fdaa22168c235:80)
+            store80(a) = im
+            return fadd(fmul(re, fresize80(y)), fadd(int_to_float80(odd), 0x3fffc000000000000000)) }
+        function pair(x:80) -> 80, 80 { b0: return x, fneg(x) }";
+    let main = "#include <string.h>
+        long double mix(char *, long, long, long, long, long, long, long double, double);
+        _Complex long double pair(long double);
+        _Complex long double turn(long double x, long double y) { return __builtin_complex(x + 1, y); }
+        int main(void) {
+            long double pi = 3.14159265358979323846264L;
+            char out[16] = {[10] = 7};
+            return mix(out, 0, 0, 0, 0, 0, 5, 0x1p-60L, 2) != 8.5L + 0x1p-59L || memcmp(out, &pi, 10) || out[10] != 7
+                || pair(2) != __builtin_complex(2.0L, -2.0L);
+        }";
+    assert_runs(ir, &["typedef long double f80", "f80 mix(", "1.5L", "0xc90fdaa22168c235p-62L"], &[], main);
+}
+
+#[test]
+fn a_wide_vector_is_two_halves() {
+    let ir = "function add(p:64, q:64) { b0: low = lanes32_add(load128(p), load128(q))
+        high = lanes32_add(load128(p + 16), load128(q + 16))\n store128(q) = low\n store128(q + 16) = high\n return }";
+    let main = "void add(int *, int *);
+        int main(void) { int v[12] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}; add(v, v + 4); return v[4] != 6 || v[11] != 20; }";
+    assert_runs(ir, &[], &[], main);
+}

@@ -80,7 +80,18 @@ fn patterns() -> impl Strategy<Value = u128> {
     let edges = Width::ALL
         .into_iter()
         .flat_map(|width| [width.mask(), width.sign_bit(), width.sign_bit() - 1, width.bits().into()]);
-    let floats = [0x7f80_0000, 0x7fc0_0000, 0xff80_0001, 0x7ff0 << 48, 0xfff8 << 48, 0x3f80_0000];
+    let floats = [
+        0x7f80_0000,
+        0x7fc0_0000,
+        0xff80_0001,
+        0x7ff0 << 48,
+        0xfff8 << 48,
+        0x3f80_0000,
+        0xffff << 63,
+        0x7fff << 64,
+        3 << 63,
+        0x1_7fff << 63,
+    ];
     prop_oneof![any::<u128>(), 0..4u128, Just(u128::MAX), select(edges.chain(floats).collect::<Vec<_>>())]
 }
 
@@ -90,7 +101,7 @@ proptest! {
     #[test]
     fn the_smt_meaning_of_every_operator_is_its_concrete_one(a in patterns(), b in patterns()) {
         let mut exprs = Arena::default();
-        for (left, right) in Width::ALL.into_iter().flat_map(|left| Width::ALL.map(|right| (left, right))) {
+        for (left, right) in Width::WITH_EXTENDED.into_iter().flat_map(|left| Width::WITH_EXTENDED.map(|right| (left, right))) {
             let (a, b) = (exprs.constant(a, left), exprs.constant(b, right));
             let unary = UnaryOp::all().into_iter().filter(|&op| op.accepts(left, right) && prover::interprets_unary(op));
             let mut nodes: Vec<_> = unary.map(|op| exprs.convert(op, a, right)).collect();

@@ -540,3 +540,12 @@ fn a_store_removed_from_the_slot_that_escapes_and_not_from_the_other() {
     passes::remove_dead_stores(&mut optimized);
     assert_eq!(optimized.blocks, without(0).blocks);
 }
+
+#[test]
+fn an_extended_float_rounded_to_a_double() {
+    assert_rule_caught(|exprs, id| {
+        let is_load = exprs.width(id) == Width::W80 && matches!(exprs[id], Expr::Load(..));
+        let double = is_load.then(|| exprs.convert(UnaryOp::FloatResize, id, Width::W64))?;
+        Some(exprs.convert(UnaryOp::FloatResize, double, Width::W80))
+    });
+}
