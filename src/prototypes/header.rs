@@ -157,7 +157,7 @@ mod tests {
     #[test]
     fn a_header_need_not_be_preprocessed() {
         let texts = [
-            "int f(Window *w, uint16_t, bool b);",
+            "#pragma once\rint f(Window *w, uint16_t, bool b) const;",
             "struct s { char name[MAX]; LIST_ENTRY(s) link; }; enum e { A = BIT(1), B }; int f(struct s *, short, char);",
             "[[nodiscard]] __declspec(dllimport) size_t const f(va_list a$, unsigned short[static 1][N], _Bool,);",
             "typedef int test(void); static inline int g(int x) { return x; } int f(test, int16_t, uint8_t) _Noreturn;",

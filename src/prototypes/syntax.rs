@@ -249,7 +249,11 @@ impl Respeller<'_> {
                             at += length;
                         }
                     }
-                    let (spelling, word) = respell(text);
+                    let (spelling, word) = match text {
+                        // C++ writes it after the parameters.
+                        "const" if next.is_none() && outer == Context::Declarations => ("", Word::Qualifier),
+                        _ => respell(text),
+                    };
                     let is_tag = at > 0 && is_tag_keyword(tokens[at - 1].text);
                     let is_type = expects_type || context == Context::Expression && !is_tag && (self.is_type)(text);
                     let name = text.replace('$', DOLLAR);

@@ -81,9 +81,9 @@ fn past_line(mut text: &str) -> &str {
         is_comment |= !is_quoted && text.starts_with("//");
         is_quoted ^= first == '"';
         text = match text.as_bytes() {
-            [b'\n', ..] => break,
+            [b'\n' | b'\r', ..] => break,
             [b'\\', b'\r', b'\n', ..] => &text[3..],
-            [b'\\', b'\n' | b'"', ..] => &text[2..],
+            [b'\\', b'\n' | b'\r' | b'"', ..] => &text[2..],
             [b'/', b'*', ..] if !is_comment && !is_quoted => past_comment(text),
             _ => &text[first.len_utf8()..],
         };

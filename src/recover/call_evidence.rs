@@ -107,6 +107,7 @@ impl Sweep<'_> {
                     let (read_after, continues) = self.after(&code[at + 1..]);
                     found.entry(callee).or_default().push(Site { read_after, continues, ..site });
                     let lost = self.convention.argument_set - self.convention.result_set;
+                    // The helpers of the run time have conventions of their own.
                     let keeps_registers =
                         self.binary.symbol_at(callee).is_none_or(|it| it.name.starts_with('_') || it.name == "mcount");
                     site = Site {

@@ -213,3 +213,24 @@ fn a_stub_that_first_sets_a_register_has_its_name() {
         ".text\n.globl f\n.type f, @function\nf: jmp stub\n.size f, . - f");"#;
     assert_has(&printed("gcc -c case.c -o out", source), "return puts(a1);");
 }
+
+#[test]
+fn a_pointer_that_a_library_gives_back_may_be_read_past_the_terminator() {
+    let source = "char *strchr(const char *, int);\n#ifndef OTHER
+        int main(int n) { return printf(\"%s\", strchr(\"key\\0value\", n - 1) + 1) < 0; }\n#endif";
+    assert_prints("gcc -O2", source, "value");
+}
+
+#[test]
+fn an_archive_may_call_an_indirect_function_before_it_defines_it() {
+    let source = r#"int chosen(void);
+        #ifdef OTHER
+        int main(void) { return chosen(); }
+        #else
+        static int seven(void) { return 7; } static void *choose(void) { return seven; }
+        int chosen(void) __attribute__((ifunc("choose")));
+        #endif"#;
+    let script = "gcc -O2 -c -DOTHER case.c -o a.o; gcc -O2 -c case.c -o b.o; ar rc both.a a.o b.o
+        minidec decompile both.a > out.c; gcc -O2 out.c -o program; ./program || echo $?";
+    assert_eq!(Folder::with(source).run(script), "7\n");
+}

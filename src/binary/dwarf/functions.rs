@@ -101,7 +101,7 @@ fn function<'a>(
         && (with(dw::DW_AT_artificial).or(with(dw::DW_AT_trampoline)).is_some()
             || language == Language::Cpp
                 && linked.as_ref().is_some_and(|name| is_mangled && (name.starts_with("_ZT") || !name.ends_with('v'))));
-    let is_silent = is_bare && (!home.has_types || is_declaration && !is_prototyped && !is_mangled);
+    let is_silent = is_bare && (!home.has_types || is_declaration && !is_prototyped);
     let is_old_style = language == Language::C && !is_prototyped;
     if lacks_parameters
         || is_silent && !(is_prototyped && unit.is_from_gcc)

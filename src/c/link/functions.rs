@@ -69,6 +69,7 @@ impl Linker<'_> {
                 let known = &self.globals.functions[known];
                 match entry.draft {
                     Some(draft) => !known.is_defined && signatures::suits(&known.signature, &self.drafts[draft]),
+                    None if self.resolver_label(&entry.identity, calls).is_some() => false,
                     None => known.is_defined || self.serves_all(&known.signature, entry),
                 }
             });

@@ -97,6 +97,13 @@ fn gcc_s_unmarked_ms_abi_is_not_taken_for_system_v() {
 }
 
 #[test]
+fn an_import_that_is_called_with_ms_abi_loses_its_declaration() {
+    let source = "__attribute__((ms_abi)) long g(long, long); long f(void) { return g(11, 22) + 1; }";
+    let bytes = build("gcc -O2 -g -c $FILE -o out", "case.c", source);
+    assert_has(&simplified(&open(&bytes), "f"), "11:64");
+}
+
+#[test]
 fn a_preprocessed_system_header_declares_its_functions() {
     let headers =
         ["stdio", "stdlib", "signal", "math", "complex", "pthread", "sys/socket", "sys/epoll", "arpa/inet", "link"];

@@ -6,6 +6,7 @@ mod control;
 mod declarations;
 mod files;
 mod frames;
+mod imports;
 mod names;
 mod runtime;
 mod signatures;
