@@ -190,8 +190,19 @@ impl<'data> Printer<'_, 'data> {
         self.statements = 0;
         let translation = self.unit.translate(std::mem::take(&mut self.drafts), source);
         // A function that is not decompiled has had its own line.
-        let is_refused =
-            |name: &str| self.waiting.iter().any(|(routine, outcome)| outcome.is_err() && routine.name() == name);
+        let is_refused = |name: &str| {
+            self.waiting.iter().any(|(routine, outcome)| {
+                outcome.is_err()
+                    && routine
+                        .unit()
+                        .binary()
+                        .symbols_at(routine.address())
+                        .iter()
+                        .map(|symbol| &*symbol.name)
+                        .chain([&*routine.name()])
+                        .any(|own| own == name)
+            })
+        };
         for name in translation.undefined.iter().filter(|name| !is_refused(name)) {
             note(format_args!("the C does not define `{}`, so it cannot replace the object", name.escape_debug()));
         }

@@ -139,6 +139,14 @@ fn the_linker_sees_the_same_symbols() {
 }
 
 #[test]
+fn a_declared_struct_on_the_stack_keeps_its_place() {
+    let source = "struct big { long a, b, c; }; long f(struct big, int);\n#ifdef OTHER
+        int main(void) { return printf(\"%ld\", f((struct big){1, 2, 3}, 4)) < 0; }\n#else
+        long f(struct big s, int n) { return s.a * 100 + s.c * 10 + n; }\n#endif";
+    assert_prints("gcc -O2 -g", source, "134");
+}
+
+#[test]
 fn builtins_change_no_call() {
     let source = r#"void free(void *), *memcpy(void *, const void *, unsigned long), wipe(char *); int copy(char *, char *, long);
         #ifdef OTHER
@@ -233,4 +241,15 @@ fn an_archive_may_call_an_indirect_function_before_it_defines_it() {
     let script = "gcc -O2 -c -DOTHER case.c -o a.o; gcc -O2 -c case.c -o b.o; ar rc both.a a.o b.o
         minidec decompile both.a > out.c; gcc -O2 out.c -o program; ./program || echo $?";
     assert_eq!(Folder::with(source).run(script), "7\n");
+}
+
+#[test]
+fn a_variable_among_merged_strings_is_defined() {
+    let source = r#"#ifdef OTHER
+        extern const char domain[]; const char *other(void);
+        int main(void) { return printf("%s %s", domain, other()) < 0; }
+        #else
+        const char domain[] = "libc"; const char *other(void) { return "text"; }
+        #endif"#;
+    assert_prints("gcc -O2 -fmerge-all-constants", source, "libc text");
 }

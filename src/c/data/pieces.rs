@@ -65,7 +65,13 @@ impl<'a> Piece<'a> {
 fn holds_strings(binary: &Binary, section: &Section) -> bool {
     let is_merged =
         section.name.starts_with(".rodata") && section.name.contains(".str1.") || section.name == "__cstring";
-    is_merged || binary.symbol_at(section.address).is_some_and(|symbol| symbol.name.starts_with("??_C@_0"))
+    // With `-fmerge-all-constants`, a variable may lie among the strings.
+    let has_variable = || {
+        let rest = &binary.symbols()[binary.symbols().partition_point(|symbol| symbol.address < section.address)..];
+        rest.iter().take_while(|symbol| symbol.address < section.range().end).any(|it| it.binding != Binding::Local)
+    };
+    is_merged && !has_variable()
+        || binary.symbol_at(section.address).is_some_and(|symbol| symbol.name.starts_with("??_C@_0"))
 }
 
 /// Whether a Windows compiler made a symbol for a constant. Each object that needs one has its own copy.

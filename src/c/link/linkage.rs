@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::calls::{CallGraph, Entry};
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::Places;
 use crate::binary::{Binary, Binding, Definition, Format, Symbol, Visibility};
 use crate::c::ast::{Attribute, Directive, Item};
+use crate::c::data::Role;
 use crate::c::names::{self, GlobalId};
 
 /// The priority of a constructor that asks for none, and runs last.
@@ -92,6 +95,16 @@ impl Linker<'_> {
         let declared = functions.map(|entry| &entry.identity).chain(places.externals.iter().map(|it| &it.identity));
         let own = declared.filter(|identity| !identity.is_import && self.resolver.object.is_some());
         self.out.undefined.extend(own.map(|identity| identity.name.clone()));
+        // Whatever the cause, an export that is neither a function nor a variable here is lost.
+        let Some(binary) = self.resolver.object else { return };
+        let functions = calls.entries.iter().filter(|entry| entry.draft.is_some()).map(|entry| entry.identity.address);
+        let variables = places.pieces.0.iter().filter(|piece| piece.role == Role::Variable);
+        let defined: FxHashSet<_> = functions.chain(variables.map(|piece| piece.range.start)).collect();
+        let exports = binary.symbols().iter().filter(|it| !it.imported && it.binding != Binding::Local);
+        let lost = exports.filter(|it| !defined.contains(&it.address) && it.definition != Definition::Shared);
+        self.out.undefined.extend(lost.map(|symbol| Arc::from(&*symbol.name)));
+        self.out.undefined.sort_unstable();
+        self.out.undefined.dedup();
     }
 
     /// Defines the symbols of an object that stand for numbers.

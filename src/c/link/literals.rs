@@ -78,10 +78,12 @@ fn read_by(
 ) -> Option<Object> {
     let (types, parameters) = (&prototype.types, &prototype.function.parameters);
     let pointee = |ty| if let &Type::Pointer(target) = types.kind(ty) { Some(target) } else { None };
-let target = pointee(parameters[position].ty)?;
+    let target = pointee(parameters[position].ty)?;
     // `strchr` and `strtol` give back a pointer into their first argument, and what reads that is not known.
     let mut outputs = parameters.iter().filter_map(|it| pointee(it.ty)).chain([prototype.function.result]);
-    if position == 0 && outputs.any(|ty| pointee(ty).is_some_and(|to| matches!(types.kind(to), Type::Integer(_) | Type::Void))) {
+    if position == 0
+        && outputs.any(|ty| pointee(ty).is_some_and(|to| matches!(types.kind(to), Type::Integer(_) | Type::Void)))
+    {
         return None;
     }
     if prototype.reads_string(position) {

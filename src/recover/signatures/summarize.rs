@@ -29,10 +29,11 @@ impl Solver<'_> {
                     Place::Stack(_) => *width,
                 };
             }
-            // A `float` that overflows the registers can stand before an integer that does not.
+            // A struct, or a `float` that overflows the registers, can stand before an integer that does not.
             if signature.stack_slots() > 0
                 && !convention.positional
-                && signature.params.iter().any(|(place, _)| place.class() == Class::Float)
+                && (signature.params.iter().any(|(place, _)| place.class() == Class::Float)
+                    || convention.passable(signature.params.clone()) != signature.params)
             {
                 signature.params = convention.layout(units_in(&signature.params), signature.stack_slots());
                 signature.follows_prototype = false;
