@@ -253,3 +253,20 @@ fn a_variable_among_merged_strings_is_defined() {
         #endif"#;
     assert_prints("gcc -O2 -fmerge-all-constants", source, "libc text");
 }
+
+#[test]
+fn the_zeros_that_end_a_constant_are_not_padding() {
+    let source = r#"void show(const char *, int), twelve(const char *);
+        #ifdef OTHER
+        void show(const char *p, int n) { while (n--) printf("%c", *p ? *p : '.'), p++; }
+        void twelve(const char *p) { show(p, 12); }
+        #else
+        int main(void) {
+            show("USER\0\0\0", 8); show("a long text that gcc aligns to eight bytes", 1); twelve("name\0\0\0\0\0\0\0"); show("x\0y", 3);
+            return 0;
+        }
+        #endif"#;
+    ["gcc -O0", "gcc -O2", "clang -O2"]
+        .iter()
+        .for_each(|build| _ = assert_prints(build, source, "USER....aname........x.y"));
+}

@@ -209,9 +209,10 @@ impl<'a> Pieces<'a> {
             return;
         }
         let padding = piece.size() - text.len() as u64;
+        // The zeros after the terminator have to be fewer than the alignment of what follows.
+        let alignment = piece.section.align.min(1 << (piece.range.end - piece.section.address).trailing_zeros().min(5));
         let is_text = binary.string_at(start).is_some_and(|string| string.len() == text.len())
-            && (padding == 1
-                || (2..=32).contains(&padding) && text.len() >= MIN_PADDED_TEXT && piece.range.end.is_multiple_of(4));
+            && (padding == 1 || (2..=alignment).contains(&padding) && text.len() >= MIN_PADDED_TEXT);
         let may_be_end =
             before.is_some_and(|before| before.range.end == start && before.role == Role::Variable && before.is_open);
         if !piece.is_referenced && text.is_empty() {

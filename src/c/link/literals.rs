@@ -60,6 +60,28 @@ pub fn of_arguments(binary: &Binary, tree: &Tree, calls: &CallGraph, caller: usi
     found.into_iter().filter(|(_, (_, uses))| *uses == 0).map(|(number, (literal, _))| (number, literal)).collect()
 }
 
+/// For the symbols of a function, by their numbers, the constants that calls pass right after them. Each may be a length.
+pub fn possible_lengths(tree: &Tree) -> FxHashMap<usize, Vec<usize>> {
+    let mut found = FxHashMap::<_, Vec<_>>::default();
+    for pair in tree.calls.iter().flat_map(|call| call.args.windows(2)) {
+        if let Kind::Address(Region::Symbol(number), Offset(0)) = tree[pair[0].0]
+            && let Some(length) = tree.as_const(pair[1].0).filter(|&length| length <= MAX_LENGTH)
+        {
+            found.entry(number as usize).or_default().push(length as usize);
+        }
+    }
+    found
+}
+
+/// The text at an address, with as many of the zeros after it as one of these lengths covers. They look like padding.
+pub fn with_zeros(binary: &Binary, address: u64, text: Arc<[u8]>, lengths: &[usize]) -> Arc<[u8]> {
+    let stored = binary.bytes_at(address);
+    let adds_zeros = |&&length: &&usize| {
+        stored.get(text.len()..length).is_some_and(|it| it.len() > 1 && it.iter().all(|&byte| byte == 0))
+    };
+    lengths.iter().filter(adds_zeros).max().map_or_else(|| text.clone(), |&length| stored[..length - 1].into())
+}
+
 fn size(literal: &Object) -> usize {
     match literal {
         Object::String(bytes) | Object::WideString(bytes, _) => bytes.len(),

@@ -112,6 +112,7 @@ impl<'a> Linker<'a> {
             symbols,
             fields: FxHashMap::default(),
         };
+        let lengths: Vec<_> = self.drafts.iter().map(|draft| literals::possible_lengths(&draft.tree)).collect();
         for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
             let (place, offset) = object
                 .filter(|binary| binary.thread_pointer() != symbol.address)
@@ -132,6 +133,12 @@ impl<'a> Linker<'a> {
                     };
                     (place, 0)
                 });
+            let place = match (place, self.resolver.binary.zip(lengths[draft].get(&number))) {
+                (Place::Anonymous(Object::String(text)), Some((binary, lengths))) if offset == 0 => {
+                    Place::Anonymous(Object::String(literals::with_zeros(binary, symbol.address, text, lengths)))
+                }
+                (place, _) => place,
+            };
             let pointer = match place {
                 Place::Piece(piece) => Some(found.pointers[piece]),
                 Place::External(index) => {
