@@ -198,11 +198,17 @@ fn live_ranges(
     let exprs = &function.exprs;
     // Parameters are written at point 0, which is in no block.
     let mut written = vec![(None, 0); is_related.len()];
-    let mut reads = Vec::new();
+    // The reads of each variable are a linked list, from its last.
+    let (mut reads, mut last_reads) = (Vec::new(), vec![u32::MAX; is_related.len()]);
     for &id in cfg.reverse_postorder() {
         let (block, (start, end)) = (&function[id], spans[id.index()]);
         let mut read = |expr, block: BlockId, point: u32| {
-            exprs.for_each_var(expr, &mut |var| reads.extend(is_related[var.index()].then_some((var, block, point))));
+            exprs.for_each_var(expr, &mut |var| {
+                if is_related[var.index()] {
+                    let previous = std::mem::replace(&mut last_reads[var.index()], reads.len() as u32);
+                    reads.push((block, point, previous));
+                }
+            });
         };
         for phi in &block.phis {
             written[phi.dst.index()] = (Some(id), start);
@@ -215,16 +221,15 @@ fn live_ranges(
         }
         block.terminator.exprs().iter().for_each(|&expr| read(expr, id, end - 1));
     }
-    reads.sort_unstable_by_key(|&(var, ..)| var);
 
     let mut ranges = vec![Vec::new(); is_related.len()];
-    let mut reads = reads.into_iter().peekable();
     let mut live_in = vec![None; function.blocks.len()];
     let (mut pending, mut found) = (Vec::new(), Vec::new());
     for var in (0..is_related.len()).filter(|&var| is_related[var]).map(VarId::new) {
         let (home, birth) = written[var.index()];
         found.push((birth, birth));
-        pending.extend(std::iter::from_fn(|| reads.next_if(|read| read.0 == var)).map(|read| (read.1, read.2)));
+        let own = std::iter::successors(reads.get(last_reads[var.index()] as usize), |read| reads.get(read.2 as usize));
+        pending.extend(own.map(|&(block, point, _)| (block, point)));
         while let Some((block, point)) = pending.pop() {
             if home == Some(block) {
                 found.push((birth, point));

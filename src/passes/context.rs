@@ -3,11 +3,13 @@
 use std::num::NonZeroU32;
 
 use super::trace::Trace;
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, Webs};
 
 /// What a pass is given beside the function, which is in SSA with every block reachable unless the table says not.
 pub(super) struct Context {
     pub cfg: Cfg,
+    /// The webs, if a pass has found them and nothing has changed since.
+    pub webs: Option<Webs>,
     pub recognize_division: bool,
     /// Whether anybody will read the steps, which cost time to write out.
     pub wants_steps: bool,

@@ -32,6 +32,7 @@ pub use functions::{
     dvn, gcse, gvn, lvn, merge_congruent_phis, propagate_constants, propagate_copies, remove_dead_code,
     remove_dead_stores, simplify, simplify_cfg, substitute_once, svn, to_ssa,
 };
+pub(crate) use pipeline::prepare_for_lowering;
 pub use pipeline::{
     OptimizeReport, Options, Stage, optimize, optimize_observed, prepare_for_c, prepare_for_c_observed, run_passes,
 };

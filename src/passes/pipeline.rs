@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::table::{DEAD_CODE, PREPARE, ROUND, SHARE, SSA};
 use super::{Fold, Pass, Trace};
-use crate::analysis::Cfg;
+use crate::analysis::{Cfg, Webs};
 use crate::ir::{Form, Function};
 
 /// How to optimize.
@@ -87,6 +87,13 @@ pub fn prepare_for_c(function: &mut Function) -> OptimizeReport {
     run_passes(function, &PREPARE, &Options::default(), None)
 }
 
+/// [`prepare_for_c`], giving the webs of the result if its last pass had to find them.
+pub(crate) fn prepare_for_lowering(function: &mut Function) -> Option<Webs> {
+    let mut runner = Runner::new(function, &Options::default(), None);
+    PREPARE.iter().for_each(|pass| _ = runner.run(pass));
+    runner.context.webs
+}
+
 /// [`prepare_for_c`], showing each stage to `observe`.
 pub fn prepare_for_c_observed(function: &mut Function, mut observe: impl FnMut(&Stage<'_>)) -> OptimizeReport {
     run_passes(function, &PREPARE, &Options::default(), Some(&mut observe))
@@ -116,6 +123,7 @@ impl<'f, 'o> Runner<'f, 'o> {
     fn new(function: &'f mut Function, options: &Options, observe: Option<Observer<'o>>) -> Runner<'f, 'o> {
         let context = Context {
             cfg: Cfg::new(function),
+            webs: None,
             recognize_division: options.recognize_division,
             wants_steps: observe.is_some(),
             trace: Trace::default(),
@@ -163,6 +171,7 @@ impl<'f, 'o> Runner<'f, 'o> {
             before.clone_from(self.function);
         }
         if changes > 0 {
+            self.context.webs = None;
             if pass.changes_graph {
                 self.context.cfg = Cfg::new(self.function);
             }

@@ -16,13 +16,13 @@ const MAX_INLINED: usize = 24;
 /// The largest step of a [`Version::Counter`].
 const MAX_COUNTER_STEP: i128 = 16;
 
-pub fn lower(function: Function) -> (Tree, Vec<Block>) {
+pub fn lower(function: Function, webs: Option<Webs>) -> (Tree, Vec<Block>) {
     let cfg = Cfg::new(&function);
     let vars = function.exprs.var_count();
     let mut lowering = Lowering {
         function: &function,
         cfg: &cfg,
-        webs: Webs::new(&function, &cfg),
+        webs: webs.unwrap_or_else(|| Webs::new(&function, &cfg)),
         locals: vec![None; vars],
         versions: (0..vars as u32).map(Version::Opaque).collect(),
         uses: Uses::new(&function),

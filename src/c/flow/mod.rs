@@ -15,8 +15,8 @@ use crate::ir::Function;
 
 /// Leaves SSA and recovers the control structure.
 pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
-    crate::passes::prepare_for_c(&mut function);
-    let (mut tree, mut blocks) = lower::lower(function);
+    let webs = crate::passes::prepare_for_lowering(&mut function);
+    let (mut tree, mut blocks) = lower::lower(function, webs);
     let entries = conditions::simplify(&mut tree, &mut blocks);
     let cfg = graph::reachable_cfg(&blocks, |block| entries[block.index()] > 0);
     cfg.reverse_postorder().iter().for_each(|block| overwritten::keep_stores(&mut tree, &blocks[block.index()].stmts));

@@ -17,7 +17,7 @@ const MAX_HOISTED: usize = 16;
 
 pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
-    let (webs, uses) = (LazyCell::new(|| Webs::new(function, cfg)), LazyCell::new(|| Uses::new(function)));
+    let uses = LazyCell::new(|| Uses::new(function));
     let mut plans = Vec::new();
     for latch in function.block_ids() {
         let Terminator::Branch { then, otherwise, .. } = function[latch].terminator else { continue };
@@ -25,12 +25,13 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         if !cfg.is_back_edge(latch, header) || cfg.is_back_edge(latch, exit) || function[header].phis.is_empty() {
             continue;
         }
+        let webs = context.webs.get_or_insert_with(|| Webs::new(function, cfg));
         let copies = webs.copies(function, latch, header);
         if copies.is_empty() || copies.len() > MAX_HOISTED {
             continue;
         }
         let line = start_of_test(function, &function[latch], &uses);
-        if !is_needed_later(function, &webs, (latch, line), exit, &copies) {
+        if !is_needed_later(function, webs, (latch, line), exit, &copies) {
             plans.push((latch, line, header, webs.sequentialize(&function.exprs, &copies), copies));
         }
     }
