@@ -25,6 +25,7 @@ mod tree;
 mod types;
 mod typing;
 mod unit;
+mod waits;
 mod writer;
 
 pub use draft::Draft;

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use super::draft::Draft;
 use super::link::{self, Globals, Source};
-use super::translate;
 use super::types::Types;
 use super::writer::{FileWriter, WrittenFunction};
+use super::{translate, waits};
 use crate::ir::Function;
 
 /// The C for a batch of functions. It displays as its texts in order.
@@ -55,6 +55,7 @@ impl Unit {
     pub fn translate(&mut self, mut drafts: Vec<Draft>, source: Source) -> Translation {
         let Unit { types, globals, writer, wants_origins } = self;
         let (plans, batch) = link::link(globals, types, &mut drafts, source);
+        waits::keep_loads(&mut drafts, &plans);
         let write = |(draft, plan)| {
             let definition = translate::definition(&draft, &plan, types, globals);
             WrittenFunction::new(&definition, types, &globals.names, *wants_origins)

@@ -288,7 +288,7 @@ impl Exprs {
     /// The object of this type at an address, accessed as volatile.
     pub fn volatile(&mut self, address: ExprId, ty: Type) -> ExprId {
         let address = match self[address] {
-            Expr::Cast(_, inner) if self.ty(inner).is_pointer() => inner,
+            Expr::Cast(_, inner) if self.ty(address).is_pointer() => inner,
             _ => address,
         };
         let pointer = self.push(Expr::Cast(Qualifier::Volatile, address), ty.pointer());

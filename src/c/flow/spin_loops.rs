@@ -1,18 +1,22 @@
 //! Spin loops and delay loops: a C compiler is free to hoist the load on which a loop waits, to sink a store that each
 //! pass overwrites, and to delete a loop without side effects.
 
+use std::collections::VecDeque;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::accesses::Access;
 use super::graph::{Block, Exit};
 use super::loops::Loops;
-use crate::analysis::Dominators;
-use crate::c::tree::{Kind, LocalId, NodeId, Region, Tree};
+use crate::analysis::{Cfg, Dominators};
+use crate::c::tree::{Kind, LocalId, NodeId, Region, Tree, Wait};
 use crate::ir::{BinaryOp, BlockId, UnaryOp, Width};
 
 /// Through how many assignments a test is traced to its loads.
 const MAX_TRACE: u32 = 3;
+/// The most branches on the quiet paths round a busy loop. With more they are the cases that a state machine never takes.
+const MAX_SPIN_TESTS: usize = 3;
 /// The most stores in a loop that are each held against its loads.
 const MAX_STORES: usize = 64;
 
@@ -61,7 +65,7 @@ fn sure_roots(tree: &Tree, block: &Block, stays: impl Fn(BlockId) -> bool) -> Ve
 pub fn examine<'a>(
     tree: &mut Tree,
     blocks: &[Block],
-    (loops, dominators): (&Loops, &Dominators),
+    (cfg, loops, dominators): (&Cfg, &Loops, &Dominators),
     header: BlockId,
     reads: impl Fn(&Tree) -> &'a [u32],
 ) -> bool {
@@ -86,8 +90,25 @@ pub fn examine<'a>(
     };
     let cycle = Cycle::new(tree, roots(blocks, &members));
     cycle.keep_repeated_stores(tree);
+    // So do the paths round the loop that avoid its calls, or its stores as well, if nothing on them decides a test.
+    for (is_present, avoids_stores) in [(!cycle.calls.is_empty(), false), (!cycle.stores.is_empty(), true)] {
+        let is_avoided = |kind| matches!(kind, Kind::Call(_)) || avoids_stores && matches!(kind, Kind::Store { .. });
+        let is_quiet = |block| {
+            is_present
+                && loops.contains(header, block)
+                && roots(blocks, &[block]).all(|root| tree.count(root, is_avoided) == 0)
+        };
+        let quiet = cycles_through(cfg, header, is_quiet);
+        let (spin, tests) =
+            (Cycle::new(tree, roots(blocks, &quiet)), quiet.iter().flat_map(|block| blocks[block.index()].exit.node()));
+        if tests.clone().count() <= MAX_SPIN_TESTS
+            && tests.clone().all(|test| spin.is_invariant(tree, test, MAX_TRACE, &mut Vec::new()))
+        {
+            spin.keep_polled_loads(tree, tests.collect(), |_| Vec::new());
+        }
+    }
     let tests_memory = cycle.keep_polled_loads(tree, tests, on_every_pass);
-    if tests_memory || cycle.has_call || !cycle.stores.is_empty() || loops.has_inner_loop(header) {
+    if tests_memory || !cycle.calls.is_empty() || !cycle.stores.is_empty() || loops.has_inner_loop(header) {
         return false;
     }
     let mut own_reads = FxHashMap::<LocalId, u32>::default();
@@ -101,13 +122,34 @@ pub fn examine<'a>(
     cycle.assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads(tree)[local.index()])
 }
 
+/// The blocks of the short cycles through a header on which every block passes a test.
+fn cycles_through(cfg: &Cfg, header: BlockId, passes: impl Fn(BlockId) -> bool) -> Vec<BlockId> {
+    let (mut reached, mut queue) = (SmallVec::<[BlockId; 16]>::new(), VecDeque::from([(header, 0)]));
+    while let Some((block, tests)) = queue.pop_front() {
+        let tests = tests + usize::from(cfg.successors(block).len() > 1);
+        if tests <= MAX_SPIN_TESTS && !reached.spilled() && !reached.contains(&block) && passes(block) {
+            reached.push(block);
+            queue.extend(cfg.successors(block).iter().map(|&next| (next, tests)));
+        }
+    }
+    let (mut pending, mut members) = (Vec::<BlockId>::new(), Vec::new());
+    pending.extend(cfg.predecessors(header));
+    while let Some(block) = pending.pop() {
+        if let Some(at) = reached.iter().position(|&other| other == block) {
+            members.push(reached.swap_remove(at));
+            pending.extend(cfg.predecessors(block));
+        }
+    }
+    members
+}
+
 /// What the blocks of a cycle do. An access is its node and its address.
 #[derive(Default)]
 struct Cycle {
     assigned: FxHashMap<LocalId, SmallVec<[NodeId; 2]>>,
     loads: Vec<(NodeId, NodeId)>,
     stores: Vec<(NodeId, NodeId)>,
-    has_call: bool,
+    calls: Vec<u32>,
 }
 
 impl Cycle {
@@ -118,7 +160,7 @@ impl Cycle {
             Kind::Load { address, .. } => cycle.loads.push((node, address)),
             Kind::Store { address, .. } => cycle.stores.push((node, address)),
             Kind::Call(call) => {
-                cycle.has_call = true;
+                cycle.calls.push(call);
                 for &(_, local) in &tree.calls[call as usize].outputs {
                     cycle.assigned.entry(local).or_default().push(node);
                 }
@@ -149,14 +191,24 @@ impl Cycle {
                         .iter()
                         .any(|&(load, address)| self.may_write(tree, &Access::new(tree, load, address))) =>
                 {
-                    polled.extend(loads.iter().map(|&(load, _)| load));
+                    polled.push(loads.clone());
                 }
                 _ => {}
             }
             has_load |= !loads.is_empty();
         }
+        polled.retain(|loads| !loads.is_empty());
         if !polled.is_empty() && !self.is_search(tree, &Cycle::new(tree, on_every_pass(tree))) {
-            polled.into_iter().for_each(|load| tree.make_volatile(load));
+            for loads in polled {
+                // A compiler may see all that writes a global. What a callee writes through pointers is known later.
+                let is_global =
+                    |&(load, address): &_| matches!(Access::new(tree, load, address).region, Some(Region::Symbol(_)));
+                if self.calls.is_empty() || loads.iter().all(is_global) {
+                    loads.into_iter().for_each(|(load, _)| tree.make_volatile(load));
+                } else {
+                    tree.waits.push(Wait { loads, calls: self.calls.clone() });
+                }
+            }
         }
         has_load
     }
@@ -174,15 +226,15 @@ impl Cycle {
         always.loads.iter().any(|&(_, address)| tree.sum(address).terms.iter().any(|term| is_induction(term.node)))
     }
 
-    /// Whether a compiler has to expect that the cycle writes what a load reads. It may see all that writes a global.
+    /// Whether a compiler has to expect that a store of the cycle writes what a load reads.
     fn may_write(&self, tree: &Tree, load: &Access) -> bool {
-        self.has_call && !matches!(load.region, Some(Region::Symbol(_)))
-            || self.stores.iter().any(|&(store, address)| Access::new(tree, store, address).may_alias(tree, load))
+        self.stores.iter().any(|&(store, address)| Access::new(tree, store, address).may_alias(tree, load))
     }
 
     /// Makes the stores volatile that go to one address on every pass, and that nothing in the cycle can read.
     fn keep_repeated_stores(&self, tree: &mut Tree) {
-        for &(node, address) in self.stores.iter().filter(|_| !self.has_call && self.stores.len() <= MAX_STORES) {
+        for &(node, address) in self.stores.iter().filter(|_| self.calls.is_empty() && self.stores.len() <= MAX_STORES)
+        {
             let mut address_loads = Vec::new();
             if self.is_invariant(tree, address, 0, &mut address_loads) && address_loads.is_empty() {
                 let store = Access::new(tree, node, address);

@@ -84,7 +84,7 @@ impl<'a> ExprTranslator<'a> {
             }
             Kind::Store { address, value, volatile } if width == W80 => {
                 let args = [self.value(address, Some(Type::OPAQUE)), self.value(value, None)];
-                self.build.call_helper(helpers::store_extended(volatile), &args)
+                self.build.call_helper(helpers::store_extended(volatile || tree.as_const(address).is_some()), &args)
             }
             Kind::Store { address, value, volatile } => {
                 let stored = self.value(value, None);

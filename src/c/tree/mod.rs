@@ -7,6 +7,6 @@ mod queries;
 mod statements;
 mod sums;
 
-pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
+pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version, Wait};
 pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};
 pub use sums::Sum;

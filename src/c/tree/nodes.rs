@@ -127,6 +127,15 @@ pub struct Param {
     pub is_passed_on: bool,
 }
 
+/// A test of a loop that nothing in the loop changes, unless one of its calls does.
+#[derive(Clone, Debug)]
+pub struct Wait {
+    /// Each load of the test, with its address.
+    pub loads: Vec<(NodeId, NodeId)>,
+    /// Indices into [`Tree::calls`].
+    pub calls: Vec<u32>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     nodes: Vec<(Kind, Width)>,
@@ -144,6 +153,7 @@ pub struct Tree {
     pub returns: Vec<SmallVec<[NodeId; 2]>>,
     /// The stack slots that are used.
     pub stack_slots: Vec<StackSlot>,
+    pub waits: Vec<Wait>,
     pub has_switch: bool,
     pub has_handler: bool,
 }

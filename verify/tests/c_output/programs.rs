@@ -103,18 +103,27 @@ fn any_loop_sees_the_flag_that_it_waits_on() {
             b1: if p[i] != 0 goto b3 else b2
             b2: i = i + 1\n if i <u n goto b1 else b0
             b3: return }
-        function tally(p:64) { b0: store32(p + 4) = load32(p + 4) + 1\n if load32(p) == 0 goto b0 else b1\n b1: return }";
+        function tally(p:64) { b0: store32(p + 4) = load32(p + 4) + 1\n if load32(p) == 0 goto b0 else b1\n b1: return }
+        function tick(p:64) at 0x200 { b0: store32(p + 4) = load32(p + 4) + 1\n return }
+        function ticks(p:64) { symbol @tick = function 0x200
+            b0: call @tick(p)\n if load32(p) == 0 goto b0 else b1\n b1: return }
+        function serve(p:64) { symbol @getpid = function 0x300
+            b0: if load32(p) != 0 goto b3 else b1
+            b1: if load32(p + 8) != 0 goto b2 else b0
+            b2: call @getpid()\n goto b0
+            b3: return }";
     let main = "#include <signal.h>
         #include <unistd.h>
-        void search(int *, long), tally(volatile int *);
-        volatile int stop[2], alarms;
+        void search(int *, long), tally(volatile int *), ticks(volatile int *), serve(volatile int *);
+        volatile int stop[3], alarms;
         void ring(int signal) { stop[0] = 1; if (++alarms > 200) _exit(1); }
         int main(void) {
             int zeros[2] = {0};
             signal(SIGALRM, ring), ualarm(10000, 10000);
-            search(zeros, 2), stop[0] = 0, tally(stop);
+            search(zeros, 2), stop[0] = 0, tally(stop), stop[0] = 0, ticks(stop), stop[0] = 0, serve(stop);
         }";
-    assert_runs(ir, &[], &[], main);
+    assert_runs(ir, &["*(volatile u32 *)&a1->field_8"], &[], main);
+    assert_eq!(c(ir).matches("volatile").count(), 5, "{}", c(ir));
 }
 
 #[test]
@@ -123,6 +132,9 @@ fn ordinary_accesses_are_not_volatile() {
         c("function twice(p:64, q:64) { b0: store32(p) = 1\n store32(p + 4) = load32(q)\n store32(p) = 3\n return }
         function scan(p:64, s:64) { b0: if load32(s) != 0 goto b2 else b1
             b1: p = p + 1\n if load8(p) != 0 goto b0 else b2\n b2: return }
+        function finish(p:64) at 0x20 { b0: store32(p + 4) = load32(p)\n return }
+        function until(p:64) { symbol @finish = function 0x20
+            b0: call @finish(p)\n if load32(p + 4) != 0 goto b0 else b1\n b1: return }
         function drain(p:64) { symbol @step = function 0x10
             b0: call @step(p)\n if load32(p) != 0 goto b0 else b1\n b1: return }
         function down(p:64) { b0: store32(p) = load32(p) - 1\n if load32(p) != 0 goto b0 else b1\n b1: return }");

@@ -298,7 +298,8 @@ impl Structurer<'_> {
         let reads = |tree: &Tree| {
             &self.reads.get_or_init(|| spin_loops::count_reads(tree, self.blocks, self.cfg.reverse_postorder()))[..]
         };
-        let is_idle = spin_loops::examine(self.tree, self.blocks, (self.loops, self.dominators), header, reads);
+        let is_idle =
+            spin_loops::examine(self.tree, self.blocks, (self.cfg, self.loops, self.dominators), header, reads);
         self.place_exits(header, pending, context);
         let after = pending.last().copied().or(context.next);
         let mut looped = Loop { init: None, test: Test::Never, step: Vec::new(), body: Vec::new(), is_idle };
