@@ -23,7 +23,7 @@ pub struct Findings {
     pub signature: Arc<Signature>,
     /// The addresses of each basic block, in order.
     pub blocks: Vec<Range<u64>>,
-    /// The parts of [`Function::frame`] that a pointer may reach: all but the canary and what a call saves.
+    /// The parts of [`Function::stack_slots`] that a pointer may reach: all but the canary and what a call saves.
     pub exposed: Vec<Range<i64>>,
     /// Its calls, by address.
     pub calls: Vec<CallSite>,
