@@ -9,7 +9,7 @@ pub use find::NotFound;
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
 use crate::recover::{self, Image, LiftError, Lifted, Summaries};
-use crate::x86::Convention;
+use crate::x86::{Convention, Thunk};
 
 /// An object, archive, executable or library. Threads can share one.
 ///
@@ -104,7 +104,12 @@ impl<'data> Unit<'data> {
         self.image.name(address)
     }
 
-    /// Whether an address has the name of a stack probe or of the check of a security cookie.
+    /// The instruction that the code at an address stands for, if that is a retpoline or its like.
+    pub fn thunk_at(&self, address: u64) -> Option<Thunk> {
+        self.image.thunk_at(address)
+    }
+
+    /// Whether an address has the name of a stack probe, a profiler's counter or the check of a security cookie.
     pub fn is_named_helper(&self, address: u64) -> bool {
         self.image.is_named_helper(address)
     }

@@ -1,7 +1,7 @@
 //! Writes a file whole or not at all, and never over one that was read.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -21,6 +21,34 @@ pub fn protect(path: &Path) {
     INPUTS.lock().unwrap_or_else(PoisonError::into_inner).extend(handle);
 }
 
+/// What it means that nothing reads the output any more.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ClosedPipe {
+    Stops,
+    Discards,
+}
+
+struct Sink<W>(W, ClosedPipe);
+
+impl<W> Sink<W> {
+    fn unless_closed<T>(&self, outcome: io::Result<T>, instead: T) -> io::Result<T> {
+        let is_closed = outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+        if is_closed && self.1 == ClosedPipe::Discards { Ok(instead) } else { outcome }
+    }
+}
+
+impl<W: Write> Write for Sink<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let outcome = self.0.write(bytes);
+        self.unless_closed(outcome, bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let outcome = self.0.flush();
+        self.unless_closed(outcome, ())
+    }
+}
+
 fn buffered<T>(sink: impl Write + Send, print: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
     let mut out = BufWriter::with_capacity(BUFFER_BYTES, sink);
     let outcome = print(&mut out)?;
@@ -29,14 +57,18 @@ fn buffered<T>(sink: impl Write + Send, print: impl FnOnce(&mut (dyn Write + Sen
 }
 
 /// Runs `print` on a file, or on standard output for `-`.
-pub fn write<T>(path: &Path, print: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
+pub fn write<T>(
+    path: &Path,
+    closed: ClosedPipe,
+    print: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+) -> Result<T> {
     if path == "-" {
-        return buffered(std::io::stdout(), print);
+        return buffered(Sink(io::stdout(), closed), print);
     }
     let failure = || format!("cannot write {}", path.display());
     // A device or a pipe cannot be replaced.
     if path.exists() && !path.is_file() {
-        return buffered(File::options().write(true).open(path).with_context(failure)?, print);
+        return buffered(Sink(File::options().write(true).open(path).with_context(failure)?, closed), print);
     }
     let is_input = |handle| INPUTS.lock().unwrap_or_else(PoisonError::into_inner).contains(&handle);
     ensure!(

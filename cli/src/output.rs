@@ -9,7 +9,8 @@ use anyhow::Result;
 use minidec::Routine;
 use serde_json::{Value, json};
 
-use crate::{destination, highlight};
+use crate::destination::{self, ClosedPipe};
+use crate::highlight;
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -24,7 +25,12 @@ pub struct Output {
 impl Output {
     /// Runs a command's printing, and flushes what it wrote.
     pub fn write<T>(&self, print: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
-        destination::write(&self.out, print)
+        destination::write(&self.out, ClosedPipe::Stops, print)
+    }
+
+    /// The same for a command that gives verdicts. It goes on when its reader has gone, so that its status is true.
+    pub fn write_verdicts<T>(&self, print: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
+        destination::write(&self.out, ClosedPipe::Discards, print)
     }
 
     /// Whether the results go to a terminal, and `NO_COLOR` and its like allow colour.

@@ -131,3 +131,15 @@ fn explain_names_rules_and_proves_folds() {
     let unsure = minidec(&["explain", SAMPLE]).output().unwrap();
     assert!(unsure.status.code() == Some(2) && String::from_utf8_lossy(&unsure.stderr).contains("--function"));
 }
+
+#[test]
+fn a_closed_pipe_loses_no_difference() {
+    let folder = tempfile::tempdir().unwrap();
+    let prototypes = folder.path().join("wrong.h");
+    fs::write(&prototypes, "int tenths_and_fifths(void);").unwrap();
+    for command in [&["check"][..], &["decompile", "--check"]] {
+        let (_, writer) = std::io::pipe().unwrap();
+        let output = minidec(command).args([SAMPLE, "--prototypes"]).arg(&prototypes).stdout(writer).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{command:?}");
+    }
+}

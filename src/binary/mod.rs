@@ -8,6 +8,7 @@
 mod declared;
 mod dwarf;
 mod elf;
+mod exceptions;
 mod functions;
 mod link;
 mod load;
@@ -26,6 +27,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 pub(crate) use dwarf::{Description, Location};
+pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
 pub use names::demangle;
 pub(crate) use names::{cold_parent, parse_address};

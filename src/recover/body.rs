@@ -2,14 +2,15 @@
 
 use super::code::{Code, Flow};
 use super::control_flow::explore;
-use super::error::{Failure, LiftError};
+use super::error::{Failure, Guess, LiftError};
 use super::frame::Frame;
 use super::image::Image;
 use super::liveness::OwnReads;
-use super::slice::{Operand, Origin, Slicer};
+use super::slice::{Operand, Slicer};
 use super::stack::{self, Stack};
+use super::tables::labels;
 use crate::binary::Extent;
-use crate::ir::{BinaryOp, Width};
+use crate::ir::Width;
 use crate::x86::RegUnits;
 use crate::x86::meaning::Op;
 
@@ -24,33 +25,35 @@ pub(super) struct Body {
 
 impl Body {
     pub fn recover(image: &Image, entry: u64) -> Result<Body, LiftError> {
-        let mut corrections = Vec::new();
+        let mut wrong = Vec::new();
         loop {
-            match Body::attempt(image, entry, &corrections) {
+            match Body::attempt(image, entry, &wrong) {
                 Ok(body) => return Ok(body),
-                Err(Failure::WrongGuess(at)) if corrections.len() < MAX_CORRECTIONS && !corrections.contains(&at) => {
-                    corrections.push(at)
+                Err(Failure::WrongGuess(guess)) if wrong.len() < MAX_CORRECTIONS && !wrong.contains(&guess) => {
+                    wrong.push(guess)
                 }
-                Err(Failure::WrongGuess(at)) => return Err(LiftError::StackPointer(at)),
+                Err(Failure::WrongGuess(
+                    Guess::Returns(at) | Guess::TailCall(at) | Guess::Table(at) | Guess::Goto(at),
+                )) => {
+                    return Err(LiftError::StackPointer(at));
+                }
                 Err(Failure::Refused(error)) => return Err(error),
             }
         }
     }
 
-    fn attempt(image: &Image, entry: u64, corrections: &[u64]) -> Result<Body, Failure> {
-        let mut code = explore(image, entry, corrections)?;
+    fn attempt(image: &Image, entry: u64, wrong: &[Guess]) -> Result<Body, Failure> {
+        let mut code = explore(image, entry, wrong)?;
         resolve_descriptors(image, &mut code);
         drop_touches(image, &mut code);
         let returns = code.block_ids().any(|block| code.last_of(block).flow.leaves());
         image.runtime.mark_canary(&image.binary, &mut code.insts, returns);
         let (stack, accesses) = stack::analyze(image, &code)?;
-        for jump in code.blocks.iter().map(|block| block.insts.end - 1).collect::<Vec<_>>() {
-            let inst = &code.insts[jump];
-            let may_leave =
-                inst.flow == Flow::Computed && stack.sp(jump) == 0 && !corrections.contains(&inst.address());
-            if may_leave && !is_computed_label(image, &code, jump) {
-                code.insts[jump].flow = Flow::Call { target: None, tail: true, returns: true };
-            }
+        let slicer = Slicer::for_temporaries(image, &code);
+        let jumps =
+            code.blocks.iter().map(|block| block.insts.end - 1).filter(|&at| code.insts[at].flow == Flow::Computed);
+        for (jump, flow) in jumps.map(|at| (at, unresolved(&slicer, &stack, at, wrong))).collect::<Vec<_>>() {
+            code.insts[jump].flow = flow;
         }
         let frame = Frame::new(image.convention, &code, &stack, accesses);
         Ok(Body { code, stack, frame })
@@ -89,17 +92,22 @@ fn drop_touches(image: &Image, code: &mut Code) {
     }
 }
 
-/// Whether a jump's target is a sum, as that of a switch is. A function's address is loaded or passed whole.
-fn is_computed_label(image: &Image, code: &Code, jump: usize) -> bool {
-    let slicer = Slicer::new(image, code);
-    let mut targets = code.insts[jump].meaning().control.operands().map(|value| Operand { at: jump, value });
-    targets.any(|target| match slicer.origin(target) {
-        (Origin::Computed(sum), _) if let Op::Binary(BinaryOp::Add, a, b) = slicer.op(sum) => {
-            match (slicer.op(sum.beside(a)), slicer.op(sum.beside(b))) {
-                (_, Op::Load(_)) | (Op::Register(..), Op::Field(_)) => false,
-                _ => code.insts[sum.at].block == code.insts[jump].block,
-            }
+/// What a computed jump is that goes through no table and to no label.
+fn unresolved(slicer: &Slicer, stack: &Stack, jump: usize, wrong: &[Guess]) -> Flow {
+    let (code, sources) = (slicer.code, labels::sources(slicer, jump));
+    // A label is taken in the function, or is in an array of them in its frame.
+    let is_label = |source: &Option<Operand>| {
+        source.is_some_and(|source| match slicer.op(source) {
+            Op::Load(address) => stack.addresses(source.at).iter().any(|at| at.value == address && at.index.is_some()),
+            _ => code.tables.iter().flat_map(|table| &table.cases).any(|case| Some(case.1) == slicer.constant(source)),
+        })
+    };
+    let is_worked_out = sources.iter().flatten().any(|&source| labels::is_sum(slicer, source));
+    match jump >= code.decoded {
+        true if stack.sp(jump) != 0 || sources.iter().all(is_label) => Flow::Impossible,
+        false if stack.sp(jump) != 0 || is_worked_out || wrong.contains(&Guess::Table(code.insts[jump].address())) => {
+            Flow::Computed
         }
-        _ => false,
-    })
+        _ => Flow::Call { target: None, tail: true, returns: true },
+    }
 }

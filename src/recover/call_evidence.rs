@@ -96,7 +96,7 @@ impl Sweep<'_> {
                 if !is_by_product && effects.stack_step.is_none() {
                     site.prepared |= effects.written;
                 }
-                if effects.moved_field == Some((Field::Relative, false)) {
+                if effects.moved_field == Some(Field::Relative) {
                     site.pointers |= effects.written;
                 }
                 continue;

@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut, Range};
 use smallvec::SmallVec;
 
 use crate::analysis::Cfg;
+use crate::binary::Action;
 use crate::ir::BlockId;
 use crate::x86::Instruction;
 use crate::x86::meaning::Value;
@@ -25,6 +26,8 @@ pub(super) enum Flow {
     },
     /// A jump through the table with this index.
     Table(u32),
+    /// A computed `goto`, as the table with this index. Its last successor is the same jump, for any other target.
+    Goto(u32),
     /// A computed jump, until it is found to be a switch or a tail call.
     Computed,
     Return,
@@ -52,6 +55,10 @@ impl Flow {
     #[inline]
     pub fn is_call(self) -> bool {
         matches!(self, Flow::Call { .. })
+    }
+
+    pub fn table(self) -> Option<usize> {
+        if let Flow::Table(index) | Flow::Goto(index) = self { Some(index as usize) } else { None }
     }
 
     /// The target of a direct call that is no tail call.
@@ -94,6 +101,15 @@ pub(super) struct Block {
     pub insts: Range<usize>,
     /// For a branch, the target and then the next block. For a table, the block of each case.
     pub successors: SmallVec<[BlockId; 2]>,
+    /// Whether it ends in a call that has a handler, the way into which is the first successor.
+    pub has_handler: bool,
+}
+
+impl Block {
+    /// A block that starts with the instruction in a position.
+    pub fn new(at: usize) -> Block {
+        Block { insts: at..at + 1, successors: SmallVec::new(), has_handler: false }
+    }
 }
 
 /// Where an instruction finds the index of a jump table.
@@ -103,6 +119,8 @@ pub(super) enum Index {
     Value(Value, u64),
     /// In the shadow variable with this number.
     Shadow(u32),
+    /// In how far this value, the address of a label, lies from the function's entry.
+    Label(Value),
 }
 
 /// A jump table.
@@ -113,6 +131,8 @@ pub(super) enum Index {
 pub(super) struct Table {
     /// Each index with its target.
     pub cases: Vec<(u64, u64)>,
+    /// Where its entries lie.
+    pub entries: Range<u64>,
     /// Whether a comparison keeps the index inside the table.
     pub is_guarded: bool,
     /// The index, at the jump.
@@ -122,12 +142,25 @@ pub(super) struct Table {
     pub assignments: Vec<(usize, u32, Index)>,
 }
 
+impl Table {
+    /// The flow of its jump, given its own index.
+    pub fn flow(&self, index: usize) -> Flow {
+        if matches!(self.index, Index::Label(_)) { Flow::Goto(index as u32) } else { Flow::Table(index as u32) }
+    }
+}
+
 /// A function's instructions and control flow. The entry block is first.
 pub(super) struct Code {
     pub insts: Vec<Inst>,
     pub blocks: Vec<Block>,
     pub cfg: Cfg,
     pub tables: Vec<Table>,
+    /// The number of instructions that were decoded. Those after them stand for one way out of a jump or a call.
+    pub decoded: usize,
+    /// The position of each instruction that lands in a handler, with what that is entered for. In order.
+    pub landings: Vec<(usize, Vec<Action>)>,
+    /// Whether it has handlers that cannot be followed.
+    pub has_unread_handlers: bool,
 }
 
 impl Code {

@@ -12,70 +12,68 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::code::{Block, Code, Flow, Inst, Table};
-use super::error::{Failure, LiftError, MAX_INSTRUCTIONS};
+use super::error::{Failure, Guess, LiftError, MAX_INSTRUCTIONS};
+use super::handlers::{Landing, Landings};
 use super::image::Image;
 use super::slice::Slicer;
-use super::tables::Tables;
+use super::tables::{Tables, labels};
 use crate::analysis::Cfg;
 use crate::ir::BlockId;
 use crate::x86::meaning::Control;
-use crate::x86::{Idiom, Instruction};
+use crate::x86::{Idiom, Instruction, Thunk};
 
 /// Each round of decoding finds the tables that the last one led to. After this many, a linear sweep looks for all.
 const ROUNDS_BEFORE_SWEEP: usize = 8;
 /// A function that needs more rounds even then is too large.
 const MAX_ROUNDS: usize = 200;
 
-/// The code of the function at `entry`. `corrections` are the addresses of the [`Failure::WrongGuess`]es so far.
-pub(super) fn explore(image: &Image, entry: u64, corrections: &[u64]) -> Result<Code, Failure> {
-    let mut explorer = Explorer::new(image, entry, corrections);
+/// The code of the function at `entry`. `wrong` are the guesses that earlier attempts have refuted.
+pub(super) fn explore(image: &Image, entry: u64, wrong: &[Guess]) -> Result<Code, Failure> {
+    let mut explorer = Explorer::new(image, entry, wrong);
     let tables = Tables::new(image, explorer.home.clone());
     explorer.reach(entry);
     for round in 0..MAX_ROUNDS {
         if round == ROUNDS_BEFORE_SWEEP {
-            explorer.predicted = Explorer::new(image, entry, corrections).sweep(&tables)?;
+            explorer.predicted = Explorer::new(image, entry, wrong).sweep(&tables)?;
         }
         explorer.decode_pending()?;
-        let decoded = explorer.insts.len();
         let mut code = explorer.cut();
-        let (slicer, mut found, mut has_grown) = (Slicer::for_temporaries(image, &code), Vec::new(), false);
-        // The cases of a table may lead back to its jump with an index of their own, so a known one is read again.
-        for (jump, inst) in explorer.computed_jumps(&code) {
-            let known = if let Flow::Table(index) = inst.flow { &explorer.cases[index as usize][..] } else { &[] };
-            let table = tables.find(&slicer, jump)?;
-            let cases = table.as_ref().map_or(&[][..], |table| &table.cases);
-            if !cases.starts_with(known) {
-                return Err(Failure::WrongGuess(inst.address()));
-            }
-            has_grown |= cases.len() > known.len();
-            found.extend(table.map(|table| (jump, table)));
-        }
+        let (found, has_grown) = explorer.resolve(&code, &tables)?;
         if !has_grown {
-            found.iter().zip(0..).for_each(|(&(jump, _), index)| code.insts[jump].flow = Flow::Table(index));
+            found.iter().enumerate().for_each(|(index, (jump, table))| code.insts[*jump].flow = table.flow(index));
             code.tables = found.into_iter().map(|(_, table)| table).collect();
             return Ok(code);
         }
         (explorer.cases, explorer.case_count) = (Vec::new(), 0);
         for (jump, table) in found {
-            code.insts[jump].flow = explorer.add_table(table.cases)?;
+            code.insts[jump].flow = explorer.add_table(table)?;
         }
         explorer.insts = code.insts;
-        explorer.insts.truncate(decoded);
+        explorer.insts.truncate(code.decoded);
     }
     Err(LiftError::TooLarge.into())
+}
+
+/// The jumps whose targets are computed, with their positions.
+fn computed_jumps(code: &Code) -> impl Iterator<Item = (usize, &Inst)> {
+    let last = code.blocks.iter().map(|block| block.insts.end - 1).filter(|&at| at < code.decoded);
+    last.map(|at| (at, &code.insts[at])).filter(|(_, inst)| inst.flow == Flow::Computed || inst.flow.table().is_some())
 }
 
 struct Explorer<'a> {
     image: &'a Image<'a>,
     entry: u64,
     home: Range<u64>,
-    corrections: &'a [u64],
+    wrong: &'a [Guess],
     insts: Vec<Inst>,
     /// The cases of each table, and their number in all.
     cases: Vec<Vec<(u64, u64)>>,
     case_count: usize,
     /// Tables that were found before their jumps were reached.
     predicted: FxHashMap<u64, Table>,
+    handlers: Landings,
+    /// The landing of each call that has one, by the call's address.
+    landings: FxHashMap<u64, Landing>,
     pending: BinaryHeap<Reverse<u64>>,
     leaders: Vec<u64>,
     seen_at_home: FixedBitSet,
@@ -83,18 +81,20 @@ struct Explorer<'a> {
 }
 
 impl<'a> Explorer<'a> {
-    fn new(image: &'a Image, entry: u64, corrections: &'a [u64]) -> Self {
+    fn new(image: &'a Image, entry: u64, wrong: &'a [Guess]) -> Self {
         let home = image.range_around(entry);
         let size = (home.end - home.start) as usize;
         Explorer {
             image,
             entry,
             home,
-            corrections,
+            wrong,
             insts: Vec::with_capacity((size / 4 + 4).min(MAX_INSTRUCTIONS)),
             cases: Vec::new(),
             case_count: 0,
             predicted: FxHashMap::default(),
+            handlers: Landings::default(),
+            landings: FxHashMap::default(),
             pending: BinaryHeap::new(),
             leaders: Vec::new(),
             seen_at_home: FixedBitSet::with_capacity(size),
@@ -102,12 +102,38 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    /// The jumps that may go through tables, with their positions.
-    fn computed_jumps<'c>(&self, code: &'c Code) -> impl Iterator<Item = (usize, &'c Inst)> + use<'a, 'c> {
-        let (last, corrections) = (code.blocks.iter().map(|block| block.insts.end - 1), self.corrections);
-        last.map(|jump| (jump, &code.insts[jump])).filter(move |(_, inst)| {
-            matches!(inst.flow, Flow::Computed | Flow::Table(_)) && !corrections.contains(&inst.address())
-        })
+    /// The table of each computed jump that has one, by the jump's position, and whether any has new cases.
+    ///
+    /// The cases of a table may lead back to its jump with an index of their own, so a known one is read again.
+    fn resolve(&self, code: &Code, tables: &Tables) -> Result<(Vec<(usize, Table)>, bool), Failure> {
+        let (slicer, mut found, mut others) = (Slicer::for_temporaries(self.image, code), Vec::new(), Vec::new());
+        for (jump, inst) in computed_jumps(code) {
+            let may_have_table =
+                !self.wrong.contains(&Guess::Table(inst.address())) && !matches!(inst.flow, Flow::Goto(_));
+            match (may_have_table.then(|| tables.find(&slicer, jump)).transpose()?.flatten(), inst.flow) {
+                (Some(table), _) => found.push((jump, table)),
+                (None, Flow::Table(_)) => return Err(Failure::WrongGuess(Guess::Table(inst.address()))),
+                (None, _) => others.extend((!self.wrong.contains(&Guess::Goto(inst.address()))).then_some(jump)),
+            }
+        }
+        let taken = if others.is_empty() { Vec::new() } else { labels::taken(self.image, &self.home, code, &found) };
+        for jump in others {
+            match labels::switch(&slicer, jump, self.entry, &taken) {
+                Some(table) => found.push((jump, table)),
+                None if code.insts[jump].flow == Flow::Computed => {}
+                None => return Err(Failure::WrongGuess(Guess::Goto(code.insts[jump].address()))),
+            }
+        }
+        let mut has_grown = false;
+        for (inst, table) in found.iter().map(|(jump, table)| (&code.insts[*jump], table)) {
+            let known = inst.flow.table().map_or(&[][..], |index| &self.cases[index]);
+            let guess = if table.flow(0) == Flow::Goto(0) { Guess::Goto } else { Guess::Table };
+            if !known.iter().all(|case| table.cases.binary_search(case).is_ok()) {
+                return Err(Failure::WrongGuess(guess(inst.address())));
+            }
+            has_grown |= table.cases.len() > known.len();
+        }
+        Ok((found, has_grown))
     }
 
     /// The tables of all the code in the function's extent, whether it can be reached or not, by their jumps.
@@ -124,14 +150,17 @@ impl<'a> Explorer<'a> {
         let code = self.cut();
         let slicer = Slicer::for_temporaries(self.image, &code);
         let table = |(jump, inst): (usize, &Inst)| Some((inst.address(), tables.find(&slicer, jump).ok()??));
-        Ok(self.computed_jumps(&code).filter_map(table).collect())
+        Ok(computed_jumps(&code)
+            .filter(|(_, inst)| !self.wrong.contains(&Guess::Table(inst.address())))
+            .filter_map(table)
+            .collect())
     }
 
-    fn add_table(&mut self, cases: Vec<(u64, u64)>) -> Result<Flow, LiftError> {
-        cases.iter().for_each(|&(_, target)| self.reach(target));
-        self.case_count += cases.len();
-        self.cases.push(cases);
-        let flow = Flow::Table(self.cases.len() as u32 - 1);
+    fn add_table(&mut self, table: Table) -> Result<Flow, LiftError> {
+        let flow = table.flow(self.cases.len());
+        table.cases.iter().for_each(|&(_, target)| self.reach(target));
+        self.case_count += table.cases.len();
+        self.cases.push(table.cases);
         if self.case_count > 4 * MAX_INSTRUCTIONS { Err(LiftError::TooLarge) } else { Ok(flow) }
     }
 
@@ -154,7 +183,7 @@ impl<'a> Explorer<'a> {
         let (image, end) = (self.image, self.home.end);
         let is_nothing = match image.extent_index(end) {
             // A jump to a function that starts right there has first to prove not to be a tail call.
-            Some(next) => !image.extents[next].is_fragment && !self.corrections.is_empty(),
+            Some(next) => !image.extents[next].is_fragment && !self.wrong.is_empty(),
             None => image.decoder(end).next().is_none_or(|inst| inst.is_padding()),
         };
         is_nothing && image.extent_around(self.entry).is_some_and(|extent| extent.is_size_known)
@@ -182,12 +211,19 @@ impl<'a> Explorer<'a> {
             image.runtime.recognize(&image.binary, &mut self.insts[first..]);
             let Range { start: address, end } = self.insts[at].range();
             let flow = match self.flow(&self.insts[at], &extent) {
-                Flow::Computed if let Some(table) = self.predicted.remove(&address) => self.add_table(table.cases)?,
+                Flow::Computed if let Some(table) = self.predicted.remove(&address) => self.add_table(table)?,
                 flow => flow,
             };
             self.insts[at].flow = flow;
             if let Flow::Jump(target) | Flow::Branch(target) = flow {
                 self.reach(target);
+            }
+            if let Flow::Call { tail: false, returns, .. } = flow
+                && let Some(landing) = self.handlers.of(image, end)
+            {
+                landing.pad.into_iter().for_each(|pad| self.reach(pad));
+                self.leaders.extend(returns.then_some(end));
+                self.landings.insert(address, landing);
             }
             if !flow.falls_through() {
                 return Ok(());
@@ -203,8 +239,8 @@ impl<'a> Explorer<'a> {
     #[inline]
     fn flow(&self, inst: &Instruction, extent: &Range<u64>) -> Flow {
         let image = self.image;
-        let is_corrected = || self.corrections.contains(&inst.address());
-        let leaves = |target: u64| !self.home.contains(&target) && image.is_entry(target) && !is_corrected();
+        let is_wrong = |guess: fn(u64) -> Guess| self.wrong.contains(&guess(inst.address()));
+        let leaves = |target: u64| !self.home.contains(&target) && image.is_entry(target) && !is_wrong(Guess::TailCall);
         let target = || inst.target().filter(|target| self.home.contains(target)).or_else(|| image.destination(inst));
         match inst.meaning().control {
             Control::Next | Control::Repeat { .. } => Flow::Next,
@@ -213,7 +249,8 @@ impl<'a> Explorer<'a> {
             Control::Unknown => Flow::Unknown,
             Control::Call(_) => {
                 let (target, is_last) = (image.destination(inst), image.is_past_end(inst.end(), extent));
-                let returns = !is_last && !is_corrected() && target.is_none_or(|target| image.returns(target));
+                let returns =
+                    !is_last && !is_wrong(Guess::Returns) && target.is_none_or(|target| image.returns(target));
                 Flow::Call { target, tail: false, returns }
             }
             Control::Jump(_) => match target() {
@@ -251,34 +288,70 @@ impl<'a> Explorer<'a> {
             match blocks.last_mut() {
                 Some(block) if !is_leader && continues_at == Some(inst.address()) => block.insts.end += 1,
                 _ => {
-                    blocks.push(Block { insts: index..index + 1, successors: SmallVec::new() });
+                    blocks.push(Block::new(index));
                     starts.push(key(inst.address()));
                 }
             }
             inst.block = BlockId::new(blocks.len() - 1);
             continues_at = (!inst.flow.ends_block()).then(|| inst.end());
         }
+        let decoded = insts.len();
         let block_at = |address: u64| BlockId::new(starts.partition_point(|&start| start < key(address)));
+        let (mut landings, mut landing_blocks) = (Vec::new(), FxHashMap::default());
         for index in 0..starts.len() {
             let last = &insts[blocks[index].insts.end - 1];
             let (flow, range, mut successors) = (last.flow, last.range(), SmallVec::new());
+            let mut way_out = None;
             match flow {
                 Flow::Jump(target) | Flow::Branch(target) => successors.push(block_at(target)),
                 Flow::Table(table) => successors.extend(self.cases[table as usize].iter().map(|&(_, to)| block_at(to))),
+                Flow::Goto(table) => {
+                    successors.extend(self.cases[table as usize].iter().map(|&(_, to)| block_at(to)));
+                    way_out = Some(Inst::new(last.instruction.clone(), Flow::Computed));
+                }
                 Flow::BranchOut(target) => {
-                    let block = BlockId::new(blocks.len());
-                    successors.push(block);
-                    blocks.push(Block { insts: insts.len()..insts.len() + 1, successors: SmallVec::new() });
-                    let flow = Flow::Call { target: Some(target), tail: true, returns: self.image.returns(target) };
-                    let instruction = Instruction::empty(range.start, range.end.wrapping_sub(range.start) as u8);
-                    insts.push(Inst { instruction, flow, block });
+                    let mut instruction = Instruction::empty(range.start, range.end.wrapping_sub(range.start) as u8);
+                    let flow = match self.image.thunk_at(target).inspect(|thunk| thunk.apply(&mut instruction, false)) {
+                        Some(Thunk::Return) => Flow::Return,
+                        Some(Thunk::Jump(_)) => Flow::Call { target: None, tail: true, returns: true },
+                        None => Flow::Call { target: Some(target), tail: true, returns: self.image.returns(target) },
+                    };
+                    way_out = Some(Inst::new(instruction, flow));
+                }
+                Flow::Call { .. } if let Some(landing) = self.landings.get(&range.start) => {
+                    blocks[index].has_handler = true;
+                    successors.push(*landing_blocks.entry(landing).or_insert_with(|| {
+                        landings.push((insts.len(), landing.actions.clone()));
+                        let instruction = Instruction::landing(range.clone(), landing.pushed);
+                        let inst = Inst::new(instruction, landing.pad.map_or(Flow::Trap, Flow::Jump));
+                        let block = add_block(&mut blocks, &mut insts, inst);
+                        blocks[block.index()].successors.extend(landing.pad.map(block_at));
+                        block
+                    }));
                 }
                 _ => {}
             }
+            successors.extend(way_out.map(|inst| add_block(&mut blocks, &mut insts, inst)));
             successors.extend(flow.falls_through().then(|| block_at(range.end)));
             blocks[index].successors = successors;
         }
         let cfg = Cfg::from_successors(blocks.len(), |block| blocks[block.index()].successors.iter().copied());
-        Code { insts, blocks, cfg, tables: Vec::new() }
+        Code {
+            insts,
+            blocks,
+            cfg,
+            tables: Vec::new(),
+            decoded,
+            landings,
+            has_unread_handlers: self.handlers.has_unread,
+        }
     }
+}
+
+/// Adds a block of one instruction that was not decoded.
+fn add_block(blocks: &mut Vec<Block>, insts: &mut Vec<Inst>, inst: Inst) -> BlockId {
+    let block = BlockId::new(blocks.len());
+    blocks.push(Block::new(insts.len()));
+    insts.push(Inst { block, ..inst });
+    block
 }

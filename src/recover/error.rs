@@ -20,11 +20,23 @@ pub enum LiftError {
     StackPointer(u64),
 }
 
+/// A guess about control flow, at the address of an instruction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Guess {
+    /// That a call returns.
+    Returns(u64),
+    /// That a jump to another function is a tail call.
+    TailCall(u64),
+    /// That a jump goes through a table.
+    Table(u64),
+    /// That a computed jump may go to one of the function's labels.
+    Goto(u64),
+}
+
 /// Why an attempt at a function stopped.
 pub(super) enum Failure {
-    /// The call at this address was taken to return and cannot, or the jump there is no tail call or switch after all.
-    /// Another attempt that knows so may succeed.
-    WrongGuess(u64),
+    /// Another attempt that knows better may succeed.
+    WrongGuess(Guess),
     Refused(LiftError),
 }
 

@@ -35,8 +35,17 @@ pub struct Findings {
     pub has_impossible_jump: bool,
     /// Whether it may use a flag or a result that the architecture leaves undefined, so that processors differ on it.
     pub uses_undefined_result: bool,
+    /// Whether it has exception handlers, which the IR holds and C cannot run.
+    pub has_handlers: bool,
     /// The names of the operations that are not modelled, in order of appearance.
     pub unmodelled: Vec<Arc<str>>,
+}
+
+impl Findings {
+    /// Whether C can do all that the function does.
+    pub fn is_complete(&self) -> bool {
+        self.unmodelled.is_empty() && !self.has_handlers
+    }
 }
 
 /// Where [`Intrinsic::Allocate`](crate::ir::Intrinsic::Allocate) comes from.

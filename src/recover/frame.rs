@@ -22,6 +22,8 @@ pub(super) struct Frame {
     pub loads: Vec<(i32, Width)>,
     /// Whether the stack arguments are reached through a pointer, so that their number is not known.
     pub is_variadic: bool,
+    /// Whether what stays in memory has to be current at all times, for the second return of `setjmp` or its like.
+    pub is_volatile: bool,
     /// How many bytes are used of each stack argument.
     pub argument_sizes: Vec<u8>,
     /// The positions of stores that do not show their register to be a parameter: a push that only aligns the stack,
@@ -35,7 +37,7 @@ pub(super) struct Frame {
 
 impl Frame {
     pub fn new(convention: &Convention, code: &Code, stack: &Stack, uses: FrameUses) -> Frame {
-        let FrameUses { mut accesses, escapes, mut passed, realigned_ceiling } = uses;
+        let FrameUses { mut accesses, escapes, outgoing, returns_twice, realigned_ceiling } = uses;
         accesses.sort_unstable_by_key(|access| (access.offset, access.at));
         let slot = |offset: i32| {
             let first = accesses.partition_point(|access| access.offset < offset);
@@ -93,16 +95,26 @@ impl Frame {
                 }
             }
         }
-        for (&call, count) in &mut passed {
-            let is_argument = |&index: &u32| {
-                let offset = stack.sp(call) + convention.home_space as i32 + 8 * index as i32;
-                let is_local = slot(offset).iter().any(|access| !access.is_store)
-                    || escapes.iter().any(|escape| escape.offset == offset && !escape.is_copy);
-                let is_pushed = slot(offset).iter().any(|access| access.is_push);
+        let mut escaping: Vec<_> =
+            escapes.iter().filter(|escape| !escape.is_copy).map(|escape| escape.offset.div_euclid(8)).collect();
+        escaping.sort_unstable();
+        let mut passed = FxHashMap::default();
+        for (call, written) in outgoing {
+            let first = convention.home_space / 8;
+            let may_be_argument = |&index: &u32| {
+                let offset = stack.sp(call) + 8 * index as i32;
+                let is_read = |access: &Access| !access.is_store && !(has_padding && is_pop(&code.insts[access.at]));
+                let is_local =
+                    slot(offset).iter().any(|access| is_read(access) || (is_save(access) && !access.is_push))
+                        || escaping.binary_search(&offset.div_euclid(8)).is_ok();
                 // Popping an argument reads it too, but then no push of the prologue put it there.
-                offset < ceiling - if has_padding { 8 } else { 0 } && (!is_local || is_pushed)
+                let is_padding = has_padding && offset == ceiling - 8;
+                let is_pushed = written.has(index) && !is_padding && slot(offset).iter().any(|access| access.is_push);
+                offset < ceiling && Some(offset) != padding && (!is_local || is_pushed)
             };
-            *count = (0..*count).take_while(is_argument).count() as u32;
+            // An argument may leave a gap before it, to be aligned.
+            let last = (first..written.end()).take_while(may_be_argument).filter(|&index| written.has(index)).last();
+            passed.extend(last.map(|last| (call, last + 1 - first)));
         }
         let mut argument_sizes = Vec::new();
         for access in accesses.iter().filter(|access| access.offset >= first_argument && !is_variadic) {
@@ -125,7 +137,18 @@ impl Frame {
             .filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?)))
             .collect();
         blind_stores.sort_unstable();
-        Frame { memory, holes, ceiling, loads, is_variadic, argument_sizes, blind_stores, padding, passed }
+        Frame {
+            memory,
+            holes,
+            ceiling,
+            loads,
+            is_variadic,
+            is_volatile: returns_twice,
+            argument_sizes,
+            blind_stores,
+            padding,
+            passed,
+        }
     }
 
     /// Whether the bytes at an offset become a value.
@@ -156,6 +179,10 @@ impl Frame {
             .map(|(start, end)| start.into()..end.into())
             .collect()
     }
+}
+
+fn is_pop(inst: &Inst) -> bool {
+    inst.effects().stack_step == Some(StackStep::Pop)
 }
 
 /// The lowest offset that an escaped address may reach.
@@ -200,7 +227,6 @@ fn variadic_saves(convention: &Convention, accesses: &[Access]) -> Vec<usize> {
 /// The pushes of a scratch register that only align the stack after the saved registers, given the accesses to that slot.
 fn padding_pushes(convention: &Convention, code: &Code, offset: i32, accesses: &[Access]) -> Vec<usize> {
     let (result, pushes) = (convention.first_result(Class::Int), accesses.iter().filter(|access| access.is_push));
-    let is_pop = |inst: &Inst| inst.effects().stack_step == Some(StackStep::Pop);
     let is_popped_for_use = |at: usize| {
         let next = code.insts[at..].iter().find(|inst| !is_pop(inst));
         next.is_none_or(|next| next.flow != Flow::Return || code.insts[at].effects().written.has(result))

@@ -8,14 +8,25 @@ use rustc_hash::FxHashMap;
 
 use super::declarations::{Declaration, Declarations};
 use super::{discover, labels};
-use crate::binary::{Binary, Extent, Format};
+use crate::binary::{Binary, Binding, Exceptions, Extent, Format, RelocationKind, SectionKind, Symbol, demangle};
 use crate::prototypes::Prototypes;
-use crate::x86::{Convention, Decoder, Instruction, Runtime};
+use crate::x86::{Convention, Decoder, Instruction, Runtime, Thunk};
 
 /// No compiler aligns a function to more bytes.
 const MAX_PADDING: u64 = 64;
 /// How many calls deep the search for a return goes. Past that, a callee is taken to return.
 pub(super) const RETURN_SEARCH_DEPTH: u8 = 4;
+
+const FLOAT_ENVIRONMENT: [&str; 8] = [
+    "fesetround",
+    "fesetenv",
+    "fesetmode",
+    "feupdateenv",
+    "fetestexcept",
+    "fegetexceptflag",
+    "feenableexcept",
+    "_controlfp_s",
+];
 
 pub(crate) struct Image<'data> {
     pub binary: Binary<'data>,
@@ -33,6 +44,11 @@ pub(crate) struct Image<'data> {
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
     /// The addresses that the file refers to, in order.
     pub(super) referenced: OnceLock<Vec<u64>>,
+    /// The target and the address of each pointer in data that leads into code, in order.
+    code_pointers: OnceLock<Vec<(u64, u64)>>,
+    exceptions: OnceLock<Exceptions>,
+    /// The addresses of those of [`FLOAT_ENVIRONMENT`] that the file has.
+    float_environment: Vec<u64>,
 }
 
 impl<'data> Image<'data> {
@@ -44,12 +60,30 @@ impl<'data> Image<'data> {
         let user_names: FxHashMap<_, _> = labelled
             .filter_map(|(label, name)| Some((labels::resolve(&binary, &runtime.stubs, label).ok()?, name.clone())))
             .collect();
-        let extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied());
+        let mut extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied());
+        extents.retain(|extent| !runtime.is_helper(&binary, extent.start));
         let (starts, returning) =
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
         let declarations = Declarations::new(&binary, convention, user_prototypes, &user_names);
         let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
-        Image { binary, convention, extents, user_names, starts, names, declarations, runtime, returning, referenced }
+        let float_environment =
+            binary.symbols().iter().filter(|symbol| FLOAT_ENVIRONMENT.contains(&symbol.plain_name()));
+        let float_environment = float_environment.map(|symbol| symbol.address).collect();
+        Image {
+            binary,
+            convention,
+            extents,
+            user_names,
+            starts,
+            names,
+            declarations,
+            runtime,
+            returning,
+            referenced,
+            code_pointers: OnceLock::new(),
+            exceptions: OnceLock::new(),
+            float_environment,
+        }
     }
 
     /// Why a label in the user's declarations means no function here, if it does not.
@@ -128,6 +162,37 @@ impl<'data> Image<'data> {
         self.extent_index(address).map_or_else(|| self.is_import(address), |index| !self.extents[index].is_fragment)
     }
 
+    /// The target and the address of each pointer in data that leads into a stretch of code.
+    pub(super) fn code_pointers(&self, code: Range<u64>) -> &[(u64, u64)] {
+        let kind = |address| self.binary.section_at(address).map(|section| section.kind);
+        let all = self.code_pointers.get_or_init(|| {
+            let fields = self.binary.relocations_in(0..u64::MAX).iter().filter(|field| {
+                (field.size, field.kind, kind(field.target)) == (8, RelocationKind::Absolute, Some(SectionKind::Code))
+                    && !matches!(kind(field.address), Some(SectionKind::Code | SectionKind::Linkage))
+            });
+            let mut pointers: Vec<_> = fields.map(|field| (field.target, field.address)).collect();
+            pointers.sort_unstable();
+            pointers
+        });
+        let start = all.partition_point(|&(target, _)| target < code.start);
+        &all[start..all.partition_point(|&(target, _)| target < code.end).max(start)]
+    }
+
+    pub(super) fn exceptions(&self) -> &Exceptions {
+        self.exceptions.get_or_init(|| Exceptions::read(&self.binary))
+    }
+
+    /// Whether a function is a weak default. The copies of a C++ inline function are weak too, but all do the same.
+    pub(super) fn is_replaceable(&self, address: u64) -> bool {
+        let symbols = self.binary.symbols_at(address);
+        let is_default = |symbol: &Symbol| symbol.binding == Binding::Weak && demangle(&symbol.name).is_none();
+        self.binary.is_object() && !symbols.is_empty() && symbols.iter().any(is_default)
+    }
+
+    pub fn thunk_at(&self, address: u64) -> Option<Thunk> {
+        self.runtime.thunk_at(&self.binary, address)
+    }
+
     pub fn is_named_helper(&self, address: u64) -> bool {
         self.runtime.named(address).is_some()
     }
@@ -136,6 +201,12 @@ impl<'data> Image<'data> {
     pub(super) fn is_past_end(&self, address: u64, extent: &Range<u64>) -> bool {
         let rest = || self.decoder(address).take_while(|inst| inst.address() < extent.end);
         !extent.is_empty() && extent.end.saturating_sub(address) < MAX_PADDING && rest().all(|inst| inst.is_padding())
+    }
+
+    /// Whether a function sets the rounding mode or reads the exception flags, which neither the passes nor C compilers
+    /// keep arithmetic in step with.
+    pub(super) fn uses_float_environment(&self, callee: u64) -> bool {
+        self.float_environment.contains(&callee)
     }
 
     /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use super::error::MAX_INSTRUCTIONS;
+use super::handlers::Landings;
 use super::image::{Image, RETURN_SEARCH_DEPTH};
-use crate::binary::Binding;
 use crate::x86::meaning::Control;
 
 impl Image<'_> {
@@ -19,23 +19,22 @@ impl Image<'_> {
             return declaration.returns();
         }
         let Some(index) = self.extent_index(target).filter(|_| depth > 0) else { return true };
-        // A weak definition may give way to one that does return.
-        let is_weak = || {
-            self.binary.is_object()
-                && self.binary.symbol_at(target).is_some_and(|symbol| symbol.binding == Binding::Weak)
-        };
         let is_described = || self.description(target).is_some_and(|described| !described.returns());
         *self.returning[index][usize::from(depth - 1)]
-            .get_or_init(|| !is_described() && (is_weak() || self.finds_return(target, depth)))
+            .get_or_init(|| !is_described() && (self.is_replaceable(target) || self.finds_return(target, depth)))
     }
 
     fn finds_return(&self, entry: u64, depth: u8) -> bool {
         let (mut pending, mut seen) = (vec![entry], FxHashSet::default());
-        let mut budget = MAX_INSTRUCTIONS;
+        let (mut budget, mut landings) = (MAX_INSTRUCTIONS, Landings::default());
         while let Some(start) = pending.pop() {
             let extent = self.range_around(start);
-            for inst in self.decoder(start) {
+            pending.extend(landings.new_pads(self, start).into_iter().filter(|&pad| seen.insert(pad)));
+            for mut inst in self.decoder(start) {
                 budget -= 1;
+                if inst.meaning().control != Control::Next {
+                    self.runtime.see_through_thunk(&self.binary, &mut inst);
+                }
                 let control = inst.meaning().control;
                 let target = match control {
                     _ if budget == 0 => return true,
@@ -59,6 +58,6 @@ impl Image<'_> {
                 }
             }
         }
-        false
+        landings.has_unread
     }
 }

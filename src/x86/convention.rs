@@ -128,6 +128,11 @@ impl Convention {
         [self.int_results, self.float_results][class as usize][0]
     }
 
+    /// Those of both classes.
+    pub(crate) fn first_results(&self) -> RegSet {
+        RegSet::NONE.with(&[self.int_results[0], self.float_results[0]])
+    }
+
     /// The register of the second result of a class, as a set that is empty if there is none.
     pub(crate) fn second_result(&self, class: Class) -> RegSet {
         RegSet::NONE.with(&[self.int_results, self.float_results][class as usize][1..])
@@ -160,10 +165,19 @@ impl Convention {
         layout
     }
 
+    /// How many stack slots some arguments span, with the gaps that align them.
+    pub(crate) fn stack_slots(&self, layout: &[(Place, Width)]) -> u32 {
+        let end = |&(place, width): &(Place, Width)| match place {
+            Place::Stack(above) => (above + width.bytes()).saturating_sub(self.home_space).div_ceil(8),
+            Place::Register(_) => 0,
+        };
+        layout.iter().map(end).max().unwrap_or(0)
+    }
+
     /// Declared arguments, as a call in the IR can pass them. There a stack slot holds an integer, so a `double` that
     /// overflows its registers has to come after every integer register.
     pub(crate) fn passable(&self, layout: Layout) -> Layout {
-        let slots = layout.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count() as u32;
+        let slots = self.stack_slots(&layout);
         let places = self.argument_places(layout.iter().map(|(place, _)| place.class()));
         if places.eq(layout.iter().map(|&(place, _)| place)) { layout } else { self.layout(units_in(&layout), slots) }
     }

@@ -40,14 +40,15 @@ impl Template {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Idiom {
     None,
-    /// A call to a stack probe.
-    ProbeCall,
+    /// A call to a stack probe or to a profiler, which keeps every register.
+    TransparentCall,
     /// A loop that moves the stack pointer to a known address, touching each page on the way.
     ProbeLoop,
     /// It lowers the stack pointer by a page, on the way to an allocation.
     PageStep,
     /// A call through the descriptor of a thread-local variable.
     DescriptorCall,
+    CanaryLoad,
     /// It combines the canary with the stack pointer.
     CanaryMask,
     /// It stores the canary in the frame.

@@ -80,6 +80,8 @@ pub(crate) enum StackStep {
 pub(crate) struct Effects {
     /// Without the operands of a [`Bitwise`] operation.
     pub use_def: UseDef,
+    /// Its uses, less those that compilers let hold anything: a pushed register, and what an instruction may discard.
+    pub needs: RegUnits,
     pub bitwise: Option<Bitwise>,
     /// The registers that it reads and writes, the stack pointer among them.
     pub read: RegSet,
@@ -96,8 +98,8 @@ pub(crate) struct Effects {
     pub has_by_products: bool,
     /// Whether its [`Field::Immediate`] is used as an address can be: moved, added or compared.
     pub immediate_may_point: bool,
-    /// The field that it puts somewhere as it is, and whether that is in memory.
-    pub moved_field: Option<(Field, bool)>,
+    /// The field that it puts somewhere as it is.
+    pub moved_field: Option<Field>,
 }
 
 impl Effects {
@@ -118,17 +120,20 @@ impl Effects {
         let bitwise = Bitwise::of(meaning);
         let left_out = RegSet::of(Reg::STACK_POINTER) | if bitwise.is_some() { RegSet::VECTOR } else { RegSet::NONE };
         let is_immediate = |value| meaning[value] == Op::Field(Field::Immediate);
+        let (uses, stack_step) = (walk.uses - left_out.units(), stack_step(meaning));
+        let needs_nothing = meaning.is_opaque() || matches!(stack_step, Some(StackStep::Push(_)));
         Effects {
-            use_def: UseDef { uses: walk.uses - left_out.units(), defs },
+            use_def: UseDef { uses, defs },
+            needs: if needs_nothing { RegUnits::NONE } else { uses - discarded(meaning, uses) },
             bitwise,
             read: walk.uses.registers(),
             written: defs.registers(),
             changed_flags,
             undefined_flags: meaning.undefined_flags.iter().map(|&flag| RegUnits::flag(flag)).collect(),
             flagged: meaning.flags.and_then(|flags| flagged(meaning, flags)),
-            stack_step: stack_step(meaning),
+            stack_step,
             moved_field: results(meaning).find_map(|value| match meaning[value] {
-                Op::Field(field) => Some((field, meaning.has_effect())),
+                Op::Field(field) => Some(field),
                 _ => None,
             }),
             has_effect: meaning.has_effect(),
@@ -154,6 +159,17 @@ impl Effects {
 #[inline]
 pub(crate) fn written_units(meaning: &Meaning, write: Write) -> RegUnits {
     if write.clears { write.reg.whole() } else { write.reg.bits(write.low.into(), meaning.width(write.value)) }
+}
+
+/// The destination of a conditional move, of a funnel shift, or of a step in filling a vector a lane at a time.
+fn discarded(meaning: &Meaning, uses: RegUnits) -> RegUnits {
+    let is_shift = |value| matches!(meaning[value], Op::Binary(BinaryOp::Shl | BinaryOp::ShrU, ..));
+    let may_discard = |write: &&Write| match meaning[write.value] {
+        Op::Select(..) => true,
+        Op::Binary(BinaryOp::Or, a, b) if is_shift(a) && is_shift(b) => true,
+        _ => uses.width(write.reg) == Some(Width::W128),
+    };
+    meaning.writes.iter().filter(may_discard).map(|write| write.reg.whole()).collect()
 }
 
 /// Collects the units that values depend on.

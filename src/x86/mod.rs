@@ -27,6 +27,7 @@ pub use meaning::Meaning;
 pub(crate) use references::mentioned_addresses;
 pub use registers::Reg;
 pub(crate) use registers::{RegSet, RegUnits};
+pub use runtime::Thunk;
 pub(crate) use runtime::{Runtime, Stubs};
 
 /// The bytes that a call pushes, and so how far the stack pointer at entry lies below the caller's.

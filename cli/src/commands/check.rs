@@ -63,7 +63,7 @@ impl Check {
         let routines = self.input.select(&program)?;
         let checker = Checker::new(&program, Settings { runs: self.runs, seed: self.seed, ..Settings::default() });
         let (mut summary, mut proofs) = (Summary::default(), Tally::default());
-        self.output.write(|out| {
+        self.output.write_verdicts(|out| {
             self.jobs.for_each_with(
                 &routines,
                 || checker.emulator(),
@@ -115,6 +115,10 @@ pub fn describe(report: &Report) -> String {
         report.runs, report.blocks_reached, report.blocks
     );
     text += if report.guesses_arity { "; the arity of some calls is inferred" } else { "" };
+    if let [first, rest @ ..] = &report.omissions[..] {
+        text += &format!("; leaves out {first}");
+        text += &if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    }
     text + if report.is_isolated { "; its callees were stood in for" } else { "" }
 }
 
@@ -134,6 +138,7 @@ fn as_json(routine: &Routine, report: &Report, proof: Option<Proof>) -> String {
         "blocks_reached": report.blocks_reached,
         "compared": report.compared,
         "arity_inferred": report.guesses_arity,
+        "omissions": report.omissions,
         "isolated": report.is_isolated,
     });
     if let Some(difference) = &report.difference {

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use clap::CommandFactory;
 
-use crate::{Cli, Status, destination};
+use crate::destination::{self, ClosedPipe};
+use crate::{Cli, Status};
 
 /// Print a script that completes commands and options in a shell
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ impl Completions {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "minidec", &mut script);
-        destination::write("-".as_ref(), |out| Ok(out.write_all(&script)?))?;
+        destination::write("-".as_ref(), ClosedPipe::Stops, |out| Ok(out.write_all(&script)?))?;
         Ok(Status::Holds)
     }
 }

@@ -54,6 +54,8 @@ struct Summary {
     statements: usize,
     divisions: usize,
     has_unmodelled: bool,
+    has_handlers: bool,
+    guesses: Vec<String>,
     /// What the check says, and why.
     verdict: Option<(Verdict, String)>,
 }
@@ -79,8 +81,8 @@ impl Decompile {
         let routines = self.input.select(&program)?;
         self.jobs.start_pool()?;
         let checker = Checker::new(&program, Settings { options: self.options(), ..Settings::default() });
-        let (mut status, mut incomplete) = (Status::Holds, 0);
-        self.output.write(|out| {
+        let (mut status, mut incomplete, mut catching, mut guessed) = (Status::Holds, 0, 0, 0);
+        let print = |out: &mut (dyn Write + Send)| {
             let (unit, drafts, waiting) = (c::Unit::default(), Vec::new(), Vec::new());
             let mut printer = Printer {
                 command: self,
@@ -101,6 +103,8 @@ impl Decompile {
                     match &outcome {
                         Ok((_, summary)) => {
                             incomplete += usize::from(summary.has_unmodelled);
+                            catching += usize::from(summary.has_handlers);
+                            guessed += usize::from(!summary.guesses.is_empty());
                             status = summary
                                 .verdict
                                 .iter()
@@ -123,11 +127,18 @@ impl Decompile {
                 .try_for_each(|unit| printer.print(Source::Whole(unit.binary())))?;
             status = status.max(if printer.has_undefined { Status::Undecided } else { Status::Holds });
             Ok(())
-        })?;
+        };
+        if self.check { self.output.write_verdicts(print) } else { self.output.write(print) }?;
+        if guessed > 0 {
+            note(format_args!("guesses are marked in {}", counted(guessed, "function")));
+        }
         if incomplete > 0 {
             note(format_args!("operations that are not modelled are in {}", counted(incomplete, "function")));
         }
-        Ok(if incomplete == 0 { status } else { status.max(Status::Undecided) })
+        if catching > 0 {
+            note(format_args!("exception handlers, which C cannot run, are in {}", counted(catching, "function")));
+        }
+        Ok(if incomplete + catching == 0 { status } else { status.max(Status::Undecided) })
     }
 
     fn is_whole(&self) -> bool {
@@ -149,6 +160,8 @@ impl Decompile {
             statements: lifted.function.statement_count(),
             divisions: report.divisions.len(),
             has_unmodelled: !lifted.findings.unmodelled.is_empty(),
+            has_handlers: lifted.findings.has_handlers,
+            guesses: lifted.function.guesses.iter().map(ToString::to_string).collect(),
             verdict: emulator
                 .map(|emulator| emulator.check(routine))
                 .map(|report| (report.verdict, check::describe(&report))),
@@ -236,6 +249,7 @@ impl<'data> Printer<'_, 'data> {
         if let Some((verdict, reason)) = &summary.verdict {
             (keys["verdict"], keys["reason"]) = (verdict.to_string().into(), reason[..].into());
         }
+        keys["guesses"] = summary.guesses.clone().into();
         if !declarations.is_empty() {
             keys["declarations"] = declarations.into();
         }

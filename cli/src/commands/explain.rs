@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use minidec::passes::Options;
 
+use crate::Status;
+use crate::destination::{self, ClosedPipe};
 use crate::explain::{Story, page, terminal};
 use crate::input::Input;
 use crate::output::{Output, note, record, title};
-use crate::{Status, destination};
 
 /// Show a function going from instructions to C, one pass at a time
 #[derive(clap::Args)]
@@ -57,7 +58,9 @@ impl Explain {
             }
         };
         match &self.html {
-            Some(path) => destination::write(path, |out| Ok(out.write_all(page::html(&story).as_bytes())?))?,
+            Some(path) => {
+                destination::write(path, ClosedPipe::Stops, |out| Ok(out.write_all(page::html(&story).as_bytes())?))?
+            }
             None if self.output.json => self.output.write(|out| {
                 story.stages.iter().try_for_each(|stage| Ok(writeln!(out, "{}", record(&routine, stage.as_json()))?))
             })?,

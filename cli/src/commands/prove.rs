@@ -184,7 +184,7 @@ impl Div {
         let kind = if self.unsigned { "unsigned" } else { "signed" };
         let text = format!("{idiom} == x / {divisor}, for every {kind} {width}-bit x");
         let finding = Finding { claim: text, verdict, signed: !self.unsigned };
-        self.output.write(|out| {
+        self.output.write_verdicts(|out| {
             let mut keys = finding.as_json();
             keys["divisor"] = json!(divisor);
             match (self.output.json, self.smt.then(|| prover::smt_lib(&claim))) {
@@ -216,7 +216,7 @@ impl Folds {
     fn run(&self) -> Result<Status> {
         let mut tally = Tally::default();
         self.input.with_subjects(|subjects| {
-            self.output.write(|out| {
+            self.output.write_verdicts(|out| {
                 self.jobs.for_each(subjects, Folds::prove, |subject, findings| {
                     let findings = findings.flatten().unwrap_or_else(|error| {
                         vec![Finding {
@@ -272,7 +272,7 @@ struct Rules {
 impl Rules {
     fn run(&self) -> Result<Status> {
         let mut tally = Tally::default();
-        self.output.write(|out| {
+        self.output.write_verdicts(|out| {
             let mut print = |out: &mut dyn Write, claim: String, outcome: Result<(usize, Verdict), String>| {
                 let (instances, verdict) = outcome.unwrap_or_else(|error| (0, Verdict::Undecided(error)));
                 tally.add(&verdict);

@@ -60,7 +60,7 @@ impl Story {
             origin: Some(address),
         };
         let lifted = routine.lift()?;
-        let mut status = if lifted.findings.unmodelled.is_empty() { Status::Holds } else { Status::Undecided };
+        let mut status = if lifted.findings.is_complete() { Status::Holds } else { Status::Undecided };
         let mut function = lifted.function;
         let inputs = inputs(&function);
         let mut stages = vec![

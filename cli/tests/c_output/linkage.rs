@@ -3,23 +3,23 @@
 use super::*;
 
 /// A folder in which shell commands run. `minidec` is on their path.
-struct Folder(tempfile::TempDir);
+pub struct Folder(tempfile::TempDir);
 
 impl Folder {
-    fn with(source: &str) -> Folder {
+    pub fn with(source: &str) -> Folder {
         let folder = Folder(tempfile::tempdir().unwrap());
         std::fs::write(folder.0.path().join("case.c"), source).unwrap();
         folder
     }
 
-    fn run(&self, script: &str) -> String {
+    pub fn run(&self, script: &str) -> String {
         let script = format!("set -e; minidec() {{ \"$MINIDEC\" \"$@\"; }}; {script}");
         run(Command::new("sh").args(["-c", &script]).env("MINIDEC", MINIDEC).current_dir(&self.0))
     }
 }
 
 /// Asserts what a program prints when the C stands in for its object. What is under `#ifdef OTHER` is built apart.
-fn assert_prints(build: &str, source: &str, wanted: &str) -> String {
+pub fn assert_prints(build: &str, source: &str, wanted: &str) -> String {
     let folder = Folder::with(&format!("int printf(const char *, ...);\n{source}"));
     let printed = folder.run(&format!(
         "{build} -w -c case.c -o case.o; {build} -w -DOTHER -c case.c -o other.o; minidec decompile case.o > out.c; cat out.c"
@@ -35,12 +35,12 @@ fn assert_prints(build: &str, source: &str, wanted: &str) -> String {
 }
 
 /// The C for the file `out` that a command makes. Start-up code may be declined.
-fn printed(build: &str, source: &str) -> String {
+pub fn printed(build: &str, source: &str) -> String {
     Folder::with(source).run(&format!("{build}; minidec decompile out 2>/dev/null || test $? = 3"))
 }
 
 #[track_caller]
-fn assert_has(text: &str, wanted: &str) {
+pub fn assert_has(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "no `{wanted}` in\n{text}");
 }
 

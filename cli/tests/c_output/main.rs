@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod exact;
 mod linkage;
 
 use std::io::Write;
@@ -27,7 +28,8 @@ fn samples(is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
 fn run(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && errors.is_empty(), "{command:?}: {}\n{errors}", output.status);
+    let is_quiet = errors.lines().all(|line| line.contains("guesses are marked"));
+    assert!(output.status.success() && is_quiet, "{command:?}: {}\n{errors}", output.status);
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
@@ -170,6 +172,8 @@ fn one_function_comes_with_just_what_it_needs() {
     assert_eq!(declarations.lines().skip(1).collect::<Vec<_>>(), ["typedef int i32 ANY_MEMORY;"]);
     let (verdict, definition) = function.split_once('\n').unwrap();
     assert!(verdict.starts_with("/* agree: "), "{verdict}");
+    let (guess, definition) = definition.split_once('\n').unwrap();
+    assert!(guess.starts_with("/* guessed: no more of a result is in rdx"), "{guess}");
     assert_eq!(definition, "i32 tenths_and_fifths(i32 a1) {\n    return a1 / 10 + a1 / 5;\n}\n");
 }
 

@@ -55,6 +55,8 @@ pub enum Builtin {
     /// The absolute value of a float of this width.
     Fabs(Width),
     Fence,
+    /// Lets an address escape, so that what it points to is no longer the compiler's to keep in registers.
+    InMemory,
     Selector,
     StackRestore,
     StackSave,
@@ -346,9 +348,12 @@ impl Exprs {
             Builtin::Selector => Type::SIGNED_WORD,
             Builtin::Threw => Type::BOOL,
             Builtin::Fabs(width) => Type::float(width),
-            Builtin::Fence | Builtin::StackRestore | Builtin::Trap | Builtin::Unreachable | Builtin::VaStart => {
-                Type::VOID
-            }
+            Builtin::Fence
+            | Builtin::InMemory
+            | Builtin::StackRestore
+            | Builtin::Trap
+            | Builtin::Unreachable
+            | Builtin::VaStart => Type::VOID,
             Builtin::AnyException | Builtin::Undefined => unreachable!("a constant is not called"),
         };
         let function = self.name(Entity::Builtin(builtin), Type::FOREIGN);

@@ -35,6 +35,8 @@ pub struct Piece<'a> {
     pub is_written: bool,
     /// Whether it is the table of a switch, which C has its own of. Its entries only linger in registers.
     pub is_jump_table: bool,
+    /// Whether a function with a switch refers to it, which gives the labels in it their meaning.
+    pub has_switched_labels: bool,
     /// Whether it is used other than by taking its own address.
     is_accessed: bool,
 }
@@ -161,7 +163,10 @@ impl<'a> Pieces<'a> {
             piece.is_referenced = true;
             piece.is_written |= is_written;
             let fields = binary.relocations_in(piece.range.clone());
-            if *has_switch && !fields.is_empty() && fields.iter().all(|field| is_label(binary, field)) {
+            piece.has_switched_labels |= *has_switch;
+            // The address of a label means what it did, as an offset from its function. A distance to one cannot.
+            let is_distance = |field: &Relocation| field.kind != RelocationKind::Absolute && is_label(binary, field);
+            if *has_switch && !fields.is_empty() && fields.iter().all(is_distance) {
                 piece.is_jump_table = true;
                 continue;
             }
@@ -280,6 +285,7 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
             is_open,
             is_written: binary.is_replaceable(start),
             is_jump_table: false,
+            has_switched_labels: false,
             is_accessed: false,
         }
     };

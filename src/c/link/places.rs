@@ -163,9 +163,11 @@ impl<'a> Linker<'a> {
     fn follow_pointers(&self, binary: &'a Binary, found: &mut Places<'a>, calls: &mut CallGraph, vars: &mut Unifier) {
         for index in 0..found.pointers.len() {
             let piece = &found.pieces.0[index];
-            let range = piece.range.clone();
+            let (range, keeps_labels) = (piece.range.clone(), piece.has_switched_labels);
             for field in piece.fields(binary) {
-                let address = data::referent(binary, field, range.start);
+                let is_address = field.kind == binary::RelocationKind::Absolute && data::is_label(binary, field);
+                let owner = binary.symbol_containing(field.target).filter(|_| is_address && keeps_labels);
+                let address = owner.map_or_else(|| data::referent(binary, field, range.start), |owner| owner.address);
                 let symbol = binary.symbol_at(address);
                 let identity = || {
                     self.resolver.identify(

@@ -14,7 +14,7 @@ use crate::c::ast::{
 use crate::c::draft::Draft;
 use crate::c::link::{Globals, Plan};
 use crate::c::names::{self, LocalName, Names};
-use crate::c::tree::{Param, Position, Tree};
+use crate::c::tree::{Kind, NodeId, Param, Position, Region, Tree};
 use crate::c::types::{Base, Signature, Type, Types};
 use crate::ir::Width;
 
@@ -87,6 +87,16 @@ fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<Variable
         translator.exprs.build.name(Entity::Variable(id), translator.variables[id.index()].ty.element)
     };
     frames.iter().for_each(|&frame| translator.declare([frame]));
+    let is_volatile =
+        |node| matches!(tree[node], Kind::Load { volatile: true, .. } | Kind::Store { volatile: true, .. });
+    let reaches_frame = |node| tree.count(node, |kind| matches!(kind, Kind::Address(Region::Frame(_), _))) > 0;
+    if !frames.is_empty() && (0..tree.len()).map(NodeId::new).any(|node| is_volatile(node) && reaches_frame(node)) {
+        for &frame in frames {
+            let variable = read(translator, frame).expr;
+            let escape = translator.exprs.build.exprs.call_builtin(Builtin::InMemory, &[variable]);
+            translator.add(StmtKind::Expr(escape), None);
+        }
+    }
     if let Some(last) = last_named {
         translator.declare([arguments]);
         let args = [translator.exprs.argument_list().expr, read(translator, last).expr];

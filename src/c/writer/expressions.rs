@@ -220,6 +220,7 @@ impl Writer<'_> {
             Entity::Builtin(Builtin::AnyException) => return self.predefined(Prelude::AnyException),
             Entity::Builtin(Builtin::Catch) => return self.predefined(Prelude::Catch),
             Entity::Builtin(Builtin::Cleanup) => return self.predefined(Prelude::Cleanup),
+            Entity::Builtin(Builtin::InMemory) => return self.predefined(Prelude::InMemory),
             Entity::Builtin(Builtin::Selector) => return self.predefined(Prelude::Selector),
             Entity::Builtin(Builtin::StackRestore) => return self.predefined(Prelude::StackRestore),
             Entity::Builtin(Builtin::StackSave) => return self.predefined(Prelude::StackSave),

@@ -53,6 +53,7 @@ prelude! {
     Unbounded "__unbounded" => UNBOUNDED,
     QuietBuiltins "" => QUIET_BUILTINS,
     NoContraction "" => NO_CONTRACTION,
+    InMemory "IN_MEMORY" => IN_MEMORY,
     StackSave "STACK_SAVE" => STACK_SAVE,
     StackRestore "STACK_RESTORE" => STACK_RESTORE,
     Threw "THREW" => "/* Whether the call before ended with an exception. In C one goes straight past. */\n#define THREW() 0\n",
@@ -129,6 +130,10 @@ const NO_CONTRACTION: &str = r#"/* A product is rounded before it is added. */
 "#;
 
 /// clang has no builtin for these two, but takes the name of an LLVM intrinsic as a label.
+const IN_MEMORY: &str = r#"/* gcc drops even volatile accesses to a variable that nothing else can reach. */
+#define IN_MEMORY(variable) ({ __asm__ volatile("" : : "r"(&variable)); })
+"#;
+
 const STACK_SAVE: &str = r#"/* Marks the stack. */
 #if __clang_major__ >= 18
 void *STACK_SAVE(void) __asm__("llvm.stacksave.p0");

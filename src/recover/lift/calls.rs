@@ -48,15 +48,17 @@ impl Lifter<'_> {
         if matches!(signature.params.last(), Some(&(Place::Stack(above), _)) if above / 8 + 1 >= MAX_STACK_ARGUMENTS) {
             self.opaque_effect(TOO_MANY_ARGUMENTS, &[]);
         }
-        let returns_twice = || !is_tail && target.is_some_and(|target| image.returns_twice(target));
+        for reg in call.unpassable.iter() {
+            let value = self.get(reg, reg.width());
+            self.opaque_effect(&format!("{} as an argument", reg.name(reg.width())), &[value]);
+        }
+        if target.is_some_and(|target| image.uses_float_environment(target)) {
+            self.opaque_effect("floating-point environment", &[]);
+        }
         let mut args = Arguments::new();
         for &(place, width) in &signature.params {
             let value = match place {
                 Place::Register(reg) if passed.has(reg) => self.get(reg, width),
-                // To the passes and to a C compiler, the frame then stays current across every later call.
-                Place::Register(_) if returns_twice() && !self.frame.memory.is_empty() => {
-                    self.frame_address(self.frame.memory.start)
-                }
                 Place::Register(_) => self.exprs.undefined(width),
                 Place::Stack(above) => {
                     let value = self.load_slot(argument_offset(self.code, self.stack, self.at, above), width);
@@ -75,7 +77,13 @@ impl Lifter<'_> {
         let meaning = self.inst.meaning();
         let (Op::Call(call), None) = (meaning[value], self.values[value.index()]) else { return };
         let call = &meaning.calls[usize::from(call)];
-        let args = call.args.iter().map(|&(arg, class)| (self.value(arg), class)).collect();
+        let (callee, args) = match call.callee {
+            Callee::Intrinsic(Intrinsic::Catch) => {
+                let (start, types) = self.clauses();
+                (Callee::Intrinsic(start), types.into_iter().map(|ty| (ty, Class::Int)).collect())
+            }
+            _ => (call.callee.clone(), call.args.iter().map(|&(arg, class)| (self.value(arg), class)).collect()),
+        };
         let mut results = Results::new();
         for (result, op) in meaning.ops().skip(value.index() + 1) {
             let Op::Result(class) = op else { break };
@@ -84,10 +92,10 @@ impl Lifter<'_> {
             results.push((var, class));
         }
         self.values[value.index()] = Some(self.exprs.undefined(meaning.width(value)));
-        self.push_call(call.callee.clone(), args, results, None);
+        self.push_call(callee, args, results, None);
     }
 
-    fn call_for_value(&mut self, callee: Callee, args: &[ExprId], width: Width) -> ExprId {
+    pub(super) fn call_for_value(&mut self, callee: Callee, args: &[ExprId], width: Width) -> ExprId {
         let var = self.temporary(width);
         self.push_call(callee, args.iter().map(|&arg| (arg, Class::Int)).collect(), smallvec![(var, Class::Int)], None);
         self.exprs.var(var)
@@ -103,7 +111,25 @@ impl Lifter<'_> {
     }
 
     pub(super) fn opaque_effect(&mut self, name: &str, args: &[ExprId]) {
-        let args = args.iter().map(|&arg| (arg, Class::Int)).collect();
-        self.push_call(Callee::Opaque(name.into()), args, Results::new(), None);
+        self.call_for_effect(Callee::Opaque(name.into()), args);
+    }
+
+    pub(super) fn call_for_effect(&mut self, callee: Callee, args: &[ExprId]) {
+        self.push_call(callee, args.iter().map(|&arg| (arg, Class::Int)).collect(), Results::new(), None);
+    }
+
+    /// Reads memory. Unless that is volatile, the expression is the load.
+    pub(super) fn load(&mut self, address: ExprId, width: Width, is_volatile: bool) -> ExprId {
+        match is_volatile {
+            true => self.call_for_value(Callee::Intrinsic(Intrinsic::VolatileLoad), &[address], width),
+            false => self.exprs.load(address, width),
+        }
+    }
+
+    pub(super) fn store(&mut self, address: ExprId, value: ExprId, is_volatile: bool) {
+        match is_volatile {
+            true => self.call_for_effect(Callee::Intrinsic(Intrinsic::VolatileStore), &[address, value]),
+            false => self.push(StmtKind::Store { address, value }),
+        }
     }
 }

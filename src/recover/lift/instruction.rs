@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::fields::Fields;
-use crate::ir::{BinaryOp, ExprId, Flag, StmtKind, Terminator, UnaryOp, Width};
+use crate::ir::{BinaryOp, ExprId, Flag, Terminator, UnaryOp, Width};
 use crate::recover::code::Flow;
 use crate::recover::findings::HelperCall;
 use crate::recover::stack::{DYNAMIC, FrameAddress, Role};
 use crate::x86::meaning::{Control, Field, Op, Value, Write};
-use crate::x86::{Reg, RegUnits, written_units};
+use crate::x86::{Idiom, Reg, RegUnits, written_units};
 
 /// Flags of up to this many nodes, such as those of a plain comparison, go straight to their readers.
 const PLAIN_FLAGS_SIZE: usize = 5;
@@ -32,6 +32,7 @@ impl Lifter<'_> {
         self.values.resize(meaning.nodes.len(), None);
         self.note_clobbered_reads();
         self.assign_shadows();
+        self.mark_or_release();
         self.findings.uses_undefined_result |=
             meaning.has_undefined_result || self.live.meets(inst.effects().undefined_flags);
         if inst.calls_helper() {
@@ -41,9 +42,10 @@ impl Lifter<'_> {
         }
         match (inst.flow, self.stack.role(self.at), meaning.control) {
             (Flow::Call { target, tail, returns }, ..) => self.call(target, tail, returns),
-            (Flow::Table(table), ..) => {
-                return Some(self.table_index(table as usize, self.code.tables[table as usize].index));
+            (flow, ..) if let Some(table) = flow.table() => {
+                return Some(self.table_index(table, self.code.tables[table].index));
             }
+            (Flow::Impossible, ..) => {}
             (_, Some(Role::Allocates(allocation)), _) => self.allocate(allocation),
             (_, Some(Role::StepsDown(page)), _) => self.step_down(page),
             (_, Some(Role::Realigns(align)), _) => self.realign(align),
@@ -69,6 +71,8 @@ impl Lifter<'_> {
             effects.flagged.filter(|_| live_flags.meets(of_result()) && (live_flags - of_result()).is_empty());
         if effects.has_effect {
             self.side_effects(flagged);
+        } else if !self.live.meets(effects.use_def.defs | effects.changed_flags) && meaning.control == Control::Next {
+            self.keep_loads();
         }
         let mut written: SmallVec<[(Write, Option<ExprId>); 2]> = SmallVec::new();
         for &write in &meaning.writes {
@@ -96,6 +100,24 @@ impl Lifter<'_> {
         }
     }
 
+    /// A compiler leaves a load that nothing reads only if it is volatile. No one else sees the stack or a constant.
+    fn keep_loads(&mut self) {
+        let meaning = self.inst.meaning();
+        let is_private = self.inst.idiom != Idiom::None || !self.stack.addresses(self.at).is_empty();
+        for (value, op) in meaning.ops().filter(|_| !is_private) {
+            if let Op::Load(address) = op
+                && self.fixed_contents(address, meaning.width(value)).is_none()
+            {
+                let address = self.value(address);
+                self.load(address, meaning.width(value), true);
+            }
+        }
+    }
+
+    fn is_in_volatile_frame(&self, address: Value) -> bool {
+        self.frame.is_volatile && self.frame_value(address).is_some()
+    }
+
     fn side_effects(&mut self, flagged: Option<Value>) {
         let meaning = self.inst.meaning();
         let last = meaning.ops().rfind(|(_, op)| op.has_effect()).map(|(value, _)| value);
@@ -108,8 +130,8 @@ impl Lifter<'_> {
                     match self.slot(address) {
                         Some(offset) => self.store_slot(offset, value),
                         None => {
-                            let address = self.value(address);
-                            self.push(StmtKind::Store { address, value });
+                            let (is_volatile, address) = (self.is_in_volatile_frame(address), self.value(address));
+                            self.store(address, value, is_volatile);
                         }
                     }
                 }
@@ -139,7 +161,7 @@ impl Lifter<'_> {
             Op::Field(Field::Immediate)
                 if width < demanded
                     && self.inst.field(Field::Immediate) as i32 >= 0
-                    && let Some(address) = self.field_address(Field::Immediate) =>
+                    && let Some(address) = self.address_in(Field::Immediate) =>
             {
                 address
             }
@@ -249,7 +271,7 @@ impl Lifter<'_> {
         }
         match meaning[value] {
             Op::Const(pattern) => self.exprs.constant(pattern, width),
-            Op::Field(field) => match self.field_address(field) {
+            Op::Field(field) => match self.address_in(field) {
                 Some(address) => self.exprs.fit(address, width),
                 None => self.exprs.constant(inst.field(field).into(), width),
             },
@@ -280,8 +302,8 @@ impl Lifter<'_> {
             }
             Op::Load(address) if let Some(offset) = self.slot(address) => self.load_slot(offset, width),
             Op::Load(address) => self.fixed_contents(address, width).unwrap_or_else(|| {
-                let address = self.value(address);
-                self.exprs.load(address, width)
+                let (is_volatile, address) = (self.is_in_volatile_frame(address), self.value(address));
+                self.load(address, width, is_volatile)
             }),
             Op::Result(_) => {
                 let call = meaning.ops().rfind(|&(call, op)| call < value && matches!(op, Op::Call(_)));
@@ -290,6 +312,12 @@ impl Lifter<'_> {
             }
             Op::Store(..) | Op::Call(_) => unreachable!("an effect is no operand"),
         }
+    }
+
+    /// The address that a field is, if it is no plain number.
+    fn address_in(&mut self, field: Field) -> Option<ExprId> {
+        let is_moved = self.inst.effects().moved_field == Some(field);
+        is_moved.then(|| self.label()).flatten().or_else(|| self.field_address(field))
     }
 
     /// A sum and its displacement. A symbol comes first, as the base of an array.

@@ -4,17 +4,23 @@
 //! block to block. Registers are in SSA from the start. Frame slots are variables that are reassigned, which
 //! [`to_ssa`](crate::passes::to_ssa) then renames.
 
+mod allocations;
 mod calls;
+mod exceptions;
 mod fields;
+mod guesses;
 mod instruction;
 mod registers;
 mod slots;
 mod symbols;
 mod terminators;
 
+use std::ops::Range;
+
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
+use self::allocations::Allocations;
 use self::registers::{Joins, Registers};
 use self::slots::Slots;
 use super::body::Body;
@@ -25,11 +31,13 @@ use super::image::Image;
 use super::liveness::liveness;
 use super::signatures::Summary;
 use super::stack::{Stack, is_realigned};
+use crate::analysis::Uses;
 use crate::ir::{
-    Arena, Block, BlockId, ExprId, Form, Function, Intrinsic, Param, Slot, StemId, Stmt, StmtKind, Terminator, VarId,
-    Width,
+    Arena, Block, BlockId, Class, ExprId, Form, Function, Intrinsic, Param, Slot, StemId, Stmt, StmtKind, Terminator,
+    VarId, Width,
 };
-use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg, RegUnits, UseDef};
+use crate::passes::{self, Options};
+use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, UseDef};
 
 struct Lifter<'a> {
     image: &'a Image<'a>,
@@ -37,6 +45,8 @@ struct Lifter<'a> {
     stack: &'a Stack,
     frame: &'a Frame,
     summary: &'a Summary,
+    /// Where the function lies.
+    home: Range<u64>,
     exprs: Arena,
     blocks: Vec<Block>,
     findings: Findings,
@@ -54,6 +64,7 @@ struct Lifter<'a> {
     /// The stems of the registers and of the flags.
     stems: [Option<StemId>; Reg::COUNT + 1],
     slots: Slots,
+    allocations: Allocations,
     /// The variables that are assigned more than once.
     reassigned: FixedBitSet,
     temporaries: StemId,
@@ -64,6 +75,20 @@ struct Lifter<'a> {
 }
 
 pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted {
+    let mut unbound = summary.unbound;
+    if !unbound.is_empty() {
+        // Unoptimized code builds a pair in a register that it never set, and masks all of the old value away.
+        let mut trial = lift(image, body, summary, unbound, RegSet::NONE).function;
+        passes::optimize(&mut trial, &Options::default());
+        let uses = Uses::new(&trial);
+        let extra = unbound.iter().zip(&trial.params[summary.signature.params.len()..]);
+        unbound = extra.filter(|(_, param)| uses[param.var] > 0).map(|(reg, _)| reg).collect();
+    }
+    lift(image, body, summary, RegSet::NONE, unbound)
+}
+
+/// The `extra` registers are parameters after those of the signature, and the `unbound` ones start with opaque values.
+fn lift(image: &Image, body: &Body, summary: &Summary, extra: RegSet, unbound: RegSet) -> Lifted {
     let Body { code, stack, frame } = body;
     let mut exprs = Arena::default();
     exprs.reserve(2 * code.insts.len() + 16);
@@ -75,6 +100,7 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
         stack,
         frame,
         summary,
+        home: image.range_around(code.insts[0].address()),
         temporaries: exprs.stem("t"),
         exprs,
         blocks: vec![Block::default(); first_block + code.blocks.len()],
@@ -90,11 +116,13 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
         stems: [None; _],
         reassigned: FixedBitSet::new(),
         slots: Slots::new(body, summary),
+        allocations: Allocations::default(),
         shadows: Vec::new(),
         shadow_assignments: Vec::new(),
     };
-    let params = lifter.parameters();
-    lifter.prepare_frame();
+    let mut params = lifter.parameters(unbound);
+    params.extend(extra.iter().map(|reg| Param::new(lifter.register_parameter(reg, reg.width()), reg.class())));
+    lifter.prepare_allocations();
     lifter.prepare_tables();
     lifter.body(first_block);
     lifter.fill_phis(first_block);
@@ -105,7 +133,7 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
         || code.block_ids().any(|block| code.last_of(block).flow == Flow::Impossible);
     let entry = code.insts[0].address();
     let function = Function {
-        guesses: Vec::new(),
+        guesses: guesses::describe(image, code, summary),
         name: image.shared_name(entry),
         address: entry,
         form: if reassigned.is_empty() { Form::Ssa } else { Form::Mutable },
@@ -134,28 +162,41 @@ fn use_def(code: &Code, summary: &Summary, at: usize) -> UseDef {
 }
 
 impl Lifter<'_> {
-    fn parameters(&mut self) -> Vec<Param> {
+    fn parameters(&mut self, unbound: RegSet) -> Vec<Param> {
         let (signature, convention) = (&self.summary.signature, self.image.convention);
         let declaration = self.image.listing_declaration(self.inst.address()).filter(|_| signature.follows_prototype);
         let names = declaration.as_ref().map_or(&[][..], |declaration| &declaration.lowered.names);
         if self.frame.is_variadic {
             self.slots.variadic_area = Some(self.intrinsic(Intrinsic::VariadicArea, &[]));
-            // The count only says whether the vector registers are worth saving.
-            let has_floats =
-                signature.params.iter().any(|(place, _)| matches!(place, Place::Register(reg) if reg.is_vector()));
-            if let Some(counter) = convention.vector_count.filter(|_| has_floats) {
-                let all = self.exprs.constant(convention.float_arguments.len() as u128, Width::W8);
-                self.set(counter, all);
-            }
+        }
+        // The count only says whether the vector registers are worth saving.
+        if let Some(counter) = convention.vector_count.filter(|_| signature.takes_vector_count) {
+            let all = self.exprs.constant(convention.float_arguments.len() as u128, Width::W8);
+            self.set(counter, all);
+        }
+        for reg in unbound.iter() {
+            let value = self.opaque_value(&format!("{} at entry", reg.name(reg.width())), &[], reg.width());
+            self.set(reg, value);
+        }
+        for reg in self.summary.unsaved.iter() {
+            self.opaque_effect(&format!("{} as a result", reg.name(reg.width())), &[]);
+        }
+        if self.code.has_unread_handlers {
+            self.opaque_effect("exception handlers", &[]);
         }
         let mut params = Vec::with_capacity(signature.params.len());
         for (position, &(place, width)) in signature.params.iter().enumerate() {
             let var = match place {
                 Place::Register(reg) => self.register_parameter(reg, width),
-                Place::Stack(offset) => self.stack_parameter(position, RETURN_ADDRESS_SIZE + offset as i32, width),
+                Place::Stack(offset) => self.stack_parameter(
+                    params.iter().filter(|param: &&Param| param.class == Class::Int).count(),
+                    RETURN_ADDRESS_SIZE + offset as i32,
+                    width,
+                ),
             };
             let source_name = names.get(position).cloned().flatten();
-            params.push(Param { source_name, ..Param::new(var, place.class()) });
+            let is_passed_on = matches!(place, Place::Register(reg) if signature.passed_on.has(reg));
+            params.push(Param { source_name, is_passed_on, ..Param::new(var, place.class()) });
         }
         params
     }
@@ -189,8 +230,7 @@ impl Lifter<'_> {
             }
             self.end_block(block, first_block, operand);
             self.joins.exits[block.index()] = Some((self.current, self.registers));
-            // An empty instruction stands for no bytes of its own.
-            if self.inst.flow == Flow::Next || !self.inst.is_padding() || self.inst.flow == Flow::Trap {
+            if self.at < code.decoded && self.inst.flow != Flow::Impossible {
                 self.findings.blocks.push(code.insts_of(block)[0].address()..self.inst.end());
             }
         }

@@ -7,10 +7,9 @@ use smallvec::SmallVec;
 use super::Lifter;
 use super::fields::Fields;
 use crate::analysis::Dominators;
-use crate::ir::{BinaryOp, BlockId, ExprId, Phi, StemId, VarId, Width};
+use crate::ir::{BlockId, ExprId, Phi, StemId, VarId, Width};
 use crate::recover::code::Code;
-use crate::x86::meaning::{Op, Write};
-use crate::x86::{Reg, RegSet, RegUnits, StackStep};
+use crate::x86::{Reg, RegSet, RegUnits};
 
 /// The value of each register and of the flags, if it has one. The bits above a value are zero, or else nothing reads them.
 #[derive(Clone, Copy)]
@@ -131,8 +130,9 @@ impl Lifter<'_> {
     #[inline]
     pub(super) fn note_clobbered_reads(&mut self) {
         let (effects, clobbered) = (self.inst.effects(), self.registers.clobbered);
-        if clobbered.meets(effects.use_def.uses) || effects.bitwise.is_some() {
-            let used = self.needed_units();
+        let operands = effects.bitwise.map(|bitwise| bitwise.live_before(self.live & bitwise.dst.whole()));
+        let used = effects.needs | operands.unwrap_or_default();
+        if clobbered.meets(used) {
             self.expose_clobbered(used);
             if (clobbered & used).meets(RegUnits::FLAGS) {
                 self.registers.held[position(None)] = Some(self.opaque_value("flags after a call", &[], Width::W8));
@@ -148,26 +148,6 @@ impl Lifter<'_> {
             let value = self.opaque_value(&format!("{} after a call", reg.name(reg.width())), &[], reg.width());
             self.registers.held[reg.index()] = Some(value);
             self.registers.clobbered -= reg.whole();
-        }
-    }
-
-    /// What the instruction reads, less what compilers let it read without caring for the value.
-    fn needed_units(&self) -> RegUnits {
-        let (meaning, effects) = (self.inst.meaning(), self.inst.effects());
-        let is_shift = |value| matches!(meaning[value], Op::Binary(BinaryOp::Shl | BinaryOp::ShrU, ..));
-        // A conditional move, a funnel shift, or a vector that is filled a lane at a time.
-        let may_discard = |write: &&Write| match meaning[write.value] {
-            Op::Select(..) => true,
-            Op::Binary(BinaryOp::Or, a, b) if is_shift(a) && is_shift(b) => true,
-            _ => effects.use_def.uses.width(write.reg) == Some(Width::W128),
-        };
-        match effects.bitwise {
-            Some(bitwise) => effects.use_def.uses | bitwise.live_before(self.live & bitwise.dst.whole()),
-            None if meaning.is_opaque() || matches!(effects.stack_step, Some(StackStep::Push(_))) => RegUnits::NONE,
-            None => {
-                effects.use_def.uses
-                    - meaning.writes.iter().filter(may_discard).map(|write| write.reg.whole()).collect()
-            }
         }
     }
 

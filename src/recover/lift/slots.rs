@@ -7,15 +7,11 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::fields::Fields;
-use crate::ir::{BinaryOp, BlockId, ExprId, Intrinsic, StmtKind, UnaryOp, VarId, Width};
+use crate::ir::{BlockId, ExprId, VarId, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow};
-use crate::recover::findings;
 use crate::recover::signatures::Summary;
-use crate::recover::stack::{
-    Allocation, DYNAMIC, MAX_STACK_ARGUMENTS, REALIGNED, Role, Stack, is_dynamic, is_realigned,
-};
-use crate::x86::meaning::Value;
+use crate::recover::stack::{DYNAMIC, MAX_STACK_ARGUMENTS, REALIGNED, Stack, is_dynamic, is_realigned};
 use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg};
 
 pub(super) const TOO_MANY_ARGUMENTS: &str = "stack arguments past the limit";
@@ -30,11 +26,7 @@ pub(super) struct Slots {
     /// Where a variadic function's stack arguments start.
     pub variadic_area: Option<ExprId>,
     /// The stack pointer as it was realigned, if anything in memory lies below that.
-    realigned: Option<VarId>,
-    /// The bytes that a loop has stepped down for the next allocation, if there is such a loop.
-    stepped: Option<VarId>,
-    /// The bytes that each allocation takes besides its own, once one has asked.
-    argument_area: Option<i64>,
+    pub realigned: Option<VarId>,
 }
 
 /// Where a stack argument of the call in a position lies in the caller's frame.
@@ -124,7 +116,7 @@ impl Lifter<'_> {
     pub(super) fn load_slot(&mut self, offset: i32, width: Width) -> ExprId {
         if !self.frame.is_promoted(offset) {
             let address = self.frame_address(offset);
-            return self.exprs.load(address, width);
+            return self.load(address, width, self.frame.is_volatile);
         }
         if let Some(what) = self.out_of_reach(offset, width) {
             return self.opaque_value(what, &[], width);
@@ -142,7 +134,7 @@ impl Lifter<'_> {
     pub(super) fn store_slot(&mut self, offset: i32, mut value: ExprId) {
         if !self.frame.is_promoted(offset) {
             let address = self.frame_address(offset);
-            return self.push(StmtKind::Store { address, value });
+            return self.store(address, value, self.frame.is_volatile);
         }
         let (end_of, width) = (|offset: i32, width: Width| offset + width.bytes() as i32, self.exprs.width(value));
         let (end, slots) = (end_of(offset, width), &self.slots.promoted);
@@ -176,82 +168,5 @@ impl Lifter<'_> {
         let var = self.exprs.named_var(stem, Some(0), width);
         self.store_slot(offset, self.exprs.var(var));
         var
-    }
-
-    pub(super) fn prepare_frame(&mut self) {
-        let steps_down = self.stack.roles.iter().any(|(_, role)| matches!(role, Role::StepsDown(_)));
-        self.slots.realigned =
-            is_realigned(self.frame.memory.start).then(|| self.reassignable(self.temporaries, Width::W64));
-        self.slots.stepped = steps_down.then(|| self.reassignable(self.temporaries, Width::W64));
-        self.reset_steps();
-    }
-
-    fn reset_steps(&mut self) {
-        if let Some(stepped) = self.slots.stepped {
-            let none = self.exprs.constant(0, Width::W64);
-            self.assign(stepped, none);
-        }
-    }
-
-    /// The bytes stepped down so far, and so many more.
-    fn with_steps(&mut self, bytes: ExprId) -> ExprId {
-        self.slots.stepped.map_or(bytes, |stepped| self.exprs.binary(BinaryOp::Add, bytes, self.exprs.var(stepped)))
-    }
-
-    /// `end` is where the stack pointer has its new value, and the block starts so far `below` that.
-    fn take_stack(&mut self, size: ExprId, end: u64, below: u64) -> ExprId {
-        self.findings.allocations.push(findings::Allocation { instructions: self.inst.address()..end, below });
-        self.intrinsic(Intrinsic::Allocate, &[size])
-    }
-
-    /// The locals of a realigned frame are cut from a block that is large enough for any alignment.
-    pub(super) fn realign(&mut self, align: u8) {
-        let Some(var) = self.slots.realigned else { return };
-        let (size, slack) = (i64::from(REALIGNED - self.frame.memory.start).max(0), (1i64 << align) - 1);
-        let size = (size + 15) & -16;
-        let bytes = self.exprs.constant((size + slack) as u128, Width::W64);
-        let block = self.take_stack(bytes, self.inst.end(), size as u64);
-        let end = self.exprs.offset(block, size + slack);
-        let aligned = self.exprs.binary_const(BinaryOp::And, end, !slack as u128);
-        self.assign(var, aligned);
-    }
-
-    pub(super) fn step_down(&mut self, page: Value) {
-        let (stack_pointer, page) = (self.get(Reg::STACK_POINTER, Width::W64), self.value(page));
-        let (stepped, lowered) = (self.with_steps(page), self.exprs.binary(BinaryOp::Sub, stack_pointer, page));
-        self.slots.stepped.into_iter().for_each(|var| self.assign(var, stepped));
-        self.set(Reg::STACK_POINTER, lowered);
-    }
-
-    /// An upper bound on the room for outgoing arguments that gcc keeps at the stack pointer, as it does for Windows.
-    /// An allocation starts above that room, and so ends as far past the old stack pointer.
-    fn find_argument_area(&self) -> i64 {
-        let has_home_space = self.image.convention.home_space > 0;
-        let offsets = self.code.insts.iter().enumerate().flat_map(|(at, inst)| {
-            let writes = inst.meaning().writes.iter().filter(|write| write.reg != Reg::STACK_POINTER);
-            let is_kept = move |value| writes.clone().any(|write| write.value == value);
-            let accesses = has_home_space && !inst.effects().written.has(Reg::STACK_POINTER);
-            self.stack.addresses(at).iter().filter(move |address| accesses || is_kept(address.value))
-        });
-        let dynamic = offsets.map(|address| address.offset).filter(|&offset| is_dynamic(offset));
-        dynamic.fold(0, |most, offset| most.max(i64::from(offset - DYNAMIC) & -16))
-    }
-
-    /// Lifts an instruction that takes more of the stack. An instruction that aligns the address is lifted as usual.
-    pub(super) fn allocate(&mut self, Allocation { dst, size, is_negated, align, commit, copies }: Allocation) {
-        let size = self.value(size);
-        let size = if is_negated { self.exprs.unary(UnaryOp::Neg, size) } else { size };
-        let size = self.with_steps(size);
-        let size = self.materialize(size);
-        self.reset_steps();
-        let slack = if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
-        let room = self.slots.argument_area.unwrap_or_else(|| self.find_argument_area());
-        self.slots.argument_area = Some(room);
-        let bytes = self.exprs.offset(size, slack + room);
-        let block = self.take_stack(bytes, self.code.insts[commit].end(), 0);
-        let block = self.exprs.offset(block, slack);
-        self.set(dst, block);
-        let end = self.exprs.binary(BinaryOp::Add, block, size);
-        (copies & self.live.registers()).iter().for_each(|reg| self.set(reg, end));
     }
 }

@@ -24,7 +24,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// An address as a symbol and an offset. `anchor` is where a relocation counts it from.
-    fn named(&mut self, address: u64, anchor: u64) -> ExprId {
+    pub(super) fn named(&mut self, address: u64, anchor: u64) -> ExprId {
         if anchor == Relocation::NO_ANCHOR {
             return self.exprs.constant(address.into(), Width::W64);
         }

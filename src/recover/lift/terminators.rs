@@ -3,7 +3,10 @@
 use super::Lifter;
 use super::fields::Fields;
 use crate::ir::{BinaryOp, BlockId, ExprId, Terminator, Width};
-use crate::recover::code::{Flow, Index};
+use crate::recover::code::{Flow, Index, Inst};
+use crate::recover::stack::is_dynamic;
+use crate::recover::tables::labels;
+use crate::x86::meaning::Op;
 
 impl Lifter<'_> {
     pub(super) fn prepare_tables(&mut self) {
@@ -18,6 +21,10 @@ impl Lifter<'_> {
     pub(super) fn table_index(&mut self, table: usize, index: Index) -> ExprId {
         match index {
             Index::Shadow(shadow) => self.exprs.var(self.shadows[table][shadow as usize]),
+            Index::Label(target) => {
+                let (target, entry) = (self.value(target), self.function_symbol(self.code.insts[0].address()));
+                self.exprs.binary(BinaryOp::Sub, target, entry)
+            }
             Index::Value(value, mask) => {
                 let value = self.value(value);
                 let value = self.exprs.fit(value, Width::W64);
@@ -36,21 +43,54 @@ impl Lifter<'_> {
         }
     }
 
+    /// The address of a label of the function, if the current instruction takes one.
+    pub(super) fn label(&mut self) -> Option<ExprId> {
+        let (code, entry) = (self.code, self.code.insts[0].address());
+        let label = labels::taken_by(self.image, &self.home, self.inst)?;
+        if code.insts[..code.decoded]
+            .binary_search_by_key(&(label - entry), |inst| inst.address().wrapping_sub(entry))
+            .is_ok()
+        {
+            let entry_symbol = self.function_symbol(entry);
+            return Some(self.exprs.offset(entry_symbol, (label - entry) as i64));
+        }
+        // No jump here leads to it. If it is handed out, then one elsewhere may. Otherwise it is data among the code.
+        let holder = self.inst.effects().written;
+        let mut rest = code.insts[self.at + 1..code.range_of(self.inst.block).end].iter();
+        let is_stored = |inst: &Inst| {
+            let (meaning, is_held) = (inst.meaning(), |reg| holder.has(reg));
+            meaning
+                .ops()
+                .any(|(_, op)| matches!(op, Op::Store(_, value) if meaning.register(value).is_some_and(is_held)))
+        };
+        (holder.is_empty() || rest.find(|inst| inst.effects().read.meets(holder)).is_some_and(is_stored))
+            .then(|| self.opaque_value("address of a label", &[], Width::W64))
+    }
+
     /// `first_block` is the number that the first block of the machine code has in the IR.
     pub(super) fn end_block(&mut self, block: BlockId, first_block: usize, operand: Option<ExprId>) {
         let code = self.code;
         let target = |index: usize| BlockId::new(first_block + code.blocks[block.index()].successors[index].index());
         let terminator = match (self.inst.flow, operand) {
             (flow, _) if flow.leaves() => {
+                if is_dynamic(self.stack.exits[block.index()]) {
+                    self.opaque_effect("return from another stack", &[]);
+                }
                 let results = &self.summary.signature.results;
                 Terminator::Return(results.iter().map(|&(reg, width)| self.get(reg, width)).collect())
             }
+            (flow, _) if code.blocks[block.index()].has_handler => {
+                let (condition, then) = (self.threw(), target(0));
+                let otherwise = if flow.falls_through() { target(1) } else { self.add_block() };
+                Terminator::Branch { condition, then, otherwise }
+            }
             (Flow::Call { returns: false, .. } | Flow::Impossible | Flow::Unknown, _) => Terminator::Unreachable,
             (Flow::Trap, _) => Terminator::Trap,
-            (Flow::Table(table), Some(value)) => {
-                let cases = code.tables[table as usize].cases.iter().enumerate();
-                let cases = cases.map(|(at, &(case, _))| (case, target(at))).collect();
-                Terminator::Switch { value, cases, default: self.add_block() }
+            (flow, Some(value)) if let Some(table) = flow.table() => {
+                let cases = code.tables[table].cases.iter().enumerate();
+                let cases: Vec<_> = cases.map(|(at, &(case, _))| (case, target(at))).collect();
+                let default = if matches!(flow, Flow::Goto(_)) { target(cases.len()) } else { self.add_block() };
+                Terminator::Switch { value, cases, default }
             }
             (Flow::Computed, Some(destination)) => {
                 self.opaque_effect("computed jump", &[destination]);

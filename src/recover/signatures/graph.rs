@@ -10,6 +10,7 @@ use crate::ir::{BlockId, Class, UnaryOp, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
+use crate::recover::saves::Departures;
 use crate::recover::slice::Slicer;
 use crate::x86::meaning::{Field, Op};
 use crate::x86::{Bitwise, Idiom, Layout, Reg, RegSet, RegUnits, StackStep, UseDef, written_units};
@@ -22,6 +23,8 @@ pub(super) struct Run {
     /// vector register those that hold a value.
     pub emptied: RegUnits,
     pub filled: RegUnits,
+    /// The units that it writes with something other than zero.
+    pub valued: RegUnits,
     /// The registers that it reads or writes.
     pub touched: RegSet,
     /// The registers that it writes and does not read afterwards.
@@ -51,11 +54,12 @@ pub(super) struct Site {
     pub target: Option<u64>,
     pub is_tail: bool,
     pub returns: bool,
-    pub returns_twice: bool,
     /// Whether it runs straight into code that another path leads to, as a call that does not return may seem to.
     pub falls_into_join: bool,
     /// The registers that were written for it in its own block.
     pub prepared: RegSet,
+    /// The registers that are still as they were at entry.
+    pub untouched: RegSet,
     /// The number of stack arguments that seem to have been written for it.
     pub stack_slots: u32,
     /// How many vector registers it is told hold arguments, as a variadic function is.
@@ -73,6 +77,7 @@ pub(super) struct SummaryGraph {
     pub sites: Vec<Site>,
     /// What its own instructions write.
     pub writes: RegSet,
+    pub departures: Departures,
     pub is_variadic: bool,
     /// The registers that a variadic function saves in case they hold arguments.
     pub saved_arguments: RegUnits,
@@ -90,6 +95,7 @@ impl SummaryGraph {
             ends: Vec::with_capacity(body.code.blocks.len()),
             sites: Vec::new(),
             writes: RegSet::NONE,
+            departures: Departures::of(image.convention, &body.code, &body.stack),
             is_variadic: body.frame.is_variadic,
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),
@@ -187,6 +193,12 @@ impl Builder<'_> {
                 self.graph.sites.push(site);
             }
         }
+        if code.last_of(block).flow == Flow::Return {
+            // The first results may be zero on purpose.
+            let scrubbed = self.scrubbed(code.range_of(block).end - 1);
+            self.run.deliberate -= scrubbed;
+            self.run.clobbered |= scrubbed - self.image.convention.first_results();
+        }
         self.end_run(None);
         self.graph.ends.push((self.graph.steps.len() as u32, code.last_of(block).flow.leaves()));
     }
@@ -194,14 +206,15 @@ impl Builder<'_> {
     fn site(&self, at: usize, target: Option<u64>, is_tail: bool, returns: bool, prepared: RegSet) -> Site {
         let counter = self.image.convention.vector_count.filter(|&reg| prepared.has(reg));
         let count = counter.and_then(|reg| self.slicer.constant_in(reg, Width::W8, at));
+        let untouched = self.body.stack.untouched_at_calls.binary_search_by_key(&at, |&(call, _)| call);
         Site {
             at,
             target,
             is_tail,
             returns,
-            returns_twice: !is_tail && target.is_some_and(|target| self.image.returns_twice(target)),
             falls_into_join: is_before_join(&self.body.code, at),
             prepared: prepared | self.relayed_half(at),
+            untouched: untouched.map_or(RegSet::NONE, |found| self.body.stack.untouched_at_calls[found].1),
             stack_slots: self.body.frame.passed.get(&at).copied().filter(|_| !is_tail).unwrap_or(0),
             vector_count: count.filter(|&count| count <= 8).map(|count| count as u8),
             formatted: target.and_then(|target| self.formatted(at, target)),
@@ -212,6 +225,19 @@ impl Builder<'_> {
     fn before(&self, at: usize) -> impl Iterator<Item = (usize, &Inst)> {
         let code = &self.body.code;
         (code.range_of(code.insts[at].block).start..at).rev().map(|at| (at, &code.insts[at]))
+    }
+
+    /// The registers that are zeroed just before a return so that they leak nothing, as `-fzero-call-used-regs` has it.
+    /// The sign of that is that some can hold no result.
+    fn scrubbed(&self, at: usize) -> RegSet {
+        let (convention, mut zeroed) = (self.image.convention, RegSet::NONE);
+        for (_, inst) in self.before(at).filter(|(_, inst)| !inst.effects().written.has(Reg::STACK_POINTER)) {
+            match inst.meaning().writes[..] {
+                [write] if inst.constant(write.value) == Some(0) && write.clears => zeroed |= RegSet::of(write.reg),
+                _ => break,
+            }
+        }
+        if zeroed.meets(convention.caller_saved - convention.result_set) { zeroed } else { RegSet::NONE }
     }
 
     /// Whether an instruction writes a register only to drop padding or arguments from the stack.
@@ -301,6 +327,8 @@ impl Run {
                 }
                 _ => (write.reg.whole(), write.reg.low(width)),
             };
+            let is_zero = meaning[write.value] == Op::Const(0);
+            self.valued = (self.valued - units) | if is_zero { RegUnits::NONE } else { units & write.reg.low(width) };
             self.emptied |= emptied;
             self.filled = (self.filled - emptied) | filled;
         }
@@ -319,8 +347,8 @@ fn is_before_join(code: &Code, at: usize) -> bool {
 /// The function whose address an instruction puts in a register or in memory.
 #[inline]
 fn mentioned(image: &Image, inst: &Inst) -> Option<u64> {
-    let (binary, (field, is_stored)) = (&image.binary, inst.effects().moved_field?);
-    let may_point = field == Field::Relative
-        || ((binary.has_fixed_addresses() || binary.is_object()) && (inst.field(field) != 0 || !is_stored));
-    Some(inst.field(field)).filter(|&address| may_point && image.extent_index(address).is_some())
+    let (binary, field) = (&image.binary, inst.effects().moved_field?);
+    let address = Some(inst.field(field)).filter(|&address| image.extent_index(address).is_some())?;
+    (field == Field::Relative || binary.has_fixed_addresses() || !binary.relocations_in(inst.range()).is_empty())
+        .then_some(address)
 }

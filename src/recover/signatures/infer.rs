@@ -26,8 +26,7 @@ pub(super) fn solve(
     solver.settle(Solver::update_clobbers);
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Certain, wake));
     solver.learn_from_calls();
-    solver.offer_results();
-    solver.supply();
+    solver.offer_and_supply();
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Results, wake));
     solver.pass_arguments();
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Spare, wake));

@@ -6,11 +6,12 @@ mod graph;
 mod infer;
 mod open_calls;
 mod reaching;
+mod results;
 mod signature;
 mod solver;
 mod summaries;
 mod summarize;
 
 pub use self::signature::Signature;
-pub(super) use self::signature::Summary;
+pub(super) use self::signature::{Guess, Summary};
 pub(crate) use self::summaries::Summaries;

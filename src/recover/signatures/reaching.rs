@@ -1,5 +1,4 @@
-//! Reaching definitions of the registers, in summary: what they hold at each call and at a function's returns, and what
-//! that says about its results.
+//! Reaching definitions of the registers, in summary: what they hold at each call and at a function's returns.
 
 use std::cell::RefCell;
 
@@ -12,7 +11,7 @@ use crate::x86::{Convention, Reg, RegSet, RegUnits, UseDef};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Reaching {
     /// Written on every path, since entry or since a call clobbered them.
-    defined: RegUnits,
+    pub defined: RegUnits,
     /// Filled on some path: bits that may be set, or lanes with a value.
     pub filled: RegUnits,
     /// On no path clobbered by a call.
@@ -22,9 +21,16 @@ pub(super) struct Reaching {
     /// On every path written and not read since.
     pub fresh: RegSet,
     /// On some path written by an instruction that is dead unless the register is a result.
-    otherwise_dead: RegSet,
+    pub otherwise_dead: RegSet,
     /// On some path left as a callee returned them.
-    relayed: RegSet,
+    pub relayed: RegSet,
+    /// Written, or possibly a callee's result: on every path, and on some.
+    pub produced: RegSet,
+    pub produced_on_some: RegSet,
+    /// On some path possibly other than zero. At entry that is every vector register, or what is declared of them.
+    pub valued: RegUnits,
+    /// On some path written, or possibly a result of a call whose first results are read.
+    pub made_or_used: RegSet,
 }
 
 /// What a function leaves in the result registers.
@@ -34,9 +40,13 @@ pub(super) struct Outputs {
     pub offered: RegUnits,
     /// Those that it has whatever its callers read.
     pub certain: RegUnits,
-    defined: RegUnits,
-    filled: RegUnits,
-    obtainable: RegSet,
+    /// All that may be among its results.
+    pub possible: RegUnits,
+    pub defined: RegUnits,
+    pub filled: RegUnits,
+    pub obtainable: RegSet,
+    /// Whether it would have a float result too, if it were given a float to return on some paths.
+    pub awaits_float: bool,
 }
 
 impl Outputs {
@@ -44,29 +54,43 @@ impl Outputs {
     pub const PENDING: Outputs = Outputs {
         offered: RegUnits::NONE,
         certain: RegUnits::NONE,
+        possible: RegUnits::NONE,
         defined: RegUnits::ALL,
         filled: RegUnits::NONE,
         obtainable: RegSet::ALL,
+        awaits_float: false,
     };
 
     pub fn declared(results: RegUnits) -> Outputs {
         Outputs {
             offered: results,
             certain: results,
+            possible: results,
             defined: results,
             filled: results,
             obtainable: results.registers(),
+            awaits_float: false,
         }
     }
 
     /// Those of unknown code, which is taken to give these results and can be asked for any.
-    pub fn unknown(convention: &Convention, results: RegUnits) -> Outputs {
-        Outputs { certain: RegUnits::NONE, obtainable: convention.result_set, ..Outputs::declared(results) }
+    pub fn unknown(convention: &Convention, results: RegUnits, possible: RegUnits) -> Outputs {
+        Outputs { certain: RegUnits::NONE, possible, obtainable: convention.result_set, ..Outputs::declared(results) }
     }
 
     pub fn declaring(self, results: RegUnits) -> Outputs {
         let (obtainable, filled) = (self.obtainable | results.registers(), self.filled & results);
         Outputs { obtainable, filled, ..Outputs::declared(results) }
+    }
+
+    /// Without the class of result that is only offered in case, if callers are seen to read the other.
+    pub fn narrowed_to(self, convention: &Convention, read: RegSet) -> Outputs {
+        let read = convention.dense_results(read.units() & convention.result_set.units()).registers();
+        if !read.meets(self.offered.registers()) {
+            return self;
+        }
+        let offered = self.offered - ((convention.first_results() - read).units() - self.certain);
+        Outputs { offered, possible: offered | (self.possible & read.units()), ..self }
     }
 
     /// With a second result, if that is what a multiplication or a division has left in its register.
@@ -76,8 +100,10 @@ impl Outputs {
         if has_half { Outputs { offered: self.offered | first.whole() | second.units(), ..self } } else { self }
     }
 
-    /// The results that serve a caller that reads these units.
-    pub fn serving(&self, convention: &Convention, read: RegUnits) -> RegUnits {
+    /// The results that serve a caller that may read these units. A vector register has to be `needed` for certain, or to be
+    /// a possible result.
+    pub fn serving(&self, convention: &Convention, read: RegUnits, needed: RegSet) -> RegUnits {
+        let read = read - (RegSet::VECTOR - needed - self.possible.registers()).units();
         let serve = |reg: Reg| {
             let width = read.width(reg)?;
             // The upper half is zero then, which is what the caller of a 32-bit function is given.
@@ -100,6 +126,10 @@ impl Reaching {
         fresh: RegSet::NONE,
         otherwise_dead: RegSet::NONE,
         relayed: RegSet::NONE,
+        produced: RegSet::NONE,
+        produced_on_some: RegSet::NONE,
+        valued: RegUnits::NONE,
+        made_or_used: RegSet::NONE,
     };
 
     /// The registers that are written on every path.
@@ -116,6 +146,10 @@ impl Reaching {
             fresh: self.fresh & other.fresh,
             otherwise_dead: self.otherwise_dead | other.otherwise_dead,
             relayed: self.relayed | other.relayed,
+            produced: self.produced & other.produced,
+            produced_on_some: self.produced_on_some | other.produced_on_some,
+            valued: self.valued | other.valued,
+            made_or_used: self.made_or_used | other.made_or_used,
         }
     }
 
@@ -131,46 +165,9 @@ impl Reaching {
         self.obtainable |= registers;
         self.otherwise_dead -= registers;
         self.relayed -= registers;
-    }
-
-    /// Reads the results off what reaches the returns.
-    pub fn outputs(&self, convention: &Convention) -> Outputs {
-        let [int, float] = [Class::Int, Class::Float].map(|class| convention.first_result(class));
-        let is_certain = |reg: Reg| self.otherwise_dead.has(reg) && (reg == int || self.obtainable.has(reg));
-        let is_likely = |reg: Reg| self.fresh.has(reg) && self.filled.width(reg) != Some(Width::W128);
-        let has_float = is_certain(float) || (is_likely(float) && !is_certain(int));
-        let has_int =
-            is_certain(int) || (!is_certain(float) && (is_likely(int) || (!has_float && self.defined.has(int))));
-        let value = |reg: Reg| {
-            let filled =
-                reg.low(self.filled.width(reg).unwrap_or(if reg.is_vector() { Width::W64 } else { Width::W32 }));
-            // Where only the low byte is written on some path, the rest is not part of the result on any.
-            Some(self.defined.unbroken(reg) & filled)
-                .filter(|units| !units.is_empty() && !reg.is_vector())
-                .unwrap_or(filled)
-        };
-        let (mut offered, mut certain) = (RegUnits::NONE, RegUnits::NONE);
-        for (first, is_offered) in [(int, has_int), (float, has_float)] {
-            let is_paired = |&second: &Reg| {
-                (is_certain(second) || self.relayed.has(second))
-                    && self.defined.has(second)
-                    && (self.defined.has(first) || first.is_vector())
-            };
-            if let Some(second) = convention.second_result(first.class()).iter().find(is_paired) {
-                certain |= value(first) | value(second);
-            } else if is_certain(first) {
-                certain |= value(first);
-            } else if is_offered {
-                offered |= value(first);
-            }
-        }
-        Outputs {
-            offered: offered | certain,
-            certain,
-            defined: self.defined & convention.result_set.units(),
-            filled: self.filled,
-            obtainable: self.obtainable & convention.result_set,
-        }
+        self.produced |= registers;
+        self.produced_on_some |= registers;
+        self.made_or_used |= registers;
     }
 }
 
@@ -189,6 +186,7 @@ struct Definitions<'a> {
     calls: &'a [CallEffect],
     /// For each step, the result registers that nothing reads after it, returns aside.
     unread: &'a [RegSet],
+    valued_at_entry: RegUnits,
     before_calls: RefCell<Vec<Reaching>>,
 }
 
@@ -202,7 +200,11 @@ impl Definitions<'_> {
                 state.filled = (state.filled - run.emptied) | run.filled;
                 state.fresh = ((state.fresh - run.touched) | run.fresh) - run.clobbered;
                 state.otherwise_dead |= (run.deliberate - run.clobbered) & unread;
+                state.valued = (state.valued - run.use_def.defs) | run.valued;
                 state.intact -= run.clobbered;
+                state.obtainable -= run.clobbered;
+                state.produced -= run.clobbered;
+                state.produced_on_some -= run.clobbered;
             }
             Step::Bitwise(bitwise) => {
                 let (dst, src) = (bitwise.dst, bitwise.src);
@@ -215,6 +217,9 @@ impl Definitions<'_> {
                     _ if own.is_empty() || source.is_empty() => (own | source) & dst.low(Width::W64),
                     _ => own & source,
                 };
+                // Of the bitwise operations only a copy is followed: the others keep what is filled.
+                let valued = src.filter(|_| !bitwise.reads_dst).map_or(filled, |src| state.valued.moved(src, dst));
+                state.valued = (state.valued - dst.whole()) | valued;
                 state.write(RegSet::of(dst));
                 state.defined |= dst.whole();
                 state.filled = (state.filled - dst.whole()) | filled;
@@ -238,6 +243,13 @@ impl Definitions<'_> {
                 state.fresh = (state.fresh - lost - uses.registers()) | given;
                 state.otherwise_dead -= lost;
                 state.relayed = (state.relayed - lost) | (given & unread);
+                let possible = outputs.possible.registers() & lost;
+                let is_unused = (self.convention.first_results() - unread).is_empty();
+                state.produced =
+                    (state.produced - lost) | if is_pending { self.convention.result_set } else { possible };
+                state.produced_on_some = (state.produced_on_some - lost) | possible;
+                state.valued = (state.valued - defs) | (outputs.possible & defs);
+                state.made_or_used = (state.made_or_used - lost) | if is_unused { RegSet::NONE } else { possible };
                 state.abstain(in_doubt);
             }
         }
@@ -254,7 +266,7 @@ impl Problem for Definitions<'_> {
     }
 
     fn boundary(&self) -> Option<Reaching> {
-        Some(Reaching::AT_ENTRY)
+        Some(Reaching { valued: self.valued_at_entry, ..Reaching::AT_ENTRY })
     }
 
     fn meet(&self, state: &mut Option<Reaching>, other: &Option<Reaching>) {
@@ -276,6 +288,7 @@ pub(super) fn follow(
     graph: &SummaryGraph,
     calls: &[CallEffect],
     live_out: &[RegUnits],
+    valued_at_entry: RegUnits,
 ) -> (Vec<Reaching>, Option<Reaching>) {
     let (use_defs, blocks): (Vec<_>, _) =
         (calls.iter().map(|call| call.use_def).collect(), (0..live_out.len()).map(BlockId::new));
@@ -289,7 +302,7 @@ pub(super) fn follow(
         unread[first..].reverse();
     }
     let before_calls = RefCell::new(vec![Reaching::AT_ENTRY; calls.len()]);
-    let problem = Definitions { convention, graph, calls, unread: &unread, before_calls };
+    let problem = Definitions { convention, graph, calls, unread: &unread, valued_at_entry, before_calls };
     let exits = solve(&problem, &graph.cfg, Strategy::Worklist).on_exit;
     let returned = blocks.filter(|&block| graph.returns_from(block)).filter_map(|block| exits[block.index()]);
     (problem.before_calls.into_inner(), returned.reduce(Reaching::meet))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::recover::declarations::Declaration;
-use crate::x86::{Convention, Layout, Lowered, Place, Reg, RegSet, RegUnits, Results};
+use crate::x86::{Convention, Layout, Lowered, Reg, RegSet, RegUnits, Results};
 
 /// How a function is called.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,12 @@ pub struct Signature {
     pub results: Results,
     /// Whether the number of arguments is inferred from the call alone, so that some may be spare.
     pub is_guess: bool,
+    /// Whether a declaration gives it.
+    pub is_declared: bool,
+    /// Whether it is told how many vector registers hold arguments.
+    pub takes_vector_count: bool,
+    /// The registers among the parameters that it only passes on to unknown code, in case they hold arguments.
+    pub(crate) passed_on: RegSet,
     /// The registers that it may change.
     pub(crate) clobbers: RegSet,
     /// Whether the parameters are in the order of a prototype, and so can take its names.
@@ -30,8 +36,9 @@ impl Signature {
             params,
             results,
             clobbers: convention.caller_saved,
-            is_guess: false,
+            is_declared: true,
             follows_prototype: declaration.lists_parameters(),
+            ..Signature::default()
         }
     }
 
@@ -49,10 +56,6 @@ impl Signature {
     pub(crate) fn result_units(&self) -> RegUnits {
         self.results.iter().map(|&(reg, width)| reg.low(width)).collect()
     }
-
-    pub(super) fn stack_slots(&self) -> u32 {
-        self.params.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count() as u32
-    }
 }
 
 /// The signature that one call has.
@@ -62,11 +65,29 @@ pub(crate) struct CallSignature {
     pub signature: Arc<Signature>,
     /// The registers that hold arguments. The signature may name others, only to fill a gap.
     pub passed: RegUnits,
+    /// The registers that it is given something in, and that C cannot pass to the callee.
+    pub unpassable: RegSet,
+}
+
+/// An open fact for which C cannot say the safe superset, so that the likely reading is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Guess {
+    /// These registers hold no more of the function's result than is returned.
+    Results(RegSet),
+    /// The call in this position takes no more from these registers than is passed.
+    Arguments(usize, RegSet),
+    /// The tail call in this position passes on nothing from the stack.
+    StackArguments(usize),
 }
 
 /// The signatures of a function and of its calls.
 pub(crate) struct Summary {
     pub signature: Arc<Signature>,
+    pub guesses: Vec<Guess>,
+    /// The registers that it reads at entry and that no parameter can stand for.
+    pub unbound: RegSet,
+    /// The callee-saved registers that it changes.
+    pub unsaved: RegSet,
     /// In order.
     pub(super) calls: Vec<CallSignature>,
 }

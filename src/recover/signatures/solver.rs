@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{Site, Step, SummaryGraph};
 use super::reaching::{self, CallEffect, Outputs, Reaching};
+use super::results::returnable;
 use super::signature::Signature;
 use crate::binary::Binding;
 use crate::ir::{Class, Width};
@@ -39,11 +40,25 @@ pub(super) struct Node<'a> {
     pub is_pointed_to: bool,
     /// For an unknown function, whether some call to it is followed by code that nothing else leads to.
     pub is_seen_to_return: bool,
+    /// Whether another definition, which may take and give other things, can take its place when it is linked.
+    pub is_replaceable: bool,
     pub is_variadic: bool,
+    /// Whether it is the program's `main`, whose signature is bounded by the language.
+    pub is_main: bool,
+    /// Whether its callers may all give it a float.
+    pub is_given_float: bool,
+    /// The registers that it reads although they carry no arguments.
+    pub inputs: RegSet,
     pub clobbers: RegSet,
     pub stack_slots: u32,
     pub reads: RegUnits,
+    /// What it reads for more than to pass it on to unknown code.
+    pub own_reads: RegUnits,
     pub results: RegUnits,
+    /// What calls to it are seen to read of its results.
+    pub read_results: RegUnits,
+    /// How many stack slots every call to it writes, if there is one that is no tail call.
+    pub written_slots: Option<u32>,
     pub outputs: Outputs,
     /// The argument registers that hold something at every call to it, and those that were written for every call.
     pub supplied: RegSet,
@@ -52,6 +67,8 @@ pub(super) struct Node<'a> {
     pub expected: RegSet,
     /// For each site: what is live after it, what the registers hold before it, and what it is passed if it is open.
     pub live_after: Vec<RegUnits>,
+    /// What was live after each before spare arguments counted.
+    pub certain_after: Vec<RegUnits>,
     pub before: Vec<Reaching>,
     pub passed: Vec<RegUnits>,
     /// For each block, what is live at its end for certain.
@@ -66,6 +83,17 @@ impl Node<'_> {
 
     pub fn has_trusted_parameters(&self) -> bool {
         self.declared.as_ref().is_some_and(|declaration| declaration.lists_parameters())
+    }
+
+    /// Those of its inputs that become parameters, which they can where every call is printed with it.
+    pub fn extra_parameters(&self, convention: &Convention) -> RegSet {
+        if self.is_closed && !self.is_variadic { self.inputs & convention.caller_saved } else { RegSet::NONE }
+    }
+
+    /// As many of its results as C can return, those first that its callers are seen to read.
+    pub fn returned(&self, convention: &Convention) -> RegUnits {
+        let read = self.results & self.read_results.registers().units();
+        returnable(convention, [read, self.outputs.certain & self.results, self.results])
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -106,7 +134,20 @@ impl<'a> Solver<'a> {
             let is_exact = own.is_some() && listed.as_ref().is_some_and(|listed| listed.is_binding);
             let is_described = described.is_some();
             let sites = graph.map_or(0, |graph| graph.sites.len());
+            let is_replaceable = !is_described && own.is_some_and(|address| image.is_replaceable(address));
+            let departures = graph.map(|graph| graph.departures).filter(|_| declared.is_none()).unwrap_or_default();
+            let writes = graph.filter(|_| !is_replaceable).map_or(RegSet::ALL, |graph| graph.writes);
+            let unknown_results = convention.first_result(Class::Int).whole();
             Node {
+                is_replaceable,
+                is_main: own.is_some_and(|address| {
+                    image.binary.symbol_at(address).is_some_and(|symbol| symbol.plain_name() == "main")
+                }),
+                is_given_float: false,
+                inputs: departures.inputs,
+                own_reads: RegUnits::NONE,
+                read_results: RegUnits::NONE,
+                written_slots: None,
                 address: address.unwrap_or(0),
                 graph,
                 declared,
@@ -119,19 +160,22 @@ impl<'a> Solver<'a> {
                 is_pointed_to: false,
                 is_seen_to_return: address.is_none(),
                 is_variadic: signature.named.is_some() || graph.is_some_and(|graph| graph.is_variadic),
-                clobbers: graph.map_or(RegSet::ALL, |graph| graph.writes) & convention.caller_saved,
-                stack_slots: signature.stack_slots().max(graph.map_or(0, |graph| graph.argument_sizes.len() as u32)),
+                clobbers: (writes & convention.caller_saved) | departures.unsaved,
+                stack_slots: convention
+                    .stack_slots(&signature.params)
+                    .max(graph.map_or(0, |graph| graph.argument_sizes.len() as u32)),
                 reads: units_in(&signature.params),
                 results,
                 outputs: match (is_described, graph) {
                     (true, _) => Outputs::declared(results),
-                    (false, None) => Outputs::unknown(convention, convention.first_result(Class::Int).whole()),
+                    (false, None) => Outputs::unknown(convention, unknown_results, convention.result_set.units()),
                     (false, Some(_)) => Outputs::PENDING,
                 },
                 supplied: RegSet::ALL,
                 written_for: RegSet::NONE,
                 expected: RegSet::NONE,
                 live_after: vec![RegUnits::NONE; sites],
+                certain_after: Vec::new(),
                 before: Vec::new(),
                 passed: vec![RegUnits::NONE; sites],
                 live_out: Vec::new(),
@@ -207,14 +251,18 @@ impl<'a> Solver<'a> {
     }
 
     pub fn update_clobbers(&mut self, index: usize, wake: &mut Vec<usize>) {
-        let old = (self.nodes[index].clobbers, self.nodes[index].stack_slots);
-        let new = self.sites(index).fold(old, |(clobbers, slots), (site, callee)| {
-            let clobbers = clobbers | if site.returns { callee.clobbers } else { RegSet::NONE };
-            (clobbers, slots.max(if site.is_tail { callee.stack_slots } else { 0 }))
+        let (node, caller_saved) = (&self.nodes[index], self.convention.caller_saved);
+        let old = (node.clobbers, node.stack_slots, node.inputs);
+        let new = self.sites(index).fold(old, |(clobbers, slots, inputs), (site, callee)| {
+            // What it changes of the callee-saved registers, a caller in the convention has saved.
+            let changed = callee.clobbers & if site.is_tail { RegSet::ALL } else { caller_saved };
+            let clobbers = clobbers | if site.returns { changed } else { RegSet::NONE };
+            let inputs = inputs | (callee.extra_parameters(self.convention) & site.untouched);
+            (clobbers, slots.max(if site.is_tail { callee.stack_slots } else { 0 }), inputs)
         });
         let node = &mut self.nodes[index];
         if new != old {
-            (node.clobbers, node.stack_slots) = new;
+            (node.clobbers, node.stack_slots, node.inputs) = new;
             wake.extend(&node.callers);
         }
     }
@@ -224,7 +272,7 @@ impl<'a> Solver<'a> {
         let returning = round != Round::Certain;
         let node = &self.nodes[index];
         let Some(graph) = node.graph else { return };
-        let arguments = self.convention.argument_set.units();
+        let arguments = (self.convention.argument_set | node.extra_parameters(self.convention)).units();
         let second_int = self.convention.second_result(Class::Int);
         let calls: Vec<UseDef> = (self.sites(index).zip(&node.passed))
             .map(|((site, callee), &passed)| {
@@ -233,7 +281,7 @@ impl<'a> Solver<'a> {
                     counted.iter().filter(|_| callee.is_open()).map(|reg| reg.low(Width::W64)).collect();
                 let prepared = counted
                     | match round {
-                        Round::Certain if callee.is_open() => site.prepared.units() & arguments,
+                        Round::Certain if callee.is_open() => (site.prepared & self.convention.argument_set).units(),
                         Round::Results if callee.is_open() => self.convention.up_to(site.prepared),
                         _ => passed,
                     };
@@ -246,7 +294,7 @@ impl<'a> Solver<'a> {
                 UseDef { uses: reads, defs: callee.clobbers.units() }
             })
             .collect();
-        let at_return = if returning { node.results } else { RegUnits::NONE };
+        let at_return = if returning { node.returned(self.convention) } else { RegUnits::NONE };
         let live_after = RefCell::new(vec![RegUnits::NONE; calls.len()]);
         let live = liveness(&graph.cfg, |block, out| {
             let out = if graph.returns_from(block) { at_return } else { out };
@@ -275,16 +323,21 @@ impl<'a> Solver<'a> {
         }
         if !returning {
             node.live_out = live.on_exit;
+            node.own_reads = node.reads;
             node.passed = calls.iter().map(|call| call.uses).collect();
         }
         for (site, &live) in live_after.iter().enumerate().filter(|_| returning) {
             let callee = self.nodes[index].callees[site];
             let node = &mut self.nodes[callee];
-            let wanted = node.outputs.serving(self.convention, live & node.clobbers.units());
+            let wanted =
+                node.outputs.serving(self.convention, live & node.clobbers.units(), node.read_results.registers());
             if node.declared.is_some() || node.graph.is_none() || (wanted - node.results).is_empty() {
                 continue;
             }
-            let results = self.convention.dense_results(node.results | wanted);
+            let results = match round {
+                Round::Spare => returnable(self.convention, [node.results, wanted]) | node.results,
+                _ => self.convention.dense_results(node.results | wanted),
+            };
             if results != std::mem::replace(&mut node.results, results) {
                 wake.push(callee);
             }
@@ -292,8 +345,24 @@ impl<'a> Solver<'a> {
         self.nodes[index].live_after = live_after;
     }
 
-    pub fn offer_results(&mut self) {
-        let mut is_awake = vec![true; self.nodes.len()];
+    /// Finds the results that functions offer, and the arguments that their callers supply. A function may return a float
+    /// that it is given, and so supply that to the next: this is the least fixed point of the two.
+    pub fn offer_and_supply(&mut self) {
+        let (mut is_awake, float) = (vec![true; self.nodes.len()], self.convention.first_result(Class::Float));
+        for round in 0.. {
+            self.offer_results(&mut is_awake);
+            self.supply();
+            for (node, is_awake) in self.nodes.iter_mut().zip(&mut is_awake) {
+                *is_awake = node.outputs.awaits_float && (node.supplied.has(float) || round >= OFFER_ROUNDS);
+                node.is_given_float |= *is_awake || round >= OFFER_ROUNDS;
+            }
+            if !is_awake.contains(&true) {
+                break;
+            }
+        }
+    }
+
+    fn offer_results(&mut self, is_awake: &mut [bool]) {
         for index in std::iter::repeat_n(self.order.clone(), OFFER_ROUNDS).flatten() {
             let node = &self.nodes[index];
             let Some(graph) = node.graph.filter(|_| std::mem::take(&mut is_awake[index])) else { continue };
@@ -308,8 +377,11 @@ impl<'a> Solver<'a> {
                 }
             };
             let calls: Vec<_> = self.sites(index).zip(&node.passed).map(effect).collect();
-            let (before, at_return) = reaching::follow(convention, graph, &calls, &node.live_out);
-            let mut outputs = at_return.map_or(Outputs::PENDING, |reaching| reaching.outputs(convention));
+            let valued = if node.listed.is_some() && !node.is_variadic { node.reads } else { RegSet::VECTOR.units() };
+            let (before, at_return) = reaching::follow(convention, graph, &calls, &node.live_out, valued);
+            let mut outputs = at_return.map_or(Outputs::PENDING, |reaching| {
+                reaching.outputs(convention, node.reads.registers(), node.is_given_float)
+            });
             let has_pair_callers = self.nodes[0].results.registers().meets(convention.second_result(Class::Int));
             if let Some(reaching) = at_return.filter(|_| node.is_pointed_to && has_pair_callers) {
                 outputs = outputs.with_spare_half(convention, &reaching);
@@ -319,8 +391,11 @@ impl<'a> Solver<'a> {
             if node.described.is_some() {
                 outputs = outputs.declaring(node.results);
             } else {
-                node.results =
-                    self.convention.dense_results(if node.is_closed { outputs.certain } else { outputs.offered });
+                outputs = outputs.narrowed_to(convention, node.read_results.registers());
+                if node.is_replaceable {
+                    outputs.obtainable = convention.result_set;
+                }
+                node.results = convention.dense_results(if node.is_closed { outputs.certain } else { outputs.offered });
             }
             if outputs != std::mem::replace(&mut node.outputs, outputs) {
                 node.callers.iter().for_each(|&caller| is_awake[caller] = true);

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::graph::Site;
-use super::signature::{CallSignature, Signature, Summary};
+use super::results::{left_out, returnable};
+use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::{Node, Solver};
 use crate::ir::{Class, Width};
-use crate::x86::{Place, RegSet, RegUnits, units_in};
+use crate::x86::{Place, Reg, RegSet, RegUnits, units_in};
 
 impl Solver<'_> {
     pub(super) fn signature(&self, node: &Node) -> Signature {
@@ -20,7 +21,7 @@ impl Solver<'_> {
             node.listed.as_ref().map(|prototype| Signature::declared(convention, prototype)).unwrap_or_default();
         let is_passed_on = graph.sites.iter().any(|site| site.is_tail);
         let covers_code = (node.reads.registers() - units_in(&signature.params).registers()).is_empty()
-            && node.stack_slots <= signature.stack_slots();
+            && node.stack_slots <= convention.stack_slots(&signature.params);
         if signature.follows_prototype && (node.has_trusted_parameters() || covers_code) && !graph.is_variadic {
             for (place, width) in &mut signature.params {
                 *width = match *place {
@@ -30,16 +31,17 @@ impl Solver<'_> {
                 };
             }
             // A struct, or a `float` that overflows the registers, can stand before an integer that does not.
-            if signature.stack_slots() > 0
+            if convention.stack_slots(&signature.params) > 0
                 && !convention.positional
                 && (signature.params.iter().any(|(place, _)| place.class() == Class::Float)
                     || convention.passable(signature.params.clone()) != signature.params)
             {
-                signature.params = convention.layout(units_in(&signature.params), signature.stack_slots());
+                signature.params =
+                    convention.layout(units_in(&signature.params), convention.stack_slots(&signature.params));
                 signature.follows_prototype = false;
             }
         } else if graph.is_variadic {
-            let floats = (graph.saved_arguments.registers() & RegSet::VECTOR).iter().map(|reg| reg.low(Width::W64));
+            let floats = (graph.saved_arguments.registers() & RegSet::VECTOR).iter().map(Reg::whole);
             let all: RegUnits = convention.int_arguments.iter().map(|reg| reg.whole()).chain(floats).collect();
             signature.params = convention.layout(all | node.reads, 0);
             signature.named = Some(convention.layout(node.reads & RegSet::GENERAL.units(), 0).len().max(1) as u16);
@@ -54,27 +56,60 @@ impl Solver<'_> {
             }
             signature.follows_prototype = false;
         }
-        let clobbers = node.clobbers | node.results.registers();
-        Signature { results: convention.results(node.results), clobbers, ..signature }
+        let extra = node.extra_parameters(convention).iter();
+        signature.params.extend(extra.filter_map(|reg| Some((Place::Register(reg), node.reads.width(reg)?))));
+        let results = node.returned(convention);
+        let has_floats = signature.params.iter().any(|(place, _)| place.class() == Class::Float);
+        Signature {
+            results: convention.results(results),
+            takes_vector_count: has_floats && (graph.is_variadic || graph.departures.takes_vector_count),
+            passed_on: if signature.follows_prototype { RegSet::NONE } else { self.passed_on(node) },
+            clobbers: node.clobbers | results.registers(),
+            ..signature
+        }
+    }
+
+    /// The parameters after the last of each class that the function or its callers show to be real.
+    fn passed_on(&self, node: &Node) -> RegSet {
+        let real = node.own_reads.registers() | node.written_for;
+        let spare =
+            |registers: &[Reg]| registers.iter().rev().copied().take_while(|&reg| !real.has(reg)).collect::<RegSet>();
+        let ints = if node.stack_slots > 0 { RegSet::NONE } else { spare(self.convention.int_arguments) };
+        if node.is_variadic { RegSet::NONE } else { ints | spare(self.convention.float_arguments) }
     }
 
     pub(super) fn summary(&self, index: usize, signatures: &[Arc<Signature>]) -> Summary {
-        let node = &self.nodes[index];
-        let shape = |(position, (site, callee)): (usize, (&Site, &Node))| {
+        let (convention, node, mut guesses) = (self.convention, &self.nodes[index], Vec::new());
+        let is_open = !node.is_closed && node.described.is_none() && node.graph.is_some();
+        let left_out = left_out(convention, &node.outputs, signatures[index].result_units());
+        // A call in sight that reads a result shows which it is.
+        if is_open && !left_out.is_empty() && node.read_results.is_empty() {
+            guesses.push(Guess::Results(left_out));
+        }
+        let mut calls = Vec::with_capacity(node.callees.len());
+        for (position, (site, callee)) in self.sites(index).enumerate() {
             let known = &signatures[node.callees[position]];
-            let (passed, mut signature) = match callee.is_open() {
+            let (passed, signature) = match callee.is_open() {
                 true => self.open_call(node, position, site, callee, known),
                 false => (callee.reads | (units_in(&known.params) & site.prepared.units()), known.clone()),
             };
-            if site.returns_twice && !self.convention.positional {
-                // The lifter puts the frame's address there.
-                let spare = self.convention.int_arguments.iter().find(|&&reg| !units_in(&signature.params).has(reg));
-                Arc::make_mut(&mut signature).params.extend(spare.map(|&reg| (Place::Register(reg), Width::W64)));
+            if callee.is_open() && site.formatted.is_none() {
+                let unpassed = self.unpassed(index, position, site, callee);
+                guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
+                let is_shown = node.listed.is_some() || node.written_slots.or(callee.written_slots).is_some();
+                guesses.extend((site.is_tail && !is_shown).then_some(Guess::StackArguments(site.at)));
             }
-            CallSignature { at: site.at, signature, passed }
-        };
-        let calls = self.sites(index).enumerate().map(shape).collect();
-        Summary { signature: signatures[index].clone(), calls }
+            if callee.is_replaceable {
+                let unpassed = self.open_arguments(index, position, site, callee).registers() - passed.registers();
+                guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
+            }
+            let unpassable = (callee.inputs - callee.extra_parameters(convention)) & site.prepared;
+            calls.push(CallSignature { at: site.at, signature, passed, unpassable });
+        }
+        let unbound = node.inputs - node.extra_parameters(convention);
+        let unsaved =
+            node.graph.filter(|_| node.declared.is_none()).map_or(RegSet::NONE, |graph| graph.departures.unsaved);
+        Summary { signature: signatures[index].clone(), guesses, unbound, unsaved, calls }
     }
 
     /// The registers passed to a variadic or unknown function at one site, and its signature there.
@@ -102,10 +137,15 @@ impl Solver<'_> {
         let signature = Signature {
             named: known.named.or(is_counted.then_some(1)).map(|named| named.min(params.len() as u16)),
             params,
-            results: if callee.is_unknown() { convention.results(live) } else { known.results.clone() },
+            results: if callee.is_unknown() {
+                convention.results(returnable(convention, [live & caller.certain_after[position], live]))
+            } else {
+                known.results.clone()
+            },
+            is_declared: known.is_declared,
             is_guess: site.formatted.is_none(),
             clobbers: callee.clobbers,
-            follows_prototype: false,
+            ..Signature::default()
         };
         (passed, Arc::new(signature))
     }

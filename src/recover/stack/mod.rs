@@ -6,6 +6,7 @@
 mod allocation;
 mod offsets;
 mod outgoing;
+mod releases;
 mod results;
 mod state;
 mod transfer;
@@ -18,7 +19,7 @@ pub(super) use self::results::{Access, Allocation, Escape, FrameAddress, FrameUs
 use self::state::State;
 use self::transfer::{Context, Tracker};
 use super::code::{Code, Flow};
-use super::error::{Failure, LiftError};
+use super::error::{Failure, Guess, LiftError};
 use super::image::Image;
 use crate::analysis::{Direction, Problem, Strategy, solve};
 use crate::ir::BlockId;
@@ -26,11 +27,13 @@ use crate::x86::RETURN_ADDRESS_SIZE;
 
 pub(super) fn analyze(image: &Image, code: &Code) -> Result<(Stack, FrameUses), Failure> {
     let mut context = Context::new(image, code);
-    match follow(&context) {
+    let (mut stack, uses) = match follow(&context) {
         // An `alloca` of a fixed size shows only in that paths meet with different stack pointers.
         Err(Failure::Refused(_)) => follow(context.with_fixed_allocations()),
         outcome => outcome,
-    }
+    }?;
+    stack.releases = releases::releases(image, code, &stack);
+    Ok((stack, uses))
 }
 
 struct Offsets<'a> {
@@ -99,16 +102,13 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
     }
     let Tracker { stack, uses, allocates, .. } = tracker;
     if let Some(ways) = problem.clash.get().filter(|_| !allocates || !context.has_fixed_allocations) {
-        let last_of = |block| code.range_of(block).rev().find(|&at| !code.insts[at].is_padding());
-        // The call that does not return is the one whose arguments were left on the stack.
-        let calls = ways.into_iter().filter_map(last_of).filter(|&at| code.insts[at].flow.is_call() && !allocates);
-        let culprit = calls.min_by_key(|&at| stack.sp(at)).map(|at| code.insts[at].address());
-        return Err(culprit.map_or(lost(code.last_of(ways[1]).address()), Failure::WrongGuess));
+        let guess = blame(code, &stack, &uses, ways).filter(|guess| !allocates || matches!(guess, Guess::Goto(_)));
+        return Err(guess.map_or(lost(code.last_of(ways[1]).address()), Failure::WrongGuess));
     }
     for (block, _) in code.block_ids().zip(&stack.exits).filter(|&(_, &sp)| sp != 0 && !is_dynamic(sp)) {
         match code.last_of(block) {
             inst if inst.flow == Flow::Return => return Err(lost(inst.address())),
-            inst if inst.flow.leaves() => return Err(Failure::WrongGuess(inst.address())),
+            inst if inst.flow.leaves() => return Err(Failure::WrongGuess(Guess::TailCall(inst.address()))),
             _ => {}
         }
     }
@@ -117,4 +117,21 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         return Err(lost(code.insts[0].address()));
     }
     Ok((stack, uses))
+}
+
+/// The guess that has two blocks lead to one place with different stack pointers.
+fn blame(code: &Code, stack: &Stack, uses: &FrameUses, ways: [BlockId; 2]) -> Option<Guess> {
+    let last_of = |block: BlockId| code.range_of(block).rfind(|&at| !code.insts[at].is_padding());
+    let (last, address) = (ways.into_iter().filter_map(last_of), |at: usize| code.insts[at].address());
+    // A jump from a stack that is unwound is a tail call.
+    let leaving = last.clone().find(|&at| matches!(code.insts[at].flow, Flow::Goto(_)) && stack.sp(at) == 0);
+    // The call that does not return is the one whose arguments were left on the stack. It may lie further up.
+    let call = last.filter(|&at| code.insts[at].flow.is_call()).min_by_key(|&at| stack.sp(at));
+    let leaves_arguments = |&at: &usize| {
+        let block = code.insts[at].block;
+        last_of(block) == Some(at)
+            && code.cfg.successors(block).iter().any(|&next| code.cfg.predecessors(next).len() > 1)
+    };
+    let call = call.or_else(|| uses.outgoing.iter().map(|&(at, _)| at).find(leaves_arguments));
+    leaving.map(address).map(Guess::Goto).or(call.map(address).map(Guess::Returns))
 }

@@ -9,7 +9,7 @@ const WORDS: usize = MAX_STACK_ARGUMENTS as usize / 64;
 
 /// One bit for each slot of 8 bytes, from the stack pointer up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Outgoing([u64; WORDS]);
+pub(crate) struct Outgoing([u64; WORDS]);
 
 impl Outgoing {
     /// Notes a write to these bytes, counted from the stack pointer.
@@ -28,10 +28,13 @@ impl Outgoing {
         }))
     }
 
-    /// How many slots in a row are written, from this one up.
-    pub fn count_from(&self, first: u32) -> u32 {
-        (first..MAX_STACK_ARGUMENTS).take_while(|slot| self.0[*slot as usize / 64] >> (slot % 64) & 1 != 0).count()
-            as u32
+    pub fn has(&self, slot: u32) -> bool {
+        self.0[slot as usize / 64] >> (slot % 64) & 1 != 0
+    }
+
+    /// One more than the highest slot that is written.
+    pub fn end(&self) -> u32 {
+        self.0.iter().rposition(|&word| word != 0).map_or(0, |last| 64 * last as u32 + self.0[last].ilog2() + 1)
     }
 }
 

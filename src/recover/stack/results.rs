@@ -1,7 +1,6 @@
 //! What the stack analysis finds.
 
-use rustc_hash::FxHashMap;
-
+use super::outgoing::Outgoing;
 use crate::x86::meaning::Value;
 use crate::x86::{Reg, RegSet};
 
@@ -18,6 +17,18 @@ pub(crate) struct Allocation {
     pub commit: usize,
     /// The registers that hold the old stack pointer, and so the end of the new block.
     pub copies: RegSet,
+    pub spills: Spills,
+}
+
+/// The last slots that the stack pointer was spilled to, since it moved.
+pub(crate) type Spills = [Option<i32>; 4];
+
+/// An instruction that puts the stack pointer back to an earlier value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Release {
+    pub at: usize,
+    /// The position of the instruction that read that value. Without one, it is from before every allocation.
+    pub mark: Option<usize>,
 }
 
 /// What an instruction does to the stack, beyond moving its pointer to a known offset.
@@ -50,6 +61,12 @@ pub(crate) struct Stack {
     pub(super) addresses: Vec<FrameAddress>,
     /// In order.
     pub roles: Vec<(usize, Role)>,
+    /// Each instruction that reads registers which carry no arguments and are as they were at entry, with those.
+    pub entry_reads: Vec<(usize, RegSet)>,
+    /// Each call, with the registers that are then as they were at entry.
+    pub untouched_at_calls: Vec<(usize, RegSet)>,
+    /// In order.
+    pub releases: Vec<Release>,
     /// The stack pointer at the end of each block.
     pub exits: Vec<i32>,
 }
@@ -104,8 +121,10 @@ pub(crate) struct Escape {
 pub(crate) struct FrameUses {
     pub accesses: Vec<Access>,
     pub escapes: Vec<Escape>,
-    /// For each call, by position, how many slots were written just before it where its stack arguments would be.
-    pub passed: FxHashMap<usize, u32>,
+    /// The position of each call before which slots were written, with those slots.
+    pub outgoing: Vec<(usize, Outgoing)>,
+    /// Whether the function makes a call that returns twice.
+    pub returns_twice: bool,
     /// If the stack is realigned, the offset below which the locals lie.
     pub realigned_ceiling: Option<i32>,
 }

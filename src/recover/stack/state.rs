@@ -1,7 +1,8 @@
 //! The lattice of the stack analysis: which registers hold known addresses in the frame.
 
-use super::offsets::DYNAMIC;
+use super::offsets::{DYNAMIC, is_dynamic};
 use super::outgoing::Outgoing;
+use super::results::Spills;
 use crate::ir::BlockId;
 use crate::x86::{Reg, RegSet};
 
@@ -22,6 +23,7 @@ pub(super) struct State {
     pub has_frame: bool,
     /// The registers that were copied from the stack pointer since it last moved.
     pub copies: RegSet,
+    pub spills: Spills,
     /// The registers through which slots were written since the last call.
     pub bases: RegSet,
     /// The bytes by which the stack pointer was lowered since the last call, after the frame was built.
@@ -42,6 +44,7 @@ impl State {
             pushed: 0,
             has_frame: false,
             copies: RegSet::NONE,
+            spills: Spills::default(),
             bases: RegSet::NONE,
             lowered: 0,
             argument_pointer: None,
@@ -73,7 +76,21 @@ impl State {
     pub fn move_sp(&mut self, to: i32) {
         let slots = (i64::from(self.sp()) - i64::from(to)) / 8;
         (self.outgoing, self.pushed, self.copies) = (self.outgoing.lowered(slots as i32), 0, RegSet::NONE);
+        self.spills = Spills::default();
         self.point(SP, to);
+    }
+
+    pub fn holds_sp(&self, reg: Reg) -> bool {
+        reg == SP || self.copies.has(reg)
+    }
+
+    /// Notes a store to a slot, which may be of the stack pointer.
+    pub fn note_spill(&mut self, offset: i32, is_sp: bool) {
+        self.spills.iter_mut().for_each(|spill| _ = spill.take_if(|spill| *spill == offset));
+        if is_sp && !is_dynamic(offset) {
+            self.spills.rotate_right(1);
+            self.spills[0] = Some(offset);
+        }
     }
 
     pub fn note_outgoing(&mut self, start: i32, end: i32) {
@@ -95,6 +112,7 @@ impl State {
         self.outgoing &= other.outgoing;
         self.has_frame &= other.has_frame;
         self.copies &= other.copies;
+        self.spills = self.spills.map(|spill| spill.filter(|_| other.spills.contains(&spill)));
         self.bases &= other.bases;
         self.lowered = self.lowered.min(other.lowered);
         self.pushed = self.pushed.min(other.pushed);

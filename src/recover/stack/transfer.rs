@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::allocation::{Commit, commits};
 use super::offsets::{DYNAMIC, REALIGNED, displaced, is_dynamic, is_realigned};
 use super::outgoing::{MAX_STACK_ARGUMENTS, Outgoing};
-use super::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Role, Stack};
+use super::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Role, Spills, Stack};
 use super::state::{SP, State};
 use crate::ir::{BinaryOp, BlockId, Callee, Class, Intrinsic, Width};
 use crate::recover::code::{Code, Flow, Inst};
@@ -79,9 +79,11 @@ impl<'a> Tracker<'a> {
         self.stack.addresses.clear();
         self.stack.roles.clear();
         self.stack.exits.clear();
+        self.stack.entry_reads.clear();
+        self.stack.untouched_at_calls.clear();
         self.uses.accesses.clear();
         self.uses.escapes.clear();
-        self.uses.passed.clear();
+        self.uses.outgoing.clear();
     }
 
     /// Runs a block. An error is the address at which the stack pointer is lost.
@@ -92,6 +94,10 @@ impl<'a> Tracker<'a> {
             let inst = &self.context.code.insts[at];
             let (read, written) = (inst.effects().read, inst.effects().written);
             self.stack.points.push((self.state.sp(), self.stack.addresses.len() as u32));
+            let unusual = (read & self.state.untouched) - self.context.image.convention.argument_set;
+            if !unusual.is_empty() {
+                self.stack.entry_reads.push((at, unusual));
+            }
             let is_involved = read.meets(self.state.known | self.state.copies)
                 || written.has(SP)
                 || matches!(inst.flow, Flow::Call { .. } | Flow::Computed)
@@ -133,7 +139,7 @@ impl<'a> Tracker<'a> {
                 _ => self.escape_value(write.value, false),
             }
             let source = meaning.register(write.value).filter(|_| meaning.width(write.value) == Width::W64);
-            if source.is_some_and(|source| source == SP || self.state.copies.has(source)) {
+            if source.is_some_and(|source| self.state.holds_sp(source)) {
                 copies |= (RegSet::of(write.reg) & RegSet::GENERAL) - RegSet::of(Reg::FRAME_POINTER);
             }
         }
@@ -250,6 +256,10 @@ impl<'a> Tracker<'a> {
             return;
         }
         self.access(offset, width, Some(stored));
+        self.state.note_spill(
+            offset,
+            width == Width::W64 && meaning.register(stored).is_some_and(|reg| self.state.holds_sp(reg)),
+        );
         let above = offset.saturating_sub(self.state.sp());
         if base != Reg::FRAME_POINTER && (0..8 * MAX_STACK_ARGUMENTS as i32).contains(&above) {
             self.state.note_outgoing(offset, offset + width.bytes() as i32);
@@ -335,11 +345,12 @@ impl Tracker<'_> {
         // One slot is padding for pushed arguments.
         let is_allocation = bytes.is_none_or(|bytes| if write.reg == SP { bytes > 8 && is_late } else { bytes > 0 });
         let is_step = inst.idiom == Idiom::PageStep && self.context.has_page_steps;
-        let is_from_stack = base == SP || state.copies.has(base) || (base == write.reg && meaning.flags.is_some());
+        let is_from_stack = state.holds_sp(base) || (base == write.reg && meaning.flags.is_some());
         if !(is_step || (is_allocation && is_from_stack)) {
             return None;
         }
         let copies = if write.reg == SP { RegSet::NONE } else { state.copies - RegSet::of(write.reg) };
+        let spills = if write.reg == SP { Spills::default() } else { state.spills };
         // A size that is loaded from the frame is read from memory.
         let loads = matches!(meaning[size], Op::Load(_));
         self.escape_registers(inst.effects().read - if loads { RegSet::NONE } else { RegSet::of(base) }, true);
@@ -349,7 +360,7 @@ impl Tracker<'_> {
         if write.reg == SP {
             self.state.move_sp(DYNAMIC);
         }
-        let allocation = Allocation { dst: write.reg, size, is_negated, align, commit, copies };
+        let allocation = Allocation { dst: write.reg, size, is_negated, align, commit, copies, spills };
         Some(if is_step { Role::StepsDown(size) } else { Role::Allocates(allocation) })
     }
 
@@ -393,11 +404,13 @@ impl Tracker<'_> {
     fn call(&mut self) {
         let (image, convention) = (self.context.image, self.context.image.convention);
         let copy = self.library_copy();
+        self.stack.untouched_at_calls.push((self.at, self.state.untouched));
         let bases = std::mem::take(&mut self.state.bases)
             | RegSet::of(convention.first_result(Class::Int))
             | copy.map_or(RegSet::NONE, |(start, _)| self.state.pointing_at(start));
         self.escape_as_copies(|this| {
             if this.inst.flow.callee().is_some_and(|callee| image.returns_twice(callee)) {
+                this.uses.returns_twice = true;
                 this.escape(this.state.sp(), false);
             }
             this.escape_registers(bases & convention.caller_saved, false);
@@ -406,8 +419,13 @@ impl Tracker<'_> {
         self.escape_registers(convention.argument_set, true);
         // An address left in a register that the callee happens to spare could be used afterwards, unseen.
         self.escape_registers(convention.result_set - convention.argument_set, false);
-        let passed = self.state.outgoing.count_from(convention.home_space / 8);
-        self.uses.passed.extend((passed > 0).then_some((self.at, passed)));
+        // A nested function is given the address of its parent's locals outside the convention.
+        let others = convention.caller_saved & self.state.known;
+        self.escape_registers(
+            others.iter().filter(|&reg| self.state.offset(reg) < Some(0) && !convention.passes_in(reg)).collect(),
+            true,
+        );
+        self.uses.outgoing.extend((self.state.outgoing.end() > 0).then_some((self.at, self.state.outgoing)));
         self.state.forget(convention.argument_set | convention.result_set);
         self.state.copies -= convention.caller_saved;
         self.state.untouched -= convention.caller_saved;

@@ -4,6 +4,7 @@
 //! The range analysis bounds the index, from its definition and from the comparisons on the way.
 
 mod bounds;
+pub(super) mod labels;
 mod target;
 
 use std::cell::OnceCell;
@@ -53,7 +54,9 @@ impl<'a> Tables<'a> {
             return Err(LiftError::TableTooLarge(address));
         }
         let Lookup { index, shadow_count, assignments, .. } = lookup;
-        Ok(Some(Table { cases, is_guarded: bound.is_guard, index, shadow_count, assignments }))
+        let count = cases.last().map_or(0, |&(last, _)| last + 1);
+        let entries = lookup.entry.table..lookup.entry.table + count * u64::from(lookup.entry.width.bytes());
+        Ok(Some(Table { cases, entries, is_guarded: bound.is_guard, index, shadow_count, assignments }))
     }
 
     fn landmarks(&self) -> &Landmarks {

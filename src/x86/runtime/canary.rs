@@ -86,7 +86,7 @@ pub(super) fn mark(
     {
         return;
     }
-    let mut idioms = vec![(store, Idiom::CanaryStore)];
+    let mut idioms = vec![(load, Idiom::CanaryLoad), (store, Idiom::CanaryStore)];
     idioms.extend(mask.map(|mask| (mask, Idiom::CanaryMask)));
     let last_writer = |index: usize, units: RegUnits| {
         let mut since_last_test = (0..index).rev().take_while(|&before| !is_test(&insts[before]));

@@ -1,16 +1,21 @@
 //! Recognises what compilers and linkers add to a program, and gives it the meaning that it has for the program.
 //!
-//! A stack probe and the check of a canary do nothing that a program can tell. A call through the descriptor of a
-//! thread-local variable only says where that is. These calls keep the registers that an ordinary callee may change.
+//! A stack probe, a profiler's counter and the check of a canary do nothing that a program can tell. A call through the
+//! descriptor of a thread-local variable only says where that is. These calls keep the registers that an ordinary callee
+//! may change.
 
 mod canary;
 mod probes;
 mod stubs;
 mod threads;
+mod thunks;
+mod unwinding;
 
 use std::ops::DerefMut;
 
 pub(crate) use self::stubs::Stubs;
+pub use self::thunks::Thunk;
+use self::thunks::Thunks;
 use super::decode::{Decoder, Idiom, Instruction};
 use super::meaning::{Control, Meaning, Op};
 use super::registers::{RAX, RCX, RegSet};
@@ -22,7 +27,9 @@ use crate::ir::Width;
 #[derive(Default)]
 pub(crate) struct Runtime {
     pub stubs: Stubs,
-    probes: Vec<u64>,
+    thunks: Thunks,
+    /// Stack probes and the profiler's counters.
+    transparent: Vec<u64>,
     cookie_checks: Vec<u64>,
     /// The functions that report a smashed stack.
     smash_handlers: Vec<u64>,
@@ -34,8 +41,10 @@ impl Runtime {
     pub fn new(binary: &Binary) -> Runtime {
         let mut found = Runtime { stubs: Stubs::new(binary), ..Runtime::default() };
         for symbol in binary.symbols() {
+            found.thunks.note(&symbol.name, symbol.address);
             let list = match &*symbol.name {
-                "__chkstk" | "___chkstk_ms" | "___chkstk_darwin" | "__rust_probestack" => &mut found.probes,
+                "__chkstk" | "___chkstk_ms" | "___chkstk_darwin" | "__rust_probestack" => &mut found.transparent,
+                "mcount" | "_mcount" | "__fentry__" => &mut found.transparent,
                 "__security_check_cookie" => &mut found.cookie_checks,
                 "__stack_chk_fail" | "__stack_chk_fail_local" => &mut found.smash_handlers,
                 "__stack_chk_guard" | "__security_cookie" => &mut found.guards,
@@ -49,7 +58,7 @@ impl Runtime {
     /// What a call to an address is for, going by its name.
     pub fn named(&self, address: u64) -> Option<Idiom> {
         let is_check = self.cookie_checks.contains(&address).then_some(Idiom::CookieCheck);
-        is_check.or(self.probes.contains(&address).then_some(Idiom::ProbeCall))
+        is_check.or(self.transparent.contains(&address).then_some(Idiom::TransparentCall))
     }
 
     /// Recognises an idiom that ends with the last of these instructions, which follow one another.
@@ -58,6 +67,7 @@ impl Runtime {
         let Some(last) = run.last_mut() else { return };
         let control = last.meaning().control;
         match control {
+            Control::Call(_) | Control::Jump(_) if self.see_through_thunk(binary, last) => {}
             Control::Call(_) => self.recognize_call(binary, last),
             Control::Branch(_) if canary::recognize_branch(self, binary, last) => {}
             Control::Branch(_) => probes::recognize_loop(run),
@@ -66,6 +76,29 @@ impl Runtime {
                 probes::recognize_page_step(run);
             }
         }
+    }
+
+    /// Whether the function at an address is no part of the program, since an idiom stands for each call to it.
+    pub fn is_helper(&self, binary: &Binary, address: u64) -> bool {
+        let is_probe = || self.named(address) == Some(Idiom::TransparentCall) || binary.format() == Format::Windows;
+        self.thunk_at(binary, address).is_some() || (is_probe() && probes::is_probe(binary, address))
+    }
+
+    /// The thunk that starts at an address.
+    pub fn thunk_at(&self, binary: &Binary, address: u64) -> Option<Thunk> {
+        self.thunks.at(binary, address)
+    }
+
+    /// Makes a call or a jump that goes to a thunk, or starts one, go where that goes. Says whether it did.
+    pub fn see_through_thunk(&self, binary: &Binary, inst: &mut Instruction) -> bool {
+        let (control, destination) = (inst.meaning().control, self.stubs.destination(binary, inst));
+        let (Control::Call(target) | Control::Jump(target)) = control else { return false };
+        let calls = matches!(control, Control::Call(_));
+        let is_near = destination.is_some_and(|to| to.wrapping_sub(inst.end()) <= u8::MAX.into());
+        let own = (calls && is_near).then(|| self.thunks.at(binary, inst.address())).flatten();
+        let behind_pointer = || self.thunks.behind_pointer(binary, inst.loaded_from(target)?, destination);
+        let thunk = own.or_else(|| self.thunks.at(binary, destination?)).or_else(behind_pointer);
+        thunk.inspect(|thunk| thunk.apply(inst, calls && own.is_none())).is_some()
     }
 
     fn recognize_call(&self, binary: &Binary, call: &mut Instruction) {
@@ -83,8 +116,8 @@ impl Runtime {
             match first.meaning().control {
                 _ if canary::starts_cookie_check(self, binary, &first) => Some(Idiom::CookieCheck),
                 // A kernel's stack is all mapped, so its probe is empty.
-                Control::Return => is_before_allocation.then_some(Idiom::ProbeCall),
-                _ => probes::is_probe(binary, first.address()).then_some(Idiom::ProbeCall),
+                Control::Return => is_before_allocation.then_some(Idiom::TransparentCall),
+                _ => probes::is_probe(binary, first.address()).then_some(Idiom::TransparentCall),
             }
         };
         match self
@@ -120,6 +153,6 @@ impl Instruction {
 
     /// Whether it is a call that an idiom gives another meaning.
     pub(crate) fn calls_helper(&self) -> bool {
-        matches!(self.idiom, Idiom::ProbeCall | Idiom::CookieCheck | Idiom::DescriptorCall)
+        matches!(self.idiom, Idiom::TransparentCall | Idiom::CookieCheck | Idiom::DescriptorCall)
     }
 }

@@ -35,11 +35,9 @@ pub(super) fn describe(x: &Builder) -> Option<()> {
             x.write(0, b);
             x.write(1, a);
         }
-        // The result of these does not depend on the register, which may hold nothing.
+        // The result of these does not depend on the destination, which may hold nothing.
         Sub | Xor if x.repeats_register() => x.write_logical(x.constant(0, x.width(0))),
-        Or | And if !x.is_memory(0) && !x.is_memory(1) && is_absorbing(x.read(1), raw.mnemonic() == Or) => {
-            x.write_logical(x.read(1))
-        }
+        Or | And if !x.is_memory(1) && is_absorbing(x.read(1), raw.mnemonic() == Or) => x.write_logical(x.read(1)),
         Sbb if x.repeats_register() => negate(x, x.carry().resize(x.width(0))),
         Add => arithmetic(x, BinaryOp::Add, AddFlags),
         Sub => arithmetic(x, BinaryOp::Sub, SubFlags),

@@ -29,6 +29,7 @@ use std::sync::Arc;
 use minidec::ir::Function;
 use minidec::passes::{self, Options};
 use minidec::prototypes::Prototypes;
+use minidec::x86::Place;
 use minidec::{Program, Routine};
 pub use run::{Argument, RunError, run};
 
@@ -134,6 +135,8 @@ pub struct Report {
     pub compared: Vec<&'static str>,
     /// Whether a call to the stand-in had a number of arguments that is inferred, and not known.
     pub guesses_arity: bool,
+    /// The registers and slots that could be an argument of unknown code, or a result, and that the output leaves out.
+    pub omissions: Vec<String>,
     /// Whether the stand-in took the calls inside the file too, since no run got through them.
     pub is_isolated: bool,
     /// The difference, if there is one.
@@ -154,6 +157,7 @@ impl Report {
             blocks_reached: 0,
             compared: Vec::new(),
             guesses_arity: false,
+            omissions: Vec::new(),
             is_isolated: false,
             difference: None,
             blame: None,
@@ -183,11 +187,24 @@ impl Report {
             blocks_reached: coverage.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count(),
             compared: compiled.findings.signature.results.iter().map(|&(reg, width)| reg.name(width)).collect(),
             guesses_arity: coverage.guesses_arity,
+            omissions: coverage
+                .omissions
+                .iter()
+                .flat_map(|(&site, places)| places.iter().map(move |&place| omission(site, place)))
+                .collect(),
             is_isolated: coverage.isolated_runs > 0,
             difference: coverage.difference.as_deref().cloned(),
             blame: None,
         }
     }
+}
+
+fn omission(site: Option<u64>, place: Place) -> String {
+    let name = match place {
+        Place::Register(reg) => reg.name(reg.width()).into(),
+        Place::Stack(above) => format!("the stack slot at {above}"),
+    };
+    site.map_or(format!("{name} at the return"), |call| format!("{name} at the call at {call:#x}"))
 }
 
 /// What the threads that check one program share: the settings, and the functions lifted so far.

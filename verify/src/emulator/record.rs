@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use minidec::recover::Signature;
+use minidec::x86::Place;
 
 use super::library::Compiled;
 
@@ -84,6 +85,9 @@ pub(super) struct Record {
     pub memory: u64,
     /// The stretches of the function under test that ran, in order.
     pub path: Vec<Range<u64>>,
+    /// The address of each of its calls to unknown code, or `None` for its return, with the places that held something
+    /// there and that the signature leaves out.
+    pub omissions: Vec<(Option<u64>, Vec<Place>)>,
     /// How many blocks ran, in any function.
     pub steps: usize,
 }

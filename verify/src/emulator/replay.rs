@@ -190,6 +190,11 @@ impl<'r, 'a> Replay<'r, 'a> {
                 results[0] = self.variadic_area.into();
                 return Ok(Called::Intrinsic);
             }
+            // Each block lies where the machine code put it, so nothing depends on a mark.
+            (CallTarget::Intrinsic(Intrinsic::StackSave | Intrinsic::StackRestore), _) => {
+                results.fill(0);
+                return Ok(Called::Intrinsic);
+            }
             (CallTarget::Intrinsic(Intrinsic::Allocate), Some(&Event::Allocates { address, old_sp })) => {
                 self.memory.clear_stack_below(old_sp);
                 self.areas.push(address..address.saturating_add(call.args[0] as u64));

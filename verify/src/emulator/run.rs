@@ -206,10 +206,19 @@ impl Environment for Sandbox<'_> {
                 results[0] = (self.stack_pointer + 8).into();
                 return Ok(());
             }
-            CallTarget::Intrinsic(_) => {
+            CallTarget::Intrinsic(Intrinsic::StackSave) => {
+                results[0] = self.stack_pointer.into();
+                return Ok(());
+            }
+            CallTarget::Intrinsic(Intrinsic::StackRestore) => {
+                self.stack_pointer = event.args[0] as u64;
+                return Ok(());
+            }
+            CallTarget::Intrinsic(Intrinsic::VariadicArea) => {
                 results[0] = self.variadic_area.into();
                 return Ok(());
             }
+            CallTarget::Intrinsic(_) => return Err(Stop::Unsupported),
             CallTarget::Address(address) => self
                 .unit
                 .function_at(self.unit.past_stub(address))

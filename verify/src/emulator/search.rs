@@ -11,6 +11,8 @@ use minidec::ir::{BlockId, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Difference;
+use minidec::x86::Place;
+
 use super::compare::{Harness, Outcome, Subject};
 use super::input::{FUEL, Input, Sampler};
 use super::random::Random;
@@ -49,6 +51,8 @@ pub(super) struct Coverage {
     pub confirmed: Vec<bool>,
     pub discards: BTreeMap<Discard, usize>,
     pub guesses_arity: bool,
+    /// As in a [`Record`], but only the places that held something in every run.
+    pub omissions: BTreeMap<Option<u64>, Vec<Place>>,
     /// The inputs that agreed and either went somewhere new or were among the first, and last the one that differs.
     pub inputs: Vec<Input>,
     pub difference: Option<Box<Difference>>,
@@ -184,6 +188,9 @@ impl Search<'_, '_> {
         coverage.isolated_runs += usize::from(input.is_isolated);
         coverage.guesses_arity |=
             record.events.iter().any(|event| matches!(event, Event::Leaves(call) if call.signature.is_guess));
+        for (site, places) in &record.omissions {
+            coverage.omissions.entry(*site).or_insert_with(|| places.clone()).retain(|place| places.contains(place));
+        }
         if is_new || coverage.runs <= 128 {
             coverage.inputs.push(input.clone());
         }

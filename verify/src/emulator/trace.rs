@@ -237,6 +237,9 @@ impl Tracer<'_, '_, '_> {
             Callee::Intrinsic(intrinsic @ (Intrinsic::Allocate | Intrinsic::VariadicArea)) => {
                 CallTarget::Intrinsic(*intrinsic)
             }
+            Callee::Intrinsic(Intrinsic::VolatileLoad) => {
+                return Ok(vec![self.load(args[0], active.function.exprs.var_width(call.results[0].0))?]);
+            }
             Callee::Intrinsic(intrinsic) => return self.intrinsic(*intrinsic, &args),
             Callee::Opaque(_) => return Err(Stop::Unsupported),
         };
@@ -287,7 +290,9 @@ impl Tracer<'_, '_, '_> {
             Intrinsic::AtomicOr => Some(BinaryOp::Or),
             Intrinsic::AtomicXor => Some(BinaryOp::Xor),
             Intrinsic::AtomicExchange | Intrinsic::AtomicCompareExchange => None,
-            Intrinsic::Fence | Intrinsic::Allocate | Intrinsic::VariadicArea => return Ok(Vec::new()),
+            Intrinsic::VolatileStore => return self.store(args[0], args[1]).map(|()| Vec::new()),
+            Intrinsic::Fence | Intrinsic::StackRestore => return Ok(Vec::new()),
+            Intrinsic::StackSave | Intrinsic::Threw => return Ok(vec![fixed(0, Width::W64)]),
             _ => return Err(Stop::Unsupported),
         };
         let old = self.load(args[0], args[1].width)?;

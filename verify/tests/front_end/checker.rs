@@ -131,10 +131,10 @@ fn a_signature_that_leaves_out_a_parameter_differs() {
 #[test]
 fn a_run_that_faults_or_never_ends_is_no_agreement() {
     let cases = [
-        ("xor ecx, ecx; div ecx; ret", "faults"),
-        ("mov [rip + f], eax; ret", "faults"),
+        ("xor ecx, ecx; mov eax, edi; div ecx; ret", "faults"),
+        ("mov [rip + f], edi; ret", "faults"),
         ("1: jmp 1b", "fuel"),
-        ("mov rax, r10; ret", "never set"),
+        ("push rbx; mov rax, rbx; pop rbx; ret", "never set"),
     ];
     for (body, reason) in cases {
         let report = check(&format!("fn f; {body}"));
@@ -147,6 +147,18 @@ fn a_run_that_faults_or_never_ends_is_no_agreement() {
 fn a_trap_agrees_and_an_inferred_arity_is_reported() {
     assert_eq!(check("fn f; ud2").verdict, Verdict::Agree);
     assert!(check("fn f; jmp unknown").guesses_arity && !check("fn f; jmp strlen").guesses_arity);
+}
+
+#[test]
+fn what_a_signature_leaves_out_is_reported() {
+    let omissions = |code: &str| check(&format!("fn f; {code}")).omissions;
+    assert_eq!(omissions("lea rdx, [rdi + 1]; mov [rsi], rdx; lea rax, [rdi + 2]; ret"), ["rdx at the return"]);
+    assert_eq!(omissions("lea rax, [rdi + 2]; ret"), [""; 0]);
+    // The slot is read again, so it is taken for a spill.
+    let spill =
+        "sub rsp, 24; call rand; mov edi, eax; or eax, 1; mov [rsp], rax; call g; mov rax, [rsp]; add rsp, 24; ret";
+    assert!(omissions(spill).contains(&"the stack slot at 0 at the call at 0x12".into()));
+    assert!(omissions("push rbx; call g; call h; pop rbx; ret").contains(&"xmm0 at the call at 0x6".into()));
 }
 
 /// Each of these is a case that unicorn gets wrong by itself, on every input.
@@ -185,7 +197,7 @@ fn odd_code_gets_an_honest_verdict() {
         ("xor eax, eax; mov edx, 1 << 31; or ecx, -1; idiv ecx; ret", Verdict::Inconclusive),
         ("mov eax, edi; imul byte ptr [rdx]; lahf; ret", Verdict::Inconclusive),
         (".byte 0x64, 0x3e; add [rsi], edi; ret", Verdict::Inconclusive),
-        (".byte 0x48; sahf; setns al; ret", Verdict::Inconclusive),
+        ("mov eax, edi; .byte 0x48; sahf; setns al; ret", Verdict::Inconclusive),
         ("test edi, edi; jz 1f; call rsi; setc al; 1: ret", Verdict::Unsupported),
         (
             "push rbx; call rdx; lea rsi, [rip + f]; mov rdi, rsi; mov ecx, 2; repz cmpsb; seta al; pop rbx; ret",
@@ -193,12 +205,14 @@ fn odd_code_gets_an_honest_verdict() {
         ),
         // The jump leads into its own operand, to a call that ends where the `ret` does.
         (".byte 0xe3, 0xff, 0x96, 0xff, 0x00, 0xab, 0xc3", Verdict::Agree),
-        (".byte 0xf2, 0xf3; scasb; movsb; ret", Verdict::Inconclusive),
+        ("mov eax, edx; .byte 0xf2, 0xf3; scasb; movsb; ret", Verdict::Inconclusive),
         ("btc [edi], ecx; ret", Verdict::Agree),
         ("shrd [rdi], si, cl; ret", Verdict::Inconclusive),
         ("and [rsp + 0x555d45], dil; ret", Verdict::Unsupported),
         (".byte 0x66; jmp [rsi]", Verdict::Unsupported),
         ("mov rax, [rsp - 1]; ret", Verdict::Unsupported),
+        ("mov rax, r12; ret", Verdict::Unsupported),
+        ("mov rsp, [rdi]; ret", Verdict::Unsupported),
         ("mov rax, fs:[edi + edi*8 + 15]; ret", Verdict::Agree),
     ] {
         assert_eq!(check(&format!("fn f; {code}")).verdict, verdict, "{code}");

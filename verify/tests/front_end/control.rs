@@ -108,7 +108,7 @@ fn a_jump_that_cases_lead_back_to_takes_each_way_s_index() {
     };
     assert_has(&ir(&threaded("mov edx, esi; and edx, 1; mov r8, [r9 + rdx*8]")), "switch");
     assert_has(&ir(&threaded("add eax, esi")), "switch");
-    let bytes = assemble(&threaded("mov r8, rsi"));
+    let bytes = assemble(&threaded("lea r8, [r8 + rsi*2]"));
     assert_eq!(open(&bytes).find("f").unwrap()[0].lift().unwrap().findings.unmodelled, ["computed jump".into()]);
 }
 

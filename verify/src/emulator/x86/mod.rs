@@ -6,6 +6,7 @@
 mod corrections;
 mod machine;
 mod monitor;
+mod omissions;
 mod registers;
 
 pub(super) use machine::Machine;

@@ -7,10 +7,11 @@ use minidec::Unit;
 use minidec::binary::Format;
 use minidec::ir::{Class, Width};
 use minidec::recover::CallSite;
-use minidec::x86::{Place, Reg};
+use minidec::x86::{Place, Reg, Thunk};
 use rustc_hash::FxHashMap;
 use unicorn_engine::RegisterX86::{RAX, RDI, RSP};
 
+use super::omissions::Leftovers;
 use super::registers::{Engine, Registers};
 use crate::emulator::input::Input;
 use crate::emulator::library::{Compiled, Library};
@@ -51,6 +52,8 @@ enum Target {
     Function(Arc<Compiled>),
     /// A linker's stub, which jumps on.
     Stub,
+    /// A retpoline or its like, which is stepped over.
+    Thunk,
     /// A function that cannot be run on both sides.
     Unmodelled,
     Nothing,
@@ -88,6 +91,8 @@ pub(super) struct Monitor<'a> {
     steps: usize,
     events: Vec<Event>,
     path: Vec<Range<u64>>,
+    leftovers: Leftovers,
+    omissions: Vec<(Option<u64>, Vec<Place>)>,
 }
 
 impl<'a> Monitor<'a> {
@@ -111,6 +116,8 @@ impl<'a> Monitor<'a> {
             steps: 0,
             events: Vec::new(),
             path: Vec::new(),
+            leftovers: Leftovers::default(),
+            omissions: Vec::new(),
         }
     }
 
@@ -129,6 +136,7 @@ impl<'a> Monitor<'a> {
         self.allocating = None;
         self.events.clear();
         self.path.clear();
+        self.omissions.clear();
         self.activations.clear();
         for reg in Reg::all() {
             let is_junk =
@@ -142,10 +150,11 @@ impl<'a> Monitor<'a> {
                 Place::Stack(above) => self.memory.store(ENTRY_SP + 8 + u64::from(above), width, arg)?,
             }
         }
-        if function.lifted.variadic && signature.params.iter().any(|(place, _)| place.class() == Class::Float) {
+        if signature.takes_vector_count {
             engine.set_word(RAX, engine.word(RAX) & !0xff | 8);
         }
         engine.set_word(RSP, ENTRY_SP);
+        self.leftovers = Leftovers::at_entry(engine, signature);
         self.memory.store(ENTRY_SP, Width::W64, CALLER.into())?;
         self.activate(function.clone(), ENTRY_SP, None)?;
         Ok(function.lifted.address)
@@ -158,6 +167,7 @@ impl<'a> Monitor<'a> {
             ending,
             memory,
             path: std::mem::take(&mut self.path),
+            omissions: std::mem::take(&mut self.omissions),
             steps: self.steps,
         }
     }
@@ -198,6 +208,7 @@ impl<'a> Monitor<'a> {
             Some(Ok(function)) if function.findings.unmodelled.is_empty() => Target::Function(function),
             Some(_) => Target::Unmodelled,
             None if self.unit.past_stub(address) != address => Target::Stub,
+            None if self.unit.thunk_at(address).is_some() => Target::Thunk,
             None => Target::Nothing,
         };
         self.targets.entry(address).or_insert_with(look_up).clone()
@@ -211,7 +222,7 @@ impl<'a> Monitor<'a> {
                 Target::Function(callee) if !self.memory.input.is_isolated => self.enter(engine, callee, site)?,
                 Target::Stub => self.pending = Some(site),
                 Target::Nothing => return Err(Discard::WildJump.into()),
-                Target::Function(_) | Target::Unmodelled => {
+                Target::Function(_) | Target::Unmodelled | Target::Thunk => {
                     self.pending = Some(site);
                     return Err(Exit::Outside(block.start));
                 }
@@ -241,7 +252,8 @@ impl<'a> Monitor<'a> {
         let frame = engine.word(RSP);
         self.memory.clear_stack_below(frame);
         if self.junk != Junk::Everywhere {
-            let is_count = |reg: Reg| reg.index() == 0 && callee.lifted.variadic;
+            let is_count =
+                |reg: Reg| reg.index() == 0 && (callee.lifted.variadic || callee.findings.signature.takes_vector_count);
             for reg in Reg::all().filter(|&reg| site.signature.changes(reg) && !is_count(reg)) {
                 let passed = site
                     .signature
@@ -266,6 +278,8 @@ impl<'a> Monitor<'a> {
         {
             let results = &function.findings.signature.results;
             let Some(site) = site else {
+                let omitted = self.leftovers.at_return(engine, self.unit.convention(), &function.findings.signature);
+                self.omissions.push((None, omitted));
                 let values = results.iter().map(|&(reg, width)| engine.get(reg) & width.mask());
                 return Err(Exit::End(Ok(Ending::Returns(values.collect()))));
             };
@@ -279,8 +293,34 @@ impl<'a> Monitor<'a> {
                 };
                 engine.set(reg, engine.get(reg) & mask(results) & mask(&site.signature.results));
             }
+            self.note_results(engine, &site);
         }
         Ok(self.activations.len() < depth)
+    }
+
+    /// Notes what a call of the function under test has left in the registers.
+    fn note_results(&mut self, engine: &Engine, site: &CallSite) {
+        if self.activations.len() == 1 {
+            self.leftovers.after_call(engine, self.unit.convention(), &site.signature);
+        }
+    }
+
+    /// Notes what the function under test has ready for unknown code, and is not taken to pass.
+    fn note_omitted_arguments(&mut self, engine: &Engine, site: &CallSite) -> Result<(), Exit> {
+        let (convention, signature) = (self.unit.convention(), &site.signature);
+        let mut omitted = self.leftovers.at_call(engine, convention, signature);
+        let slots = signature.params.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count();
+        let above = convention.home_space() + 8 * slots as u32;
+        let slot = engine.word(RSP) + 8 + u64::from(above);
+        let is_own = slot < ENTRY_SP && !self.activations[0].function.area(ENTRY_SP).contains(&slot);
+        if is_own
+            && !self.leftovers.saved.contains(&self.memory.load(slot, Width::W64)?)
+            && !self.memory.changes(Some(std::slice::from_ref(&(slot..slot + 8)))).is_empty()
+        {
+            omitted.push(Place::Stack(above));
+        }
+        self.omissions.push((Some(site.instruction.start), omitted));
+        Ok(())
     }
 
     /// A helper is no call in the IR, so the traces of one that returns to this address are removed.
@@ -307,6 +347,11 @@ impl<'a> Monitor<'a> {
         let site = self.call_taken(engine, target);
         let is_call = site.is_some() && !self.unit.binary().is_identity(target);
         match site {
+            _ if let Some(Thunk::Jump(reg)) = self.unit.thunk_at(target) => {
+                (self.pending, self.last) = (site, u64::MAX);
+                return Ok(engine.get(reg) as u64);
+            }
+            None if self.unit.thunk_at(target).is_some() => {}
             Some(_) if !is_call => engine.set_word(RAX, engine.word(RDI)),
             Some(site) => self.stand_in(engine, target, &site)?,
             None if self.unit.is_named_helper(target) => {}
@@ -333,6 +378,9 @@ impl<'a> Monitor<'a> {
             return Err(Discard::OutsideFrame.into());
         }
         self.outside_calls += 1;
+        if signature.is_guess && self.activations.len() == 1 {
+            self.note_omitted_arguments(engine, site)?;
+        }
         let mut args = Vec::with_capacity(signature.params.len());
         for &(place, width) in &signature.params {
             let value = match place {
@@ -355,6 +403,7 @@ impl<'a> Monitor<'a> {
             results.push(self.memory.input.answer(number, position, reg.class(), width));
             engine.set(reg, results[position] | if is_import { engine.get(reg) & !width.mask() } else { 0 });
         }
+        self.note_results(engine, site);
         let (signature, frame, returns) = (signature.clone(), (live_area, frame), site.returns);
         self.events.push(Event::Leaves(Box::new(OutsideCall {
             number,

@@ -1,0 +1,169 @@
+//! Arguments, results and control that the machine code barely shows. The C does the same, or says that it may not.
+
+use super::linkage::{Folder, assert_has, assert_prints, printed};
+
+const BUILDS: [&str; 4] = ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"];
+
+/// The C of the object that a command makes, which has to come with status 3.
+fn declined(build: &str, source: &str) -> String {
+    let script = format!("{build} -w -c case.c -o out; minidec decompile out 2>/dev/null && exit 1; test $? = 3");
+    Folder::with(source).run(&script)
+}
+
+#[test]
+fn floats_pass_through_untouched() {
+    let source = "double sink(double, float, int), relay(double, float, int);
+        #ifdef OTHER
+        double sink(double a, float b, int c) { return a * b + c; }
+        int main(void) { printf(\"%g\", relay(1.5, 4, 2)); }
+        #else
+        double relay(double a, float b, int c) { return sink(a, b, c + 1); }
+        #endif";
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "9"));
+}
+
+#[test]
+fn a_stack_argument_may_leave_a_gap() {
+    let source = "typedef struct { _Alignas(16) long a[3]; } S; long take(long, long, long, long, long, long, long, S, long);
+        #ifdef OTHER
+        long take(long a, long b, long c, long d, long e, long f, long g, S s, long h) { return g + s.a[0] * s.a[2] - h; }
+        #else
+        int main(int n) { printf(\"%ld\", take(1, 2, 3, 4, 5, 6, n + 6, (S){{n + 7, 0, 10}}, 3)); }
+        #endif";
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "84"));
+}
+
+#[test]
+fn a_result_that_may_be_longer_is_marked_as_a_guess() {
+    let source = "struct { long a, b; } both(long *p, long x) { long y = x * 3; *p = y; return (__typeof__(both(p, x))){x, y}; }";
+    assert_has(&printed("gcc -O2 -c case.c -o out", source), "guessed: no more of a result is in rdx; declare both");
+}
+
+#[test]
+fn a_static_chain_is_a_parameter() {
+    let source = "#ifndef OTHER
+        int main(int n) { int k = n; __attribute__((noinline)) int step(int by) { return k *= by; } step(5); printf(\"%d\", step(3) + k * 0); }
+        #endif";
+    ["gcc -O0", "gcc -O2"].iter().for_each(|build| _ = assert_prints(build, source, "15"));
+}
+
+#[test]
+fn another_convention_is_declined() {
+    let source = "__attribute__((regcall)) long sum(long a, long b, long c) { return a + b * c; }";
+    assert_has(&declined("clang -O2", source), "__unmodelled_rax_at_entry");
+}
+
+#[test]
+fn a_weak_default_may_be_replaced_by_one_that_reads_its_arguments() {
+    let source = "#ifdef OTHER\nint hook(int a, int b) { return a - b; }\n#else
+        __attribute__((weak)) int hook(int a, int b) { return 0; }
+        int main(int n) { printf(\"%d\", hook(n + 9, 4)); }\n#endif";
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "6"));
+}
+
+#[test]
+fn the_run_time_s_idioms_change_nothing() {
+    let source = "#ifndef OTHER
+        static int twice(int x) { return 2 * x; } int (*volatile through)(int) = twice;
+        __attribute__((noinline)) int apply(int x, int y) { return through(x) + y; }
+        int main(int n) { printf(\"%d\", apply(n + 3, 5)); }
+        #endif";
+    let gcc = [
+        "-mindirect-branch=thunk -mfunction-return=thunk",
+        "-mindirect-branch=thunk-inline",
+        "-fzero-call-used-regs=all-gpr",
+    ];
+    let builds = gcc.map(|flags| format!("gcc -O2 -fcf-protection=none {flags}"));
+    for build in builds.iter().map(String::as_str).chain(["clang -O2 -mretpoline"]) {
+        let text = assert_prints(build, source, "13");
+        assert!(!text.contains("thunk") && !text.contains("retpoline") && !text.contains("struct u64"), "{text}");
+    }
+    let profiled = printed("gcc -O2 -pg -c case.c -o out", "int area(int w, int h) { return w * h; }");
+    assert_has(&profiled, "{\n    return a1 * a2;");
+}
+
+#[test]
+fn a_label_s_address_is_jumped_to() {
+    let source = "#ifndef OTHER
+        __attribute__((noinline)) int run(const char *code) {
+            void *on_stack[] = {&&add, &&twice, &&back}, *volatile saved = &&done; int sum = 0;
+            next: goto *on_stack[*code++ - '0'];
+            add: sum += 3; goto next;
+            twice: sum *= 2; goto next;
+            back: goto *saved;
+            done: return sum;
+        }
+        int main(void) { printf(\"%d\", run(\"01012\")); }
+        #endif";
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "18"));
+}
+
+#[test]
+fn a_variable_length_array_is_given_back() {
+    let source = "void fill(char *, long);
+        #ifdef OTHER
+        void fill(char *p, long n) { p[0] = p[n - 1] = 1; }
+        #else
+        int main(int n) {
+            long sum = 0; char outer[n + 40];
+            for (int i = 0; i < 3000; i++) {
+                char row[n + 9000 + i % 7]; fill(row, sizeof row);
+                for (int j = 0; j < 2; j++) { char cell[n + 9000 + j]; fill(cell, sizeof cell); sum += cell[0] + row[0]; }
+                if (!i) fill(outer, sizeof outer);
+            }
+            printf(\"%ld\", sum + outer[0]);
+        }
+        #endif";
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "12001"));
+}
+
+#[test]
+fn the_frame_is_current_at_a_second_return() {
+    let source = "#include <ucontext.h>\n#include <unistd.h>\n#ifndef OTHER
+        static ucontext_t context;
+        __attribute__((noinline)) int child(void) { volatile int seen = 1; if (!vfork()) { seen = 8; _exit(0); } return seen; }
+        __attribute__((noinline)) int again(void) { volatile int n = 0; getcontext(&context); if (++n < 3) setcontext(&context); return n; }
+        int main(void) { printf(\"%d %d\", child(), again()); }
+        #endif";
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "8 3"));
+}
+
+#[test]
+fn a_load_that_nothing_reads_is_made() {
+    let text = printed("gcc -O2 -c case.c -o out", "int clear(volatile short *port) { port[3]; return 1; }");
+    assert_has(&text, "volatile u16");
+}
+
+#[test]
+fn a_change_of_rounding_is_declined() {
+    let source = "#include <fenv.h>\nfloat third(float x) { fesetround(FE_DOWNWARD); return x / 3; }";
+    assert_has(&declined("gcc -O2 -frounding-math", source), "__unmodelled_floating_point_environment");
+}
+
+#[test]
+fn handlers_and_cleanups_are_shown_with_what_they_catch() {
+    let source =
+        "struct Lock { ~Lock(); }; int risky(int, int, int, int, int, int, int, int); void report(const char *);
+        int careful(int x) {
+            try { Lock lock; return risky(x, 2, 3, 4, 5, 6, 7, 8); }
+            catch (long code) { report(\"a number\"); return code; } catch (...) { report(\"anything\"); return -1; }
+        }
+        int only_by_catching() { try { throw 1; } catch (int thrown) { return thrown; } }
+        void after() { only_by_catching(); report(\"it returned\"); }";
+    let targets = ["clang -O2 --target=x86_64-w64-mingw32", "gcc -O2 -fno-pic -ffunction-sections"];
+    for build in BUILDS.into_iter().chain(targets) {
+        let text = declined(&format!("{build} -x c++"), source);
+        ["THREW()", "_ZTIl", "a number", "anything", "it returned", "_ZN4LockD"]
+            .iter()
+            .for_each(|part| assert_has(&text, part));
+        assert!(!text.contains("__unmodelled"), "{build}:\n{text}");
+    }
+    let promise = "void risky(); int calm() noexcept { risky(); return 1; }";
+    BUILDS.iter().for_each(|build| assert_has(&declined(&format!("{build} -x c++"), promise), "THREW()"));
+}
+
+#[test]
+fn a_windows_handler_is_marked() {
+    let source = "void risky(void); int careful(void) { __try { risky(); } __except (1) { return 1; } return 0; }";
+    assert_has(&declined("clang -O2 --target=x86_64-pc-windows-msvc", source), "__unmodelled_exception_handlers");
+}

@@ -1,0 +1,51 @@
+//! Puts a function's guesses into words.
+
+use std::sync::Arc;
+
+use crate::recover::code::{Code, Flow};
+use crate::recover::image::Image;
+use crate::recover::signatures::{Guess, Summary};
+use crate::x86::RegSet;
+
+/// So many callees are named in one guess.
+const MAX_NAMED: usize = 3;
+
+fn names(registers: RegSet) -> String {
+    registers.iter().map(|reg| reg.name(reg.width())).collect::<Vec<_>>().join(" or ")
+}
+
+/// One line for each kind of guess, which names the declaration that would settle it.
+pub(super) fn describe(image: &Image, code: &Code, summary: &Summary) -> Vec<Arc<str>> {
+    let own = || image.name(code.insts[0].address());
+    let callee = |at: usize| match code.insts[at].flow {
+        Flow::Call { target: Some(target), .. } => image.name(target).into_owned(),
+        _ => format!("the call at {:#x}", code.insts[at].address()),
+    };
+    let (mut lines, mut callees, mut unpassed, mut tail) = (Vec::new(), Vec::new(), RegSet::NONE, None);
+    for &guess in &summary.guesses {
+        match guess {
+            Guess::Results(registers) => {
+                lines.push(format!("no more of a result is in {}; declare {} to settle it", names(registers), own()))
+            }
+            Guess::Arguments(at, registers) => {
+                callees.extend(Some(callee(at)).filter(|name| callees.len() <= MAX_NAMED && !callees.contains(name)));
+                unpassed |= registers;
+            }
+            Guess::StackArguments(at) => tail = tail.or(Some(at)),
+        }
+    }
+    if callees.len() > MAX_NAMED {
+        callees[MAX_NAMED] = "others".into();
+    }
+    if !callees.is_empty() {
+        let (callees, registers) = (callees.join(", "), names(unpassed));
+        lines.push(format!(
+            "no more is passed in {registers} to {callees}; declare {} and its callees to settle it",
+            own()
+        ));
+    }
+    lines.extend(
+        tail.map(|at| format!("nothing on the stack is passed on to {}; declare {} to settle it", callee(at), own())),
+    );
+    lines.into_iter().map(Arc::from).collect()
+}

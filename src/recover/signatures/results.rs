@@ -1,0 +1,100 @@
+//! Reads a function's results off what reaches its returns.
+
+use super::reaching::{Outputs, Reaching};
+use crate::ir::{Class, Width};
+use crate::x86::{Convention, Reg, RegSet, RegUnits};
+
+/// C returns no more than two eightbytes in registers.
+const MAX_RESULTS: usize = 2;
+
+/// As many of these results as C can return together, taken in order.
+pub(super) fn returnable(convention: &Convention, wanted: impl IntoIterator<Item = RegUnits>) -> RegUnits {
+    let mut kept = RegUnits::NONE;
+    for units in wanted {
+        let firsts = units.registers() & convention.first_results();
+        for reg in firsts.iter().chain(((units.registers() & convention.result_set) - firsts).iter()) {
+            let more = convention.dense_results(kept | (units & reg.whole()));
+            let fits = more.registers().iter().count() <= if convention.positional { 1 } else { MAX_RESULTS };
+            // A vector is only ever returned alone.
+            kept = if fits && (kept - more).is_empty() { more } else { kept };
+        }
+    }
+    kept
+}
+
+impl Reaching {
+    /// The units of a register that hold its value.
+    fn value(&self, reg: Reg) -> RegUnits {
+        let default = if reg.is_vector() || !self.defined.has(reg) { Width::W64 } else { Width::W32 };
+        let filled = reg.low(self.filled.width(reg).unwrap_or(default));
+        // Where only the low byte is written on some path, the rest is not part of the result on any.
+        Some(self.defined.unbroken(reg) & filled)
+            .filter(|units| !units.is_empty() && !reg.is_vector())
+            .unwrap_or(filled)
+    }
+
+    /// The registers that may hold a result. `reads` are those that the function reads as parameters, and `unread` those
+    /// that it may be given besides.
+    fn possible(&self, convention: &Convention, reads: RegSet, unread: RegSet) -> RegSet {
+        // A parameter may be returned as it came, on some paths or on all.
+        let partly = (self.produced_on_some & (reads | unread)) | (reads & self.intact & RegSet::VECTOR);
+        let possible = (self.produced | partly) & self.obtainable & convention.result_set;
+        let has_first = |reg: &Reg| possible.has(convention.first_result(reg.class())) || reg.is_vector();
+        possible.iter().filter(has_first).collect()
+    }
+
+    pub fn outputs(&self, convention: &Convention, reads: RegSet, is_given_float: bool) -> Outputs {
+        let [int, float] = [Class::Int, Class::Float].map(|class| convention.first_result(class));
+        let is_certain = |reg: Reg| self.otherwise_dead.has(reg) && (reg == int || self.obtainable.has(reg));
+        let is_scalar = |reg: Reg| self.filled.width(reg) != Some(Width::W128);
+        let (without, with) =
+            (self.possible(convention, reads, RegSet::NONE), self.possible(convention, reads, RegSet::of(float)));
+        let mut possible = if is_given_float { with } else { without };
+        let (mut certain, mut offered) = (RegUnits::NONE, RegUnits::NONE);
+        for first in [int, float] {
+            let is_paired = |&second: &Reg| {
+                (is_certain(second) || self.relayed.has(second))
+                    && self.defined.has(second)
+                    && (self.defined.has(first) || first.is_vector())
+            };
+            let second = convention.second_result(first.class()).iter().find(is_paired);
+            certain |= second.map_or(RegUnits::NONE, |second| self.value(second));
+            certain |= if second.is_some() || is_certain(first) { self.value(first) } else { RegUnits::NONE };
+        }
+        if certain.is_empty() {
+            // Either class may be the result, and C can return both.
+            let has_float =
+                is_scalar(float) && (self.fresh.has(float) || (possible & self.produced_on_some).has(float));
+            offered |= if has_float { self.value(float) } else { RegUnits::NONE };
+            offered |= if self.fresh.has(int) || self.defined.has(int) { self.value(int) } else { RegUnits::NONE };
+        } else {
+            // A function that makes a result of its own does not complete it with what an unused call left.
+            possible -= self.produced_on_some - self.made_or_used;
+        }
+        let valued = self.valued.registers().units();
+        let preferred = if self.fresh.has(float) && !self.fresh.has(int) { float.whole() } else { RegUnits::NONE };
+        let offered = returnable(convention, [certain & valued, certain, offered & preferred, offered]);
+        let lanes =
+            |reg: Reg| if reg.is_vector() { (self.valued & reg.whole()) | self.value(reg) } else { self.value(reg) };
+        Outputs {
+            offered,
+            certain: certain & offered,
+            possible: possible.iter().map(lanes).collect::<RegUnits>() | offered,
+            defined: self.defined & convention.result_set.units(),
+            filled: self.filled,
+            obtainable: self.obtainable & convention.result_set,
+            awaits_float: without != with && !is_given_float,
+        }
+    }
+}
+
+/// The registers of which a function may return more than these results hold.
+pub(super) fn left_out(convention: &Convention, outputs: &Outputs, results: RegUnits) -> RegSet {
+    // More is a reading only if C could return it beside what is certain.
+    let is_reading = |&reg: &Reg| {
+        let units = outputs.possible & reg.whole();
+        let more = returnable(convention, [outputs.certain, units]) - results;
+        more.has(reg) && (reg.is_vector() || !results.has(reg))
+    };
+    outputs.possible.registers().iter().filter(is_reading).collect()
+}

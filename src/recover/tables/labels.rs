@@ -1,0 +1,75 @@
+//! Computed `goto`: a jump to one of the function's own labels whose address is taken.
+//!
+//! Where the target comes from no constant table, the jump is a switch on the target itself, less the function's entry.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use crate::ir::BinaryOp;
+use crate::recover::code::{Code, Index, Table};
+use crate::recover::image::Image;
+use crate::recover::slice::{Operand, Slicer};
+use crate::x86::Instruction;
+use crate::x86::meaning::{Field, Op};
+
+/// The address inside a function, past its entry, that an instruction puts in a register or in memory.
+pub(in crate::recover) fn taken_by(image: &Image, home: &Range<u64>, inst: &Instruction) -> Option<u64> {
+    let field = inst.effects().moved_field?;
+    let address = Some(inst.field(field)).filter(|&address| address != home.start && home.contains(&address))?;
+    let is_relocated = || image.binary.relocations_in(inst.range()).iter().any(|field| field.target == address);
+    (field == Field::Relative || image.binary.has_fixed_addresses() || is_relocated()).then_some(address)
+}
+
+/// The labels that code or data takes the address of, in order. The tables of switches do not count.
+pub(in crate::recover) fn taken(image: &Image, home: &Range<u64>, code: &Code, tables: &[(usize, Table)]) -> Vec<u64> {
+    let is_in_table = |address: u64| tables.iter().any(|(_, table)| table.entries.contains(&address));
+    let is_of_switch = |field: u64| is_in_table(field) && image.binary.symbol_containing(field).is_none();
+    let in_data = image.code_pointers(home.start + 1..home.end).iter().filter(|&&(_, field)| !is_of_switch(field));
+    let in_code = code.insts.iter().filter_map(|inst| taken_by(image, home, inst)).filter(|&at| !is_in_table(at));
+    let mut labels: Vec<_> = in_data.map(|&(label, _)| label).chain(in_code).collect();
+    labels.sort_unstable();
+    labels.dedup();
+    labels
+}
+
+/// The operations that the target of a jump comes from, past all copies and choices. `None` stands for unknown ones.
+pub(in crate::recover) fn sources(slicer: &Slicer, jump: usize) -> Vec<Option<Operand>> {
+    let targets = slicer.code.insts[jump].meaning().control.operands();
+    let mut pending: Vec<_> = targets.map(|value| Operand { at: jump, value }).collect();
+    let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
+    while let Some(operand) = pending.pop() {
+        match (slicer.op(operand), slicer.private_location(operand)) {
+            _ if !seen.insert(operand) => {}
+            (Op::Select(_, a, b), _) => pending.extend([a, b].map(|arm| operand.beside(arm))),
+            (_, Some(location)) if let Some(definitions) = slicer.definitions(operand, location) => {
+                pending.extend(definitions)
+            }
+            (_, location) => found.push(location.is_none().then_some(operand)),
+        }
+    }
+    found
+}
+
+/// Whether a value is a sum, as the target of a switch is. The address of a function or a label is passed whole.
+pub(in crate::recover) fn is_sum(slicer: &Slicer, value: Operand) -> bool {
+    let Op::Binary(BinaryOp::Add, a, b) = slicer.op(value) else { return false };
+    !matches!(
+        (slicer.op(value.beside(a)), slicer.op(value.beside(b))),
+        (_, Op::Load(_)) | (Op::Register(..), Op::Field(_))
+    )
+}
+
+/// The switch over these labels that a jump is, unless its target is worked out in a way that may lead elsewhere.
+pub(in crate::recover) fn switch(slicer: &Slicer, jump: usize, entry: u64, labels: &[u64]) -> Option<Table> {
+    let target = slicer.code.insts[jump].meaning().control.operands().next()?;
+    let is_worked_out = |source: Operand| matches!(slicer.op(source), Op::Binary(..) | Op::Unary(..));
+    (!labels.is_empty() && !sources(slicer, jump).into_iter().flatten().any(is_worked_out)).then(|| Table {
+        cases: labels.iter().map(|&label| (label.wrapping_sub(entry), label)).collect(),
+        entries: 0..0,
+        is_guarded: true,
+        index: Index::Label(target),
+        shadow_count: 0,
+        assignments: Vec::new(),
+    })
+}
