@@ -13,6 +13,17 @@ use super::{Binding, Error, Extent, Relocation, RelocationKind, SectionKind, Sym
 const CHAINED: u8 = 4 << 3;
 const VERSION: u8 = 7;
 
+/// What the security cookie holds until start-up code changes it.
+const DEFAULT_COOKIE: u64 = 0x2b99_2ddf_a232;
+
+/// An older linker writes no load configuration, so the cookie is known by its value.
+fn default_cookie(loader: &Loader) -> Option<u64> {
+    loader.sections.iter().filter(|section| section.is_writable()).find_map(|section| {
+        let index = section.bytes.as_chunks().0.iter().position(|&word| word == DEFAULT_COOKIE.to_le_bytes())?;
+        Some(section.address + 8 * index as u64)
+    })
+}
+
 pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) -> Result<(), Error> {
     let base = file.relative_address_base();
     let at = |offset: u32| base.wrapping_add(u64::from(offset));
@@ -57,13 +68,14 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
             loader.carve(slots..end, ".didat", SectionKind::Linkage);
         }
     }
-    if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG) {
+    let configured = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG).and_then(|directory| {
         let (table, field) =
             (at(directory.virtual_address.get(LE)), offset_of!(pe::ImageLoadConfigDirectory64, security_cookie) as u64);
         let cookie = loader.read_field(table.wrapping_add(field), 8);
-        if loader.read_field(table, 4) > field && cookie != 0 {
-            loader.define("__security_cookie".into(), cookie, 8, SymbolKind::Data, Binding::Local);
-        }
+        (loader.read_field(table, 4) > field && cookie != 0).then_some(cookie)
+    });
+    if let Some(cookie) = configured.or_else(|| default_cookie(loader)) {
+        loader.define("__security_cookie".into(), cookie, 8, SymbolKind::Data, Binding::Local);
     }
     if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION) {
         let named: FxHashSet<_> = loader.symbols.iter().map(|symbol| symbol.address).collect();

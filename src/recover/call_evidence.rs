@@ -22,7 +22,7 @@ pub(super) struct Site {
     /// The result registers that are read after it.
     read_after: RegSet,
     /// Whether code follows that nothing else leads to.
-    continues: bool,
+    pub continues: bool,
 }
 
 impl Site {

@@ -128,6 +128,12 @@ impl Declarations {
         settled.get_or_init(settle).as_ref()
     }
 
+    /// What the code shows around each call to an import.
+    pub fn calls_to(&self, binary: &Binary, stubs: &Stubs, import: u64) -> &[Site] {
+        let all = self.sites.get_or_init(|| call_evidence::sites(binary, stubs, self.convention));
+        all.get(&import).map_or(&[], |sites| sites)
+    }
+
     /// A declaration with `()`, given the library's parameters.
     fn completed(&self, own: &Prototype, library: &Prototype) -> Option<Arc<Declaration>> {
         let prototype = Prototype { attributes: own.attributes.union(library.attributes), ..library.clone() };
@@ -144,10 +150,7 @@ impl Declarations {
         if matched.is_some_and(|it| it.is_certain) {
             return library;
         }
-        let sites = || {
-            let all = self.sites.get_or_init(|| call_evidence::sites(binary, stubs, convention));
-            all.get(&import.address).into_iter().flatten()
-        };
+        let sites = || self.calls_to(binary, stubs, import.address).iter();
         let description = binary.description(import.address).filter(|it| is_placeable(import, &it.prototype));
         let described = description.and_then(|it| Declaration::new(convention, it.prototype.clone(), true));
         let library = library.filter(|library| match described.as_ref().filter(|it| it.lists_parameters()) {

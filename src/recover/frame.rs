@@ -151,6 +151,13 @@ impl Frame {
         }
     }
 
+    /// Takes what lies below an offset out of the local area.
+    pub fn leave_out(&mut self, below: Option<i32>) {
+        let start = below
+            .filter(|&below| self.memory.contains(&below) && is_realigned(below) == is_realigned(self.memory.start));
+        self.memory.start = start.unwrap_or(self.memory.start);
+    }
+
     /// Whether the bytes at an offset become a value.
     pub fn is_promoted(&self, offset: i32) -> bool {
         match offset {

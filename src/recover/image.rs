@@ -38,12 +38,14 @@ pub(crate) struct Image<'data> {
     starts: FxHashMap<u64, u32>,
     /// For each extent.
     names: Vec<OnceLock<Arc<str>>>,
-    declarations: Declarations,
+    pub(super) declarations: Declarations,
     pub(super) runtime: Runtime,
     /// For each extent and each depth of search, whether a call to it can return.
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
     /// The addresses that the file refers to, in order.
     pub(super) referenced: OnceLock<Vec<u64>>,
+    /// The imports that some function ends by calling, in order.
+    pub(super) called_last: OnceLock<Vec<u64>>,
     /// The target and the address of each pointer in data that leads into code, in order.
     code_pointers: OnceLock<Vec<(u64, u64)>>,
     exceptions: OnceLock<Exceptions>,
@@ -80,6 +82,7 @@ impl<'data> Image<'data> {
             runtime,
             returning,
             referenced,
+            called_last: OnceLock::new(),
             code_pointers: OnceLock::new(),
             exceptions: OnceLock::new(),
             float_environment,

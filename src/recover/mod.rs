@@ -43,7 +43,11 @@ pub(crate) use signatures::Summaries;
 /// Lifts the function at `entry`.
 pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<Lifted, LiftError> {
     let summary = summaries.of(image, entry);
-    let mut lifted = lift::function(image, &summaries.body(image, entry)?, summary);
+    let mut body = summaries.body(image, entry)?;
+    if image.convention.positional {
+        body.frame.leave_out(lift::argument_area_end(image.convention, &body, summary));
+    }
+    let mut lifted = lift::function(image, &body, summary);
     crate::passes::to_ssa(&mut lifted.function);
     Ok(lifted)
 }

@@ -5,7 +5,11 @@ use rustc_hash::FxHashSet;
 use super::error::MAX_INSTRUCTIONS;
 use super::handlers::Landings;
 use super::image::{Image, RETURN_SEARCH_DEPTH};
+use crate::x86::Instruction;
 use crate::x86::meaning::Control;
+
+/// Past this much code, to look at every call to an import would slow the answer about one function.
+const MAX_SWEPT_BYTES: u64 = 4 << 20;
 
 impl Image<'_> {
     /// Whether a call to this address can return.
@@ -18,10 +22,31 @@ impl Image<'_> {
         if let Some(declaration) = self.declaration(target) {
             return declaration.returns();
         }
-        let Some(index) = self.extent_index(target).filter(|_| depth > 0) else { return true };
+        let Some(index) = self.extent_index(target).filter(|_| depth > 0) else { return !self.seems_final(target) };
         let is_described = || self.description(target).is_some_and(|described| !described.returns());
         *self.returning[index][usize::from(depth - 1)]
             .get_or_init(|| !is_described() && (self.is_replaceable(target) || self.finds_return(target, depth)))
+    }
+
+    /// Whether an import that nothing declares seems never to return: some function ends by calling it, and every other
+    /// call runs into code that is there for another path.
+    pub(super) fn seems_final(&self, import: u64) -> bool {
+        let calls = || self.declarations.calls_to(&self.binary, &self.runtime.stubs, import);
+        self.called_last.get_or_init(|| self.find_called_last()).binary_search(&import).is_ok()
+            && self.declaration(import).is_none()
+            && calls().iter().all(|call| !call.continues)
+    }
+
+    fn find_called_last(&self) -> Vec<u64> {
+        if self.extents.iter().map(|extent| extent.size).sum::<u64>() > MAX_SWEPT_BYTES {
+            return Vec::new();
+        }
+        let ends = self.extents.iter().filter(|extent| extent.is_size_known).map(|extent| extent.start + extent.size);
+        let calls = ends.filter_map(|end| Instruction::call_ending_at(&self.binary, end));
+        let mut imports: Vec<_> =
+            calls.filter_map(|call| self.destination(&call)).filter(|&at| self.is_import(at)).collect();
+        imports.sort_unstable();
+        imports
     }
 
     fn finds_return(&self, entry: u64, depth: u8) -> bool {

@@ -176,6 +176,16 @@ impl Instruction {
         (self.template, self.idiom) = (Template::new(*self.raw(), meaning), idiom);
     }
 
+    /// The call, direct or through a fixed slot, that the bytes before an address read as.
+    pub(crate) fn call_ending_at(binary: &Binary, end: u64) -> Option<Instruction> {
+        let start = end.checked_sub(6)?;
+        match binary.bytes_at(start) {
+            [_, 0xe8, ..] => Some(Decoder::at(binary, start + 1).decode()),
+            [0xff, 0x15, ..] => Some(Decoder::at(binary, start).decode()),
+            _ => None,
+        }
+    }
+
     /// An instruction that does nothing, in the place of so many bytes.
     pub(crate) fn empty(address: u64, length: u8) -> Instruction {
         Instruction { length, ..Decoder::new(&[0x90], address).decode() }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::recover::code::{Code, Flow};
+use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::signatures::{Guess, Summary};
 use crate::x86::RegSet;
@@ -47,5 +47,13 @@ pub(super) fn describe(image: &Image, code: &Code, summary: &Summary) -> Vec<Arc
     lines.extend(
         tail.map(|at| format!("nothing on the stack is passed on to {}; declare {} to settle it", callee(at), own())),
     );
+    let is_cut_short = |(_, call): &(usize, &Inst)| {
+        matches!(call.flow, Flow::Call { target: Some(target), returns: false, .. } if image.seems_final(target))
+            && !image.is_past_end(call.end(), &image.range_around(call.address()))
+    };
+    let mut imports: Vec<_> = code.calls().filter(is_cut_short).map(|(at, _)| callee(at)).collect();
+    imports.sort_unstable();
+    imports.dedup();
+    lines.extend(imports.iter().map(|name| format!("{name} does not return; declare it to settle it")));
     lines.into_iter().map(Arc::from).collect()
 }

@@ -23,6 +23,7 @@ use smallvec::SmallVec;
 use self::allocations::Allocations;
 use self::registers::{Joins, Registers};
 use self::slots::Slots;
+pub(super) use self::slots::argument_area_end;
 use super::body::Body;
 use super::code::{Code, Flow, Index, Inst};
 use super::findings::{Findings, Lifted};

@@ -12,7 +12,7 @@ use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow};
 use crate::recover::signatures::Summary;
 use crate::recover::stack::{DYNAMIC, MAX_STACK_ARGUMENTS, REALIGNED, Stack, is_dynamic, is_realigned};
-use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg};
+use crate::x86::{Convention, Place, RETURN_ADDRESS_SIZE, Reg};
 
 pub(super) const TOO_MANY_ARGUMENTS: &str = "stack arguments past the limit";
 
@@ -33,6 +33,22 @@ pub(super) struct Slots {
 pub(super) fn argument_offset(code: &Code, stack: &Stack, call: usize, above_stack_pointer: u32) -> i32 {
     let is_tail = matches!(code.insts[call].flow, Flow::Call { tail: true, .. });
     stack.sp(call) + above_stack_pointer as i32 + if is_tail { RETURN_ADDRESS_SIZE } else { 0 }
+}
+
+/// Where the room for outgoing arguments is known to end, in a convention that keeps it at the bottom of the frame and
+/// passes no address of it. Callees may write there.
+pub(in crate::recover) fn argument_area_end(convention: &Convention, body: &Body, summary: &Summary) -> Option<i32> {
+    let end = |(at, _)| {
+        let signature = Some(&summary.call_at(at).signature).filter(|signature| !signature.is_guess);
+        let slots = signature.map_or(0, |signature| convention.stack_slots(&signature.params));
+        body.stack.sp(at) + (convention.home_space + 8 * slots) as i32
+    };
+    let deepest = body.code.calls().map(|(at, _)| body.stack.sp(at)).min()?;
+    let calls = body
+        .code
+        .calls()
+        .filter(|&(at, call)| body.stack.sp(at) == deepest && !matches!(call.flow, Flow::Call { tail: true, .. }));
+    calls.map(end).max()
 }
 
 impl Slots {

@@ -119,3 +119,17 @@ fn bits_that_scaling_drops_are_no_part_of_an_index() {
         .section .data.rel.ro; 9: .quad 1b, 2b");
     assert_has(&text, "& 0x1fffffff");
 }
+
+#[test]
+fn an_import_that_a_function_ends_with_is_guessed_not_to_return() {
+    let caller = "fn f; push rbx; test edi, edi; jnz 1f; test esi, esi; js 2f; mov eax, 5; pop rbx; ret
+        1: call give_up; 2: mov eax, 7; pop rbx; ret";
+    let text = ir(&format!("{caller}; fn g; push rax; call give_up"));
+    assert_has(&text, "give_up does not return");
+    assert_has(&text, "unreachable");
+    assert_lacks(&ir(caller), "unreachable");
+    assert_lacks(
+        &ir(&format!("{caller}; fn g; push rax; call give_up; fn h; push rax; call give_up; pop rcx; ret")),
+        "unreachable",
+    );
+}

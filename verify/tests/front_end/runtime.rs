@@ -92,13 +92,16 @@ fn no_platform_s_protector_leaves_a_trace() {
 }
 
 #[test]
-fn a_stripped_pe_file_gives_its_cookie_in_its_load_configuration() {
+fn a_stripped_pe_file_shows_its_cookie_by_its_value_or_its_load_configuration() {
     let mut bytes = link_pe(
         "f: sub rsp, 88; mov rax, [rip + 7f]; xor rax, rsp; mov [rsp + 72], rax; mov rax, rcx; lea rcx, [rsp + 32]; call rax
         mov eax, [rsp + 32]; mov rcx, [rsp + 72]; xor rcx, rsp; call 8f; add rsp, 88; ret
         .p2align 4; 8: cmp rcx, [rip + 7f]; jne 9f; rol rcx, 16; ret; 9: ud2
         .org 0x100; .long 0x70; .fill 0x54; .quad 7f; .fill 0x10; .data; 7: .quad 0x2b992ddfa232",
     );
+    assert_lacks(&checked(&open(&bytes), "0x140001000"), "@");
+    let value = bytes.windows(8).position(|word| word == 0x2b99_2ddf_a232u64.to_le_bytes()).unwrap();
+    bytes[value] = 1;
     // The linker does not fill in the entry for that table, which is the eleventh.
     let entry = usize::from(bytes[0x3c]) + 136 + 10 * 8;
     bytes[entry..entry + 8].copy_from_slice(&[0, 0x11, 0, 0, 0x70, 0, 0, 0]);
