@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 
 use object::read::coff::{CoffFile, CoffHeader, Symbol as _};
-use object::{ComdatKind, Object, ObjectComdat, ObjectSection, ObjectSymbol, SymbolFlags, SymbolScope, elf};
-use rustc_hash::FxHashSet;
+use object::{
+    ComdatKind, Object, ObjectComdat, ObjectSection, ObjectSymbol, RelocationTarget, SymbolFlags, SymbolScope, elf,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loader::Loader;
 use super::{Binding, Definition, Error, Extent, Format, Section, SectionKind, Symbol, SymbolKind, Visibility};
@@ -29,6 +31,9 @@ pub(super) fn read<'data>(loader: &mut Loader<'data>, file: &object::File<'data>
             }
         }
     }
+    if loader.is_object && loader.format != Format::Windows {
+        weak_aliases(loader, file)?;
+    }
     let versions = match file {
         object::File::Elf64(file) => file.elf_section_table().versions(file.endian(), file.data()).ok().flatten(),
         object::File::Coff(file) => weak_externals(loader, file).map(|()| None)?,
@@ -52,6 +57,24 @@ pub(super) fn read<'data>(loader: &mut Loader<'data>, file: &object::File<'data>
         let defined = Symbol { address, size, binding: Binding::Global, ..described(loader, &symbol)? };
         loader.symbols.push(defined);
         loader.symbol_addresses.insert(symbol.index().0, address);
+    }
+    Ok(())
+}
+
+/// A weak alias may be replaced while the other names for its address stay, so the object refers to it as to an import.
+fn weak_aliases<'data>(loader: &mut Loader<'data>, file: &object::File<'data>) -> Result<(), Error> {
+    let mut names = FxHashMap::<u64, u32>::default();
+    let defined = loader.symbols.iter().filter(|symbol| !symbol.imported && symbol.definition != Definition::Shared);
+    defined.for_each(|symbol| *names.entry(symbol.address).or_default() += 1);
+    let referred: FxHashSet<_> =
+        file.sections().flat_map(|section| section.relocations()).map(|(_, entry)| entry.target()).collect();
+    for symbol in
+        file.symbols().filter(|symbol| symbol.is_weak() && referred.contains(&RelocationTarget::Symbol(symbol.index())))
+    {
+        if loader.symbol_addresses.get(&symbol.index().0).is_some_and(|address| names.get(address) > Some(&1)) {
+            let import = loader.import_symbol(described(loader, &symbol)?)?;
+            loader.symbol_addresses.insert(symbol.index().0, import);
+        }
     }
     Ok(())
 }

@@ -161,8 +161,9 @@ mod tests {
             "struct s { char name[MAX]; LIST_ENTRY(s) link; }; enum e { A = BIT(1), B }; int f(struct s *, short, char);",
             "[[nodiscard]] __declspec(dllimport) size_t const f(va_list a$, unsigned short[static 1][N], _Bool,);",
             "typedef int test(void); static inline int g(int x) { return x; } int f(test, int16_t, uint8_t) _Noreturn;",
+            "API long f(IN char *asm, short, char);",
         ];
-        let wanted = [[8, 2, 1], [8, 2, 1], [8, 8, 1], [8, 2, 1]];
+        let wanted = [[8, 2, 1], [8, 2, 1], [8, 8, 1], [8, 2, 1], [8, 2, 1]];
         assert_eq!(texts.map(|text| sizes(text, DataModel::Lp64)), wanted);
     }
 

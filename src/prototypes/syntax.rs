@@ -211,6 +211,17 @@ impl Respeller<'_> {
             if depth > MAX_NESTING {
                 return Err(Fault { offset, message: "the brackets are nested too deeply".into() });
             }
+            let next = tokens.get(at + 1).map_or("", |next| next.text);
+            // A name before a basic type is a macro that nobody has expanded, as in `API long f(void)`.
+            if expects_type
+                && text.starts_with(is_word_character)
+                && matches!((respell(text).1, respell(next).1), (Word::Name, Word::Type))
+            {
+                at += 1;
+                continue;
+            }
+            // ISO C does not reserve this word.
+            let text = if text == "asm" && next != "(" { "asm_" } else { text };
             let attribute = self.attribute(&tokens[at..], depth)?;
             if attribute > 0 {
                 at += attribute;

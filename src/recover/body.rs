@@ -94,6 +94,7 @@ fn drop_touches(image: &Image, code: &mut Code) {
 
 /// What a computed jump is that goes through no table and to no label.
 fn unresolved(slicer: &Slicer, stack: &Stack, jump: usize, wrong: &[Guess]) -> Flow {
+    slicer.top_up();
     let (code, sources) = (slicer.code, labels::sources(slicer, jump));
     // A label is taken in the function, or is in an array of them in its frame.
     let is_label = |source: &Option<Operand>| {
@@ -102,7 +103,7 @@ fn unresolved(slicer: &Slicer, stack: &Stack, jump: usize, wrong: &[Guess]) -> F
             _ => code.tables.iter().flat_map(|table| &table.cases).any(|case| Some(case.1) == slicer.constant(source)),
         })
     };
-    let is_worked_out = sources.iter().flatten().any(|&source| labels::is_sum(slicer, source));
+    let is_worked_out = sources.iter().flatten().any(|&source| labels::is_sum(slicer, source)) || !slicer.spend();
     match jump >= code.decoded {
         true if stack.sp(jump) != 0 || sources.iter().all(is_label) => Flow::Impossible,
         false if stack.sp(jump) != 0 || is_worked_out || wrong.contains(&Guess::Table(code.insts[jump].address())) => {

@@ -41,6 +41,7 @@ pub(super) fn explore(image: &Image, entry: u64, wrong: &[Guess]) -> Result<Code
         let (found, has_grown) = explorer.resolve(&code, &tables)?;
         if !has_grown {
             found.iter().enumerate().for_each(|(index, (jump, table))| code.insts[*jump].flow = table.flow(index));
+            code.has_unread_handlers |= explorer.guards_faults();
             code.tables = found.into_iter().map(|(_, table)| table).collect();
             return Ok(code);
         }
@@ -108,6 +109,7 @@ impl<'a> Explorer<'a> {
     fn resolve(&self, code: &Code, tables: &Tables) -> Result<(Vec<(usize, Table)>, bool), Failure> {
         let (slicer, mut found, mut others) = (Slicer::for_temporaries(self.image, code), Vec::new(), Vec::new());
         for (jump, inst) in computed_jumps(code) {
+            slicer.top_up();
             let may_have_table =
                 !self.wrong.contains(&Guess::Table(inst.address())) && !matches!(inst.flow, Flow::Goto(_));
             match (may_have_table.then(|| tables.find(&slicer, jump)).transpose()?.flatten(), inst.flow) {
@@ -118,6 +120,7 @@ impl<'a> Explorer<'a> {
         }
         let taken = if others.is_empty() { Vec::new() } else { labels::taken(self.image, &self.home, code, &found) };
         for jump in others {
+            slicer.top_up();
             match labels::switch(&slicer, jump, self.entry, &taken) {
                 Some(table) => found.push((jump, table)),
                 None if code.insts[jump].flow == Flow::Computed => {}
@@ -154,6 +157,15 @@ impl<'a> Explorer<'a> {
             .filter(|(_, inst)| !self.wrong.contains(&Guess::Table(inst.address())))
             .filter_map(table)
             .collect())
+    }
+
+    /// Whether some code has a landing pad that no call leads to, as with `-fnon-call-exceptions`.
+    fn guards_faults(&mut self) -> bool {
+        let is_decoded =
+            |address: u64| self.home.contains(&address) && self.seen_at_home[(address - self.home.start) as usize];
+        let reached: FxHashSet<_> = self.landings.values().map(|landing| landing.pad).collect();
+        let mut sites = self.handlers.sites(self.image, self.entry).iter();
+        sites.any(|site| site.pad.is_some() && is_decoded(site.calls.start) && !reached.contains(&site.pad))
     }
 
     fn add_table(&mut self, table: Table) -> Result<Flow, LiftError> {
@@ -244,6 +256,7 @@ impl<'a> Explorer<'a> {
         let target = || inst.target().filter(|target| self.home.contains(target)).or_else(|| image.destination(inst));
         match inst.meaning().control {
             Control::Next | Control::Repeat { .. } => Flow::Next,
+            Control::Trap if image.is_breakpoint(inst, extent) => Flow::Next,
             Control::Trap => Flow::Trap,
             Control::Return => Flow::Return,
             Control::Unknown => Flow::Unknown,

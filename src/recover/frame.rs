@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::areas::argument_floor;
 use super::code::{Code, Flow, Inst};
 use super::stack::{Access, DYNAMIC, Escape, FrameUses, MAX_STACK_ARGUMENTS, Stack, is_dynamic, is_realigned};
 use crate::ir::{Class, Width};
@@ -20,8 +21,14 @@ pub(super) struct Frame {
     ceiling: i32,
     /// The offsets and widths at which known slots are read.
     pub loads: Vec<(i32, Width)>,
+    /// Those offsets that lie below the stack pointer, where only a callee has written.
+    pub stale: Vec<i32>,
     /// Whether the stack arguments are reached through a pointer, so that their number is not known.
     pub is_variadic: bool,
+    /// Then the offset from which an address is one among those arguments.
+    pub argument_floor: Option<i32>,
+    /// Whether an address with an index could be of a local as well as of a stack argument.
+    pub is_area_guessed: bool,
     /// Whether what stays in memory has to be current at all times, for the second return of `setjmp` or its like.
     pub is_volatile: bool,
     /// How many bytes are used of each stack argument.
@@ -45,15 +52,6 @@ impl Frame {
         };
         let first_argument = RETURN_ADDRESS_SIZE + convention.home_space as i32;
         let saves = variadic_saves(convention, &accesses);
-        let reads_arguments = accesses.last().is_some_and(|access| access.offset >= first_argument);
-        let is_variadic = escapes.iter().any(|escape| match escape.offset {
-            offset if offset >= first_argument => escape.is_direct || offset == first_argument || reads_arguments,
-            // Windows saves the registers just below the stack arguments, and walks through both as one.
-            offset => {
-                offset > RETURN_ADDRESS_SIZE && !saves.is_empty() && slot(offset).iter().all(|access| access.is_store)
-            }
-        });
-        let mut blind_stores = if is_variadic { saves } else { Vec::new() };
         let is_save = |access: &Access| {
             access.entry_value.is_some_and(|reg| !convention.caller_saved.has(reg))
                 && slot(access.offset).iter().all(|other| !other.is_store || other.entry_value == access.entry_value)
@@ -62,6 +60,27 @@ impl Frame {
         while slot(ceiling - 8).iter().any(|access| access.is_push && is_save(access)) {
             ceiling -= 8;
         }
+        let local_stores = || {
+            let stores = accesses.iter().filter(|access| access.is_store && access.offset < ceiling);
+            stores
+                .filter(|store| !is_save(store))
+                .map(|store| slot(store.offset & -8).iter().any(|other| !other.is_store))
+        };
+        let reads_arguments = accesses.last().is_some_and(|access| access.offset >= first_argument);
+        // Windows saves the registers just below the stack arguments, and walks through both as one.
+        let walks_home_space = |offset: i32| {
+            offset > RETURN_ADDRESS_SIZE && !saves.is_empty() && slot(offset).iter().all(|access| access.is_store)
+        };
+        let points_at_arguments = escapes.iter().any(|escape| match escape.offset {
+            offset if offset >= first_argument => escape.is_direct || offset == first_argument || reads_arguments,
+            offset => walks_home_space(offset),
+        });
+        let (argument_floor, is_area_guessed) = match saves.is_empty() && !convention.positional {
+            true => argument_floor(&escapes, ceiling, points_at_arguments, local_stores()),
+            false => (points_at_arguments.then_some(RETURN_ADDRESS_SIZE), false),
+        };
+        let is_variadic = argument_floor.is_some();
+        let mut blind_stores = if is_variadic { saves } else { Vec::new() };
         let padding = padding_pushes(convention, code, ceiling - 8, slot(ceiling - 8));
         let has_padding = !padding.is_empty();
         blind_stores.extend(padding);
@@ -69,7 +88,7 @@ impl Frame {
         let padding = (has_padding && is_unused).then_some(ceiling - 8);
         let canary = accesses.iter().find(|access| code.insts[access.at].idiom == Idiom::CanaryStore);
         let canary = canary.map(|access| access.offset);
-        let locals = || escapes.iter().filter(|escape| !is_variadic || escape.offset < RETURN_ADDRESS_SIZE);
+        let locals = || escapes.iter().filter(|escape| argument_floor.is_none_or(|floor| escape.offset < floor));
         let (mut memory, mut holes) = (0..0, Vec::new());
         if let Some(highest) = locals().map(|escape| escape.offset).max() {
             let moved_saves =
@@ -132,6 +151,11 @@ impl Frame {
                 loads.extend(same.iter().filter(|access| !access.is_store));
             }
         }
+        let has_call = code.calls().any(|(_, call)| matches!(call.flow, Flow::Call { tail: false, .. }));
+        let is_stale = |load: &&&Access| {
+            has_call && load.offset < stack.sp(load.at) && slot(load.offset & -8).iter().all(|access| !access.is_store)
+        };
+        let stale = loads.iter().filter(is_stale).map(|load| load.offset).collect();
         let loads = loads
             .into_iter()
             .filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?)))
@@ -142,7 +166,10 @@ impl Frame {
             holes,
             ceiling,
             loads,
+            stale,
             is_variadic,
+            argument_floor,
+            is_area_guessed,
             is_volatile: returns_twice,
             argument_sizes,
             blind_stores,
@@ -200,7 +227,8 @@ fn lowest_local<'a>(
     accesses: &[Access],
     escapes: impl Iterator<Item = &'a Escape>,
 ) -> i32 {
-    let deepest = (0..code.insts.len()).map(|at| stack.sp(at)).filter(|&sp| !is_dynamic(sp)).min().unwrap_or(0);
+    let offsets = (0..code.insts.len()).map(|at| stack.sp(at)).chain(stack.exits.iter().copied());
+    let deepest = offsets.filter(|&sp| !is_dynamic(sp)).min().unwrap_or(0);
     let is_leaf = !code.insts.iter().any(|inst| matches!(inst.flow, Flow::Call { tail: false, .. }));
     let home_space = if is_leaf { 0 } else { convention.home_space as i32 };
     // A pointer may be biased to lie outside its object, so the stack pointer is the better guide.

@@ -55,11 +55,18 @@ impl Landings {
         self.stretches.last()
     }
 
-    /// The landing pads of the code around an address, unless that has been asked about.
-    pub fn new_pads(&mut self, image: &Image, address: u64) -> Vec<u64> {
-        let is_new = !self.stretches.iter().any(|stretch| stretch.code.contains(&address));
-        let sites = self.stretch(image, address).filter(|_| is_new).into_iter().flat_map(|stretch| &stretch.sites);
-        sites.filter_map(|site| site.pad).collect()
+    /// The call sites of the code around an address.
+    pub fn sites(&mut self, image: &Image, address: u64) -> &[CallSite] {
+        self.stretch(image, address).map_or(&[], |stretch| &stretch.sites)
+    }
+
+    /// The same, unless that code has been asked about.
+    pub fn new_sites(&mut self, image: &Image, address: u64) -> &[CallSite] {
+        if self.stretches.iter().any(|stretch| stretch.code.contains(&address)) {
+            &[]
+        } else {
+            self.sites(image, address)
+        }
     }
 
     /// The landing of the call that ends at an address. The unwinder looks up its last byte.

@@ -17,15 +17,12 @@ const MAX_PADDING: u64 = 64;
 /// How many calls deep the search for a return goes. Past that, a callee is taken to return.
 pub(super) const RETURN_SEARCH_DEPTH: u8 = 4;
 
-const FLOAT_ENVIRONMENT: [&str; 8] = [
-    "fesetround",
-    "fesetenv",
-    "fesetmode",
-    "feupdateenv",
-    "fetestexcept",
-    "fegetexceptflag",
-    "feenableexcept",
-    "_controlfp_s",
+/// The functions that do more than a call can in C, each with what that is. Neither the passes nor C compilers keep
+/// arithmetic in step with the rounding mode and the exception flags.
+const BEYOND_C: [(&[&str], &str); 3] = [
+    (&["fesetround", "fesetenv", "fesetmode", "feupdateenv", "_controlfp_s"], "floating-point environment"),
+    (&["fetestexcept", "fegetexceptflag", "feenableexcept"], "floating-point environment"),
+    (&["__morestack", "__morestack_non_split"], "split stack"),
 ];
 
 pub(crate) struct Image<'data> {
@@ -49,8 +46,8 @@ pub(crate) struct Image<'data> {
     /// The target and the address of each pointer in data that leads into code, in order.
     code_pointers: OnceLock<Vec<(u64, u64)>>,
     exceptions: OnceLock<Exceptions>,
-    /// The addresses of those of [`FLOAT_ENVIRONMENT`] that the file has.
-    float_environment: Vec<u64>,
+    /// The addresses of those of [`BEYOND_C`] that the file has.
+    beyond_c: Vec<(u64, &'static str)>,
 }
 
 impl<'data> Image<'data> {
@@ -68,9 +65,11 @@ impl<'data> Image<'data> {
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
         let declarations = Declarations::new(&binary, convention, user_prototypes, &user_names);
         let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
-        let float_environment =
-            binary.symbols().iter().filter(|symbol| FLOAT_ENVIRONMENT.contains(&symbol.plain_name()));
-        let float_environment = float_environment.map(|symbol| symbol.address).collect();
+        let listed = |symbol: &Symbol| {
+            let name = symbol.plain_name();
+            Some((symbol.address, BEYOND_C.iter().find(|(names, _)| names.contains(&name))?.1))
+        };
+        let beyond_c = binary.symbols().iter().filter_map(listed).collect();
         Image {
             binary,
             convention,
@@ -85,7 +84,7 @@ impl<'data> Image<'data> {
             called_last: OnceLock::new(),
             code_pointers: OnceLock::new(),
             exceptions: OnceLock::new(),
-            float_environment,
+            beyond_c,
         }
     }
 
@@ -189,7 +188,7 @@ impl<'data> Image<'data> {
     pub(super) fn is_replaceable(&self, address: u64) -> bool {
         let symbols = self.binary.symbols_at(address);
         let is_default = |symbol: &Symbol| symbol.binding == Binding::Weak && demangle(&symbol.name).is_none();
-        self.binary.is_object() && !symbols.is_empty() && symbols.iter().any(is_default)
+        self.binary.is_object() && matches!(symbols, [only] if is_default(only))
     }
 
     pub fn thunk_at(&self, address: u64) -> Option<Thunk> {
@@ -206,10 +205,19 @@ impl<'data> Image<'data> {
         !extent.is_empty() && extent.end.saturating_sub(address) < MAX_PADDING && rest().all(|inst| inst.is_padding())
     }
 
-    /// Whether a function sets the rounding mode or reads the exception flags, which neither the passes nor C compilers
-    /// keep arithmetic in step with.
-    pub(super) fn uses_float_environment(&self, callee: u64) -> bool {
-        self.float_environment.contains(&callee)
+    /// Whether a trap is a breakpoint in the middle of code, and not padding after a call that does not return.
+    pub(super) fn is_breakpoint(&self, trap: &Instruction, extent: &Range<u64>) -> bool {
+        trap.is_padding()
+            && trap.end() < extent.end
+            && self.decoder(trap.end()).next().is_some_and(|next| !next.is_padding())
+            && Instruction::call_ending_at(&self.binary, trap.address()).is_none_or(|call| {
+                self.destination(&call).and_then(|callee| self.declaration(callee)).is_some_and(|known| known.returns())
+            })
+    }
+
+    /// What a function does that is beyond a call in C, if anything.
+    pub(super) fn beyond_c(&self, callee: u64) -> Option<&'static str> {
+        self.beyond_c.iter().find(|&&(address, _)| address == callee).map(|&(_, what)| what)
     }
 
     /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.

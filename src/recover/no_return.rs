@@ -54,7 +54,9 @@ impl Image<'_> {
         let (mut budget, mut landings) = (MAX_INSTRUCTIONS, Landings::default());
         while let Some(start) = pending.pop() {
             let extent = self.range_around(start);
-            pending.extend(landings.new_pads(self, start).into_iter().filter(|&pad| seen.insert(pad)));
+            pending.extend(
+                landings.new_sites(self, start).iter().filter_map(|site| site.pad).filter(|&pad| seen.insert(pad)),
+            );
             for mut inst in self.decoder(start) {
                 budget -= 1;
                 if inst.meaning().control != Control::Next {
@@ -64,6 +66,7 @@ impl Image<'_> {
                 let target = match control {
                     _ if budget == 0 => return true,
                     Control::Return | Control::Unknown => return true,
+                    Control::Trap if self.is_breakpoint(&inst, &extent) => continue,
                     Control::Trap => break,
                     Control::Next | Control::Repeat { .. } => continue,
                     Control::Call(_) | Control::Jump(_) | Control::Branch(_) => self.destination(&inst),

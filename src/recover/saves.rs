@@ -33,6 +33,8 @@ impl Departures {
                     meaning.ops().any(|(_, op)| matches!(op, Op::Store(to, value) if is_it(value) && is_slot(to)));
                 match meaning.writes.iter().find(|write| is_it(write.value)) {
                     _ if is_stored && callee_saved.has(reg) => stored |= RegSet::of(reg),
+                    // This spills a variable that is not initialized yet.
+                    _ if is_stored && effects.use_def.uses.width(reg) < Some(Width::W64) => {}
                     Some(copy) if callee_saved.has(reg) => copied.push((reg, copy.reg)),
                     _ if convention.vector_count == Some(reg) && reads_count(code, at, reg) => {
                         found.takes_vector_count = true

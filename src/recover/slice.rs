@@ -17,6 +17,7 @@ use crate::x86::{Instruction, Reg, RegSet};
 /// The instructions that one slicer may step over, besides so many for each in the function. It keeps the cost linear.
 const BASE_BUDGET: usize = 50_000;
 const BUDGET_PER_INSTRUCTION: usize = 64;
+const BUDGET_PER_QUESTION: usize = 512;
 /// How many additions deep a constant is looked for.
 const MAX_DEPTH: u32 = 4;
 
@@ -107,6 +108,8 @@ pub(super) struct Slicer<'a> {
     /// Whether a stack slot is taken to keep what was spilled to it.
     follows_spills: bool,
     budget: Cell<usize>,
+    /// Set when an origin is traced through memory, which something may have changed unseen.
+    pub has_traced_memory: Cell<bool>,
     /// The constants that locations are known to hold on entering blocks.
     constants: RefCell<FxHashMap<(BlockId, Location, Width), u64>>,
 }
@@ -116,7 +119,15 @@ impl<'a> Slicer<'a> {
     pub fn new(image: &'a Image, code: &'a Code) -> Slicer<'a> {
         let budget = Cell::new(BASE_BUDGET + BUDGET_PER_INSTRUCTION * code.insts.len());
         let (binary, clobbered) = (&image.binary, image.convention.caller_saved);
-        Slicer { binary, code, clobbered, follows_spills: false, budget, constants: RefCell::default() }
+        Slicer {
+            binary,
+            code,
+            clobbered,
+            follows_spills: false,
+            budget,
+            has_traced_memory: Cell::new(false),
+            constants: RefCell::default(),
+        }
     }
 
     /// A slicer for values that only the compiler handles, such as the address of a jump table. No pointer reaches a
@@ -249,7 +260,7 @@ impl<'a> Slicer<'a> {
     /// Copies go on the worklist, so that a value may be spilled and reloaded round a loop.
     fn constant_at(&self, before: usize, location: Location, width: Width, depth: u32) -> Option<u64> {
         let mut pending = vec![((self.code.insts[before].block, before, location), width)];
-        let (mut entered, mut found) = (FxHashSet::default(), None);
+        let (mut entered, mut walked, mut found) = (FxHashSet::default(), FxHashSet::default(), None);
         while let Some(((block, before, location), width)) = pending.pop() {
             let value = match self.walk(block, before, location, width) {
                 Reached::Definition(copy) if let Some(source) = self.private_location(copy) => {
@@ -260,7 +271,8 @@ impl<'a> Slicer<'a> {
                 Reached::Start(location) if block != BlockId::ENTRY => {
                     let Some(known) = self.constants.borrow().get(&(block, location, width)).copied() else {
                         let is_new = entered.insert((block, location, width));
-                        pending.extend(self.ways_into(block, location).filter(|_| is_new).map(|way| (way, width)));
+                        let ways = self.ways_into(block, location).filter(|_| is_new).map(|way| (way, width));
+                        pending.extend(ways.filter(|&way| walked.insert(way)));
                         continue;
                     };
                     known
@@ -294,6 +306,7 @@ impl<'a> Slicer<'a> {
                     Origin::Computed(operand.beside(inner))
                 }
                 (_, Some(location)) => {
+                    self.has_traced_memory.update(|has| has || matches!(location, Location::Memory(_)));
                     self.origin_before(self.code.insts[operand.at].block, operand.at, location, width)
                 }
                 _ => break,
@@ -313,6 +326,11 @@ impl<'a> Slicer<'a> {
                 (Reached::Start(there), _) => return Origin::Entering(block, there),
             }
         }
+    }
+
+    /// Leaves enough for the next question to be answered, if it is an ordinary one, whatever the earlier ones have cost.
+    pub fn top_up(&self) {
+        self.budget.update(|left| left.max(BUDGET_PER_QUESTION));
     }
 
     /// Charges for a step of another walk, and says whether it may go on.

@@ -255,10 +255,15 @@ fn system_v(types: &Types, ty: TypeId, llvm: Option<u32>) -> Option<Passing> {
         _ if layout.size > 16 => return Some(Passing::Memory),
         _ => {}
     }
-    let mut fields = Fields { types, classes: [Padding; 2], ends: [0; 2], budget: MAX_FIELDS, has_quad: false };
+    let mut fields =
+        Fields { types, classes: [Padding; 2], ends: [0; 2], budget: MAX_FIELDS, has_quad: false, has_hole: false };
     fields.visit(ty, 0)?;
     let classes = fields.classes;
     if fields.has_quad && matches!(kind, Type::Record(_)) && llvm.is_some_and(|version| version < 19) {
+        return None;
+    }
+    // DWARF leaves out a bit-field without a name, which to gcc makes its eightbyte an integer.
+    if fields.has_hole && classes[..layout.size.div_ceil(8) as usize].iter().any(|&class| class != Integer) {
         return None;
     }
     match classes {
@@ -283,6 +288,8 @@ struct Fields<'a> {
     ends: [u64; 2],
     budget: u32,
     has_quad: bool,
+    /// Whether a record has bytes in no member that alignment does not explain.
+    has_hole: bool,
 }
 
 impl Fields<'_> {
@@ -292,6 +299,13 @@ impl Fields<'_> {
         let (types, layout) = (self.types, self.types.layout(ty)?);
         let classes = match *types.kind(ty) {
             Type::Record(ref record) => {
+                let mut end = 0;
+                for (member, own) in record.members.iter().filter_map(|member| Some((member, types.layout(member.ty)?)))
+                {
+                    self.has_hole |= member.bit_offset / 8 >= own.align.saturating_add(end);
+                    end = end.max(own.size.saturating_add(member.bit_offset / 8));
+                }
+                self.has_hole |= end > 0 && layout.size >= layout.align.saturating_add(end);
                 return record.members.iter().try_for_each(|member| {
                     let start = member.bit_offset.checked_add(8 * offset).filter(|&start| start <= 128)?;
                     match member.bit_width {

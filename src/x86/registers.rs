@@ -11,6 +11,7 @@ use crate::ir::{Class, Flag, Width};
 pub struct Reg(u8);
 
 pub(super) const RAX: Reg = Reg(0);
+const RBX: Reg = Reg(3);
 pub(super) const RCX: Reg = Reg(1);
 pub(super) const RDX: Reg = Reg(2);
 pub(super) const RSP: Reg = Reg(4);
@@ -50,6 +51,8 @@ impl Reg {
     pub const STACK_POINTER: Reg = RSP;
     /// The register that holds the frame pointer, in code that keeps one.
     pub const FRAME_POINTER: Reg = RBP;
+    /// The register through which clang reaches a realigned frame, once the stack pointer has left it.
+    pub(crate) const BASE_POINTER: Reg = RBX;
 
     /// The general register with this number.
     pub const fn general(number: u8) -> Reg {

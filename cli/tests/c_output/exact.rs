@@ -167,3 +167,129 @@ fn a_windows_handler_is_marked() {
     let source = "void risky(void); int careful(void) { __try { risky(); } __except (1) { return 1; } return 0; }";
     assert_has(&declined("clang -O2 --target=x86_64-pc-windows-msvc", source), "__unmodelled_exception_handlers");
 }
+
+/// Asserts what the whole of a program prints. It has `fill`, which is built apart and sets bytes to their index.
+fn assert_program_prints(builds: &[&str], body: &str, wanted: &str) {
+    let source = format!(
+        "#define APART __attribute__((noinline))\nvoid fill(void *, long);\n#ifdef OTHER
+        void fill(void *p, long n) {{ while (n--) ((char *)p)[n] = n; }}\n#else\n{body}\n#endif"
+    );
+    builds.iter().for_each(|build| _ = assert_prints(build, &source, wanted));
+}
+
+#[test]
+fn a_frame_stays_whole_beside_an_allocation() {
+    let main = "int main(int n) { printf(\"%d\", f(n + 20)); }";
+    let aligned =
+        "APART int f(int n) { _Alignas(64) char a[70]; char v[n]; fill(a, 70); fill(v, n); return a[n] + v[3]; }";
+    assert_program_prints(&["clang -O0", "clang -O2", "gcc -O2"], &format!("{aligned} {main}"), "24");
+    let large = "APART int f(int n) { char a[21000], v[n]; fill(a, sizeof a); fill(v, n); return a[n] + v[3]; }";
+    assert_program_prints(&["gcc -O2 -fstack-clash-protection"], &format!("{large} {main}"), "24");
+    let twice =
+        "#include <setjmp.h>\njmp_buf back; APART int f(int n) { volatile int k = 1; char *p = __builtin_alloca(n);
+        fill(p, n); if (setjmp(back)) return k; k += p[n - 1]; longjmp(back, 1); }";
+    assert_program_prints(&["gcc -O2", "clang -O2"], &format!("{twice} {main}"), "21");
+}
+
+#[test]
+fn a_variadic_function_may_realign_its_frame() {
+    let body = "#include <stdarg.h>\nint vsprintf(char *, const char *, va_list);
+        APART void say(int n, ...) { _Alignas(64) char text[64]; va_list all; va_start(all, n); vsprintf(text, \"%d %g\", all); printf(\"%s\", text); }
+        int main(int n) { say(0, n + 3, 0.5); }";
+    assert_program_prints(&["gcc -O0", "gcc -O2"], body, "4 0.5");
+}
+
+#[test]
+fn an_index_may_be_biased_past_the_return_address() {
+    let body = "typedef struct { int a[12]; } S; int at(S s, long i) { return s.a[i - 3]; }
+        int (*volatile call)(S, long) = at; int main(int n) { printf(\"%d\", call((S){{5, 6, 7}}, n + 4)); }";
+    assert_program_prints(&["gcc -O2", "clang -O2"], body, "7");
+}
+
+#[test]
+fn a_struct_argument_may_be_copied_by_the_library() {
+    let source = "typedef struct { long a[60]; } S; long last(S);
+        #ifdef OTHER\nlong last(S s) { return s.a[59]; }\n#else\nS s = {.a[59] = 31}; int main(void) { printf(\"%ld\", last(s)); }\n#endif";
+    assert_prints("gcc -O2 -mstringop-strategy=libcall", source, "31");
+}
+
+#[test]
+fn a_threaded_interpreter_keeps_every_jump() {
+    let labels: String = (0..40).map(|op| format!("&&op{op} - &&op0, ")).collect();
+    let next = "goto *(&&op0 + table[*code++]);";
+    let ops: String =
+        (0..40).map(|op| format!("op{op}: sum = sum > {op} ? sum * {op} + *cell : ++*cell; {next}\n")).collect();
+    let body = format!(
+        "APART long run(const char *code, long *cell) {{ static const int table[] = {{{labels} &&end - &&op0}}; long sum = 50;
+        {next} {ops} end: return sum; }}
+        int main(void) {{ long cell = 1; printf(\"%ld\", run(\"\\2\\47\\3\\50\", &cell)); }}"
+    );
+    assert_program_prints(&["gcc -O2", "clang -O2"], &body, "11821");
+}
+
+#[test]
+fn a_test_of_something_else_does_not_cut_a_table_short() {
+    let cases =
+        "case 0: return x + 1; case 1: return x * 7; case 2: return x ^ 9; case 3: return x << 4; case 4: return -x;
+        case 5: return x / 3; default: __builtin_unreachable();";
+    let body = format!(
+        "APART int pick(int *p, int *q, int x) {{ if (*(unsigned *)p > 2) return 0; *q = 4; switch (*p) {{ {cases} }} }}
+        int main(int n) {{ int k = n; int *volatile q = &k; printf(\"%d\", pick(&k, q, 8)); }}"
+    );
+    assert_program_prints(&["gcc -O2", "clang -O2"], &body, "-8");
+}
+
+#[test]
+fn a_byte_built_in_the_result_register_crowds_out_no_result() {
+    let body = "typedef struct { double a, b; } P;
+        APART P scale(long n, P p) { for (long m = 1; m < n; m *= 2) p = (P){p.a + p.b, p.b * 2}; return p; }
+        APART int test(long n, double *out) { P p = scale(n, (P){1, 3}); *out = p.b; return (p.a > 2 & p.b > 5) + (p.a > 1e9 | p.b > 1e9); }
+        int main(int n) { double b; int both = test(n + 3, &b); printf(\"%d %g\", both, b); }";
+    assert_program_prints(&["gcc -O2"], body, "1 12");
+}
+
+#[test]
+fn a_weak_alias_may_be_replaced_alone() {
+    let source = "#ifdef OTHER\nint hook(int a) { return -a; }\n#else
+        __attribute__((noinline)) int usual(int a) { return a + 1; } int hook(int) __attribute__((weak, alias(\"usual\")));
+        int main(int n) { printf(\"%d %d\", usual(n), hook(n)); }\n#endif";
+    ["gcc -O2", "clang -O2"].iter().for_each(|build| _ = assert_prints(build, source, "2 -1"));
+}
+
+#[test]
+fn a_library_call_may_set_errno() {
+    let source = "#include <errno.h>\n#include <math.h>
+        int main(int n) { errno = 0; volatile double huge = pow(n * 1e200, 3); return errno; }";
+    let script = "gcc -O2 -c case.c; minidec decompile case.o > out.c; gcc -O2 out.c -lm; ./a.out || echo $?";
+    assert_eq!(Folder::with(source).run(script), "34\n");
+}
+
+#[test]
+fn a_function_keeps_an_unusual_alignment() {
+    let text = printed("gcc -O2 -c case.c -o out", "__attribute__((aligned(512))) int tagged(void) { return 1; }");
+    assert_has(&text, "ALIGNED(512) u32 tagged(void) {");
+}
+
+#[test]
+fn an_endless_loop_keeps_its_stores() {
+    assert_has(&printed("gcc -O2 -c case.c -o out", "volatile int n; void count(void) { for (;;) n++; }"), "volatile");
+}
+
+#[test]
+fn what_c_cannot_follow_is_declined() {
+    let after_alloca = "typedef struct { long a[40]; } S; long take(S, char *); S s;
+        long f(int n) { return take(s, __builtin_alloca(n)) + 1; }";
+    for (build, source, mark) in [
+        ("gcc -O2", after_alloca, "address_below_the_stack_pointer"),
+        ("gcc -O2", "int f(int x) { __asm__ volatile(\"int3\"); return x + 1; }", "breakpoint"),
+        ("gcc -O2 -fsplit-stack", "void g(void); int f(void) { g(); return 1; }", "split_stack"),
+        ("clang -O2 -mspeculative-load-hardening", "int g(void); int f(int *p) { return p[g()]; }", "below_the_stack"),
+        (
+            "gcc -O2 -x c++ -fnon-call-exceptions",
+            "int f(int *p) { try { return *p; } catch (...) { return 0; } }",
+            "handlers",
+        ),
+    ] {
+        assert_has(&declined(build, source), mark);
+    }
+}

@@ -46,6 +46,7 @@ pub enum Attribute {
     /// It is another name for the symbol that the linker knows by this one.
     Alias(Arc<str>),
     Aligned(u64),
+    AlignedCode(u64),
     Common,
     /// It runs before `main`, with this priority.
     Constructor(u16),
@@ -145,7 +146,7 @@ pub enum Item {
     /// A macro that makes a variable's name stand for an expression.
     Define(GlobalId, ExprId),
     /// A macro that sends the calls to a function through a pointer of which the compiler knows nothing.
-    OpaqueCalls(GlobalId),
+    OpaqueCalls(GlobalId, Signature),
     Undefine(GlobalId),
     Directive(Directive),
 }

@@ -121,7 +121,9 @@ pub fn has_layout(section: &Section) -> bool {
 
 /// Whether a field refers to the inside of a function, as those of a jump table do.
 pub fn is_label(binary: &Binary, field: &Relocation) -> bool {
-    let starts_function = |address| binary.symbol_at(address).is_some_and(|symbol| symbol.kind == SymbolKind::Function);
+    let is_function =
+        |symbol: &Symbol| symbol.kind == SymbolKind::Function && crate::binary::cold_parent(&symbol.name).is_none();
+    let starts_function = |address| binary.symbol_at(address).is_some_and(is_function);
     binary.section_at(field.anchor).is_some_and(|section| section.kind == SectionKind::Code)
         && !(starts_function(field.target) && field.kind == RelocationKind::Absolute)
 }

@@ -80,7 +80,8 @@ pub fn examine<'a>(
         );
     }
     let leaves = |exit: &&Exit| exit.successors().any(|target| !loops.contains(header, target));
-    let tests = members.iter().map(|block| &blocks[block.index()].exit).filter(leaves).flat_map(Exit::node).collect();
+    let tests: Vec<_> =
+        members.iter().map(|block| &blocks[block.index()].exit).filter(leaves).flat_map(Exit::node).collect();
     let on_every_pass = |tree: &Tree| {
         let goes_back = |block: &&BlockId| blocks[block.index()].exit.successors().any(|target| target == header);
         let latches: Vec<_> = members.iter().filter(goes_back).collect();
@@ -90,6 +91,10 @@ pub fn examine<'a>(
     };
     let cycle = Cycle::new(tree, roots(blocks, &members));
     cycle.keep_repeated_stores(tree);
+    // A loop that never ends and calls nothing can only be there for someone else to watch.
+    if tests.is_empty() && cycle.calls.is_empty() {
+        cycle.loads.iter().chain(&cycle.stores).for_each(|&(node, _)| tree.make_volatile(node));
+    }
     // So do the paths round the loop that avoid its calls, or its stores as well, if nothing on them decides a test.
     for (is_present, avoids_stores) in [(!cycle.calls.is_empty(), false), (!cycle.stores.is_empty(), true)] {
         let is_avoided = |kind| matches!(kind, Kind::Call(_)) || avoids_stores && matches!(kind, Kind::Store { .. });

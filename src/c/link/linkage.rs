@@ -139,6 +139,9 @@ pub fn placement(binary: &Binary, address: u64) -> Vec<Attribute> {
     {
         attributes.extend([Attribute::Used, Attribute::Section(section.name.to_string())]);
     }
+    // A program may keep a tag in the low bits of a pointer to it. Compilers align code to 64 bytes only for speed.
+    let asked = binary.section_at(address).map(|section| section.align.min(1 << address.trailing_zeros().min(30)));
+    attributes.extend(asked.filter(|&align| align > 64).map(Attribute::AlignedCode));
     for list in binary.sections().iter().filter(|_| binary.format() == Format::MachO) {
         let attribute = match &*list.name {
             "__mod_init_func" => Attribute::Constructor,

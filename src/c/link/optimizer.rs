@@ -39,7 +39,7 @@ impl Linker<'_> {
             }
             let function = &mut self.globals.functions[id];
             if !std::mem::replace(&mut function.is_hidden, !is_member) {
-                macros.push(Item::OpaqueCalls(function.name));
+                macros.push(Item::OpaqueCalls(function.name, function.signature.clone()));
                 // A later member of the archive may define it.
                 self.out.closing.extend(is_member.then_some(Item::Undefine(function.name)));
             }

@@ -167,6 +167,9 @@ impl<'a> Linker<'a> {
             for field in piece.fields(binary) {
                 let is_address = field.kind == binary::RelocationKind::Absolute && data::is_label(binary, field);
                 let owner = binary.symbol_containing(field.target).filter(|_| is_address && keeps_labels);
+                let parent = owner.and_then(|owner| binary::cold_parent(&owner.name));
+                let owner =
+                    parent.and_then(|name| binary.symbols().iter().find(|symbol| symbol.name == name)).or(owner);
                 let address = owner.map_or_else(|| data::referent(binary, field, range.start), |owner| owner.address);
                 let symbol = binary.symbol_at(address);
                 let identity = || {

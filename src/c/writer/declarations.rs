@@ -26,10 +26,13 @@ impl<'a> Writer<'a> {
                 self.expr_at(value, Precedence::Postfix);
                 self.push("\n");
             }
-            &Item::OpaqueCalls(name) => {
-                self.text.extend(["#define ", &self.names[name], "(...) "]);
+            Item::OpaqueCalls(name, signature) => {
+                self.text.extend(["#define ", &self.names[*name], "(...) "]);
                 self.predefined(Prelude::Opaque);
-                self.text.extend(["(", &self.names[name], ")(__VA_ARGS__)\n"]);
+                self.text.extend(["(", &self.names[*name], ", "]);
+                // The type of the name itself would keep the builtin's `const`, and so lose a change of `errno`.
+                self.function_declarator(signature, |this| this.push("(*)"), |this| this.param_types(signature));
+                self.push(")(__VA_ARGS__)\n");
             }
             Item::Directive(Directive::Version { label, name, is_defined }) => {
                 let removal = if *is_defined { ", remove" } else { "" };
@@ -146,7 +149,7 @@ impl<'a> Writer<'a> {
             Attribute::Protected => self.push("__attribute__((visibility(\"protected\")))"),
             Attribute::Section(name) => self.quoted("__attribute__((section(", name, ")))"),
             Attribute::Alias(name) => self.quoted("__attribute__((alias(", name, ")))"),
-            Attribute::Aligned(bytes) => {
+            Attribute::Aligned(bytes) | Attribute::AlignedCode(bytes) => {
                 self.predefined(Prelude::Aligned);
                 self.format(format_args!("({bytes})"));
             }
@@ -175,7 +178,8 @@ impl<'a> Writer<'a> {
 fn leads(attribute: &Attribute) -> bool {
     matches!(
         attribute,
-        Attribute::Constructor(_)
+        Attribute::AlignedCode(_)
+            | Attribute::Constructor(_)
             | Attribute::Destructor(_)
             | Attribute::NoBuiltins
             | Attribute::Section(_)

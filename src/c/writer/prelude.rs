@@ -108,7 +108,7 @@ const NO_IPA: &str = "/* It may be called through a pointer of another type, whi
 
 /// gcc has `nonnull` in the type of a builtin, which the pointer keeps.
 const OPAQUE: &str = r#"/* The same function, which the compiler no longer takes for its builtin. */
-#define OPAQUE(function) ({ __typeof__(function) *volatile __callee = function; __callee; })
+#define OPAQUE(function, type) ({ __typeof__(type) volatile __callee = (void *)function; __callee; })
 #ifndef __clang__
 #pragma GCC optimize("no-delete-null-pointer-checks")
 #endif

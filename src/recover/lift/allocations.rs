@@ -6,7 +6,7 @@ use crate::ir::{BinaryOp, Callee, ExprId, Intrinsic, UnaryOp, VarId, Width};
 use crate::recover::findings;
 use crate::recover::stack::{Allocation, DYNAMIC, REALIGNED, Role, is_dynamic, is_realigned};
 use crate::x86::Reg;
-use crate::x86::meaning::Value;
+use crate::x86::meaning::{Op, Value};
 
 #[derive(Default)]
 pub(super) struct Allocations {
@@ -80,9 +80,10 @@ impl Lifter<'_> {
     pub(super) fn realign(&mut self, align: u8) {
         let Some(var) = self.slots.realigned else { return };
         let (size, slack) = (i64::from(REALIGNED - self.frame.memory.start).max(0), (1i64 << align) - 1);
-        let size = (size + 15) & -16;
+        let taken = i64::from(REALIGNED - self.stack.sp_after(self.code, self.at));
+        let size = (size.max(taken) + 15) & -16;
         let bytes = self.exprs.constant((size + slack) as u128, Width::W64);
-        let block = self.take_stack(bytes, self.inst.end(), size as u64);
+        let block = self.take_stack(bytes, self.inst.end(), (size - taken) as u64);
         let end = self.exprs.offset(block, size + slack);
         let aligned = self.exprs.binary_const(BinaryOp::And, end, !slack as u128);
         self.assign(var, aligned);
@@ -107,17 +108,36 @@ impl Lifter<'_> {
             self.stack.addresses(at).iter().filter(move |address| accesses || is_kept(address.value))
         });
         let dynamic = offsets.map(|address| address.offset).filter(|&offset| is_dynamic(offset));
-        dynamic.fold(0, |most, offset| most.max(i64::from(offset - DYNAMIC) & -16))
+        // The address may also be worked out in two steps, from a copy of the stack pointer.
+        let added = self.code.insts.iter().enumerate().filter_map(|(at, copy)| {
+            let &[write] = &copy.meaning().writes[..] else { return None };
+            copy.meaning()
+                .register(write.value)
+                .filter(|&source| source == Reg::STACK_POINTER && is_dynamic(self.stack.sp(at)))?;
+            let rest = &self.code.insts[at + 1..self.code.range_of(copy.block).end];
+            let reader = rest.iter().find(|inst| (inst.effects().read | inst.effects().written).has(write.reg))?;
+            let Op::Binary(BinaryOp::Add, _, by) = reader.meaning()[reader.meaning().write_to(write.reg)?.value] else {
+                return None;
+            };
+            u16::try_from(reader.constant(by)?).ok().map(i64::from)
+        });
+        // The 15 that is added to round an address up is already in the size.
+        let distances = dynamic.map(|offset| i64::from(offset - DYNAMIC)).chain(added);
+        distances
+            .fold(0, |most, distance| most.max(if distance & 15 == 15 { distance - 15 } else { (distance + 15) & -16 }))
     }
 
     /// Lifts an instruction that takes more of the stack. An instruction that aligns the address is lifted as usual.
-    pub(super) fn allocate(&mut self, Allocation { dst, size, is_negated, align, commit, copies, spills }: Allocation) {
+    pub(super) fn allocate(
+        &mut self,
+        Allocation { dst, size, is_negated, align, extra, commit, copies, spills }: Allocation,
+    ) {
         let size = self.value(size);
         let size = if is_negated { self.exprs.unary(UnaryOp::Neg, size) } else { size };
         let size = self.with_steps(size);
         let size = self.materialize(size);
         self.reset_steps();
-        let slack = if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
+        let slack = i64::from(extra) + if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
         let room = self.allocations.argument_area.unwrap_or_else(|| self.find_argument_area());
         self.allocations.argument_area = Some(room);
         let bytes = self.exprs.offset(size, slack + room);

@@ -52,8 +52,8 @@ impl Lifter<'_> {
             let value = self.get(reg, reg.width());
             self.opaque_effect(&format!("{} as an argument", reg.name(reg.width())), &[value]);
         }
-        if target.is_some_and(|target| image.uses_float_environment(target)) {
-            self.opaque_effect("floating-point environment", &[]);
+        if let Some(what) = target.and_then(|target| image.beyond_c(target)) {
+            self.opaque_effect(what, &[]);
         }
         let mut args = Arguments::new();
         for &(place, width) in &signature.params {

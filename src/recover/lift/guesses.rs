@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::recover::code::{Code, Flow, Inst};
+use crate::recover::body::Body;
+use crate::recover::code::{Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::signatures::{Guess, Summary};
 use crate::x86::RegSet;
@@ -15,7 +16,7 @@ fn names(registers: RegSet) -> String {
 }
 
 /// One line for each kind of guess, which names the declaration that would settle it.
-pub(super) fn describe(image: &Image, code: &Code, summary: &Summary) -> Vec<Arc<str>> {
+pub(super) fn describe(image: &Image, Body { code, frame, .. }: &Body, summary: &Summary) -> Vec<Arc<str>> {
     let own = || image.name(code.insts[0].address());
     let callee = |at: usize| match code.insts[at].flow {
         Flow::Call { target: Some(target), .. } => image.name(target).into_owned(),
@@ -55,5 +56,7 @@ pub(super) fn describe(image: &Image, code: &Code, summary: &Summary) -> Vec<Arc
     imports.sort_unstable();
     imports.dedup();
     lines.extend(imports.iter().map(|name| format!("{name} does not return; declare it to settle it")));
+    let area = if frame.is_variadic { "stack arguments" } else { "locals" };
+    lines.extend(frame.is_area_guessed.then(|| format!("an index near the return address leads to the {area}")));
     lines.into_iter().map(Arc::from).collect()
 }

@@ -46,6 +46,7 @@ impl Lifter<'_> {
                 return Some(self.table_index(table, self.code.tables[table].index));
             }
             (Flow::Impossible, ..) => {}
+            (Flow::Next, _, Control::Trap) => self.opaque_effect("breakpoint", &[]),
             (_, Some(Role::Allocates(allocation)), _) => self.allocate(allocation),
             (_, Some(Role::StepsDown(page)), _) => self.step_down(page),
             (_, Some(Role::Realigns(align)), _) => self.realign(align),

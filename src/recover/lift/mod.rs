@@ -134,7 +134,7 @@ fn lift(image: &Image, body: &Body, summary: &Summary, extra: RegSet, unbound: R
         || code.block_ids().any(|block| code.last_of(block).flow == Flow::Impossible);
     let entry = code.insts[0].address();
     let function = Function {
-        guesses: guesses::describe(image, code, summary),
+        guesses: guesses::describe(image, body, summary),
         name: image.shared_name(entry),
         address: entry,
         form: if reassigned.is_empty() { Form::Ssa } else { Form::Mutable },

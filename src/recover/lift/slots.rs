@@ -98,7 +98,7 @@ impl Lifter<'_> {
             }
             (_, Some(realigned)) if is_realigned(offset) => (self.materialize(self.exprs.var(realigned)), REALIGNED),
             (_, None) if is_realigned(offset) => (self.exprs.undefined(Width::W64), REALIGNED),
-            (Some(area), _) if offset >= RETURN_ADDRESS_SIZE => {
+            (Some(area), _) if self.frame.argument_floor.is_some_and(|floor| offset >= floor) => {
                 (area, RETURN_ADDRESS_SIZE + self.image.convention.home_space as i32)
             }
             _ => (self.exprs.frame(), 0),
@@ -130,6 +130,9 @@ impl Lifter<'_> {
 
     /// The expression holds a load if the slot is in memory.
     pub(super) fn load_slot(&mut self, offset: i32, width: Width) -> ExprId {
+        if self.frame.stale.contains(&offset) {
+            return self.opaque_value("load from below the stack pointer", &[], width);
+        }
         if !self.frame.is_promoted(offset) {
             let address = self.frame_address(offset);
             return self.load(address, width, self.frame.is_volatile);

@@ -194,10 +194,10 @@ impl Builder<'_> {
             }
         }
         if code.last_of(block).flow == Flow::Return {
-            // The first results may be zero on purpose.
+            // A result may be zero on purpose.
             let scrubbed = self.scrubbed(code.range_of(block).end - 1);
             self.run.deliberate -= scrubbed;
-            self.run.clobbered |= scrubbed - self.image.convention.first_results();
+            self.run.clobbered |= scrubbed - self.image.convention.result_set;
         }
         self.end_run(None);
         self.graph.ends.push((self.graph.steps.len() as u32, code.last_of(block).flow.leaves()));

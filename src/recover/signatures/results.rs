@@ -22,6 +22,11 @@ pub(super) fn returnable(convention: &Convention, wanted: impl IntoIterator<Item
     kept
 }
 
+/// Those of the registers in a read whose lowest bits it needs. Code that builds a byte reads the rest for nothing.
+pub(super) fn surely_read(read: RegUnits) -> RegUnits {
+    read.registers().iter().filter(|&reg| read.meets(RegUnits::lowest(RegSet::of(reg)))).map(Reg::whole).collect()
+}
+
 impl Reaching {
     /// The units of a register that hold its value.
     fn value(&self, reg: Reg) -> RegUnits {
@@ -37,7 +42,12 @@ impl Reaching {
     /// that it may be given besides.
     fn possible(&self, convention: &Convention, reads: RegSet, unread: RegSet) -> RegSet {
         // A parameter may be returned as it came, on some paths or on all.
-        let partly = (self.produced_on_some & (reads | unread)) | (reads & self.intact & RegSet::VECTOR);
+        let mut partly = (self.produced_on_some & (reads | unread)) | (reads & self.intact & RegSet::VECTOR);
+        // So may the second half of a pair of floats whose first half is changed.
+        let first = convention.first_result(Class::Float);
+        if reads.has(first) && self.produced_on_some.has(first) && self.filled.width(first) >= Some(Width::W64) {
+            partly |= convention.second_result(Class::Float) & self.intact;
+        }
         let possible = (self.produced | partly) & self.obtainable & convention.result_set;
         let has_first = |reg: &Reg| possible.has(convention.first_result(reg.class())) || reg.is_vector();
         possible.iter().filter(has_first).collect()

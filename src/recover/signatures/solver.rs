@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{Site, Step, SummaryGraph};
 use super::reaching::{self, CallEffect, Outputs, Reaching};
-use super::results::returnable;
+use super::results::{returnable, surely_read};
 use super::signature::Signature;
 use crate::binary::Binding;
 use crate::ir::{Class, Width};
@@ -93,7 +93,10 @@ impl Node<'_> {
     /// As many of its results as C can return, those first that its callers are seen to read.
     pub fn returned(&self, convention: &Convention) -> RegUnits {
         let read = self.results & self.read_results.registers().units();
-        returnable(convention, [read, self.outputs.certain & self.results, self.results])
+        returnable(
+            convention,
+            [read & surely_read(self.read_results), read, self.outputs.certain & self.results, self.results],
+        )
     }
 
     pub fn is_unknown(&self) -> bool {

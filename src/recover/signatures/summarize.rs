@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::graph::Site;
-use super::results::{left_out, returnable};
+use super::results::{left_out, returnable, surely_read};
 use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::{Node, Solver};
 use crate::ir::{Class, Width};
@@ -97,7 +97,9 @@ impl Solver<'_> {
                 let unpassed = self.unpassed(index, position, site, callee);
                 guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
                 let is_shown = node.listed.is_some() || node.written_slots.or(callee.written_slots).is_some();
-                guesses.extend((site.is_tail && !is_shown).then_some(Guess::StackArguments(site.at)));
+                // A function that reaches its stack arguments through a pointer does not know how many it has.
+                let is_counted = !node.is_variadic || node.graph.is_some_and(|graph| !graph.saved_arguments.is_empty());
+                guesses.extend((site.is_tail && !(is_shown && is_counted)).then_some(Guess::StackArguments(site.at)));
             }
             if callee.is_replaceable {
                 let unpassed = self.open_arguments(index, position, site, callee).registers() - passed.registers();
@@ -138,7 +140,8 @@ impl Solver<'_> {
             named: known.named.or(is_counted.then_some(1)).map(|named| named.min(params.len() as u16)),
             params,
             results: if callee.is_unknown() {
-                convention.results(returnable(convention, [live & caller.certain_after[position], live]))
+                let certain = live & caller.certain_after[position];
+                convention.results(returnable(convention, [certain & surely_read(certain), certain, live]))
             } else {
                 known.results.clone()
             },

@@ -16,13 +16,15 @@ pub(super) struct Commit {
     pub at: usize,
     /// The address is aligned to `1 << align` on the way.
     pub align: u8,
+    /// The bytes that are taken off it besides.
+    pub extra: u32,
 }
 
 /// The commits, by the position of the instruction that works their address out.
 pub(super) fn commits(code: &Code, slicer: &Slicer) -> FxHashMap<usize, Commit> {
     let commit = |(at, inst): (usize, &Inst)| {
         let value = inst.meaning().write_to(SP).filter(|_| inst.idiom != Idiom::ProbeLoop)?.value;
-        let (mut operand, mut align) = (Operand { at, value }, 0);
+        let (mut operand, mut align, mut extra) = (Operand { at, value }, 0, 0u32);
         loop {
             code.insts[operand.at].meaning().register(operand.value).filter(|&reg| reg != SP)?;
             let (Origin::Computed(source), _) = slicer.origin(operand) else { return None };
@@ -32,7 +34,16 @@ pub(super) fn commits(code: &Code, slicer: &Slicer) -> FxHashMap<usize, Commit> 
                     let mask = definition.constant(mask).filter(|&mask| (mask as i64) < 0)?;
                     (operand, align) = (source.beside(inner), align.max(mask.trailing_zeros() as u8));
                 }
-                _ => return Some((source.at, Commit { at, align })),
+                Op::Binary(BinaryOp::Add, inner, by)
+                    if let Some(bytes) =
+                        definition.constant(by).and_then(|by| u32::try_from(by.wrapping_neg()).ok())
+                        && let (Origin::Computed(first), _) = slicer.origin(source.beside(inner))
+                        && matches!(slicer.op(first), Op::Binary(BinaryOp::Sub, ..))
+                        && !code.insts[first.at].effects().written.has(SP) =>
+                {
+                    (operand, extra) = (source.beside(inner), extra.checked_add(bytes)?);
+                }
+                _ => return Some((source.at, Commit { at, align, extra })),
             }
         }
     };

@@ -113,7 +113,10 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         }
     }
     let mut locals = uses.escapes.iter().filter(|escape| escape.offset < RETURN_ADDRESS_SIZE);
-    if uses.realigned_ceiling.is_some() && !locals.all(|escape| is_realigned(escape.offset)) {
+    let is_above = |access: &Access| is_realigned(access.offset) && access.offset >= REALIGNED;
+    if uses.realigned_ceiling.is_some()
+        && (!locals.all(|escape| is_realigned(escape.offset)) || uses.accesses.iter().any(is_above))
+    {
         return Err(lost(code.insts[0].address()));
     }
     Ok((stack, uses))

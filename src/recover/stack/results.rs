@@ -1,6 +1,7 @@
 //! What the stack analysis finds.
 
 use super::outgoing::Outgoing;
+use crate::recover::code::Code;
 use crate::x86::meaning::Value;
 use crate::x86::{Reg, RegSet};
 
@@ -13,6 +14,8 @@ pub(crate) struct Allocation {
     pub is_negated: bool,
     /// The address is aligned to `1 << align`.
     pub align: u8,
+    /// The bytes that the stack pointer then goes further down.
+    pub extra: u32,
     /// The position of the instruction at which the stack pointer takes that address.
     pub commit: usize,
     /// The registers that hold the old stack pointer, and so the end of the new block.
@@ -77,6 +80,11 @@ impl Stack {
         self.points[at].0
     }
 
+    pub(in crate::recover) fn sp_after(&self, code: &Code, at: usize) -> i32 {
+        let block = code.insts[at].block;
+        if at + 1 == code.range_of(block).end { self.exits[block.index()] } else { self.sp(at + 1) }
+    }
+
     /// The values of an instruction that are known addresses.
     #[inline]
     pub fn addresses(&self, at: usize) -> &[FrameAddress] {
@@ -112,6 +120,10 @@ pub(crate) struct Escape {
     pub floor: Option<i32>,
     /// Whether the address is used as it is, and so is not just the far end of a loop.
     pub is_direct: bool,
+    /// Whether an index is added to it, which may lead far from it.
+    pub is_indexed: bool,
+    /// Whether the sum is then only loaded from.
+    pub is_loaded: bool,
     /// Whether it may only have served to write stack arguments.
     pub is_copy: bool,
 }

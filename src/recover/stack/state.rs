@@ -21,6 +21,8 @@ pub(super) struct State {
     pub pushed: i32,
     /// Whether the stack pointer has been lowered other than by a push.
     pub has_frame: bool,
+    /// Whether it was last lowered by whole pages, as a probe does on the way to the frame's real end.
+    pub is_probing: bool,
     /// The registers that were copied from the stack pointer since it last moved.
     pub copies: RegSet,
     pub spills: Spills,
@@ -43,6 +45,7 @@ impl State {
             outgoing: Outgoing::default(),
             pushed: 0,
             has_frame: false,
+            is_probing: false,
             copies: RegSet::NONE,
             spills: Spills::default(),
             bases: RegSet::NONE,
@@ -111,6 +114,7 @@ impl State {
         self.untouched &= other.untouched;
         self.outgoing &= other.outgoing;
         self.has_frame &= other.has_frame;
+        self.is_probing &= other.is_probing;
         self.copies &= other.copies;
         self.spills = self.spills.map(|spill| spill.filter(|_| other.spills.contains(&spill)));
         self.bases &= other.bases;

@@ -17,6 +17,7 @@ use crate::x86::{Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, StackStep};
 
 /// The alignment of the stack pointer at a call.
 const STACK_ALIGNMENT: i32 = 16;
+const PAGE: i32 = 0x1000;
 
 /// What stays the same while a function is analysed.
 pub(super) struct Context<'a> {
@@ -140,7 +141,9 @@ impl<'a> Tracker<'a> {
             }
             let source = meaning.register(write.value).filter(|_| meaning.width(write.value) == Width::W64);
             if source.is_some_and(|source| self.state.holds_sp(source)) {
-                copies |= (RegSet::of(write.reg) & RegSet::GENERAL) - RegSet::of(Reg::FRAME_POINTER);
+                let base =
+                    RegSet::of(if is_realigned(self.state.sp()) { Reg::BASE_POINTER } else { Reg::FRAME_POINTER });
+                copies |= (RegSet::of(write.reg) & RegSet::GENERAL) - RegSet::of(Reg::FRAME_POINTER) - base;
             }
         }
         self.state.copies = copies;
@@ -178,7 +181,12 @@ impl<'a> Tracker<'a> {
                 if let (Abstract::Indexed(base, index), Op::Field(Field::Displacement)) = (known(a), meaning[b])
                     && let Some(offset) = displaced(base, inst.field(Field::Displacement) as i64) =>
             {
+                let first = self.uses.escapes.len();
                 self.escape(offset, true);
+                let is_loaded = !meaning.has_effect() && meaning.ops().any(|(_, op)| op == Op::Load(value));
+                if let Some(escape) = self.uses.escapes.get_mut(first) {
+                    (escape.is_indexed, escape.is_loaded) = (true, is_loaded);
+                }
                 self.stack.addresses.push(FrameAddress { value, offset, index: Some(index) });
             }
             Op::Binary(BinaryOp::SubFlags | BinaryOp::AddFlags, a, b) => self.compare([a, b])?,
@@ -277,7 +285,8 @@ impl<'a> Tracker<'a> {
             self.state.move_sp(DYNAMIC);
             self.allocates = true;
             self.stack.roles.push((self.at, Role::MovesStack));
-            return (is_plain && self.inst.idiom != Idiom::ProbeLoop).then_some(());
+            return (is_plain && self.inst.idiom != Idiom::ProbeLoop && !self.commits_unseen_allocation(to))
+                .then_some(());
         };
         state.move_sp(offset);
         match effects.stack_step {
@@ -291,6 +300,7 @@ impl<'a> Tracker<'a> {
                 state.pushed = if offset == sp - 8 && state.has_frame { pushed + 8 } else { 0 };
                 state.lowered = if state.has_frame { state.lowered.saturating_add(sp - offset).max(0) } else { 0 };
                 state.has_frame |= offset < sp;
+                state.is_probing = offset < sp && (sp - offset) % PAGE == 0;
             }
         }
         Some(())
@@ -300,7 +310,14 @@ impl<'a> Tracker<'a> {
         let is_leftover = offset == RETURN_ADDRESS_SIZE && !is_direct && self.state.argument_pointer.is_some();
         if !is_dynamic(offset) && !is_leftover {
             let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
-            self.uses.escapes.push(Escape { offset, floor, is_direct, is_copy: false });
+            self.uses.escapes.push(Escape {
+                offset,
+                floor,
+                is_direct,
+                is_indexed: false,
+                is_loaded: false,
+                is_copy: false,
+            });
         }
     }
 
@@ -335,15 +352,21 @@ impl Tracker<'_> {
         let (inst, meaning, state) = (self.inst, self.inst.meaning(), &self.state);
         let &[write] = &meaning.writes[..] else { return None };
         let commit = self.context.commits.get(&self.at).copied();
-        let Commit { at: commit, align } = if write.reg == SP { Commit { at: self.at, align: 0 } } else { commit? };
+        let Commit { at: commit, align, extra } =
+            if write.reg == SP { Commit { at: self.at, align: 0, extra: 0 } } else { commit? };
         let Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), base, size) = meaning[write.value] else { return None };
         let base = meaning.register(base).filter(|_| meaning.width(base) == Width::W64 && !meaning.has_effect())?;
         let is_negated = op == BinaryOp::Add;
         let bytes = if is_negated { Some((inst.constant(size)? as i64).wrapping_neg()) } else { self.size(size) };
         let is_late = is_dynamic(state.sp())
-            || (self.context.has_fixed_allocations && state.has_frame && state.known.has(Reg::FRAME_POINTER));
+            || (self.context.has_fixed_allocations
+                && state.has_frame
+                && !state.is_probing
+                && state.known.has(Reg::FRAME_POINTER));
         // One slot is padding for pushed arguments.
-        let is_allocation = bytes.is_none_or(|bytes| if write.reg == SP { bytes > 8 && is_late } else { bytes > 0 });
+        let is_allocation = bytes.is_none_or(|bytes| {
+            if write.reg == SP { bytes > 8 && is_late && !self.makes_room_for_arguments() } else { bytes > 0 }
+        });
         let is_step = inst.idiom == Idiom::PageStep && self.context.has_page_steps;
         let is_from_stack = state.holds_sp(base) || (base == write.reg && meaning.flags.is_some());
         if !(is_step || (is_allocation && is_from_stack)) {
@@ -360,8 +383,42 @@ impl Tracker<'_> {
         if write.reg == SP {
             self.state.move_sp(DYNAMIC);
         }
-        let allocation = Allocation { dst: write.reg, size, is_negated, align, commit, copies, spills };
+        let allocation = Allocation { dst: write.reg, size, is_negated, align, extra, commit, copies, spills };
         Some(if is_step { Role::StepsDown(size) } else { Role::Allocates(allocation) })
+    }
+
+    /// Whether what the current instruction takes off the stack pointer is filled for a call, or given back, in its block.
+    fn makes_room_for_arguments(&self) -> bool {
+        let (code, mut is_before_call) = (self.context.code, true);
+        let rest = &code.insts[self.at + 1..code.range_of(self.inst.block).end];
+        let shows_arguments = |inst: &Inst| {
+            let (meaning, effects) = (inst.meaning(), inst.effects());
+            is_before_call &= !inst.flow.is_call();
+            let is_copy =
+                || meaning.calls.iter().any(|call| matches!(call.callee, Callee::Intrinsic(Intrinsic::CopyForward(_))));
+            match meaning.write_to(SP).map(|write| meaning[write.value]) {
+                Some(Op::Binary(BinaryOp::Add, _, by)) => {
+                    effects.stack_step.is_none()
+                        && meaning.flags.is_some()
+                        && inst.constant(by).is_some_and(|by| by as i64 > 16)
+                }
+                Some(_) => false,
+                None => is_before_call && effects.has_effect && (is_copy() || effects.read.has(SP)),
+            }
+        };
+        !self.context.image.convention.positional
+            && rest.iter().filter(|inst| !inst.only_touches_stack()).any(shows_arguments)
+    }
+
+    /// Whether the stack pointer takes a difference that was worked out too far away to be seen as an allocation.
+    fn commits_unseen_allocation(&self, to: Value) -> bool {
+        let (slicer, operand) = (&self.context.slicer, Operand { at: self.at, value: to });
+        let definitions = || slicer.definitions(operand, slicer.private_location(operand)?);
+        let is_difference =
+            |&source: &Operand| matches!(slicer.op(source), Op::Binary(BinaryOp::Sub | BinaryOp::And, ..));
+        self.context.commits.values().all(|commit| commit.at != self.at)
+            && self.inst.meaning().register(to).is_some_and(|reg| reg != SP)
+            && definitions().is_some_and(|sources| sources.iter().any(is_difference))
     }
 
     /// The alignment of the stack pointer, and the pushes with which gcc then keeps its way back to the arguments.
@@ -372,7 +429,9 @@ impl Tracker<'_> {
             if mask >= (-STACK_ALIGNMENT).into() || mask.wrapping_neg().count_ones() != 1 {
                 return None;
             }
-            self.state.move_sp(REALIGNED);
+            // What was taken before the alignment is reached from the new stack pointer too.
+            let taken = if self.state.has_frame { -(i64::from(sp) & mask) } else { 0 };
+            self.state.move_sp(displaced(REALIGNED, -taken)?);
             (self.state.has_frame, self.uses.realigned_ceiling) = (false, Some(REALIGNED));
             return Some(Role::Realigns(mask.trailing_zeros().min(30) as u8));
         }
@@ -411,7 +470,8 @@ impl Tracker<'_> {
         self.escape_as_copies(|this| {
             if this.inst.flow.callee().is_some_and(|callee| image.returns_twice(callee)) {
                 this.uses.returns_twice = true;
-                this.escape(this.state.sp(), false);
+                let top = this.uses.realigned_ceiling.map_or(-8, |ceiling| ceiling - 8);
+                this.escape(Some(this.state.sp()).filter(|&sp| !is_dynamic(sp)).unwrap_or(top), false);
             }
             this.escape_registers(bases & convention.caller_saved, false);
         });
@@ -429,14 +489,14 @@ impl Tracker<'_> {
         self.state.forget(convention.argument_set | convention.result_set);
         self.state.copies -= convention.caller_saved;
         self.state.untouched -= convention.caller_saved;
-        (self.state.pushed, self.state.lowered) = (0, 0);
+        (self.state.pushed, self.state.lowered, self.state.is_probing) = (0, 0, false);
         match copy {
             Some((start, end)) => self.state.note_outgoing(start, end),
             None => self.state.outgoing = Outgoing::default(),
         }
     }
 
-    /// The part of the frame that a call to `memcpy` fills, if it is as large as the arguments that gcc copies that way.
+    /// The part of the frame that a call to `memcpy` fills, if that may be an argument of the next call.
     fn library_copy(&self) -> Option<(i32, i32)> {
         let Context { image, slicer, reads, .. } = self.context;
         let (convention, arguments) = (image.convention, image.convention.int_arguments);
@@ -444,8 +504,8 @@ impl Tracker<'_> {
         self.inst.flow.callee().filter(|&callee| image.given_name(callee) == Some("memcpy"))?;
         let size = slicer.constant_in(arguments[2], Width::W64, self.at)? as i64;
         // The result points at the copy, and nothing points at an argument.
-        let is_argument = size > i64::from(8 * MAX_STACK_ARGUMENTS)
-            && !reads.is_read_after(self.at, convention.first_result(Class::Int).whole());
+        let is_likely = size > i64::from(8 * MAX_STACK_ARGUMENTS) || (size > 16 && start == self.state.sp());
+        let is_argument = is_likely && !reads.is_read_after(self.at, convention.first_result(Class::Int).whole());
         is_argument.then_some((start, displaced(start, size)?))
     }
 

@@ -64,12 +64,14 @@ pub(in crate::recover) fn is_sum(slicer: &Slicer, value: Operand) -> bool {
 pub(in crate::recover) fn switch(slicer: &Slicer, jump: usize, entry: u64, labels: &[u64]) -> Option<Table> {
     let target = slicer.code.insts[jump].meaning().control.operands().next()?;
     let is_worked_out = |source: Operand| matches!(slicer.op(source), Op::Binary(..) | Op::Unary(..));
-    (!labels.is_empty() && !sources(slicer, jump).into_iter().flatten().any(is_worked_out)).then(|| Table {
-        cases: labels.iter().map(|&label| (label.wrapping_sub(entry), label)).collect(),
-        entries: 0..0,
-        is_guarded: true,
-        index: Index::Label(target),
-        shadow_count: 0,
-        assignments: Vec::new(),
-    })
+    (!labels.is_empty() && !sources(slicer, jump).into_iter().flatten().any(is_worked_out) && slicer.spend()).then(
+        || Table {
+            cases: labels.iter().map(|&label| (label.wrapping_sub(entry), label)).collect(),
+            entries: 0..0,
+            is_guarded: true,
+            index: Index::Label(target),
+            shadow_count: 0,
+            assignments: Vec::new(),
+        },
+    )
 }

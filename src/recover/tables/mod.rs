@@ -49,7 +49,7 @@ impl<'a> Tables<'a> {
         let Some(lookup) = Lookup::of(&self.image.binary, slicer, jump) else { return Ok(None) };
         let bounds = lookup.indices.iter().map(|&index| bounds::of(slicer, index));
         let (bound, address) = (bounds.fold(Bound::NONE, Bound::join), slicer.code.insts[jump].address());
-        let Some(cases) = self.read_cases(address, &lookup.entry, bound) else { return Ok(None) };
+        let Some((cases, bound)) = self.cases(address, &lookup.entry, bound) else { return Ok(None) };
         if cases.len() as u64 > MAX_TABLE_ENTRIES || (bound.is_guard && bound.count > MAX_TABLE_ENTRIES) {
             return Err(LiftError::TableTooLarge(address));
         }
@@ -67,6 +67,29 @@ impl<'a> Tables<'a> {
             let (boundaries, mentioned) = marks.unzip();
             Landmarks { boundaries, mentioned }
         })
+    }
+
+    /// The cases, with the bound that they were read by. Where the default cannot happen there is no guard, and another
+    /// test may pass for one. So a table that goes on past a doubtful guard is read as if it had none.
+    fn cases(&self, jump: u64, entry: &Entry, bound: Bound) -> Option<(Vec<(u64, u64)>, Bound)> {
+        let is_inside_array = self
+            .image
+            .binary
+            .symbol_containing(entry.table)
+            .is_some_and(|array| array.address < entry.table && array.size > 0);
+        // An index into the middle of an array may be negative.
+        let cases = self.read_cases(jump, entry, bound).filter(|_| bound.is_guard || !is_inside_array)?;
+        let goes_on = || self.target(entry, bound.count).is_some_and(|next| self.home.contains(&next));
+        let open =
+            (bound.is_guard && bound.is_doubtful && goes_on()).then(|| self.read_cases(jump, entry, Bound::OPEN));
+        Some(open.flatten().filter(|open| open.len() > cases.len()).map_or((cases, bound), |open| (open, Bound::OPEN)))
+    }
+
+    fn target(&self, entry: &Entry, index: u64) -> Option<u64> {
+        let size = entry.width.bytes();
+        let stored =
+            self.image.binary.constant_at(entry.table.wrapping_add(index.wrapping_mul(size.into())), size as usize)?;
+        Some(entry.base.wrapping_add(if entry.is_signed { entry.width.signed(stored) as u64 } else { stored as u64 }))
     }
 
     /// Reads as many entries as the guard allows, or without one as many as look like entries.
@@ -87,17 +110,12 @@ impl<'a> Tables<'a> {
         let mut cases = Vec::new();
         for index in 0..limit.min(MAX_TABLE_ENTRIES + 1) {
             let address = entry.table + index * size;
-            let extended = |stored| if entry.is_signed { entry.width.signed(stored) as u64 } else { stored as u64 };
-            let target = image
-                .binary
-                .constant_at(address, size as usize)
-                .map(|stored| entry.base.wrapping_add(extended(stored)));
             let is_next_object = || index > 0 && image.binary.symbol_at(address).is_some();
             let is_plausible = |target| {
                 (!home.contains(&target) || landmarks.is_some_and(|landmarks| landmarks.boundaries.contains(&target)))
                     && !is_next_object()
             };
-            match target {
+            match self.target(entry, index) {
                 // Compilers point the cases that cannot happen just past the function.
                 Some(target) if target == home.end || (target == around.end && !is_local(target)) => {}
                 Some(target) if is_local(target) && (bound.is_guard || is_plausible(target)) => {

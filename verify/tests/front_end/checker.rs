@@ -158,7 +158,7 @@ fn what_a_signature_leaves_out_is_reported() {
     let spill =
         "sub rsp, 24; call rand; mov edi, eax; or eax, 1; mov [rsp], rax; call g; mov rax, [rsp]; add rsp, 24; ret";
     assert!(omissions(spill).contains(&"the stack slot at 0 at the call at 0x12".into()));
-    assert!(omissions("push rbx; call g; call h; pop rbx; ret").contains(&"xmm0 at the call at 0x6".into()));
+    assert!(omissions("push rbx; call g; call h; pop rbx; ret").contains(&"xmm1 at the call at 0x6".into()));
 }
 
 /// Each of these is a case that unicorn gets wrong by itself, on every input.
