@@ -183,6 +183,8 @@ fn a_frame_stays_whole_beside_an_allocation() {
     let aligned =
         "APART int f(int n) { _Alignas(64) char a[70]; char v[n]; fill(a, 70); fill(v, n); return a[n] + v[3]; }";
     assert_program_prints(&["clang -O0", "clang -O2", "gcc -O2"], &format!("{aligned} {main}"), "24");
+    let plain = "APART int f(int n) { char a[70], v[n]; fill(a, 70); fill(v, n); return a[n] + v[3]; }";
+    assert_program_prints(&["clang -O2 -mstackrealign"], &format!("{plain} {main}"), "24");
     let large = "APART int f(int n) { char a[21000], v[n]; fill(a, sizeof a); fill(v, n); return a[n] + v[3]; }";
     assert_program_prints(&["gcc -O2 -fstack-clash-protection"], &format!("{large} {main}"), "24");
     let twice =

@@ -21,6 +21,8 @@ pub(super) struct State {
     pub pushed: i32,
     /// Whether the stack pointer has been lowered other than by a push.
     pub has_frame: bool,
+    /// Whether it has been aligned, and no allocation has been made since.
+    pub is_aligned: bool,
     /// Whether it was last lowered by whole pages, as a probe does on the way to the frame's real end.
     pub is_probing: bool,
     /// The registers that were copied from the stack pointer since it last moved.
@@ -45,6 +47,7 @@ impl State {
             outgoing: Outgoing::default(),
             pushed: 0,
             has_frame: false,
+            is_aligned: false,
             is_probing: false,
             copies: RegSet::NONE,
             spills: Spills::default(),
@@ -80,6 +83,7 @@ impl State {
         let slots = (i64::from(self.sp()) - i64::from(to)) / 8;
         (self.outgoing, self.pushed, self.copies) = (self.outgoing.lowered(slots as i32), 0, RegSet::NONE);
         self.spills = Spills::default();
+        self.is_aligned &= !is_dynamic(to);
         self.point(SP, to);
     }
 
@@ -114,6 +118,7 @@ impl State {
         self.untouched &= other.untouched;
         self.outgoing &= other.outgoing;
         self.has_frame &= other.has_frame;
+        self.is_aligned &= other.is_aligned;
         self.is_probing &= other.is_probing;
         self.copies &= other.copies;
         self.spills = self.spills.map(|spill| spill.filter(|_| other.spills.contains(&spill)));

@@ -141,8 +141,7 @@ impl<'a> Tracker<'a> {
             }
             let source = meaning.register(write.value).filter(|_| meaning.width(write.value) == Width::W64);
             if source.is_some_and(|source| self.state.holds_sp(source)) {
-                let base =
-                    RegSet::of(if is_realigned(self.state.sp()) { Reg::BASE_POINTER } else { Reg::FRAME_POINTER });
+                let base = RegSet::of(if self.state.is_aligned { Reg::BASE_POINTER } else { Reg::FRAME_POINTER });
                 copies |= (RegSet::of(write.reg) & RegSet::GENERAL) - RegSet::of(Reg::FRAME_POINTER) - base;
             }
         }
@@ -289,6 +288,7 @@ impl<'a> Tracker<'a> {
                 .then_some(());
         };
         state.move_sp(offset);
+        state.is_aligned |= matches!(self.inst.meaning()[to], Op::Binary(BinaryOp::And, ..));
         match effects.stack_step {
             Some(StackStep::Push(_)) => {
                 state.note_outgoing(offset, sp);
@@ -432,6 +432,7 @@ impl Tracker<'_> {
             // What was taken before the alignment is reached from the new stack pointer too.
             let taken = if self.state.has_frame { -(i64::from(sp) & mask) } else { 0 };
             self.state.move_sp(displaced(REALIGNED, -taken)?);
+            self.state.is_aligned = true;
             (self.state.has_frame, self.uses.realigned_ceiling) = (false, Some(REALIGNED));
             return Some(Role::Realigns(mask.trailing_zeros().min(30) as u8));
         }
