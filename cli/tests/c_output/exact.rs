@@ -295,3 +295,11 @@ fn what_c_cannot_follow_is_declined() {
         assert_has(&declined(build, source), mark);
     }
 }
+
+#[test]
+fn results_that_only_pass_through_are_returned_as_they_come() {
+    assert_has(
+        &printed("gcc -O2 -c case.c -o out", "long next(long); long first(void) { return next(1); }"),
+        "return next(1, ",
+    );
+}

@@ -9,7 +9,7 @@ use super::value::holds;
 use crate::c::ast::{self, Entity, ExprId, Label, List, StmtKind, Stmts, Variable, VariableId};
 use crate::c::link::Dispatch;
 use crate::c::names::LocalName;
-use crate::c::tree::{Case, Kind, LocalId, Loop, NodeId, Stmt, Test, falls_through};
+use crate::c::tree::{Case, Kind, LocalId, Loop, NodeId, Position, Stmt, Test, falls_through};
 use crate::c::types::{Signature, Type};
 use crate::ir::{BlockId, Numeral, Reading, Width};
 
@@ -96,15 +96,50 @@ impl<'a> StmtTranslator<'a> {
         matches!(plan.calls[call as usize], Dispatch::Direct(callee) if functions[callee].never_returns)
     }
 
+    /// Makes one `return` of a call with several results and the statement after it, if that returns just those.
+    fn forward_results(&mut self, stmts: &[Stmt]) -> bool {
+        let tree = self.exprs.tree;
+        let [Stmt::Do(node), Stmt::Do(next), ..] = *stmts else { return false };
+        let (Kind::Call(call), Kind::Return(values)) = (tree[node], tree[next]) else { return false };
+        let (outputs, values) = (&tree.calls[call as usize].outputs, &tree.returns[values as usize]);
+        let positions = Position::of(tree.results.iter().map(|slot| slot.class));
+        let is_forwarded = |((&value, ty), position): ((&NodeId, &Type), Position)| {
+            matches!(tree[value], Kind::Local(local, _) if outputs.contains(&(position, local)) && tree.locals[local.index()] == ty.width())
+                && tree.width(value) == ty.width()
+        };
+        let is_own = |&(_, local): &(u32, LocalId)| {
+            outputs.iter().any(|output| output.1 == local) && self.scopes.last[local.index()] <= self.position + 1
+        };
+        let due = self.undeclared.iter().take_while(|&&(at, _)| at <= self.position + 1);
+        if outputs.len() < 2
+            || !values.iter().zip(&self.signature.results).zip(positions).all(is_forwarded)
+            || !due.clone().all(is_own)
+        {
+            return false;
+        }
+        let (count, all) = (due.count(), self.exprs.call(call as usize));
+        let is_alike = all.ty == self.exprs.build.types.return_type(self.signature);
+        if is_alike {
+            (self.undeclared, self.position) = (&self.undeclared[count..], self.position + 1);
+            self.add(StmtKind::Return(Some(all.expr)), Some(node));
+        }
+        is_alike
+    }
+
     fn list(&mut self, stmts: &[Stmt]) {
         let mark = self.exprs.locals.mark();
-        for (index, stmt) in stmts.iter().enumerate() {
+        let mut rest = stmts.iter().enumerate();
+        while let Some((index, stmt)) = rest.next() {
             self.position += 1;
             // A `goto` could get here without the tests of the early exits above.
             if self.exprs.locals.mark() > mark && self.scopes.holds_label(self.position) {
                 self.exprs.locals.forget(mark);
             }
             if self.is_implied(stmts, index) {
+                continue;
+            }
+            if self.forward_results(&stmts[index..]) {
+                rest.next();
                 continue;
             }
             // A declaration becomes the initializer of what first assigns it, if its scope then holds every mention.
