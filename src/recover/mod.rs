@@ -32,6 +32,7 @@ mod signatures;
 mod slice;
 mod stack;
 mod tables;
+mod trim;
 
 pub(crate) use body::reaches;
 pub use error::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};

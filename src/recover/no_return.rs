@@ -23,6 +23,10 @@ impl Image<'_> {
             return declaration.returns();
         }
         let Some(index) = self.extent_index(target).filter(|_| depth > 0) else { return !self.seems_final(target) };
+        // A deeper search only finds more dead ends.
+        if self.returning[index][usize::from(depth)..].iter().any(|deeper| deeper.get() == Some(&true)) {
+            return true;
+        }
         let is_described = || self.description(target).is_some_and(|described| !described.returns());
         *self.returning[index][usize::from(depth - 1)]
             .get_or_init(|| !is_described() && (self.is_replaceable(target) || self.finds_return(target, depth)))

@@ -12,6 +12,7 @@ use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::saves::Departures;
 use crate::recover::slice::Slicer;
+use crate::recover::trim::trim;
 use crate::x86::meaning::{Field, Op};
 use crate::x86::{Bitwise, Idiom, Layout, Reg, RegSet, RegUnits, StackStep, UseDef, written_units};
 
@@ -103,7 +104,8 @@ impl SummaryGraph {
         };
         let mut builder = Builder { image, body, slicer: Slicer::new(image, &body.code), graph, run: Run::default() };
         body.code.block_ids().for_each(|block| builder.block(block));
-        builder.graph.runs.shrink_to_fit();
+        trim(&mut builder.graph.runs);
+        trim(&mut builder.graph.sites);
         builder.graph
     }
 

@@ -15,6 +15,7 @@ use super::signature::Summary;
 use crate::recover::body::Body;
 use crate::recover::error::LiftError;
 use crate::recover::image::Image;
+use crate::recover::trim::trim;
 
 /// A file with no more code than this is solved as a whole.
 const WHOLE_FILE_BYTES: u64 = 4 << 20;
@@ -81,7 +82,9 @@ impl Summaries {
             let mut body = Body::recover(image, extent.start).ok()?;
             let graph = Box::new(SummaryGraph::new(image, &body));
             if let Some(Ok(mut kept)) = self.decoded.get(index).map(Mutex::lock) {
-                body.code.insts.shrink_to_fit();
+                trim(&mut body.code.insts);
+                trim(&mut body.code.blocks);
+                body.stack.trim();
                 *kept = Some(body);
             }
             Some(graph)

@@ -2,6 +2,7 @@
 
 use super::outgoing::Outgoing;
 use crate::recover::code::Code;
+use crate::recover::trim::trim;
 use crate::x86::meaning::Value;
 use crate::x86::{Reg, RegSet};
 
@@ -75,6 +76,11 @@ pub(crate) struct Stack {
 }
 
 impl Stack {
+    pub fn trim(&mut self) {
+        trim(&mut self.addresses);
+        trim(&mut self.untouched_at_calls);
+    }
+
     #[inline]
     pub fn sp(&self, at: usize) -> i32 {
         self.points[at].0

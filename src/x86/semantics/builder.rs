@@ -19,7 +19,8 @@ pub(crate) struct Builder<'a> {
 pub(crate) fn build(raw: &Instruction, describe: impl FnOnce(&Builder)) -> Meaning {
     let meaning = RefCell::default();
     describe(&Builder { raw, meaning: &meaning });
-    meaning.into_inner()
+    // A meaning is kept, and a clone has no spare capacity.
+    meaning.borrow().clone()
 }
 
 /// The width of a register or of a memory operand, up to that of an `xmm` register.
