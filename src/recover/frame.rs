@@ -122,7 +122,7 @@ impl Frame {
             let first = convention.home_space / 8;
             let may_be_argument = |&index: &u32| {
                 let offset = stack.sp(call) + 8 * index as i32;
-                let is_read = |access: &Access| !access.is_store && !(has_padding && is_pop(&code.insts[access.at]));
+                let is_read = |access: &Access| !(access.is_store || has_padding && is_pop(&code.insts[access.at]));
                 let is_local =
                     slot(offset).iter().any(|access| is_read(access) || (is_save(access) && !access.is_push))
                         || escaping.binary_search(&offset.div_euclid(8)).is_ok();

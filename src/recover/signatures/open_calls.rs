@@ -154,6 +154,9 @@ impl<'a> Solver<'a> {
         let gives_float = node.live_after[position].has(float_result) || before.written().meets(RegSet::VECTOR);
         let relayed = self.relayable_at(index, position) & RegSet::of(float_result);
         let held = (self.held_at(index, position) | if gives_float { relayed } else { RegSet::NONE }) & callee.supplied;
+        // A whole vector that has served a purpose is likely to be a piece of a copy.
+        let used = (before.written() & RegSet::VECTOR) - before.fresh;
+        let held = held - used.iter().filter(|&reg| before.filled.width(reg) == Some(Width::W128)).collect();
         let float = |reg: Reg| reg.low(self.float_width(index, position, reg));
         if convention.positional {
             let choose = |(&int, &vector): (&Reg, &Reg)| match (site.prepared.has(int), site.prepared.has(vector)) {
