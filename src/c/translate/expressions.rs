@@ -471,6 +471,8 @@ impl<'a> ExprTranslator<'a> {
                     self.build.exprs.run(Run { kind, items: group.iter().flatten().map(|filler| filler.1).collect() })
                 }
                 (_, (Some(arg), ty)) if index >= signature.params.len() => self.variadic_argument(arg, ty.class()),
+                // The prototype converts it.
+                (Some(_), (_, ty)) if ty.is_float() && ty.width() <= W64 => self.build.undefined().expr,
                 (_, (Some(arg), ty)) => self.value_for(arg, ty).expr,
                 (_, (None, ty)) => {
                     let undefined = self.build.undefined();

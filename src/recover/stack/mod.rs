@@ -4,6 +4,8 @@
 //! the blocks are solved for first, and one more sweep then records what each instruction does.
 
 mod allocation;
+mod calls;
+mod dynamic;
 mod offsets;
 mod outgoing;
 mod releases;

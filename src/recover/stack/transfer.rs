@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::allocation::{Commit, commits};
-use super::offsets::{DYNAMIC, REALIGNED, displaced, is_dynamic, is_realigned};
-use super::outgoing::{MAX_STACK_ARGUMENTS, Outgoing};
-use super::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Role, Spills, Stack};
+use super::offsets::{DYNAMIC, displaced, is_dynamic, is_realigned};
+use super::outgoing::MAX_STACK_ARGUMENTS;
+use super::results::{Access, Escape, FrameAddress, FrameUses, Role, Stack};
 use super::state::{SP, State};
-use crate::ir::{BinaryOp, BlockId, Callee, Class, Intrinsic, Width};
+use crate::ir::{BinaryOp, BlockId, Callee, Intrinsic, Width};
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::liveness::OwnReads;
@@ -16,19 +16,19 @@ use crate::x86::meaning::{Control, Field, Op, Value};
 use crate::x86::{Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, StackStep};
 
 /// The alignment of the stack pointer at a call.
-const STACK_ALIGNMENT: i32 = 16;
+pub(super) const STACK_ALIGNMENT: i32 = 16;
 const PAGE: i32 = 0x1000;
 
 /// What stays the same while a function is analysed.
 pub(super) struct Context<'a> {
-    image: &'a Image<'a>,
+    pub image: &'a Image<'a>,
     pub code: &'a Code,
-    slicer: Slicer<'a>,
-    reads: OwnReads<'a>,
-    commits: FxHashMap<usize, Commit>,
+    pub slicer: Slicer<'a>,
+    pub reads: OwnReads<'a>,
+    pub commits: FxHashMap<usize, Commit>,
     /// Whether to lower the stack pointer by a constant, once the frame is built, is an allocation.
     pub has_fixed_allocations: bool,
-    has_page_steps: bool,
+    pub has_page_steps: bool,
 }
 
 impl<'a> Context<'a> {
@@ -47,7 +47,7 @@ impl<'a> Context<'a> {
 
 /// What is known of a value.
 #[derive(Clone, Copy, PartialEq)]
-enum Abstract {
+pub(super) enum Abstract {
     Unknown,
     /// The address at an offset, worked out from this register.
     Frame(i32, Reg),
@@ -56,16 +56,16 @@ enum Abstract {
 }
 
 pub(super) struct Tracker<'a> {
-    context: &'a Context<'a>,
+    pub context: &'a Context<'a>,
     pub state: State,
     pub stack: Stack,
     pub uses: FrameUses,
     /// Whether the stack pointer takes a value that is not fixed.
     pub allocates: bool,
     /// The instruction at hand, and what is known of its values.
-    at: usize,
-    inst: &'a Inst,
-    values: Vec<Abstract>,
+    pub at: usize,
+    pub inst: &'a Inst,
+    pub values: Vec<Abstract>,
 }
 
 impl<'a> Tracker<'a> {
@@ -223,7 +223,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// The constant that is taken off the stack pointer. After a call to a stack probe, it is in a register.
-    fn size(&self, value: Value) -> Option<i64> {
+    pub fn size(&self, value: Value) -> Option<i64> {
         let in_register =
             || self.context.slicer.constant(Operand { at: self.at, value }).filter(|&size| size as i64 > 0);
         self.inst.constant(value).or_else(in_register).map(|size| size as i64)
@@ -306,7 +306,7 @@ impl<'a> Tracker<'a> {
         Some(())
     }
 
-    fn escape(&mut self, offset: i32, is_direct: bool) {
+    pub fn escape(&mut self, offset: i32, is_direct: bool) {
         let is_leftover = offset == RETURN_ADDRESS_SIZE && !is_direct && self.state.argument_pointer.is_some();
         if !is_dynamic(offset) && !is_leftover {
             let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
@@ -322,7 +322,7 @@ impl<'a> Tracker<'a> {
     }
 
     #[inline]
-    fn escape_value(&mut self, value: Value, is_direct: bool) {
+    pub fn escape_value(&mut self, value: Value, is_direct: bool) {
         match self.values[value.index()] {
             Abstract::Frame(offset, _) => self.escape(offset, is_direct),
             Abstract::Indexed(offset, _) => self.escape(offset, false),
@@ -338,190 +338,9 @@ impl<'a> Tracker<'a> {
     }
 
     /// Lets addresses escape that may only have served to write stack arguments.
-    fn escape_as_copies(&mut self, escape: impl FnOnce(&mut Self)) {
+    pub fn escape_as_copies(&mut self, escape: impl FnOnce(&mut Self)) {
         let first = self.uses.escapes.len();
         escape(self);
         self.uses.escapes[first..].iter_mut().for_each(|escape| escape.is_copy = true);
-    }
-}
-
-/// Allocation and realignment.
-impl Tracker<'_> {
-    /// Recognises a subtraction from the stack pointer, or from a register that is then moved to it.
-    fn allocation(&mut self) -> Option<Role> {
-        let (inst, meaning, state) = (self.inst, self.inst.meaning(), &self.state);
-        let &[write] = &meaning.writes[..] else { return None };
-        let commit = self.context.commits.get(&self.at).copied();
-        let Commit { at: commit, align, extra } =
-            if write.reg == SP { Commit { at: self.at, align: 0, extra: 0 } } else { commit? };
-        let Op::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), base, size) = meaning[write.value] else { return None };
-        let base = meaning.register(base).filter(|_| meaning.width(base) == Width::W64 && !meaning.has_effect())?;
-        let is_negated = op == BinaryOp::Add;
-        let bytes = if is_negated { Some((inst.constant(size)? as i64).wrapping_neg()) } else { self.size(size) };
-        let is_late = is_dynamic(state.sp())
-            || (self.context.has_fixed_allocations
-                && state.has_frame
-                && !state.is_probing
-                && state.known.has(Reg::FRAME_POINTER));
-        // One slot is padding for pushed arguments.
-        let is_allocation = bytes.is_none_or(|bytes| {
-            if write.reg == SP { bytes > 8 && is_late && !self.makes_room_for_arguments() } else { bytes > 0 }
-        });
-        let is_step = inst.idiom == Idiom::PageStep && self.context.has_page_steps;
-        let is_from_stack = state.holds_sp(base) || (base == write.reg && meaning.flags.is_some());
-        if !(is_step || (is_allocation && is_from_stack)) {
-            return None;
-        }
-        let copies = if write.reg == SP { RegSet::NONE } else { state.copies - RegSet::of(write.reg) };
-        let spills = if write.reg == SP { Spills::default() } else { state.spills };
-        // A size that is loaded from the frame is read from memory.
-        let loads = matches!(meaning[size], Op::Load(_));
-        self.escape_registers(inst.effects().read - if loads { RegSet::NONE } else { RegSet::of(base) }, true);
-        self.allocates = true;
-        self.state.forget(copies | RegSet::of(write.reg));
-        self.state.copies -= RegSet::of(write.reg);
-        if write.reg == SP {
-            self.state.move_sp(DYNAMIC);
-        }
-        let allocation = Allocation { dst: write.reg, size, is_negated, align, extra, commit, copies, spills };
-        Some(if is_step { Role::StepsDown(size) } else { Role::Allocates(allocation) })
-    }
-
-    /// Whether what the current instruction takes off the stack pointer is filled for a call, or given back, in its block.
-    fn makes_room_for_arguments(&self) -> bool {
-        let (code, mut is_before_call) = (self.context.code, true);
-        let rest = &code.insts[self.at + 1..code.range_of(self.inst.block).end];
-        let shows_arguments = |inst: &Inst| {
-            let (meaning, effects) = (inst.meaning(), inst.effects());
-            is_before_call &= !inst.flow.is_call();
-            let is_copy =
-                || meaning.calls.iter().any(|call| matches!(call.callee, Callee::Intrinsic(Intrinsic::CopyForward(_))));
-            match meaning.write_to(SP).map(|write| meaning[write.value]) {
-                Some(Op::Binary(BinaryOp::Add, _, by)) => {
-                    effects.stack_step.is_none()
-                        && meaning.flags.is_some()
-                        && inst.constant(by).is_some_and(|by| by as i64 > 16)
-                }
-                Some(_) => false,
-                None => is_before_call && effects.has_effect && (is_copy() || effects.read.has(SP)),
-            }
-        };
-        !self.context.image.convention.positional
-            && rest.iter().filter(|inst| !inst.only_touches_stack()).any(shows_arguments)
-    }
-
-    /// Whether the stack pointer takes a difference that was worked out too far away to be seen as an allocation.
-    fn commits_unseen_allocation(&self, to: Value) -> bool {
-        let (slicer, operand) = (&self.context.slicer, Operand { at: self.at, value: to });
-        let definitions = || slicer.definitions(operand, slicer.private_location(operand)?);
-        let is_difference =
-            |&source: &Operand| matches!(slicer.op(source), Op::Binary(BinaryOp::Sub | BinaryOp::And, ..));
-        self.context.commits.values().all(|commit| commit.at != self.at)
-            && self.inst.meaning().register(to).is_some_and(|reg| reg != SP)
-            && definitions().is_some_and(|sources| sources.iter().any(is_difference))
-    }
-
-    /// The alignment of the stack pointer, and the pushes with which gcc then keeps its way back to the arguments.
-    fn realignment(&mut self) -> Option<Role> {
-        let (inst, meaning, sp) = (self.inst, self.inst.meaning(), self.state.sp());
-        if let Op::Binary(BinaryOp::And, _, mask) = meaning[meaning.write_to(SP)?.value] {
-            let mask = inst.constant(mask).map(|mask| mask as i64).filter(|_| sp > REALIGNED / 2)?;
-            if mask >= (-STACK_ALIGNMENT).into() || mask.wrapping_neg().count_ones() != 1 {
-                return None;
-            }
-            // What was taken before the alignment is reached from the new stack pointer too.
-            let taken = if self.state.has_frame { -(i64::from(sp) & mask) } else { 0 };
-            self.state.move_sp(displaced(REALIGNED, -taken)?);
-            self.state.is_aligned = true;
-            (self.state.has_frame, self.uses.realigned_ceiling) = (false, Some(REALIGNED));
-            return Some(Role::Realigns(mask.trailing_zeros().min(30) as u8));
-        }
-        let Some(StackStep::Push(pushed)) =
-            inst.effects().stack_step.filter(|_| is_realigned(sp) && !self.state.has_frame)
-        else {
-            return None;
-        };
-        self.uses.realigned_ceiling = Some(sp - 8);
-        let offset = |value| meaning.register(value).and_then(|reg| self.state.offset(reg));
-        let is_return_address = |address| match meaning[address] {
-            Op::Binary(BinaryOp::Add, base, by) => {
-                offset(base).zip(inst.constant(by)).is_some_and(|(base, by)| displaced(base, by as i64) == Some(0))
-            }
-            _ => false,
-        };
-        match meaning[pushed] {
-            _ if offset(pushed) == Some(RETURN_ADDRESS_SIZE) => self.state.argument_pointer = Some(sp - 8),
-            Op::Load(address) if is_return_address(address) => {}
-            _ => return None,
-        }
-        self.state.point(SP, sp - 8);
-        Some(Role::KeepsLink)
-    }
-}
-
-/// Calls, and the copies that write their stack arguments.
-impl Tracker<'_> {
-    fn call(&mut self) {
-        let (image, convention) = (self.context.image, self.context.image.convention);
-        let copy = self.library_copy();
-        self.stack.untouched_at_calls.push((self.at, self.state.untouched));
-        let bases = std::mem::take(&mut self.state.bases)
-            | RegSet::of(convention.first_result(Class::Int))
-            | copy.map_or(RegSet::NONE, |(start, _)| self.state.pointing_at(start));
-        self.escape_as_copies(|this| {
-            if this.inst.flow.callee().is_some_and(|callee| image.returns_twice(callee)) {
-                this.uses.returns_twice = true;
-                let top = this.uses.realigned_ceiling.map_or(-8, |ceiling| ceiling - 8);
-                this.escape(Some(this.state.sp()).filter(|&sp| !is_dynamic(sp)).unwrap_or(top), false);
-            }
-            this.escape_registers(bases & convention.caller_saved, false);
-        });
-        self.state.forget(bases & convention.caller_saved);
-        self.escape_registers(convention.argument_set, true);
-        // An address left in a register that the callee happens to spare could be used afterwards, unseen.
-        self.escape_registers(convention.result_set - convention.argument_set, false);
-        // A nested function is given the address of its parent's locals outside the convention.
-        let others = convention.caller_saved & self.state.known;
-        self.escape_registers(
-            others.iter().filter(|&reg| self.state.offset(reg) < Some(0) && !convention.passes_in(reg)).collect(),
-            true,
-        );
-        self.uses.outgoing.extend((self.state.outgoing.end() > 0).then_some((self.at, self.state.outgoing)));
-        self.state.forget(convention.argument_set | convention.result_set);
-        self.state.copies -= convention.caller_saved;
-        self.state.untouched -= convention.caller_saved;
-        (self.state.pushed, self.state.lowered, self.state.is_probing) = (0, 0, false);
-        match copy {
-            Some((start, end)) => self.state.note_outgoing(start, end),
-            None => self.state.outgoing = Outgoing::default(),
-        }
-    }
-
-    /// The part of the frame that a call to `memcpy` fills, if that may be an argument of the next call.
-    fn library_copy(&self) -> Option<(i32, i32)> {
-        let Context { image, slicer, reads, .. } = self.context;
-        let (convention, arguments) = (image.convention, image.convention.int_arguments);
-        let start = self.state.offset(arguments[0]).filter(|_| !convention.positional)?;
-        self.inst.flow.callee().filter(|&callee| image.given_name(callee) == Some("memcpy"))?;
-        let size = slicer.constant_in(arguments[2], Width::W64, self.at)? as i64;
-        // The result points at the copy, and nothing points at an argument.
-        let is_likely = size > i64::from(8 * MAX_STACK_ARGUMENTS) || (size > 16 && start == self.state.sp());
-        let is_argument = is_likely && !reads.is_read_after(self.at, convention.first_result(Class::Int).whole());
-        is_argument.then_some((start, displaced(start, size)?))
-    }
-
-    /// Notes a copy of so many elements, which may be of a large argument into the frame.
-    fn copy(&mut self, to: Value, count: Value, width: Width) {
-        self.escape_value(count, false);
-        let Abstract::Frame(start, base) = self.values[to.index()] else { return };
-        let count = self.context.slicer.constant(Operand { at: self.at, value: count });
-        let size = count.and_then(|count| (count as i64).checked_mul(width.bytes().into()));
-        let end = size.and_then(|size| displaced(start, size)).unwrap_or(self.state.sp() + self.state.lowered);
-        self.escape_as_copies(|this| this.escape_value(to, false));
-        self.values[to.index()] = Abstract::Unknown;
-        self.state.bases |= self.state.pointing_at(start) - RegSet::of(base);
-        // What is left over is copied through the same register, and so out of sight.
-        let has_rest = self.context.reads.is_read_after(self.at, base.whole());
-        self.state.note_outgoing(start, end + if has_rest { 7 } else { 0 });
     }
 }

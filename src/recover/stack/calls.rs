@@ -1,0 +1,76 @@
+//! The part of the transfer function for calls, and for the copies that write their stack arguments.
+
+use super::transfer::{Abstract, Context, Tracker};
+
+use super::offsets::{displaced, is_dynamic};
+use super::outgoing::{MAX_STACK_ARGUMENTS, Outgoing};
+use crate::ir::{Class, Width};
+use crate::recover::slice::Operand;
+use crate::x86::RegSet;
+use crate::x86::meaning::Value;
+
+impl Tracker<'_> {
+    pub(super) fn call(&mut self) {
+        let (image, convention) = (self.context.image, self.context.image.convention);
+        let copy = self.library_copy();
+        self.stack.untouched_at_calls.push((self.at, self.state.untouched));
+        let bases = std::mem::take(&mut self.state.bases)
+            | RegSet::of(convention.first_result(Class::Int))
+            | copy.map_or(RegSet::NONE, |(start, _)| self.state.pointing_at(start));
+        self.escape_as_copies(|this| {
+            if this.inst.flow.callee().is_some_and(|callee| image.returns_twice(callee)) {
+                this.uses.returns_twice = true;
+                let top = this.uses.realigned_ceiling.map_or(-8, |ceiling| ceiling - 8);
+                this.escape(Some(this.state.sp()).filter(|&sp| !is_dynamic(sp)).unwrap_or(top), false);
+            }
+            this.escape_registers(bases & convention.caller_saved, false);
+        });
+        self.state.forget(bases & convention.caller_saved);
+        self.escape_registers(convention.argument_set, true);
+        // An address left in a register that the callee happens to spare could be used afterwards, unseen.
+        self.escape_registers(convention.result_set - convention.argument_set, false);
+        // A nested function is given the address of its parent's locals outside the convention.
+        let others = convention.caller_saved & self.state.known;
+        self.escape_registers(
+            others.iter().filter(|&reg| self.state.offset(reg) < Some(0) && !convention.passes_in(reg)).collect(),
+            true,
+        );
+        self.uses.outgoing.extend((self.state.outgoing.end() > 0).then_some((self.at, self.state.outgoing)));
+        self.state.forget(convention.argument_set | convention.result_set);
+        self.state.copies -= convention.caller_saved;
+        self.state.untouched -= convention.caller_saved;
+        (self.state.pushed, self.state.lowered, self.state.is_probing) = (0, 0, false);
+        match copy {
+            Some((start, end)) => self.state.note_outgoing(start, end),
+            None => self.state.outgoing = Outgoing::default(),
+        }
+    }
+
+    /// The part of the frame that a call to `memcpy` fills, if that may be an argument of the next call.
+    fn library_copy(&self) -> Option<(i32, i32)> {
+        let Context { image, slicer, reads, .. } = self.context;
+        let (convention, arguments) = (image.convention, image.convention.int_arguments);
+        let start = self.state.offset(arguments[0]).filter(|_| !convention.positional)?;
+        self.inst.flow.callee().filter(|&callee| image.given_name(callee) == Some("memcpy"))?;
+        let size = slicer.constant_in(arguments[2], Width::W64, self.at)? as i64;
+        // The result points at the copy, and nothing points at an argument.
+        let is_likely = size > i64::from(8 * MAX_STACK_ARGUMENTS) || (size > 16 && start == self.state.sp());
+        let is_argument = is_likely && !reads.is_read_after(self.at, convention.first_result(Class::Int).whole());
+        is_argument.then_some((start, displaced(start, size)?))
+    }
+
+    /// Notes a copy of so many elements, which may be of a large argument into the frame.
+    pub(super) fn copy(&mut self, to: Value, count: Value, width: Width) {
+        self.escape_value(count, false);
+        let Abstract::Frame(start, base) = self.values[to.index()] else { return };
+        let count = self.context.slicer.constant(Operand { at: self.at, value: count });
+        let size = count.and_then(|count| (count as i64).checked_mul(width.bytes().into()));
+        let end = size.and_then(|size| displaced(start, size)).unwrap_or(self.state.sp() + self.state.lowered);
+        self.escape_as_copies(|this| this.escape_value(to, false));
+        self.values[to.index()] = Abstract::Unknown;
+        self.state.bases |= self.state.pointing_at(start) - RegSet::of(base);
+        // What is left over is copied through the same register, and so out of sight.
+        let has_rest = self.context.reads.is_read_after(self.at, base.whole());
+        self.state.note_outgoing(start, end + if has_rest { 7 } else { 0 });
+    }
+}
