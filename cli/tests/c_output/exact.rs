@@ -303,3 +303,11 @@ fn results_that_only_pass_through_are_returned_as_they_come() {
         "return next(1, ",
     );
 }
+
+#[test]
+fn a_wait_keeps_the_accesses_around_it_in_order() {
+    let source = "int data; _Atomic int go, done;
+        int swap(void) { data = 5; __atomic_store_n(&go, 1, 3); while (!__atomic_load_n(&done, 2)); return data; }";
+    let text = printed("gcc -O2 -c case.c -o out", source);
+    assert_has(text.rsplit("return").next().unwrap(), "volatile");
+}

@@ -61,6 +61,18 @@ fn sure_roots(tree: &Tree, block: &Block, stays: impl Fn(BlockId) -> bool) -> Ve
     sure
 }
 
+/// Makes every access outside the frame volatile. A function that waits for another thread hands data to it or takes data
+/// from it, and the machine code does not show which.
+fn keep_order(tree: &mut Tree) {
+    for node in (0..tree.len()).map(NodeId::new) {
+        if let Kind::Load { address, volatile: false } | Kind::Store { address, volatile: false, .. } = tree[node]
+            && !Access::new(tree, node, address).is_in_frame()
+        {
+            tree.make_volatile(node);
+        }
+    }
+}
+
 /// Makes the accesses volatile that a loop repeats for someone else. Tells whether it does nothing but take time.
 pub fn examine<'a>(
     tree: &mut Tree,
@@ -205,6 +217,9 @@ impl Cycle {
         polled.retain(|loads| !loads.is_empty());
         if !polled.is_empty() && !self.is_search(tree, &Cycle::new(tree, on_every_pass(tree))) {
             for loads in polled {
+                if self.calls.is_empty() {
+                    keep_order(tree);
+                }
                 // A compiler may see all that writes a global. What a callee writes through pointers is known later.
                 let is_global =
                     |&(load, address): &_| matches!(Access::new(tree, load, address).region, Some(Region::Symbol(_)));

@@ -123,7 +123,8 @@ fn any_loop_sees_the_flag_that_it_waits_on() {
             search(zeros, 2), stop[0] = 0, tally(stop), stop[0] = 0, ticks(stop), stop[0] = 0, serve(stop);
         }";
     assert_runs(ir, &["*(volatile u32 *)&a1->field_8"], &[], main);
-    assert_eq!(c(ir).matches("volatile").count(), 5, "{}", c(ir));
+    // Every access but that of `tick`, which waits for nothing.
+    assert_eq!(c(ir).matches("volatile").count(), 7, "{}", c(ir));
 }
 
 #[test]
