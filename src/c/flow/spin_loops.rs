@@ -121,7 +121,8 @@ pub fn examine<'a>(
         if tests.clone().count() <= MAX_SPIN_TESTS
             && tests.clone().all(|test| spin.is_invariant(tree, test, MAX_TRACE, &mut Vec::new()))
         {
-            spin.keep_polled_loads(tree, tests.collect(), |_| Vec::new());
+            let tests = tests.collect();
+            Cycle { is_one_path: true, ..spin }.keep_polled_loads(tree, tests, |_| Vec::new());
         }
     }
     let tests_memory = cycle.keep_polled_loads(tree, tests, on_every_pass);
@@ -167,6 +168,8 @@ struct Cycle {
     loads: Vec<(NodeId, NodeId)>,
     stores: Vec<(NodeId, NodeId)>,
     calls: Vec<u32>,
+    /// Whether it is only the idle way round a loop that has other work, as an interpreter's has.
+    is_one_path: bool,
 }
 
 impl Cycle {
@@ -217,7 +220,7 @@ impl Cycle {
         polled.retain(|loads| !loads.is_empty());
         if !polled.is_empty() && !self.is_search(tree, &Cycle::new(tree, on_every_pass(tree))) {
             for loads in polled {
-                if self.calls.is_empty() {
+                if self.calls.is_empty() && !self.is_one_path {
                     keep_order(tree);
                 }
                 // A compiler may see all that writes a global. What a callee writes through pointers is known later.
