@@ -88,6 +88,14 @@ fn within(range: &Range<u64>, base: u64) -> Range<usize> {
     clamp(range.start)..clamp(range.end).max(clamp(range.start))
 }
 
+/// Cuts an access of up to a page where it crosses into the next: the address of each piece, and its bytes.
+fn pieces(address: u64, size: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let first = size.min(PAGE - address as usize % PAGE);
+    [(address, 0..first), (address.wrapping_add(first as u64), first..size)]
+        .into_iter()
+        .filter(|piece| !piece.1.is_empty())
+}
+
 /// Fills a page with the file's contents, and says whether the program may write anything in it.
 pub(super) fn overlay_sections(binary: &Binary, base: u64, page: &mut [u8], skips_data: bool) -> bool {
     let sections = binary.sections();
@@ -197,6 +205,22 @@ impl<'a> Memory<'a> {
         for (address, byte) in (0..width.bytes().into()).map(|at| address.wrapping_add(at)).zip(value.to_le_bytes()) {
             let page = self.page(address, true)?;
             self.pages[page][address as usize % PAGE] = byte;
+        }
+        Ok(())
+    }
+
+    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), AccessError> {
+        for (at, part) in pieces(address, bytes.len()) {
+            let page = self.page(at, false)?;
+            bytes[part.clone()].copy_from_slice(&self.pages[page][at as usize % PAGE..][..part.len()]);
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), AccessError> {
+        for (at, part) in pieces(address, bytes.len()) {
+            let page = self.page(at, true)?;
+            self.pages[page][at as usize % PAGE..][..part.len()].copy_from_slice(&bytes[part]);
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ pub use run::{Argument, RunError, run};
 use self::compare::{Harness, Outcome, Subject};
 use self::library::{Compiled, Library};
 use self::memory::Memory;
-use self::record::Junk;
+use self::record::{Discard, Junk};
 use self::search::Coverage;
 use self::x86::Machine;
 use crate::oracle;
@@ -50,11 +50,13 @@ pub struct Settings {
     pub seed: u64,
     /// How functions are optimized.
     pub options: Options,
+    /// Extensions to take the host's processor to lack, by their names in CPUID, such as `AVX2` or `FPU`.
+    pub hidden_features: Vec<String>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { runs: 128, seed: 1, options: Options::default() }
+        Settings { runs: 128, seed: 1, options: Options::default(), hidden_features: Vec::new() }
     }
 }
 
@@ -65,7 +67,7 @@ pub enum Verdict {
     Agree,
     /// A run differs.
     Differ,
-    /// No run counts.
+    /// No run counts, or one needs an instruction that the host's processor lacks.
     Inconclusive,
     /// The function cannot be lifted, or has an operation that is not modelled.
     Unsupported,
@@ -166,6 +168,7 @@ impl Report {
 
     fn new(compiled: &Compiled, coverage: &Coverage) -> Report {
         let commonest = coverage.discards.iter().max_by_key(|&(_, count)| count).map(|(reason, _)| reason.to_string());
+        let missing = coverage.discards.keys().find(|reason| matches!(reason, Discard::Missing(_)));
         let (verdict, reason) = match &coverage.difference {
             Some(difference) if compiled.findings.uses_undefined_result => (
                 Verdict::Inconclusive,
@@ -175,6 +178,7 @@ impl Report {
                 )),
             ),
             Some(difference) => (Verdict::Differ, Some(format!("{} differs", difference.what))),
+            None if let Some(missing) = missing => (Verdict::Inconclusive, Some(missing.to_string())),
             None if coverage.runs == 0 => (Verdict::Inconclusive, commonest.or(Some("no run was made".into()))),
             None => (Verdict::Agree, None),
         };
@@ -235,7 +239,7 @@ impl<'a> Checker<'a> {
 impl<'a> Emulator<'a> {
     /// Compares a function, optimized, with its machine code.
     pub fn check(&mut self, routine: Routine<'a>) -> Report {
-        let Settings { runs, seed, options } = &self.checker.settings;
+        let Settings { runs, seed, options, .. } = &self.checker.settings;
         self.with_harness(routine, |harness, compiled| {
             let subject = Subject { compiled, function: compiled.optimized(options), callees: Some(options) };
             Report::new(compiled, &search::search(harness, subject, *runs, *seed))
@@ -310,7 +314,7 @@ impl<'a> Emulator<'a> {
             .take()
             .filter(|harness| std::ptr::eq(harness.machine.unit, unit) && !harness.machine.is_full());
         let start = || {
-            Machine::new(unit, &self.checker.library)
+            Machine::new(unit, &self.checker.library, &self.checker.settings.hidden_features)
                 .map(|machine| Harness { machine, memory: Memory::new(unit.binary()) })
         };
         match kept.map_or_else(start, Ok) {

@@ -7,6 +7,7 @@ use minidec::recover::Signature;
 use minidec::x86::Place;
 
 use super::library::Compiled;
+use super::x86::Missing;
 
 /// Why a run does not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -25,6 +26,8 @@ pub(super) enum Discard {
     NeverSet,
     #[error("unicorn cannot run an instruction correctly")]
     Emulator,
+    #[error("{0}")]
+    Missing(Missing),
 }
 
 /// Which of the registers that no signature names hold junk. The others hold zero, as `undefined` does in the IR.

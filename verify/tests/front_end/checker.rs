@@ -218,3 +218,27 @@ fn odd_code_gets_an_honest_verdict() {
         assert_eq!(check(&format!("fn f; {code}")).verdict, verdict, "{code}");
     }
 }
+
+#[test]
+fn an_instruction_that_the_processor_lacks_leaves_the_verdict_open() {
+    let bytes = assemble(
+        "fn f; mov eax, edi; test esi, esi; je 1f; phaddd xmm0, xmm1; movd eax, xmm0; 1: ret
+         fn g; addsd xmm0, xmm1; ret",
+    );
+    let program = open(&bytes);
+    let settings = Settings { hidden_features: vec!["SSSE3".into(), "SSE2".into()], ..Settings::default() };
+    let checker = Checker::new(&program, settings);
+    let [f, g] = ["f", "g"].map(|name| checker.emulator().check(program.find(name).unwrap()[0]));
+    assert_eq!(f.verdict, Verdict::Inconclusive);
+    assert_has(&f.reason.unwrap(), "`phaddd` needs SSSE3");
+    // Unicorn takes plain arithmetic over.
+    assert_eq!(g.verdict, Verdict::Agree);
+}
+
+#[test]
+fn a_block_goes_on_to_its_call_after_an_instruction_that_a_hook_ran() {
+    for inst in ["mulsd xmm0, xmm1", "xor ecx, ecx; bsf edi, ecx"] {
+        let report = check(&format!("fn f; push rbx; {inst}; mov esi, 1; call g; pop rbx; ret"));
+        assert_eq!((report.verdict, report.discarded), (Verdict::Agree, 0), "{inst}");
+    }
+}

@@ -15,8 +15,11 @@ use rustc_hash::FxHashMap;
 use unicorn_engine::{Arch, Context, MemType, Mode, Prot, RegisterX86, TlbEntry, TlbType, uc_error};
 
 use super::corrections;
+use super::delegation::{self, Stretch};
 use super::monitor::{Exit, Monitor};
+use super::processor::Missing;
 use super::registers::{Engine, Registers};
+use super::state::{DEFAULT_MXCSR, State};
 use crate::emulator::input::Input;
 use crate::emulator::library::{Compiled, Library};
 use crate::emulator::memory::{MAX_PAGES, Memory, PAGE, overlay_sections};
@@ -28,17 +31,23 @@ const CODE: u64 = 1 << 30;
 const MAX_CODE_PAGES: usize = 1 << 15;
 /// Each hook on an instruction slows every other, so an engine with this many is replaced.
 const MAX_HOOKS: usize = 256;
-/// Every exception masked, and rounding to nearest.
-const DEFAULT_MXCSR: u64 = 0x1f80;
+
+/// What a hook does in the place of an instruction.
+enum Action {
+    Correct(Instruction),
+    Delegate(Stretch),
+    Refuse(Missing),
+}
 
 struct Shared<'a> {
     monitor: Monitor<'a>,
     code_pages: FxHashMap<u64, u64>,
-    /// Each stretch of code that has been looked through for suspect instructions, with where its last one starts.
-    inspected: FxHashMap<Range<u64>, u64>,
-    /// The addresses that have a hook, each with its instruction if that is suspect.
-    watched: FxHashMap<u64, Option<Instruction>>,
-    /// Addresses that need a hook before the run can be done again.
+    hidden_features: &'a [String],
+    /// Each of unicorn's blocks that has been looked through, with where it really ends and its last instruction starts.
+    inspected: FxHashMap<Range<u64>, (u64, u64)>,
+    /// The addresses that have a hook, each with what it does if the instruction there is suspect.
+    watched: FxHashMap<u64, Option<Action>>,
+    /// Addresses that need a hook before the run can go on.
     unwatched: Vec<u64>,
     /// Whether the last page that was refused was to be fetched from.
     refused_fetch: Option<bool>,
@@ -76,41 +85,68 @@ impl Shared<'_> {
         Some(TlbEntry { paddr: self.code_pages[&base], perms: Prot::EXEC })
     }
 
-    fn watch(&mut self, address: u64, suspect: Option<Instruction>) {
-        let known = self.watched.entry(address).or_insert_with(|| {
+    fn watch(&mut self, address: u64) -> &mut Option<Action> {
+        self.watched.entry(address).or_insert_with(|| {
             self.unwatched.push(address);
             None
-        });
-        *known = known.or(suspect);
+        })
     }
 
-    /// Watches a block's suspect instructions, and gives the address of its last instruction.
-    fn inspect(&mut self, block: Range<u64>) -> u64 {
-        let (binary, mut last) = (self.monitor.unit.binary(), block.start);
-        for raw in decode(binary, block.start).take_while(|raw| raw.ip() < block.end) {
-            last = raw.ip();
-            if corrections::is_suspect(&raw, binary.bytes_at(last)) {
-                self.watch(last, Some(raw));
+    fn action(&self, raw: Instruction) -> Option<Action> {
+        let binary = self.monitor.unit.binary();
+        let is_delegated = delegation::is_delegated(&raw);
+        if !is_delegated && !delegation::is_float_arithmetic(&raw) {
+            return corrections::is_suspect(&raw, binary.bytes_at(raw.ip())).then_some(Action::Correct(raw));
+        }
+        let code = decode(binary, raw.ip()).map(|raw| (raw, binary.bytes_at(raw.ip())));
+        Some(match Stretch::new(code, self.hidden_features) {
+            Ok(stretch) => Action::Delegate(stretch),
+            Err(missing) if is_delegated => Action::Refuse(missing),
+            Err(_) => Action::Correct(raw),
+        })
+    }
+
+    /// Watches a block's suspect instructions, and gives its end and the address of its last instruction. It ends with
+    /// the first stretch that the processor runs, since unicorn may not even know how long those instructions are.
+    fn inspect(&mut self, block: Range<u64>) -> (u64, u64) {
+        let mut extent = (block.end, block.start);
+        for raw in decode(self.monitor.unit.binary(), block.start).take_while(|raw| raw.ip() < block.end) {
+            extent.1 = raw.ip();
+            let Some(action) = self.action(raw) else { continue };
+            if let Action::Delegate(stretch) = self.watch(raw.ip()).insert(action) {
+                extent = (stretch.last().next_ip(), stretch.last().ip());
+                break;
             }
         }
-        self.inspected.insert(block, last);
-        last
+        self.inspected.insert(block, extent);
+        extent
     }
 
     fn on_block(&mut self, engine: &mut Engine, address: u64, size: u32) -> Result<(), Exit> {
         let block = address..address + u64::from(size);
-        let last = self.inspected.get(&block).copied().unwrap_or_else(|| self.inspect(block.clone()));
-        self.monitor.on_block(engine, block, last)?;
+        let (end, last) = self.inspected.get(&block).copied().unwrap_or_else(|| self.inspect(block));
+        if !self.unwatched.is_empty() {
+            return Err(Exit::Unhooked(address));
+        }
+        self.monitor.on_block(engine, address..end, last)?;
         while let Some(address) = self.monitor.allocations_to_watch.pop() {
-            self.watch(address, None);
+            self.watch(address);
         }
         if self.unwatched.is_empty() { Ok(()) } else { Err(Exit::Restart) }
     }
 
     fn on_instruction(&mut self, engine: &mut Engine, address: u64) -> Result<(), Exit> {
         self.monitor.on_instruction(engine, address);
-        let Some(Some(raw)) = self.watched.get(&address) else { return Ok(()) };
-        Ok(corrections::correct(raw, self.monitor.unit.binary().bytes_at(address), engine, &mut self.monitor.memory)?)
+        let (bytes, memory) = (|| self.monitor.unit.binary().bytes_at(address), &mut self.monitor.memory);
+        match self.watched.get(&address).and_then(Option::as_ref) {
+            Some(Action::Correct(raw)) if corrections::correct(raw, bytes(), engine, memory)? => {
+                self.monitor.cut_block(address);
+            }
+            Some(Action::Delegate(stretch)) => stretch.run(engine, memory)?,
+            Some(&Action::Refuse(missing)) => return Err(Discard::Missing(missing).into()),
+            Some(Action::Correct(_)) | None => {}
+        }
+        Ok(())
     }
 
     fn exit_unless(&mut self, engine: &mut Engine, outcome: Result<(), Exit>) {
@@ -122,12 +158,19 @@ impl Shared<'_> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(unit: &'a Unit<'a>, library: &'a Library) -> Result<Self, uc_error> {
+    pub fn new(unit: &'a Unit<'a>, library: &'a Library, hidden_features: &'a [String]) -> Result<Self, uc_error> {
         let monitor = Monitor::new(unit, library);
         let (code_pages, inspected, watched, unwatched) = Default::default();
-        let shared =
-            Rc::new(RefCell::new(Shared { monitor, code_pages, inspected, watched, unwatched, refused_fetch: None }));
-        let mut engine = Engine::new(Arch::X86, Mode::MODE_64)?;
+        let shared = Rc::new(RefCell::new(Shared {
+            monitor,
+            code_pages,
+            hidden_features,
+            inspected,
+            watched,
+            unwatched,
+            refused_fetch: None,
+        }));
+        let mut engine = Engine::new_with_data(Arch::X86, Mode::MODE_64, State::new(0))?;
         engine.ctl_set_tlb_type(TlbType::VIRTUAL)?;
         engine.ctl_exits_enable()?;
         let pages = shared.borrow_mut().monitor.memory.as_mut_ptr();
@@ -152,7 +195,7 @@ impl<'a> Machine<'a> {
             let ending = if vector == 3 { Ok(Ending::Traps) } else { Err(Discard::Fault) };
             state.borrow_mut().exit_unless(engine, Err(Exit::End(ending)));
         })?;
-        engine.set_word(RegisterX86::MXCSR, DEFAULT_MXCSR);
+        engine.set_word(RegisterX86::MXCSR, DEFAULT_MXCSR.into());
         engine.set_word(RegisterX86::FS_BASE, unit.binary().thread_pointer());
         engine.set_word(RegisterX86::GS_BASE, unit.binary().thread_pointer());
         Ok(Machine { clean: engine.context_init()?, engine, shared, unit })
@@ -194,6 +237,7 @@ impl<'a> Machine<'a> {
             next = match next {
                 Ok(address) => Err(self.resume(address)),
                 Err(Exit::Outside(target)) => self.shared.borrow_mut().monitor.leave(&mut self.engine, target),
+                Err(Exit::Unhooked(address)) => self.add_hooks().map(|()| Ok(address))?,
                 Err(Exit::Restart) => return self.add_hooks().map(|()| None),
                 Err(Exit::End(ending)) => return Ok(Some(ending)),
             };

@@ -13,6 +13,7 @@ use unicorn_engine::RegisterX86::{RAX, RDI, RSP};
 
 use super::omissions::Leftovers;
 use super::registers::{Engine, Registers};
+use super::state::State;
 use crate::emulator::input::Input;
 use crate::emulator::library::{Compiled, Library};
 use crate::emulator::memory::{AccessError, ENTRY_SP, Memory, STACK};
@@ -30,6 +31,8 @@ const STAND_IN_FUEL: usize = 20;
 pub(super) enum Exit {
     /// Control has come to an address at which nothing is run.
     Outside(u64),
+    /// The block at this address needs hooks before it runs.
+    Unhooked(u64),
     Restart,
     End(Result<Ending, Discard>),
 }
@@ -138,6 +141,8 @@ impl<'a> Monitor<'a> {
         self.path.clear();
         self.omissions.clear();
         self.activations.clear();
+        *engine.get_data_mut() = State::new(input.seed);
+        engine.fill_upper_halves(|| self.leftover());
         for reg in Reg::all() {
             let is_junk =
                 junk == Junk::Everywhere || (junk == Junk::InSignatures && self.unit.convention().passes_in(reg));
@@ -182,6 +187,16 @@ impl<'a> Monitor<'a> {
         let return_address = self.memory.load(frame, Width::W64)? as u64;
         self.activations.push(Activation { function, frame, return_address, site });
         Ok(())
+    }
+
+    /// A value for a register that holds nothing.
+    fn leftover(&mut self) -> u128 {
+        if self.junk == Junk::Everywhere { self.random.wide() } else { 0 }
+    }
+
+    /// Notes that the block has been left after the instruction at an address, which a hook has run.
+    pub fn cut_block(&mut self, last: u64) {
+        self.last = last;
     }
 
     fn spend(&mut self, steps: usize) -> Result<(), Exit> {
@@ -329,7 +344,7 @@ impl<'a> Monitor<'a> {
         let Some(call) = calls.iter().find(|call| call.end == address) else { return };
         self.memory.restore_stack_below(engine.word(RSP));
         if let Some(reg) = call.clobbered {
-            engine.set(reg, if self.junk == Junk::Everywhere { self.random.wide() } else { 0 });
+            engine.set(reg, self.leftover());
         }
     }
 
@@ -396,8 +411,9 @@ impl<'a> Monitor<'a> {
         // An import may leave anything above a narrow result. What a function of this file leaves there is known.
         let is_import = self.unit.function_at(target).is_none();
         for reg in Reg::all().filter(|&reg| signature.changes(reg)) {
-            engine.set(reg, if self.junk == Junk::Everywhere { self.random.wide() } else { 0 });
+            engine.set(reg, self.leftover());
         }
+        engine.fill_upper_halves(|| self.leftover());
         let mut results = Vec::with_capacity(signature.results.len());
         for (position, &(reg, width)) in signature.results.iter().enumerate() {
             results.push(self.memory.input.answer(number, position, reg.class(), width));

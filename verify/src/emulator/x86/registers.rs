@@ -1,11 +1,15 @@
 //! Unicorn's registers, by the front end's names for them.
 
+use iced_x86::Register;
 use minidec::ir::Width;
 use minidec::x86::{Place, Reg};
 use unicorn_engine::RegisterX86::{self, *};
 use unicorn_engine::Unicorn;
 
-pub(super) type Engine<'a> = Unicorn<'a, ()>;
+use super::state::State;
+
+/// Its data holds the registers that unicorn lacks: the upper halves of the `ymm` registers, MXCSR and the x87's.
+pub(super) type Engine<'a> = Unicorn<'a, State>;
 
 const GENERAL: [RegisterX86; 16] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15];
 const KNOWN: &str = "unicorn has this register";
@@ -18,11 +22,19 @@ pub(in crate::emulator) fn place_name(place: Place, width: Width) -> String {
     }
 }
 
+/// The general or `xmm` register that a decoded one overlaps.
+pub(super) fn reg_of(register: Register) -> Option<Reg> {
+    let number = register.full_register().number() as u8;
+    let is_vector = register.is_vector_register() && number < 16;
+    (register.is_gpr().then(|| Reg::general(number))).or(is_vector.then(|| Reg::xmm(number)))
+}
+
 pub(super) trait Registers {
     fn word(&self, register: RegisterX86) -> u64;
     fn set_word(&mut self, register: RegisterX86, value: u64);
     fn get(&self, reg: Reg) -> u128;
     fn set(&mut self, reg: Reg, value: u128);
+    fn fill_upper_halves(&mut self, value: impl FnMut() -> u128);
 }
 
 fn vector(reg: Reg) -> i32 {
@@ -50,5 +62,9 @@ impl Registers for Engine<'_> {
             Some(&register) => self.set_word(register, value as u64),
             None => self.reg_write_long(vector(reg), &value.to_le_bytes()).expect(KNOWN),
         }
+    }
+
+    fn fill_upper_halves(&mut self, mut value: impl FnMut() -> u128) {
+        self.get_data_mut().ymm.iter_mut().for_each(|[_, upper]| *upper = value());
     }
 }
