@@ -12,14 +12,16 @@ pub struct Helper {
     pub name: String,
     /// The parameters are called `a`, `b` and so on.
     pub signature: Signature,
+    /// The extension of the instruction set that it needs.
+    pub target: Option<&'static str>,
     width: Width,
     body: String,
 }
 
-fn helper(name: &str, width: Width, result: Type, params: &[Type], body: &str) -> Helper {
+pub fn helper(name: &str, width: Width, result: Type, params: &[Type], body: &str) -> Helper {
     let results = Vec::from_iter((result != Type::VOID).then_some(result));
     let signature = Signature { params: params.to_vec(), variadic: false, results };
-    Helper { name: format!("__{}", expand(name, width)), signature, width, body: body.into() }
+    Helper { name: format!("__{}", expand(name, width)), signature, target: None, width, body: body.into() }
 }
 
 fn expand(text: &str, width: Width) -> String {
@@ -45,6 +47,10 @@ fn expand(text: &str, width: Width) -> String {
 }
 
 impl Helper {
+    pub fn for_target(self, target: &'static str) -> Helper {
+        Helper { target: Some(target), ..self }
+    }
+
     /// The lines between its braces.
     pub fn body(&self) -> String {
         expand(&self.body, self.width)
@@ -265,6 +271,7 @@ fn lanes(op: LaneOp, lane: Width) -> Helper {
         Mul => ("mul_$U", "u", "($W)x.u[i] * y.u[i]".into()),
         MulHighS => ("mul_high_i$N", "u", "(i128)x.s[i] * y.s[i] >> $N".into()),
         MulHighU => ("mul_high_$U", "u", "(u128)x.u[i] * y.u[i] >> $N".into()),
+        MulHighRoundS => ("mul_high_rounded_i$N", "u", "(((i128)x.s[i] * y.s[i] >> ($N - 2)) + 1) >> 1".into()),
         AddSatS => ("add_saturated_i$N", "s", saturated("add")),
         SubSatS => ("sub_saturated_i$N", "s", saturated("sub")),
         AddSatU => ("add_saturated_$U", "u", "x.u[i] > ($U)~y.u[i] ? ($U)-1 : x.u[i] + y.u[i]".into()),
@@ -279,6 +286,9 @@ fn lanes(op: LaneOp, lane: Width) -> Helper {
         Shl => ("shl_$U", "u", "(u64)b < $N ? ($W)x.u[i] << (u64)b : 0".into()),
         ShrU => ("shr_$U", "u", "(u64)b < $N ? x.u[i] >> (u64)b : 0".into()),
         ShrS => ("shr_i$N", "s", "x.s[i] >> ((u64)b < $N ? (u64)b : $N - 1)".into()),
+        ShlEach => ("shl_each_$U", "u", "y.u[i] < $N ? ($W)x.u[i] << y.u[i] : 0".into()),
+        ShrUEach => ("shr_each_$U", "u", "y.u[i] < $N ? x.u[i] >> y.u[i] : 0".into()),
+        ShrSEach => ("shr_each_i$N", "s", "x.s[i] >> (y.u[i] < $N ? y.u[i] : $N - 1)".into()),
         Float(FloatOp::Add) => ("add_$F", "f", "x.f[i] + y.f[i]".into()),
         Float(FloatOp::Sub) => ("sub_$F", "f", "x.f[i] - y.f[i]".into()),
         Float(FloatOp::Mul) => ("mul_$F", "f", "x.f[i] * y.f[i]".into()),
@@ -337,6 +347,8 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Hel
             return None;
         }
         Intrinsic::Threw | Intrinsic::Catch | Intrinsic::Cleanup | Intrinsic::Selector => return None,
+        Intrinsic::MaskedLoad(_) | Intrinsic::MaskedStore(_) | Intrinsic::Gather(..) => return None,
+        Intrinsic::Pin | Intrinsic::Operation(_) => return None,
         Intrinsic::SystemCall => system_call(count - 1),
         Intrinsic::AtomicExchange => atomic("exchange_n"),
         Intrinsic::AtomicAdd => atomic("fetch_add"),

@@ -20,6 +20,7 @@ mod flow;
 mod helpers;
 mod link;
 mod names;
+mod operations;
 mod translate;
 mod tree;
 mod types;

@@ -43,7 +43,7 @@ fn is_reserved(name: &str) -> bool {
     let is_compilers = || {
         !name.starts_with("_Z") && !name.bytes().any(|byte| byte.is_ascii_lowercase())
             || name.starts_with("__") && (name.ends_with("__") || name.rsplit('_').next().is_some_and(is_scalar_type))
-            || ["__builtin_", "__atomic_", "__sync_", "__c11_", "__has_", "_Float", "_Decimal"]
+            || ["__builtin_", "__insn_", "__atomic_", "__sync_", "__c11_", "__has_", "_Float", "_Decimal"]
                 .iter()
                 .any(|prefix| name.starts_with(prefix))
     };

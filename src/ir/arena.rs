@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{BinaryOp, UnaryOp, Width, index_type};
+use super::{BinaryOp, TernaryOp, UnaryOp, Width, index_type};
 use crate::types::TypeRef;
 
 index_type! {
@@ -57,6 +57,8 @@ pub enum Expr {
     Unary(UnaryOp, ExprId),
     /// An operator and its operands.
     Binary(BinaryOp, ExprId, ExprId),
+    /// An operator and its three operands.
+    Ternary(TernaryOp, ExprId, ExprId, ExprId),
     /// The second operand if the first is true, else the third. All three are evaluated.
     Select(ExprId, ExprId, ExprId),
 }
@@ -70,7 +72,7 @@ impl Expr {
             Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => ([none; 3], 0),
             Expr::Load(a, _) | Expr::Unary(_, a) => ([a, none, none], 1),
             Expr::Binary(_, a, b) => ([a, b, none], 2),
-            Expr::Select(a, b, c) => ([a, b, c], 3),
+            Expr::Ternary(_, a, b, c) | Expr::Select(a, b, c) => ([a, b, c], 3),
         };
         operands.into_iter().take(count)
     }
@@ -83,6 +85,7 @@ impl Expr {
             Expr::Load(a, id) => Expr::Load(replace(a), id),
             Expr::Unary(op, a) => Expr::Unary(op, replace(a)),
             Expr::Binary(op, a, b) => Expr::Binary(op, replace(a), replace(b)),
+            Expr::Ternary(op, a, b, c) => Expr::Ternary(op, replace(a), replace(b), replace(c)),
             Expr::Select(a, b, c) => Expr::Select(replace(a), replace(b), replace(c)),
         }
     }
@@ -313,6 +316,11 @@ impl Arena {
     pub fn binary_const(&mut self, op: BinaryOp, a: ExprId, pattern: u128) -> ExprId {
         let b = self.constant(pattern, self.width(a));
         self.binary(op, a, b)
+    }
+
+    /// Applies an operator of three operands.
+    pub fn ternary(&mut self, op: TernaryOp, [a, b, c]: [ExprId; 3]) -> ExprId {
+        self.intern(Expr::Ternary(op, a, b, c), self.width(a))
     }
 
     /// `condition ? then : otherwise`.

@@ -1,6 +1,6 @@
 //! The concrete meaning of each operator, written once for constant folding and the interpreter.
 
-use super::{BinaryOp, Condition, Flag, UnaryOp, Width, extended, float, lanes};
+use super::{BinaryOp, Condition, Flag, TernaryOp, UnaryOp, Width, extended, float, lanes};
 
 impl Condition {
     fn holds(self, flags: u128) -> bool {
@@ -122,6 +122,16 @@ impl BinaryOp {
             Lanes(op, lane) => lanes::eval(op, lane, a, b)?,
         };
         Some(result & width.mask())
+    }
+}
+
+impl TernaryOp {
+    /// Applies the operator to three bit patterns of this width.
+    pub fn eval(self, operands: [u128; 3], width: Width) -> u128 {
+        match self {
+            TernaryOp::MulAdd(fused) => float::mul_add(fused, operands, width),
+            TernaryOp::LanesMulAdd(fused, lane) => lanes::map(lane, operands, |each| float::mul_add(fused, each, lane)),
+        }
     }
 }
 

@@ -118,3 +118,13 @@ pub(super) fn to_int(a: u128, to: Width) -> u128 {
     let whole = decode(a).map(|x| x.to_i128(to.bits() as usize));
     whole.filter(|whole| !whole.status.contains(Status::INVALID_OP)).map_or(to.sign_bit(), |whole| to.wrap(whole.value))
 }
+
+/// The 80-bit float nearest to the shortest decimal that stands for a double: 0.1 for 0.1.
+pub fn extended_from_decimal(number: f64) -> u128 {
+    format!("{number:e}").parse().map_or_else(|_| from_double(number.to_bits().into()), encode)
+}
+
+/// An 80-bit float in decimal, with enough digits to tell it from any other.
+pub fn extended_to_decimal(pattern: u128) -> String {
+    decode(pattern).map_or_else(|| "NaN".into(), |number| number.to_string())
+}

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{FloatOp, Rounding, Width};
+use super::{FloatOp, Fused, Rounding, Width};
 
 /// The number of fraction bits by which the two formats differ.
 const EXTRA_FRACTION_BITS: u32 = 29;
@@ -50,6 +50,15 @@ pub(super) fn arithmetic(op: FloatOp, a: u128, b: u128, width: Width) -> u128 {
         FloatOp::Max => return if x > y { a } else { b },
     };
     propagate(&[a, b], width, result)
+}
+
+/// This one rounds at the width itself, since rounding twice would not be harmless.
+pub(super) fn mul_add(fused: Fused, operands: [u128; 3], width: Width) -> u128 {
+    let signed = |number: f64, negates: bool| if negates { -number } else { number };
+    let [x, y, z] = operands.map(|operand| decode(operand, width));
+    let (x, z) = (signed(x, fused.negates_product), signed(z, fused.negates_addend));
+    let result = if width == Width::W32 { (x as f32).mul_add(y as f32, z as f32).into() } else { x.mul_add(y, z) };
+    propagate(&operands, width, result)
 }
 
 pub(super) fn sqrt(a: u128, width: Width) -> u128 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Arena, ExprId, VarId, Width, index_type};
+use super::{Arena, ExprId, Operation, VarId, Width, index_type};
 use crate::types::TypeRef;
 
 index_type! {
@@ -156,6 +156,19 @@ pub enum Intrinsic {
     Cleanup,
     /// `selector = ()`: a word that tells which type the last handler was entered for, or 0 for a cleanup.
     Selector,
+    /// `vector = (address, mask)`: loads the lanes of this width whose lane of the mask is negative. The others are zero,
+    /// and do not fault.
+    MaskedLoad(Width),
+    /// `(address, mask, vector)`: stores those lanes, and leaves the memory of the others alone.
+    MaskedStore(Width),
+    /// `vector = (base, mask, indices, scale)`: like [`Intrinsic::MaskedLoad`], but each lane comes from `base` plus its
+    /// signed index times `scale`. The second width is that of an index, and the wider of the two limits the lanes.
+    Gather(Width, Width),
+    /// `value = (value)`: the same value, which has to be there at just this point. Between two of these, arithmetic keeps
+    /// its place among the calls that change or read the floating-point environment.
+    Pin,
+    /// `result = (operands...)`: what the processor does for one instruction.
+    Operation(Operation),
 }
 
 /// What a call runs.

@@ -100,12 +100,32 @@ pub fn evaluate(exprs: &Arena, id: ExprId, leaf: &mut impl FnMut(ExprId) -> Opti
         Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Load(..) => leaf(id),
         Expr::Unary(op, a) => Some(op.eval(evaluate(exprs, a, leaf)?, exprs.width(a), exprs.width(id))),
         Expr::Binary(op, a, b) => op.eval(evaluate(exprs, a, leaf)?, evaluate(exprs, b, leaf)?, exprs.width(a)),
+        Expr::Ternary(op, a, b, c) => {
+            let operands = [evaluate(exprs, a, leaf)?, evaluate(exprs, b, leaf)?, evaluate(exprs, c, leaf)?];
+            Some(op.eval(operands, exprs.width(id)))
+        }
         Expr::Select(condition, a, b) => {
             let (condition, a, b) =
                 (evaluate(exprs, condition, leaf)?, evaluate(exprs, a, leaf)?, evaluate(exprs, b, leaf)?);
             Some(if condition != 0 { a } else { b })
         }
     }
+}
+
+/// The lowest bit and the address of each lane that a masked access or a gather reaches, given its arguments.
+pub fn masked_lanes(intrinsic: Intrinsic, args: &[u128]) -> impl Iterator<Item = (u32, u64)> {
+    let (lane, index) = match intrinsic {
+        Intrinsic::Gather(lane, index) => (lane, Some(index)),
+        Intrinsic::MaskedLoad(lane) | Intrinsic::MaskedStore(lane) => (lane, None),
+        _ => unreachable!("`{intrinsic}` has no mask"),
+    };
+    let offset = move |at: u32| match index {
+        Some(index) => (index.signed(args[2] >> (at * index.bits())) as u64).wrapping_mul(args[3] as u64),
+        None => (at * lane.bytes()).into(),
+    };
+    (0..128 / index.map_or(lane, |index| index.max(lane)).bits())
+        .filter(move |at| args[1] >> (at * lane.bits()) & lane.sign_bit() != 0)
+        .map(move |at| (at * lane.bits(), (args[0] as u64).wrapping_add(offset(at))))
 }
 
 /// Whether the statements after a call ask if it threw.
@@ -224,7 +244,21 @@ impl<E: Environment> Machine<'_, E> {
                 results[0] = std::mem::take(&mut self.threw).into();
                 return Ok(());
             }
-            Intrinsic::Allocate
+            Intrinsic::Pin => {
+                results[0] = args[0];
+                return Ok(());
+            }
+            Intrinsic::MaskedLoad(lane) | Intrinsic::Gather(lane, _) => {
+                return masked_lanes(intrinsic, args).try_for_each(|(low, address)| {
+                    self.env.load(address, lane).map(|value| results[0] |= value << low)
+                });
+            }
+            Intrinsic::MaskedStore(lane) => {
+                return masked_lanes(intrinsic, args)
+                    .try_for_each(|(low, address)| self.env.store(address, lane, args[2] >> low & lane.mask()));
+            }
+            Intrinsic::Operation(_)
+            | Intrinsic::Allocate
             | Intrinsic::StackSave
             | Intrinsic::StackRestore
             | Intrinsic::VariadicArea

@@ -30,6 +30,12 @@ pub(super) fn eval(op: LaneOp, lane: Width, a: u128, b: u128) -> Option<u128> {
     })
 }
 
+/// Applies a function to the same lane of several vectors.
+pub(super) fn map<const N: usize>(lane: Width, vectors: [u128; N], each: impl Fn([u128; N]) -> u128) -> u128 {
+    let one = |index: u32| each(vectors.map(|vector| get(vector, lane, index))) << (index * lane.bits());
+    (0..count(lane)).map(one).sum()
+}
+
 fn half(lane: Width) -> Option<Width> {
     Width::from_bits(lane.bits() / 2)
 }
@@ -52,6 +58,7 @@ fn one_lane(op: LaneOp, lane: Width, a: u128, b: u128, index: u32) -> Option<u12
         Mul => scalar(BinaryOp::Mul)?,
         MulHighS => ((signed_x * signed_y) >> lane.bits()) as u128,
         MulHighU => (x * y) >> lane.bits(),
+        MulHighRoundS => ((((signed_x * signed_y) >> (lane.bits() - 2)) + 1) >> 1) as u128,
         AddSatS => saturate_signed(signed_x + signed_y, lane),
         AddSatU => (x + y).min(lane.mask()),
         SubSatS => saturate_signed(signed_x - signed_y, lane),
@@ -66,6 +73,9 @@ fn one_lane(op: LaneOp, lane: Width, a: u128, b: u128, index: u32) -> Option<u12
         Shl => shift(BinaryOp::Shl)?,
         ShrU => shift(BinaryOp::ShrU)?,
         ShrS => shift(BinaryOp::ShrS)?,
+        ShlEach => scalar(BinaryOp::Shl)?,
+        ShrUEach => scalar(BinaryOp::ShrU)?,
+        ShrSEach => scalar(BinaryOp::ShrS)?,
         Float(op) => scalar(BinaryOp::Float(op))?,
         FloatEq => mask(BinaryOp::FloatEq)?,
         FloatLt => mask(BinaryOp::FloatLt)?,

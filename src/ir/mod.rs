@@ -16,6 +16,7 @@ mod interpret;
 mod lanes;
 mod names;
 mod op;
+mod operation;
 pub(crate) mod text;
 mod validate;
 mod width;
@@ -23,12 +24,14 @@ mod width;
 pub use address::Address;
 pub use arena::{Arena, Expr, ExprId, LoadId, StackSlotId, StemId, Symbol, SymbolId, SymbolKind, VarId};
 pub use builder::Builder;
+pub use extended::{extended_from_decimal, extended_to_decimal};
 pub use function::{
     Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, StackSlot, Stmt, StmtKind,
     Terminator,
 };
-pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpret};
-pub use op::{BinaryOp, Condition, Flag, FloatOp, LaneOp, Rounding, UnaryOp};
+pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpret, masked_lanes};
+pub use op::{BinaryOp, Condition, Flag, FloatOp, Fused, LaneOp, Rounding, TernaryOp, UnaryOp};
+pub use operation::{Operation, OperationKind};
 pub use text::{Numeral, ParseError, Reading, parse};
 pub use validate::{Invalid, MAX_BLOCKS, MAX_EXPR_DEPTH, MAX_EXPR_SIZE};
 pub use width::Width;

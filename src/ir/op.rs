@@ -89,6 +89,8 @@ pub enum LaneOp {
     MulHighS,
     /// High half of the unsigned product.
     MulHighU,
+    /// The signed product, less its sign bit, rounded to its high half.
+    MulHighRoundS,
     /// Signed saturating sum.
     AddSatS,
     /// Unsigned saturating sum.
@@ -117,6 +119,12 @@ pub enum LaneOp {
     ShrU,
     /// Arithmetic right shift, counted like [`LaneOp::Shl`].
     ShrS,
+    /// Left shift of each lane by the same lane of the right operand.
+    ShlEach,
+    /// Logical right shift, counted like [`LaneOp::ShlEach`].
+    ShrUEach,
+    /// Arithmetic right shift, counted like [`LaneOp::ShlEach`].
+    ShrSEach,
     /// Floating-point arithmetic.
     Float(FloatOp),
     /// Ordered floating-point equality.
@@ -285,6 +293,34 @@ pub enum BinaryOp {
     FloatUnordered,
     /// A vector operation, with the width of its lanes.
     Lanes(LaneOp, Width),
+}
+
+/// The signs in a fused multiply-add. They are part of the operator because they leave a NaN's own sign alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Fused {
+    /// Whether the product is subtracted.
+    pub negates_product: bool,
+    /// Whether the third operand is subtracted.
+    pub negates_addend: bool,
+}
+
+/// An operator with three operands and a result, all of one width. None faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TernaryOp {
+    /// `a * b + c` on 32- or 64-bit floats, rounded once. The first NaN among them comes back, quieted.
+    MulAdd(Fused),
+    /// The same on each lane of three vectors.
+    LanesMulAdd(Fused, Width),
+}
+
+impl TernaryOp {
+    /// Whether the operator takes operands of this width.
+    pub fn accepts(self, width: Width) -> bool {
+        match self {
+            TernaryOp::MulAdd(_) => matches!(width, W32 | W64),
+            TernaryOp::LanesMulAdd(_, lane) => width == W128 && matches!(lane, W32 | W64),
+        }
+    }
 }
 
 fn is_float(width: Width) -> bool {

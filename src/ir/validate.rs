@@ -222,6 +222,10 @@ pub(super) fn check_node(exprs: &Arena, id: ExprId) -> Result<(), String> {
             require!(op.accepts(left, right), "`{op}` does not take operands of {left} and {right} bits");
             expect_width(exprs, id, op.result_width(right))?;
         }
+        Expr::Ternary(op, a, b, c) => {
+            require!(op.accepts(width), "`{op}` does not take operands of {width} bits");
+            [a, b, c].into_iter().try_for_each(|operand| expect_width(exprs, operand, width))?;
+        }
         Expr::Select(condition, a, b) => {
             expect_width(exprs, condition, Width::W1)?;
             expect_width(exprs, a, width)?;
@@ -262,7 +266,7 @@ fn check_stmt(exprs: &Arena, kind: &StmtKind) -> Result<(), String> {
 
 fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(), String> {
     use Intrinsic::*;
-    let word = Width::W64;
+    let (word, vector) = (Width::W64, Width::W128);
     let value = call.args.get(1).map_or(word, |&(arg, _)| exprs.width(arg)).max(Width::W8);
     let loaded = call.results.first().map_or(word, |&(result, _)| exprs.var_width(result)).max(Width::W8);
     let words = smallvec::SmallVec::<[Width; 8]>::from_elem(word, call.args.len());
@@ -280,11 +284,22 @@ fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(
         SystemCall => (&[word; 7][..call.args.len().clamp(1, 7)], &[word]),
         Threw => (&[], &[Width::W1]),
         Catch | Cleanup => (&words, &[word]),
+        MaskedLoad(_) => (&[word, vector], &[vector]),
+        MaskedStore(_) => (&[word, vector, vector], &[]),
+        Gather(..) => (&[word, vector, vector, word], &[vector]),
+        Pin => (&[loaded], &[loaded]),
+        Operation(operation) => operation.kind.signature(),
     };
     let fits = call.args.iter().map(|&(arg, _)| exprs.width(arg)).eq(args.iter().copied())
         && call.results.iter().map(|&(result, _)| exprs.var_width(result)).eq(results.iter().copied());
-    let is_integer = !matches!(intrinsic, CopyForward(Width::W1 | Width::W80))
-        && (value != Width::W80 || intrinsic == VolatileStore);
+    let is_lane = |lane| (Width::W8..=word).contains(&lane);
+    let is_integer = match intrinsic {
+        CopyForward(width) => !matches!(width, Width::W1 | Width::W80),
+        MaskedLoad(lane) | MaskedStore(lane) => is_lane(lane),
+        Gather(lane, index) => is_lane(lane) && is_lane(index),
+        VolatileStore | Operation(_) => true,
+        _ => value != Width::W80,
+    };
     require!(fits && is_integer, "`{intrinsic}` takes other arguments or gives other results");
     Ok(())
 }

@@ -59,6 +59,9 @@ impl Solver {
             Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) => None,
             Expr::Unary(op, a) => Some(op.eval(self.value(exprs, a)?, exprs.width(a), exprs.width(id))),
             Expr::Binary(op, a, b) => op.eval(self.value(exprs, a)?, self.value(exprs, b)?, exprs.width(a)),
+            Expr::Ternary(op, a, b, c) => {
+                Some(op.eval([self.value(exprs, a)?, self.value(exprs, b)?, self.value(exprs, c)?], exprs.width(id)))
+            }
             Expr::Select(condition, a, b) => {
                 let arms = [self.value(exprs, b)?, self.value(exprs, a)?];
                 Some(arms[self.value(exprs, condition)? as usize])

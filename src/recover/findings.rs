@@ -35,6 +35,8 @@ pub struct Findings {
     pub has_impossible_jump: bool,
     /// Whether it may use a flag or a result that the architecture leaves undefined, so that processors differ on it.
     pub uses_undefined_result: bool,
+    /// Whether it may change the rounding mode or test the exception flags, which the interpreter does not follow.
+    pub depends_on_environment: bool,
     /// Whether it has exception handlers, which the IR holds and C cannot run.
     pub has_handlers: bool,
     /// The names of the operations that are not modelled, in order of appearance.

@@ -158,7 +158,12 @@ impl Frame {
         let stale = loads.iter().filter(is_stale).map(|load| load.offset).collect();
         let loads = loads
             .into_iter()
-            .filter_map(|access| Some((access.offset, Width::from_bits(8 * access.size as u32)?)))
+            .filter_map(|access| {
+                Some((
+                    access.offset,
+                    Width::WITH_EXTENDED.into_iter().find(|width| width.bytes() as i32 == access.size)?,
+                ))
+            })
             .collect();
         blind_stores.sort_unstable();
         Frame {

@@ -17,12 +17,35 @@ const MAX_PADDING: u64 = 64;
 /// How many calls deep the search for a return goes. Past that, a callee is taken to return.
 pub(super) const RETURN_SEARCH_DEPTH: u8 = 4;
 
-/// The functions that do more than a call can in C, each with what that is. Neither the passes nor C compilers keep
-/// arithmetic in step with the rounding mode and the exception flags.
-const BEYOND_C: [(&[&str], &str); 3] = [
-    (&["fesetround", "fesetenv", "fesetmode", "feupdateenv", "_controlfp_s"], "floating-point environment"),
-    (&["fetestexcept", "fegetexceptflag", "feenableexcept"], "floating-point environment"),
-    (&["__morestack", "__morestack_non_split"], "split stack"),
+/// What a function does with the floating-point environment, for its caller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum EnvironmentUse {
+    #[default]
+    None,
+    /// It reads or clears the exception flags.
+    Flags,
+    /// It may change the rounding mode.
+    Sets,
+}
+
+/// What a function of the run time does beyond what a call in C says.
+#[derive(Clone, Copy, PartialEq)]
+enum Beyond {
+    Environment(EnvironmentUse),
+    Unmodelled(&'static str),
+}
+
+const BEYOND_C: [(&[&str], Beyond); 4] = [
+    (
+        &["fesetround", "fesetenv", "fesetmode", "feupdateenv", "_controlfp", "_controlfp_s", "_control87"],
+        Beyond::Environment(EnvironmentUse::Sets),
+    ),
+    (
+        &["fetestexcept", "fegetexceptflag", "feclearexcept", "feholdexcept", "fegetenv", "_statusfp", "_clearfp"],
+        Beyond::Environment(EnvironmentUse::Flags),
+    ),
+    (&["feenableexcept"], Beyond::Unmodelled("floating-point traps")),
+    (&["__morestack", "__morestack_non_split"], Beyond::Unmodelled("split stack")),
 ];
 
 pub(crate) struct Image<'data> {
@@ -47,7 +70,7 @@ pub(crate) struct Image<'data> {
     code_pointers: OnceLock<Vec<(u64, u64)>>,
     exceptions: OnceLock<Exceptions>,
     /// The addresses of those of [`BEYOND_C`] that the file has.
-    beyond_c: Vec<(u64, &'static str)>,
+    beyond_c: Vec<(u64, Beyond)>,
 }
 
 impl<'data> Image<'data> {
@@ -217,6 +240,15 @@ impl<'data> Image<'data> {
 
     /// What a function does that is beyond a call in C, if anything.
     pub(super) fn beyond_c(&self, callee: u64) -> Option<&'static str> {
+        if let Some(Beyond::Unmodelled(what)) = self.listed_beyond_c(callee) { Some(what) } else { None }
+    }
+
+    /// What a function of this name does with the floating-point environment.
+    pub(super) fn environment_use(&self, callee: u64) -> EnvironmentUse {
+        if let Some(Beyond::Environment(how)) = self.listed_beyond_c(callee) { how } else { EnvironmentUse::None }
+    }
+
+    fn listed_beyond_c(&self, callee: u64) -> Option<Beyond> {
         self.beyond_c.iter().find(|&&(address, _)| address == callee).map(|&(_, what)| what)
     }
 

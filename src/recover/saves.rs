@@ -27,7 +27,7 @@ impl Departures {
         for &(at, untouched) in &stack.entry_reads {
             let (meaning, effects) = (code.insts[at].meaning(), code.insts[at].effects());
             let is_slot = |address| stack.addresses(at).iter().any(|slot| slot.value == address);
-            for reg in untouched.iter() {
+            for reg in (untouched - RegSet::X87).iter() {
                 let is_it = |value| meaning.register(value) == Some(reg);
                 let is_stored =
                     meaning.ops().any(|(_, op)| matches!(op, Op::Store(to, value) if is_it(value) && is_slot(to)));

@@ -77,7 +77,7 @@ impl Convention {
             Type::Void => SmallVec::new(),
             _ => match classify(function.result, true)? {
                 Passing::Registers(pieces) => pieces,
-                Passing::X87 => return None,
+                Passing::X87 => smallvec![EXTENDED; types.layout(function.result)?.size as usize / 16],
                 Passing::Memory | Passing::Reference => {
                     call.pass(types, TypeId::POINTER, Passing::Reference, Some(&"result".into()))?;
                     call.lowered.has_result_pointer = true;
@@ -107,6 +107,7 @@ impl Convention {
 }
 
 const POINTER: Piece = Piece { class: Class::Int, width: Width::W64, offset: 0 };
+const EXTENDED: Piece = Piece { class: Class::Extended, width: Width::W80, offset: 0 };
 
 /// Gives out registers and stack slots to the arguments of one call, from left to right.
 struct Call<'a> {
@@ -122,6 +123,7 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn pass(&mut self, types: &Types, ty: TypeId, passing: Passing, name: Option<&Arc<str>>) -> Option<()> {
+        let is_extended = matches!(passing, Passing::X87);
         let (pieces, layout) = match passing {
             Passing::Reference => (Some(smallvec![POINTER]), types.layout(TypeId::POINTER)?),
             Passing::Registers(pieces) => (Some(pieces), types.layout(ty)?),
@@ -149,10 +151,10 @@ impl Call<'_> {
                     self.promised += free;
                     self.used[Class::Int as usize] += free;
                 }
-                let size = if *types.kind(ty) == Type::Float(FloatFormat::Extended) { 10 } else { layout.size };
                 self.stack = self.stack.next_multiple_of(layout.align);
-                for offset in (0..size).step_by(8) {
-                    self.push_slot(width_of(8.min(size - offset))?);
+                let is_extended = is_extended && self.stack.is_multiple_of(16);
+                for offset in (0..layout.size).step_by(if is_extended { 16 } else { 8 }) {
+                    self.push_slot(if is_extended { Width::W80 } else { width_of(8.min(layout.size - offset))? });
                     offsets.push(offset);
                 }
             }
@@ -189,7 +191,7 @@ impl Call<'_> {
 
     fn push_slot(&mut self, width: Width) {
         self.push(self.convention.stack_place((self.stack / 8) as u32), width);
-        self.stack += 8;
+        self.stack += u64::from(width.bytes().next_multiple_of(8));
     }
 
     /// Clang's code relies on callers to extend narrow arguments.
@@ -379,8 +381,8 @@ mod tests {
             ("struct __attribute__((packed)) s { char c; int i; }; void f(struct s);", "+0:64 ->"),
             ("double _Complex f(float _Complex, __float128);", "xmm0:64 xmm1:128 -> xmm0:64 xmm1:64"),
             ("struct e {}; __int128 f(struct e, __int128);", "rdi:64 rsi:64 -> rax:64 rdx:64"),
-            ("struct s { long a[3]; }; void f(struct s, long double);", "+0:64 +8:64 +16:64 +32:64 +40:32 ->"),
-            ("long double f(void);", "none"),
+            ("struct s { long a[3]; }; void f(struct s, long double);", "+0:64 +8:64 +16:64 +32:80 ->"),
+            ("long double _Complex f(long double _Complex, int);", "+0:80 +16:80 rdi:32 -> st0:80 st1:80"),
             ("typedef int v __attribute__((vector_size(32))); struct s { v x; }; void f(struct s);", "none"),
             ("__attribute__((ms_abi)) int f(int);", "none"),
         ];

@@ -15,13 +15,28 @@ pub enum Place {
 }
 
 impl Place {
-    /// The kind of value that it carries.
-    pub fn class(self) -> Class {
+    /// The kind of value that it carries at a width.
+    pub fn class(self, width: Width) -> Class {
         match self {
             Place::Register(reg) => reg.class(),
-            Place::Stack(_) => Class::Int,
+            Place::Stack(_) => Class::default_for(width),
         }
     }
+}
+
+/// Which pairs of stack slots hold a `long double`, a bit for each of the first pairs. Any others travel as integers.
+pub(crate) type ExtendedPairs = u64;
+
+/// The bit for the pair that starts so many bytes above the stack pointer, if one does.
+pub(crate) fn pair_at(above: i32) -> ExtendedPairs {
+    if above >= 0 && above % 16 == 0 { 1u64.unbounded_shl(above as u32 / 16) } else { 0 }
+}
+
+pub(crate) fn extended_pairs(layout: &[(Place, Width)]) -> ExtendedPairs {
+    layout.iter().fold(0, |pairs, param| match *param {
+        (Place::Stack(above), Width::W80) => pairs | pair_at(above as i32),
+        _ => pairs,
+    })
 }
 
 /// Places with the widths of their values, in the order of a C declaration.
@@ -53,6 +68,7 @@ pub struct Convention {
 }
 
 const XMM: [Reg; 8] = [XMM0, Reg::xmm(1), Reg::xmm(2), Reg::xmm(3), Reg::xmm(4), Reg::xmm(5), Reg::xmm(6), Reg::xmm(7)];
+const X87_RESULTS: [Reg; 2] = [Reg::st(0), Reg::st(1)];
 const SCRATCH: [Reg; 7] = [RAX, RCX, RDX, R8, R9, R10, R11];
 
 impl Convention {
@@ -66,7 +82,7 @@ impl Convention {
         home_space: 0,
         red_zone: 128,
         vector_count: Some(RAX),
-        caller_saved: RegSet::VECTOR.with(&SCRATCH).with(&[RSI, RDI]),
+        caller_saved: RegSet::VECTOR.union(RegSet::NEVER_SAVED).with(&SCRATCH).with(&[RSI, RDI]),
         argument_set: RegSet::NONE,
         result_set: RegSet::NONE,
     }
@@ -82,7 +98,7 @@ impl Convention {
         home_space: 32,
         red_zone: 0,
         vector_count: None,
-        caller_saved: RegSet::NONE.with(&SCRATCH).with(XMM.split_at(6).0),
+        caller_saved: RegSet::NEVER_SAVED.with(&SCRATCH).with(XMM.split_at(6).0),
         argument_set: RegSet::NONE,
         result_set: RegSet::NONE,
     }
@@ -95,8 +111,12 @@ impl Convention {
 
     /// Where arguments of these classes go.
     pub fn argument_places(&self, classes: impl IntoIterator<Item = Class>) -> impl Iterator<Item = Place> {
-        let (mut used, mut stacked) = ([0, 0], 0);
+        let (mut used, mut stacked) = ([0, 0], 0u32);
         classes.into_iter().map(move |class| {
+            if class == Class::Extended {
+                stacked = stacked.next_multiple_of(2) + 2;
+                return self.stack_place(stacked - 2);
+            }
             let registers = if class == Class::Int { self.int_arguments } else { self.float_arguments };
             let position = &mut used[if self.positional { 0 } else { class as usize }];
             *position += 1;
@@ -109,7 +129,7 @@ impl Convention {
 
     /// Where results of these classes go. There are two registers of each class at most.
     pub fn result_registers(&self, classes: impl IntoIterator<Item = Class>) -> impl Iterator<Item = Reg> {
-        let mut registers = [self.int_results.iter(), self.float_results.iter()];
+        let mut registers = [self.int_results.iter(), self.float_results.iter(), X87_RESULTS.iter()];
         classes.into_iter().map_while(move |class| registers[class as usize].next().copied())
     }
 
@@ -150,9 +170,13 @@ impl Convention {
     }
 
     /// The arguments that cover these units and so many stack slots, with every gap filled.
-    pub(crate) fn layout(&self, units: RegUnits, stack_slots: u32) -> Layout {
+    pub(crate) fn layout(&self, units: RegUnits, stack_slots: u32, extended: ExtendedPairs) -> Layout {
+        let is_extended = |index: u32| {
+            !self.positional && (index | 1) < stack_slots && extended & pair_at(8 * (index as i32 & !1)) != 0
+        };
+        let has_words = !(0..stack_slots).all(is_extended);
         let count = |registers: &[Reg]| registers.iter().rposition(|&reg| units.has(reg)).map_or(0, |last| last + 1);
-        let ints = if stack_slots > 0 { self.int_arguments.len() } else { count(self.int_arguments) };
+        let ints = if has_words { self.int_arguments.len() } else { count(self.int_arguments) };
         let floats = count(self.float_arguments);
         let placed = |&reg: &Reg| (Place::Register(reg), units.width(reg).unwrap_or(Width::W64));
         let mut layout: Layout = if self.positional {
@@ -161,7 +185,10 @@ impl Convention {
         } else {
             self.int_arguments[..ints].iter().chain(&self.float_arguments[..floats]).map(placed).collect()
         };
-        layout.extend((0..stack_slots).map(|index| (self.stack_place(index), Width::W64)));
+        let starts = (0..stack_slots).filter(|&index| index % 2 == 0 || !is_extended(index));
+        layout.extend(
+            starts.map(|index| (self.stack_place(index), if is_extended(index) { Width::W80 } else { Width::W64 })),
+        );
         layout
     }
 
@@ -178,8 +205,17 @@ impl Convention {
     /// overflows its registers has to come after every integer register.
     pub(crate) fn passable(&self, layout: Layout) -> Layout {
         let slots = self.stack_slots(&layout);
-        let places = self.argument_places(layout.iter().map(|(place, _)| place.class()));
-        if places.eq(layout.iter().map(|&(place, _)| place)) { layout } else { self.layout(units_in(&layout), slots) }
+        let places = self.argument_places(layout.iter().map(|&(place, width)| place.class(width)));
+        if places.eq(layout.iter().map(|&(place, _)| place)) {
+            layout
+        } else {
+            self.layout(units_in(&layout), slots, extended_pairs(&layout))
+        }
+    }
+
+    /// The results of a function that leaves so many values on the x87's stack.
+    pub(crate) fn x87_results(&self, count: u8) -> Results {
+        X87_RESULTS[..count.into()].iter().map(|&reg| (reg, Width::W80)).collect()
     }
 
     /// The units of [`Convention::results`].

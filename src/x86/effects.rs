@@ -2,7 +2,7 @@
 
 use super::meaning::{Control, Field, Meaning, Op, Value, Write};
 use super::registers::{Reg, RegSet, RegUnits};
-use crate::ir::{BinaryOp, Condition, Flag, LaneOp, UnaryOp, Width};
+use crate::ir::{BinaryOp, Condition, Flag, LaneOp, OperationKind, UnaryOp, Width};
 
 /// The use and def sets of an instruction, or of a run of them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,48 +21,73 @@ impl UseDef {
     }
 }
 
-/// An operation on vector registers in which each bit of the result depends only on the same bit of the operands, so
+/// An operation on vector registers in which each lane of the result depends only on the same lane of the operands, so
 /// that it demands no more of them than is demanded of its result.
+///
+/// It is an instruction's first write. A scalar VEX instruction copies a register so, and then replaces the lowest lane.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bitwise {
     pub dst: Reg,
-    pub src: Option<Reg>,
-    pub reads_dst: bool,
+    /// With one repeated, if there are fewer.
+    sources: [Reg; 3],
+    pub is_copy: bool,
+    /// Whether a lane has 64 bits, and so more than one unit.
+    has_wide_lanes: bool,
 }
 
 impl Bitwise {
     fn of(meaning: &Meaning) -> Option<Bitwise> {
-        let &[Write { reg: dst, value, .. }] = &meaning.writes[..] else { return None };
+        let (&Write { reg: dst, value, .. }, rest) = meaning.writes.split_first()?;
         let mut sources = Vec::new();
         let is_bitwise = meaning.width(value) == Width::W128 && bitwise_sources(meaning, value, &mut sources);
-        let is_copy = meaning.register(value).is_some();
-        let src = sources.iter().copied().find(|&reg| reg != dst || is_copy);
-        let has_two_operands = sources.iter().all(|&reg| reg == dst || Some(reg) == src);
-        (is_bitwise && !sources.is_empty() && has_two_operands).then(|| Bitwise {
+        (is_bitwise && (1..=3).contains(&sources.len()) && rest.iter().all(|write| write.reg == dst)).then(|| Bitwise {
             dst,
-            src,
-            reads_dst: !is_copy && sources.contains(&dst),
+            sources: std::array::from_fn(|at| sources[at % sources.len()]),
+            is_copy: meaning.register(value).is_some(),
+            has_wide_lanes: meaning.ops().any(|(_, op)| matches!(op, Op::Binary(BinaryOp::Lanes(_, Width::W64), ..))),
         })
     }
 
     #[inline]
-    pub fn live_before(self, after: RegUnits) -> RegUnits {
-        let kept = if self.reads_dst { after } else { after - self.dst.whole() };
-        self.src.map_or(kept, |src| kept | after.moved(self.dst, src))
+    pub fn sources(self) -> RegSet {
+        RegSet::NONE.with(&self.sources)
+    }
+
+    #[inline]
+    pub fn live_before(self, mut after: RegUnits) -> RegUnits {
+        if self.has_wide_lanes && after.meets(RegUnits::lowest(RegSet::of(self.dst))) {
+            after |= self.dst.low(Width::W64);
+        }
+        self.sources.iter().fold(after - self.dst.whole(), |live, &source| live | after.moved(self.dst, source))
     }
 }
 
-/// Whether a value is a bitwise function of registers, which it lists, and of memory.
+/// Whether a value is a bitwise function of memory, of registers, which it lists, and of the signs of their lanes.
 fn bitwise_sources(meaning: &Meaning, value: Value, sources: &mut Vec<Reg>) -> bool {
     match meaning[value] {
         Op::Register(reg, 0) => {
-            sources.push(reg);
+            sources.extend((!sources.contains(&reg)).then_some(reg));
             true
         }
         Op::Load(_) => true,
         op @ (Op::Unary(UnaryOp::Not, _) | Op::Binary(BinaryOp::And | BinaryOp::Or | BinaryOp::Xor, ..)) => {
             op.operands().all(|operand| bitwise_sources(meaning, operand, sources))
         }
+        Op::Binary(BinaryOp::Lanes(LaneOp::GtS, _), zero, signed) if meaning[zero] == Op::Const(0) => {
+            meaning.register(signed).is_some() && bitwise_sources(meaning, signed, sources)
+        }
+        _ => false,
+    }
+}
+
+/// Whether the result of a node depends on how floating point rounds, or raises its exception flags.
+pub(crate) fn rounds(meaning: &Meaning, value: Value) -> bool {
+    use UnaryOp::{FloatResize, FloatRound, FloatSqrt, FloatToInt, IntToFloat};
+    match meaning[value] {
+        Op::Unary(FloatResize | IntToFloat, _) => meaning.width(value) != Width::W80,
+        Op::Unary(FloatSqrt | FloatRound(_) | FloatToInt, _) | Op::Ternary(..) => true,
+        Op::Binary(BinaryOp::Float(_) | BinaryOp::Lanes(LaneOp::Float(_), _), ..) => true,
+        Op::Apply(call) => meaning.calls[usize::from(call)].operation().is_some_and(|it| it.kind.takes_floats()),
         _ => false,
     }
 }
@@ -83,6 +108,15 @@ pub(crate) struct Effects {
     /// Its uses, less those that compilers let hold anything: a pushed register, and what an instruction may discard.
     pub needs: RegUnits,
     pub bitwise: Option<Bitwise>,
+    /// What it writes besides the result of that operation.
+    pub other_defs: RegUnits,
+    /// How many times it pops the x87's stack, and how many values must be there before.
+    pub pops: i8,
+    pub x87_depth: u8,
+    /// Whether it [`rounds`] anything.
+    pub rounds: bool,
+    /// What it does with the floating-point environment.
+    pub environment: Option<OperationKind>,
     /// The registers that it reads and writes, the stack pointer among them.
     pub read: RegSet,
     pub written: RegSet,
@@ -106,10 +140,14 @@ impl Effects {
     pub(super) fn of(meaning: &Meaning) -> Effects {
         let mut walk = Uses { meaning, uses: RegUnits::NONE, is_seen: vec![false; meaning.nodes.len()] };
         let accesses = meaning.ops().filter(|(_, op)| op.has_effect() || matches!(op, Op::Load(_)));
-        let written_values = meaning.writes.iter().map(|write| write.value);
+        let bitwise = Bitwise::of(meaning);
+        let other_writes = &meaning.writes[usize::from(bitwise.is_some())..];
+        let written_values = other_writes.iter().map(|write| write.value);
         (accesses.map(|(value, _)| value).chain(written_values).chain(meaning.control.operands()))
             .for_each(|value| walk.visit(value));
-        let mut defs: RegUnits = meaning.writes.iter().map(|&write| written_units(meaning, write)).collect();
+        let cleared = meaning.cleared.iter().map(|reg| reg.whole());
+        let other_defs = other_writes.iter().map(|&write| written_units(meaning, write)).chain(cleared).collect();
+        let mut defs = bitwise.map_or(other_defs, |bitwise| other_defs | bitwise.dst.whole());
         let (repeats, mut changed_flags) = (matches!(meaning.control, Control::Repeat { .. }), RegUnits::NONE);
         walk.uses |= if repeats { defs } else { RegUnits::NONE };
         for (flags, flag) in meaning.flags.into_iter().flat_map(|flags| Flag::ALL.map(|flag| (flags, flag))) {
@@ -117,17 +155,27 @@ impl Effects {
             changed_flags |= if is_changed { RegUnits::flag(flag) } else { RegUnits::NONE };
             defs |= if is_kept || repeats { RegUnits::NONE } else { RegUnits::flag(flag) };
         }
-        let bitwise = Bitwise::of(meaning);
-        let left_out = RegSet::of(Reg::STACK_POINTER) | if bitwise.is_some() { RegSet::VECTOR } else { RegSet::NONE };
+        // The register that only gives a scalar its other lanes may hold anything.
+        let combined = bitwise.filter(|_| other_writes.is_empty()).map_or(RegSet::NONE, Bitwise::sources);
+        let turned = if meaning.pops == 0 { RegSet::NONE } else { RegSet::X87_STACK };
+        let pushed = if meaning.pops < 0 { RegSet::of(Reg::st(7)) } else { RegSet::NONE };
+        let stacked = (walk.uses.registers() | (defs.registers() - pushed)) & RegSet::X87_STACK;
+        let deepest = stacked.iter().last().map_or(0, |reg| reg.index() + 1 - Reg::X87_STACK.start);
+        let operations = meaning.calls.iter().filter_map(|call| Some(call.operation()?.kind));
         let is_immediate = |value| meaning[value] == Op::Field(Field::Immediate);
-        let (uses, stack_step) = (walk.uses - left_out.units(), stack_step(meaning));
+        let (uses, stack_step) = (walk.uses - Reg::STACK_POINTER.whole(), stack_step(meaning));
         let needs_nothing = meaning.is_opaque() || matches!(stack_step, Some(StackStep::Push(_)));
         Effects {
             use_def: UseDef { uses, defs },
-            needs: if needs_nothing { RegUnits::NONE } else { uses - discarded(meaning, uses) },
+            needs: if needs_nothing { RegUnits::NONE } else { uses - discarded(meaning, uses) - RegSet::X87.units() },
             bitwise,
-            read: walk.uses.registers(),
-            written: defs.registers(),
+            other_defs,
+            pops: meaning.pops,
+            x87_depth: (deepest as i8).max(meaning.pops) as u8,
+            rounds: meaning.ops().any(|(value, _)| rounds(meaning, value)),
+            environment: operations.into_iter().find(|kind| kind.uses_environment()),
+            read: walk.uses.registers() | combined,
+            written: defs.registers() | turned,
             changed_flags,
             undefined_flags: meaning.undefined_flags.iter().map(|&flag| RegUnits::flag(flag)).collect(),
             flagged: meaning.flags.and_then(|flags| flagged(meaning, flags)),
@@ -137,7 +185,11 @@ impl Effects {
                 _ => None,
             }),
             has_effect: meaning.has_effect(),
-            has_by_products: meaning.writes.len() > 1 || (meaning.has_effect() && !meaning.is_opaque()),
+            has_by_products: (meaning.writes.iter().map(|write| write.reg).collect::<RegSet>() - RegSet::UPPER)
+                .iter()
+                .count()
+                > 1
+                || (meaning.has_effect() && !meaning.is_opaque()),
             immediate_may_point: meaning.ops().all(|(_, op)| match op {
                 Op::Binary(BinaryOp::Add | BinaryOp::AddFlags | BinaryOp::SubFlags, ..) | Op::Store(..) => true,
                 _ => !op.operands().any(is_immediate),
@@ -149,8 +201,8 @@ impl Effects {
     #[inline]
     pub fn live_before(&self, after: RegUnits) -> RegUnits {
         match self.bitwise {
-            Some(bitwise) => bitwise.live_before(after) | self.use_def.uses,
-            None => self.use_def.live_before(after),
+            Some(bitwise) => bitwise.live_before(after - self.other_defs) | self.use_def.uses,
+            None => self.use_def.live_before(after.before_pops(self.pops)),
         }
     }
 }
@@ -169,7 +221,10 @@ fn discarded(meaning: &Meaning, uses: RegUnits) -> RegUnits {
         Op::Binary(BinaryOp::Or, a, b) if is_shift(a) && is_shift(b) => true,
         _ => uses.width(write.reg) == Some(Width::W128),
     };
-    meaning.writes.iter().filter(may_discard).map(|write| write.reg.whole()).collect()
+    // Only the subleaves of `cpuid` need their second operand.
+    let leaf = meaning.calls.iter().filter(|call| call.operation() == Some(OperationKind::Cpuid.into()));
+    let spare = leaf.filter_map(|call| meaning.register(call.args[1].0));
+    meaning.writes.iter().filter(may_discard).map(|write| write.reg).chain(spare).map(Reg::whole).collect()
 }
 
 /// Collects the units that values depend on.

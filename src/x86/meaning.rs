@@ -6,7 +6,7 @@
 use std::ops::Index;
 
 use super::registers::Reg;
-use crate::ir::{BinaryOp, Callee, Class, Flag, UnaryOp, Width};
+use crate::ir::{BinaryOp, Callee, Class, Flag, Intrinsic, Operation, TernaryOp, UnaryOp, Width};
 
 /// The result of one [`Node`] of a meaning, by its position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +50,8 @@ pub enum Op {
     Unary(UnaryOp, Value),
     /// An operator and its operands.
     Binary(BinaryOp, Value, Value),
+    /// An operator and its three operands.
+    Ternary(TernaryOp, Value, Value, Value),
     /// The second operand if the first is true, else the third.
     Select(Value, Value, Value),
     /// Reads memory at an address.
@@ -60,6 +62,8 @@ pub enum Op {
     Call(u8),
     /// A result of the last call.
     Result(Class),
+    /// The one result of the one of [`Meaning::calls`] at this position, which has no effect.
+    Apply(u8),
 }
 
 impl Op {
@@ -69,7 +73,7 @@ impl Op {
         let (operands, count) = match self {
             Op::Unary(_, a) | Op::Load(a) => ([a; 3], 1),
             Op::Binary(_, a, b) | Op::Store(a, b) => ([a, b, b], 2),
-            Op::Select(a, b, c) => ([a, b, c], 3),
+            Op::Ternary(_, a, b, c) | Op::Select(a, b, c) => ([a, b, c], 3),
             _ => ([Value(0); 3], 0),
         };
         operands.into_iter().take(count)
@@ -98,6 +102,13 @@ pub struct Call {
     pub callee: Callee,
     /// The arguments.
     pub args: Vec<(Value, Class)>,
+}
+
+impl Call {
+    /// The processor's operation that it runs, if it runs one.
+    pub fn operation(&self) -> Option<Operation> {
+        if let Callee::Intrinsic(Intrinsic::Operation(operation)) = self.callee { Some(operation) } else { None }
+    }
 }
 
 /// A write to a register.
@@ -152,15 +163,20 @@ impl Control {
     }
 }
 
-/// What an instruction does: its nodes in order, then its writes in order, then its transfer of control.
+/// What an instruction does: its nodes in order, then its writes in order and its pops, then its transfer of control.
 #[derive(Clone, Debug, Default)]
 pub struct Meaning {
     /// The operations, each after its operands.
     pub nodes: Vec<Node>,
-    /// What each [`Op::Call`] runs.
+    /// What each [`Op::Call`] and [`Op::Apply`] runs.
     pub calls: Vec<Call>,
     /// The writes to registers.
     pub writes: Vec<Write>,
+    /// The registers that become zero as a by-product.
+    pub cleared: Vec<Reg>,
+    /// How far the stack of [`Reg::st`] then turns. After one pop each holds what the next one did, and after a push,
+    /// which is -1, the first holds what the last one did.
+    pub pops: i8,
     /// The new flags, if it may change any.
     pub flags: Option<Value>,
     /// Where control goes.
@@ -169,6 +185,8 @@ pub struct Meaning {
     pub undefined_flags: Vec<Flag>,
     /// Whether it leaves the result undefined for some operands.
     pub has_undefined_result: bool,
+    /// Whether its rounding to the nearest whole number stands for rounding in the current mode.
+    pub rounds_by_mode: bool,
 }
 
 impl Index<Value> for Meaning {
@@ -195,7 +213,10 @@ impl Meaning {
 
     /// The operands of a node, or the arguments of a call.
     pub fn inputs(&self, value: Value) -> impl Iterator<Item = Value> {
-        let args = if let Op::Call(call) = self[value] { &self.calls[usize::from(call)].args[..] } else { &[] };
+        let args = match self[value] {
+            Op::Call(call) | Op::Apply(call) => &self.calls[usize::from(call)].args[..],
+            _ => &[],
+        };
         self[value].operands().chain(args.iter().map(|&(arg, _)| arg))
     }
 

@@ -7,6 +7,7 @@ mod classify;
 mod convention;
 mod decode;
 mod effects;
+pub(crate) mod float_control;
 mod listing;
 pub mod meaning;
 mod references;
@@ -17,10 +18,10 @@ mod to_ir;
 
 pub(crate) use classify::Lowered;
 pub use convention::{Convention, Place};
-pub(crate) use convention::{Layout, Results, units_in};
+pub(crate) use convention::{ExtendedPairs, Layout, Results, extended_pairs, pair_at, units_in};
 pub use decode::{Decoder, Instruction};
 pub(crate) use decode::{Idiom, is_filler};
-pub(crate) use effects::{Bitwise, StackStep, UseDef, written_units};
+pub(crate) use effects::{Bitwise, StackStep, UseDef, rounds, written_units};
 pub(crate) use listing::Listing;
 #[doc(inline)]
 pub use meaning::Meaning;

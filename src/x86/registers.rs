@@ -1,17 +1,18 @@
 //! Registers, sets of them, and sets of register units.
 
-use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Sub, SubAssign};
+use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Range, Sub, SubAssign};
 
 use iced_x86::Register;
 
 use crate::ir::{Class, Flag, Width};
 
-/// One of the sixteen general registers, in encoding order, or one of the sixteen `xmm` registers after them.
+/// A register: the sixteen general ones in encoding order, the sixteen `xmm` ones, the upper halves of the sixteen `ymm`
+/// ones, the x87's stack from the top down, and the condition bits of its status word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reg(u8);
 
 pub(super) const RAX: Reg = Reg(0);
-const RBX: Reg = Reg(3);
+pub(super) const RBX: Reg = Reg(3);
 pub(super) const RCX: Reg = Reg(1);
 pub(super) const RDX: Reg = Reg(2);
 pub(super) const RSP: Reg = Reg(4);
@@ -23,15 +24,19 @@ pub(super) const R9: Reg = Reg(9);
 pub(super) const R10: Reg = Reg(10);
 pub(super) const R11: Reg = Reg(11);
 pub(super) const XMM0: Reg = Reg::xmm(0);
+pub(super) const X87_CONDITION: Reg = Reg(Reg::X87_STACK.end as u8);
 
 macro_rules! spellings {
-    ($($byte:ident $word:ident $double:ident $quad:ident),*; $($number:literal)*; $($vector:literal)*) => {
+    ($($byte:ident $word:ident $double:ident $quad:ident),*; $($number:literal)*; $($vector:literal)*; $($depth:literal)*) => {
         [
             $([concat!(stringify!($byte), "_bit"), stringify!($byte), stringify!($word), stringify!($double),
                stringify!($quad), concat!(stringify!($quad), "_wide")],)*
             $([concat!("r", $number, "_bit"), concat!("r", $number, "b"), concat!("r", $number, "w"),
                concat!("r", $number, "d"), concat!("r", $number), concat!("r", $number, "_wide")],)*
             $([concat!("xmm", $vector); 6],)*
+            $([concat!("ymm", $vector, "_high"); 6],)*
+            $([concat!("st", $depth); 6],)*
+            ["fsw"; 6],
         ]
     };
 }
@@ -39,14 +44,16 @@ macro_rules! spellings {
 /// Each register's name at each [`Width`].
 static SPELLINGS: [[&str; 6]; Reg::COUNT] = spellings!(
     al ax eax rax, cl cx ecx rcx, dl dx edx rdx, bl bx ebx rbx, spl sp esp rsp, bpl bp ebp rbp, sil si esi rsi,
-    dil di edi rdi; 8 9 10 11 12 13 14 15; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
+    dil di edi rdi; 8 9 10 11 12 13 14 15; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; 0 1 2 3 4 5 6 7
 );
 
 impl Reg {
     /// The number of registers. Every set of registers takes its size from this.
-    pub const COUNT: usize = 32;
+    pub const COUNT: usize = 57;
     /// The number of general registers, which come first.
     pub const GENERAL_COUNT: usize = 16;
+    /// The positions of the x87's stack.
+    pub const X87_STACK: Range<usize> = 48..56;
     /// The stack pointer.
     pub const STACK_POINTER: Reg = RSP;
     /// The register that holds the frame pointer, in code that keeps one.
@@ -62,6 +69,21 @@ impl Reg {
     /// The `xmm` register with this number.
     pub const fn xmm(number: u8) -> Reg {
         Reg(Reg::GENERAL_COUNT as u8 + number)
+    }
+
+    /// The upper half of the `ymm` register with this number.
+    pub const fn upper(number: u8) -> Reg {
+        Reg::xmm(number).upper_half()
+    }
+
+    /// The register that lies so far below the top of the x87's stack.
+    pub const fn st(depth: u8) -> Reg {
+        Reg(Reg::X87_STACK.start as u8 + depth)
+    }
+
+    /// What extends an `xmm` register to 256 bits.
+    pub(crate) const fn upper_half(self) -> Reg {
+        Reg(self.0 + 16)
     }
 
     /// Every register.
@@ -85,32 +107,38 @@ impl Reg {
     }
 
     /// The kind of value that it carries.
-    pub const fn class(self) -> Class {
-        if self.is_vector() { Class::Float } else { Class::Int }
+    pub fn class(self) -> Class {
+        if self.is_vector() { Class::Float } else { Class::default_for(self.width()) }
     }
 
     /// How many bits it holds.
     pub const fn width(self) -> Width {
-        if self.is_vector() { Width::W128 } else { Width::W64 }
+        self.cuts()[UNITS - 1]
     }
 
     /// Its name at a width: `eax` at 32 bits.
     pub fn name(self, width: Width) -> &'static str {
-        self.spellings()[width as usize]
+        self.spellings()[(width as usize).min(5)]
     }
 
     pub(crate) fn spellings(self) -> &'static [&'static str; 6] {
         &SPELLINGS[self.index()]
     }
 
+    /// Whether it is an `xmm` register, or the upper half of a `ymm` one.
     pub(crate) const fn is_vector(self) -> bool {
-        self.index() >= Reg::GENERAL_COUNT
+        self.index() >= Reg::GENERAL_COUNT && self.index() < Reg::X87_STACK.start
     }
 
     /// The width that each of its units reaches up to.
     const fn cuts(self) -> [Width; UNITS] {
         use Width::*;
-        if self.is_vector() { [W32, W32, W64, W128] } else { [W8, W16, W32, W64] }
+        match self {
+            _ if self.index() < Reg::GENERAL_COUNT => [W8, W16, W32, W64],
+            _ if self.is_vector() => [W32, W32, W64, W128],
+            X87_CONDITION => [W16; UNITS],
+            _ => [W80; UNITS],
+        }
     }
 
     /// The units that hold its low bits.
@@ -145,7 +173,13 @@ impl RegSet {
     pub const NONE: RegSet = RegSet([0; WORDS]);
     pub const ALL: RegSet = RegSet::range(0, Reg::COUNT);
     pub const GENERAL: RegSet = RegSet::range(0, Reg::GENERAL_COUNT);
-    pub const VECTOR: RegSet = RegSet::range(Reg::GENERAL_COUNT, Reg::COUNT);
+    pub const VECTOR: RegSet = RegSet::range(Reg::GENERAL_COUNT, Reg::upper(0).index());
+    pub const UPPER: RegSet = RegSet::range(Reg::upper(0).index(), Reg::X87_STACK.start);
+    pub const X87_STACK: RegSet = RegSet::range(Reg::X87_STACK.start, Reg::X87_STACK.end);
+    /// The x87's stack and its condition bits.
+    pub const X87: RegSet = RegSet::range(Reg::X87_STACK.start, Reg::COUNT);
+    /// The registers that no convention has a callee keep.
+    pub(super) const NEVER_SAVED: RegSet = RegSet::range(Reg::upper(0).index(), Reg::COUNT);
 
     #[inline]
     const fn with_position(mut self, position: usize) -> RegSet {
@@ -168,6 +202,15 @@ impl RegSet {
             [] => self,
             [first, rest @ ..] => self.with_position(first.index()).with(rest),
         }
+    }
+
+    pub(super) const fn union(mut self, other: RegSet) -> RegSet {
+        let mut at = 0;
+        while at < WORDS {
+            self.0[at] |= other.0[at];
+            at += 1;
+        }
+        self
     }
 
     /// Every unit of its registers.
@@ -247,6 +290,17 @@ impl RegUnits {
     pub fn unbroken(self, reg: Reg) -> RegUnits {
         let count = self.0.iter().take_while(|set| set.has(reg)).count();
         count.checked_sub(1).map_or(RegUnits::NONE, |last| reg.low(reg.cuts()[last]))
+    }
+
+    /// The same values, by the names that they had before so many pops of the x87's stack.
+    #[inline]
+    pub fn before_pops(self, pops: i8) -> RegUnits {
+        if pops == 0 {
+            return self;
+        }
+        let held = (0..8).filter(|&depth| self.has(Reg::st(depth as u8))).map(|depth| depth + pops);
+        let earlier: RegSet = held.filter(|&depth| depth < 8).map(|depth| Reg::st(depth.rem_euclid(8) as u8)).collect();
+        (self - RegSet::X87_STACK.units()) | earlier.units()
     }
 
     /// Its units of one register, as the same units of another of the same class.

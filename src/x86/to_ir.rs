@@ -40,6 +40,8 @@ impl Instruction {
             }
             *old = new;
         }
+        meaning.cleared.iter().for_each(|reg| state[reg.index()] = build.constant(0, reg.width()));
+        state[Reg::X87_STACK].rotate_left(meaning.pops.rem_euclid(8) as usize);
         state[Reg::COUNT] = meaning.flags.map_or(state[Reg::COUNT], |flags| values[flags.index()]);
         let mut branch = |condition: ExprId, target: u64| {
             let target = build.constant(target.into(), W64);
@@ -89,6 +91,13 @@ impl Instruction {
                 Op::Undefined | Op::Result(_) => build.undefined(width),
                 Op::Unary(op, a) => build.convert(op, values[a.index()], width),
                 Op::Binary(op, a, b) => build.binary(op, values[a.index()], values[b.index()]),
+                Op::Ternary(op, a, b, c) => build.ternary(op, [a, b, c].map(|operand| values[operand.index()])),
+                Op::Apply(call) => {
+                    let (call, result) = (&meaning.calls[usize::from(call)], local(build, at));
+                    let args: Vec<_> = call.args.iter().map(|(arg, _)| values[arg.index()]).collect();
+                    build.call(call.callee.clone(), &args, &[result]);
+                    build.var(result)
+                }
                 Op::Select(condition, a, b) => {
                     build.select(values[condition.index()], values[a.index()], values[b.index()])
                 }

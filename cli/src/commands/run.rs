@@ -70,6 +70,7 @@ impl Run {
         match (slot.class, slot.width) {
             (Class::Float, Width::W32) => f32::from_bits(bits as u32).to_string(),
             (Class::Float, Width::W64) => f64::from_bits(bits as u64).to_string(),
+            (Class::Extended, _) => minidec::ir::extended_to_decimal(bits),
             (Class::Int, width) if !self.unsigned => width.signed(bits).to_string(),
             _ => bits.to_string(),
         }

@@ -128,6 +128,7 @@ impl Lowering<'_> {
             (_, Expr::Load(address, _)) => Kind::Load { address: self.expr(address), volatile: false },
             (_, Expr::Unary(op, a)) => Kind::Unary(op, self.expr(a)),
             (_, Expr::Binary(op, a, b)) => Kind::Binary(op, self.expr(a), self.expr(b)),
+            (_, Expr::Ternary(op, a, b, c)) => Kind::Ternary(op, self.expr(a), self.expr(b), self.expr(c)),
             (_, Expr::Select(a, b, c)) => Kind::Select(self.expr(a), self.expr(b), self.expr(c)),
         };
         self.tree.push(kind, exprs.width(id))

@@ -10,13 +10,13 @@ use super::pointers::Terms;
 use super::value::{Value, any_of};
 use crate::c::address::Object;
 use crate::c::ast::{Builtin, Carrier, Entity, ExprId, Infix, Member, Prefix, Run, RunItem, RunKind, VariableId};
-use crate::c::helpers;
 use crate::c::link::{Dispatch, Functions, Plan};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Position, Region, Tree};
 use crate::c::types::{Base, Signature, Type};
 use crate::c::typing::Constraints;
+use crate::c::{helpers, operations};
 use crate::ir::Width::{self, *};
-use crate::ir::{BinaryOp, Class, Intrinsic, Numeral, Reading, UnaryOp};
+use crate::ir::{BinaryOp, Class, Intrinsic, Numeral, Reading, TernaryOp, UnaryOp};
 
 pub struct ExprTranslator<'a> {
     pub tree: &'a Tree,
@@ -69,6 +69,7 @@ impl<'a> ExprTranslator<'a> {
             Kind::Unary(op, a) => self.unary(op, a, width),
             Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if width == W64 => self.sum(node, hint),
             Kind::Binary(op, a, b) => self.binary(op, a, b, hint),
+            Kind::Ternary(op, a, b, c) => self.ternary(op, [a, b, c], width),
             Kind::Select(condition, a, b) => {
                 let condition = self.condition(condition, false, true);
                 let (a, b) = (self.value(a, hint), self.value(b, hint));
@@ -212,6 +213,17 @@ impl<'a> ExprTranslator<'a> {
             }
             _ => self.by_helper(op, a, b),
         }
+    }
+
+    fn ternary(&mut self, op: TernaryOp, operands: [NodeId; 3], width: Width) -> Value<'a> {
+        let helper = operations::ternary(op, width);
+        let mut args = operands.map(|operand| self.value_for(operand, helper.signature.params[0]));
+        if let TernaryOp::MulAdd(fused) = op {
+            for (at, _) in [(0, fused.negates_product), (2, fused.negates_addend)].into_iter().filter(|sign| sign.1) {
+                args[at] = self.build.prefix(Prefix::Negate, args[at].expr);
+            }
+        }
+        self.build.call_helper(helper, &args)
     }
 
     /// An operator whose low bits depend only on those of its operands. On the sign of a float it is `-` or `fabs`.
@@ -514,7 +526,18 @@ impl<'a> ExprTranslator<'a> {
 
     fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value<'a> {
         let width = call.args.get(1).map_or(W64, |arg| self.tree.width(arg.0));
-        if let Some(helper) = helpers::intrinsic(intrinsic, width, call.args.len()) {
+        let helper = match intrinsic {
+            Intrinsic::MaskedLoad(lane) => Some(operations::masked_load(lane)),
+            Intrinsic::MaskedStore(lane) => Some(operations::masked_store(lane)),
+            Intrinsic::Gather(lane, index) => Some(operations::gather(lane, index)),
+            Intrinsic::Operation(operation) => Some(operations::operation(operation)),
+            Intrinsic::Pin => Some(operations::pin(match call.results[0] {
+                slot if slot.class == Class::Int || slot.width == W128 => Type::int(slot.width, false),
+                slot => Type::passed(slot.width, slot.class),
+            })),
+            _ => helpers::intrinsic(intrinsic, width, call.args.len()),
+        };
+        if let Some(helper) = helper {
             let pairs = call.args.iter().zip(&helper.signature.params);
             let args: SmallVec<[_; 3]> = pairs.map(|(arg, &ty)| self.value(arg.0, Some(ty))).collect();
             return self.build.call_helper(helper, &args);

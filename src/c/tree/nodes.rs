@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::ir::{BinaryOp, Class, Intrinsic, Slot, StackSlot, Symbol, UnaryOp, Width, index_type};
+use crate::ir::{BinaryOp, Class, Intrinsic, Slot, StackSlot, Symbol, TernaryOp, UnaryOp, Width, index_type};
 
 index_type! {
     /// A node of a [`Tree`].
@@ -55,6 +55,7 @@ pub enum Kind {
     },
     Unary(UnaryOp, NodeId),
     Binary(BinaryOp, NodeId, NodeId),
+    Ternary(TernaryOp, NodeId, NodeId, NodeId),
     Select(NodeId, NodeId, NodeId),
     /// An index into [`Tree::calls`].
     Call(u32),
@@ -254,7 +255,7 @@ impl Tree {
             Kind::Const(_) | Kind::Local(..) | Kind::Address(..) | Kind::Trap | Kind::Unreachable => {}
             Kind::Load { address: a, .. } | Kind::Unary(_, a) | Kind::Assign(_, a) => visit(a),
             Kind::Binary(_, a, b) | Kind::Store { address: a, value: b, .. } => [a, b].into_iter().for_each(visit),
-            Kind::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
+            Kind::Ternary(_, a, b, c) | Kind::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
             Kind::Return(values) => self.returns[values as usize].iter().copied().for_each(visit),
             Kind::Call(call) => {
                 let call = &self.calls[call as usize];

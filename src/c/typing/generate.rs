@@ -9,7 +9,7 @@ use super::sums::{MAX_OFFSET, SumConstraint};
 use super::terms::{Category, TypeTerm, TypeVar};
 use super::unify::Unifier;
 use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Region, Stmt, Tree, Version, for_each_root};
-use crate::ir::{BinaryOp, Class, Intrinsic, SymbolKind, UnaryOp, Width};
+use crate::ir::{BinaryOp, Class, Intrinsic, SymbolKind, TernaryOp, UnaryOp, Width};
 
 /// Votes for a use that needs a cast unless the type has its signedness.
 const CAST_VOTES: i32 = 4;
@@ -131,6 +131,14 @@ impl<'a> Generator<'a> {
             Kind::Load { address, .. } => self.memory(address, width),
             Kind::Unary(op, a) => self.unary(op, a),
             Kind::Binary(op, a, b) => self.binary(op, a, b),
+            Kind::Ternary(TernaryOp::MulAdd(_), a, b, c) => {
+                [a, b, c].into_iter().for_each(|operand| _ = self.operand(operand, Category::Float));
+                FLOAT
+            }
+            Kind::Ternary(TernaryOp::LanesMulAdd(..), a, b, c) => {
+                [a, b, c].into_iter().for_each(|operand| self.number(operand, 0));
+                INTEGER
+            }
             Kind::Select(condition, a, b) => {
                 self.value(condition);
                 let var = self.vars().add(width);
@@ -332,6 +340,7 @@ impl<'a> Generator<'a> {
             }
             Callee::Intrinsic(Intrinsic::CopyForward(_)) => pointers = 2,
             Callee::Intrinsic(Intrinsic::Allocate | Intrinsic::SystemCall) | Callee::Opaque(_) => {}
+            Callee::Intrinsic(Intrinsic::Pin | Intrinsic::Operation(_)) => {}
             Callee::Intrinsic(_) => pointers = 1,
         }
         for (at, &(arg, class)) in call.args.iter().enumerate() {

@@ -78,6 +78,7 @@ impl<'a> Writer<'a> {
             Prelude::ALL.iter().filter(|entry| entry.name() == word).for_each(|&entry| self.prelude.insert(entry));
         }
         self.push("static inline ");
+        self.text.extend(helper.target.into_iter().flat_map(|target| ["__attribute__((target(\"", target, "\"))) "]));
         let params = |this: &mut Self| {
             this.separated(helper.signature.params.iter().zip('a'..), |this, (&ty, name)| {
                 this.before_name(ty);

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::lex::{Kind, ParseError, Token, Tokens};
 use super::parse_expr::{ExprParser, Parsed};
+use super::spelling::intrinsic_named;
 use super::types::TypeName;
 use crate::ir::names::is_free_name;
 use crate::ir::{
@@ -294,10 +295,14 @@ impl<'a> FunctionParser<'_, 'a> {
         if self.tokens().peek().text == "@" || self.tokens().peek().kind == Kind::Quoted {
             return self.parser.symbol().map(Callee::Address);
         }
-        let intrinsic = Intrinsic::all().into_iter().find(|intrinsic| self.tokens().eat(&intrinsic.to_string()));
-        intrinsic
-            .map(Callee::Intrinsic)
-            .ok_or_else(|| self.tokens().expected("`@symbol`, `(address)`, `opaque` or an intrinsic"))
+        let Some(mut intrinsic) = intrinsic_named(self.tokens().peek().text) else {
+            return Err(self.tokens().expected("`@symbol`, `(address)`, `opaque` or an intrinsic"));
+        };
+        self.tokens().advance();
+        if let Intrinsic::Operation(operation) = &mut intrinsic {
+            operation.immediate = self.tokens().attribute("#")?.unwrap_or(0);
+        }
+        Ok(Callee::Intrinsic(intrinsic))
     }
 
     fn terminator(&mut self) -> Parsed<Option<Terminator>> {

@@ -326,6 +326,13 @@ impl<'t, 'a> ExprParser<'t, 'a> {
                 let b = self.infix(SELECT)?;
                 self.pair(op, a, b).map(|(a, b)| self.exprs.binary(op, a, b))?
             }
+            Operator::Ternary(op) => {
+                let a = self.expr(None)?;
+                let width = self.exprs.width(a);
+                let mut next = || self.tokens.expect(",").and_then(|()| self.expr(Some(width)));
+                let operands = [a, next()?, next()?];
+                self.exprs.ternary(op, operands)
+            }
         };
         self.tokens.expect(")")?;
         self.checked(id, offset)

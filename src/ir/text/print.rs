@@ -154,6 +154,13 @@ impl Printer<'_, '_> {
             Expr::Load(address, _) => self.load(address, width),
             Expr::Unary(op, a) => self.unary(op, a, width, binding),
             Expr::Binary(op, a, b) => self.binary(op, a, b, binding),
+            Expr::Ternary(op, a, b, c) => {
+                write!(self.out, "{op}")?;
+                for (before, operand, inferred) in [("(", a, None), (", ", b, Some(width)), (", ", c, Some(width))] {
+                    self.text(before).and_then(|()| self.expr(operand, 0, inferred))?;
+                }
+                self.text(")")
+            }
             Expr::Select(condition, a, b) => self.grouped(binding > SELECT, |this| {
                 this.expr(condition, SELECT + 1, Some(Width::W1))?;
                 this.text(" ? ")?;

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding, UnaryOp, Width};
+use crate::ir::{
+    BinaryOp, Condition, Flag, FloatOp, Fused, Intrinsic, LaneOp, Operation, OperationKind, Rounding, TernaryOp,
+    UnaryOp, Width,
+};
 
 /// Writes `Display` and `all` from one list, so that a new operator cannot be missing from either.
 macro_rules! spellings {
@@ -54,7 +57,8 @@ spellings!(
         FloatEq => "feq", FloatLt => "flt", FloatLe => "fle", FloatUnordered => "funordered",
         InterleaveLow => "interleave_low", InterleaveHigh => "interleave_high", PackS => "pack_s", PackU => "pack_u",
         MulLowHalvesS => "mul_low_halves_s", MulLowHalvesU => "mul_low_halves_u", MulAddHalves => "mul_add_halves",
-        SumAbsDiff => "sum_abs_diff", Shuffle => "shuffle",
+        SumAbsDiff => "sum_abs_diff", Shuffle => "shuffle", MulHighRoundS => "mul_high_round_s",
+        ShlEach => "shl_each", ShrUEach => "shr_u_each", ShrSEach => "shr_s_each",
     }
     Float(op in FloatOp::all()) => "f{op}",
 );
@@ -90,6 +94,25 @@ spellings!(
     Lanes(op in LaneOp::all(), lane in LANES) => "lanes{lane}_{op}",
 );
 
+impl Display for Fused {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(
+            [["fma", "fms"], ["fnma", "fnms"]][usize::from(self.negates_product)][usize::from(self.negates_addend)],
+        )
+    }
+}
+
+fn all_fused() -> [Fused; 4] {
+    std::array::from_fn(|signs| Fused { negates_product: signs & 2 != 0, negates_addend: signs & 1 != 0 })
+}
+
+spellings!(
+    TernaryOp {}
+    MulAdd(fused in all_fused()) => "{fused}",
+    LanesMulAdd(fused in all_fused(), lane in [Width::W32, Width::W64]) => "lanes{lane}_{fused}",
+);
+
+// An operation's immediate follows its name: `pclmulqdq#17`.
 spellings!(
     Intrinsic {
         AtomicExchange => "atomic_exchange", AtomicAdd => "atomic_add", AtomicAnd => "atomic_and",
@@ -97,9 +120,13 @@ spellings!(
         Fence => "fence", Fill => "fill", Allocate => "allocate", VariadicArea => "variadic_area",
         StackSave => "stack_save", StackRestore => "stack_restore", SystemCall => "system_call",
         VolatileLoad => "volatile_load", VolatileStore => "volatile_store",
-        Threw => "threw", Catch => "catch", Cleanup => "cleanup", Selector => "selector",
+        Threw => "threw", Catch => "catch", Cleanup => "cleanup", Selector => "selector", Pin => "pin",
     }
     CopyForward(width in [Width::W8, Width::W16, Width::W32, Width::W64, Width::W128]) => "copy_forward{width}",
+    MaskedLoad(lane in LANES) => "masked_load{lane}",
+    MaskedStore(lane in LANES) => "masked_store{lane}",
+    Gather(lane in LANES, index in LANES) => "gather{lane}_by{index}",
+    Operation(operation in OperationKind::ALL.iter().copied().map(Operation::from)) => "{operation}",
 );
 
 /// Any bytes, between double quotes.
@@ -158,6 +185,7 @@ pub(crate) enum Operator {
     Unary(UnaryOp, Option<Width>),
     Binary(BinaryOp),
     Mirrored(BinaryOp),
+    Ternary(TernaryOp),
 }
 
 static OPERATORS: LazyLock<FxHashMap<String, Operator>> = LazyLock::new(|| {
@@ -171,6 +199,7 @@ static OPERATORS: LazyLock<FxHashMap<String, Operator>> = LazyLock::new(|| {
     }
     table.extend(Width::WITH_EXTENDED.map(|width| (format!("load{width}"), Operator::Load(width))));
     table.extend(BinaryOp::all().into_iter().map(|op| (op.to_string(), Operator::Binary(op))));
+    table.extend(TernaryOp::all().into_iter().map(|op| (op.to_string(), Operator::Ternary(op))));
     table.extend(MIRRORED.map(|(op, spelling)| (spelling.to_owned(), Operator::Mirrored(op))));
     table
 });
@@ -179,4 +208,10 @@ impl Operator {
     pub(crate) fn named(spelling: &str) -> Option<Operator> {
         OPERATORS.get(spelling).copied()
     }
+}
+
+pub(super) fn intrinsic_named(spelling: &str) -> Option<Intrinsic> {
+    static INTRINSICS: LazyLock<FxHashMap<String, Intrinsic>> =
+        LazyLock::new(|| Intrinsic::all().into_iter().map(|intrinsic| (intrinsic.to_string(), intrinsic)).collect());
+    INTRINSICS.get(spelling).copied()
 }

@@ -65,7 +65,9 @@ impl Head {
             Expr::Unary(op, _) => Head::unary(op),
             Expr::Binary(op, ..) => Head::binary(op),
             Expr::Select(..) => Head::SELECT,
-            Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) => Head::ANY,
+            Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) | Expr::Ternary(..) => {
+                Head::ANY
+            }
         }
     }
 

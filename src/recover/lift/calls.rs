@@ -65,11 +65,44 @@ impl Lifter<'_> {
                     self.materialize(value)
                 }
             };
-            args.push((value, place.class()));
+            let class = place.class(width);
+            args.push((if class == Class::Int { value } else { self.pinned_argument(value, place, passed) }, class));
         }
         self.clobber(signature.clobbers, signature.results.iter().map(|&(reg, _)| reg).collect());
         let results = signature.results.iter().map(|&(reg, width)| (self.define(reg, width), reg.class())).collect();
         self.push_call(Callee::Address(callee), args, results, signature.named);
+        self.forget_environment();
+        // A C compiler may inline the callee, and move its arithmetic as any other.
+        for &(reg, width) in signature.results.iter().filter(|(reg, _)| reg.class() != Class::Int) {
+            let result = self.get(reg, width);
+            let result = self.pinned(result, true);
+            self.set(reg, result);
+        }
+    }
+
+    fn pinned_argument(&mut self, value: ExprId, place: Place, passed: RegSet) -> ExprId {
+        let is_spare =
+            matches!(place, Place::Register(reg) if !passed.has(reg) || self.summary.signature.passed_on.has(reg));
+        if is_spare { value } else { self.pinned(value, true) }
+    }
+
+    pub(super) fn pin(&mut self, value: ExprId, is_float: bool) -> ExprId {
+        let width = self.exprs.width(value);
+        let (var, class) = (
+            self.temporary(width),
+            if is_float && width != Width::W80 { Class::Float } else { Class::default_for(width) },
+        );
+        self.push_call(Callee::Intrinsic(Intrinsic::Pin), smallvec![(value, class)], smallvec![(var, class)], None);
+        self.exprs.var(var)
+    }
+
+    /// The result of a call of the current instruction's meaning that has no effect, and so is made only if it is needed.
+    pub(super) fn apply(&mut self, call: u8, width: Width) -> ExprId {
+        let call = &self.inst.meaning().calls[usize::from(call)];
+        let args = call.args.iter().map(|&(arg, class)| (self.value(arg), class)).collect();
+        let var = self.temporary(width);
+        self.push_call(call.callee.clone(), args, smallvec![(var, Class::default_for(width))], None);
+        self.exprs.var(var)
     }
 
     /// Emits a call of the current instruction's meaning, unless that is done, and names its results.
@@ -77,13 +110,19 @@ impl Lifter<'_> {
         let meaning = self.inst.meaning();
         let (Op::Call(call), None) = (meaning[value], self.values[value.index()]) else { return };
         let call = &meaning.calls[usize::from(call)];
-        let (callee, args) = match call.callee {
+        let (callee, args): (_, Arguments) = match call.callee {
             Callee::Intrinsic(Intrinsic::Catch) => {
                 let (start, types) = self.clauses();
                 (Callee::Intrinsic(start), types.into_iter().map(|ty| (ty, Class::Int)).collect())
             }
             _ => (call.callee.clone(), call.args.iter().map(|&(arg, class)| (self.value(arg), class)).collect()),
         };
+        if let Some(operation) = call.operation().filter(|operation| operation.kind.uses_environment())
+            && let Some(result) = self.instead_of(operation.kind, &args.iter().map(|arg| arg.0).collect::<Vec<_>>())
+        {
+            self.values[value.index()] = Some(self.exprs.undefined(meaning.width(value)));
+            return result.into_iter().for_each(|result| self.values[value.index() + 1] = Some(result));
+        }
         let mut results = Results::new();
         for (result, op) in meaning.ops().skip(value.index() + 1) {
             let Op::Result(class) = op else { break };

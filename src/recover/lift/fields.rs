@@ -1,10 +1,13 @@
 //! Bit fields of expressions, for the parts of registers and of slots.
 
-use crate::ir::{Arena, BinaryOp, ExprId, Width};
+use crate::ir::{Arena, BinaryOp, ExprId, UnaryOp, Width};
 
 pub(super) trait Fields {
     /// Truncates or zero-extends, and keeps a constant a constant.
     fn fit(&mut self, value: ExprId, width: Width) -> ExprId;
+
+    /// The value as an integer, which an 80-bit float is not.
+    fn bits(&mut self, value: ExprId) -> ExprId;
 
     /// Adds a number of bytes, if there are any.
     fn offset(&mut self, address: ExprId, bytes: i64) -> ExprId;
@@ -27,6 +30,10 @@ impl Fields for Arena {
             Some(pattern) => self.constant(pattern, width),
             None => self.resize(value, width),
         }
+    }
+
+    fn bits(&mut self, value: ExprId) -> ExprId {
+        if self.width(value) == Width::W80 { self.convert(UnaryOp::Bitcast, value, Width::W128) } else { value }
     }
 
     fn offset(&mut self, address: ExprId, bytes: i64) -> ExprId {

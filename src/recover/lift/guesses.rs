@@ -32,6 +32,9 @@ pub(super) fn describe(image: &Image, Body { code, frame, .. }: &Body, summary: 
                 callees.extend(Some(callee(at)).filter(|name| callees.len() <= MAX_NAMED && !callees.contains(name)));
                 unpassed |= registers;
             }
+            Guess::Padding => {
+                lines.push(format!("only padding follows a long double argument; declare {} to settle it", own()))
+            }
             Guess::StackArguments(at) => tail = tail.or(Some(at)),
         }
     }

@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::fields::Fields;
-use crate::ir::{BinaryOp, ExprId, Flag, Terminator, UnaryOp, Width};
+use crate::ir::{BinaryOp, ExprId, Flag, LaneOp, Terminator, UnaryOp, Width};
 use crate::recover::code::Flow;
 use crate::recover::findings::HelperCall;
 use crate::recover::stack::{DYNAMIC, FrameAddress, Role};
 use crate::x86::meaning::{Control, Field, Op, Value, Write};
-use crate::x86::{Idiom, Reg, RegUnits, written_units};
+use crate::x86::{Idiom, Reg, RegUnits, rounds, written_units};
 
 /// Flags of up to this many nodes, such as those of a plain comparison, go straight to their readers.
 const PLAIN_FLAGS_SIZE: usize = 5;
@@ -33,6 +33,7 @@ impl Lifter<'_> {
         self.note_clobbered_reads();
         self.assign_shadows();
         self.mark_or_release();
+        self.note_environment();
         self.findings.uses_undefined_result |=
             meaning.has_undefined_result || self.live.meets(inst.effects().undefined_flags);
         if inst.calls_helper() {
@@ -76,8 +77,9 @@ impl Lifter<'_> {
             self.keep_loads();
         }
         let mut written: SmallVec<[(Write, Option<ExprId>); 2]> = SmallVec::new();
-        for &write in &meaning.writes {
-            let is_live = self.live.meets(written_units(meaning, write));
+        for (at, &write) in meaning.writes.iter().enumerate() {
+            let replaced = if at == 0 && effects.bitwise.is_some() { effects.other_defs } else { RegUnits::NONE };
+            let is_live = self.live.meets(written_units(meaning, write) - replaced);
             if write.reg == Reg::STACK_POINTER {
                 written.extend(moves_stack.then(|| (write, Some(self.value(write.value)))));
             } else if is_live || !self.live.has(write.reg) {
@@ -98,6 +100,13 @@ impl Lifter<'_> {
                 Some(value) => self.merge(write.reg, write.low.into(), value),
                 None => self.forget(write.reg),
             }
+        }
+        for &reg in meaning.cleared.iter().filter(|&&reg| self.live.has(reg)).collect::<SmallVec<[_; 1]>>() {
+            let zero = self.exprs.constant(0, reg.width());
+            self.set(reg, zero);
+        }
+        if meaning.pops != 0 {
+            self.pop(meaning.pops);
         }
     }
 
@@ -210,6 +219,12 @@ impl Lifter<'_> {
                 let (a, b) = (self.low_bits(a, width), self.low_bits(b, width));
                 self.exprs.binary(op, a, b)
             }
+            Op::Binary(BinaryOp::Lanes(LaneOp::GtS, lane), zero, a)
+                if lane == width && self.inst.constant(zero) == Some(0) =>
+            {
+                let a = self.low_bits(a, width);
+                self.exprs.binary_const(BinaryOp::ShrS, a, (width.bits() - 1).into())
+            }
             Op::Select(condition, a, b) => {
                 let (condition, a, b) = (self.value(condition), self.low_bits(a, width), self.low_bits(b, width));
                 self.exprs.select(condition, a, b)
@@ -257,10 +272,22 @@ impl Lifter<'_> {
         if let Some(known) = self.values[value.index()] {
             return known;
         }
-        let built = self.build(value);
+        let is_pinned = self.environment.is_pinned() && rounds(self.inst.meaning(), value);
+        let built = if is_pinned { self.build_pinned(value) } else { self.build(value) };
         let is_load = matches!(self.inst.meaning()[value], Op::Load(_));
         let kept = if is_load { self.materialize(built) } else { built };
         *self.values[value.index()].insert(kept)
+    }
+
+    fn build_pinned(&mut self, value: Value) -> ExprId {
+        let meaning = self.inst.meaning();
+        let is_unary = |op| matches!(meaning[value], Op::Unary(own, _) if own == op);
+        for input in meaning.inputs(value) {
+            let operand = self.value(input);
+            self.values[input.index()] = Some(self.pinned(operand, !is_unary(UnaryOp::IntToFloat)));
+        }
+        let result = self.build(value);
+        self.pinned(result, !is_unary(UnaryOp::FloatToInt) && meaning.width(value) > Width::W16)
     }
 
     fn build(&mut self, value: Value) -> ExprId {
@@ -290,8 +317,14 @@ impl Lifter<'_> {
             }
             Op::Unary(op, a) => {
                 let a = self.value(a);
+                let op = if let UnaryOp::FloatRound(to) = op { UnaryOp::FloatRound(self.direction(to)) } else { op };
                 self.exprs.convert(op, a, width)
             }
+            Op::Ternary(op, a, b, c) => {
+                let operands = [a, b, c].map(|operand| self.value(operand));
+                self.exprs.ternary(op, operands)
+            }
+            Op::Apply(call) => self.apply(call, width),
             Op::Binary(BinaryOp::Add, a, b) if meaning[b] == Op::Field(Field::Displacement) => self.displaced(a, b),
             Op::Binary(op, a, b) => {
                 let (a, b) = (self.value(a), self.value(b));

@@ -6,6 +6,7 @@
 
 mod allocations;
 mod calls;
+mod environment;
 mod exceptions;
 mod fields;
 mod guesses;
@@ -21,6 +22,7 @@ use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
 use self::allocations::Allocations;
+use self::environment::Environment;
 use self::registers::{Joins, Registers};
 use self::slots::Slots;
 pub(super) use self::slots::argument_area_end;
@@ -54,7 +56,7 @@ struct Lifter<'a> {
     /// The block being filled, and its statements so far.
     current: BlockId,
     stmts: Vec<Stmt>,
-    /// The instruction being lifted, its position, and what is live after it.
+    /// The instruction being lifted, its position, and what is live once it has made its writes.
     inst: &'a Inst,
     at: usize,
     live: RegUnits,
@@ -66,6 +68,7 @@ struct Lifter<'a> {
     stems: [Option<StemId>; Reg::COUNT + 1],
     slots: Slots,
     allocations: Allocations,
+    environment: Environment,
     /// The variables that are assigned more than once.
     reassigned: FixedBitSet,
     temporaries: StemId,
@@ -79,17 +82,35 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
     let mut unbound = summary.unbound;
     if !unbound.is_empty() {
         // Unoptimized code builds a pair in a register that it never set, and masks all of the old value away.
-        let mut trial = lift(image, body, summary, unbound, RegSet::NONE).function;
+        let mut trial = lift(image, body, summary, unbound, RegSet::NONE, Environment::Literal).function;
         passes::optimize(&mut trial, &Options::default());
         let uses = Uses::new(&trial);
         let extra = unbound.iter().zip(&trial.params[summary.signature.params.len()..]);
         unbound = extra.filter(|(_, param)| uses[param.var] > 0).map(|(reg, _)| reg).collect();
     }
-    lift(image, body, summary, RegSet::NONE, unbound)
+    let environment = match Environment::trial(body) {
+        _ if summary.shares_environment && body.code.insts.iter().any(|inst| inst.effects().rounds) => {
+            Environment::Pinned(Default::default())
+        }
+        Some(trial) => {
+            let mut trial = lift(image, body, summary, RegSet::NONE, unbound, trial).function;
+            passes::optimize(&mut trial, &Options::default());
+            Environment::shown_by(&trial)
+        }
+        None => Environment::Literal,
+    };
+    lift(image, body, summary, RegSet::NONE, unbound, environment)
 }
 
 /// The `extra` registers are parameters after those of the signature, and the `unbound` ones start with opaque values.
-fn lift(image: &Image, body: &Body, summary: &Summary, extra: RegSet, unbound: RegSet) -> Lifted {
+fn lift(
+    image: &Image,
+    body: &Body,
+    summary: &Summary,
+    extra: RegSet,
+    unbound: RegSet,
+    environment: Environment,
+) -> Lifted {
     let Body { code, stack, frame } = body;
     let mut exprs = Arena::default();
     exprs.reserve(2 * code.insts.len() + 16);
@@ -113,11 +134,12 @@ fn lift(image: &Image, body: &Body, summary: &Summary, extra: RegSet, unbound: R
         live: RegUnits::ALL,
         values: Vec::new(),
         registers: Registers::default(),
-        joins: Joins::new(code, |block| code.range_of(block).map(|at| use_def(code, summary, at).defs).collect()),
+        joins: Joins::new(code, |block| code.range_of(block).map(|at| changed_by(code, summary, at)).collect()),
         stems: [None; _],
         reassigned: FixedBitSet::new(),
         slots: Slots::new(body, summary),
         allocations: Allocations::default(),
+        environment,
         shadows: Vec::new(),
         shadow_assignments: Vec::new(),
     };
@@ -125,9 +147,11 @@ fn lift(image: &Image, body: &Body, summary: &Summary, extra: RegSet, unbound: R
     params.extend(extra.iter().map(|reg| Param::new(lifter.register_parameter(reg, reg.width()), reg.class())));
     lifter.prepare_allocations();
     lifter.prepare_tables();
+    lifter.prepare_environment();
     lifter.body(first_block);
     lifter.fill_phis(first_block);
-    let Lifter { blocks, mut findings, reassigned, exprs, .. } = lifter;
+    let Lifter { blocks, mut findings, reassigned, exprs, environment, .. } = lifter;
+    findings.depends_on_environment = environment.is_pinned();
     findings.calls.sort_unstable_by_key(|call| call.instruction.start);
     findings.blocks.sort_unstable_by_key(|block| block.start);
     findings.has_impossible_jump = code.tables.iter().any(|table| !table.is_guarded)
@@ -162,6 +186,11 @@ fn use_def(code: &Code, summary: &Summary, at: usize) -> UseDef {
     UseDef { uses: own.uses | call.passed, defs: call.signature.clobbers.units() | RegUnits::FLAGS }
 }
 
+/// The units that may hold something else after the instruction in a position.
+fn changed_by(code: &Code, summary: &Summary, at: usize) -> RegUnits {
+    use_def(code, summary, at).defs | (code.insts[at].effects().written & RegSet::X87_STACK).units()
+}
+
 impl Lifter<'_> {
     fn parameters(&mut self, unbound: RegSet) -> Vec<Param> {
         let (signature, convention) = (&self.summary.signature, self.image.convention);
@@ -182,6 +211,9 @@ impl Lifter<'_> {
         for reg in self.summary.unsaved.iter() {
             self.opaque_effect(&format!("{} as a result", reg.name(reg.width())), &[]);
         }
+        if self.summary.loses_x87_depth {
+            self.opaque_effect("depth of the x87's stack", &[]);
+        }
         if self.code.has_unread_handlers {
             self.opaque_effect("exception handlers", &[]);
         }
@@ -190,14 +222,14 @@ impl Lifter<'_> {
             let var = match place {
                 Place::Register(reg) => self.register_parameter(reg, width),
                 Place::Stack(offset) => self.stack_parameter(
-                    params.iter().filter(|param: &&Param| param.class == Class::Int).count(),
+                    params.iter().filter(|param: &&Param| param.class != Class::Float).count(),
                     RETURN_ADDRESS_SIZE + offset as i32,
                     width,
                 ),
             };
             let source_name = names.get(position).cloned().flatten();
             let is_passed_on = matches!(place, Place::Register(reg) if signature.passed_on.has(reg));
-            params.push(Param { source_name, is_passed_on, ..Param::new(var, place.class()) });
+            params.push(Param { source_name, is_passed_on, ..Param::new(var, place.class(width)) });
         }
         params
     }
@@ -220,13 +252,15 @@ impl Lifter<'_> {
         for &block in code.cfg.reverse_postorder() {
             self.current = BlockId::new(first_block + block.index());
             self.enter(block, live.on_entry[block.index()]);
+            self.forget_pins();
             code.range_of(block).rev().fold(live_at_end(block, live.on_exit[block.index()]), |after, at| {
                 live_after.push(after);
                 live_before(after, at)
             });
             let mut operand = None;
             for (at, live) in code.range_of(block).zip(live_after.drain(..).rev()) {
-                (self.inst, self.at, self.live) = (&code.insts[at], at, live);
+                (self.inst, self.at, self.live) =
+                    (&code.insts[at], at, live.before_pops(code.insts[at].effects().pops));
                 operand = self.instruction();
             }
             self.end_block(block, first_block, operand);

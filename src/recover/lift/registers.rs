@@ -118,11 +118,16 @@ impl Lifter<'_> {
         self.registers.held[reg.index()] = None;
     }
 
+    /// Turns the x87's stack.
+    pub(super) fn pop(&mut self, count: i8) {
+        self.registers.held[Reg::X87_STACK].rotate_left(count.rem_euclid(8) as usize);
+    }
+
     /// Forgets the flags and the registers that a call changes, and notes those in which it gives no result.
     pub(super) fn clobber(&mut self, registers: RegSet, results: RegSet) {
         registers.iter().for_each(|reg| self.forget(reg));
         self.registers.held[position(None)] = None;
-        self.registers.clobbered |= RegUnits::FLAGS | RegUnits::lowest(registers);
+        self.registers.clobbered |= RegUnits::FLAGS | RegUnits::lowest(registers - RegSet::X87);
         self.registers.clobbered -= results.units();
     }
 
@@ -130,7 +135,8 @@ impl Lifter<'_> {
     #[inline]
     pub(super) fn note_clobbered_reads(&mut self) {
         let (effects, clobbered) = (self.inst.effects(), self.registers.clobbered);
-        let operands = effects.bitwise.map(|bitwise| bitwise.live_before(self.live & bitwise.dst.whole()));
+        let operands =
+            effects.bitwise.map(|bitwise| bitwise.live_before((self.live & bitwise.dst.whole()) - effects.other_defs));
         let used = effects.needs | operands.unwrap_or_default();
         if clobbered.meets(used) {
             self.expose_clobbered(used);

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::fields::Fields;
-use crate::ir::{BlockId, ExprId, VarId, Width};
+use crate::ir::{BlockId, ExprId, UnaryOp, VarId, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow};
 use crate::recover::signatures::Summary;
@@ -133,7 +133,7 @@ impl Lifter<'_> {
         if self.frame.stale.contains(&offset) {
             return self.opaque_value("load from below the stack pointer", &[], width);
         }
-        if !self.frame.is_promoted(offset) {
+        if !self.frame.is_promoted(offset) && !self.environment.promotes(offset) {
             let address = self.frame_address(offset);
             return self.load(address, width, self.frame.is_volatile);
         }
@@ -151,7 +151,7 @@ impl Lifter<'_> {
     }
 
     pub(super) fn store_slot(&mut self, offset: i32, mut value: ExprId) {
-        if !self.frame.is_promoted(offset) {
+        if !self.frame.is_promoted(offset) && !self.environment.promotes(offset) {
             let address = self.frame_address(offset);
             return self.store(address, value, self.frame.is_volatile);
         }
@@ -169,15 +169,26 @@ impl Lifter<'_> {
         if overlapping.len() > 1 {
             value = self.materialize(value);
         }
-        for (index, (start, slot_width)) in overlapping {
+        for (index, (start, own_width)) in overlapping {
             let var = self.slot_var(index);
+            if (start, own_width) == (offset, width) {
+                self.assign(var, value);
+                continue;
+            }
+            let (value, old) = (self.exprs.bits(value), self.exprs.bits(self.exprs.var(var)));
+            let slot_width = self.exprs.width(old);
             let moved = match start - offset {
                 skipped @ 0.. => self.exprs.extract(value, 8 * skipped as u32, slot_width),
                 ahead => self.exprs.place(value, 8 * -ahead as u32, slot_width),
             };
             let bytes_below = |limit: i32| !u128::MAX.unbounded_shl(8 * (limit - start).max(0) as u32);
-            let kept = !(bytes_below(end) ^ bytes_below(offset)) & slot_width.mask();
-            let updated = if kept == 0 { moved } else { self.exprs.overlay(self.exprs.var(var), kept, moved) };
+            let kept = !(bytes_below(end) ^ bytes_below(offset)) & own_width.mask();
+            let updated = if kept == 0 { moved } else { self.exprs.overlay(old, kept, moved) };
+            let updated = if own_width == slot_width {
+                updated
+            } else {
+                self.exprs.convert(UnaryOp::Bitcast, updated, own_width)
+            };
             self.assign(var, updated);
         }
     }

@@ -124,6 +124,12 @@ impl<'a> Lifter<'a> {
         let (inst, meaning, binary) = (self.inst, self.inst.meaning(), &self.image.binary);
         let address = match meaning[address] {
             Op::Field(field) if field == Field::Relative || binary.has_fixed_addresses() => inst.field(field),
+            Op::Binary(BinaryOp::Add, base, offset)
+                if let (Op::Field(field), Op::Const(offset)) = (meaning[base], meaning[offset])
+                    && (field == Field::Relative || binary.has_fixed_addresses()) =>
+            {
+                inst.field(field).wrapping_add(offset as u64)
+            }
             // A thread's data starts with a pointer to itself.
             Op::Binary(BinaryOp::Add, base, offset) if meaning[base] == Op::ThreadPointer => {
                 let is_first = inst.constant(offset) == Some(0) && self.relocation(Field::Displacement).is_none();
@@ -138,7 +144,7 @@ impl<'a> Lifter<'a> {
             return (is_slot && width == Width::W64).then(|| self.relocated(slot));
         }
         let is_literal = binary.symbol_containing(address).is_none()
-            || (inst.effects().read | inst.effects().written).meets(RegSet::VECTOR);
+            || (inst.effects().read | inst.effects().written).meets(RegSet::VECTOR | RegSet::X87_STACK);
         let fields = binary.relocations_in(address.saturating_sub(7)..address + u64::from(width.bytes()));
         let is_relocated = fields.iter().any(|field| field.address + u64::from(field.size) > address);
         let pattern = binary.constant_at(address, width.bytes() as usize)?;

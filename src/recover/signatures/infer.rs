@@ -22,6 +22,9 @@ pub(super) fn solve(
     is_whole: bool,
 ) -> Vec<Summary> {
     let mut solver = Solver::new(image, functions, is_whole);
+    solver.settle(Solver::update_x87_results);
+    solver.settle(Solver::update_extended_pairs);
+    solver.follow_environment();
     solver.pass_on_stack_arguments();
     solver.settle(Solver::update_clobbers);
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Certain, wake));

@@ -2,6 +2,7 @@
 //!
 //! Each function is reduced to a summary `graph`. `infer` solves a set of those together, and `summaries` decides which.
 
+mod environment;
 mod graph;
 mod infer;
 mod open_calls;
@@ -11,6 +12,7 @@ mod signature;
 mod solver;
 mod summaries;
 mod summarize;
+mod x87;
 
 pub use self::signature::Signature;
 pub(super) use self::signature::{Guess, Summary};

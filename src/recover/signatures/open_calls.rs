@@ -52,7 +52,7 @@ impl<'a> Solver<'a> {
             if node.graph.is_some() || node.has_trusted_parameters() {
                 continue;
             }
-            if node.is_unknown() && !read.is_empty() {
+            if node.is_unknown() && !read.is_empty() && node.x87_results == 0 {
                 let units = |reg: Reg| reg.low(read.width(reg).filter(|_| reg.is_vector()).unwrap_or(Width::W64));
                 let results = self.convention.dense_results(read.registers().iter().map(units).collect());
                 // A call may ignore the second half of a pair that another passes on.

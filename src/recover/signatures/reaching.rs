@@ -137,6 +137,12 @@ impl Reaching {
         self.defined.registers()
     }
 
+    /// The upper halves of these vector registers that may hold something, and those of them that nothing has read.
+    pub fn upper_halves(&self, registers: RegSet) -> (RegSet, RegSet) {
+        let held = self.valued.registers() & (registers & RegSet::VECTOR).iter().map(Reg::upper_half).collect();
+        (held, held & self.fresh)
+    }
+
     fn meet(self, other: Reaching) -> Reaching {
         Reaching {
             defined: self.defined & other.defined,
@@ -207,27 +213,28 @@ impl Definitions<'_> {
                 state.produced_on_some -= run.clobbered;
             }
             Step::Bitwise(bitwise) => {
-                let (dst, src) = (bitwise.dst, bitwise.src);
-                let source = src.map_or(RegUnits::NONE, |src| state.filled.moved(src, dst));
-                let own = state.filled & dst.whole();
-                let filled = match src {
-                    _ if !bitwise.reads_dst => source,
-                    None if own == dst.whole() => own,
+                let (dst, sources) = (bitwise.dst, bitwise.sources());
+                let fillings = || sources.iter().map(|source| state.filled.moved(source, dst));
+                let (any, all) = (fillings().collect(), fillings().fold(dst.whole(), |all, one| all & one));
+                let filled = match sources.iter().count() {
+                    _ if bitwise.is_copy || all == dst.whole() => all,
+                    2.. if !fillings().any(RegUnits::is_empty) => all,
                     // A scalar is combined with a mask that was loaded whole, and is still a scalar afterwards.
-                    _ if own.is_empty() || source.is_empty() => (own | source) & dst.low(Width::W64),
-                    _ => own & source,
+                    _ => dst.low(Width::W64) & any,
                 };
                 // Of the bitwise operations only a copy is followed: the others keep what is filled.
-                let valued = src.filter(|_| !bitwise.reads_dst).map_or(filled, |src| state.valued.moved(src, dst));
+                let copied = sources.iter().next().filter(|_| bitwise.is_copy);
+                let valued = copied.map_or(filled, |source| state.valued.moved(source, dst));
                 state.valued = (state.valued - dst.whole()) | valued;
                 state.write(RegSet::of(dst));
                 state.defined |= dst.whole();
                 state.filled = (state.filled - dst.whole()) | filled;
-                state.fresh = (state.fresh - src.into_iter().collect()) | RegSet::of(dst);
+                state.fresh = (state.fresh - sources) | RegSet::of(dst);
                 // Using a whole vector is purpose enough for writing it. A scalar may be both halves of a result.
-                let used_whole = src.filter(|&src| state.filled.width(src) == Some(Width::W128));
-                state.otherwise_dead =
-                    (state.otherwise_dead - used_whole.into_iter().collect()) | (RegSet::of(dst) & unread);
+                let used_whole =
+                    sources.iter().filter(|&source| source != dst && state.filled.width(source) == Some(Width::W128));
+                let used_whole: RegSet = used_whole.collect();
+                state.otherwise_dead = (state.otherwise_dead - used_whole) | (RegSet::of(dst) & unread);
             }
             Step::Padding(reg) => state.fresh -= RegSet::of(reg),
             Step::Call(site) => {

@@ -49,7 +49,8 @@ impl Signature {
 
     /// Whether the parameters come in the order of the source. Otherwise only those of one class do.
     pub fn is_in_source_order(&self, convention: &Convention) -> bool {
-        let is_of_one_class = self.params.windows(2).all(|pair| pair[0].0.class() == pair[1].0.class());
+        let is_of_one_class =
+            self.params.windows(2).all(|pair| pair[0].0.class(pair[0].1) == pair[1].0.class(pair[1].1));
         self.follows_prototype || convention.positional || is_of_one_class
     }
 
@@ -78,6 +79,8 @@ pub(crate) enum Guess {
     Arguments(usize, RegSet),
     /// The tail call in this position passes on nothing from the stack.
     StackArguments(usize),
+    /// The bytes after a `long double` among the stack arguments are padding, although they are read.
+    Padding,
 }
 
 /// The signatures of a function and of its calls.
@@ -86,8 +89,12 @@ pub(crate) struct Summary {
     pub guesses: Vec<Guess>,
     /// The registers that it reads at entry and that no parameter can stand for.
     pub unbound: RegSet,
-    /// The callee-saved registers that it changes.
+    /// The registers that it gives back changed and that no result can stand for.
     pub unsaved: RegSet,
+    /// Whether the depth of the x87's stack is not the same on every path, or not what the convention says.
+    pub loses_x87_depth: bool,
+    /// Whether it calls something that changes or reads the floating-point environment for it.
+    pub shares_environment: bool,
     /// In order.
     pub(super) calls: Vec<CallSignature>,
 }

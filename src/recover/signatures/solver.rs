@@ -12,9 +12,9 @@ use super::signature::Signature;
 use crate::binary::Binding;
 use crate::ir::{Class, Width};
 use crate::recover::declarations::Declaration;
-use crate::recover::image::Image;
+use crate::recover::image::{EnvironmentUse, Image};
 use crate::recover::liveness::liveness;
-use crate::x86::{Convention, RegSet, RegUnits, UseDef, units_in};
+use crate::x86::{Convention, ExtendedPairs, RegSet, RegUnits, UseDef, extended_pairs, units_in};
 
 /// How many times the functions are gone through for their offers, which recursion can keep from settling.
 const OFFER_ROUNDS: usize = 8;
@@ -51,6 +51,14 @@ pub(super) struct Node<'a> {
     pub inputs: RegSet,
     pub clobbers: RegSet,
     pub stack_slots: u32,
+    pub extended: ExtendedPairs,
+    /// How many results it leaves on the x87's stack, and how many each call does if that stack is used.
+    pub x87_results: u8,
+    pub x87_results_of_calls: Vec<u8>,
+    pub loses_x87_depth: bool,
+    pub environment: EnvironmentUse,
+    /// The upper half of its result's register if that may hold something, and again if nothing else explains that.
+    pub upper_result: (RegSet, RegSet),
     pub reads: RegUnits,
     /// What it reads for more than to pass it on to unknown code.
     pub own_reads: RegUnits,
@@ -99,6 +107,11 @@ impl Node<'_> {
         )
     }
 
+    /// No other result goes with a `long double`.
+    pub fn return_on_x87(&mut self, count: u8) {
+        (self.x87_results, self.results, self.outputs) = (count, RegUnits::NONE, Outputs::declared(RegUnits::NONE));
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.graph.is_none() && self.declared.is_none()
     }
@@ -134,6 +147,7 @@ impl<'a> Solver<'a> {
             let signature = listed.as_ref().map(|listed| Signature::declared(convention, listed)).unwrap_or_default();
             let results = described.iter().flat_map(|described| &described.lowered.results);
             let results: RegUnits = results.map(|&(reg, width)| reg.low(width)).collect();
+            let (on_x87, results) = (results.registers() & RegSet::X87_STACK, results - RegSet::X87_STACK.units());
             let is_exact = own.is_some() && listed.as_ref().is_some_and(|listed| listed.is_binding);
             let is_described = described.is_some();
             let sites = graph.map_or(0, |graph| graph.sites.len());
@@ -147,6 +161,12 @@ impl<'a> Solver<'a> {
                     image.binary.symbol_at(address).is_some_and(|symbol| symbol.plain_name() == "main")
                 }),
                 is_given_float: false,
+                extended: extended_pairs(&signature.params) | graph.map_or(0, |graph| graph.extended),
+                x87_results: on_x87.iter().count() as u8,
+                x87_results_of_calls: Vec::new(),
+                loses_x87_depth: false,
+                environment: address.map(|address| image.environment_use(address)).unwrap_or_default(),
+                upper_result: Default::default(),
                 inputs: departures.inputs,
                 own_reads: RegUnits::NONE,
                 read_results: RegUnits::NONE,
@@ -334,7 +354,11 @@ impl<'a> Solver<'a> {
             let node = &mut self.nodes[callee];
             let wanted =
                 node.outputs.serving(self.convention, live & node.clobbers.units(), node.read_results.registers());
-            if node.declared.is_some() || node.graph.is_none() || (wanted - node.results).is_empty() {
+            if node.declared.is_some()
+                || node.graph.is_none()
+                || node.x87_results > 0
+                || (wanted - node.results).is_empty()
+            {
                 continue;
             }
             let results = match round {
@@ -370,16 +394,17 @@ impl<'a> Solver<'a> {
             let node = &self.nodes[index];
             let Some(graph) = node.graph.filter(|_| std::mem::take(&mut is_awake[index])) else { continue };
             let convention = self.convention;
-            let effect = |((site, callee), &uses): ((&Site, &Node), _)| {
+            let effect = |(position, ((site, callee), &uses)): (usize, ((&Site, &Node), _))| {
+                let is_on_x87 = node.x87_results_of_calls.get(position).is_some_and(|&count| count > 0);
                 let may_not_return = callee.is_unknown() && !callee.is_seen_to_return && site.falls_into_join;
                 let in_doubt = if may_not_return { convention.argument_set } else { RegSet::NONE };
                 CallEffect {
                     use_def: UseDef { uses, defs: callee.clobbers.units() },
-                    outputs: callee.outputs,
+                    outputs: if is_on_x87 { Outputs::declared(RegUnits::NONE) } else { callee.outputs },
                     in_doubt,
                 }
             };
-            let calls: Vec<_> = self.sites(index).zip(&node.passed).map(effect).collect();
+            let calls: Vec<_> = self.sites(index).zip(&node.passed).enumerate().map(effect).collect();
             let valued = if node.listed.is_some() && !node.is_variadic { node.reads } else { RegSet::VECTOR.units() };
             let (before, at_return) = reaching::follow(convention, graph, &calls, &node.live_out, valued);
             let mut outputs = at_return.map_or(Outputs::PENDING, |reaching| {
@@ -391,7 +416,10 @@ impl<'a> Solver<'a> {
             }
             let node = &mut self.nodes[index];
             node.before = before;
-            if node.described.is_some() {
+            if let Some(reaching) = at_return.filter(|_| node.described.is_none()) {
+                node.upper_result = reaching.upper_halves(RegSet::of(convention.first_result(Class::Float)));
+            }
+            if node.described.is_some() || node.x87_results > 0 {
                 outputs = outputs.declaring(node.results);
             } else {
                 outputs = outputs.narrowed_to(convention, node.read_results.registers());

@@ -7,7 +7,8 @@ use super::results::{left_out, returnable, surely_read};
 use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::{Node, Solver};
 use crate::ir::{Class, Width};
-use crate::x86::{Place, Reg, RegSet, RegUnits, units_in};
+use crate::recover::image::EnvironmentUse;
+use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
 
 impl Solver<'_> {
     pub(super) fn signature(&self, node: &Node) -> Signature {
@@ -26,45 +27,53 @@ impl Solver<'_> {
             for (place, width) in &mut signature.params {
                 *width = match *place {
                     Place::Register(reg) => node.reads.width(reg).unwrap_or(*width),
-                    Place::Stack(_) if is_passed_on => Width::W64,
+                    Place::Stack(_) if is_passed_on => Width::W64.max(*width),
                     Place::Stack(_) => *width,
                 };
             }
             // A struct, or a `float` that overflows the registers, can stand before an integer that does not.
-            if convention.stack_slots(&signature.params) > 0
+            if signature.params.iter().any(|&(place, width)| matches!(place, Place::Stack(_)) && width != Width::W80)
                 && !convention.positional
-                && (signature.params.iter().any(|(place, _)| place.class() == Class::Float)
+                && (signature.params.iter().any(|&(place, width)| place.class(width) == Class::Float)
                     || convention.passable(signature.params.clone()) != signature.params)
             {
-                signature.params =
-                    convention.layout(units_in(&signature.params), convention.stack_slots(&signature.params));
+                let (params, slots) = (&signature.params, convention.stack_slots(&signature.params));
+                signature.params = convention.layout(units_in(params), slots, extended_pairs(params));
                 signature.follows_prototype = false;
             }
         } else if graph.is_variadic {
             let floats = (graph.saved_arguments.registers() & RegSet::VECTOR).iter().map(Reg::whole);
             let all: RegUnits = convention.int_arguments.iter().map(|reg| reg.whole()).chain(floats).collect();
-            signature.params = convention.layout(all | node.reads, 0);
-            signature.named = Some(convention.layout(node.reads & RegSet::GENERAL.units(), 0).len().max(1) as u16);
+            signature.params = convention.layout(all | node.reads, 0, 0);
+            signature.named = Some(convention.layout(node.reads & RegSet::GENERAL.units(), 0, 0).len().max(1) as u16);
             signature.follows_prototype &= (node.reads - RegSet::GENERAL.units()).is_empty();
         } else {
-            signature.params = convention.layout(node.reads, node.stack_slots);
-            let first = signature.params.len() - node.stack_slots as usize;
-            for ((_, width), &size) in
-                signature.params[first..].iter_mut().zip(&graph.argument_sizes).filter(|_| !is_passed_on)
+            signature.params = convention.layout(node.reads, node.stack_slots, node.extended);
+            for (place, width) in signature.params.iter_mut().filter(|(_, width)| !is_passed_on && *width != Width::W80)
             {
-                *width = Width::from_bits(8 * u32::from(size)).unwrap_or(Width::W64);
+                if let Place::Stack(above) = *place
+                    && let Some(&size) = graph.argument_sizes.get((above - convention.home_space) as usize / 8)
+                {
+                    *width = Width::from_bits(8 * u32::from(size)).unwrap_or(Width::W64);
+                }
             }
             signature.follows_prototype = false;
         }
         let extra = node.extra_parameters(convention).iter();
         signature.params.extend(extra.filter_map(|reg| Some((Place::Register(reg), node.reads.width(reg)?))));
         let results = node.returned(convention);
-        let has_floats = signature.params.iter().any(|(place, _)| place.class() == Class::Float);
+        let has_floats = signature.params.iter().any(|&(place, width)| place.class(width) == Class::Float);
         Signature {
-            results: convention.results(results),
+            results: if node.x87_results > 0 {
+                convention.x87_results(node.x87_results)
+            } else {
+                convention.results(results)
+            },
             takes_vector_count: has_floats && (graph.is_variadic || graph.departures.takes_vector_count),
             passed_on: if signature.follows_prototype { RegSet::NONE } else { self.passed_on(node) },
-            clobbers: node.clobbers | results.registers(),
+            clobbers: node.clobbers
+                | results.registers()
+                | if node.x87_results > 0 { RegSet::X87_STACK } else { RegSet::NONE },
             ..signature
         }
     }
@@ -74,7 +83,11 @@ impl Solver<'_> {
         let real = node.own_reads.registers() | node.written_for;
         let spare =
             |registers: &[Reg]| registers.iter().rev().copied().take_while(|&reg| !real.has(reg)).collect::<RegSet>();
-        let ints = if node.stack_slots > 0 { RegSet::NONE } else { spare(self.convention.int_arguments) };
+        let ints = if node.stack_slots > 2 * node.extended.count_ones() {
+            RegSet::NONE
+        } else {
+            spare(self.convention.int_arguments)
+        };
         if node.is_variadic { RegSet::NONE } else { ints | spare(self.convention.float_arguments) }
     }
 
@@ -86,6 +99,10 @@ impl Solver<'_> {
         if is_open && !left_out.is_empty() && node.read_results.is_empty() {
             guesses.push(Guess::Results(left_out));
         }
+        let (upper_result, unread_upper_result) = node.upper_result;
+        guesses.extend((is_open && upper_result != unread_upper_result).then_some(Guess::Results(upper_result)));
+        let read_whole = node.graph.filter(|_| node.listed.is_none()).map_or(0, |graph| graph.read_whole);
+        guesses.extend((read_whole & extended_pairs(&signatures[index].params) != 0).then_some(Guess::Padding));
         let mut calls = Vec::with_capacity(node.callees.len());
         for (position, (site, callee)) in self.sites(index).enumerate() {
             let known = &signatures[node.callees[position]];
@@ -93,8 +110,11 @@ impl Solver<'_> {
                 true => self.open_call(node, position, site, callee, known),
                 false => (callee.reads | (units_in(&known.params) & site.prepared.units()), known.clone()),
             };
+            let mut unpassable = (callee.inputs - callee.extra_parameters(convention)) & site.prepared;
             if callee.is_open() && site.formatted.is_none() {
-                let unpassed = self.unpassed(index, position, site, callee);
+                let (upper, unread_upper) = node.before[position].upper_halves(convention.argument_set);
+                let unpassed = self.unpassed(index, position, site, callee) | (upper - unread_upper);
+                unpassable |= unread_upper;
                 guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
                 let is_shown = node.listed.is_some() || node.written_slots.or(callee.written_slots).is_some();
                 // A function that reaches its stack arguments through a pointer does not know how many it has.
@@ -105,13 +125,20 @@ impl Solver<'_> {
                 let unpassed = self.open_arguments(index, position, site, callee).registers() - passed.registers();
                 guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
             }
-            let unpassable = (callee.inputs - callee.extra_parameters(convention)) & site.prepared;
             calls.push(CallSignature { at: site.at, signature, passed, unpassable });
         }
         let unbound = node.inputs - node.extra_parameters(convention);
         let unsaved =
             node.graph.filter(|_| node.declared.is_none()).map_or(RegSet::NONE, |graph| graph.departures.unsaved);
-        Summary { signature: signatures[index].clone(), guesses, unbound, unsaved, calls }
+        Summary {
+            signature: signatures[index].clone(),
+            guesses,
+            unbound,
+            unsaved: unsaved | unread_upper_result,
+            loses_x87_depth: node.loses_x87_depth,
+            shares_environment: self.sites(index).any(|(_, callee)| callee.environment != EnvironmentUse::None),
+            calls,
+        }
     }
 
     /// The registers passed to a variadic or unknown function at one site, and its signature there.
@@ -127,7 +154,8 @@ impl Solver<'_> {
         let stack_slots = if site.is_tail && !caller.is_variadic { caller.stack_slots } else { site.stack_slots };
         let passed = site.formatted.as_deref().map_or(passed | callee.reads, |layout| units_in(layout));
         let guessed = || {
-            let mut params = convention.layout(passed, stack_slots.max(callee.stack_slots));
+            let extended = callee.extended | site.extended_pairs(caller.extended);
+            let mut params = convention.layout(passed, stack_slots.max(callee.stack_slots), extended);
             // The declared parameters keep their own widths.
             let declared =
                 |place| known.params.iter().find(|&&(other, _)| other == place).filter(|_| callee.graph.is_none());
@@ -139,7 +167,9 @@ impl Solver<'_> {
         let signature = Signature {
             named: known.named.or(is_counted.then_some(1)).map(|named| named.min(params.len() as u16)),
             params,
-            results: if callee.is_unknown() {
+            results: if let Some(&count @ 1..) = caller.x87_results_of_calls.get(position) {
+                convention.x87_results(count)
+            } else if callee.is_unknown() {
                 let certain = live & caller.certain_after[position];
                 convention.results(returnable(convention, [certain & surely_read(certain), certain, live]))
             } else {

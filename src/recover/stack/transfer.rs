@@ -136,7 +136,7 @@ impl<'a> Tracker<'a> {
         for write in meaning.writes.iter().filter(|write| write.reg != SP) {
             match self.values[write.value.index()] {
                 Abstract::Frame(offset, _) if is_dynamic(offset) => {}
-                Abstract::Frame(offset, _) if !write.reg.is_vector() => self.state.point(write.reg, offset),
+                Abstract::Frame(offset, _) if RegSet::GENERAL.has(write.reg) => self.state.point(write.reg, offset),
                 _ => self.escape_value(write.value, false),
             }
             let source = meaning.register(write.value).filter(|_| meaning.width(write.value) == Width::W64);
@@ -196,7 +196,7 @@ impl<'a> Tracker<'a> {
                 self.access(offset, meaning.width(value), None);
             }
             Op::Store(address, stored) => self.store(address, stored),
-            Op::Call(call) => {
+            Op::Call(call) | Op::Apply(call) => {
                 let call = &meaning.calls[usize::from(call)];
                 let is_copy = matches!(call.callee, Callee::Intrinsic(Intrinsic::CopyForward(_)));
                 call.args.iter().skip(is_copy.into()).for_each(|&(arg, _)| self.escape_value(arg, true));

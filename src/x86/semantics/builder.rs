@@ -6,9 +6,9 @@ use iced_x86::{ConditionCode, Instruction, OpKind, Register};
 
 use super::term::Term;
 use crate::ir::Width::{self, *};
-use crate::ir::{Callee, Class, Condition, Flag, Intrinsic, UnaryOp};
+use crate::ir::{Callee, Class, Condition, Flag, Intrinsic, Operation, UnaryOp};
 use crate::x86::meaning::{Call, Control, Field, Meaning, Op, Write};
-use crate::x86::registers::{RSP, Reg};
+use crate::x86::registers::{RSP, Reg, RegSet};
 
 pub(crate) struct Builder<'a> {
     pub raw: &'a Instruction,
@@ -61,6 +61,33 @@ impl<'a> Builder<'a> {
     /// Writes a register as an instruction of the value's width does: 32 bits or more clear the rest.
     pub fn put(&self, reg: Reg, value: Term<'a>) {
         if value.width() < W32 { self.merge(reg, 0, value) } else { self.set(reg, value) }
+    }
+
+    /// Makes a register zero, as a by-product.
+    pub fn clear(&self, reg: Reg) {
+        self.meaning.borrow_mut().cleared.push(reg);
+    }
+
+    /// Clears the upper half of each `xmm` register that is written without it, as the VEX encoding does.
+    pub fn clear_upper_halves(&self) {
+        let written: RegSet = self.meaning.borrow().writes.iter().map(|write| write.reg).collect();
+        let uppers: RegSet = (written & RegSet::VECTOR).iter().map(Reg::upper_half).collect();
+        (uppers - written).iter().for_each(|upper| self.clear(upper));
+    }
+
+    /// Pushes or pops the x87's stack, as the instruction does.
+    pub fn shift_stack(&self) {
+        self.meaning.borrow_mut().pops = self.raw.fpu_stack_increment_info().increment() as i8;
+    }
+
+    pub fn round_by_mode(&self) {
+        self.meaning.borrow_mut().rounds_by_mode = true;
+    }
+
+    /// The first node with this operation.
+    pub fn find(&self, op: Op) -> Option<Term<'a>> {
+        let found = self.meaning.borrow().ops().find(|&(_, other)| other == op);
+        found.map(|(id, _)| Term::known(self.meaning, id))
     }
 
     pub fn flags(&self) -> Term<'a> {
@@ -136,10 +163,26 @@ impl<'a> Builder<'a> {
 
     /// Runs an intrinsic, or an operation that is not modelled. Its results have to be taken at once.
     pub fn call(&self, callee: Callee, args: impl IntoIterator<Item = (Term<'a>, Class)>) {
+        self.node(Op::Call(self.add_call(callee, args)), W1);
+    }
+
+    fn add_call(&self, callee: Callee, args: impl IntoIterator<Item = (Term<'a>, Class)>) -> u8 {
         let args = args.into_iter().map(|(arg, class)| (arg.id, class)).collect();
-        let position = self.meaning.borrow().calls.len();
-        self.meaning.borrow_mut().calls.push(Call { callee, args });
-        self.node(Op::Call(position as u8), W1);
+        let calls = &mut self.meaning.borrow_mut().calls;
+        calls.push(Call { callee, args });
+        calls.len() as u8 - 1
+    }
+
+    /// The result of an operation that has no effect.
+    pub fn apply(&self, operation: impl Into<Operation>, args: &[Term<'a>]) -> Term<'a> {
+        let (operation, args) = (operation.into(), args.iter().map(|&arg| (arg, Class::default_for(arg.width()))));
+        let call = self.add_call(Callee::Intrinsic(Intrinsic::Operation(operation)), args);
+        self.node(Op::Apply(call), operation.kind.signature().1[0])
+    }
+
+    /// Runs an operation that has an effect, or that may answer differently each time.
+    pub fn run(&self, operation: impl Into<Operation>, args: &[Term<'a>]) {
+        self.intrinsic(Intrinsic::Operation(operation.into()), args);
     }
 
     /// The next result of the last call.
@@ -226,14 +269,15 @@ impl<'a> Builder<'a> {
         if is_short || (is_absolute && self.raw.memory_displ_size() == 4) { W32 } else { W64 }
     }
 
-    /// `base + index * scale + displacement`, computed at a width.
+    /// `base + index * scale + displacement`, computed at a width. A vector of indices is left out.
     pub fn effective_address(&self, width: Width) -> Term<'a> {
         let raw = self.raw;
         let base = Reg::of(raw.memory_base()).map(|base| self.get(base, width));
-        let index = Reg::of(raw.memory_index()).map(|index| match raw.memory_index_scale() {
-            1 => self.get(index, width),
-            scale => self.get(index, width) * u128::from(scale),
-        });
+        let index =
+            Reg::of(raw.memory_index()).filter(|_| !raw.is_vsib()).map(|index| match raw.memory_index_scale() {
+                1 => self.get(index, width),
+                scale => self.get(index, width) * u128::from(scale),
+            });
         let field = if raw.is_ip_rel_memory_operand() { Field::Relative } else { Field::Displacement };
         let displacement = self.node(Op::Field(field), width);
         base.into_iter().chain(index).reduce(|base, index| base + index).map_or(displacement, |sum| sum + displacement)

@@ -27,7 +27,8 @@ fn reads_and_writes(x: &Builder) -> (RegUnits, RegUnits) {
     let mut factory = InstructionInfoFactory::new();
     for used in factory.info_options(x.raw, InstructionInfoOptions::NO_MEMORY_USAGE).used_registers() {
         let Some(reg) = Reg::of(used.register()) else { continue };
-        let units = reg.bits(low_bit(used.register()).into(), width_of(used.register().size()));
+        let mut units = reg.bits(low_bit(used.register()).into(), width_of(used.register().size()));
+        units |= if used.register().size() > 16 { reg.upper_half().whole() } else { RegUnits::NONE };
         if !matches!(used.access(), OpAccess::Write | OpAccess::None | OpAccess::NoMemAccess) {
             reads |= units;
         }
@@ -70,6 +71,7 @@ pub(super) fn describe(x: &Builder) {
     args.extend(flags_in(flag_bits[0]).next().map(|_| (x.flags(), Class::Int)));
     args.extend((raw.mnemonic() == Mnemonic::Popfq).then(|| (x.pop(), Class::Int)));
     x.call(Callee::Opaque(name.into()), args);
+    x.shift_stack();
     writes.registers().iter().for_each(|reg| x.put(reg, x.result(reg.class(), width(writes, reg))));
     let changed: Vec<_> = flags_in(flag_bits[1]).collect();
     let flags = (!changed.is_empty()).then(|| x.result(Class::Int, W8));

@@ -1,4 +1,4 @@
-//! SSE to SSE4.2: operations on all the lanes of a vector.
+//! SSE and its VEX forms: operations on all the lanes of a vector.
 
 use iced_x86::Mnemonic;
 
@@ -8,6 +8,7 @@ use super::term::Term;
 use crate::ir::LaneOp::{self, *};
 use crate::ir::Width::{self, *};
 use crate::ir::{Flag, FloatOp, Rounding, UnaryOp};
+use crate::x86::float_control::ROUNDINGS;
 use crate::x86::registers::XMM0;
 
 /// The instructions that are one [`LaneOp`].
@@ -23,6 +24,7 @@ fn lane_op(mnemonic: Mnemonic) -> Option<(LaneOp, Width)> {
         LaneOp::Sub => Psubb W8, Psubw W16, Psubd W32, Psubq W64;
         LaneOp::Mul => Pmullw W16, Pmulld W32;
         MulHighS => Pmulhw W16;
+        MulHighRoundS => Pmulhrsw W16;
         MulHighU => Pmulhuw W16;
         AddSatS => Paddsb W8, Paddsw W16;
         AddSatU => Paddusb W8, Paddusw W16;
@@ -58,22 +60,24 @@ fn lane_op(mnemonic: Mnemonic) -> Option<(LaneOp, Width)> {
 
 pub(super) fn describe(x: &Builder) -> Option<()> {
     use Mnemonic::*;
-    let control = control(x);
-    match x.raw.mnemonic() {
-        mnemonic if let Some((op, lane)) = lane_op(mnemonic) => combine(x, |a, b| a.lanes(op, lane, b)),
-        Pslldq => combine(x, |a, bytes| a << (bytes * 8)),
-        Psrldq => combine(x, |a, bytes| a >> (bytes * 8)),
+    let control = x.steering();
+    match x.sse_mnemonic() {
+        mnemonic if let Some((op, lane)) = lane_op(mnemonic) => x.combine(|a, b| a.lanes(op, lane, b)),
+        Pslldq => x.combine(|a, bytes| a << (bytes * 8)),
+        Psrldq => x.combine(|a, bytes| a >> (bytes * 8)),
         Palignr => match 8 * u128::from(control) {
-            bits @ ..128 => combine(x, |high, low| low >> bits | high << (128 - bits)),
-            bits => combine(x, |high, _| high >> (bits - 128)),
+            bits @ ..128 => x.combine(|high, low| low >> bits | high << (128 - bits)),
+            bits => x.combine(|high, _| high >> (bits - 128)),
         },
         Pshufd => permute(x, W32, |at| control >> (2 * at) & 3),
         Pshuflw => permute(x, W16, |at| if at < 4 { control >> (2 * at) & 3 } else { at }),
         Pshufhw => permute(x, W16, |at| if at < 4 { at } else { 4 + (control >> (2 * (at - 4)) & 3) }),
         Movsldup => permute(x, W32, |at| at & !1),
         Movshdup => permute(x, W32, |at| at | 1),
-        Shufps => combine(x, |a, b| pick(a, b, W32, |at| (control >> (2 * at) & 3) + (at & 2) * 2)),
-        Shufpd => combine(x, |a, b| from_lanes([a.field(64 * (control & 1), W64), b.field(32 * (control & 2), W64)])),
+        Shufps => x.combine(|a, b| pick(a, b, W32, |at| (control >> (2 * at) & 3) + (at & 2) * 2)),
+        Shufpd => x.combine_steered(2, |a, b, control| {
+            from_lanes([a.field(64 * (control & 1), W64), b.field(32 * (control & 2), W64)])
+        }),
         Pblendw => blend(x, W16),
         Blendps => blend(x, W32),
         Blendpd => blend(x, W64),
@@ -104,102 +108,146 @@ pub(super) fn describe(x: &Builder) -> Option<()> {
         Hsubpd => horizontal(x, Float(FloatOp::Sub), W64),
         Addsubps => add_and_subtract(x, W32),
         Addsubpd => add_and_subtract(x, W64),
-        Pmaddubsw => combine(x, |a, b| {
+        Pmaddubsw => x.combine(|a, b| {
             let low_a = a.lanes(LaneOp::Shl, W16, 8).lanes(ShrU, W16, 8);
             let low = low_a.lanes(LaneOp::Mul, W16, b.lanes(LaneOp::Shl, W16, 8).lanes(ShrS, W16, 8));
             low.lanes(AddSatS, W16, a.lanes(ShrU, W16, 8).lanes(LaneOp::Mul, W16, b.lanes(ShrS, W16, 8)))
         }),
         Cmpps => compare(x, W32),
         Cmppd => compare(x, W64),
-        Ptest => {
-            let (a, b) = (x.read(0), x.read(1));
-            x.set_flags(x.no_flags().with(Flag::Zero, (a & b).equals(0)).with(Flag::Carry, (!a & b).equals(0)));
-        }
-        Sqrtps => each_lane(x, W32, 4, |lane| lane.unary(UnaryOp::FloatSqrt)),
-        Sqrtpd => each_lane(x, W64, 2, |lane| lane.unary(UnaryOp::FloatSqrt)),
-        Roundps => each_lane(x, W32, 4, |lane| lane.unary(rounding(x))),
-        Roundpd => each_lane(x, W64, 2, |lane| lane.unary(rounding(x))),
-        Cvtdq2ps => each_lane(x, W32, 4, |lane| lane.convert(UnaryOp::IntToFloat, W32)),
-        Cvtdq2pd => each_lane(x, W32, 2, |lane| lane.convert(UnaryOp::IntToFloat, W64)),
-        Cvtps2pd => each_lane(x, W32, 2, |lane| lane.convert(UnaryOp::FloatResize, W64)),
-        Cvtpd2ps => each_lane(x, W64, 2, |lane| lane.convert(UnaryOp::FloatResize, W32)),
-        Cvttps2dq => each_lane(x, W32, 4, |lane| lane.convert(UnaryOp::FloatToInt, W32)),
-        Cvttpd2dq => each_lane(x, W64, 2, |lane| lane.convert(UnaryOp::FloatToInt, W32)),
-        Cvtps2dq => each_lane(x, W32, 4, |lane| nearest(lane).convert(UnaryOp::FloatToInt, W32)),
-        Cvtpd2dq => each_lane(x, W64, 2, |lane| nearest(lane).convert(UnaryOp::FloatToInt, W32)),
+        Ptest => test(x, u128::MAX),
+        Sqrtps => each_lane(x, [W32; 2], |lane| lane.unary(UnaryOp::FloatSqrt)),
+        Sqrtpd => each_lane(x, [W64; 2], |lane| lane.unary(UnaryOp::FloatSqrt)),
+        Roundps => each_lane(x, [W32; 2], |lane| rounded(x, lane)),
+        Roundpd => each_lane(x, [W64; 2], |lane| rounded(x, lane)),
+        Cvtdq2ps => each_lane(x, [W32; 2], |lane| lane.convert(UnaryOp::IntToFloat, W32)),
+        Cvtdq2pd => each_lane(x, [W32, W64], |lane| lane.convert(UnaryOp::IntToFloat, W64)),
+        Cvtps2pd => each_lane(x, [W32, W64], |lane| lane.convert(UnaryOp::FloatResize, W64)),
+        Cvtpd2ps => each_lane(x, [W64, W32], |lane| lane.convert(UnaryOp::FloatResize, W32)),
+        Cvttps2dq => each_lane(x, [W32; 2], |lane| lane.convert(UnaryOp::FloatToInt, W32)),
+        Cvttpd2dq => each_lane(x, [W64, W32], |lane| lane.convert(UnaryOp::FloatToInt, W32)),
+        Cvtps2dq => each_lane(x, [W32; 2], |lane| by_mode(x, lane).convert(UnaryOp::FloatToInt, W32)),
+        Cvtpd2dq => each_lane(x, [W64, W32], |lane| by_mode(x, lane).convert(UnaryOp::FloatToInt, W32)),
         _ => return None,
     }
     Some(())
 }
 
-/// The immediate that steers the instruction.
-pub(super) fn control(x: &Builder) -> u32 {
-    x.raw.immediate8().into()
+/// Rounds to a whole number as the immediate says.
+pub(super) fn rounded<'a>(x: &Builder<'a>, value: Term<'a>) -> Term<'a> {
+    match x.steering() {
+        control if control & 4 == 0 => value.unary(UnaryOp::FloatRound(ROUNDINGS[control as usize & 3])),
+        _ => by_mode(x, value),
+    }
 }
 
-/// The rounding mode in MXCSR is taken to be the default.
-pub(super) fn rounding(x: &Builder) -> UnaryOp {
-    let modes = [Rounding::Nearest, Rounding::Down, Rounding::Up, Rounding::TowardZero];
-    UnaryOp::FloatRound(modes[if control(x) & 4 == 0 { control(x) as usize & 3 } else { 0 }])
-}
-
-pub(super) fn nearest(value: Term) -> Term {
+/// Rounds to a whole number in the current mode.
+pub(super) fn by_mode<'a>(x: &Builder<'a>, value: Term<'a>) -> Term<'a> {
+    x.round_by_mode();
     value.unary(UnaryOp::FloatRound(Rounding::Nearest))
 }
 
-/// Writes a function of both operands to the first.
-pub(super) fn combine<'a>(x: &Builder<'a>, result: impl FnOnce(Term<'a>, Term<'a>) -> Term<'a>) {
-    x.write(0, result(x.read(0), x.read_low(1, W128)));
+/// The comparison that the immediate names. `test` gives equal, less, less or equal, and unordered, by their numbers.
+pub(super) fn predicate<'a>(
+    x: &Builder<'a>,
+    a: Term<'a>,
+    b: Term<'a>,
+    test: impl Fn(usize, Term<'a>, Term<'a>) -> Term<'a>,
+) -> Term<'a> {
+    let control = x.steering() as usize & if x.is_vex() { 15 } else { 7 };
+    let (holds, is_negated) = match control & !4 {
+        8 => (test(0, a, b) | test(3, a, b), false),
+        9 => (test(2, b, a), true),
+        10 => (test(1, b, a), true),
+        11 => (x.constant(0, if a.width() == W128 { W128 } else { W1 }), false),
+        basic => (test(basic, a, b), false),
+    };
+    if is_negated == (control & 4 == 0) { !holds } else { holds }
 }
 
-fn permute(x: &Builder, lane: Width, position: impl Fn(u32) -> u32) {
-    x.write(0, x.read(1).lanes(Shuffle, lane, constant_lanes(lane, |at| position(at).into())));
+pub(super) fn permute(x: &Builder, lane: Width, position: impl Fn(u32) -> u32) {
+    x.map(|a| a.lanes(Shuffle, lane, constant_lanes(lane, |at| position(at).into())));
 }
 
-fn blend(x: &Builder, lane: Width) {
-    let mask = lane_mask(lane, control(x));
-    combine(x, |a, b| a & !mask | b & mask);
+/// clang moves a scalar with a blend of the lowest lane.
+pub(super) fn blend(x: &Builder, lane: Width) {
+    let lowest = [W32, W64].into_iter().find(|width| width.mask() == lane_mask(lane, x.steering()));
+    match lowest.filter(|_| x.halves(0) == 1) {
+        Some(width) => x.write_scalar(x.read_low(x.sources()[1], width)),
+        None => x.combine_steered(lane_count(lane) % 8, |a, b, control| {
+            a & !lane_mask(lane, control) | b & lane_mask(lane, control)
+        }),
+    }
 }
 
 fn blend_by_signs(x: &Builder, lane: Width) {
-    let mask = negatives(x.get(XMM0, W128), lane);
-    combine(x, |a, b| a & !mask | b & mask);
+    let [a, b] = x.sources();
+    x.write_halves(|half| {
+        let mask = negatives(if x.is_vex() { x.half(3, half) } else { x.get(XMM0, W128) }, lane);
+        x.half(b, half) & mask | !mask & x.half(a, half)
+    });
+}
+
+/// Sets the zero flag if the sources share none of these bits, and the carry if the second has none that the first lacks.
+pub(super) fn test<'a>(x: &Builder<'a>, bits: u128) {
+    let is_clear = |of: fn(Term<'a>, Term<'a>) -> Term<'a>| {
+        let of_half = |half| of(x.half(0, half), x.half(1, half));
+        ((1..x.halves(0)).map(of_half).fold(of_half(0), |low, high| low | high) & bits).equals(0)
+    };
+    x.set_flags(x.no_flags().with(Flag::Zero, is_clear(|a, b| a & b)).with(Flag::Carry, is_clear(|a, b| !a & b)));
+}
+
+/// The bits of the source that one half of the result is made from, if each takes so many.
+fn portion<'a>(x: &Builder<'a>, half: u32, bits: u32) -> Term<'a> {
+    let width = if bits * x.halves(0) > 64 { W128 } else { W64 };
+    if bits == 128 { x.half(1, half) } else { x.half_low(1, 0, width).field(half * bits, W64) }
 }
 
 /// Doubles the width of the low lanes until they are as wide as wanted.
-fn widen(x: &Builder, mut lane: Width, wanted: Width, signed: bool) {
-    let mut vector = x.read_low(1, W64).resize(W128);
-    while lane < wanted {
-        vector = vector.lanes(InterleaveLow, lane, if signed { negatives(vector, lane) } else { vector.like(0) });
-        lane = lane.doubled().unwrap_or(wanted);
-    }
-    x.write(0, vector);
+fn widen(x: &Builder, from: Width, wanted: Width, signed: bool) {
+    x.write_halves(|half| {
+        let lanes = Width::ALL.into_iter().filter(|lane| (from..wanted).contains(lane));
+        lanes.fold(portion(x, half, lane_count(wanted) * from.bits()).resize(W128), |vector, lane| {
+            vector.lanes(InterleaveLow, lane, if signed { negatives(vector, lane) } else { vector.like(0) })
+        })
+    });
 }
 
 fn absolute(x: &Builder, lane: Width) {
-    let a = x.read(1);
-    x.write(0, a.lanes(MaxS, lane, a.like(0).lanes(LaneOp::Sub, lane, a)));
+    x.map(|a| a.lanes(MaxS, lane, a.like(0).lanes(LaneOp::Sub, lane, a)));
 }
 
 fn apply_signs(x: &Builder, lane: Width) {
-    combine(x, |a, b| (a & b.lanes(GtS, lane, 0)).lanes(LaneOp::Sub, lane, a & negatives(b, lane)));
+    x.combine(|a, b| (a & b.lanes(GtS, lane, 0)).lanes(LaneOp::Sub, lane, a & negatives(b, lane)));
 }
 
 fn horizontal(x: &Builder, op: LaneOp, lane: Width) {
-    combine(x, |a, b| pick(a, b, lane, |at| 2 * at).lanes(op, lane, pick(a, b, lane, |at| 2 * at + 1)));
+    x.combine(|a, b| pick(a, b, lane, |at| 2 * at).lanes(op, lane, pick(a, b, lane, |at| 2 * at + 1)));
+}
+
+/// The even lanes of one vector, and the odd ones of another.
+pub(super) fn alternating<'a>(lane: Width, even: Term<'a>, odd: Term<'a>) -> Term<'a> {
+    odd & lane_mask(lane, 0b1010) | even & lane_mask(lane, 0b0101)
 }
 
 fn add_and_subtract(x: &Builder, lane: Width) {
-    let odd = lane_mask(lane, 0b1010);
-    combine(x, |a, b| a.lanes(Float(FloatOp::Add), lane, b) & odd | a.lanes(Float(FloatOp::Sub), lane, b) & !odd);
+    x.combine(|a, b| alternating(lane, a.lanes(Float(FloatOp::Sub), lane, b), a.lanes(Float(FloatOp::Add), lane, b)));
 }
 
 fn compare(x: &Builder, lane: Width) {
-    let op = [FloatEq, FloatLt, FloatLe, FloatUnordered][control(x) as usize & 3];
-    combine(x, |a, b| if control(x) & 4 == 0 { a.lanes(op, lane, b) } else { !a.lanes(op, lane, b) });
+    let tests = [FloatEq, FloatLt, FloatLe, FloatUnordered];
+    x.combine(|a, b| predicate(x, a, b, |test, a, b| a.lanes(tests[test], lane, b)));
 }
 
-fn each_lane<'a>(x: &Builder<'a>, lane: Width, count: u32, convert: impl Fn(Term<'a>) -> Term<'a>) {
-    let source = x.read_low(1, if count < lane_count(lane) { W64 } else { W128 });
-    x.write(0, from_lanes((0..count).map(|at| convert(source.field(at * lane.bits(), lane)))));
+/// Converts lanes of one width to lanes of another. Narrower ones from both halves go into one.
+fn each_lane<'a>(x: &Builder<'a>, [from, to]: [Width; 2], convert: impl Fn(Term<'a>) -> Term<'a>) {
+    let count = lane_count(from.max(to));
+    let lanes = |half| {
+        let (source, convert) = (portion(x, half, count * from.bits()), &convert);
+        (0..count).map(move |at| convert(source.field(at * from.bits(), from)))
+    };
+    match to < from {
+        true => x.write(0, from_lanes((0..x.halves(1)).flat_map(lanes))),
+        false => x.write_halves(|half| from_lanes(lanes(half))),
+    }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops;
 
-use crate::ir::{BinaryOp, Condition, Flag, LaneOp, UnaryOp, Width};
+use crate::ir::{BinaryOp, Condition, Flag, LaneOp, TernaryOp, UnaryOp, Width};
 use crate::x86::meaning::{Meaning, Node, Op, Value};
 
 /// A value of the meaning that is being built.
@@ -75,6 +75,10 @@ impl<'a> Term<'a> {
     pub fn binary(self, op: BinaryOp, right: impl Operand<'a>) -> Term<'a> {
         let right = right.beside(self);
         Term::new(self.meaning, Op::Binary(op, self.id, right.id), op.result_width(right.width()))
+    }
+
+    pub fn ternary(op: TernaryOp, [a, b, c]: [Term<'a>; 3]) -> Term<'a> {
+        Term::new(a.meaning, Op::Ternary(op, a.id, b.id, c.id), a.width())
     }
 
     pub fn lanes(self, op: LaneOp, lane: Width, right: impl Operand<'a>) -> Term<'a> {

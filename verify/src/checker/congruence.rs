@@ -99,6 +99,9 @@ impl Classes {
             Expr::Undefined => Some(0),
             Expr::Unary(op, a) => value(a).map(|x| op.eval(x, self.exprs.width(a), width)),
             Expr::Binary(op, a, b) => value(a).zip(value(b)).and_then(|(x, y)| op.eval(x, y, self.exprs.width(a))),
+            Expr::Ternary(op, a, b, c) => {
+                value(a).zip(value(b).zip(value(c))).map(|(x, (y, z))| op.eval([x, y, z], width))
+            }
             Expr::Select(condition, a, b) => {
                 self.pending.extend(value(condition).map(|holds| (id, if holds != 0 { a } else { b })));
                 None

@@ -311,7 +311,7 @@ impl Prover<'_> {
             _ if let Some(pattern) = constant => claim.exprs.constant(pattern, width),
             _ if depth == 0 || claim.exprs.expr_count() > MAX_UNFOLDED => claim.unknown(width, None),
             Expr::Var(_) if self.look_through(id) != id => self.unfold(claim, self.look_through(id), depth - 1, copies),
-            expr @ (Expr::Unary(..) | Expr::Binary(..) | Expr::Select(..)) => {
+            expr @ (Expr::Unary(..) | Expr::Binary(..) | Expr::Ternary(..) | Expr::Select(..)) => {
                 let expr = expr.map(|operand| self.unfold(claim, operand, depth - 1, copies));
                 claim.exprs.intern(expr, width)
             }

@@ -50,6 +50,12 @@ impl Input {
     /// What the stand-in gives for a result, or stores through an argument.
     pub fn answer(&self, call: usize, position: usize, class: Class, width: Width) -> u128 {
         let mut random = Random(mix(self.seed, (call << 16 | position) as u64));
+        if class == Class::Extended {
+            return self
+                .answers
+                .get(&(call, position))
+                .map_or_else(|| random.extended(), |answer| answer & width.mask());
+        }
         let made_up = match (class, random.below(10)) {
             (Class::Float, _) => random.float(width == Width::W32),
             (_, 0..=2) => 0,
@@ -116,6 +122,7 @@ impl Sampler {
         for (position, &(class, width, pointer_chance)) in self.params.iter().enumerate() {
             let value = match class {
                 Class::Float => u128::from(random.float(width != Width::W64)) | u128::from(random.float(false)) << 64,
+                Class::Extended => random.extended(),
                 _ if position > 0 && number >= swept && random.percent(25) => {
                     random.pick(&args).wrapping_add(random.pick(&[0, 0, 1, 4, 8]))
                 }

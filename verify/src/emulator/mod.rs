@@ -32,6 +32,7 @@ use minidec::prototypes::Prototypes;
 use minidec::x86::Place;
 use minidec::{Program, Routine};
 pub use run::{Argument, RunError, run};
+pub use x86::Operations;
 
 use self::compare::{Harness, Outcome, Subject};
 use self::library::{Compiled, Library};

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use minidec::ir::{UnaryOp, Width};
+
 /// Where made-up pointers seed. It is small, so that they sometimes alias, and its upper half is a small number too.
 pub(super) const HEAP: Range<u64> = 0x10_0000_0000..0x10_0002_0000;
 
@@ -40,6 +42,16 @@ impl Random {
 
     pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.below(items.len())]
+    }
+
+    /// An 80-bit float: a double, often with more digits, and now and then any pattern.
+    pub fn extended(&mut self) -> u128 {
+        let widened = UnaryOp::FloatResize.eval(self.float(false).into(), Width::W64, Width::W80);
+        match self.below(10) {
+            0 => self.wide() & Width::W80.mask(),
+            1..=4 => widened ^ self.below(1 << 11) as u128,
+            _ => widened,
+        }
     }
 
     pub fn pointer(&mut self) -> u64 {

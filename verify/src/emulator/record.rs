@@ -26,6 +26,8 @@ pub(super) enum Discard {
     NeverSet,
     #[error("unicorn cannot run an instruction correctly")]
     Emulator,
+    #[error("the outcome depends on the rounding mode or the exception flags")]
+    Environment,
     #[error("{0}")]
     Missing(Missing),
 }

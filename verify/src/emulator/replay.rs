@@ -15,6 +15,7 @@ use super::input::Input;
 use super::library::Compiled;
 use super::memory::{ENTRY_SP, Memory, STACK, VARIADIC_BYTES};
 use super::record::{Discard, Ending, Event, OutsideCall, Record};
+use super::x86::Operations;
 
 /// The IR may take so many steps for each block that the machine code took, on top of its own length.
 const STEPS_PER_BLOCK: usize = 2000;
@@ -86,6 +87,9 @@ pub(super) struct Replay<'r, 'a> {
     variadic_area: u64,
     has_escaped: bool,
     meets_impossible_jump: bool,
+    operations: Operations,
+    /// Whether a function that has run depends on the floating-point environment.
+    meets_environment: bool,
     fault: Option<Failure>,
 }
 
@@ -116,12 +120,23 @@ impl<'r, 'a> Replay<'r, 'a> {
             variadic_area: ENTRY_SP + 8 + u64::from(unit.convention().home_space()),
             has_escaped: false,
             meets_impossible_jump: function.findings.has_impossible_jump,
+            operations: Operations::new(input.seed),
+            meets_environment: function.findings.depends_on_environment,
             fault: None,
         }
     }
 
     /// Runs the function and compares all that it does.
     pub fn compare(&mut self, function: &Function) -> Result<(), Failure> {
+        match self.compare_all(function) {
+            Err(Failure::Mismatch(_)) if self.meets_environment && self.operations.has_left_default() => {
+                Err(Failure::Discarded(Discard::Environment))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn compare_all(&mut self, function: &Function) -> Result<(), Failure> {
         let args = self.memory.input.args.clone();
         let outcome = interpret(function, &args, ENTRY_SP, self);
         if let Some(fault) = self.fault.take() {
@@ -188,6 +203,13 @@ impl<'r, 'a> Replay<'r, 'a> {
         let called = match (call.target, record.events.get(index)) {
             (CallTarget::Intrinsic(Intrinsic::VariadicArea), _) => {
                 results[0] = self.variadic_area.into();
+                return Ok(Called::Intrinsic);
+            }
+            (CallTarget::Intrinsic(Intrinsic::Operation(operation)), _) => {
+                let mut operations = self.operations.clone();
+                let result = operations.run(operation, call.args, self);
+                self.operations = operations;
+                results.fill(result?);
                 return Ok(Called::Intrinsic);
             }
             // Each block lies where the machine code put it, so nothing depends on a mark.
@@ -285,13 +307,15 @@ impl<'r, 'a> Replay<'r, 'a> {
         self.memory.clear_stack_below(frame);
         self.areas.extend(callee.exposed(frame));
         self.meets_impossible_jump |= callee.findings.has_impossible_jump;
+        self.meets_environment |= callee.findings.depends_on_environment;
         self.variadic_area = frame + 8 + u64::from(self.unit.convention().home_space());
         if callee.lifted.variadic {
             let mut end = self.variadic_area;
             for (&(place, width), &arg) in site.params.iter().zip(call.args) {
                 if let Place::Stack(above) = place {
-                    end = frame + 16 + u64::from(above);
-                    self.memory.store(end - 8, width, arg).map_err(|_| Stop::MemoryFault(end - 8))?;
+                    let slot = frame + 8 + u64::from(above);
+                    end = slot + u64::from(width.bytes().next_multiple_of(8));
+                    self.memory.store(slot, width, arg).map_err(|_| Stop::MemoryFault(slot))?;
                 }
             }
             self.areas.push(frame + 8..end);

@@ -1,7 +1,9 @@
 //! Interprets a function by itself, with no machine code beside it and nothing made up.
 
 use minidec::binary::SectionKind;
-use minidec::ir::{CallEvent, CallTarget, Class, Environment, Function, Intrinsic, Slot, Stop, Width, interpret};
+use minidec::ir::{
+    CallEvent, CallTarget, Class, Environment, Function, Intrinsic, OperationKind, Slot, Stop, Width, interpret,
+};
 use minidec::passes::Options;
 use minidec::recover::LiftError;
 use minidec::x86::Place;
@@ -11,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::library::Library;
 use super::memory::{ENTRY_SP, STACK};
 use super::random::HEAP;
+use super::x86::Operations;
 
 /// The most statements that a run takes, and its deepest nest of calls.
 const MAX_STEPS: usize = 500_000_000;
@@ -57,6 +60,7 @@ struct Sandbox<'a> {
     buffers_end: u64,
     stack_pointer: u64,
     variadic_area: u64,
+    operations: Operations,
     steps: usize,
     depth: usize,
     error: Option<RunError>,
@@ -76,6 +80,7 @@ pub fn run(routine: Routine, args: &[Argument], options: &Options) -> Result<Vec
         buffers_end: HEAP.start,
         stack_pointer: ENTRY_SP,
         variadic_area: ENTRY_SP + 8,
+        operations: Operations::new(0),
         steps: 0,
         depth: 0,
         error: None,
@@ -104,18 +109,19 @@ impl Sandbox<'_> {
         let mut values = vec![None; params.len()];
         for (position, arg) in args.iter().enumerate() {
             let fits = |&at: &usize| match (arg, params[at].class, function.exprs.var_width(params[at].var)) {
-                (_, Class::Extended, _) => false,
-                (Argument::Integer(_), Class::Float, _) => is_in_order,
+                (Argument::Integer(_), Class::Float | Class::Extended, _) => is_in_order,
                 (&Argument::Integer(number), Class::Int, width) => {
                     width.signed(width.wrap(number)) == number
                         || width.wrap(number) == number as u128
                         || width < Width::W32 && i32::try_from(number).is_ok()
                 }
-                (Argument::Float(_), class, _) => class == Class::Float,
+                (Argument::Float(_), class, _) => class != Class::Int,
                 (Argument::Text(_), class, width) => class == Class::Int && width == Width::W64,
             };
             let class = if matches!(arg, Argument::Float(_)) { Class::Float } else { Class::Int };
-            let next = (0..params.len()).find(|&at| values[at].is_none() && (is_in_order || params[at].class == class));
+            let next = (0..params.len()).find(|&at| {
+                values[at].is_none() && (is_in_order || (params[at].class == Class::Int) == (class == Class::Int))
+            });
             let at = next.filter(fits).ok_or_else(|| {
                 let wanted = match next.map(|at| (params[at].class, function.exprs.var_width(params[at].var))) {
                     Some((Class::Int, width)) => format!("a whole number of {width} bits"),
@@ -128,9 +134,11 @@ impl Sandbox<'_> {
                     names()
                 ))
             })?;
-            let is_single = function.exprs.var_width(params[at].var) == Width::W32;
-            let float =
-                |number: f64| if is_single { (number as f32).to_bits().into() } else { number.to_bits().into() };
+            let float = |number: f64| match function.exprs.var_width(params[at].var) {
+                Width::W32 => (number as f32).to_bits().into(),
+                Width::W80 => minidec::ir::extended_from_decimal(number),
+                _ => number.to_bits().into(),
+            };
             values[at] = Some(match arg {
                 Argument::Integer(number) if params[at].class == Class::Int => *number as u128,
                 Argument::Integer(number) => float(*number as f64),
@@ -156,6 +164,16 @@ impl Sandbox<'_> {
             if self.depth > MAX_DEPTH { Err(Stop::OutOfFuel) } else { interpret(function, args, frame, self) };
         (self.stack_pointer, self.depth) = (frame, self.depth - 1);
         results
+    }
+
+    /// The interpreter follows neither the rounding mode nor the flags, and what `cpuid` and its kind give is made up.
+    fn can_run(&self, kind: OperationKind, caller: &Function) -> bool {
+        use OperationKind::{Cpuid, Rdrand, Rdseed, Rdtsc, Rdtscp, Xgetbv};
+        let caller = || self.library.get(self.unit.function_at(caller.address)?).ok();
+        match kind.uses_environment() {
+            true => caller().is_some_and(|caller| !caller.findings.depends_on_environment),
+            false => !matches!(kind, Cpuid | Rdrand | Rdseed | Rdtsc | Rdtscp | Xgetbv),
+        }
     }
 
     fn fail(&mut self, error: RunError) -> Stop {
@@ -218,7 +236,13 @@ impl Environment for Sandbox<'_> {
                 results[0] = self.variadic_area.into();
                 return Ok(());
             }
-            CallTarget::Intrinsic(_) => return Err(Stop::Unsupported),
+            CallTarget::Intrinsic(Intrinsic::Operation(operation)) if self.can_run(operation.kind, event.caller) => {
+                let mut operations = self.operations.clone();
+                results.fill(operations.run(operation, event.args, self)?);
+                self.operations = operations;
+                return Ok(());
+            }
+            CallTarget::Intrinsic(intrinsic) => Err(intrinsic.to_string()),
             CallTarget::Address(address) => self
                 .unit
                 .function_at(self.unit.past_stub(address))
@@ -237,9 +261,10 @@ impl Environment for Sandbox<'_> {
         let (caller_stack, caller_area) = (self.stack_pointer, self.variadic_area);
         self.stack_pointer -= 16 * (passed.len() as u64 + 4);
         self.variadic_area = self.stack_pointer + 8 + u64::from(convention.home_space());
-        for &(place, value) in &passed {
+        for (&(place, value), arg) in passed.iter().zip(&event.call.args) {
             if let Place::Stack(above) = place {
-                self.store(self.stack_pointer + 8 + u64::from(above), Width::W64, value)?;
+                let width = if arg.1 == Class::Extended { Width::W80 } else { Width::W64 };
+                self.store(self.stack_pointer + 8 + u64::from(above), width, value)?;
             }
         }
         let value_at = |place: Place| passed.iter().find(|arg| arg.0 == place).map_or(0, |arg| arg.1);

@@ -199,6 +199,11 @@ impl Tracer<'_, '_, '_> {
                     .inspect_err(|_| self.trace.bad_address = Some(b))?;
                 self.derived(bits, width, Symbolic::Binary(op, a, b))
             }
+            // Nothing steers through one.
+            Expr::Ternary(op, a, b, c) => {
+                let operands = [self.value(active, a)?, self.value(active, b)?, self.value(active, c)?];
+                fixed(op.eval(operands.map(|operand| operand.bits), width), width)
+            }
             Expr::Select(condition, a, b) => {
                 let (condition, a, b) =
                     (self.value(active, condition)?, self.value(active, a)?, self.value(active, b)?);
@@ -237,6 +242,7 @@ impl Tracer<'_, '_, '_> {
             Callee::Intrinsic(intrinsic @ (Intrinsic::Allocate | Intrinsic::VariadicArea)) => {
                 CallTarget::Intrinsic(*intrinsic)
             }
+            Callee::Intrinsic(intrinsic @ Intrinsic::Operation(_)) => CallTarget::Intrinsic(*intrinsic),
             Callee::Intrinsic(Intrinsic::VolatileLoad) => {
                 return Ok(vec![self.load(args[0], active.function.exprs.var_width(call.results[0].0))?]);
             }
@@ -246,7 +252,10 @@ impl Tracer<'_, '_, '_> {
         let (bits, mut results): (Vec<_>, _) = (args.iter().map(|arg| arg.bits).collect(), vec![0; call.results.len()]);
         let event = CallEvent { target, args: &bits, call, caller: active.function, origin };
         Ok(match self.replay.begin_call(&event, &mut results).inspect_err(|_| self.trace.bad_address = address)? {
-            Called::Intrinsic => results.into_iter().map(|bits| fixed(bits, Width::W64)).collect(),
+            Called::Intrinsic => {
+                let widths = call.results.iter().map(|result| active.function.exprs.var_width(result.0));
+                results.into_iter().zip(widths).map(|(bits, width)| fixed(bits & width.mask(), width)).collect()
+            }
             Called::Outside(outside) => {
                 let answer = |position| Symbolic::Input(Source::Answer(outside.number, position));
                 for &(position, address, word) in &outside.stores {
@@ -284,6 +293,18 @@ impl Tracer<'_, '_, '_> {
                     self.steps += 1;
                 }
                 return Ok(Vec::new());
+            }
+            Intrinsic::Pin => return Ok(args.to_vec()),
+            Intrinsic::MaskedLoad(lane) | Intrinsic::MaskedStore(lane) | Intrinsic::Gather(lane, _) => {
+                let (bits, mut loaded): (Vec<_>, _) = (args.iter().map(|arg| arg.bits).collect(), 0);
+                for (low, address) in minidec::ir::masked_lanes(intrinsic, &bits) {
+                    let address = Value { bits: address.into(), ..args[0] };
+                    match intrinsic {
+                        Intrinsic::MaskedStore(_) => self.store(address, fixed(bits[2] >> low & lane.mask(), lane))?,
+                        _ => loaded |= self.load(address, lane)?.bits << low,
+                    }
+                }
+                return Ok(vec![fixed(loaded, Width::W128)]);
             }
             Intrinsic::AtomicAdd => Some(BinaryOp::Add),
             Intrinsic::AtomicAnd => Some(BinaryOp::And),

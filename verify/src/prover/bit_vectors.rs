@@ -133,6 +133,7 @@ impl Translator<'_> {
                 uninterpreted("mul", &[term(a), term(b)], bits)
             }
             Expr::Binary(op, a, b) => self.binary(op, term(a), term(b), bits),
+            Expr::Ternary(op, a, b, c) => uninterpreted(op, &[term(a), term(b), term(c)], bits),
             Expr::Select(condition, a, b) => is_set(term(condition), 0).ite(term(a), term(b)),
         }
     }

@@ -145,6 +145,9 @@ impl Claim {
             values.push(match exprs[id] {
                 Expr::Unary(op, a) => value(a).map(|x| op.eval(x, exprs.width(a), exprs.width(id))),
                 Expr::Binary(op, a, b) => value(a).zip(value(b)).and_then(|(x, y)| op.eval(x, y, exprs.width(a))),
+                Expr::Ternary(op, a, b, c) => {
+                    value(a).zip(value(b).zip(value(c))).map(|(x, (y, z))| op.eval([x, y, z], exprs.width(id)))
+                }
                 Expr::Select(p, a, b) => {
                     value(p).zip(value(a).zip(value(b))).map(|(p, (x, y))| if p != 0 { x } else { y })
                 }

@@ -8,11 +8,13 @@ mod delegation;
 mod machine;
 mod monitor;
 mod omissions;
+mod operations;
 mod processor;
 mod queries;
 mod registers;
 mod state;
 
 pub(super) use machine::Machine;
+pub use operations::Operations;
 pub(super) use processor::Missing;
 pub(super) use registers::place_name;

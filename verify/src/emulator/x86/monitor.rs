@@ -324,8 +324,11 @@ impl<'a> Monitor<'a> {
     fn note_omitted_arguments(&mut self, engine: &Engine, site: &CallSite) -> Result<(), Exit> {
         let (convention, signature) = (self.unit.convention(), &site.signature);
         let mut omitted = self.leftovers.at_call(engine, convention, signature);
-        let slots = signature.params.iter().filter(|(place, _)| matches!(place, Place::Stack(_))).count();
-        let above = convention.home_space() + 8 * slots as u32;
+        let end = |&(place, width): &(Place, Width)| match place {
+            Place::Stack(above) => above + width.bytes().next_multiple_of(8),
+            Place::Register(_) => 0,
+        };
+        let above = signature.params.iter().map(end).fold(convention.home_space(), u32::max);
         let slot = engine.word(RSP) + 8 + u64::from(above);
         let is_own = slot < ENTRY_SP && !self.activations[0].function.area(ENTRY_SP).contains(&slot);
         if is_own
@@ -414,6 +417,9 @@ impl<'a> Monitor<'a> {
             engine.set(reg, self.leftover());
         }
         engine.fill_upper_halves(|| self.leftover());
+        for _ in signature.results.iter().filter(|result| result.0.class() == Class::Extended) {
+            engine.get_data_mut().x87.push(0);
+        }
         let mut results = Vec::with_capacity(signature.results.len());
         for (position, &(reg, width)) in signature.results.iter().enumerate() {
             results.push(self.memory.input.answer(number, position, reg.class(), width));

@@ -14,7 +14,7 @@ const CLASSES: [Class; 2] = [Class::Int, Class::Float];
 /// For each register, the value that it has if it holds nothing, or `None` if it may hold something whatever its value.
 #[derive(Default)]
 pub(super) struct Leftovers {
-    values: [Option<u128>; Reg::COUNT],
+    values: Vec<Option<u128>>,
     is_at_entry: bool,
     /// Whether a register that is no parameter may hold an argument all the same.
     is_open: bool,
@@ -28,7 +28,7 @@ fn result_registers(convention: &Convention, class: Class) -> impl Iterator<Item
 
 impl Leftovers {
     pub fn at_entry(engine: &Engine, signature: &Signature) -> Leftovers {
-        let values: [_; Reg::COUNT] = std::array::from_fn(|index| Reg::all().nth(index).map(|reg| engine.get(reg)));
+        let values: Vec<_> = Reg::all().map(|reg| Some(engine.get(reg))).collect();
         let saved = values[..Reg::GENERAL_COUNT].iter().flatten().copied().collect();
         Leftovers { values, is_at_entry: true, is_open: !signature.is_declared, saved }
     }
@@ -53,7 +53,7 @@ impl Leftovers {
 
     /// The next argument register of each class, if it holds something.
     pub fn at_call(&self, engine: &Engine, convention: &Convention, signature: &Signature) -> Vec<Place> {
-        let classes = || signature.params.iter().map(|(place, _)| place.class());
+        let classes = || signature.params.iter().map(|&(place, width)| place.class(width));
         let next = |class| convention.argument_places(classes().chain([class])).last();
         let is_omitted = |place: &Place| matches!(*place, Place::Register(reg) if (self.is_at_entry && self.is_open) || self.holds_something(engine, reg));
         CLASSES.into_iter().filter_map(next).filter(is_omitted).collect()
@@ -64,6 +64,7 @@ impl Leftovers {
         let is_returned = |reg: &Reg| signature.results.iter().any(|result| result.0 == *reg);
         let next = |class| result_registers(convention, class).find(|reg| !is_returned(reg));
         let omitted = CLASSES.into_iter().filter_map(next).filter(|&reg| self.holds_something(engine, reg));
-        omitted.filter(|_| !signature.is_declared).map(Place::Register).collect()
+        let is_on_x87 = signature.results.iter().any(|result| result.0.class() == Class::Extended);
+        omitted.filter(|_| !signature.is_declared && !is_on_x87).map(Place::Register).collect()
     }
 }

@@ -64,7 +64,6 @@ pub(super) struct Operation {
 
 /// Runs the instruction that starts these bytes. `operand` holds its memory operand, before and after, whatever the
 /// address is. For a gather it holds the elements in order.
-#[cfg_attr(not(test), expect(dead_code))]
 pub(in crate::emulator) fn execute(bytes: &[u8], state: &mut State, operand: &mut [u8]) -> Result<(), Failure> {
     Operation::new(&decode(bytes), bytes, &[]).map_err(Failure::Missing)?.run(state, operand)
 }

@@ -12,6 +12,8 @@ use super::state::State;
 pub(super) type Engine<'a> = Unicorn<'a, State>;
 
 const GENERAL: [RegisterX86; 16] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15];
+/// The condition bits of the x87's status word.
+const CONDITIONS: u16 = 0x4700;
 const KNOWN: &str = "unicorn has this register";
 
 /// Where an argument is at a function's entry, as an assembler writes it.
@@ -51,16 +53,25 @@ impl Registers for Engine<'_> {
     }
 
     fn get(&self, reg: Reg) -> u128 {
-        match GENERAL.get(reg.index()) {
-            Some(&register) => self.word(register).into(),
-            None => u128::from_le_bytes(*self.reg_read_long(vector(reg)).expect(KNOWN).first_chunk().expect(KNOWN)),
+        match reg.index() {
+            at @ ..16 => self.word(GENERAL[at]).into(),
+            16..32 => u128::from_le_bytes(*self.reg_read_long(vector(reg)).expect(KNOWN).first_chunk().expect(KNOWN)),
+            at @ 32..48 => self.get_data().ymm[at - 32][1],
+            at @ 48..56 => self.get_data().x87.get(at - 48),
+            _ => (self.get_data().x87.status & CONDITIONS).into(),
         }
     }
 
     fn set(&mut self, reg: Reg, value: u128) {
-        match GENERAL.get(reg.index()) {
-            Some(&register) => self.set_word(register, value as u64),
-            None => self.reg_write_long(vector(reg), &value.to_le_bytes()).expect(KNOWN),
+        match reg.index() {
+            at @ ..16 => self.set_word(GENERAL[at], value as u64),
+            16..32 => self.reg_write_long(vector(reg), &value.to_le_bytes()).expect(KNOWN),
+            at @ 32..48 => self.get_data_mut().ymm[at - 32][1] = value,
+            at @ 48..56 => self.get_data_mut().x87.set(at - 48, value),
+            _ => {
+                let status = &mut self.get_data_mut().x87.status;
+                *status = *status & !CONDITIONS | value as u16 & CONDITIONS;
+            }
         }
     }
 

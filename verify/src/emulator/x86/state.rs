@@ -61,7 +61,6 @@ impl X87 {
     const TOP_SHIFT: u16 = 11;
 
     /// The bits of `st(position)`.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn get(&self, position: usize) -> u128 {
         let mut bytes = [0; 16];
         bytes[..10].copy_from_slice(&self.stack[position]);
@@ -69,13 +68,16 @@ impl X87 {
     }
 
     /// Pushes the low 80 bits of a value.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn push(&mut self, value: u128) {
         let top = (self.status >> X87::TOP_SHIFT).wrapping_sub(1) & 7;
         self.status = self.status & !(7 << X87::TOP_SHIFT) | top << X87::TOP_SHIFT;
         self.tags &= !(3 << (2 * top));
         self.stack.rotate_right(1);
-        self.stack[0].copy_from_slice(&value.to_le_bytes()[..Width::W80.bytes() as usize]);
+        self.set(0, value);
+    }
+
+    pub fn set(&mut self, position: usize, value: u128) {
+        self.stack[position].copy_from_slice(&value.to_le_bytes()[..Width::W80.bytes() as usize]);
     }
 
     /// Forgets the host's addresses, and says whether no unmasked exception is pending.

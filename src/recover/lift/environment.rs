@@ -1,0 +1,233 @@
+//! The floating-point environment: the rounding mode and the exception flags.
+//!
+//! The operators of the IR round to nearest, and passes and C compilers move them freely. A function that uses the
+//! environment is lifted once on trial, with the control registers as variables that start at their defaults. Constant
+//! propagation then shows which of three cases it is:
+//!
+//! - The mode never leaves the default, and no flag is tested. Nothing changes.
+//! - The x87's mode changes only around roundings to whole numbers. Those take its direction, and the changes go.
+//! - Otherwise each operand and each result of its arithmetic is pinned, which keeps that in its place.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Lifter;
+use crate::analysis::Uses;
+use crate::ir::{
+    BinaryOp, Callee, ExprId, Function, Intrinsic, OperationKind, Rounding, StmtKind, UnaryOp, VarId, Width,
+};
+use crate::recover::body::Body;
+use crate::recover::code::Inst;
+use crate::x86::float_control::{DEFAULT_MXCSR, DEFAULT_X87_CONTROL, MXCSR_FLAGS, x87_rounding};
+use crate::x86::meaning::{Op, Value};
+use crate::x86::{RegSet, rounds};
+
+/// What a trial marks: the control word where it has to be the default and where it directs a rounding, each value that
+/// MXCSR is set to, and each read of the exception flags.
+const PLAIN: &str = "x87 control";
+const DIRECTED: &str = "x87 rounding";
+const MXCSR: &str = "mxcsr";
+const FLAGS: &str = "exception flags";
+
+#[derive(Clone, Default)]
+pub(super) enum Environment {
+    /// Each instruction means what it says.
+    #[default]
+    Literal,
+    Trial(Trial),
+    /// The flags are not tested, and the instructions at these addresses round in other directions.
+    Followed(FxHashMap<u64, Rounding>),
+    /// With the values that have been pinned since the last call.
+    Pinned(FxHashSet<ExprId>),
+}
+
+#[derive(Clone)]
+pub(super) struct Trial {
+    control: Option<VarId>,
+    /// The slots through which control registers move. They are variables even in a frame that stays in memory.
+    slots: Vec<(i32, Width)>,
+}
+
+impl Environment {
+    /// `None` if the function's own instructions leave the environment alone.
+    pub fn trial(body: &Body) -> Option<Environment> {
+        let insts = || body.code.insts.iter().enumerate();
+        let mut users = insts().filter(|(_, inst)| inst.effects().environment.is_some()).peekable();
+        users.peek()?;
+        let accesses = |(at, inst): (usize, &Inst)| -> Vec<(i32, Option<Width>)> {
+            let (meaning, addresses) = (inst.meaning(), body.stack.addresses(at));
+            let width = |address: Value| {
+                let access =
+                    meaning.ops().find(|&(_, op)| matches!(op, Op::Load(to) | Op::Store(to, _) if to == address));
+                access.map(|(access, _)| meaning.width(access))
+            };
+            addresses.last().map(|last| (last.offset, width(last.value))).into_iter().collect()
+        };
+        let mut slots: Vec<_> = users.flat_map(accesses).filter_map(|(offset, width)| Some((offset, width?))).collect();
+        slots.sort_unstable();
+        slots.dedup();
+        // One whose address is taken, or that is part of a wider store, could change unseen.
+        for (offset, width) in insts().filter(|(_, inst)| inst.effects().stack_step.is_none()).flat_map(accesses) {
+            slots.retain(|&(slot, own)| match width {
+                Some(width) => {
+                    offset == slot || offset >= slot + own.bytes() as i32 || offset + width.bytes() as i32 <= slot
+                }
+                None => offset != slot,
+            });
+        }
+        Some(Environment::Trial(Trial { control: None, slots }))
+    }
+
+    /// Reads the marks that are left in a trial once it is simplified.
+    pub fn shown_by(trial: &Function) -> Environment {
+        let (uses, mut roundings) = (Uses::new(trial), FxHashMap::default());
+        for stmt in trial.blocks.iter().flat_map(|block| &block.stmts) {
+            let StmtKind::Call(call) = &stmt.kind else { continue };
+            let control = call.args.first().and_then(|&(arg, _)| trial.exprs.as_const(arg));
+            let is_followed = match (&call.callee, control.and_then(x87_rounding)) {
+                (Callee::Opaque(mark), rounding) if [PLAIN, DIRECTED].contains(&&**mark) => {
+                    roundings.extend(rounding.filter(|&it| it != Rounding::Nearest).map(|it| (stmt.origin, it)));
+                    rounding == Some(Rounding::Nearest) || rounding.is_some() && &**mark == DIRECTED
+                }
+                (Callee::Opaque(mark), _) if &**mark == MXCSR => control == Some(DEFAULT_MXCSR),
+                (Callee::Opaque(mark), _) if &**mark == FLAGS => uses[call.results[0].0] == 0,
+                (Callee::Intrinsic(Intrinsic::Operation(operation)), _) => {
+                    !matches!(operation.kind, OperationKind::Fnstenv | OperationKind::Fldenv | OperationKind::Fninit)
+                }
+                _ => true,
+            };
+            if !is_followed {
+                return Environment::Pinned(FxHashSet::default());
+            }
+        }
+        Environment::Followed(roundings)
+    }
+
+    pub fn promotes(&self, offset: i32) -> bool {
+        matches!(self, Environment::Trial(trial) if trial.slots.iter().any(|&(slot, _)| slot == offset))
+    }
+
+    #[inline]
+    pub fn is_pinned(&self) -> bool {
+        matches!(self, Environment::Pinned(_))
+    }
+}
+
+impl Lifter<'_> {
+    fn trial_control(&self) -> Option<VarId> {
+        if let Environment::Trial(trial) = &self.environment { trial.control } else { None }
+    }
+
+    pub(super) fn prepare_environment(&mut self) {
+        if let Environment::Trial(Trial { slots, .. }) = &self.environment {
+            let (slots, control) = (slots.clone(), self.reassignable(self.temporaries, Width::W16));
+            let default = self.exprs.constant(DEFAULT_X87_CONTROL, Width::W16);
+            self.assign(control, default);
+            self.environment = Environment::Trial(Trial { control: Some(control), slots });
+            self.forget_environment();
+        }
+    }
+
+    /// A call may change the slots of a trial, and the mode that values were pinned in.
+    pub(super) fn forget_environment(&mut self) {
+        match &self.environment {
+            Environment::Trial(trial) => {
+                for (offset, width) in trial.slots.clone().into_iter().filter(|slot| !self.frame.is_promoted(slot.0)) {
+                    let unknown = self.opaque_value("slot", &[], width);
+                    self.store_slot(offset, unknown);
+                }
+            }
+            _ => self.forget_pins(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn forget_pins(&mut self) {
+        if let Environment::Pinned(pinned) = &mut self.environment {
+            pinned.clear();
+        }
+    }
+
+    /// Comes before each instruction. Arithmetic whose result is dead is still done where its flags may be tested.
+    #[inline]
+    pub(super) fn note_environment(&mut self) {
+        let (inst, meaning, effects) = (self.inst, self.inst.meaning(), self.inst.effects());
+        match &self.environment {
+            Environment::Trial(Trial { control: Some(control), .. }) => {
+                let rounds_on_x87 = effects.rounds && effects.read.meets(RegSet::X87_STACK);
+                if rounds_on_x87 || inst.flow.is_call() || inst.flow.leaves() {
+                    let is_directed = meaning.rounds_by_mode || rounds_on_x87 && self.only_truncates();
+                    self.opaque_effect(if is_directed { DIRECTED } else { PLAIN }, &[self.exprs.var(*control)]);
+                }
+            }
+            Environment::Pinned(_) if effects.rounds && !effects.has_effect => {
+                meaning.ops().filter(|&(value, _)| rounds(meaning, value)).for_each(|(value, _)| _ = self.value(value));
+            }
+            _ => {}
+        }
+    }
+
+    fn only_truncates(&self) -> bool {
+        let meaning = self.inst.meaning();
+        meaning.ops().all(|(value, op)| !rounds(meaning, value) || matches!(op, Op::Unary(UnaryOp::FloatToInt, _)))
+    }
+
+    /// What takes the place of an operation on the environment, if it is not emitted as it is: its result, if it has one.
+    pub(super) fn instead_of(&mut self, kind: OperationKind, args: &[ExprId]) -> Option<Option<ExprId>> {
+        use OperationKind::{Fldcw, Fnstcw, Fnstsw, Ldmxcsr, Stmxcsr};
+        let is_directed = matches!(&self.environment, Environment::Followed(roundings) if !roundings.is_empty());
+        Some(match (kind, self.trial_control()) {
+            (Fnstcw, Some(control)) => Some(self.materialize(self.exprs.var(control))),
+            (Fldcw, Some(control)) => {
+                self.assign(control, args[0]);
+                None
+            }
+            (Fnstsw, Some(_)) => Some(self.opaque_value(FLAGS, &[], Width::W16)),
+            (Stmxcsr, Some(_)) => {
+                let unknown = self.opaque_value(FLAGS, &[], Width::W32);
+                let flags = self.exprs.binary_const(BinaryOp::And, unknown, MXCSR_FLAGS);
+                Some(self.exprs.binary_const(BinaryOp::Or, flags, DEFAULT_MXCSR))
+            }
+            (Ldmxcsr, Some(_)) => {
+                let control = self.exprs.binary_const(BinaryOp::And, args[0], !MXCSR_FLAGS);
+                self.opaque_effect(MXCSR, &[control]);
+                None
+            }
+            (Fnstcw, None) if is_directed => Some(self.exprs.constant(DEFAULT_X87_CONTROL, Width::W16)),
+            (Fldcw, None) if is_directed => None,
+            (Fnstsw, None) if matches!(self.environment, Environment::Followed(_)) => {
+                Some(self.exprs.constant(0, Width::W16))
+            }
+            _ => {
+                self.forget_pins();
+                return None;
+            }
+        })
+    }
+
+    /// The direction of a rounding to a whole number.
+    pub(super) fn direction(&mut self, rounding: Rounding) -> Rounding {
+        match (&self.environment, self.inst.meaning().rounds_by_mode) {
+            (Environment::Followed(roundings), true) => {
+                roundings.get(&self.inst.address()).copied().unwrap_or(rounding)
+            }
+            // In C this one follows the mode.
+            (Environment::Pinned(_), false) if rounding == Rounding::Nearest => {
+                self.opaque_effect("rounding to nearest in another mode", &[]);
+                rounding
+            }
+            _ => rounding,
+        }
+    }
+
+    /// The value, pinned if the function needs that.
+    pub(super) fn pinned(&mut self, value: ExprId, is_float: bool) -> ExprId {
+        if !matches!(&self.environment, Environment::Pinned(pinned) if !pinned.contains(&value)) {
+            return value;
+        }
+        let result = self.pin(value, is_float);
+        if let Environment::Pinned(pinned) = &mut self.environment {
+            pinned.insert(result);
+        }
+        result
+    }
+}
