@@ -80,8 +80,17 @@ pub(super) fn raw(code: &[u8], base: u64) -> Result<Binary<'_>, Error> {
     let placed =
         loader.add_section(Section { name: ".text".into(), address: base, size, align: 1, kind, bytes: code.into() });
     loader.thread_pointer = placed.and_then(|()| loader.reserve(PAGE, PAGE)).map_err(|_| Error::Base(base))?;
+    threads::reserve_segment(&mut loader).map_err(|_| Error::Base(base))?;
     loader.extents.push(Extent::entry(base));
     Ok(loader.finish())
+}
+
+/// FreeBSD and Solaris show in the header, and the other BSDs in a note.
+fn is_for_linux(file: &object::File) -> bool {
+    let object::File::Elf64(elf) = file else { return false };
+    let notes = [".note.netbsd.ident", ".note.openbsd.ident", ".note.tag"];
+    matches!(elf.elf_header().e_ident.os_abi, object::elf::ELFOSABI_NONE | object::elf::ELFOSABI_LINUX)
+        && notes.iter().all(|name| file.section_by_name(name).is_none())
 }
 
 fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
@@ -126,10 +135,13 @@ fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
         threads::read_macho(&mut loader)?;
     }
     threads::bind_descriptors(&mut loader)?;
+    threads::reserve_segment(&mut loader)?;
+    let thread_block = threads::read_windows(&mut loader, &file);
     if !loader.is_object && format != Format::MachO {
         loader.extents.push(Extent::entry(file.entry()));
     }
     let has_fixed_addresses = format == Format::Elf && file.kind() == ObjectKind::Executable;
+    let is_linux = is_for_linux(&file);
     let debug_info = dwarf::Source::new(file, &loader);
-    Ok(Binary { has_fixed_addresses, debug_info, ..loader.finish() })
+    Ok(Binary { has_fixed_addresses, is_linux, thread_block, debug_info, ..loader.finish() })
 }

@@ -26,6 +26,7 @@ pub(super) struct Loader<'data> {
     pub symbols: Vec<Symbol<'data>>,
     pub extents: Vec<Extent>,
     pub thread_pointer: u64,
+    pub segment_base: u64,
     /// Where the first thread-local section lies.
     pub thread_block: u64,
     /// How far each section that is in memory was moved from the address in the file, by its index.
@@ -52,6 +53,7 @@ impl<'data> Loader<'data> {
             symbols: Vec::new(),
             extents: Vec::new(),
             thread_pointer: 0,
+            segment_base: 0,
             thread_block: 0,
             shifts: FxHashMap::default(),
             symbol_addresses: FxHashMap::default(),
@@ -111,10 +113,12 @@ impl<'data> Loader<'data> {
     pub fn place_sections(&mut self, mut pending: Vec<(usize, Section<'data>)>) -> Result<(), Error> {
         // Code comes first, so that an object's functions have the addresses that a disassembler shows.
         pending.sort_by_key(|(_, section)| section.kind as u8);
-        // ELF counts thread-local variables back from the thread pointer, so they move to just below it.
-        let (thread_local, shared): (Vec<_>, _) = pending
-            .into_iter()
-            .partition(|(_, section)| section.kind == SectionKind::ThreadLocal && self.format == Format::Elf);
+        // ELF counts thread-local variables back from the thread pointer, so they move to just below it. COFF counts
+        // them up from the start of a block, for which the thread pointer stands, so they move to above it.
+        let counts_up = self.format == Format::Windows && self.is_object;
+        let (thread_local, shared): (Vec<_>, _) = pending.into_iter().partition(|(_, section)| {
+            section.kind == SectionKind::ThreadLocal && (self.format == Format::Elf || counts_up)
+        });
         let mut last_kind = SectionKind::Code;
         for (index, section) in shared {
             let mut address = section.address;
@@ -127,15 +131,16 @@ impl<'data> Loader<'data> {
             self.shifts.insert(index, address.wrapping_sub(section.address));
             self.add_section(Section { address, ..section })?;
         }
-        self.thread_block = self.reserve(0, PAGE)?;
+        self.thread_block = self.reserve(if counts_up { PAGE } else { 0 }, PAGE)?;
         let mut block_align = 1;
         for (index, section) in thread_local {
-            let address = self.reserve(section.size, section.align)?;
+            let address = self.reserve(section.size.saturating_add(counts_up.into()), section.align)?;
             block_align = block_align.max(section.align);
             self.shifts.insert(index, address.wrapping_sub(section.address));
             self.add_section(Section { address, ..section })?;
         }
-        self.thread_pointer = self.reserve(PAGE, block_align)?;
+        let end = self.reserve(PAGE, block_align)?;
+        self.thread_pointer = if counts_up { self.thread_block } else { end };
         self.sections.sort_by_key(|section| section.address);
         match self.sections.windows(2).find(|pair| pair[0].range().end > pair[1].address) {
             Some(pair) => Err(Error::Corrupt(format!("two sections overlap at {:#x}", pair[1].address))),
@@ -237,11 +242,14 @@ impl<'data> Loader<'data> {
             format: self.format,
             is_object: self.is_object,
             has_fixed_addresses: false,
+            is_linux: self.format == Format::Raw,
             sections: self.sections,
             symbols: self.symbols,
             relocations: self.relocations,
             extents: Vec::new(),
             thread_pointer: self.thread_pointer,
+            segment_base: self.segment_base,
+            thread_block: None,
             descriptors: self.descriptors,
             debug_info: None,
         };

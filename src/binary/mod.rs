@@ -31,6 +31,7 @@ pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
 pub use names::demangle;
 pub(crate) use names::{cold_parent, parse_address};
+pub use threads::ThreadBlock;
 
 use crate::types::DataModel;
 
@@ -283,11 +284,14 @@ pub struct Binary<'data> {
     format: Format,
     is_object: bool,
     has_fixed_addresses: bool,
+    is_linux: bool,
     sections: Vec<Section<'data>>,
     symbols: Vec<Symbol<'data>>,
     relocations: Vec<Relocation>,
     extents: Vec<Extent>,
     thread_pointer: u64,
+    segment_base: u64,
+    thread_block: Option<ThreadBlock>,
     descriptors: FxHashMap<u64, u64>,
     debug_info: Option<dwarf::Source<'data>>,
 }
@@ -333,9 +337,24 @@ impl<'data> Binary<'data> {
         &self.symbols
     }
 
+    /// Whether its system calls are Linux's: it is bare code, or an ELF file that names no other system.
+    pub fn is_linux(&self) -> bool {
+        self.is_linux
+    }
+
     /// The address that `fs` points to. An ELF file's thread-local sections lie just below it.
     pub fn thread_pointer(&self) -> u64 {
         self.thread_pointer
+    }
+
+    /// The address that `gs` points to.
+    pub fn segment_base(&self) -> u64 {
+        self.segment_base
+    }
+
+    /// For a Windows file, where its thread-local variables are.
+    pub fn thread_block(&self) -> Option<ThreadBlock> {
+        self.thread_block
     }
 
     /// The thread-local variable that code finds by calling through the descriptor at an address.

@@ -24,6 +24,8 @@ pub enum Object {
     WideString(Arc<[u8]>, Width),
     /// The block of the current thread, as bytes.
     ThreadPointer,
+    /// What `gs` points to, as bytes.
+    SegmentBase,
 }
 
 /// A variable at file scope.
@@ -59,8 +61,10 @@ impl Object {
             Object::Variable(variable) => variable.address(exprs),
             Object::String(bytes) => exprs.string(bytes.clone()),
             Object::WideString(bytes, unit) => exprs.wide_string(bytes.clone(), *unit),
-            Object::ThreadPointer => {
-                let pointer = exprs.call_builtin(Builtin::ThreadPointer, &[]);
+            Object::ThreadPointer | Object::SegmentBase => {
+                let builtin =
+                    if matches!(self, Object::SegmentBase) { Builtin::SegmentBase } else { Builtin::ThreadPointer };
+                let pointer = exprs.call_builtin(builtin, &[]);
                 exprs.cast(pointer, Type::CHAR.pointer())
             }
         }

@@ -6,6 +6,7 @@
 use super::types::{Signature, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding, UnaryOp};
+use crate::prototypes::SystemCall;
 
 #[derive(Clone, Debug)]
 pub struct Helper {
@@ -349,12 +350,24 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Hel
         Intrinsic::Threw | Intrinsic::Catch | Intrinsic::Cleanup | Intrinsic::Selector => return None,
         Intrinsic::MaskedLoad(_) | Intrinsic::MaskedStore(_) | Intrinsic::Gather(..) => return None,
         Intrinsic::Pin | Intrinsic::Operation(_) => return None,
-        Intrinsic::SystemCall => system_call(count - 1),
+        Intrinsic::SystemCall => system_call(None, count - 1),
         Intrinsic::AtomicExchange => atomic("exchange_n"),
         Intrinsic::AtomicAdd => atomic("fetch_add"),
         Intrinsic::AtomicAnd => atomic("fetch_and"),
         Intrinsic::AtomicOr => atomic("fetch_or"),
         Intrinsic::AtomicXor => atomic("fetch_xor"),
+        Intrinsic::AtomicSubtractFrom => {
+            let retry = "while (!__atomic_compare_exchange_n((word *)a, &old, b - old, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {}";
+            let body = format!("{}word old = 0;\n{retry}\nreturn old;", word());
+            helper("locked_subtract_from_$U", width, value, &[Type::OPAQUE, value], &body)
+        }
+        // The builtin would need `-mcx16`, or libatomic.
+        Intrinsic::AtomicCompareExchange if width == W128 => {
+            let body = "u64 low = b, high = b >> 64;\n\
+                __asm__ volatile(\"lock cmpxchg16b (%2)\" : \"+a\"(low), \"+d\"(high) : \"S\"(a), \"b\"((u64)c), \"c\"((u64)(c >> 64)) : \"memory\");\n\
+                return (u128)high << 64 | low;";
+            helper("locked_compare_exchange_$U", width, value, &[Type::OPAQUE, value, value], body)
+        }
         Intrinsic::AtomicCompareExchange => {
             let body = format!("{}return __sync_val_compare_and_swap((word *)a, b, c);", word());
             helper("locked_compare_exchange_$U", width, value, &[Type::OPAQUE, value, value], &body)
@@ -370,16 +383,30 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Hel
     })
 }
 
-/// Linux's `syscall`, which gives the negated error and leaves `errno` alone. No builtin does that.
-fn system_call(count: usize) -> Helper {
+/// Linux's `syscall`, which gives the negated error and leaves `errno` alone. No builtin does that. Unless the call is
+/// known, its number comes before its `count` arguments.
+pub fn system_call(known: Option<SystemCall>, count: usize) -> Helper {
     let (mut body, mut inputs) = (String::new(), Vec::new());
-    for (register, param) in ["rdi", "rsi", "rdx", "r10", "r8", "r9"].into_iter().zip('b'..).take(count) {
-        body += &format!("register u64 {register} __asm__(\"{register}\") = {param};\n");
+    let names = if known.is_some() { 'a'.. } else { 'b'.. };
+    for (register, param) in ["rdi", "rsi", "rdx", "r10", "r8", "r9"].into_iter().zip(names).take(count) {
+        body += &format!("register u64 {register} __asm__(\"{register}\") = (u64){param};\n");
         inputs.push(format!("\"r\"({register})"));
     }
-    let inputs = inputs.join(", ");
-    body += &format!("__asm__ volatile(\"syscall\" : \"+a\"(a) : {inputs} : \"rcx\", \"r11\", \"memory\");\nreturn a;");
-    helper(&format!("syscall{count}_$I"), W64, Type::SIGNED_WORD, &vec![Type::WORD; count + 1], &body)
+    body += &format!("i64 rax = {};\n", known.map_or("a".into(), |call| call.number.to_string()));
+    body += &format!(
+        "__asm__ volatile(\"syscall\" : \"+a\"(rax) : {} : \"rcx\", \"r11\", \"memory\");\n",
+        inputs.join(", ")
+    );
+    body += "return rax;";
+    let (name, params) = match known {
+        Some(call) => {
+            let typed =
+                call.params().map(|param| if param.is_pointer { Type::OPAQUE } else { Type::int(param.width, true) });
+            (format!("sys_{}", call.name), typed.collect())
+        }
+        None => (format!("syscall{count}_$I"), vec![Type::WORD; count + 1]),
+    };
+    helper(&name, W64, Type::SIGNED_WORD, &params, &body)
 }
 
 /// Where the arguments on the stack continue, given a `va_list`.

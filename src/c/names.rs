@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::index_type;
+use crate::prototypes::SystemCall;
 
 index_type! {
     /// A function or a variable that is declared at file scope.
@@ -53,6 +54,7 @@ fn is_reserved(name: &str) -> bool {
         || ["s", "r", "code", "frame", "passed_i", "passed_f"].iter().any(|stem| is_numbered(pointee, stem, 10))
         || ["field_", "local_", "above_", "gap_"].iter().any(|stem| is_numbered(name, stem, 16))
         || ["PARAMS_", "ARGS_", "UNDEFINED_"].iter().any(|stem| name.starts_with(stem))
+        || name.strip_prefix("__sys_").is_some_and(SystemCall::exists)
         || name.starts_with('_') && is_compilers()
 }
 

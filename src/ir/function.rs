@@ -110,6 +110,8 @@ pub enum Intrinsic {
     AtomicExchange,
     /// `old = (address, value)`: stores `old + value`.
     AtomicAdd,
+    /// `old = (address, value)`: stores `value - old`.
+    AtomicSubtractFrom,
     /// `old = (address, value)`: stores `old & value`.
     AtomicAnd,
     /// `old = (address, value)`: stores `old | value`.
@@ -139,7 +141,8 @@ pub enum Intrinsic {
     VolatileLoad,
     /// `(address, value)`: a volatile store, with the guarantees of [`Intrinsic::VolatileLoad`].
     VolatileStore,
-    /// `result = (number, arguments...)`: a Linux system call with up to six arguments, in their order. All are words.
+    /// `result = (number, arguments...)`: a Linux system call with up to six arguments, in their order. An argument has
+    /// 32 bits if the kernel reads no more. The rest are words.
     SystemCall,
     /// `threw = ()`: whether the call before it ended with an exception, as one bit. That call has to be the last effect
     /// before it in the block.

@@ -222,6 +222,7 @@ impl<E: Environment> Machine<'_, E> {
         let update: fn(u128, &[u128]) -> u128 = match intrinsic {
             Intrinsic::AtomicExchange => |_, args| args[1],
             Intrinsic::AtomicAdd => |old, args| old.wrapping_add(args[1]),
+            Intrinsic::AtomicSubtractFrom => |old, args| args[1].wrapping_sub(old),
             Intrinsic::AtomicAnd => |old, args| old & args[1],
             Intrinsic::AtomicOr => |old, args| old | args[1],
             Intrinsic::AtomicXor => |old, args| old ^ args[1],

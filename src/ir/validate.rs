@@ -269,9 +269,11 @@ fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(
     let (word, vector) = (Width::W64, Width::W128);
     let value = call.args.get(1).map_or(word, |&(arg, _)| exprs.width(arg)).max(Width::W8);
     let loaded = call.results.first().map_or(word, |&(result, _)| exprs.var_width(result)).max(Width::W8);
-    let words = smallvec::SmallVec::<[Width; 8]>::from_elem(word, call.args.len());
+    let mut words = smallvec::SmallVec::<[Width; 8]>::from_elem(word, call.args.len());
     let (args, results): (&[Width], &[Width]) = match intrinsic {
-        AtomicExchange | AtomicAdd | AtomicAnd | AtomicOr | AtomicXor => (&[word, value], &[value]),
+        AtomicExchange | AtomicAdd | AtomicSubtractFrom | AtomicAnd | AtomicOr | AtomicXor => {
+            (&[word, value], &[value])
+        }
         AtomicCompareExchange => (&[word, value, value], &[value]),
         Fence => (&[], &[]),
         CopyForward(_) => (&[word, word, word], &[]),
@@ -281,7 +283,12 @@ fn check_intrinsic(exprs: &Arena, intrinsic: Intrinsic, call: &Call) -> Result<(
         StackRestore => (&[word], &[]),
         VolatileLoad => (&[word], &[loaded]),
         VolatileStore => (&[word, value], &[]),
-        SystemCall => (&[word; 7][..call.args.len().clamp(1, 7)], &[word]),
+        SystemCall => {
+            let narrow = call.args.iter().map(|&(arg, _)| exprs.width(arg) == Width::W32).enumerate();
+            words = narrow.map(|(at, is_narrow)| if is_narrow && at > 0 { Width::W32 } else { word }).collect();
+            words.resize(words.len().clamp(1, 7), word);
+            (&words, &[word])
+        }
         Threw => (&[], &[Width::W1]),
         Catch | Cleanup => (&words, &[word]),
         MaskedLoad(_) => (&[word, vector], &[vector]),

@@ -9,10 +9,12 @@ mod library;
 mod prototype;
 mod scope;
 mod syntax;
+mod system_calls;
 mod table;
 mod tokens;
 
 pub use header::{Prototypes, SyntaxError};
 pub use library::LibraryFunction;
 pub use prototype::{Attributes, Prototype};
+pub(crate) use system_calls::SystemCall;
 pub use table::Standard;

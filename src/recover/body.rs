@@ -9,8 +9,8 @@ use super::liveness::OwnReads;
 use super::slice::{Operand, Slicer};
 use super::stack::{self, Stack};
 use super::tables::labels;
+use super::{system_calls, threads};
 use crate::binary::Extent;
-use crate::ir::Width;
 use crate::x86::RegUnits;
 use crate::x86::meaning::Op;
 
@@ -44,7 +44,8 @@ impl Body {
 
     fn attempt(image: &Image, entry: u64, wrong: &[Guess]) -> Result<Body, Failure> {
         let mut code = explore(image, entry, wrong)?;
-        resolve_descriptors(image, &mut code);
+        system_calls::resolve(image, &mut code)?;
+        threads::resolve(image, &mut code);
         drop_touches(image, &mut code);
         let returns = code.block_ids().any(|block| code.last_of(block).flow.leaves());
         image.runtime.mark_canary(&image.binary, &mut code.insts, returns);
@@ -64,23 +65,6 @@ impl Body {
 pub(crate) fn reaches(image: &Image, entry: u64, part: &Extent) -> bool {
     let is_inside = |address: u64| address.wrapping_sub(part.start) < part.size;
     Body::recover(image, entry).is_ok_and(|body| body.code.insts.iter().any(|inst| is_inside(inst.address())))
-}
-
-/// Replaces the calls through the descriptors of thread-local variables.
-fn resolve_descriptors(image: &Image, code: &mut Code) {
-    let (binary, slicer) = (&image.binary, Slicer::for_temporaries(image, code));
-    if !binary.has_thread_descriptors() {
-        return;
-    }
-    let variable = |at: usize| {
-        let holder = code.insts[at].descriptor_register(binary)?;
-        Some((at, binary.thread_variable(slicer.constant_in(holder, Width::W64, at)?)?))
-    };
-    let calls = code.calls().filter(|(_, call)| !call.flow.ends_block());
-    for (at, variable) in calls.filter_map(|(at, _)| variable(at)).collect::<Vec<_>>() {
-        code.insts[at].resolve_descriptor(binary, variable);
-        code.insts[at].flow = Flow::Next;
-    }
 }
 
 /// Takes out the accesses that only make the system map a page of the stack.

@@ -32,6 +32,8 @@ pub(super) enum Flow {
     Computed,
     Return,
     Trap,
+    /// A system call that ends the thread.
+    Exit,
     /// The end of the function, to which a compiler sends what cannot happen.
     Impossible,
     /// A transfer that is not modelled, or bytes that are no instruction.

@@ -255,6 +255,7 @@ impl<'a> Explorer<'a> {
         let leaves = |target: u64| !self.home.contains(&target) && image.is_entry(target) && !is_wrong(Guess::TailCall);
         let target = || inst.target().filter(|target| self.home.contains(target)).or_else(|| image.destination(inst));
         match inst.meaning().control {
+            Control::Next if is_wrong(Guess::Returns) && inst.is_system_call() => Flow::Exit,
             Control::Next | Control::Repeat { .. } => Flow::Next,
             Control::Trap if image.is_breakpoint(inst, extent) => Flow::Next,
             Control::Trap => Flow::Trap,

@@ -23,7 +23,7 @@ pub enum LiftError {
 /// A guess about control flow, at the address of an instruction.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Guess {
-    /// That a call returns.
+    /// That a call, or a system call, returns.
     Returns(u64),
     /// That a jump to another function is a tail call.
     TailCall(u64),

@@ -27,6 +27,8 @@ pub struct Findings {
     pub exposed: Vec<Range<i64>>,
     /// Its calls, by address.
     pub calls: Vec<CallSite>,
+    /// Its system calls. The number is the first parameter.
+    pub system_calls: Vec<CallSite>,
     /// Its calls to the run time that are no calls in the IR.
     pub helper_calls: Vec<HelperCall>,
     /// Its allocations on the stack.

@@ -31,7 +31,9 @@ mod saves;
 mod signatures;
 mod slice;
 mod stack;
+mod system_calls;
 mod tables;
+mod threads;
 mod trim;
 
 pub(crate) use body::reaches;

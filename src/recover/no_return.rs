@@ -5,11 +5,18 @@ use rustc_hash::FxHashSet;
 use super::error::MAX_INSTRUCTIONS;
 use super::handlers::Landings;
 use super::image::{Image, RETURN_SEARCH_DEPTH};
-use crate::x86::Instruction;
+use crate::prototypes::SystemCall;
 use crate::x86::meaning::Control;
+use crate::x86::{Instruction, Reg};
 
 /// Past this much code, to look at every call to an import would slow the answer about one function.
 const MAX_SWEPT_BYTES: u64 = 4 << 20;
+const NUMBER: Reg = Reg::SYSTEM_CALL_NUMBER;
+
+/// Whether the system call with this number ends the thread.
+fn exits(number: u64) -> bool {
+    SystemCall::numbered(number).is_some_and(|call| !call.returns())
+}
 
 impl Image<'_> {
     /// Whether a call to this address can return.
@@ -61,14 +68,22 @@ impl Image<'_> {
             pending.extend(
                 landings.new_sites(self, start).iter().filter_map(|site| site.pad).filter(|&pad| seen.insert(pad)),
             );
+            let mut system_call = None;
             for mut inst in self.decoder(start) {
                 budget -= 1;
+                if budget == 0 {
+                    return true;
+                } else if inst.is_system_call() && self.binary.is_linux() && system_call.is_some_and(exits) {
+                    break;
+                } else if inst.effects().written.has(NUMBER) || inst.meaning().control != Control::Next {
+                    let write = inst.meaning().write_to(NUMBER).filter(|write| write.clears);
+                    system_call = write.and_then(|write| inst.constant(write.value));
+                }
                 if inst.meaning().control != Control::Next {
                     self.runtime.see_through_thunk(&self.binary, &mut inst);
                 }
                 let control = inst.meaning().control;
                 let target = match control {
-                    _ if budget == 0 => return true,
                     Control::Return | Control::Unknown => return true,
                     Control::Trap if self.is_breakpoint(&inst, &extent) => continue,
                     Control::Trap => break,

@@ -12,7 +12,7 @@ use super::image::Image;
 use crate::binary::Binary;
 use crate::ir::{BinaryOp, BlockId, Class, UnaryOp, Width};
 use crate::x86::meaning::{Control, Op, Value};
-use crate::x86::{Instruction, Reg, RegSet};
+use crate::x86::{Instruction, Reg, RegSet, StackStep};
 
 /// The instructions that one slicer may step over, besides so many for each in the function. It keeps the cost linear.
 const BASE_BUDGET: usize = 50_000;
@@ -212,19 +212,24 @@ impl<'a> Slicer<'a> {
 
     /// Every definition that reaches a read of a location, or `None` if some path has none that is known.
     pub fn definitions(&self, read: Operand, location: Location) -> Option<Vec<Operand>> {
-        let (mut found, width) = (Vec::new(), self.width(read));
+        self.reaching(read, location).collect()
+    }
+
+    /// The same one at a time, with `None` for each path that has no known definition.
+    pub fn reaching(&self, read: Operand, location: Location) -> impl Iterator<Item = Option<Operand>> {
         let mut pending = vec![(self.code.insts[read.at].block, read.at, location)];
-        let mut seen = FxHashSet::default();
-        while let Some((block, before, location)) = pending.pop() {
-            match self.walk(block, before, location, width) {
-                Reached::Definition(definition) => found.push(definition),
-                Reached::Start(location) if block != BlockId::ENTRY => {
-                    pending.extend(self.ways_into(block, location).filter(|&(from, ..)| seen.insert((from, location))));
+        let (mut seen, width) = (FxHashSet::default(), self.width(read));
+        std::iter::from_fn(move || {
+            loop {
+                let (block, before, location) = pending.pop()?;
+                match self.walk(block, before, location, width) {
+                    Reached::Definition(definition) => return Some(Some(definition)),
+                    Reached::Start(location) if block != BlockId::ENTRY => pending
+                        .extend(self.ways_into(block, location).filter(|&(from, ..)| seen.insert((from, location)))),
+                    Reached::Start(_) | Reached::Barrier(..) => return Some(None),
                 }
-                Reached::Start(_) | Reached::Barrier(..) => return None,
             }
-        }
-        Some(found)
+        })
     }
 
     fn ways_into(&self, block: BlockId, location: Location) -> impl Iterator<Item = (BlockId, usize, Location)> {
@@ -251,10 +256,31 @@ impl<'a> Slicer<'a> {
                 let addend = self.constant_within(operand.beside(b), depth.checked_sub(1)?)?;
                 addend.wrapping_add(self.constant_within(operand.beside(a), depth - 1)?)
             }
+            Op::Load(_) if let Some(pushed) = self.just_pushed(operand.at) => {
+                self.constant_within(pushed, depth.checked_sub(1)?)?
+            }
             Op::Load(_) => self.binary.fixed_pointer_at(inst.loaded_from(operand.value)?)?.target,
             _ => inst.constant(operand.value)?,
         };
         Some(value & width.mask() as u64)
+    }
+
+    /// What the instruction before a `pop` has pushed, which is how the shortest code loads a constant.
+    fn just_pushed(&self, pop: usize) -> Option<Operand> {
+        let step = |at: usize| self.code.insts[at].effects().stack_step;
+        let at = pop.checked_sub(1).filter(|&at| self.code.insts[at].block == self.code.insts[pop].block)?;
+        let (Some(StackStep::Push(value)), Some(StackStep::Pop)) = (step(at), step(pop)) else { return None };
+        Some(Operand { at, value })
+    }
+
+    /// The number in a register after the instruction in a position has replaced some of its bits.
+    fn merged_constant(&self, at: usize, reg: Reg, width: Width, depth: u32) -> Option<u64> {
+        let meaning = self.code.insts[at].meaning();
+        let (&[write], Control::Next) = (&meaning.writes[..], meaning.control) else { return None };
+        let part = self.code.insts[at].constant(write.value).filter(|_| write.reg == reg && !reg.is_vector())?;
+        let (old, replaced) =
+            (self.constant_at(at, Location::Register(reg), width, depth)?, meaning.width(write.value).mask() as u64);
+        (!write.clears).then_some((old & !(replaced << write.low) | part << write.low) & width.mask() as u64)
     }
 
     /// Copies go on the worklist, so that a value may be spilled and reloaded round a loop.
@@ -276,6 +302,9 @@ impl<'a> Slicer<'a> {
                         continue;
                     };
                     known
+                }
+                Reached::Barrier(at, Location::Register(reg)) => {
+                    self.merged_constant(at, reg, width, depth.checked_sub(1)?)?
                 }
                 Reached::Start(_) | Reached::Barrier(..) => return None,
             };

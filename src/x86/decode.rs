@@ -48,6 +48,16 @@ pub(crate) enum Idiom {
     PageStep,
     /// A call through the descriptor of a thread-local variable.
     DescriptorCall,
+    /// It loads the address of the array in which Windows has each module's block of thread-local variables.
+    ThreadBlocks,
+    /// It loads the module's index in that array.
+    ThreadIndex,
+    /// It loads the address of the module's block.
+    ThreadBlock,
+    /// Its memory operand counts from that block.
+    ThreadVariable,
+    /// A call to the Linux kernel.
+    SystemCall,
     CanaryLoad,
     /// It combines the canary with the stack pointer.
     CanaryMask,

@@ -213,7 +213,8 @@ pub(crate) fn written_units(meaning: &Meaning, write: Write) -> RegUnits {
     if write.clears { write.reg.whole() } else { write.reg.bits(write.low.into(), meaning.width(write.value)) }
 }
 
-/// The destination of a conditional move, of a funnel shift, or of a step in filling a vector a lane at a time.
+/// The destination of a conditional move, of a funnel shift, or of a step in filling a vector a lane at a time, and
+/// each optional argument.
 fn discarded(meaning: &Meaning, uses: RegUnits) -> RegUnits {
     let is_shift = |value| matches!(meaning[value], Op::Binary(BinaryOp::Shl | BinaryOp::ShrU, ..));
     let may_discard = |write: &&Write| match meaning[write.value] {
@@ -224,7 +225,15 @@ fn discarded(meaning: &Meaning, uses: RegUnits) -> RegUnits {
     // Only the subleaves of `cpuid` need their second operand.
     let leaf = meaning.calls.iter().filter(|call| call.operation() == Some(OperationKind::Cpuid.into()));
     let spare = leaf.filter_map(|call| meaning.register(call.args[1].0));
-    meaning.writes.iter().filter(may_discard).map(|write| write.reg).chain(spare).map(Reg::whole).collect()
+    meaning
+        .writes
+        .iter()
+        .filter(may_discard)
+        .map(|write| write.reg)
+        .chain(spare)
+        .chain(meaning.optional_reads.iter().copied())
+        .map(Reg::whole)
+        .collect()
 }
 
 /// Collects the units that values depend on.

@@ -44,6 +44,8 @@ pub enum Op {
     Flags,
     /// The base of the running thread's own data.
     ThreadPointer,
+    /// The base of the second segment, in which Windows and macOS keep what they know of the running thread.
+    SegmentBase,
     /// A value that means nothing.
     Undefined,
     /// An operator and its operand.
@@ -177,6 +179,8 @@ pub struct Meaning {
     /// How far the stack of [`Reg::st`] then turns. After one pop each holds what the next one did, and after a push,
     /// which is -1, the first holds what the last one did.
     pub pops: i8,
+    /// The registers that it reads only in case they hold something, so that code may leave anything there.
+    pub optional_reads: Vec<Reg>,
     /// The new flags, if it may change any.
     pub flags: Option<Value>,
     /// Where control goes.

@@ -4,7 +4,7 @@ use super::decode::Instruction;
 use super::meaning::{Control, Op};
 use super::registers::{RSP, Reg};
 use crate::ir::Width::{W8, W64};
-use crate::ir::{BinaryOp, Builder, ExprId, Function, Terminator, VarId};
+use crate::ir::{BinaryOp, Builder, ExprId, Function, Symbol, SymbolKind, Terminator, VarId};
 
 impl Instruction {
     /// Its meaning as a function on the whole state of the machine.
@@ -88,6 +88,7 @@ impl Instruction {
                 }
                 Op::Flags => state[Reg::COUNT],
                 Op::ThreadPointer => state[Reg::COUNT + 1],
+                Op::SegmentBase => build.symbol(Symbol::new("gs_base", 0, SymbolKind::ThreadLocal)),
                 Op::Undefined | Op::Result(_) => build.undefined(width),
                 Op::Unary(op, a) => build.convert(op, values[a.index()], width),
                 Op::Binary(op, a, b) => build.binary(op, values[a.index()], values[b.index()]),

@@ -4,6 +4,7 @@
 
 mod exact;
 mod linkage;
+mod system;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

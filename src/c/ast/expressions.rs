@@ -60,6 +60,7 @@ pub enum Builtin {
     Selector,
     StackRestore,
     StackSave,
+    SegmentBase,
     ThreadPointer,
     Threw,
     Trap,
@@ -343,7 +344,7 @@ impl Exprs {
 
     pub fn call_builtin(&mut self, builtin: Builtin, arguments: &[ExprId]) -> ExprId {
         let result = match builtin {
-            Builtin::Alloca | Builtin::ThreadPointer | Builtin::Unbounded => Type::OPAQUE,
+            Builtin::Alloca | Builtin::SegmentBase | Builtin::ThreadPointer | Builtin::Unbounded => Type::OPAQUE,
             Builtin::Catch | Builtin::Cleanup | Builtin::StackSave => Type::OPAQUE,
             Builtin::Selector => Type::SIGNED_WORD,
             Builtin::Threw => Type::BOOL,

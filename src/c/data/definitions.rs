@@ -144,6 +144,10 @@ fn definition(
         Some(_) if data.binary.format() == Format::MachO => {
             in_order(format!(".{}_{:x}", if is_const { "ro" } else { "rw" }, first.section.address))
         }
+        // A Windows linker gathers thread-local variables by this prefix, and sorts them up to `.tls$ZZZ`.
+        Some(_) if data.binary.format() == Format::Windows && first.section.kind == SectionKind::ThreadLocal => {
+            in_order(format!(".tls$AT_{:x}", first.section.address))
+        }
         Some(section) if is_patched && section.contains(".at_") => in_order(format!(".data{section}")),
         Some(section) => in_order(section.clone()),
         None => Attribute::Aligned(object.align),

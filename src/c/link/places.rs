@@ -122,6 +122,11 @@ impl<'a> Linker<'a> {
                         self.resolver.binary.is_some_and(|binary| binary.thread_pointer() == symbol.address);
                     let place = match &symbol.kind {
                         SymbolKind::ThreadLocal if is_thread_pointer => Place::Anonymous(Object::ThreadPointer),
+                        SymbolKind::ThreadLocal
+                            if self.resolver.binary.is_some_and(|binary| binary.segment_base() == symbol.address) =>
+                        {
+                            Place::Anonymous(Object::SegmentBase)
+                        }
                         SymbolKind::String(text) if accesses.iter().all(|access| stays_in(access, text)) => {
                             Place::Anonymous(literals::literal(text.clone()))
                         }

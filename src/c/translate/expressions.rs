@@ -525,6 +525,12 @@ impl<'a> ExprTranslator<'a> {
     }
 
     fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value<'a> {
+        if let Some(known) = self.tree.system_call(call) {
+            let helper = helpers::system_call(Some(known), call.args.len() - 1);
+            let pairs = call.args[1..].iter().zip(&helper.signature.params);
+            let args: SmallVec<[_; 6]> = pairs.map(|(arg, &ty)| self.value_for(arg.0, ty)).collect();
+            return self.build.call_helper(helper, &args);
+        }
         let width = call.args.get(1).map_or(W64, |arg| self.tree.width(arg.0));
         let helper = match intrinsic {
             Intrinsic::MaskedLoad(lane) => Some(operations::masked_load(lane)),

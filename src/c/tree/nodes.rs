@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::ir::{BinaryOp, Class, Intrinsic, Slot, StackSlot, Symbol, TernaryOp, UnaryOp, Width, index_type};
+use crate::prototypes::SystemCall;
 
 index_type! {
     /// A node of a [`Tree`].
@@ -168,6 +169,15 @@ impl Index<NodeId> for Tree {
 }
 
 impl Tree {
+    /// The system call that a call makes, if its number is known and its arguments fit that.
+    pub fn system_call(&self, call: &Call) -> Option<SystemCall> {
+        let (Callee::Intrinsic(Intrinsic::SystemCall), [number, args @ ..]) = (&call.callee, &call.args[..]) else {
+            return None;
+        };
+        let known = SystemCall::numbered(self.as_const(number.0)? as u64)?;
+        known.params().map(|param| param.width).eq(args.iter().map(|arg| self.width(arg.0))).then_some(known)
+    }
+
     pub fn push(&mut self, kind: Kind, width: Width) -> NodeId {
         self.nodes.push((kind, width));
         NodeId::new(self.nodes.len() - 1)

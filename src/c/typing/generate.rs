@@ -343,10 +343,12 @@ impl<'a> Generator<'a> {
             Callee::Intrinsic(Intrinsic::Pin | Intrinsic::Operation(_)) => {}
             Callee::Intrinsic(_) => pointers = 1,
         }
+        let system_call = self.tree.system_call(call);
+        let points = |at: usize| Some(system_call?.params().nth(at.checked_sub(1)?)?.is_pointer);
         for (at, &(arg, class)) in call.args.iter().enumerate() {
             let category = match class {
                 Class::Float | Class::Extended => Category::Float,
-                Class::Int if at < pointers => Category::Pointer,
+                Class::Int if at < pointers || points(at) == Some(true) => Category::Pointer,
                 Class::Int => Category::Unknown,
             };
             site.args.push(self.operand(arg, category));

@@ -229,6 +229,7 @@ impl Writer<'_> {
             Entity::Builtin(Builtin::Fabs(W80)) => "__builtin_fabsl",
             Entity::Builtin(Builtin::Fabs(_)) => "__builtin_fabs",
             Entity::Builtin(Builtin::Fence) => "__sync_synchronize",
+            Entity::Builtin(Builtin::SegmentBase) => return self.predefined(Prelude::SegmentBase),
             Entity::Builtin(Builtin::ThreadPointer) => "__builtin_thread_pointer",
             Entity::Builtin(Builtin::Trap) => "__builtin_trap",
             Entity::Builtin(Builtin::Unbounded) => return self.predefined(Prelude::Unbounded),

@@ -51,6 +51,7 @@ prelude! {
     NoIpa "NO_IPA" => NO_IPA,
     Opaque "OPAQUE" => OPAQUE,
     Unbounded "__unbounded" => UNBOUNDED,
+    SegmentBase "__gs_base" => SEGMENT_BASE,
     QuietBuiltins "" => QUIET_BUILTINS,
     NoContraction "" => NO_CONTRACTION,
     InMemory "IN_MEMORY" => IN_MEMORY,
@@ -120,6 +121,21 @@ static inline void *__unbounded(const void *address) {
     return (void *)((unsigned long long)address + zero);
 }
 ";
+
+/// Windows keeps the base at an offset from itself. In macOS the first word points to the thread, which starts earlier.
+const SEGMENT_BASE: &str = r#"/* The address that gs points to. */
+static inline void *__gs_base(void) {
+    void *base;
+#if defined _WIN64
+    __asm__ volatile("movq %%gs:0x30, %0" : "=r"(base));
+#elif defined __APPLE__
+    __asm__ volatile("movq %%gs:0, %0; addq $224, %0" : "=r"(base));
+#else
+    __asm__ volatile("rdgsbase %0" : "=r"(base));
+#endif
+    return base;
+}
+"#;
 
 const NO_CONTRACTION: &str = r#"/* A product is rounded before it is added. */
 #ifdef __clang__

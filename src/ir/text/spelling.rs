@@ -117,6 +117,7 @@ spellings!(
     Intrinsic {
         AtomicExchange => "atomic_exchange", AtomicAdd => "atomic_add", AtomicAnd => "atomic_and",
         AtomicOr => "atomic_or", AtomicXor => "atomic_xor", AtomicCompareExchange => "atomic_compare_exchange",
+        AtomicSubtractFrom => "atomic_subtract_from",
         Fence => "fence", Fill => "fill", Allocate => "allocate", VariadicArea => "variadic_area",
         StackSave => "stack_save", StackRestore => "stack_restore", SystemCall => "system_call",
         VolatileLoad => "volatile_load", VolatileStore => "volatile_store",

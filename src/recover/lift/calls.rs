@@ -6,9 +6,10 @@ use super::Lifter;
 use super::slots::{TOO_MANY_ARGUMENTS, argument_offset};
 use crate::ir::{Call, Callee, Class, ExprId, Intrinsic, StmtKind, VarId, Width};
 use crate::recover::findings::CallSite;
+use crate::recover::signatures::Signature;
 use crate::recover::stack::MAX_STACK_ARGUMENTS;
 use crate::x86::meaning::{Op, Value};
-use crate::x86::{Place, RegSet};
+use crate::x86::{Place, Reg, RegSet};
 
 type Arguments = SmallVec<[(ExprId, Class); 6]>;
 type Results = SmallVec<[(VarId, Class); 2]>;
@@ -103,6 +104,26 @@ impl Lifter<'_> {
         let var = self.temporary(width);
         self.push_call(call.callee.clone(), args, smallvec![(var, Class::default_for(width))], None);
         self.exprs.var(var)
+    }
+
+    /// Notes where the current instruction, a system call, takes its number and its arguments from.
+    pub(super) fn note_system_call(&mut self) {
+        let (inst, meaning, number) = (self.inst, self.inst.meaning(), Reg::SYSTEM_CALL_NUMBER);
+        let args = [number].into_iter().chain(Reg::SYSTEM_CALL_ARGUMENTS).zip(&meaning.calls[0].args);
+        let signature = Signature {
+            params: args.map(|(reg, &(arg, _))| (Place::Register(reg), meaning.width(arg))).collect(),
+            results: [(number, Width::W64)].into_iter().collect(),
+            is_guess: !meaning.optional_reads.is_empty(),
+            clobbers: inst.effects().written,
+            ..Signature::default()
+        };
+        self.findings.system_calls.push(CallSite {
+            instruction: inst.range(),
+            signature: signature.into(),
+            is_tail: false,
+            returns: inst.flow.falls_through(),
+            passed: inst.effects().read | RegSet::of(number),
+        });
     }
 
     /// Emits a call of the current instruction's meaning, unless that is done, and names its results.

@@ -47,6 +47,11 @@ impl Lifter<'_> {
                 return Some(self.table_index(table, self.code.tables[table].index));
             }
             (Flow::Impossible, ..) => {}
+            _ if inst.idiom == Idiom::SystemCall => {
+                self.note_system_call();
+                self.perform(false);
+                self.clobber_only(inst.idiom_clobbers());
+            }
             (Flow::Next, _, Control::Trap) => self.opaque_effect("breakpoint", &[]),
             (_, Some(Role::Allocates(allocation)), _) => self.allocate(allocation),
             (_, Some(Role::StepsDown(page)), _) => self.step_down(page),
@@ -309,7 +314,11 @@ impl Lifter<'_> {
                 self.exprs.extract(whole, low.into(), width)
             }
             Op::Flags => self.flags(),
+            Op::ThreadPointer if inst.idiom == Idiom::ThreadBlock => self.in_thread_block(0),
             Op::ThreadPointer => self.thread_pointer(),
+            // The blocks of the original program are not those of the C.
+            Op::SegmentBase if inst.idiom == Idiom::ThreadBlocks => self.opaque_value("thread blocks", &[], width),
+            Op::SegmentBase => self.segment_base(),
             Op::Undefined => self.exprs.undefined(width),
             Op::Unary(UnaryOp::Zext | UnaryOp::Trunc, a) => {
                 let a = self.value(a);
@@ -359,6 +368,11 @@ impl Lifter<'_> {
         let meaning = self.inst.meaning();
         if let Some(variable) = (meaning[sum] == Op::ThreadPointer).then(|| self.thread_variable()).flatten() {
             return variable;
+        } else if self.inst.idiom == Idiom::ThreadVariable {
+            let (sum, block) = (self.value(sum), self.in_thread_block(0));
+            let index = self.exprs.binary(BinaryOp::Sub, sum, block);
+            let variable = self.in_thread_block(self.inst.field(Field::Displacement));
+            return self.exprs.binary(BinaryOp::Add, variable, index);
         }
         let Some(symbol) = self.field_address(Field::Displacement) else {
             let sum = self.value(sum);

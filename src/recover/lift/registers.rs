@@ -125,10 +125,16 @@ impl Lifter<'_> {
 
     /// Forgets the flags and the registers that a call changes, and notes those in which it gives no result.
     pub(super) fn clobber(&mut self, registers: RegSet, results: RegSet) {
-        registers.iter().for_each(|reg| self.forget(reg));
+        self.clobber_only(registers);
         self.registers.held[position(None)] = None;
-        self.registers.clobbered |= RegUnits::FLAGS | RegUnits::lowest(registers - RegSet::X87);
+        self.registers.clobbered |= RegUnits::FLAGS;
         self.registers.clobbered -= results.units();
+    }
+
+    /// The same where the flags are kept.
+    pub(super) fn clobber_only(&mut self, registers: RegSet) {
+        registers.iter().for_each(|reg| self.forget(reg));
+        self.registers.clobbered |= RegUnits::lowest(registers - RegSet::X87);
     }
 
     /// Code that computes with a register that a call has clobbered counts on more than the convention says.

@@ -6,8 +6,8 @@ use super::Lifter;
 use super::fields::Fields;
 use crate::binary::{self, Format, Relocation, RelocationKind, SectionKind};
 use crate::ir::{BinaryOp, ExprId, Symbol, SymbolKind, Width};
-use crate::x86::RegSet;
 use crate::x86::meaning::{Field, Op, Value};
+use crate::x86::{Idiom, RegSet};
 
 impl<'a> Lifter<'a> {
     fn symbol(&mut self, name: Arc<str>, address: u64, kind: SymbolKind) -> ExprId {
@@ -21,6 +21,16 @@ impl<'a> Lifter<'a> {
     /// The base of the segment that holds each thread's own data.
     pub(super) fn thread_pointer(&mut self) -> ExprId {
         self.symbol("thread_pointer".into(), self.image.binary.thread_pointer(), SymbolKind::ThreadLocal)
+    }
+
+    pub(super) fn segment_base(&mut self) -> ExprId {
+        self.symbol("gs_base".into(), self.image.binary.segment_base(), SymbolKind::ThreadLocal)
+    }
+
+    /// The address at an offset in a Windows module's block of thread-local variables.
+    pub(super) fn in_thread_block(&mut self, offset: u64) -> ExprId {
+        let address = self.image.binary.thread_block().map_or(0, |block| block.start).wrapping_add(offset);
+        self.named(address, address)
     }
 
     /// An address as a symbol and an offset. `anchor` is where a relocation counts it from.
@@ -70,7 +80,10 @@ impl<'a> Lifter<'a> {
         let base = match field.kind {
             RelocationKind::Absolute | RelocationKind::RelativeTo(0) => return target,
             RelocationKind::RelativeTo(base) => self.place(base),
-            RelocationKind::ThreadOffset if self.image.binary.format() == Format::Windows => {
+            RelocationKind::ThreadOffset
+                if self.image.binary.format() == Format::Windows
+                    && !self.code.insts.iter().any(|inst| inst.idiom == Idiom::ThreadBlock) =>
+            {
                 return self.opaque_value("thread offset", &[target], Width::W64);
             }
             RelocationKind::ThreadOffset => self.thread_pointer(),

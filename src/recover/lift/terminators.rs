@@ -84,7 +84,9 @@ impl Lifter<'_> {
                 let otherwise = if flow.falls_through() { target(1) } else { self.add_block() };
                 Terminator::Branch { condition, then, otherwise }
             }
-            (Flow::Call { returns: false, .. } | Flow::Impossible | Flow::Unknown, _) => Terminator::Unreachable,
+            (Flow::Call { returns: false, .. } | Flow::Exit | Flow::Impossible | Flow::Unknown, _) => {
+                Terminator::Unreachable
+            }
             (Flow::Trap, _) => Terminator::Trap,
             (flow, Some(value)) if let Some(table) = flow.table() => {
                 let cases = code.tables[table].cases.iter().enumerate();

@@ -7,6 +7,7 @@
 mod canary;
 mod probes;
 mod stubs;
+mod system_calls;
 mod threads;
 mod thunks;
 mod unwinding;
@@ -147,6 +148,7 @@ impl Instruction {
             Idiom::CanaryStore => self.register_operand(1).into_iter().collect(),
             Idiom::CanaryCompare => (0..2).filter_map(|operand| self.register_operand(operand)).collect(),
             Idiom::CookieCheck => RegSet::of(RCX),
+            Idiom::SystemCall => system_calls::CLOBBERED,
             _ => RegSet::NONE,
         }
     }

@@ -288,24 +288,9 @@ impl<'a> Builder<'a> {
         let address = address.resize(W64);
         match self.raw.segment_prefix() {
             Register::FS => self.node(Op::ThreadPointer, W64) + address,
-            // What lies there is the system's own, and C has no portable name for it.
-            Register::GS => self.gs_base() + address,
+            Register::GS => self.node(Op::SegmentBase, W64) + address,
             _ => address,
         }
-    }
-
-    /// It is asked for once, so that an operand that is read and written has one address.
-    fn gs_base(&self) -> Term<'a> {
-        let callee = Callee::Opaque("gs base".into());
-        let asked = self.meaning.borrow().calls.first().is_some_and(|call| call.callee == callee);
-        let known = self.meaning.borrow().ops().find(|(_, op)| asked && matches!(op, Op::Result(_)));
-        known.map_or_else(
-            || {
-                self.call(callee, []);
-                self.result(Class::Int, W64)
-            },
-            |(id, _)| Term::known(self.meaning, id),
-        )
     }
 
     /// The address of the memory operand.

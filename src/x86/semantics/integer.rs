@@ -152,11 +152,17 @@ fn step(x: &Builder, op: BinaryOp, flags: BinaryOp) {
 }
 
 fn with_carry(x: &Builder, subtracts: bool) {
-    let (a, b, carry) = (x.read(0), x.read(1), x.carry());
+    let (result, flags) = sum_with_carry(x, x.read(0), x.read(1), subtracts);
+    x.write_with_flags(result, flags);
+}
+
+/// The result and the flags of `adc` or `sbb`.
+pub(super) fn sum_with_carry<'a>(x: &Builder<'a>, a: Term<'a>, b: Term<'a>, subtracts: bool) -> (Term<'a>, Term<'a>) {
+    let carry = x.carry();
     let result = if subtracts { a - b - carry.resize(a.width()) } else { a + b + carry.resize(a.width()) };
     let overflows = ((a ^ result) & if subtracts { a ^ b } else { b ^ result }).is_negative();
     let flags = result.flags().with(Flag::Carry, carry_out(a, b, result, carry, subtracts));
-    x.write_with_flags(result, flags.with(Flag::Aux, (a ^ b ^ result).bit(4)).with(Flag::Overflow, overflows));
+    (result, flags.with(Flag::Aux, (a ^ b ^ result).bit(4)).with(Flag::Overflow, overflows))
 }
 
 /// `adcx` and `adox`, which carry through one flag and keep the others.

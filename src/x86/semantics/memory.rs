@@ -4,22 +4,25 @@ use iced_x86::{Mnemonic, OpKind, Register};
 
 use super::bits::bit_position;
 use super::builder::Builder;
+use super::integer::sum_with_carry;
 use super::opaque;
 use super::term::Term;
 use crate::ir::BinaryOp::{AddFlags, SubFlags};
 use crate::ir::Width::*;
 use crate::ir::{Class, Flag, Intrinsic};
 use crate::x86::meaning::Control;
-use crate::x86::registers::{RAX, RCX, RDI, RSI};
+use crate::x86::registers::{RAX, RBX, RCX, RDI, RDX, RSI};
 
 pub(super) fn describe(x: &Builder) -> Option<()> {
     use Mnemonic::*;
     match x.raw.mnemonic() {
         Mfence | Lfence | Sfence => x.intrinsic(Intrinsic::Fence, &[]),
         Cmpxchg => compare_exchange(x),
+        Cmpxchg8b | Cmpxchg16b => compare_exchange_pair(x),
+        Adc | Sbb if x.raw.has_lock_prefix() => atomic_with_carry(x),
         Xchg if x.is_memory(0) => atomic(x),
         Bts | Btr | Btc if x.raw.has_lock_prefix() => atomic_bit(x),
-        Add | Sub | And | Or | Xor | Xadd | Inc | Dec | Not if x.raw.has_lock_prefix() => atomic(x),
+        Add | Sub | And | Or | Xor | Xadd | Inc | Dec | Not | Neg if x.raw.has_lock_prefix() => atomic(x),
         _ if x.raw.has_lock_prefix() => opaque::describe(x),
         _ if x.raw.is_string_instruction() => string(x)?,
         _ => return None,
@@ -52,6 +55,7 @@ fn atomic(x: &Builder) {
     let value = match mnemonic {
         Inc | Dec => x.constant(1, x.width(0)),
         Not => x.constant(u128::MAX, x.width(0)),
+        Neg => x.constant(0, x.width(0)),
         _ => x.read(1),
     };
     let (intrinsic, operand) = match mnemonic {
@@ -60,12 +64,14 @@ fn atomic(x: &Builder) {
         Or => (AtomicOr, value),
         Xor | Not => (AtomicXor, value),
         Sub | Dec => (AtomicAdd, -value),
+        Neg => (AtomicSubtractFrom, value),
         _ => (AtomicAdd, value),
     };
     let old = update(x, intrinsic, &[x.address(), operand]);
     match mnemonic {
         Add | Xadd => x.set_flags(old.binary(AddFlags, value)),
         Sub => x.set_flags(old.binary(SubFlags, value)),
+        Neg => x.set_flags(value.binary(SubFlags, old)),
         Inc => x.set_flags(old.binary(AddFlags, value).with(Flag::Carry, x.carry())),
         Dec => x.set_flags(old.binary(SubFlags, value).with(Flag::Carry, x.carry())),
         And => x.set_flags((old & value).flags()),
@@ -76,6 +82,30 @@ fn atomic(x: &Builder) {
     if matches!(mnemonic, Xadd | Xchg) {
         x.write(1, old);
     }
+}
+
+fn atomic_with_carry(x: &Builder) {
+    let (value, subtracts) = (x.read(1), x.raw.mnemonic() == Mnemonic::Sbb);
+    let amount = value + x.carry().resize(value.width());
+    let old = update(x, Intrinsic::AtomicAdd, &[x.address(), if subtracts { -amount } else { amount }]);
+    x.set_flags(sum_with_carry(x, old, value, subtracts).1);
+}
+
+/// `cmpxchg8b` and `cmpxchg16b`, whose operands are pairs of registers. Where they succeed no register is written.
+fn compare_exchange_pair(x: &Builder) {
+    let (width, half) = (x.width(0), if x.width(0) == W64 { W32 } else { W64 });
+    let pair = |high, low| x.get(high, half).placed(half.bits(), width) | x.get(low, half).resize(width);
+    let (expected, new, is_locked) = (pair(RDX, RAX), pair(RCX, RBX), x.raw.has_lock_prefix());
+    let old =
+        if is_locked { update(x, Intrinsic::AtomicCompareExchange, &[x.address(), expected, new]) } else { x.read(0) };
+    let is_equal = expected.equals(old);
+    if !is_locked {
+        x.write(0, is_equal.select(new, old));
+    }
+    for (reg, part) in [(RAX, old.resize(half)), (RDX, old.field(half.bits(), half))] {
+        x.set(reg, if half == W32 { is_equal.select(x.get(reg, W64), part.resize(W64)) } else { part });
+    }
+    x.set_flag(Flag::Zero, is_equal);
 }
 
 /// Only one side is written, so at 32 bits the other keeps its upper half.

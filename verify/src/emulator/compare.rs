@@ -112,6 +112,7 @@ impl<'a> Harness<'a> {
 
     fn explain(&mut self, subject: Subject, input: &Input, junk: Junk, record: &Record, mismatch: Mismatch) -> Outcome {
         let unit = self.machine.unit;
+        let name = |target: Option<u64>| target.map_or("the kernel".into(), |address| unit.name_at(address));
         let results = |values: &[u128]| {
             let results = subject.compiled.findings.signature.results.iter().zip(values);
             let named: Vec<_> = results
@@ -122,7 +123,7 @@ impl<'a> Harness<'a> {
         let step = |event: usize| match (record.events.get(event), &record.ending) {
             (Some(Event::Enters { callee, .. }), _) => format!("calls {}", callee.lifted.name),
             (Some(Event::Leaves(call)), _) => {
-                format!("calls {} with {} arguments", unit.name_at(call.target), call.args.len())
+                format!("calls {} with {} arguments", name(call.target), call.args.len())
             }
             (Some(Event::Allocates { .. }), _) => "allocates stack".into(),
             (None, Ok(Ending::Returns(values))) => results(values),
@@ -141,7 +142,7 @@ impl<'a> Harness<'a> {
                 let with = |value| {
                     format!(
                         "calls {} with argument {} = {}",
-                        unit.name_at(call.target),
+                        name(call.target),
                         position + 1,
                         number(value, call.signature.params[position].1)
                     )

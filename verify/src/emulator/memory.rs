@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use minidec::binary::Binary;
+use minidec::binary::{Binary, ThreadBlock};
 use minidec::ir::Width;
 use rustc_hash::FxHashMap;
 
@@ -72,6 +72,8 @@ struct Slot {
 pub(super) struct Memory<'a> {
     binary: &'a Binary<'a>,
     pub input: Input,
+    /// The bytes that the system sets up for each thread, by address.
+    thread_data: Vec<(u64, u8)>,
     /// The local area of the function under test. The rest of the stack below its arguments starts as zeros.
     area: Range<u64>,
     /// The emulator holds a pointer to these, so they never outgrow their capacity.
@@ -114,11 +116,35 @@ pub(super) fn overlay_sections(binary: &Binary, base: u64, page: &mut [u8], skip
     is_writable.unwrap_or(base != 0)
 }
 
+/// A thread's data starts with its own address. Windows' leads to an array whose first block is the module's.
+fn thread_data(binary: &Binary) -> Vec<(u64, u8)> {
+    let mut fields = vec![(binary.thread_pointer(), binary.thread_pointer(), 8)];
+    if let Some(block) = binary.thread_block() {
+        let array = binary.segment_base() + ThreadBlock::SEGMENT_SIZE / 2;
+        fields.extend([(binary.segment_base() + ThreadBlock::ARRAY_OFFSET, array, 8), (array, block.start, 8)]);
+        fields.extend(block.index.map(|index| (index, 0, 4)));
+    }
+    let bytes = |(address, value, size): (u64, u64, u64)| {
+        (0..size).map(move |at| address.wrapping_add(at)).zip(value.to_le_bytes())
+    };
+    fields.into_iter().flat_map(bytes).collect()
+}
+
 impl<'a> Memory<'a> {
     pub fn new(binary: &'a Binary<'a>) -> Self {
         let blank = || Vec::with_capacity(MAX_PAGES);
         let (slots, slot_of) = Default::default();
-        Memory { binary, input: Input::default(), area: 0..0, pages: blank(), originals: blank(), slots, slot_of }
+        let thread_data = thread_data(binary);
+        Memory {
+            binary,
+            input: Input::default(),
+            thread_data,
+            area: 0..0,
+            pages: blank(),
+            originals: blank(),
+            slots,
+            slot_of,
+        }
     }
 
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
@@ -167,11 +193,9 @@ impl<'a> Memory<'a> {
         let window = mix(input.seed, base) as usize % TABLE_WORDS * 8;
         page.copy_from_slice(&TABLES[input.filling][window..window + PAGE]);
         let is_writable = overlay_sections(self.binary, base, page, input.scrambles_data);
-        let thread_pointer = self.binary.thread_pointer();
-        let own_address = (thread_pointer..).zip(thread_pointer.to_le_bytes());
         let chosen = input.bytes.range(base..=base + (PAGE as u64 - 1)).map(|(&address, &byte)| (address, byte));
-        for (address, byte) in chosen.chain(own_address).filter(|(address, _)| address.wrapping_sub(base) < PAGE as u64)
-        {
+        let is_here = |&(address, _): &(u64, u8)| address.wrapping_sub(base) < PAGE as u64;
+        for (address, byte) in chosen.chain(self.thread_data.iter().copied().filter(is_here)) {
             page[(address - base) as usize] = byte;
         }
         if STACK.contains(&base) {

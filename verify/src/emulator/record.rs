@@ -56,12 +56,13 @@ pub(super) enum Event {
     },
 }
 
-/// A call that the stand-in took.
+/// A call, or a system call, that the stand-in took.
 pub(super) struct OutsideCall {
     /// Its place among such calls.
     pub number: usize,
-    pub target: u64,
-    /// The stack pointer after it.
+    /// `None` for a system call.
+    pub target: Option<u64>,
+    /// The address below which it wipes the stack.
     pub sp: u64,
     pub signature: Arc<Signature>,
     /// `None` for a register that only fills a gap.

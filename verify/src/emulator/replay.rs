@@ -234,7 +234,13 @@ impl<'r, 'a> Replay<'r, 'a> {
                 Called::Inside(self.push_frame(call, callee, signature, *frame)?)
             }
             (CallTarget::Address(target), Some(Event::Leaves(outside)))
-                if self.is_call_of(call, target, outside.target, &outside.signature) =>
+                if outside.target.is_some_and(|wanted| self.is_call_of(call, target, wanted, &outside.signature)) =>
+            {
+                self.stand_in(call, outside, results)?;
+                Called::Outside(outside)
+            }
+            (CallTarget::Intrinsic(Intrinsic::SystemCall), Some(Event::Leaves(outside)))
+                if outside.target.is_none() && call.args.len() == outside.args.len() =>
             {
                 self.stand_in(call, outside, results)?;
                 Called::Outside(outside)
@@ -243,6 +249,9 @@ impl<'r, 'a> Replay<'r, 'a> {
                 let instead = match target {
                     CallTarget::Address(address) => {
                         format!("calls {} with {} arguments", self.unit.name_at(address), call.args.len())
+                    }
+                    CallTarget::Intrinsic(Intrinsic::SystemCall) => {
+                        format!("calls the kernel with {} arguments", call.args.len())
                     }
                     CallTarget::Intrinsic(_) => "allocates stack".into(),
                     CallTarget::Opaque(name) => format!("reaches `{name}`"),
@@ -264,7 +273,8 @@ impl<'r, 'a> Replay<'r, 'a> {
         let event = self.next_event;
         for (position, (&value, wanted)) in call.args.iter().zip(&outside.args).enumerate() {
             if wanted.is_some_and(|wanted| wanted != value) {
-                let is_spare = outside.signature.is_guess || self.unit.function_at(outside.target).is_some();
+                let is_spare =
+                    outside.signature.is_guess || outside.target.is_some_and(|at| self.unit.function_at(at).is_some());
                 self.differ(Mismatch::Argument { event, position, value }, is_spare)?;
             }
         }

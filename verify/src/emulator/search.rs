@@ -186,8 +186,10 @@ impl Search<'_, '_> {
         let coverage = &mut self.coverage;
         coverage.runs += 1;
         coverage.isolated_runs += usize::from(input.is_isolated);
-        coverage.guesses_arity |=
-            record.events.iter().any(|event| matches!(event, Event::Leaves(call) if call.signature.is_guess));
+        coverage.guesses_arity |= record
+            .events
+            .iter()
+            .any(|event| matches!(event, Event::Leaves(call) if call.signature.is_guess && call.target.is_some()));
         for (site, places) in &record.omissions {
             coverage.omissions.entry(*site).or_insert_with(|| places.clone()).retain(|place| places.contains(place));
         }

@@ -239,7 +239,7 @@ impl Tracer<'_, '_, '_> {
         let mut address = None;
         let target = match &call.callee {
             Callee::Address(callee) => CallTarget::Address(address.insert(self.value(active, *callee)?).bits as u64),
-            Callee::Intrinsic(intrinsic @ (Intrinsic::Allocate | Intrinsic::VariadicArea)) => {
+            Callee::Intrinsic(intrinsic @ (Intrinsic::Allocate | Intrinsic::VariadicArea | Intrinsic::SystemCall)) => {
                 CallTarget::Intrinsic(*intrinsic)
             }
             Callee::Intrinsic(intrinsic @ Intrinsic::Operation(_)) => CallTarget::Intrinsic(*intrinsic),
@@ -307,6 +307,7 @@ impl Tracer<'_, '_, '_> {
                 return Ok(vec![fixed(loaded, Width::W128)]);
             }
             Intrinsic::AtomicAdd => Some(BinaryOp::Add),
+            Intrinsic::AtomicSubtractFrom => Some(BinaryOp::Sub),
             Intrinsic::AtomicAnd => Some(BinaryOp::And),
             Intrinsic::AtomicOr => Some(BinaryOp::Or),
             Intrinsic::AtomicXor => Some(BinaryOp::Xor),
@@ -326,7 +327,7 @@ impl Tracer<'_, '_, '_> {
                 }
             }
             _ => op
-                .and_then(|op| op.eval(old.bits, args[1].bits, old.width))
+                .and_then(|op| op.eval(args[1].bits, old.bits, old.width))
                 .map_or(args[1], |bits| fixed(bits, old.width)),
         };
         self.store(args[0], new).map(|()| vec![old])

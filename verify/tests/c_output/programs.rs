@@ -181,7 +181,7 @@ fn a_system_call_takes_its_arguments_in_order() {
     let main = "#include <unistd.h>
         char *map(long); long shut(void), own(void);
         int main(void) { return map(8192)[8191]++ || shut() != -9 || own() != getpid(); }";
-    assert_runs(ir, &["__syscall6_i64(9, 0, a1, 3, 34, -1, 0)"], &[], main);
+    assert_runs(ir, &["__sys_mmap(0, a1, 3, 34, -1, 0)", "__syscall1_i64(3, -1)"], &[], main);
 }
 
 #[test]

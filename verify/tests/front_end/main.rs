@@ -10,6 +10,7 @@ mod imports;
 mod names;
 mod runtime;
 mod signatures;
+mod system;
 
 use std::process::Command;
 

@@ -149,7 +149,7 @@ fn a_register_that_is_used_after_a_call_took_it_is_not_made_up() {
         ));
         assert_eq!(unmodelled(&open(&bytes)), [format!("{name} after a call")]);
     }
-    assert_eq!(unmodelled(&open(&assemble("fn f; push rbx; call g; syscall; pop rbx; ret"))), ["syscall"]);
+    assert_eq!(unmodelled(&open(&assemble("fn f; push rbx; call g; int 0x80; pop rbx; ret"))), ["int"]);
     assert_lacks(
         &ir("fn f; push rbx; call g; test eax, eax; sete cl; and eax, ecx; movzx eax, al; pop rbx; ret"),
         "opaque",
@@ -157,9 +157,42 @@ fn a_register_that_is_used_after_a_call_took_it_is_not_made_up() {
 }
 
 #[test]
-fn what_windows_keeps_for_each_thread_is_not_modelled() {
-    assert_eq!(unmodelled(&open(&compile(&format!("{MSVC} -O2 -c"), THREAD_LOCALS))), ["gs base", "thread offset"]);
-    assert_eq!(unmodelled(&open(&assemble("fn f; mov rax, gs:[0x30]; ret"))), ["gs base"]);
+fn the_way_through_windows_blocks_is_the_address_of_a_variable() {
+    for compiler in
+        [MSVC, MINGW].into_iter().flat_map(|target| ["-O0", "-O2"].map(|level| format!("{target} {level} -c")))
+    {
+        let bytes = compile(&compiler, THREAD_LOCALS);
+        let [f, g, h] = ["f", "g", "h"].map(|name| checked(&open(&bytes), name));
+        assert_has(&f, "load32(@own");
+        assert_has(&g, "load32(@other");
+        assert_has(&h, "return @own");
+        for trace in ["call", "undefined", "thread_pointer", "gs_base", "_tls_index"] {
+            [&f, &g, &h].into_iter().for_each(|text| assert_lacks(text, trace));
+        }
+    }
+}
+
+#[test]
+fn a_pe_file_s_directory_says_where_its_thread_local_variables_are() {
+    let data = ".section .tls$AAA, \"dw\"; first: .quad 0; .section .tls$ZZZ, \"dw\"; .quad 3, 4; last:
+        .data; index: .long 0; .section .rdata, \"dr\"; .globl _tls_used; _tls_used: .quad first, last, index, 0, 0";
+    for block in
+        ["mov eax, [rip + index]; mov rdx, gs:[0x58]; mov rax, [rdx + 8*rax]", "mov rdx, gs:[0x58]; mov rax, [rdx]"]
+    {
+        let bytes = link_pe(&format!("f: {block}; add [rax + 8], rcx; mov rax, [rax + 16]; ret; {data}"));
+        let text = checked(&open(&bytes), "0x140001000");
+        assert_eq!(text.matches("= thread_local").count(), 2, "{text}");
+        assert_lacks(&text, "gs_base");
+    }
+    let another = link_pe(&format!("f: mov rdx, gs:[0x58]; mov rax, [rdx + 8*rcx]; ret; {data}"));
+    let lifted = open(&another).find("0x140001000").unwrap()[0].lift().unwrap();
+    assert_eq!(lifted.findings.unmodelled, ["thread blocks".into()]);
+}
+
+#[test]
+fn any_other_access_through_gs_counts_from_its_base() {
+    let text = ir("fn f; lock add gs:[rdi], esi; mov rax, gs:[0x30]; add rax, fs:[0x30]; ret");
+    assert_has(&text, "load64(@gs_base + 48)");
 }
 
 #[test]

@@ -49,6 +49,8 @@ pub(super) fn is_suspect(raw: &Instruction, bytes: &[u8]) -> bool {
     match raw.mnemonic() {
         _ if has_misread_prefix(raw, bytes) => true,
         Idiv => raw.code() == iced_x86::Code::Idiv_rm32,
+        Neg => raw.has_lock_prefix(),
+        Cmpxchg8b | Cmpxchg16b => true,
         Cmpxchg | Bsf | Bsr => raw.op1_register().is_gpr32() || raw.op0_register().is_gpr32(),
         Loop | Loope | Loopne => bytes[..raw.len() - 2].contains(&0x67),
         _ => false,
@@ -96,6 +98,12 @@ impl Operands<'_, '_, '_> {
         self.engine.set_word(RegisterX86::EFLAGS, self.engine.word(RegisterX86::EFLAGS) & !written | set);
     }
 
+    fn set_flags_of_difference(&mut self, a: u128, b: u128) {
+        let flags = minidec::ir::BinaryOp::SubFlags.eval(a, b, self.width(0)).unwrap_or(0);
+        let spread = [CARRY, PARITY, 1 << 4, ZERO, SIGN, OVERFLOW].into_iter().zip(0..);
+        self.set_flags(STATUS_FLAGS, spread.filter(|(_, bit)| flags >> bit & 1 != 0).map(|(flag, _)| flag).sum());
+    }
+
     /// Whether some lane has a NaN in both operands. The processor gives the first, and unicorn the larger.
     fn has_two_nans(&mut self) -> Result<bool, Discard> {
         let Some((lane, count)) = float_lanes(self.raw.mnemonic()) else { return Ok(false) };
@@ -122,14 +130,33 @@ impl Operands<'_, '_, '_> {
             }
             Bsf | Bsr if self.read(1)? == 0 => self.set_flags(ZERO, ZERO),
             Bsf | Bsr => return Ok(false),
+            // Unicorn loses the flags that these keep.
+            Cmpxchg8b | Cmpxchg16b => {
+                use RegisterX86::{RAX, RBX, RCX, RDX};
+                let (old, bits) = (self.read(0)?, self.width(0).bits() / 2);
+                let half = |value: u128| value as u64 & u64::MAX >> (64 - bits);
+                let pair = |registers: [RegisterX86; 2]| {
+                    registers
+                        .map(|register| half(self.engine.word(register).into()))
+                        .iter()
+                        .fold(0, |high, &low| high << bits | u128::from(low))
+                };
+                let (is_equal, new) = (pair([RDX, RAX]) == old, pair([RCX, RBX]));
+                self.write_first(if is_equal { new } else { old })?;
+                self.set_flags(ZERO, if is_equal { ZERO } else { 0 });
+                if !is_equal {
+                    self.engine.set_word(RAX, half(old));
+                    self.engine.set_word(RDX, half(old >> bits));
+                }
+            }
+            Neg => {
+                let old = self.read(0)?;
+                self.set_flags_of_difference(0, old);
+                self.write_first(old.wrapping_neg())?;
+            }
             Cmpxchg => {
                 let (expected, old) = (self.engine.word(RegisterX86::EAX) as u32, self.read(0)? as u32);
-                let flags = minidec::ir::BinaryOp::SubFlags.eval(expected.into(), old.into(), Width::W32).unwrap_or(0);
-                let spread = [CARRY, PARITY, 1 << 4, ZERO, SIGN, OVERFLOW]
-                    .into_iter()
-                    .zip(0..)
-                    .filter(|(_, bit)| flags >> bit & 1 != 0);
-                self.set_flags(STATUS_FLAGS, spread.map(|(flag, _)| flag).sum());
+                self.set_flags_of_difference(expected.into(), old.into());
                 match self.read(1)? {
                     new if expected == old => self.write_first(new)?,
                     _ => {

@@ -37,6 +37,7 @@ enum Action {
     Correct(Instruction),
     Delegate(Stretch),
     Refuse(Missing),
+    SystemCall,
 }
 
 struct Shared<'a> {
@@ -95,7 +96,9 @@ impl Shared<'_> {
     fn action(&self, raw: Instruction) -> Option<Action> {
         let binary = self.monitor.unit.binary();
         let is_delegated = delegation::is_delegated(&raw);
-        if !is_delegated && !delegation::is_float_arithmetic(&raw) {
+        if raw.mnemonic() == Mnemonic::Syscall {
+            return Some(Action::SystemCall);
+        } else if !is_delegated && !delegation::is_float_arithmetic(&raw) {
             return corrections::is_suspect(&raw, binary.bytes_at(raw.ip())).then_some(Action::Correct(raw));
         }
         let code = decode(binary, raw.ip()).map(|raw| (raw, binary.bytes_at(raw.ip())));
@@ -144,6 +147,7 @@ impl Shared<'_> {
             }
             Some(Action::Delegate(stretch)) => stretch.run(engine, memory)?,
             Some(&Action::Refuse(missing)) => return Err(Discard::Missing(missing).into()),
+            Some(Action::SystemCall) => self.monitor.system_call(engine, address)?,
             Some(Action::Correct(_)) | None => {}
         }
         Ok(())
@@ -197,7 +201,7 @@ impl<'a> Machine<'a> {
         })?;
         engine.set_word(RegisterX86::MXCSR, DEFAULT_MXCSR.into());
         engine.set_word(RegisterX86::FS_BASE, unit.binary().thread_pointer());
-        engine.set_word(RegisterX86::GS_BASE, unit.binary().thread_pointer());
+        engine.set_word(RegisterX86::GS_BASE, unit.binary().segment_base());
         Ok(Machine { clean: engine.context_init()?, engine, shared, unit })
     }
 

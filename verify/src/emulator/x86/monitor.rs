@@ -9,7 +9,7 @@ use minidec::ir::{Class, Width};
 use minidec::recover::CallSite;
 use minidec::x86::{Place, Reg, Thunk};
 use rustc_hash::FxHashMap;
-use unicorn_engine::RegisterX86::{RAX, RDI, RSP};
+use unicorn_engine::RegisterX86::{RAX, RDI, RIP, RSP};
 
 use super::omissions::Leftovers;
 use super::registers::{Engine, Registers};
@@ -371,7 +371,7 @@ impl<'a> Monitor<'a> {
             }
             None if self.unit.thunk_at(target).is_some() => {}
             Some(_) if !is_call => engine.set_word(RAX, engine.word(RDI)),
-            Some(site) => self.stand_in(engine, target, &site)?,
+            Some(site) => self.stand_in(engine, Some(target), &site)?,
             None if self.unit.is_named_helper(target) => {}
             None if self.unit.binary().is_thread_resolver(target) => self.resolve_thread_variable(engine)?,
             None => return self.note_return(engine, target).and(Err(Discard::WildJump.into())),
@@ -386,7 +386,18 @@ impl<'a> Monitor<'a> {
         self.note_return(engine, next).map(|_| next)
     }
 
-    fn stand_in(&mut self, engine: &mut Engine, target: u64, site: &CallSite) -> Result<(), Exit> {
+    /// Has the stand-in take the system call at an address. No real one is ever made.
+    pub fn system_call(&mut self, engine: &mut Engine, address: u64) -> Result<(), Exit> {
+        let sites = self.activations.last().map_or(&[][..], |active| &active.function.findings.system_calls);
+        let site = sites.iter().find(|site| site.instruction.start == address).ok_or(Discard::WildJump)?.clone();
+        self.stand_in(engine, None, &site)?;
+        engine.set_word(RIP, site.instruction.end);
+        self.cut_block(address);
+        Ok(())
+    }
+
+    /// `target` is `None` for the kernel, which leaves the stack and the vector registers alone.
+    fn stand_in(&mut self, engine: &mut Engine, target: Option<u64>, site: &CallSite) -> Result<(), Exit> {
         let (number, signature) = (self.outside_calls, &site.signature);
         self.spend(STAND_IN_FUEL)?;
         if self.stop_at == Some(number) {
@@ -396,7 +407,7 @@ impl<'a> Monitor<'a> {
             return Err(Discard::OutsideFrame.into());
         }
         self.outside_calls += 1;
-        if signature.is_guess && self.activations.len() == 1 {
+        if signature.is_guess && target.is_some() && self.activations.len() == 1 {
             self.note_omitted_arguments(engine, site)?;
         }
         let mut args = Vec::with_capacity(signature.params.len());
@@ -410,13 +421,16 @@ impl<'a> Monitor<'a> {
         let live_area: Vec<_> =
             self.activations[0].function.exposed(ENTRY_SP).map(|part| part.start.max(self.floor)..part.end).collect();
         let (memory, frame) = (self.memory.digest(None), self.memory.digest(Some(&live_area)));
-        let stores = self.store_through(number, &args, engine.word(RSP))?;
+        let sp = if target.is_some() { engine.word(RSP) + 8 } else { 0 };
+        let stores = self.store_through(number, &args, sp)?;
         // An import may leave anything above a narrow result. What a function of this file leaves there is known.
-        let is_import = self.unit.function_at(target).is_none();
+        let is_import = target.is_none_or(|target| self.unit.function_at(target).is_none());
         for reg in Reg::all().filter(|&reg| signature.changes(reg)) {
             engine.set(reg, self.leftover());
         }
-        engine.fill_upper_halves(|| self.leftover());
+        if target.is_some() {
+            engine.fill_upper_halves(|| self.leftover());
+        }
         for _ in signature.results.iter().filter(|result| result.0.class() == Class::Extended) {
             engine.get_data_mut().x87.push(0);
         }
@@ -425,12 +439,14 @@ impl<'a> Monitor<'a> {
             results.push(self.memory.input.answer(number, position, reg.class(), width));
             engine.set(reg, results[position] | if is_import { engine.get(reg) & !width.mask() } else { 0 });
         }
-        self.note_results(engine, site);
+        if target.is_some() {
+            self.note_results(engine, site);
+        }
         let (signature, frame, returns) = (signature.clone(), (live_area, frame), site.returns);
         self.events.push(Event::Leaves(Box::new(OutsideCall {
             number,
             target,
-            sp: engine.word(RSP) + 8,
+            sp,
             signature,
             args,
             memory,
@@ -454,7 +470,7 @@ impl<'a> Monitor<'a> {
             (4..).zip(args).filter_map(|(position, arg)| Some((position, u64::try_from((*arg)?).ok()?)))
         {
             let holds = |range: Range<u64>| range.contains(&address) && range.contains(&(address + 7));
-            let is_local = address > stack_pointer
+            let is_local = address >= stack_pointer
                 && self.activations.iter().any(|active| active.function.exposed(active.frame).any(holds));
             let draw = mix(self.memory.input.seed, !(number << 16 | position) as u64) % 8;
             if (is_local && draw < 5) || (holds(HEAP) && draw == 0) {
