@@ -390,13 +390,11 @@ pub fn system_call(known: Option<SystemCall>, count: usize) -> Helper {
     let names = if known.is_some() { 'a'.. } else { 'b'.. };
     for (register, param) in ["rdi", "rsi", "rdx", "r10", "r8", "r9"].into_iter().zip(names).take(count) {
         body += &format!("register u64 {register} __asm__(\"{register}\") = (u64){param};\n");
-        inputs.push(format!("\"r\"({register})"));
+        inputs.push(format!(" \"r\"({register})"));
     }
     body += &format!("i64 rax = {};\n", known.map_or("a".into(), |call| call.number.to_string()));
-    body += &format!(
-        "__asm__ volatile(\"syscall\" : \"+a\"(rax) : {} : \"rcx\", \"r11\", \"memory\");\n",
-        inputs.join(", ")
-    );
+    body +=
+        &format!("__asm__ volatile(\"syscall\" : \"+a\"(rax) :{} : \"rcx\", \"r11\", \"memory\");\n", inputs.join(","));
     body += "return rax;";
     let (name, params) = match known {
         Some(call) => {

@@ -49,10 +49,10 @@ pub(super) enum Event {
         frame: u64,
     },
     Leaves(Box<OutsideCall>),
-    /// Stack was allocated at an address, after all that lay below the old stack pointer was wiped.
+    /// Stack was allocated at an address, after all that lay below another was wiped.
     Allocates {
         address: u64,
-        old_sp: u64,
+        wiped: u64,
     },
 }
 

@@ -217,8 +217,8 @@ impl<'r, 'a> Replay<'r, 'a> {
                 results.fill(0);
                 return Ok(Called::Intrinsic);
             }
-            (CallTarget::Intrinsic(Intrinsic::Allocate), Some(&Event::Allocates { address, old_sp })) => {
-                self.memory.clear_stack_below(old_sp);
+            (CallTarget::Intrinsic(Intrinsic::Allocate), Some(&Event::Allocates { address, wiped })) => {
+                self.memory.clear_stack_below(wiped);
                 self.areas.push(address..address.saturating_add(call.args[0] as u64));
                 results[0] = address.into();
                 if !(STACK.contains(&address)

@@ -78,6 +78,18 @@ fn an_allocation_reaches_past_the_room_for_arguments() {
 }
 
 #[test]
+fn what_a_call_left_in_the_room_for_arguments_is_no_difference() {
+    let bytes = link_pe(&format!(
+        "f: push rbp; mov rbp, rsp; sub rsp, 48; and ecx, 0xf0; mov [rsp + 32], rdx; call 8f
+        lea eax, [rcx + 48]; call 9f; sub rsp, rax; lea r8, [rsp + 48]
+        mov rax, [r8 + rcx + 8]; add rax, [r8 + rcx + 32]; leave; ret
+        .p2align 4; 8: mov [rsp + 16], rdx; mov rax, [rsp + 40]; mov [rdx], rax; ret; .p2align 4; 9: {}",
+        PROBES[0]
+    ));
+    checked(&open(&bytes), "0x140001000");
+}
+
+#[test]
 fn no_platform_s_protector_leaves_a_trace() {
     let source = "void use(void *); int f(int x) { char b[32]; use(b); return b[x & 7]; }
         void g(int n) { char b[(n & 63) + 1]; use(b); }";

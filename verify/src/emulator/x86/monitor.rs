@@ -6,7 +6,7 @@ use std::sync::Arc;
 use minidec::Unit;
 use minidec::binary::Format;
 use minidec::ir::{Class, Width};
-use minidec::recover::CallSite;
+use minidec::recover::{CallSite, Signature};
 use minidec::x86::{Place, Reg, Thunk};
 use rustc_hash::FxHashMap;
 use unicorn_engine::RegisterX86::{RAX, RDI, RIP, RSP};
@@ -69,6 +69,8 @@ struct Activation {
     return_address: u64,
     /// The call that entered it.
     site: Option<CallSite>,
+    /// The stack that has held arguments for its last call, and for those before it at the same stack pointer.
+    arguments: Range<u64>,
 }
 
 pub(super) struct Monitor<'a> {
@@ -88,7 +90,7 @@ pub(super) struct Monitor<'a> {
     pending: Option<CallSite>,
     /// The lowest address in the frame of the function under test that none of its calls has used.
     floor: u64,
-    /// The stack pointer before the allocation that is under way.
+    /// The address below which the allocation that is under way has wiped the stack.
     allocating: Option<u64>,
     outside_calls: usize,
     steps: usize,
@@ -142,7 +144,6 @@ impl<'a> Monitor<'a> {
         self.omissions.clear();
         self.activations.clear();
         *engine.get_data_mut() = State::new(input.seed);
-        engine.fill_upper_halves(|| self.leftover());
         for reg in Reg::all() {
             let is_junk =
                 junk == Junk::Everywhere || (junk == Junk::InSignatures && self.unit.convention().passes_in(reg));
@@ -185,7 +186,7 @@ impl<'a> Monitor<'a> {
         self.allocations_to_watch
             .extend(allocations.flat_map(|allocation| [allocation.instructions.start, allocation.instructions.end]));
         let return_address = self.memory.load(frame, Width::W64)? as u64;
-        self.activations.push(Activation { function, frame, return_address, site });
+        self.activations.push(Activation { function, frame, return_address, site, arguments: 0..0 });
         Ok(())
     }
 
@@ -214,6 +215,10 @@ impl<'a> Monitor<'a> {
             if self.activations.len() == 1 {
                 self.floor = if site.is_tail { u64::MAX } else { self.floor.max(engine.word(RSP).saturating_add(8)) };
             }
+            let start = engine.word(RSP).wrapping_add(8);
+            let end = start.saturating_add(self.arguments_end(&site.signature).into());
+            let used = &mut self.activations.last_mut()?.arguments;
+            *used = start..if used.start == start { used.end.max(end) } else { end };
             Some(site)
         })
     }
@@ -255,12 +260,25 @@ impl<'a> Monitor<'a> {
     pub fn on_instruction(&mut self, engine: &Engine, address: u64) {
         let allocations = self.activations.last().map_or(&[][..], |active| &active.function.findings.allocations);
         let ending = allocations.iter().find(|allocation| allocation.instructions.end == address);
-        if let Some((allocation, old_sp)) = ending.zip(self.allocating.take_if(|_| ending.is_some())) {
-            self.events.push(Event::Allocates { address: engine.word(RSP).wrapping_sub(allocation.below), old_sp });
+        if let Some((allocation, wiped)) = ending.zip(self.allocating.take_if(|_| ending.is_some())) {
+            self.events.push(Event::Allocates { address: engine.word(RSP).wrapping_sub(allocation.below), wiped });
         }
         if allocations.iter().any(|allocation| allocation.instructions.start == address) {
-            self.memory.clear_stack_below(*self.allocating.insert(engine.word(RSP)));
+            // Windows' room for arguments moves down, and what calls have left in it becomes part of the block.
+            let (sp, has_room) = (engine.word(RSP), self.unit.convention().home_space() > 0);
+            let room = self.activations.last().map(|active| &active.arguments).filter(|room| room.start == sp);
+            let wiped = room.filter(|_| has_room).map_or(sp, |room| room.end);
+            self.memory.clear_stack_below(*self.allocating.insert(wiped));
         }
+    }
+
+    /// How far above the return address a call's arguments reach.
+    fn arguments_end(&self, signature: &Signature) -> u32 {
+        let end = |&(place, width): &(Place, Width)| match place {
+            Place::Stack(above) => above + width.bytes().next_multiple_of(8),
+            Place::Register(_) => 0,
+        };
+        signature.params.iter().map(end).fold(self.unit.convention().home_space(), u32::max)
     }
 
     fn enter(&mut self, engine: &mut Engine, callee: Arc<Compiled>, site: CallSite) -> Result<(), Exit> {
@@ -324,11 +342,7 @@ impl<'a> Monitor<'a> {
     fn note_omitted_arguments(&mut self, engine: &Engine, site: &CallSite) -> Result<(), Exit> {
         let (convention, signature) = (self.unit.convention(), &site.signature);
         let mut omitted = self.leftovers.at_call(engine, convention, signature);
-        let end = |&(place, width): &(Place, Width)| match place {
-            Place::Stack(above) => above + width.bytes().next_multiple_of(8),
-            Place::Register(_) => 0,
-        };
-        let above = signature.params.iter().map(end).fold(convention.home_space(), u32::max);
+        let above = self.arguments_end(signature);
         let slot = engine.word(RSP) + 8 + u64::from(above);
         let is_own = slot < ENTRY_SP && !self.activations[0].function.area(ENTRY_SP).contains(&slot);
         if is_own
@@ -427,9 +441,6 @@ impl<'a> Monitor<'a> {
         let is_import = target.is_none_or(|target| self.unit.function_at(target).is_none());
         for reg in Reg::all().filter(|&reg| signature.changes(reg)) {
             engine.set(reg, self.leftover());
-        }
-        if target.is_some() {
-            engine.fill_upper_halves(|| self.leftover());
         }
         for _ in signature.results.iter().filter(|result| result.0.class() == Class::Extended) {
             engine.get_data_mut().x87.push(0);

@@ -36,7 +36,6 @@ pub(super) trait Registers {
     fn set_word(&mut self, register: RegisterX86, value: u64);
     fn get(&self, reg: Reg) -> u128;
     fn set(&mut self, reg: Reg, value: u128);
-    fn fill_upper_halves(&mut self, value: impl FnMut() -> u128);
 }
 
 fn vector(reg: Reg) -> i32 {
@@ -73,9 +72,5 @@ impl Registers for Engine<'_> {
                 *status = *status & !CONDITIONS | value as u16 & CONDITIONS;
             }
         }
-    }
-
-    fn fill_upper_halves(&mut self, mut value: impl FnMut() -> u128) {
-        self.get_data_mut().ymm.iter_mut().for_each(|[_, upper]| *upper = value());
     }
 }
