@@ -11,8 +11,8 @@ use super::stack::{self, Stack};
 use super::tables::labels;
 use super::{system_calls, threads};
 use crate::binary::Extent;
-use crate::x86::RegUnits;
 use crate::x86::meaning::Op;
+use crate::x86::{Idiom, RegUnits};
 
 /// How many times a function is decoded again because a guess about its control flow proved wrong.
 const MAX_CORRECTIONS: usize = 64;
@@ -33,7 +33,7 @@ impl Body {
                     wrong.push(guess)
                 }
                 Err(Failure::WrongGuess(
-                    Guess::Returns(at) | Guess::TailCall(at) | Guess::Table(at) | Guess::Goto(at),
+                    Guess::Returns(at) | Guess::Return(at) | Guess::TailCall(at) | Guess::Table(at) | Guess::Goto(at),
                 )) => {
                     return Err(LiftError::StackPointer(at));
                 }
@@ -54,6 +54,12 @@ impl Body {
         let jumps =
             code.blocks.iter().map(|block| block.insts.end - 1).filter(|&at| code.insts[at].flow == Flow::Computed);
         for (jump, flow) in jumps.map(|at| (at, unresolved(&slicer, &stack, at, wrong))).collect::<Vec<_>>() {
+            // More likely than a jump to nowhere or to a saved register, this is a return whose stack pointer was lost.
+            if code.insts[jump].idiom == Idiom::PoppedTarget
+                && (flow == Flow::Computed || (flow.is_call() && pops_save(image, &code, &stack, jump)))
+            {
+                return Err(LiftError::StackPointer(code.insts[jump].address()).into());
+            }
             code.insts[jump].flow = flow;
         }
         let frame = Frame::new(image.convention, &code, &stack, accesses);
@@ -74,6 +80,15 @@ fn drop_touches(image: &Image, code: &mut Code) {
     for at in (0..code.insts.len()).filter(is_touch).collect::<Vec<_>>() {
         code.insts[at].drop_touch();
     }
+}
+
+/// Whether a jump may go to what was stored of a register that carries no argument, as that was at entry.
+fn pops_save(image: &Image, code: &Code, stack: &Stack, jump: usize) -> bool {
+    let (slicer, meaning) = (Slicer::for_temporaries(image, code), code.insts[jump].meaning());
+    let stores =
+        |value| slicer.definitions(Operand { at: jump, value }, slicer.private_location(Operand { at: jump, value })?);
+    let is_save = |store: &Operand| stack.entry_reads.iter().any(|&(at, _)| at == store.at);
+    meaning.control.operands().any(|target| stores(target).is_none_or(|stores| stores.iter().any(is_save)))
 }
 
 /// What a computed jump is that goes through no table and to no label.

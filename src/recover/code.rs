@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use crate::analysis::Cfg;
 use crate::binary::Action;
-use crate::ir::BlockId;
-use crate::x86::Instruction;
-use crate::x86::meaning::Value;
+use crate::ir::{BinaryOp, BlockId};
+use crate::x86::meaning::{Op, Value};
+use crate::x86::{Instruction, Reg};
 
 /// Where control goes after an instruction, in the function that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -184,6 +184,23 @@ impl Code {
 
     pub fn block_ids(&self) -> impl Iterator<Item = BlockId> + use<> {
         (0..self.blocks.len()).map(BlockId::new)
+    }
+
+    /// The constant that is added to a register, if that is the next use of it in the block of a position.
+    pub fn added_next(&self, at: usize, reg: Reg) -> Option<i64> {
+        let rest = &self.insts[at + 1..self.range_of(self.insts[at].block).end];
+        let reader =
+            rest.iter().find(|inst| (inst.effects().read | inst.effects().written).has(reg) || inst.flow.is_call())?;
+        let meaning = reader.meaning();
+        let Op::Binary(BinaryOp::Add, old, by) = meaning[meaning.write_to(reg)?.value] else { return None };
+        reader.constant(by).filter(|_| meaning.register(old) == Some(reg)).map(|by| by as i64)
+    }
+
+    /// Whether an address lies in one of its instructions.
+    pub fn covers(&self, address: u64) -> bool {
+        let (decoded, entry) = (&self.insts[..self.decoded], self.insts[0].address());
+        let after = decoded.partition_point(|inst| inst.address().wrapping_sub(entry) <= address.wrapping_sub(entry));
+        decoded[..after].last().is_some_and(|inst| inst.range().contains(&address))
     }
 
     /// The positions of the calls, with the instructions.

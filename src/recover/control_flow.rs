@@ -218,9 +218,11 @@ impl<'a> Explorer<'a> {
         let image = self.image;
         let extent = if self.home.contains(&start) { self.home.clone() } else { image.range_around(start) };
         let (mut decoder, first) = (image.decoder(start), self.insts.len());
-        for at in first..MAX_INSTRUCTIONS {
+        while self.insts.len() < MAX_INSTRUCTIONS {
             self.insts.push(Inst::new(decoder.decode(), Flow::Next));
             image.runtime.recognize(&image.binary, &mut self.insts[first..]);
+            self.take_literally(&extent);
+            let at = self.insts.len() - 1;
             let Range { start: address, end } = self.insts[at].range();
             let flow = match self.flow(&self.insts[at], &extent) {
                 Flow::Computed if let Some(table) = self.predicted.remove(&address) => self.add_table(table)?,
@@ -246,6 +248,23 @@ impl<'a> Explorer<'a> {
             }
         }
         Err(LiftError::TooLarge)
+    }
+
+    /// Makes the last instruction a jump, if it is a call to a label of the function or a return to what that has pushed.
+    #[inline]
+    fn take_literally(&mut self, extent: &Range<u64>) {
+        let at = self.insts.len() - 1;
+        let inst = &mut self.insts[at];
+        match inst.meaning().control {
+            Control::Call(_) if let Some(label) = self.image.called_label(inst, extent) => {
+                inst.make_push_and_jump(label)
+            }
+            Control::Return if self.wrong.contains(&Guess::Return(inst.address())) => {
+                let pop = inst.make_pop_and_jump();
+                self.insts.insert(at, Inst::new(pop, Flow::Next));
+            }
+            _ => {}
+        }
     }
 
     #[inline]

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::embedded::{Reading, reading};
 use crate::binary::{Binary, Extent, Format};
 use crate::x86::meaning::Control;
-use crate::x86::{Decoder, Instruction, Stubs, is_filler};
+use crate::x86::{Decoder, Instruction, Stubs, is_filler, transfer_targets};
 
 /// A cold part without a frame can make no call, and is short.
 const MAX_FRAMELESS_PART: u64 = 256;
+/// Where a function follows data, it is aligned to so many bytes.
+const FUNCTION_ALIGNMENT: u64 = 16;
 
 /// Every function and fragment, by address, each with a size.
 pub(super) fn functions(binary: &Binary, stubs: &Stubs, named: impl Iterator<Item = u64>) -> Vec<Extent> {
@@ -110,8 +113,11 @@ fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u
     let bytes = |gap: &Range<u64>| &binary.bytes_at(gap.start)[..(gap.end - gap.start) as usize];
     let gaps: Vec<_> = gaps.iter().filter(|gap| !is_filler(bytes(gap))).collect();
     let is_call = |inst: &Instruction| matches!(inst.meaning().control, Control::Call(_));
-    let calls = gaps.iter().copied().flat_map(instructions).filter(is_call).filter_map(|call| call.target());
+    // A call to the next instruction only asks where that is.
+    let callee = |call: Instruction| call.target().filter(|&target| target != call.end());
+    let calls = gaps.iter().copied().flat_map(instructions).filter(is_call).filter_map(callee);
     let mut starts: BTreeSet<u64> = calls.filter(|&target| gap_of(target).is_some()).collect();
+    let mut rejected = BTreeSet::new();
     for gap in gaps {
         // A symbol with no size covers everything up to the next one.
         if binary.symbol_at(gap.start).is_some() {
@@ -120,11 +126,21 @@ fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u
         let mut found = Vec::new();
         // Where the current function starts, and the furthest address that it jumps to.
         let mut current: Option<(u64, u64)> = None;
-        let mut has_table = false;
+        let (mut has_table, mut follows_padding, mut judged) = (false, false, None);
         for inst in instructions(gap) {
             if inst.is_invalid() {
                 current = None;
                 continue;
+            }
+            // Data need not end as a function does, so padding ends it too.
+            let is_aligned = follows_padding && !inst.is_padding() && inst.address().is_multiple_of(FUNCTION_ALIGNMENT);
+            follows_padding = inst.is_padding();
+            if let Some((start, _)) = current.filter(|&(start, _)| is_aligned && judged.replace(start) != Some(start))
+                && !starts.contains(&start)
+                && reading(binary, start, gap.end) == Reading::Data
+            {
+                found.push(start);
+                current = None;
             }
             if starts.contains(&inst.address()) || (current.is_none() && !inst.is_padding()) {
                 (current, has_table) = (Some((inst.address(), inst.address())), false);
@@ -148,8 +164,45 @@ fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u
                 }
             }
         }
-        starts.extend(found);
+        found.dedup();
+        let is_data = data_among(binary, &found, gap.end, &starts);
+        for (start, is_data) in found.into_iter().zip(is_data) {
+            if is_data { &mut rejected } else { &mut starts }.insert(start);
+        }
+    }
+    // Data throws a sweep out of step, so what the known functions call and the file points to has the last word.
+    if !rejected.is_empty() {
+        let code = extents.iter().map(|extent| (&binary.bytes_at(extent.start)[..extent.size as usize], extent.start));
+        let pointers = binary.relocations_in(0..u64::MAX).iter().map(|field| (field.target, false));
+        let targets = code.flat_map(|(bytes, start)| transfer_targets(bytes, start)).chain(pointers);
+        let holds_data = |gap: &Range<u64>| rejected.range(gap.clone()).next().is_some();
+        let is_entry = |&(target, is_call): &(u64, bool)| {
+            gap_of(target).is_some_and(|gap| {
+                (is_call && holds_data(gap))
+                    || (rejected.contains(&target) && reading(binary, target, gap.end) > Reading::Data)
+            })
+        };
+        starts.extend(targets.filter(is_entry).map(|(target, _)| target));
     }
     starts.retain(|start| extents.binary_search_by_key(start, |extent| extent.start).is_err());
     starts
+}
+
+/// For each of the starts that a sweep has found in a gap, whether it is data. Data comes in runs, parts of which decode
+/// by chance, so a run spreads both ways up to a start that is called, or reads as a function and is padded to its alignment.
+fn data_among(binary: &Binary, found: &[u64], end: u64, called: &BTreeSet<u64>) -> Vec<bool> {
+    let follows_padding = |start: u64| binary.bytes_at(start.wrapping_sub(1)).get(..1).is_none_or(is_filler);
+    let judge = |&start: &u64| match reading(binary, start, end) {
+        _ if called.contains(&start) => Some(false),
+        Reading::Data => Some(true),
+        Reading::Function if start.is_multiple_of(FUNCTION_ALIGNMENT) && follows_padding(start) => Some(false),
+        _ => None,
+    };
+    let verdicts: Vec<_> = found.iter().map(judge).collect();
+    let spread = |is_data: &mut bool, verdict: &Option<bool>| {
+        *is_data = verdict.unwrap_or(*is_data);
+        Some(*is_data)
+    };
+    let backward: Vec<_> = verdicts.iter().rev().scan(false, spread).collect();
+    verdicts.iter().scan(false, spread).zip(backward.into_iter().rev()).map(|(after, before)| after || before).collect()
 }

@@ -6,11 +6,14 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::areas::argument_floor;
+use super::areas::Areas;
 use super::code::{Code, Flow, Inst};
-use super::stack::{Access, DYNAMIC, Escape, FrameUses, MAX_STACK_ARGUMENTS, Stack, is_dynamic, is_realigned};
+use super::stack::{Access, DYNAMIC, Escape, FrameUses, Stack, is_dynamic, is_realigned};
 use crate::ir::{Class, Width};
 use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, StackStep};
+
+/// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
+const MAX_NAMED_ARGUMENTS: i32 = 4096;
 
 pub(super) struct Frame {
     /// The local area, if an address in it escapes.
@@ -27,7 +30,9 @@ pub(super) struct Frame {
     pub is_variadic: bool,
     /// Then the offset from which an address is one among those arguments.
     pub argument_floor: Option<i32>,
-    /// Whether an address with an index could be of a local as well as of a stack argument.
+    /// Whether an address with an index may be of a local as well as of a stack argument.
+    pub has_both_areas: bool,
+    /// Whether one of the two had to be chosen.
     pub is_area_guessed: bool,
     /// Whether what stays in memory has to be current at all times, for the second return of `setjmp` or its like.
     pub is_volatile: bool,
@@ -36,6 +41,8 @@ pub(super) struct Frame {
     /// The positions of stores that do not show their register to be a parameter: a push that only aligns the stack,
     /// and a variadic function's saving of every register that might hold an argument.
     pub blind_stores: Vec<usize>,
+    /// The positions of the spills that nothing reads: no load, and no pointer, since they lie below all that escapes.
+    pub dead_spills: Vec<usize>,
     /// The slot that only aligns the stack, if nothing else is kept in it.
     pub padding: Option<i32>,
     /// For each call, by position, how many stack arguments it seems to be given.
@@ -44,7 +51,7 @@ pub(super) struct Frame {
 
 impl Frame {
     pub fn new(convention: &Convention, code: &Code, stack: &Stack, uses: FrameUses) -> Frame {
-        let FrameUses { mut accesses, escapes, outgoing, returns_twice, realigned_ceiling } = uses;
+        let FrameUses { mut accesses, escapes, outgoing, returns_twice, realigned_ceiling, .. } = uses;
         accesses.sort_unstable_by_key(|access| (access.offset, access.at));
         let slot = |offset: i32| {
             let first = accesses.partition_point(|access| access.offset < offset);
@@ -75,10 +82,12 @@ impl Frame {
             offset if offset >= first_argument => escape.is_direct || offset == first_argument || reads_arguments,
             offset => walks_home_space(offset),
         });
-        let (argument_floor, is_area_guessed) = match saves.is_empty() && !convention.positional {
-            true => argument_floor(&escapes, ceiling, points_at_arguments, local_stores()),
-            false => (points_at_arguments.then_some(RETURN_ADDRESS_SIZE), false),
+        let Areas { argument_floor, has_both, is_guessed } = match saves.is_empty() && !convention.positional {
+            true => Areas::of(&escapes, ceiling, points_at_arguments, local_stores()),
+            false => Areas::plain(points_at_arguments),
         };
+        let reaches_far = accesses.last().is_some_and(|access| access.offset >= first_argument + MAX_NAMED_ARGUMENTS);
+        let argument_floor = argument_floor.or(reaches_far.then_some(RETURN_ADDRESS_SIZE));
         let is_variadic = argument_floor.is_some();
         let mut blind_stores = if is_variadic { saves } else { Vec::new() };
         let padding = padding_pushes(convention, code, ceiling - 8, slot(ceiling - 8));
@@ -88,7 +97,11 @@ impl Frame {
         let padding = (has_padding && is_unused).then_some(ceiling - 8);
         let canary = accesses.iter().find(|access| code.insts[access.at].idiom == Idiom::CanaryStore);
         let canary = canary.map(|access| access.offset);
-        let locals = || escapes.iter().filter(|escape| argument_floor.is_none_or(|floor| escape.offset < floor));
+        let locals = || {
+            escapes.iter().filter(|escape| {
+                argument_floor.is_none_or(|floor| escape.offset < floor || (has_both && escape.is_indexed))
+            })
+        };
         let (mut memory, mut holes) = (0..0, Vec::new());
         if let Some(highest) = locals().map(|escape| escape.offset).max() {
             let moved_saves =
@@ -138,10 +151,8 @@ impl Frame {
         let mut argument_sizes = Vec::new();
         for access in accesses.iter().filter(|access| access.offset >= first_argument && !is_variadic) {
             for byte in (access.offset..access.offset + access.size).map(|offset| (offset - first_argument) as usize) {
-                if byte / 8 < MAX_STACK_ARGUMENTS as usize {
-                    argument_sizes.resize(argument_sizes.len().max(byte / 8 + 1), 0);
-                    argument_sizes[byte / 8] = argument_sizes[byte / 8].max((byte as u8 % 8 + 1).next_power_of_two());
-                }
+                argument_sizes.resize(argument_sizes.len().max(byte / 8 + 1), 0);
+                argument_sizes[byte / 8] = argument_sizes[byte / 8].max((byte as u8 % 8 + 1).next_power_of_two());
             }
         }
         // What is read back from where a register was saved is the caller's, and of no use here.
@@ -166,6 +177,14 @@ impl Frame {
             })
             .collect();
         blind_stores.sort_unstable();
+        let lowest = escapes.iter().map(|escape| escape.offset).min().unwrap_or(memory.start);
+        let is_dead = |store: &&Access| {
+            let near = || (store.offset - 32..store.offset + store.size).step_by(8).flat_map(slot);
+            let reads_it = |other: &Access| !other.is_store && other.offset + other.size > store.offset;
+            (memory.start..=lowest - store.size).contains(&store.offset) && !store.is_push && !near().any(reads_it)
+        };
+        let spills = accesses.iter().filter(|access| access.entry_value.is_some());
+        let dead_spills = spills.filter(is_dead).map(|store| store.at).collect();
         Frame {
             memory,
             holes,
@@ -174,10 +193,12 @@ impl Frame {
             stale,
             is_variadic,
             argument_floor,
-            is_area_guessed,
+            has_both_areas: has_both,
+            is_area_guessed: is_guessed,
             is_volatile: returns_twice,
             argument_sizes,
             blind_stores,
+            dead_spills,
             padding,
             passed,
         }

@@ -7,8 +7,10 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::declarations::{Declaration, Declarations};
-use super::{discover, labels};
-use crate::binary::{Binary, Binding, Exceptions, Extent, Format, RelocationKind, SectionKind, Symbol, demangle};
+use super::{discover, embedded, labels};
+use crate::binary::{
+    Binary, Binding, Exceptions, Extent, Format, RelocationKind, SectionKind, Symbol, SymbolKind, demangle,
+};
 use crate::prototypes::Prototypes;
 use crate::x86::{Convention, Decoder, Instruction, Runtime, Thunk};
 
@@ -177,6 +179,27 @@ impl<'data> Image<'data> {
         self.runtime.stubs.destination(&self.binary, inst)
     }
 
+    /// Where a call goes, if that is a label of the function that lies in `extent`. Without a size for the function, a
+    /// call further on may as well be to one that has no symbol.
+    #[inline]
+    pub(super) fn called_label(&self, call: &Instruction, extent: &Range<u64>) -> Option<u64> {
+        let label = call.target().filter(|target| *target != extent.start && extent.contains(target))?;
+        let has_size = || self.extent_around(label).is_some_and(|extent| extent.is_size_known);
+        (self.extent_index(label).is_none() && (label == call.end() || self.binary.is_object() || has_size()))
+            .then_some(label)
+    }
+
+    /// Whether an address in a section of code is that of data, unless it is one of a label in the function that asks.
+    pub(super) fn is_data_in_code(&self, address: u64) -> bool {
+        let is_reached = |extent: &Extent| {
+            let runs = embedded::instruction_runs(&self.binary, extent.start..extent.start + extent.size, |_| false);
+            extent.start == address || runs.iter().any(|run| run.contains(&address))
+        };
+        self.binary.section_at(address).is_some_and(|section| section.holds_functions())
+            && !self.extent_around(address).is_some_and(is_reached)
+            && self.binary.symbol_at(address).is_none_or(|symbol| symbol.kind != SymbolKind::Function)
+    }
+
     /// The function that a stub at this address jumps to, or else the address itself.
     pub fn past_stub(&self, address: u64) -> u64 {
         self.runtime.stubs.target(&self.binary, address).unwrap_or(address)
@@ -250,6 +273,12 @@ impl<'data> Image<'data> {
 
     fn listed_beyond_c(&self, callee: u64) -> Option<Beyond> {
         self.beyond_c.iter().find(|&&(address, _)| address == callee).map(|&(_, what)| what)
+    }
+
+    /// Whether the bytes before a function hold the hash of its type, which `-fsanitize=kcfi` tests at each indirect call.
+    pub(super) fn has_type_hash(&self, entry: u64) -> bool {
+        let before = self.binary.is_object().then(|| self.binary.symbol_containing(entry.wrapping_sub(1))).flatten();
+        before.is_some_and(|symbol| symbol.name.starts_with("__cfi_"))
     }
 
     /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.

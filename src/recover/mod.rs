@@ -16,6 +16,7 @@ mod code;
 mod control_flow;
 mod declarations;
 mod discover;
+mod embedded;
 mod error;
 mod findings;
 mod frame;
@@ -37,6 +38,7 @@ mod threads;
 mod trim;
 
 pub(crate) use body::reaches;
+pub(crate) use embedded::instruction_runs;
 pub use error::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
 pub use findings::{Allocation, CallSite, Findings, HelperCall, Lifted};
 pub(crate) use image::Image;

@@ -82,6 +82,9 @@ impl Image<'_> {
                 if inst.meaning().control != Control::Next {
                     self.runtime.see_through_thunk(&self.binary, &mut inst);
                 }
+                if matches!(inst.meaning().control, Control::Call(_)) && self.called_label(&inst, &extent).is_some() {
+                    return true;
+                }
                 let control = inst.meaning().control;
                 let target = match control {
                     Control::Return | Control::Unknown => return true,

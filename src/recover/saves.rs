@@ -1,8 +1,8 @@
 //! Whether a function keeps the calling convention: it reads only argument registers, and preserves the callee-saved ones.
 
+use super::body::Body;
 use super::code::{Code, Inst};
 use super::liveness::liveness;
-use super::stack::Stack;
 use crate::ir::Width;
 use crate::x86::meaning::Op;
 use crate::x86::{Convention, Reg, RegSet, RegUnits, StackStep};
@@ -19,7 +19,7 @@ pub(super) struct Departures {
 }
 
 impl Departures {
-    pub fn of(convention: &Convention, code: &Code, stack: &Stack) -> Departures {
+    pub fn of(convention: &Convention, Body { code, stack, frame }: &Body) -> Departures {
         let callee_saved = RegSet::ALL - convention.caller_saved - RegSet::of(Reg::STACK_POINTER);
         let mut found = Departures::default();
         // The registers that are saved in the frame, and each that is copied to another with that other.
@@ -35,6 +35,7 @@ impl Departures {
                     _ if is_stored && callee_saved.has(reg) => stored |= RegSet::of(reg),
                     // This spills a variable that is not initialized yet.
                     _ if is_stored && effects.use_def.uses.width(reg) < Some(Width::W64) => {}
+                    _ if is_stored && frame.dead_spills.contains(&at) => {}
                     Some(copy) if callee_saved.has(reg) => copied.push((reg, copy.reg)),
                     _ if convention.vector_count == Some(reg) && reads_count(code, at, reg) => {
                         found.takes_vector_count = true

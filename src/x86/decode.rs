@@ -58,6 +58,10 @@ pub(crate) enum Idiom {
     ThreadVariable,
     /// A call to the Linux kernel.
     SystemCall,
+    /// A call to a label of its own function.
+    PushedLabel,
+    /// A return to an address that the function has pushed.
+    PoppedTarget,
     CanaryLoad,
     /// It combines the canary with the stack pointer.
     CanaryMask,

@@ -15,3 +15,9 @@ pub(crate) fn mentioned_addresses(code: &[u8], address: u64, are_absolute: bool)
             .flatten()
     })
 }
+
+/// The targets of direct calls and of unconditional jumps, each with whether it is a call's.
+pub(crate) fn transfer_targets(code: &[u8], address: u64) -> impl Iterator<Item = (u64, bool)> {
+    let transfers = raw_decoder(code, address).into_iter().filter(|inst| inst.is_call_near() || inst.is_jmp_near());
+    transfers.map(|inst| (inst.near_branch_target(), inst.is_call_near()))
+}

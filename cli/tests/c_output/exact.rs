@@ -282,7 +282,7 @@ fn what_c_cannot_follow_is_declined() {
     let after_alloca = "typedef struct { long a[40]; } S; long take(S, char *); S s;
         long f(int n) { return take(s, __builtin_alloca(n)) + 1; }";
     for (build, source, mark) in [
-        ("gcc -O2", after_alloca, "address_below_the_stack_pointer"),
+        ("gcc -O2 -mstringop-strategy=loop", after_alloca, "address_below_the_stack_pointer"),
         ("gcc -O2", "int f(int x) { __asm__ volatile(\"int3\"); return x + 1; }", "breakpoint"),
         ("gcc -O2 -fsplit-stack", "void g(void); int f(void) { g(); return 1; }", "split_stack"),
         ("clang -O2 -mspeculative-load-hardening", "int g(void); int f(int *p) { return p[g()]; }", "below_the_stack"),
@@ -310,4 +310,30 @@ fn a_wait_keeps_the_accesses_around_it_in_order() {
         int swap(void) { data = 5; __atomic_store_n(&go, 1, 3); while (!__atomic_load_n(&done, 2)); return data; }";
     let text = printed("gcc -O2 -c case.c -o out", source);
     assert_has(text.rsplit("return").next().unwrap(), "volatile");
+}
+
+#[test]
+fn results_in_further_registers_are_marked_as_a_guess() {
+    let source = "struct four { long a, b, c, d; };
+        __attribute__((swiftcall)) struct four multiples(long a) { return (struct four){a, a + 1, a * 3, a * 5}; }";
+    assert_has(&printed("clang -O2 -c case.c -o out", source), "no more of a result is in rcx or r8");
+}
+
+#[test]
+fn a_type_hash_before_a_function_is_declined() {
+    let source = r#"asm(".globl __cfi_f, f; __cfi_f: mov $0x1234, %eax; .size __cfi_f, 5; f: ret");"#;
+    assert_has(&declined("gcc", source), "__unmodelled_type_hash");
+}
+
+#[test]
+fn the_large_model_s_base_is_no_label_for_a_tail_call() {
+    let source = "#ifndef OTHER
+        int puts(const char *); int x, y;
+        __attribute__((noinline)) int pick(long i) {
+            switch (i) { case -3: return puts(\"a\"); case -2: return 4; case -1: return puts(\"c\") + 1; case 0: return x; case 1: return y++; }
+            return 9;
+        }
+        int main(int n) { pick(-3 * n); printf(\"%d\", pick(-2 * n)); }
+        #endif";
+    assert_prints("clang -O2 -mcmodel=large", source, "a\n4");
 }

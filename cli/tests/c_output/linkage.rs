@@ -44,6 +44,21 @@ pub fn assert_has(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "no `{wanted}` in\n{text}");
 }
 
+#[track_caller]
+pub fn assert_lacks(text: &str, unwanted: &str) {
+    assert!(!text.contains(unwanted), "`{unwanted}` in\n{text}");
+}
+
+#[test]
+fn a_literal_is_not_merged_with_a_named_constant() {
+    let source = r#"#ifndef OTHER
+        static const char one[] = "abc", two[] = "abc";
+        __attribute__((noinline)) int same(const void *a, const void *b) { asm("" : "+r"(a)); return a == b; }
+        int main(void) { printf("%d%s", same(one, two), "abc"); }
+        #endif"#;
+    assert_prints("clang -O2 -fdata-sections", source, "0abc");
+}
+
 #[test]
 fn a_literal_holds_all_that_is_read() {
     let source = r#"#include <unistd.h>

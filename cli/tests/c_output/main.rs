@@ -4,6 +4,7 @@
 
 mod exact;
 mod linkage;
+mod stack;
 mod system;
 
 use std::io::Write;
@@ -111,6 +112,15 @@ fn what_the_code_barely_shows_survives() {
 #[test]
 fn code_may_walk_from_one_symbol_into_the_next() {
     assert_replaces_builds("layout.s", &["gcc"]);
+}
+
+#[test]
+fn hand_written_code_behaves_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let object = folder.path().join("by_hand.o");
+    run(compiler("gcc -c").arg(source("by_hand.s")).arg("-o").arg(&object));
+    assert_replaces(&object, &[source("by_hand.c")]);
+    assert!(Command::new(MINIDEC).arg("check").arg(&object).output().unwrap().status.success());
 }
 
 /// The C of a file compiles for the file's own system, and for this one.

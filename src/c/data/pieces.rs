@@ -6,10 +6,13 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use crate::binary::{Binary, Binding, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind};
 use crate::c::names;
 use crate::c::typing::Access;
 use crate::ir::Width;
+use crate::recover::instruction_runs;
 
 /// A shorter text with zeros after it may as well be a table of numbers.
 const MIN_PADDED_TEXT: usize = 4;
@@ -37,6 +40,8 @@ pub struct Piece<'a> {
     pub is_jump_table: bool,
     /// Whether a function with a switch refers to it, which gives the labels in it their meaning.
     pub has_switched_labels: bool,
+    /// Whether it holds instructions, in a section that has data among them.
+    is_code: bool,
     /// Whether it is used other than by taking its own address.
     is_accessed: bool,
 }
@@ -110,13 +115,29 @@ pub fn is_found_by_name(binary: &Binary, section: &Section) -> bool {
         "COMMON",
     ];
     let is_ordinary = ORDINARY.iter().any(|prefix| section.name.starts_with(prefix));
-    let is_own = !is_ordinary && has_layout(section) && names::is_plain_section(&section.name);
+    let is_own = !is_ordinary && is_plain_data(section) && names::is_plain_section(&section.name);
     is_own && matches!(binary.format(), Format::Elf | Format::Windows)
 }
 
 /// Whether code may count on what lies next to what in a section.
 pub fn has_layout(section: &Section) -> bool {
-    !matches!(section.kind, SectionKind::Code | SectionKind::Linkage) && !section.name.starts_with(".rodata.cst")
+    section.kind != SectionKind::Linkage && !section.name.starts_with(".rodata.cst")
+}
+
+/// Whether all of a section is data that has a layout.
+fn is_plain_data(section: &Section) -> bool {
+    section.kind != SectionKind::Code && has_layout(section)
+}
+
+/// Whether an address that is counted from a section lies in one of its functions, or ends one.
+fn is_in_function(binary: &Binary, section: &Section, address: u64) -> bool {
+    let extents = &binary.extents()[..binary.extents().partition_point(|extent| extent.start <= address)];
+    let is_in_extent = || {
+        let last = extents.last().filter(|extent| extent.start >= section.address);
+        last.is_some_and(|extent| !extent.is_size_known || address <= extent.start + extent.size)
+    };
+    section.kind == SectionKind::Code
+        && binary.symbol_containing(address).map_or_else(is_in_extent, |symbol| symbol.kind == SymbolKind::Function)
 }
 
 /// Whether a field refers to the inside of a function, as those of a jump table do.
@@ -124,7 +145,14 @@ pub fn is_label(binary: &Binary, field: &Relocation) -> bool {
     let is_function =
         |symbol: &Symbol| symbol.kind == SymbolKind::Function && crate::binary::cold_parent(&symbol.name).is_none();
     let starts_function = |address| binary.symbol_at(address).is_some_and(is_function);
-    binary.section_at(field.anchor).is_some_and(|section| section.kind == SectionKind::Code)
+    let target = if field.kind == RelocationKind::Absolute { field.target } else { field.anchor };
+    let is_code = |section: &Section| {
+        is_in_function(binary, section, target)
+            || (section.kind == SectionKind::Code
+                && field.kind != RelocationKind::Absolute
+                && binary.symbol_at(target).is_none())
+    };
+    binary.section_at(field.anchor).is_some_and(is_code)
         && !(starts_function(field.target) && field.kind == RelocationKind::Absolute)
 }
 
@@ -153,10 +181,12 @@ pub struct Pieces<'a>(pub Vec<Piece<'a>>);
 impl<'a> Pieces<'a> {
     pub fn new(binary: &'a Binary<'a>, references: &[Reference]) -> Self {
         let sections = || binary.sections().iter().filter(|section| !holds_strings(binary, section));
-        let pointers =
-            sections().filter(|section| has_layout(section)).flat_map(|section| binary.relocations_in(section.range()));
-        let pointers =
-            pointers.filter(|field| field.kind == RelocationKind::Absolute).map(|field| referent(binary, field, 0));
+        let pointers = sections()
+            .filter(|section| is_plain_data(section))
+            .flat_map(|section| binary.relocations_in(section.range()));
+        let pointers = pointers
+            .filter(|field| field.kind == RelocationKind::Absolute && !is_label(binary, field))
+            .map(|field| referent(binary, field, 0));
         let named: BTreeSet<u64> = references.iter().map(|reference| reference.address).chain(pointers).collect();
         let mut pieces = Pieces(sections().flat_map(|section| cut(binary, section, &named)).collect());
         for Reference { address, accesses, has_switch, is_written } in references {
@@ -183,7 +213,7 @@ impl<'a> Pieces<'a> {
             let has_labels = || binary.relocations_in(piece.range.clone()).iter().any(|field| is_label(binary, field));
             piece.is_referenced
                 || piece.is_exported() && piece.section.kind != SectionKind::Linkage
-                || has_layout(piece.section) && !has_labels()
+                || is_plain_data(piece.section) && !has_labels()
         };
         let mut pending: Vec<_> = (0..pieces.0.len()).filter(|&index| is_root(&pieces.0[index])).collect();
         while let Some(index) = pending.pop() {
@@ -192,8 +222,13 @@ impl<'a> Pieces<'a> {
                 continue;
             }
             let range = piece.range.clone();
+            // Among code, a piece may be used to reach the data around it, up to the instructions.
+            if piece.section.kind == SectionKind::Code {
+                pending.extend(pieces.neighbours(index));
+            }
             for field in binary.relocations_in(range.clone()) {
-                let is_code = binary.section_at(field.anchor).is_some_and(|section| section.kind == SectionKind::Code);
+                let is_function = |symbol: &Symbol| symbol.kind == SymbolKind::Function;
+                let is_code = is_label(binary, field) || binary.symbol_at(field.target).is_some_and(is_function);
                 if let Some((target, _)) =
                     pieces.locate(binary, referent(binary, field, range.start)).filter(|_| !is_code)
                 {
@@ -202,11 +237,22 @@ impl<'a> Pieces<'a> {
                 }
             }
         }
-        (0..pieces.0.len()).for_each(|index| pieces.settle_role(binary, index));
+        let constants = pieces.0.iter().filter(|piece| !piece.symbols.is_empty() && !piece.section.is_writable());
+        let constants: FxHashSet<_> = constants.map(Piece::bytes).collect();
+        (0..pieces.0.len()).for_each(|index| pieces.settle_role(binary, index, &constants));
         pieces
     }
 
-    fn settle_role(&mut self, binary: &Binary, index: usize) {
+    /// The pieces of data on both sides of one in a section of code.
+    fn neighbours(&self, index: usize) -> impl Iterator<Item = usize> {
+        let is_data = move |&other: &usize| {
+            self.0.get(other).is_some_and(|it| !it.is_code && it.section.address == self.0[index].section.address)
+        };
+        [index.wrapping_sub(1), index + 1].into_iter().filter(is_data)
+    }
+
+    /// A compiler may merge a literal with an equal one of the named `constants`, which would give both one address.
+    fn settle_role(&mut self, binary: &Binary, index: usize, constants: &FxHashSet<&[u8]>) {
         let (piece, before) = (&self.0[index], self.0[..index].last());
         let (text, start) = (piece.bytes(), piece.range.start);
         if !piece.symbols.is_empty()
@@ -224,7 +270,7 @@ impl<'a> Pieces<'a> {
             before.is_some_and(|before| before.range.end == start && before.role == Role::Variable && before.is_open);
         if !piece.is_referenced && text.is_empty() {
             self.0[index].role = Role::Padding;
-        } else if piece.is_referenced && is_text && !piece.is_accessed && !may_be_end {
+        } else if piece.is_referenced && is_text && !piece.is_accessed && !may_be_end && !constants.contains(text) {
             self.0[index].role = Role::Literal;
         }
     }
@@ -235,6 +281,19 @@ impl<'a> Pieces<'a> {
         let range = &self.0[index].range;
         let is_own = address < range.end || address == range.end && binary.section_at(address).is_none();
         is_own.then_some((index, (address - range.start) as i64))
+    }
+}
+
+/// The runs of instructions in a section of code, if it has data too.
+fn instructions(binary: &Binary, section: &Section, named: &BTreeSet<u64>) -> Vec<Range<u64>> {
+    let symbols = &binary.symbols()[binary.symbols().partition_point(|symbol| symbol.address < section.address)..];
+    let starts = symbols.iter().map(|symbol| symbol.address).take_while(|&address| address < section.range().end);
+    let is_data = |&address: &u64| binary.symbol_at(address).is_none_or(|symbol| symbol.kind != SymbolKind::Function);
+    let data: BTreeSet<_> = named.range(section.range()).copied().chain(starts).filter(is_data).collect();
+    if data.is_empty() {
+        Vec::new()
+    } else {
+        instruction_runs(binary, section.range(), |address| data.contains(&address))
     }
 }
 
@@ -257,6 +316,7 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
     let is_unnamed = |address: &u64| {
         let before = &all[..all.partition_point(|symbol| symbol.address <= *address)];
         let owner = before.last().and_then(|last| binary.symbol_at(last.address));
+        let owner = owner.filter(|owner| owner.kind != SymbolKind::Function);
         owner.is_none_or(|owner| {
             owner.size > 0 && address - owner.address >= owner.size
                 || owner.size == 0 && owner.binding == Binding::Local
@@ -264,12 +324,19 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
     };
     cuts.extend(named.range(start..end).copied().filter(is_unnamed).filter(|&address| !is_in_field(address)));
     let fields =
-        binary.relocations_in(section.range()).iter().filter(|field| has_layout(section) && is_label(binary, field));
+        binary.relocations_in(section.range()).iter().filter(|field| is_plain_data(section) && is_label(binary, field));
     let fields: Vec<_> = fields.filter(|field| binary.symbol_containing(field.address).is_none()).collect();
     for table in fields.chunk_by(|a, b| a.address + u64::from(a.size) == b.address) {
         let last = table[table.len() - 1];
         cuts.extend([table[0].address, (last.address + u64::from(last.size)).min(end)]);
     }
+    let instructions =
+        if section.kind == SectionKind::Code { instructions(binary, section, named) } else { Vec::new() };
+    let is_code = |at: u64| {
+        instructions.get(instructions.partition_point(|run| run.end <= at)).is_some_and(|run| run.start <= at)
+    };
+    cuts.retain(|&cut| !is_code(cut));
+    cuts.extend(instructions.iter().flat_map(|run| [run.start, run.end]));
     cuts.extend([start, end]);
     let has_end_marker = symbols.clone().any(|symbol| symbol.address == end && symbol.binding != Binding::Local);
     let piece = |(&start, &end): (&u64, &u64)| {
@@ -288,6 +355,7 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
             is_written: binary.is_replaceable(start),
             is_jump_table: false,
             has_switched_labels: false,
+            is_code: is_code(start),
             is_accessed: false,
         }
     };

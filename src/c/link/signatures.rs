@@ -1,5 +1,7 @@
 //! The signatures that calls and definitions imply.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::globals::DeclaredFunction;
 use crate::c::draft::Draft;
 use crate::c::tree::{Call, Kind, NodeId, Position, Tree};
@@ -29,10 +31,31 @@ pub fn of_call(tree: &Tree, call: &Call, site: &CallSite, base: usize, vars: &mu
     signature
 }
 
+/// Where the values of each class lie in a list. A large structure makes thousands of them.
+struct Places(SmallVec<[(Class, SmallVec<[usize; 8]>); 2]>);
+
+impl Places {
+    fn of(list: &[Type]) -> Places {
+        let mut places = Places(SmallVec::new());
+        for (at, ty) in list.iter().enumerate() {
+            match places.0.iter_mut().find(|(class, _)| *class == ty.class()) {
+                Some((_, own)) => own.push(at),
+                None => places.0.push((ty.class(), smallvec![at])),
+            }
+        }
+        places
+    }
+
+    fn find(&self, position: Position) -> Option<usize> {
+        self.0.iter().find(|(class, _)| *class == position.class)?.1.get(position.index).copied()
+    }
+}
+
 /// Adds the values that `other` has more, and widens those that it has wider.
 fn merge_lists(list: &mut Vec<Type>, other: &[Type]) {
+    let places = Places::of(list);
     for (&ty, position) in other.iter().zip(Position::of(other.iter().map(|ty| ty.class()))) {
-        match list.iter_mut().filter(|own| own.class() == position.class).nth(position.index) {
+        match places.find(position).map(|at| &mut list[at]) {
             Some(own) if (ty.width(), ty.is_pointer()) > (own.width(), own.is_pointer()) => *own = ty,
             Some(_) => {}
             None => list.push(ty),
@@ -64,9 +87,10 @@ fn gives_results(signature: &Signature, call: &Call) -> bool {
 /// Whether a call can be made with a signature, and lose nothing.
 pub fn serves(signature: &Signature, tree: &Tree, call: &Call) -> bool {
     let mut args = call.args.iter().zip(Position::of(call.args.iter().map(|arg| arg.1)));
+    let places = Places::of(&signature.params);
     gives_results(signature, call)
         && args.all(|(arg, position)| {
-            find(&signature.params, position).map_or(signature.variadic, |ty| ty.width() >= tree.width(arg.0))
+            places.find(position).map_or(signature.variadic, |at| signature.params[at].width() >= tree.width(arg.0))
         })
 }
 

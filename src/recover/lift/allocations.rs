@@ -6,7 +6,7 @@ use crate::ir::{BinaryOp, Callee, ExprId, Intrinsic, UnaryOp, VarId, Width};
 use crate::recover::findings;
 use crate::recover::stack::{Allocation, DYNAMIC, REALIGNED, Role, is_dynamic, is_realigned};
 use crate::x86::Reg;
-use crate::x86::meaning::{Op, Value};
+use crate::x86::meaning::Value;
 
 #[derive(Default)]
 pub(super) struct Allocations {
@@ -20,7 +20,8 @@ pub(super) struct Allocations {
 
 impl Lifter<'_> {
     pub(super) fn prepare_allocations(&mut self) {
-        let steps_down = self.stack.roles.iter().any(|(_, role)| matches!(role, Role::StepsDown(_)));
+        let steps_down = self.stack.is_frame_allocated
+            || self.stack.roles.iter().any(|(_, role)| matches!(role, Role::StepsDown(_)));
         self.slots.realigned =
             is_realigned(self.frame.memory.start).then(|| self.reassignable(self.temporaries, Width::W64));
         self.allocations.stepped = steps_down.then(|| self.reassignable(self.temporaries, Width::W64));
@@ -100,6 +101,11 @@ impl Lifter<'_> {
     /// An upper bound on the room for outgoing arguments that gcc keeps at the stack pointer, as it does for Windows.
     /// An allocation starts above that room, and so ends as far past the old stack pointer.
     fn find_argument_area(&self) -> i64 {
+        // A frame that is allocated goes on into what was taken for it before.
+        if self.stack.is_frame_allocated {
+            let sp = self.stack.sp(self.at);
+            return i64::from(if is_realigned(sp) { REALIGNED - sp } else { -sp }.max(0));
+        }
         let has_home_space = self.image.convention.home_space > 0;
         let offsets = self.code.insts.iter().enumerate().flat_map(|(at, inst)| {
             let writes = inst.meaning().writes.iter().filter(|write| write.reg != Reg::STACK_POINTER);
@@ -114,12 +120,7 @@ impl Lifter<'_> {
             copy.meaning()
                 .register(write.value)
                 .filter(|&source| source == Reg::STACK_POINTER && is_dynamic(self.stack.sp(at)))?;
-            let rest = &self.code.insts[at + 1..self.code.range_of(copy.block).end];
-            let reader = rest.iter().find(|inst| (inst.effects().read | inst.effects().written).has(write.reg))?;
-            let Op::Binary(BinaryOp::Add, _, by) = reader.meaning()[reader.meaning().write_to(write.reg)?.value] else {
-                return None;
-            };
-            u16::try_from(reader.constant(by)?).ok().map(i64::from)
+            u16::try_from(self.code.added_next(at, write.reg)?).ok().map(i64::from)
         });
         // The 15 that is added to round an address up is already in the size.
         let distances = dynamic.map(|offset| i64::from(offset - DYNAMIC)).chain(added);
@@ -136,10 +137,18 @@ impl Lifter<'_> {
         let size = if is_negated { self.exprs.unary(UnaryOp::Neg, size) } else { size };
         let size = self.with_steps(size);
         let size = self.materialize(size);
-        self.reset_steps();
-        let slack = i64::from(extra) + if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
         let room = self.allocations.argument_area.unwrap_or_else(|| self.find_argument_area());
         self.allocations.argument_area = Some(room);
+        self.reset_steps();
+        if let Some(stepped) = self.allocations.stepped.filter(|_| self.stack.is_frame_allocated) {
+            self.assign(stepped, size);
+            if commit == self.at
+                && matches!(self.stack.role(self.at + 1), Some(Role::Allocates(next)) if next.dst == dst)
+            {
+                return;
+            }
+        }
+        let slack = i64::from(extra) + if align > 4 { (1i64 << align.min(30)) - 1 } else { 0 };
         let bytes = self.exprs.offset(size, slack + room);
         let block = self.take_stack(bytes, self.code.insts[commit].end(), 0);
         let block = self.exprs.offset(block, slack);

@@ -3,11 +3,10 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::Lifter;
-use super::slots::{TOO_MANY_ARGUMENTS, argument_offset};
+use super::slots::argument_offset;
 use crate::ir::{Call, Callee, Class, ExprId, Intrinsic, StmtKind, VarId, Width};
 use crate::recover::findings::CallSite;
 use crate::recover::signatures::Signature;
-use crate::recover::stack::MAX_STACK_ARGUMENTS;
 use crate::x86::meaning::{Op, Value};
 use crate::x86::{Place, Reg, RegSet};
 
@@ -44,10 +43,6 @@ impl Lifter<'_> {
             && target.and_then(|target| image.declaration(target)).is_some_and(|known| known.lists_parameters())
         {
             self.expose_clobbered(call.passed);
-        }
-        // The count of what a call is passed stops at the limit, so a call that reaches it may have lost some.
-        if matches!(signature.params.last(), Some(&(Place::Stack(above), _)) if above / 8 + 1 >= MAX_STACK_ARGUMENTS) {
-            self.opaque_effect(TOO_MANY_ARGUMENTS, &[]);
         }
         for reg in call.unpassable.iter() {
             let value = self.get(reg, reg.width());

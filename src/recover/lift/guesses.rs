@@ -3,16 +3,41 @@
 use std::sync::Arc;
 
 use crate::recover::body::Body;
-use crate::recover::code::{Flow, Inst};
+use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::signatures::{Guess, Summary};
-use crate::x86::RegSet;
+use crate::x86::meaning::{Op, Write};
+use crate::x86::{Idiom, RegSet, RegUnits};
 
 /// So many callees are named in one guess.
 const MAX_NAMED: usize = 3;
 
 fn names(registers: RegSet) -> String {
     registers.iter().map(|reg| reg.name(reg.width())).collect::<Vec<_>>().join(" or ")
+}
+
+/// The registers that carry no result, and in which a function that fills all that do computes something just to return.
+fn further_results(image: &Image, code: &Code, summary: &Summary) -> RegSet {
+    let (convention, mut found) = (image.convention, RegSet::NONE);
+    let results = convention.result_set & RegSet::GENERAL;
+    if convention.positional || !(results - summary.signature.result_units().registers()).is_empty() {
+        return found;
+    }
+    for block in code.block_ids().filter(|&block| code.last_of(block).flow == Flow::Return) {
+        let (mut unused, mut are_flags_read) = ((convention.argument_set & RegSet::GENERAL) - results, false);
+        for inst in code.insts_of(block).iter().rev().take_while(|inst| !inst.flow.is_call()) {
+            let (meaning, effects) = (inst.meaning(), inst.effects());
+            let is_computed =
+                |write: &&Write| !matches!(meaning[write.value], Op::Load(_) | Op::Const(0) | Op::Undefined);
+            let computed: RegSet = meaning.writes.iter().filter(is_computed).map(|write| write.reg).collect();
+            if !(effects.has_by_products || are_flags_read || inst.idiom != Idiom::None) {
+                found |= computed & unused;
+            }
+            are_flags_read |= effects.use_def.uses.meets(RegUnits::FLAGS);
+            unused -= effects.read | effects.written;
+        }
+    }
+    found
 }
 
 /// One line for each kind of guess, which names the declaration that would settle it.
@@ -38,6 +63,11 @@ pub(super) fn describe(image: &Image, Body { code, frame, .. }: &Body, summary: 
             Guess::StackArguments(at) => tail = tail.or(Some(at)),
         }
     }
+    let further = further_results(image, code, summary);
+    lines.extend(
+        (!further.is_empty())
+            .then(|| format!("no more of a result is in {}, as in another convention", names(further))),
+    );
     if callees.len() > MAX_NAMED {
         callees[MAX_NAMED] = "others".into();
     }

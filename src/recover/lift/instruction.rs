@@ -7,7 +7,7 @@ use super::fields::Fields;
 use crate::ir::{BinaryOp, ExprId, Flag, LaneOp, Terminator, UnaryOp, Width};
 use crate::recover::code::Flow;
 use crate::recover::findings::HelperCall;
-use crate::recover::stack::{DYNAMIC, FrameAddress, Role};
+use crate::recover::stack::{FrameAddress, Role};
 use crate::x86::meaning::{Control, Field, Op, Value, Write};
 use crate::x86::{Idiom, Reg, RegUnits, rounds, written_units};
 
@@ -57,6 +57,10 @@ impl Lifter<'_> {
             (_, Some(Role::StepsDown(page)), _) => self.step_down(page),
             (_, Some(Role::Realigns(align)), _) => self.realign(align),
             (_, Some(Role::KeepsLink), _) => {}
+            (_, Some(Role::CopiesArguments { to, from, size }), _) => {
+                self.copy_arguments(to, from, size);
+                self.perform(false);
+            }
             (_, _, Control::Repeat { enters, again }) => self.repeat(enters, again),
             (flow, role, control) => {
                 let operand = control.operands().next().filter(|_| !matches!(flow, Flow::Jump(_)));
@@ -169,7 +173,7 @@ impl Lifter<'_> {
         // A choice between a register and a narrower value has an upper half only so that the register can keep its own.
         let is_widened = |arm| matches!((meaning[value], meaning[arm]), (Op::Select(..), Op::Unary(UnaryOp::Zext, _)));
         match meaning[value] {
-            _ if self.frame_value(value).is_some_and(|address| address.offset < DYNAMIC) => {
+            _ if self.frame_value(value).is_some_and(|address| self.has_no_address(address)) => {
                 self.opaque_value("address below the stack pointer", &[], Width::W64)
             }
             // An address that fits in 32 bits here need not fit once the program is built again.
@@ -298,9 +302,8 @@ impl Lifter<'_> {
     fn build(&mut self, value: Value) -> ExprId {
         let (inst, meaning) = (self.inst, self.inst.meaning());
         let width = meaning.width(value);
-        if let Some(FrameAddress { offset, index, .. }) = self.frame_value(value) {
-            let (address, index) = (self.frame_address(offset), index.map(|index| self.value(index)));
-            return index.map_or(address, |index| self.exprs.binary(BinaryOp::Add, address, index));
+        if let Some(address) = self.frame_value(value) {
+            return self.indexed_address(address);
         }
         match meaning[value] {
             Op::Const(pattern) => self.exprs.constant(pattern, width),

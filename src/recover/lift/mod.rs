@@ -11,6 +11,7 @@ mod exceptions;
 mod fields;
 mod guesses;
 mod instruction;
+mod labels;
 mod registers;
 mod slots;
 mod symbols;
@@ -213,6 +214,9 @@ impl Lifter<'_> {
         }
         if self.summary.loses_x87_depth {
             self.opaque_effect("depth of the x87's stack", &[]);
+        }
+        if self.image.has_type_hash(self.inst.address()) {
+            self.opaque_effect("type hash before the function", &[]);
         }
         if self.code.has_unread_handlers {
             self.opaque_effect("exception handlers", &[]);

@@ -7,14 +7,13 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::fields::Fields;
-use crate::ir::{BlockId, ExprId, UnaryOp, VarId, Width};
+use crate::ir::{BinaryOp, BlockId, ExprId, UnaryOp, VarId, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow};
 use crate::recover::signatures::Summary;
-use crate::recover::stack::{DYNAMIC, MAX_STACK_ARGUMENTS, REALIGNED, Stack, is_dynamic, is_realigned};
+use crate::recover::stack::{DYNAMIC, FrameAddress, REALIGNED, Stack, is_dynamic, is_realigned};
+use crate::x86::meaning::{Op, Value};
 use crate::x86::{Convention, Place, RETURN_ADDRESS_SIZE, Reg};
-
-pub(super) const TOO_MANY_ARGUMENTS: &str = "stack arguments past the limit";
 
 /// The variables that stand for the frame.
 #[derive(Default)]
@@ -106,6 +105,46 @@ impl Lifter<'_> {
         self.exprs.offset(base, (offset - start).into())
     }
 
+    /// An address in the frame, with its index. Where that may lead to the locals or to the stack arguments, which C does
+    /// not keep side by side, the sum decides.
+    pub(super) fn indexed_address(&mut self, FrameAddress { offset, index, bias, .. }: FrameAddress) -> ExprId {
+        let Some(index) = index else { return self.frame_address(offset) };
+        if !self.frame.has_both_areas || is_dynamic(offset) {
+            let (base, index) = (self.frame_address(offset + bias), self.value(index));
+            let base = self.exprs.offset(base, (-bias).into());
+            return self.exprs.binary(BinaryOp::Add, base, index);
+        }
+        let (index, arguments) = (self.value(index), self.frame_address(RETURN_ADDRESS_SIZE));
+        let (distance, zero) = (self.exprs.offset(index, offset.into()), self.exprs.constant(0, Width::W64));
+        let last = self.exprs.offset(distance, bias.into());
+        let is_argument = self.exprs.binary(BinaryOp::LtS, zero, last);
+        let (locals, arguments) = (self.exprs.frame(), self.exprs.offset(arguments, (-RETURN_ADDRESS_SIZE).into()));
+        let base = self.exprs.select(is_argument, arguments, locals);
+        self.exprs.binary(BinaryOp::Add, base, distance)
+    }
+
+    /// Whether an address lies below an allocation, and is used for more than to write known slots.
+    pub(super) fn has_no_address(&self, address: FrameAddress) -> bool {
+        address.offset < DYNAMIC
+            && (self.stack.has_lost_arguments || address.index.is_some() || address.offset < self.stack.sp(self.at))
+    }
+
+    /// Stands in for the copy that the current instruction makes, with a load for each slot.
+    pub(super) fn copy_arguments(&mut self, to: i32, from: Value, size: i32) {
+        let (source, mut done) = (self.value(from), 0);
+        while done < size {
+            let width = Width::from_bits(8 << (size - done).min(8).ilog2()).expect("up to 8 bytes have a width");
+            let address = self.exprs.offset(source, done.into());
+            let word = self.exprs.load(address, width);
+            let word = self.materialize(word);
+            self.store_slot(to + done, word);
+            done += width.bytes() as i32;
+        }
+        for (call, _) in self.inst.meaning().ops().filter(|(_, op)| matches!(op, Op::Call(_))) {
+            self.values[call.index()] = Some(source);
+        }
+    }
+
     /// Where paths meet with different stack pointers, offsets start again from a variable.
     pub(super) fn hand_over_stack_pointer(&mut self, block: BlockId) {
         let (code, stack, own) = (self.code, self.stack, self.stack.exits[block.index()]);
@@ -121,11 +160,7 @@ impl Lifter<'_> {
 
     /// What these bytes of the stack are, if no variable can stand for them.
     fn out_of_reach(&self, offset: i32, width: Width) -> Option<&'static str> {
-        let end = offset + width.bytes() as i32;
-        if end > RETURN_ADDRESS_SIZE + (self.image.convention.home_space + 8 * MAX_STACK_ARGUMENTS) as i32 {
-            return Some(TOO_MANY_ARGUMENTS);
-        }
-        (offset < RETURN_ADDRESS_SIZE && end > 0).then_some("return address")
+        (offset < RETURN_ADDRESS_SIZE && offset + width.bytes() as i32 > 0).then_some("return address")
     }
 
     /// The expression holds a load if the slot is in memory.

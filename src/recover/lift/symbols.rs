@@ -44,6 +44,15 @@ impl<'a> Lifter<'a> {
         let is_relative =
             section.is_none_or(|section| !section.range().contains(&address) || anchor != section.address);
         let mut start = if is_relative { anchor } else { address };
+        let is_embedded = section
+            .is_some_and(|section| section.kind == SectionKind::Code && section.range().contains(&address))
+            && self.is_data_in_code(address);
+        let owner = |start| {
+            binary.symbol_containing(start).filter(|it| !is_embedded || it.kind != binary::SymbolKind::Function)
+        };
+        if is_embedded && owner(start).is_none() {
+            start = address;
+        }
         let own_kind = match section.map(|section| section.kind) {
             Some(SectionKind::ThreadLocal) => SymbolKind::ThreadLocal,
             _ => SymbolKind::Data,
@@ -54,7 +63,7 @@ impl<'a> Lifter<'a> {
             self.thread_pointer()
         } else if let Some(text) = image.literal_at(start).filter(|_| start == address) {
             self.symbol(format!("string_{start:x}").into(), start, SymbolKind::String(text.into()))
-        } else if let Some(symbol) = binary.symbol_containing(start) {
+        } else if let Some(symbol) = owner(start) {
             let kind = match symbol.kind {
                 binary::SymbolKind::Function => SymbolKind::Function,
                 binary::SymbolKind::ThreadLocal => SymbolKind::ThreadLocal,
@@ -71,7 +80,11 @@ impl<'a> Lifter<'a> {
 
     /// An address with no anchor. One inside a function counts from its start, so that differences of them cancel.
     fn place(&mut self, address: u64) -> ExprId {
-        self.named(address, self.image.extent_around(address).map_or(address, |extent| extent.start))
+        let Some(start) = self.image.extent_around(address).map(|extent| extent.start) else {
+            return self.named(address, address);
+        };
+        let function = self.named(start, start);
+        self.exprs.offset(function, (address - start) as i64)
     }
 
     /// What a relocated field holds.
@@ -114,7 +127,9 @@ impl<'a> Lifter<'a> {
             // In an executable that is not PIE, a number that falls in the program's own memory is an address.
             (_, None) => {
                 let section = binary.has_fixed_addresses().then(|| binary.section_at(number))??;
-                let is_meant = section.kind != SectionKind::Code || self.image.is_entry(self.image.past_stub(number));
+                let is_meant = section.kind != SectionKind::Code
+                    || self.image.is_entry(self.image.past_stub(number))
+                    || (field == Field::Displacement && self.is_data_in_code(number));
                 is_meant.then(|| self.named(number, number))
             }
         }
@@ -151,16 +166,21 @@ impl<'a> Lifter<'a> {
             _ => return None,
         };
         let kind = binary.settled_section_at(address)?.kind;
+        if kind == SectionKind::Code && !self.is_data_in_code(address) {
+            return Some(self.opaque_value("bytes of an instruction", &[], width));
+        }
         if let Some(slot) = binary.fixed_pointer_at(address) {
             let is_slot = kind == SectionKind::Linkage
                 || binary.symbol_at(address).is_none_or(|symbol| symbol.name.starts_with(".refptr"));
             return (is_slot && width == Width::W64).then(|| self.relocated(slot));
         }
-        let is_literal = binary.symbol_containing(address).is_none()
-            || (inst.effects().read | inst.effects().written).meets(RegSet::VECTOR | RegSet::X87_STACK);
+        let is_literal =
+            binary.symbol_containing(address).is_none_or(|symbol| symbol.kind == binary::SymbolKind::Function)
+                || (inst.effects().read | inst.effects().written).meets(RegSet::VECTOR | RegSet::X87_STACK);
         let fields = binary.relocations_in(address.saturating_sub(7)..address + u64::from(width.bytes()));
         let is_relocated = fields.iter().any(|field| field.address + u64::from(field.size) > address);
         let pattern = binary.constant_at(address, width.bytes() as usize)?;
-        (kind == SectionKind::Constant && is_literal && !is_relocated).then(|| self.exprs.constant(pattern, width))
+        (matches!(kind, SectionKind::Constant | SectionKind::Code) && is_literal && !is_relocated)
+            .then(|| self.exprs.constant(pattern, width))
     }
 }

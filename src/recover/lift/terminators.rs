@@ -3,10 +3,8 @@
 use super::Lifter;
 use super::fields::Fields;
 use crate::ir::{BinaryOp, BlockId, ExprId, Terminator, Width};
-use crate::recover::code::{Flow, Index, Inst};
+use crate::recover::code::{Flow, Index};
 use crate::recover::stack::is_dynamic;
-use crate::recover::tables::labels;
-use crate::x86::meaning::Op;
 
 impl Lifter<'_> {
     pub(super) fn prepare_tables(&mut self) {
@@ -41,30 +39,6 @@ impl Lifter<'_> {
             self.assign(self.shadows[table][dst as usize], index);
             next += 1;
         }
-    }
-
-    /// The address of a label of the function, if the current instruction takes one.
-    pub(super) fn label(&mut self) -> Option<ExprId> {
-        let (code, entry) = (self.code, self.code.insts[0].address());
-        let label = labels::taken_by(self.image, &self.home, self.inst)?;
-        if code.insts[..code.decoded]
-            .binary_search_by_key(&(label - entry), |inst| inst.address().wrapping_sub(entry))
-            .is_ok()
-        {
-            let entry_symbol = self.function_symbol(entry);
-            return Some(self.exprs.offset(entry_symbol, (label - entry) as i64));
-        }
-        // No jump here leads to it. If it is handed out, then one elsewhere may. Otherwise it is data among the code.
-        let holder = self.inst.effects().written;
-        let mut rest = code.insts[self.at + 1..code.range_of(self.inst.block).end].iter();
-        let is_stored = |inst: &Inst| {
-            let (meaning, is_held) = (inst.meaning(), |reg| holder.has(reg));
-            meaning
-                .ops()
-                .any(|(_, op)| matches!(op, Op::Store(_, value) if meaning.register(value).is_some_and(is_held)))
-        };
-        (holder.is_empty() || rest.find(|inst| inst.effects().read.meets(holder)).is_some_and(is_stored))
-            .then(|| self.opaque_value("address of a label", &[], Width::W64))
     }
 
     /// `first_block` is the number that the first block of the machine code has in the IR.

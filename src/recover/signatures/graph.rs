@@ -129,7 +129,7 @@ impl SummaryGraph {
             ends: Vec::with_capacity(body.code.blocks.len()),
             sites: Vec::new(),
             writes: RegSet::NONE,
-            departures: Departures::of(image.convention, &body.code, &body.stack),
+            departures: Departures::of(image.convention, body),
             is_variadic: body.frame.is_variadic,
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),

@@ -3,11 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use super::state::SP;
-use crate::ir::BinaryOp;
+use crate::ir::{BinaryOp, BlockId};
 use crate::recover::code::{Code, Inst};
 use crate::recover::slice::{Operand, Origin, Slicer};
 use crate::x86::Idiom;
 use crate::x86::meaning::Op;
+
+/// How many jumps may lie between a subtraction and its commit, as those of a stack probe do.
+const MAX_JUMPS: usize = 2;
 
 /// A move to the stack pointer of an address that was worked out in another register.
 #[derive(Clone, Copy)]
@@ -20,6 +23,12 @@ pub(super) struct Commit {
     pub extra: u32,
 }
 
+/// Whether a block is another, or has no way on but to that one.
+fn leads_to(code: &Code, from: BlockId, to: BlockId) -> bool {
+    let only = |&block: &BlockId| <[_; 1]>::try_from(code.cfg.successors(block)).ok().map(|[next]| next);
+    std::iter::successors(Some(from), only).take(MAX_JUMPS + 1).any(|block| block == to)
+}
+
 /// The commits, by the position of the instruction that works their address out.
 pub(super) fn commits(code: &Code, slicer: &Slicer) -> FxHashMap<usize, Commit> {
     let commit = |(at, inst): (usize, &Inst)| {
@@ -28,7 +37,7 @@ pub(super) fn commits(code: &Code, slicer: &Slicer) -> FxHashMap<usize, Commit> 
         loop {
             code.insts[operand.at].meaning().register(operand.value).filter(|&reg| reg != SP)?;
             let (Origin::Computed(source), _) = slicer.origin(operand) else { return None };
-            let definition = Some(&code.insts[source.at]).filter(|found| found.block == code.insts[at].block)?;
+            let definition = Some(&code.insts[source.at]).filter(|found| leads_to(code, found.block, inst.block))?;
             match slicer.op(source) {
                 Op::Binary(BinaryOp::And, inner, mask) => {
                     let mask = definition.constant(mask).filter(|&mask| (mask as i64) < 0)?;

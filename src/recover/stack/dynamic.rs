@@ -5,11 +5,11 @@ use super::transfer::{STACK_ALIGNMENT, Tracker};
 use super::allocation::Commit;
 use super::offsets::{DYNAMIC, REALIGNED, displaced, is_dynamic, is_realigned};
 use super::results::{Allocation, Role, Spills};
-use super::state::SP;
-use crate::ir::{BinaryOp, Callee, Intrinsic, Width};
+use super::state::{Link, SP};
+use crate::ir::{BinaryOp, BlockId, Callee, Intrinsic, Width};
 use crate::recover::code::Inst;
 use crate::recover::slice::Operand;
-use crate::x86::meaning::{Op, Value};
+use crate::x86::meaning::{Op, Value, Write};
 use crate::x86::{Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, StackStep};
 
 impl Tracker<'_> {
@@ -47,13 +47,26 @@ impl Tracker<'_> {
         self.state.forget(copies | RegSet::of(write.reg));
         self.state.copies -= RegSet::of(write.reg);
         if write.reg == SP {
-            self.state.move_sp(DYNAMIC);
+            self.rebase();
         }
         let allocation = Allocation { dst: write.reg, size, is_negated, align, extra, commit, copies, spills };
         Some(if is_step { Role::StepsDown(size) } else { Role::Allocates(allocation) })
     }
 
-    /// Whether what the current instruction takes off the stack pointer is filled for a call, or given back, in its block.
+    /// Counts from [`DYNAMIC`] anew, and gives up what was addressed from the old base.
+    pub(super) fn rebase(&mut self) {
+        self.state.link.take_if(|link| is_dynamic(link.slot)).inspect(|link| self.escape(link.offset, true));
+        let (reads, at) = (&self.context.reads, self.at);
+        self.escape_registers(
+            self.state.dynamic().iter().filter(|reg| reads.is_read_after(at, reg.whole())).collect(),
+            true,
+        );
+        self.state.forget(self.state.dynamic());
+        self.state.move_sp(DYNAMIC);
+    }
+
+    /// Whether what the current instruction takes off the stack pointer is filled for a call, or given back, in its block
+    /// or in the loop after it.
     fn makes_room_for_arguments(&self) -> bool {
         let (code, mut is_before_call) = (self.context.code, true);
         let rest = &code.insts[self.at + 1..code.range_of(self.inst.block).end];
@@ -72,8 +85,22 @@ impl Tracker<'_> {
                 None => is_before_call && effects.has_effect && (is_copy() || effects.read.has(SP)),
             }
         };
+        let is_filled_by_loop = || {
+            let is_sp = |inst: &Inst, write: &Write| inst.meaning().register(write.value) == Some(SP);
+            let writes =
+                rest.iter().flat_map(|inst| inst.meaning().writes.iter().filter(move |write| is_sp(inst, write)));
+            let copies: RegSet = writes.map(|write| write.reg).collect();
+            let copies = copies - rest.iter().map(|inst| inst.effects().read & inst.effects().written).collect();
+            let fills = |at: usize| code.insts[at].effects().read.meets(copies) && self.context.copied_to(at).is_some();
+            let is_copy_loop =
+                |&next: &BlockId| code.cfg.successors(next).contains(&next) && code.range_of(next).any(fills);
+            rest.iter().all(|inst| !inst.flow.is_call())
+                && code.cfg.successors(self.inst.block).iter().any(is_copy_loop)
+        };
+        // Code without a frame pointer is not a compiler's, and is still building its frame.
         !self.context.image.convention.positional
-            && rest.iter().filter(|inst| !inst.only_touches_stack()).any(shows_arguments)
+            && self.state.known.has(Reg::FRAME_POINTER)
+            && (rest.iter().filter(|inst| !inst.only_touches_stack()).any(shows_arguments) || is_filled_by_loop())
     }
 
     /// Whether the stack pointer takes a difference that was worked out too far away to be seen as an allocation.
@@ -90,24 +117,30 @@ impl Tracker<'_> {
     /// The alignment of the stack pointer, and the pushes with which gcc then keeps its way back to the arguments.
     pub(super) fn realignment(&mut self) -> Option<Role> {
         let (inst, meaning, sp) = (self.inst, self.inst.meaning(), self.state.sp());
-        if let Op::Binary(BinaryOp::And, _, mask) = meaning[meaning.write_to(SP)?.value] {
-            let mask = inst.constant(mask).map(|mask| mask as i64).filter(|_| sp > REALIGNED / 2)?;
+        let write = meaning.write_to(SP)?;
+        let mask = match meaning[write.value] {
+            Op::Binary(BinaryOp::And, source, mask) if meaning.register(source) == Some(SP) => inst.constant(mask),
+            // To clear the low part of the register aligns it too.
+            Op::Const(0) if !write.clears && write.low == 0 => Some(!(meaning.width(write.value).mask() as u64)),
+            _ => None,
+        };
+        if let Some(mask) = mask {
+            let mask = Some(mask as i64).filter(|_| sp > REALIGNED / 2)?;
             if mask >= (-STACK_ALIGNMENT).into() || mask.wrapping_neg().count_ones() != 1 {
                 return None;
             }
             // What was taken before the alignment is reached from the new stack pointer too.
             let taken = if self.state.has_frame { -(i64::from(sp) & mask) } else { 0 };
             self.state.move_sp(displaced(REALIGNED, -taken)?);
-            self.state.is_aligned = true;
+            (self.state.is_aligned, self.state.was_aligned) = (true, true);
             (self.state.has_frame, self.uses.realigned_ceiling) = (false, Some(REALIGNED));
             return Some(Role::Realigns(mask.trailing_zeros().min(30) as u8));
         }
         let Some(StackStep::Push(pushed)) =
-            inst.effects().stack_step.filter(|_| is_realigned(sp) && !self.state.has_frame)
+            inst.effects().stack_step.filter(|_| self.state.is_aligned && !self.state.has_frame)
         else {
             return None;
         };
-        self.uses.realigned_ceiling = Some(sp - 8);
         let offset = |value| meaning.register(value).and_then(|reg| self.state.offset(reg));
         let is_return_address = |address| match meaning[address] {
             Op::Binary(BinaryOp::Add, base, by) => {
@@ -115,9 +148,15 @@ impl Tracker<'_> {
             }
             _ => false,
         };
-        match meaning[pushed] {
-            _ if offset(pushed) == Some(RETURN_ADDRESS_SIZE) => self.state.argument_pointer = Some(sp - 8),
-            Op::Load(address) if is_return_address(address) => {}
+        let copies_return_address = matches!(meaning[pushed], Op::Load(address) if is_return_address(address));
+        // With the convention's own alignment, only that copy shows that the saved registers are still to come.
+        if !(is_realigned(sp) || copies_return_address || self.state.has_copied_return_address) {
+            return None;
+        }
+        self.uses.realigned_ceiling = Some(sp - 8);
+        match offset(pushed) {
+            Some(offset @ RETURN_ADDRESS_SIZE) => self.state.link = Some(Link { slot: sp - 8, offset }),
+            _ if copies_return_address => self.state.has_copied_return_address = true,
             _ => return None,
         }
         self.state.point(SP, sp - 8);

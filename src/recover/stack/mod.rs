@@ -6,6 +6,7 @@
 mod allocation;
 mod calls;
 mod dynamic;
+mod links;
 mod offsets;
 mod outgoing;
 mod releases;
@@ -16,7 +17,6 @@ mod transfer;
 use std::cell::{Cell, RefCell};
 
 pub(super) use self::offsets::{DYNAMIC, REALIGNED, is_dynamic, is_realigned};
-pub(super) use self::outgoing::MAX_STACK_ARGUMENTS;
 pub(super) use self::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Role, Stack};
 use self::state::State;
 use self::transfer::{Context, Tracker};
@@ -43,8 +43,8 @@ struct Offsets<'a> {
     /// What each block has been entered with so far. To start again from [`DYNAMIC`] is not monotone, so a block's
     /// state is widened with its earlier ones.
     entries: RefCell<Vec<Option<State>>>,
-    /// The first two blocks that led to one place with different stack pointers.
-    clash: Cell<Option<[BlockId; 2]>>,
+    /// The first two blocks that led to one place with different stack pointers, each with its own.
+    clash: Cell<Option<[(BlockId, i32); 2]>>,
 }
 
 impl Problem for Offsets<'_> {
@@ -63,10 +63,11 @@ impl Problem for Offsets<'_> {
     fn meet(&self, state: &mut Option<State>, other: &Option<State>) {
         match (state.as_mut(), other) {
             (Some(state), Some(other)) => {
-                self.clash.set(self.clash.get().or((state.sp() != other.sp()).then_some([state.from, other.from])));
+                let ways = [(state.from, state.sp()), (other.from, other.sp())];
+                self.clash.set(self.clash.get().or((state.sp() != other.sp()).then_some(ways)));
                 state.meet(other);
             }
-            (None, _) => *state = *other,
+            (None, _) => state.clone_from(other),
             (_, None) => {}
         }
     }
@@ -77,7 +78,7 @@ impl Problem for Offsets<'_> {
         let Some(entry) = entry else { return };
         tracker.clear();
         // The last sweep reports an instruction that loses the stack pointer.
-        *state = tracker.block(block, entry).ok().map(|()| tracker.state);
+        *state = tracker.block(block, entry).ok().map(|()| tracker.state.clone());
     }
 }
 
@@ -99,24 +100,39 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         tracker.block(block, entry).map_err(lost)?;
         // An address that is not the same on every way into a join cannot be followed past it.
         for next in code.cfg.successors(block).iter().filter_map(|next| entries[next.index()].as_ref()) {
-            tracker.escape_registers(tracker.state.known - next.known, false);
+            let lost = tracker.state.known - next.known;
+            tracker.escape_registers(lost - tracker.leftovers(lost, code.range_of(block).end - 1), false);
+            if let Some(link) = tracker.state.link.filter(|link| next.link.is_none() && next.sp() <= link.slot) {
+                tracker.escape(link.offset, false);
+            }
         }
     }
-    let Tracker { stack, uses, allocates, .. } = tracker;
+    let Tracker { mut stack, mut uses, allocates, .. } = tracker;
     if let Some(ways) = problem.clash.get().filter(|_| !allocates || !context.has_fixed_allocations) {
         let guess = blame(code, &stack, &uses, ways).filter(|guess| !allocates || matches!(guess, Guess::Goto(_)));
-        return Err(guess.map_or(lost(code.last_of(ways[1]).address()), Failure::WrongGuess));
+        return Err(guess.map_or(lost(code.last_of(ways[1].0).address()), Failure::WrongGuess));
     }
-    for (block, _) in code.block_ids().zip(&stack.exits).filter(|&(_, &sp)| sp != 0 && !is_dynamic(sp)) {
+    for (block, &sp) in code.block_ids().zip(&stack.exits).filter(|&(_, &sp)| sp != 0 && !is_dynamic(sp)) {
         match code.last_of(block) {
+            inst if inst.flow == Flow::Return && sp < 0 => {
+                return Err(Failure::WrongGuess(Guess::Return(inst.address())));
+            }
             inst if inst.flow == Flow::Return => return Err(lost(inst.address())),
             inst if inst.flow.leaves() => return Err(Failure::WrongGuess(Guess::TailCall(inst.address()))),
             _ => {}
         }
     }
+    stack.has_lost_arguments = uses.escapes.iter().any(|escape| is_dynamic(escape.offset) && !escape.is_copy);
+    uses.escapes.retain(|escape| !is_dynamic(escape.offset));
+    if let Some(link) = uses.dynamic_link {
+        stack.is_frame_allocated = links::is_built_at_once(code, &stack, &uses, link);
+        if !stack.is_frame_allocated {
+            return Err(lost(code.insts[link].address()));
+        }
+    }
     let mut locals = uses.escapes.iter().filter(|escape| escape.offset < RETURN_ADDRESS_SIZE);
     let is_above = |access: &Access| is_realigned(access.offset) && access.offset >= REALIGNED;
-    if uses.realigned_ceiling.is_some()
+    if uses.realigned_ceiling.is_some_and(is_realigned)
         && (!locals.all(|escape| is_realigned(escape.offset)) || uses.accesses.iter().any(is_above))
     {
         return Err(lost(code.insts[0].address()));
@@ -125,11 +141,13 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
 }
 
 /// The guess that has two blocks lead to one place with different stack pointers.
-fn blame(code: &Code, stack: &Stack, uses: &FrameUses, ways: [BlockId; 2]) -> Option<Guess> {
+fn blame(code: &Code, stack: &Stack, uses: &FrameUses, ways: [(BlockId, i32); 2]) -> Option<Guess> {
     let last_of = |block: BlockId| code.range_of(block).rfind(|&at| !code.insts[at].is_padding());
-    let (last, address) = (ways.into_iter().filter_map(last_of), |at: usize| code.insts[at].address());
+    let (last, address) =
+        (ways.into_iter().filter_map(|(block, _)| last_of(block)), |at: usize| code.insts[at].address());
     // A jump from a stack that is unwound is a tail call.
-    let leaving = last.clone().find(|&at| matches!(code.insts[at].flow, Flow::Goto(_)) && stack.sp(at) == 0);
+    let mut unwound = ways.into_iter().filter(|&(_, sp)| sp == 0).filter_map(|(block, _)| last_of(block));
+    let leaving = unwound.find(|&at| matches!(code.insts[at].flow, Flow::Goto(_)));
     // The call that does not return is the one whose arguments were left on the stack. It may lie further up.
     let call = last.filter(|&at| code.insts[at].flow.is_call()).min_by_key(|&at| stack.sp(at));
     let leaves_arguments = |&at: &usize| {

@@ -2,44 +2,53 @@
 
 use std::ops::{BitAndAssign, Range};
 
-/// The most slots of stack arguments that are modelled.
-pub(crate) const MAX_STACK_ARGUMENTS: u32 = 512;
+use smallvec::SmallVec;
 
-const WORDS: usize = MAX_STACK_ARGUMENTS as usize / 64;
+use super::offsets::OFFSET_LIMIT;
 
-/// One bit for each slot of 8 bytes, from the stack pointer up.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Outgoing([u64; WORDS]);
+/// What lies further up counts from another base.
+const MAX_SLOTS: i32 = (OFFSET_LIMIT / 8) as i32;
+
+/// An interval set of slots of 8 bytes, counted from the stack pointer up. Its runs are in order, and none touches another.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Outgoing(SmallVec<[(i32, i32); 4]>);
 
 impl Outgoing {
     /// Notes a write to these bytes, counted from the stack pointer.
     pub fn write(&mut self, bytes: Range<i32>) {
-        for slot in bytes.start.max(0) / 8..(bytes.end.saturating_add(7) / 8).min(MAX_STACK_ARGUMENTS as i32) {
-            self.0[slot as usize / 64] |= 1 << (slot % 64);
+        let (start, end) = (bytes.start.max(0) / 8, bytes.end.saturating_add(7) / 8);
+        if start < end {
+            let touched = self.0.partition_point(|run| run.1 < start)..self.0.partition_point(|run| run.0 <= end);
+            let at = touched.start;
+            let merged = self.0.drain(touched).fold((start, end), |all, run| (all.0.min(run.0), all.1.max(run.1)));
+            self.0.insert(at, merged);
         }
     }
 
-    /// The same slots once the stack pointer is lower by so many, or higher if that is negative.
-    pub fn lowered(self, slots: i32) -> Outgoing {
-        let word = |index: i32| u128::from(self.0.get(index as usize).copied().unwrap_or(0));
-        Outgoing(std::array::from_fn(|index| {
-            let source = index as i32 - slots.div_euclid(64);
-            ((word(source) << 64 | word(source - 1)) << slots.rem_euclid(64) >> 64) as u64
-        }))
+    /// Counts from a stack pointer that is lower by so many slots, or higher if that is negative.
+    pub fn lower(&mut self, slots: i32) {
+        self.0.retain(|run| {
+            *run = (run.0.saturating_add(slots).max(0), run.1.saturating_add(slots));
+            run.0 < run.1 && run.1 <= MAX_SLOTS
+        });
     }
 
     pub fn has(&self, slot: u32) -> bool {
-        self.0[slot as usize / 64] >> (slot % 64) & 1 != 0
+        self.0.get(self.0.partition_point(|run| run.1 <= slot as i32)).is_some_and(|run| run.0 <= slot as i32)
     }
 
     /// One more than the highest slot that is written.
     pub fn end(&self) -> u32 {
-        self.0.iter().rposition(|&word| word != 0).map_or(0, |last| 64 * last as u32 + self.0[last].ilog2() + 1)
+        self.0.last().map_or(0, |run| run.1 as u32)
     }
 }
 
-impl BitAndAssign for Outgoing {
-    fn bitand_assign(&mut self, other: Outgoing) {
-        self.0.iter_mut().zip(other.0).for_each(|(word, other)| *word &= other);
+impl BitAndAssign<&Outgoing> for Outgoing {
+    fn bitand_assign(&mut self, other: &Outgoing) {
+        let overlaps = |&(start, end): &(i32, i32)| {
+            let rest = &other.0[other.0.partition_point(|run| run.1 <= start)..];
+            rest.iter().take_while(move |run| run.0 < end).map(move |run| (run.0.max(start), run.1.min(end)))
+        };
+        self.0 = self.0.iter().flat_map(overlaps).collect();
     }
 }

@@ -45,6 +45,12 @@ pub(crate) enum Role {
     Realigns(u8),
     /// It gives the stack pointer a value that is not fixed.
     MovesStack,
+    /// It copies so many bytes, from the address in this value, to arguments that have no address in C.
+    CopiesArguments {
+        to: i32,
+        from: Value,
+        size: i32,
+    },
     /// It keeps what a realigned frame needs to find its way back, which the program cannot tell.
     KeepsLink,
 }
@@ -55,6 +61,8 @@ pub(crate) struct FrameAddress {
     pub value: Value,
     pub offset: i32,
     pub index: Option<Value>,
+    /// What the next instruction that uses it adds, which shows better what it points into.
+    pub bias: i32,
 }
 
 /// What is known at each instruction, by its position.
@@ -71,6 +79,10 @@ pub(crate) struct Stack {
     pub untouched_at_calls: Vec<(usize, RegSet)>,
     /// In order.
     pub releases: Vec<Release>,
+    /// Whether the frame itself is allocated: each allocation then holds all that was taken of the stack before it.
+    pub is_frame_allocated: bool,
+    /// Whether arguments that are pushed after an allocation are written through a pointer that cannot be followed.
+    pub has_lost_arguments: bool,
     /// The stack pointer at the end of each block.
     pub exits: Vec<i32>,
 }
@@ -130,6 +142,8 @@ pub(crate) struct Escape {
     pub is_indexed: bool,
     /// Whether the sum is then only loaded from.
     pub is_loaded: bool,
+    /// Whether the sum is kept, so that it may be moved further before it is used.
+    pub is_kept: bool,
     /// Whether it may only have served to write stack arguments.
     pub is_copy: bool,
 }
@@ -143,6 +157,8 @@ pub(crate) struct FrameUses {
     pub outgoing: Vec<(usize, Outgoing)>,
     /// Whether the function makes a call that returns twice.
     pub returns_twice: bool,
+    /// The position of the first store of the link, if that lies in what has been allocated.
+    pub dynamic_link: Option<usize>,
     /// If the stack is realigned, the offset below which the locals lie.
     pub realigned_ceiling: Option<i32>,
 }

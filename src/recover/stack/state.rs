@@ -8,7 +8,16 @@ use crate::x86::{Reg, RegSet};
 
 pub(super) const SP: Reg = Reg::STACK_POINTER;
 
+/// A slot that keeps the way back from a frame that is aligned, or whose size is not fixed. Like a saved register, it is
+/// taken to be out of every pointer's reach.
 #[derive(Clone, Copy, PartialEq)]
+pub(super) struct Link {
+    pub slot: i32,
+    /// The address in it: that of the stack arguments, of the return address or of a saved register.
+    pub offset: i32,
+}
+
+#[derive(Clone, PartialEq)]
 pub(super) struct State {
     /// The general registers that have an offset. The stack pointer always has one.
     pub known: RegSet,
@@ -32,8 +41,12 @@ pub(super) struct State {
     pub bases: RegSet,
     /// The bytes by which the stack pointer was lowered since the last call, after the frame was built.
     pub lowered: i32,
-    /// The slot in which a function that realigns its stack keeps the address of its stack arguments.
-    pub argument_pointer: Option<i32>,
+    /// The stack pointer after the pushes with which the function starts.
+    pub saves_end: i32,
+    /// Whether it has ever been aligned.
+    pub was_aligned: bool,
+    pub has_copied_return_address: bool,
+    pub link: Option<Link>,
     /// The block that it comes from, which is blamed if stack pointers clash.
     pub from: BlockId,
 }
@@ -53,7 +66,10 @@ impl State {
             spills: Spills::default(),
             bases: RegSet::NONE,
             lowered: 0,
-            argument_pointer: None,
+            saves_end: 0,
+            was_aligned: false,
+            has_copied_return_address: false,
+            link: None,
             from: BlockId::ENTRY,
         }
     }
@@ -80,8 +96,8 @@ impl State {
     }
 
     pub fn move_sp(&mut self, to: i32) {
-        let slots = (i64::from(self.sp()) - i64::from(to)) / 8;
-        (self.outgoing, self.pushed, self.copies) = (self.outgoing.lowered(slots as i32), 0, RegSet::NONE);
+        self.outgoing.lower((self.sp() - to) / 8);
+        (self.pushed, self.copies) = (0, RegSet::NONE);
         self.spills = Spills::default();
         self.is_aligned &= !is_dynamic(to);
         self.point(SP, to);
@@ -109,14 +125,26 @@ impl State {
         self.known.iter().filter(|&reg| reg != SP && self.offsets[reg.index()] == offset).collect()
     }
 
+    /// The registers whose offsets count from [`DYNAMIC`], but for the stack pointer.
+    pub fn dynamic(&self) -> RegSet {
+        self.known.iter().filter(|&reg| reg != SP && is_dynamic(self.offsets[reg.index()])).collect()
+    }
+
+    /// Whether an offset lies among the arguments that have been pushed since an allocation.
+    pub fn is_pushed(&self, offset: i32) -> bool {
+        (self.sp()..DYNAMIC).contains(&offset)
+    }
+
     /// Where paths meet with different stack pointers, offsets start again from [`DYNAMIC`].
     pub fn meet(&mut self, other: &State) {
         if self.sp() != other.sp() {
             self.point(SP, DYNAMIC);
+            self.link.take_if(|link| is_dynamic(link.slot));
+            self.forget(self.dynamic());
         }
         self.forget(self.known.iter().filter(|&reg| self.offset(reg) != other.offset(reg)).collect());
         self.untouched &= other.untouched;
-        self.outgoing &= other.outgoing;
+        self.outgoing &= &other.outgoing;
         self.has_frame &= other.has_frame;
         self.is_aligned &= other.is_aligned;
         self.is_probing &= other.is_probing;
@@ -125,6 +153,9 @@ impl State {
         self.bases &= other.bases;
         self.lowered = self.lowered.min(other.lowered);
         self.pushed = self.pushed.min(other.pushed);
-        self.argument_pointer = self.argument_pointer.max(other.argument_pointer);
+        self.saves_end = self.saves_end.max(other.saves_end);
+        self.was_aligned &= other.was_aligned;
+        self.has_copied_return_address &= other.has_copied_return_address;
+        self.link = self.link.filter(|_| self.link == other.link);
     }
 }

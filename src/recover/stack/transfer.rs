@@ -3,8 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::allocation::{Commit, commits};
-use super::offsets::{DYNAMIC, displaced, is_dynamic, is_realigned};
-use super::outgoing::MAX_STACK_ARGUMENTS;
+use super::offsets::{displaced, is_above, is_dynamic, is_realigned};
 use super::results::{Access, Escape, FrameAddress, FrameUses, Role, Stack};
 use super::state::{SP, State};
 use crate::ir::{BinaryOp, BlockId, Callee, Intrinsic, Width};
@@ -66,12 +65,24 @@ pub(super) struct Tracker<'a> {
     pub at: usize,
     pub inst: &'a Inst,
     pub values: Vec<Abstract>,
+    /// The register that its copy leaves at a known offset.
+    pub advanced: Option<(Reg, i32)>,
 }
 
 impl<'a> Tracker<'a> {
     pub fn new(context: &'a Context) -> Tracker<'a> {
         let (stack, uses, inst) = (Stack::default(), FrameUses::default(), &context.code.insts[0]);
-        Tracker { context, state: State::at_entry(), stack, uses, allocates: false, at: 0, inst, values: Vec::new() }
+        Tracker {
+            context,
+            state: State::at_entry(),
+            stack,
+            uses,
+            allocates: false,
+            at: 0,
+            inst,
+            values: Vec::new(),
+            advanced: None,
+        }
     }
 
     /// Drops what has been recorded.
@@ -85,11 +96,12 @@ impl<'a> Tracker<'a> {
         self.uses.accesses.clear();
         self.uses.escapes.clear();
         self.uses.outgoing.clear();
+        self.uses.dynamic_link = None;
     }
 
     /// Runs a block. An error is the address at which the stack pointer is lost.
     pub fn block(&mut self, block: BlockId, entry: &State) -> Result<(), u64> {
-        self.state = *entry;
+        self.state.clone_from(entry);
         self.state.from = block;
         for at in self.context.code.range_of(block) {
             let inst = &self.context.code.insts[at];
@@ -127,7 +139,7 @@ impl<'a> Tracker<'a> {
             let known = self.evaluate(value, op)?;
             self.values.push(known);
             if let Abstract::Frame(offset, _) = known {
-                self.stack.addresses.push(FrameAddress { value, offset, index: None });
+                self.stack.addresses.push(FrameAddress { value, offset, index: None, bias: 0 });
             }
         }
         meaning.control.operands().for_each(|operand| self.escape_value(operand, false));
@@ -135,8 +147,12 @@ impl<'a> Tracker<'a> {
         self.state.forget(inst.effects().written);
         for write in meaning.writes.iter().filter(|write| write.reg != SP) {
             match self.values[write.value.index()] {
-                Abstract::Frame(offset, _) if is_dynamic(offset) => {}
+                Abstract::Frame(offset, _) if is_dynamic(offset) && !self.state.is_pushed(offset) => {}
                 Abstract::Frame(offset, _) if RegSet::GENERAL.has(write.reg) => self.state.point(write.reg, offset),
+                // The rest of a copy that a loop began.
+                Abstract::Indexed(..) if self.state.bases.has(write.reg) && !is_dynamic(self.state.sp()) => {
+                    self.escape_as_copies(|this| this.escape_value(write.value, false))
+                }
                 _ => self.escape_value(write.value, false),
             }
             let source = meaning.register(write.value).filter(|_| meaning.width(write.value) == Width::W64);
@@ -146,6 +162,10 @@ impl<'a> Tracker<'a> {
             }
         }
         self.state.copies = copies;
+        if let Some((reg, end)) = self.advanced.take() {
+            self.state.point(reg, end);
+            self.state.bases |= RegSet::of(reg);
+        }
         if let Some(write) = meaning.write_to(SP) {
             self.move_stack_pointer(write.value)?;
         }
@@ -180,18 +200,12 @@ impl<'a> Tracker<'a> {
                 if let (Abstract::Indexed(base, index), Op::Field(Field::Displacement)) = (known(a), meaning[b])
                     && let Some(offset) = displaced(base, inst.field(Field::Displacement) as i64) =>
             {
-                let first = self.uses.escapes.len();
-                self.escape(offset, true);
-                let is_loaded = !meaning.has_effect() && meaning.ops().any(|(_, op)| op == Op::Load(value));
-                if let Some(escape) = self.uses.escapes.get_mut(first) {
-                    (escape.is_indexed, escape.is_loaded) = (true, is_loaded);
-                }
-                self.stack.addresses.push(FrameAddress { value, offset, index: Some(index) });
+                self.index(value, base, offset, index)
             }
             Op::Binary(BinaryOp::SubFlags | BinaryOp::AddFlags, a, b) => self.compare([a, b])?,
             Op::Load(address) if let Abstract::Frame(offset, base) = known(address) => {
-                if self.state.argument_pointer == Some(offset) && meaning.width(value) == Width::W64 {
-                    return Some(Abstract::Frame(RETURN_ADDRESS_SIZE, base));
+                if let Some(saved) = self.loaded_link(offset, meaning.width(value)) {
+                    return Some(Abstract::Frame(saved, base));
                 }
                 self.access(offset, meaning.width(value), None);
             }
@@ -201,12 +215,29 @@ impl<'a> Tracker<'a> {
                 let is_copy = matches!(call.callee, Callee::Intrinsic(Intrinsic::CopyForward(_)));
                 call.args.iter().skip(is_copy.into()).for_each(|&(arg, _)| self.escape_value(arg, true));
                 if let Callee::Intrinsic(Intrinsic::CopyForward(width)) = call.callee {
-                    self.copy(call.args[0].0, call.args[2].0, width);
+                    self.copy([0, 1, 2].map(|arg| call.args[arg].0), width);
                 }
             }
             _ => op.operands().for_each(|operand| self.escape_value(operand, false)),
         }
         Some(Abstract::Unknown)
+    }
+
+    /// Notes a value that is the address at `offset` plus an index. Without its displacement, that is at `base`.
+    fn index(&mut self, value: Value, base: i32, offset: i32, index: Value) {
+        let (meaning, first) = (self.inst.meaning(), self.uses.escapes.len());
+        let is_loaded = !meaning.has_effect() && meaning.ops().any(|(_, op)| op == Op::Load(value));
+        let holder = meaning.writes.iter().find(|write| write.value == value).map(|write| write.reg);
+        let added =
+            holder.filter(|_| !is_dynamic(offset)).and_then(|holder| self.context.code.added_next(self.at, holder));
+        let bias = added.and_then(|added| displaced(offset, added)).map_or(0, |moved| moved - offset);
+        let is_copy = self.copies_in_loop(base, value);
+        self.escape(offset + bias, true);
+        if let Some(escape) = self.uses.escapes.get_mut(first) {
+            *escape = Escape { is_indexed: true, is_loaded, is_kept: holder.is_some(), ..*escape };
+            escape.is_copy = is_copy && !is_dynamic(offset);
+        }
+        self.stack.addresses.push(FrameAddress { value, offset, index: Some(index), bias });
     }
 
     /// The offset that an operator makes of another, with an operand that is constant.
@@ -255,10 +286,13 @@ impl<'a> Tracker<'a> {
 
     fn store(&mut self, address: Value, stored: Value) {
         let (meaning, width) = (self.inst.meaning(), self.inst.meaning().width(stored));
-        self.escape_value(stored, true);
         let Abstract::Frame(offset, base) = self.values[address.index()] else {
+            self.escape_value(stored, true);
             return self.escape_value(address, true);
         };
+        if !self.stores_link(offset, stored) {
+            self.escape_value(stored, true);
+        }
         if meaning.ops().any(|(_, op)| op == Op::Load(address)) {
             return;
         }
@@ -267,10 +301,9 @@ impl<'a> Tracker<'a> {
             offset,
             width == Width::W64 && meaning.register(stored).is_some_and(|reg| self.state.holds_sp(reg)),
         );
-        let above = offset.saturating_sub(self.state.sp());
-        if base != Reg::FRAME_POINTER && (0..8 * MAX_STACK_ARGUMENTS as i32).contains(&above) {
+        if base != Reg::FRAME_POINTER && is_above(offset, self.state.sp()) {
             self.state.note_outgoing(offset, offset + width.bytes() as i32);
-            self.state.bases |= RegSet::of(base) & self.state.copies;
+            self.state.bases |= RegSet::of(base) & (self.state.copies | self.state.dynamic());
         }
     }
 
@@ -281,25 +314,29 @@ impl<'a> Tracker<'a> {
             let is_plain =
                 self.inst.meaning().width(to) == Width::W64 && !effects.has_by_products && !effects.has_effect;
             self.escape_value(to, false);
-            self.state.move_sp(DYNAMIC);
+            self.rebase();
             self.allocates = true;
             self.stack.roles.push((self.at, Role::MovesStack));
             return (is_plain && self.inst.idiom != Idiom::ProbeLoop && !self.commits_unseen_allocation(to))
                 .then_some(());
         };
         state.move_sp(offset);
-        state.is_aligned |= matches!(self.inst.meaning()[to], Op::Binary(BinaryOp::And, ..));
+        let aligns = matches!(self.inst.meaning()[to], Op::Binary(BinaryOp::And, ..));
+        (state.is_aligned, state.was_aligned) = (state.is_aligned || aligns, state.was_aligned || aligns);
+        // The frame that held the link has been left.
+        state.link.take_if(|link| offset >= link.offset.min(0));
         match effects.stack_step {
             Some(StackStep::Push(_)) => {
                 state.note_outgoing(offset, sp);
                 state.pushed = pushed + sp - offset;
+                state.saves_end = if sp == state.saves_end && !state.was_aligned { offset } else { state.saves_end };
             }
             Some(StackStep::Pop) => {}
             None => {
                 // One slot after the frame is built is padding for pushed arguments.
                 state.pushed = if offset == sp - 8 && state.has_frame { pushed + 8 } else { 0 };
                 state.lowered = if state.has_frame { state.lowered.saturating_add(sp - offset).max(0) } else { 0 };
-                state.has_frame |= offset < sp;
+                state.has_frame |= offset < sp && !aligns;
                 state.is_probing = offset < sp && (sp - offset) % PAGE == 0;
             }
         }
@@ -307,8 +344,7 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn escape(&mut self, offset: i32, is_direct: bool) {
-        let is_leftover = offset == RETURN_ADDRESS_SIZE && !is_direct && self.state.argument_pointer.is_some();
-        if !is_dynamic(offset) && !is_leftover {
+        if !is_dynamic(offset) || self.state.is_pushed(offset) {
             let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
             self.uses.escapes.push(Escape {
                 offset,
@@ -316,6 +352,7 @@ impl<'a> Tracker<'a> {
                 is_direct,
                 is_indexed: false,
                 is_loaded: false,
+                is_kept: false,
                 is_copy: false,
             });
         }

@@ -10,6 +10,7 @@ mod stubs;
 mod system_calls;
 mod threads;
 mod thunks;
+mod transfers;
 mod unwinding;
 
 use std::ops::DerefMut;
@@ -71,7 +72,10 @@ impl Runtime {
             Control::Call(_) | Control::Jump(_) if self.see_through_thunk(binary, last) => {}
             Control::Call(_) => self.recognize_call(binary, last),
             Control::Branch(_) if canary::recognize_branch(self, binary, last) => {}
-            Control::Branch(_) => probes::recognize_loop(run),
+            Control::Branch(_) => {
+                probes::recognize_skip(binary, run);
+                probes::recognize_loop(run);
+            }
             _ => {
                 canary::recognize_comparison(last);
                 probes::recognize_page_step(run);

@@ -8,7 +8,7 @@ use crate::binary::Binary;
 use crate::ir::{Intrinsic, Width};
 use crate::x86::decode::{Decoder, Idiom, Instruction};
 use crate::x86::effects::StackStep;
-use crate::x86::meaning::{Control, Meaning};
+use crate::x86::meaning::{Control, Field, Meaning, Op};
 use crate::x86::registers::{R10, R11, RAX, RSP, RegSet};
 use crate::x86::semantics::build;
 
@@ -54,17 +54,51 @@ fn lowers_by_page(inst: &Instruction) -> bool {
 
 /// Recognises `1: sub rsp, 0x1000; or [rsp], 0; cmp rsp, r11; jne 1b`, which is `mov rsp, r11`.
 pub(super) fn recognize_loop(run: &mut [impl DerefMut<Target = Instruction>]) {
-    let [.., step, touch, compare, branch] = run else { return };
+    let [before @ .., step, touch, compare, branch] = run else { return };
     let is_loop = branch.displacement == step.address()
         && lowers_by_page(step)
         && (touch.raw().memory_base(), touch.displacement, touch.immediate_operand(1)) == (Register::RSP, 0, Some(0))
         && (compare.raw().mnemonic(), compare.raw().op0_register()) == (Mnemonic::Cmp, Register::RSP)
         && branch.raw().mnemonic() == Mnemonic::Jne;
     let Some(end) = compare.register_operand(1).filter(|_| is_loop) else { return };
+    // With a test before it, the loop leads to an allocation whose size is not fixed.
+    if matches!(before, [.., test, skip] if compares_stack_pointer(test) && skip.raw().mnemonic() == Mnemonic::Je) {
+        return step.idiom = Idiom::PageStep;
+    }
     let moves = build(step.raw(), |x| x.set(RSP, x.get(end, Width::W64)));
     step.replace(moves, Idiom::ProbeLoop);
     touch.replace(Meaning::default(), Idiom::None);
     branch.replace(Meaning::default(), Idiom::None);
+}
+
+fn compares_stack_pointer(inst: &Instruction) -> bool {
+    inst.raw().mnemonic() == Mnemonic::Cmp && (0..2).any(|operand| inst.register_operand(operand) == Some(RSP))
+}
+
+/// Recognises `cmp rbx, rsp; jge 2f; 1: xor [rsp], 0; sub rsp, 0x1000; ...; 2:`, with which clang touches the pages of an
+/// allocation. The stack pointer is set after it, so it is a jump over the loop.
+pub(super) fn recognize_skip(binary: &Binary, run: &mut [impl DerefMut<Target = Instruction>]) {
+    let [.., compare, branch] = run else { return };
+    if !compares_stack_pointer(compare) || !matches!(branch.raw().mnemonic(), Mnemonic::Jge | Mnemonic::Jae) {
+        return;
+    }
+    let exit = branch.displacement;
+    let body = Decoder::at(binary, branch.end()).take(MAX_PROBE_LENGTH).take_while(|inst| inst.address() < exit);
+    let body: Vec<_> = body.filter(|inst| !inst.is_padding()).collect();
+    let is_touch = |inst: &Instruction| {
+        (inst.raw().mnemonic(), inst.raw().memory_base(), inst.immediate_operand(1))
+            == (Mnemonic::Xor, Register::RSP, Some(0))
+    };
+    let [touch, step, tests @ .., back] = &body[..] else { return };
+    let is_loop = is_touch(touch)
+        && lowers_by_page(step)
+        && tests.iter().all(compares_stack_pointer)
+        && back.target().is_some_and(|target| target <= touch.address());
+    if is_loop {
+        compare.replace(Meaning::default(), Idiom::None);
+        let jump = build(branch.raw(), |x| x.control(Control::Jump(x.node(Op::Field(Field::Relative), Width::W64).id)));
+        branch.replace(jump, Idiom::None);
+    }
 }
 
 /// Recognises a step of the loop with which gcc leads an `alloca` down through whole pages.

@@ -208,7 +208,7 @@ fn odd_code_gets_an_honest_verdict() {
         ("mov eax, edx; .byte 0xf2, 0xf3; scasb; movsb; ret", Verdict::Inconclusive),
         ("btc [edi], ecx; ret", Verdict::Agree),
         ("shrd [rdi], si, cl; ret", Verdict::Inconclusive),
-        ("and [rsp + 0x555d45], dil; ret", Verdict::Unsupported),
+        ("and [rsp + 0x555d45], dil; ret", Verdict::Agree),
         (".byte 0x66; jmp [rsi]", Verdict::Unsupported),
         ("mov rax, [rsp - 1]; ret", Verdict::Unsupported),
         ("mov rax, r12; ret", Verdict::Unsupported),

@@ -174,3 +174,18 @@ fn damage_gives_an_error_or_valid_functions() {
     }
     assert!(refused > 100 && lifted > 5000, "{refused} refused, {lifted} lifted");
 }
+
+#[test]
+fn data_among_the_code_of_a_stripped_file_is_no_function() {
+    let noise: Vec<_> =
+        (1..2000u64).map(|n| format!(".quad {}", n.pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15))).collect();
+    let text = format!(
+        "fn f; .cfi_startproc; call unaligned; ret; .cfi_endproc; end; {0}; unaligned: lea eax, [rdi + 1]; ret; {0}
+        .fill 40, 1, 0x90; .p2align 4; mov eax, edi; add eax, esi; imul eax, edx; ret",
+        noise.join(";")
+    );
+    let library = build("gcc -shared -nostdlib -s $FILE -o out", "case.s", &crate::source(&text));
+    let program = open(&library);
+    let found: Vec<_> = program.functions().map(|function| function.disassemble().unwrap().len()).collect();
+    assert_eq!(found, [2, 2, 4]);
+}

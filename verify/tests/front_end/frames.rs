@@ -1,6 +1,6 @@
 //! Which slots become values, and what stays in memory.
 
-use crate::{assert_has, assert_lacks, build, checked, ir, open};
+use crate::{assemble, assert_has, assert_lacks, build, checked, ir, open};
 
 #[test]
 fn slots_that_do_not_escape_become_values() {
@@ -88,5 +88,19 @@ fn every_word_of_a_structure_is_passed() {
             let passed = calls.last().unwrap().signature.params.len();
             assert!(passed >= bytes.div_ceil(8) + 7, "{compiler} passes {bytes} bytes as {passed} arguments");
         }
+    }
+}
+
+#[test]
+fn a_saved_stack_pointer_that_is_overwritten_is_not_followed() {
+    let restoring = |between: &str| {
+        let text =
+            format!("fn f; mov rax, rsp; and rsp, -64; sub rsp, 64; mov [rsp], rax; {between}; mov rsp, [rsp]; ret");
+        open(&assemble(&text)).find("f").unwrap()[0].lift().is_ok_and(|lifted| lifted.findings.is_complete())
+    };
+    assert!(restoring("mov [rsp + 8], edi"));
+    for between in ["mov [rsp + 4], edi", "add [rsp], rdi", "test edi, edi; jz 1f; mov [rsp], rsi; 1:", "sub rsp, rdi"]
+    {
+        assert!(!restoring(between), "{between}");
     }
 }

@@ -208,7 +208,7 @@ fn any_other_access_through_gs_counts_from_its_base() {
 }
 
 #[test]
-fn a_structure_too_large_to_pass_is_not_dropped() {
+fn a_large_structure_is_passed_whole() {
     for compiler in ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"] {
         let object = |count: usize, code: &str| {
             let source = format!("struct big {{ long x[{count}]; }}; long g(struct big), h(void *); {code}");
@@ -216,10 +216,13 @@ fn a_structure_too_large_to_pass_is_not_dropped() {
         };
         for count in [700, 2000] {
             let bytes = object(count, "long f(struct big *p) { return g(*p) + 1; }");
-            assert_eq!(unmodelled(&open(&bytes)), ["stack arguments past the limit"], "{compiler} {count}");
+            let calls = open(&bytes).find("f").unwrap()[0].lift().unwrap().findings.calls;
+            assert!(calls.last().unwrap().signature.params.len() >= count, "{compiler} {count}");
+            assert_lacks(&checked(&open(&bytes), "f"), "opaque");
         }
         let bytes = object(2000, "long f(struct big *p) { struct big copy = *p; return h(&copy) + 1; }");
         assert_lacks(&checked(&open(&bytes), "f"), "opaque");
     }
-    assert_eq!(unmodelled(&open(&assemble("fn f; mov rax, [rsp + 12008]; ret"))), ["stack arguments past the limit"]);
+    let far = assemble("fn f; mov rax, [rsp + 12008]; ret");
+    assert!(open(&far).find("f").unwrap()[0].lift().unwrap().function.variadic);
 }

@@ -1,0 +1,88 @@
+//! Large arguments, and the ways in which compilers probe, align and index the stack.
+
+use super::linkage::{assert_has, assert_lacks, assert_prints, printed};
+
+/// A program that passes a structure of so many `int`s by value, after some statements.
+fn passing(length: usize, before: &str) -> String {
+    format!(
+        "struct big {{ int a[{length}]; }}; long take(int, struct big, char *, long, long, long, long, long);
+        #ifdef OTHER
+        long take(int k, struct big b, char *p, long c, long d, long e, long f, long g) {{ return k + b.a[0] + b.a[1] + b.a[{length} - 1] + *p + g; }}
+        #else
+        struct big b = {{{{1, 20, [{length} - 1] = 300}}}};
+        int main(int n) {{ {before} printf(\"%ld\", take(n, b, p, 0, 0, 0, 0, 4000)); }}
+        #endif"
+    )
+}
+
+#[test]
+fn a_structure_of_any_size_is_passed() {
+    let source = passing(1301, "char *p = \"\";");
+    ["gcc -O2", "clang -O0"].iter().for_each(|build| _ = assert_prints(build, &source, "4322"));
+}
+
+#[test]
+fn a_structure_may_be_copied_by_a_loop() {
+    for strategy in ["byte_loop", "loop", "unrolled_loop"] {
+        assert_prints(&format!("gcc -O2 -mstringop-strategy={strategy}"), &passing(101, "char *p = \"\";"), "4322");
+    }
+}
+
+#[test]
+fn a_structure_may_be_passed_after_an_allocation() {
+    for (build, length) in [("gcc -O0", 8), ("gcc -O2", 101), ("gcc -Os", 80), ("clang -O2", 80)] {
+        assert_prints(build, &passing(length, "char p[n + 9]; p[0] = 5;"), "4327");
+    }
+}
+
+#[test]
+fn a_far_stack_argument_is_read_from_memory() {
+    let source = "struct big { long a[9000]; }; long ends(int, struct big);
+        #ifdef OTHER
+        struct big b = {{1, [8999] = 20}}; int main(void) { printf(\"%ld\", ends(300, b)); }
+        #else
+        long ends(int k, struct big b) { return k + b.a[0] + b.a[8999]; }
+        #endif";
+    assert_has(&assert_prints("gcc -O2", source, "321"), "->field_11938");
+}
+
+#[test]
+fn an_index_may_lead_to_the_locals_or_to_the_arguments() {
+    let source = "struct four { long a[4]; }; void bump(long *); long far(long), stored(long), element(struct four, double, int);
+        #ifdef OTHER
+        void bump(long *p) { p[0] = 5; }
+        int main(int n) { printf(\"%ld %ld %ld\", far(n - 101), stored(n - 6), element((struct four){{1, 2}}, 3, n)); }
+        #else
+        long far(long i) { long b[8]; bump(b); return b[i + 100]; }
+        long stored(long i) { int b[4] = {1, 2, 3, 4}; b[i + 6] = 9; return b[1] + b[2]; }
+        long element(struct four b, double d, int i) { bump(b.a + i); return b.a[i] * d; }
+        #endif";
+    ["gcc -Os", "clang -O2"].iter().for_each(|build| _ = assert_prints(build, source, "5 12 15"));
+}
+
+#[test]
+fn an_allocation_may_be_probed_and_its_frame_aligned() {
+    let source = "void *memset(void *, int, unsigned long); void keep(void *);
+        #ifdef OTHER
+        void keep(void *p) {}
+        #else
+        int sum(int n) {
+            char fixed[20000], varying[n * 3000 + 1];
+            keep(memset(fixed, n, sizeof fixed)), keep(memset(varying, 1, sizeof varying));
+            return n ? sum(n - 1) + fixed[n] + varying[n * 3000] : 0;
+        }
+        int aligned(void) { _Alignas(256) char b[9]; char *volatile p = b; return (long)p & 255; }
+        int main(int n) { printf(\"%d %d\", sum(n + 4), aligned()); }
+        #endif";
+    for build in ["clang -O2 -fstack-clash-protection", "gcc -O2 -fstack-check", "gcc -O2 -mforce-drap -mstackrealign"]
+    {
+        assert_prints(build, source, "20 0");
+    }
+}
+
+#[test]
+fn a_dead_spill_shows_no_parameter() {
+    let source =
+        r#"asm(".globl f; f: sub $40, %rsp; mov %r10, 8(%rsp); lea 16(%rsp), %rdi; call puts; add $40, %rsp; ret");"#;
+    assert_lacks(&printed("gcc -c case.c -o out", source), "unmodelled");
+}
