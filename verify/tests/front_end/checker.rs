@@ -242,3 +242,13 @@ fn a_block_goes_on_to_its_call_after_an_instruction_that_a_hook_ran() {
         assert_eq!((report.verdict, report.discarded), (Verdict::Agree, 0), "{inst}");
     }
 }
+
+#[test]
+fn a_computed_tail_call_to_the_next_instruction_is_still_a_call() {
+    let report = check(
+        "fn f; push rbx; and esi, 1; lea rdi, [rip + g + 6]; call g; pop rbx; ret
+         static g; test esi, esi; je 1f; jmp rdi; 1: mov eax, 7; ret",
+    );
+    assert_eq!(report.verdict, Verdict::Agree, "{report:?}");
+    assert!(report.discarded > 0);
+}

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
 use minidec::Unit;
 use minidec::binary::Format;
 use minidec::ir::{Class, Width};
@@ -211,7 +212,12 @@ impl<'a> Monitor<'a> {
             let site = self.activations.last()?.function.call_at(self.last)?;
             // A conditional jump that falls through makes no call, unless what follows is the function that it calls.
             let is_entry = || self.unit.function_at(address).is_some();
-            let site = (address != site.instruction.end || !site.is_tail || is_entry()).then(|| site.clone())?;
+            let is_conditional = || {
+                let raw = Decoder::new(64, self.unit.binary().bytes_at(self.last), DecoderOptions::NONE).decode();
+                raw.flow_control() == FlowControl::ConditionalBranch
+            };
+            let site = (address != site.instruction.end || !site.is_tail || !is_conditional() || is_entry())
+                .then(|| site.clone())?;
             if self.activations.len() == 1 {
                 self.floor = if site.is_tail { u64::MAX } else { self.floor.max(engine.word(RSP).saturating_add(8)) };
             }
