@@ -283,6 +283,8 @@ fn what_c_cannot_follow_is_declined() {
         long f(int n) { return take(s, __builtin_alloca(n)) + 1; }";
     for (build, source, mark) in [
         ("gcc -O2 -mstringop-strategy=loop", after_alloca, "address_below_the_stack_pointer"),
+        ("gcc -O0 -mstringop-strategy=byte_loop", after_alloca, "address_below_the_stack_pointer"),
+        ("gcc -O2 -mstringop-strategy=libcall", after_alloca, "address_below_the_stack_pointer"),
         ("gcc -O2", "int f(int x) { __asm__ volatile(\"int3\"); return x + 1; }", "breakpoint"),
         ("gcc -O2 -fsplit-stack", "void g(void); int f(void) { g(); return 1; }", "split_stack"),
         ("clang -O2 -mspeculative-load-hardening", "int g(void); int f(int *p) { return p[g()]; }", "below_the_stack"),

@@ -26,6 +26,9 @@ fn a_structure_may_be_copied_by_a_loop() {
     for strategy in ["byte_loop", "loop", "unrolled_loop"] {
         assert_prints(&format!("gcc -O2 -mstringop-strategy={strategy}"), &passing(101, "char *p = \"\";"), "4322");
     }
+    // Here the room is made for each call, apart from the frame.
+    let repeated = passing(1250, "char *p = \"\"; volatile long v[3] = {0}; for (int i = 0; i < n; i++)");
+    assert_prints("gcc -O2 -mstringop-strategy=vector_loop", &repeated, "4322");
 }
 
 #[test]

@@ -58,19 +58,28 @@ impl Tracker<'_> {
 
     /// The part of the frame that a call to `memcpy` fills, if that may be an argument of the next call.
     fn library_copy(&self) -> Option<(i32, i32)> {
-        let Context { image, slicer, reads, .. } = self.context;
+        let Context { image, slicer, .. } = self.context;
         let (convention, arguments) = (image.convention, image.convention.int_arguments);
         let start = self.state.offset(arguments[0]).filter(|&start| !convention.positional && !is_dynamic(start))?;
-        self.inst.flow.callee().filter(|&callee| image.given_name(callee) == Some("memcpy"))?;
+        self.context.is_blind_copy(self.at).then_some(())?;
         let size = slicer.constant_in(arguments[2], Width::W64, self.at)? as i64;
-        // The result points at the copy, and nothing points at an argument.
         let is_likely = size > LARGE_COPY || (size > 16 && start == self.state.sp());
-        let is_argument = is_likely && !reads.is_read_after(self.at, convention.first_result(Class::Int).whole());
-        is_argument.then_some((start, displaced(start, size)?))
+        is_likely.then_some((start, displaced(start, size)?))
+    }
+
+    /// Notes an address that escapes, if it lies in what was taken of the stack for the next call. However that is then
+    /// filled, all of it may be arguments. Says whether it does.
+    pub(super) fn takes_argument_address(&mut self, offset: i32) -> bool {
+        let room = self.state.sp()..self.state.sp() + self.state.lowered;
+        let is_argument = room.contains(&offset) && !is_dynamic(offset) && !self.context.image.convention.positional;
+        if is_argument {
+            self.state.note_outgoing(room.start, room.end);
+        }
+        is_argument
     }
 
     /// Notes a store to an address that is indexed from `base`, if it belongs to a loop that copies to the top of the stack.
-    /// Compilers copy a large argument so, through a copy of the stack pointer. Says whether it does.
+    /// Compilers copy a large argument so, through a copy of the stack pointer, also when its room is part of the frame. Says whether it does.
     pub(super) fn copies_in_loop(&mut self, base: i32, address: Value) -> bool {
         let (Context { code, .. }, sp, block) = (self.context, self.state.sp(), self.inst.block);
         let holders = (self.state.copies & self.inst.effects().read) - RegSet::of(SP);
@@ -115,6 +124,13 @@ impl Tracker<'_> {
 }
 
 impl Context<'_> {
+    /// Whether the call in a position is to `memcpy`, and its result is not used. That would point at the copy, and nothing
+    /// points at an argument.
+    pub(super) fn is_blind_copy(&self, at: usize) -> bool {
+        self.code.insts[at].flow.callee().is_some_and(|callee| self.image.given_name(callee) == Some("memcpy"))
+            && !self.reads.is_read_after(at, self.image.convention.first_result(Class::Int).whole())
+    }
+
     /// The address at which the instruction in a position stores something that has only been loaded.
     pub(super) fn copied_to(&self, at: usize) -> Option<Value> {
         let slicer = &self.slicer;

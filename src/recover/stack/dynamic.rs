@@ -6,10 +6,9 @@ use super::allocation::Commit;
 use super::offsets::{DYNAMIC, REALIGNED, displaced, is_dynamic, is_realigned};
 use super::results::{Allocation, Role, Spills};
 use super::state::{Link, SP};
-use crate::ir::{BinaryOp, BlockId, Callee, Intrinsic, Width};
-use crate::recover::code::Inst;
+use crate::ir::{BinaryOp, Width};
 use crate::recover::slice::Operand;
-use crate::x86::meaning::{Op, Value, Write};
+use crate::x86::meaning::{Op, Value};
 use crate::x86::{Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, StackStep};
 
 impl Tracker<'_> {
@@ -31,7 +30,7 @@ impl Tracker<'_> {
                 && state.known.has(Reg::FRAME_POINTER));
         // One slot is padding for pushed arguments.
         let is_allocation = bytes.is_none_or(|bytes| {
-            if write.reg == SP { bytes > 8 && is_late && !self.makes_room_for_arguments() } else { bytes > 0 }
+            if write.reg == SP { bytes > 8 && is_late && !self.makes_room_for_arguments(bytes) } else { bytes > 0 }
         });
         let is_step = inst.idiom == Idiom::PageStep && self.context.has_page_steps;
         let is_from_stack = state.holds_sp(base) || (base == write.reg && meaning.flags.is_some());
@@ -63,44 +62,6 @@ impl Tracker<'_> {
         );
         self.state.forget(self.state.dynamic());
         self.state.move_sp(DYNAMIC);
-    }
-
-    /// Whether what the current instruction takes off the stack pointer is filled for a call, or given back, in its block
-    /// or in the loop after it.
-    fn makes_room_for_arguments(&self) -> bool {
-        let (code, mut is_before_call) = (self.context.code, true);
-        let rest = &code.insts[self.at + 1..code.range_of(self.inst.block).end];
-        let shows_arguments = |inst: &Inst| {
-            let (meaning, effects) = (inst.meaning(), inst.effects());
-            is_before_call &= !inst.flow.is_call();
-            let is_copy =
-                || meaning.calls.iter().any(|call| matches!(call.callee, Callee::Intrinsic(Intrinsic::CopyForward(_))));
-            match meaning.write_to(SP).map(|write| meaning[write.value]) {
-                Some(Op::Binary(BinaryOp::Add, _, by)) => {
-                    effects.stack_step.is_none()
-                        && meaning.flags.is_some()
-                        && inst.constant(by).is_some_and(|by| by as i64 > 16)
-                }
-                Some(_) => false,
-                None => is_before_call && effects.has_effect && (is_copy() || effects.read.has(SP)),
-            }
-        };
-        let is_filled_by_loop = || {
-            let is_sp = |inst: &Inst, write: &Write| inst.meaning().register(write.value) == Some(SP);
-            let writes =
-                rest.iter().flat_map(|inst| inst.meaning().writes.iter().filter(move |write| is_sp(inst, write)));
-            let copies: RegSet = writes.map(|write| write.reg).collect();
-            let copies = copies - rest.iter().map(|inst| inst.effects().read & inst.effects().written).collect();
-            let fills = |at: usize| code.insts[at].effects().read.meets(copies) && self.context.copied_to(at).is_some();
-            let is_copy_loop =
-                |&next: &BlockId| code.cfg.successors(next).contains(&next) && code.range_of(next).any(fills);
-            rest.iter().all(|inst| !inst.flow.is_call())
-                && code.cfg.successors(self.inst.block).iter().any(is_copy_loop)
-        };
-        // Code without a frame pointer is not a compiler's, and is still building its frame.
-        !self.context.image.convention.positional
-            && self.state.known.has(Reg::FRAME_POINTER)
-            && (rest.iter().filter(|inst| !inst.only_touches_stack()).any(shows_arguments) || is_filled_by_loop())
     }
 
     /// Whether the stack pointer takes a difference that was worked out too far away to be seen as an allocation.

@@ -4,6 +4,7 @@
 //! the blocks are solved for first, and one more sweep then records what each instruction does.
 
 mod allocation;
+mod argument_room;
 mod calls;
 mod dynamic;
 mod links;

@@ -235,7 +235,7 @@ impl<'a> Tracker<'a> {
         self.escape(offset + bias, true);
         if let Some(escape) = self.uses.escapes.get_mut(first) {
             *escape = Escape { is_indexed: true, is_loaded, is_kept: holder.is_some(), ..*escape };
-            escape.is_copy = is_copy && !is_dynamic(offset);
+            escape.is_copy |= is_copy && !is_dynamic(offset);
         }
         self.stack.addresses.push(FrameAddress { value, offset, index: Some(index), bias });
     }
@@ -335,7 +335,8 @@ impl<'a> Tracker<'a> {
             None => {
                 // One slot after the frame is built is padding for pushed arguments.
                 state.pushed = if offset == sp - 8 && state.has_frame { pushed + 8 } else { 0 };
-                state.lowered = if state.has_frame { state.lowered.saturating_add(sp - offset).max(0) } else { 0 };
+                let is_built = state.has_frame && !state.is_probing;
+                state.lowered = if is_built { state.lowered.saturating_add(sp - offset).max(0) } else { 0 };
                 state.has_frame |= offset < sp && !aligns;
                 state.is_probing = offset < sp && (sp - offset) % PAGE == 0;
             }
@@ -345,6 +346,7 @@ impl<'a> Tracker<'a> {
 
     pub fn escape(&mut self, offset: i32, is_direct: bool) {
         if !is_dynamic(offset) || self.state.is_pushed(offset) {
+            let is_copy = self.takes_argument_address(offset);
             let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
             self.uses.escapes.push(Escape {
                 offset,
@@ -353,7 +355,7 @@ impl<'a> Tracker<'a> {
                 is_indexed: false,
                 is_loaded: false,
                 is_kept: false,
-                is_copy: false,
+                is_copy,
             });
         }
     }
