@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use crate::analysis::Cfg;
 use crate::binary::Action;
 use crate::ir::{BinaryOp, BlockId};
-use crate::x86::meaning::{Op, Value};
-use crate::x86::{Instruction, Reg};
+use crate::x86::meaning::{Meaning, Op, Value};
+use crate::x86::{Instruction, Reg, RegSet};
 
 /// Where control goes after an instruction, in the function that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,11 +186,25 @@ impl Code {
         (0..self.blocks.len()).map(BlockId::new)
     }
 
+    /// The next instruction in the block of a position that reads or writes a register, or makes a call.
+    pub fn next_use(&self, at: usize, reg: Reg) -> Option<&Inst> {
+        let rest = &self.insts[at + 1..self.range_of(self.insts[at].block).end];
+        rest.iter().find(|inst| (inst.effects().read | inst.effects().written).has(reg) || inst.flow.is_call())
+    }
+
+    /// Whether the next use of what the instruction in a position writes is in the address of a load.
+    pub fn is_loaded_through(&self, at: usize) -> bool {
+        let loads = |reg: Reg| {
+            self.next_use(at, reg).map(|inst| inst.meaning()).is_some_and(|meaning| {
+                meaning.ops().any(|(_, op)| matches!(op, Op::Load(address) if has_term(meaning, address, reg)))
+            })
+        };
+        (self.insts[at].effects().written - RegSet::of(Reg::STACK_POINTER)).iter().any(loads)
+    }
+
     /// The constant that is added to a register, if that is the next use of it in the block of a position.
     pub fn added_next(&self, at: usize, reg: Reg) -> Option<i64> {
-        let rest = &self.insts[at + 1..self.range_of(self.insts[at].block).end];
-        let reader =
-            rest.iter().find(|inst| (inst.effects().read | inst.effects().written).has(reg) || inst.flow.is_call())?;
+        let reader = self.next_use(at, reg)?;
         let meaning = reader.meaning();
         let Op::Binary(BinaryOp::Add, old, by) = meaning[meaning.write_to(reg)?.value] else { return None };
         reader.constant(by).filter(|_| meaning.register(old) == Some(reg)).map(|by| by as i64)
@@ -206,5 +220,13 @@ impl Code {
     /// The positions of the calls, with the instructions.
     pub fn calls(&self) -> impl Iterator<Item = (usize, &Inst)> {
         self.insts.iter().enumerate().filter(|(_, inst)| inst.flow.is_call())
+    }
+}
+
+/// Whether a value is a sum that has a register among its terms.
+fn has_term(meaning: &Meaning, sum: Value, reg: Reg) -> bool {
+    match meaning[sum] {
+        Op::Binary(BinaryOp::Add, a, b) => has_term(meaning, a, reg) || has_term(meaning, b, reg),
+        _ => meaning.register(sum) == Some(reg),
     }
 }

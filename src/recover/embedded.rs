@@ -94,6 +94,11 @@ pub(super) fn reading(binary: &Binary, start: u64, end: u64) -> Reading {
     if count < MIN_CONVINCING && !calls { worst.min(Reading::Short) } else { worst }
 }
 
+/// Whether the bytes at an address read as a function, however short.
+pub(crate) fn may_be_function(binary: &Binary, address: u64) -> bool {
+    reading(binary, address, address + binary.bytes_at(address).len() as u64) >= Reading::Short
+}
+
 /// The runs of instructions in a stretch of code that its functions plainly reach, in order. None goes on into an address
 /// that `is_data`.
 pub(crate) fn instruction_runs(binary: &Binary, bounds: Range<u64>, is_data: impl Fn(u64) -> bool) -> Vec<Range<u64>> {

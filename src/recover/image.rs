@@ -191,10 +191,11 @@ impl<'data> Image<'data> {
 
     /// Whether an address in a section of code is that of data, unless it is one of a label in the function that asks.
     pub(super) fn is_data_in_code(&self, address: u64) -> bool {
-        let is_reached = |extent: &Extent| {
-            let runs = embedded::instruction_runs(&self.binary, extent.start..extent.start + extent.size, |_| false);
-            extent.start == address || runs.iter().any(|run| run.contains(&address))
+        let runs = |extent: &Extent| {
+            embedded::instruction_runs(&self.binary, extent.start..extent.start + extent.size, |_| false)
         };
+        let is_reached =
+            |extent: &Extent| extent.start == address || runs(extent).iter().any(|run| run.contains(&address));
         self.binary.section_at(address).is_some_and(|section| section.holds_functions())
             && !self.extent_around(address).is_some_and(is_reached)
             && self.binary.symbol_at(address).is_none_or(|symbol| symbol.kind != SymbolKind::Function)

@@ -38,7 +38,7 @@ mod threads;
 mod trim;
 
 pub(crate) use body::reaches;
-pub(crate) use embedded::instruction_runs;
+pub(crate) use embedded::{instruction_runs, may_be_function};
 pub use error::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
 pub use findings::{Allocation, CallSite, Findings, HelperCall, Lifted};
 pub(crate) use image::Image;

@@ -4,7 +4,7 @@
 #define FUNCTIONS(X) \
     X(saved_in_aligned_frame) X(popped_stack_pointer) X(displaced_frame) X(table_inside) X(table_outside) \
     X(table_of_another) X(return_to_label) X(return_to_function) X(own_address) X(variable_from_own_address) \
-    X(text_after_call) X(subroutine)
+    X(text_after_call) X(subroutine) X(table_past_another) X(jump_table_inside) X(table_beside_jump)
 #define DECLARE(name) int name(long, long);
 #define PRINT(name) printf(#name " %d\n", name(a, 300 - a));
 

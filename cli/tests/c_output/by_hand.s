@@ -123,6 +123,38 @@ function table_of_another
     ret
 end table_of_another
 
+function table_past_another
+    lea rcx, [rip + first_half]
+    and edi, 1
+    movzx eax, word ptr [rcx + rdi * 2 + (.Lfar - first_half)]
+    ret
+end table_past_another
+
+function jump_table_inside
+    lea rax, [rip + 1f]
+    and edi, 1
+    movsxd rcx, dword ptr [rax + rdi * 4]
+    add rcx, rax
+    jmp rcx
+1:  .long 2f - 1b, 3f - 1b
+2:  lea eax, [rsi + 5]
+    ret
+3:  mov eax, 9
+    ret
+end jump_table_inside
+.Lfar:
+    .short 61, 67
+
+# The table starts like a return, and is no label for the jump.
+function table_beside_jump
+    lea rax, [rip + 1f]
+    and edi, 1
+    mov edi, [rax + rdi * 4]
+    mov rcx, [rip + twice@GOTPCREL]
+    jmp rcx
+1:  .long 0xc3, 6
+end table_beside_jump
+
 function return_to_label
     lea rax, [rip + 1f]
     lea rcx, [rip + 2f]

@@ -339,3 +339,15 @@ fn the_large_model_s_base_is_no_label_for_a_tail_call() {
         #endif";
     assert_prints("clang -O2 -mcmodel=large", source, "a\n4");
 }
+
+#[test]
+fn code_that_is_read_or_entered_without_a_name_is_declined() {
+    for (code, mark) in [
+        ("0: lea 0b(%rip), %rax; mov 1(%rax), %eax; ret", "bytes_of_an_instruction"),
+        ("0: mov 0b(%rip), %eax; ret", "bytes_of_an_instruction"),
+        ("lea 1f(%rip), %rdi; jmp apply; 1: lea 3(%rdi), %eax; ret", "address_of_a_label"),
+        ("mov p(%rip), %rdi; jmp apply; .size f, . - f; nop; 1: inc %eax; ret; .data; p: .quad 1b", "code_address"),
+    ] {
+        assert_has(&declined("gcc", &format!("asm(\".globl f; f: {code}\");")), mark);
+    }
+}

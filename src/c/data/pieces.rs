@@ -12,7 +12,7 @@ use crate::binary::{Binary, Binding, Format, Relocation, RelocationKind, Section
 use crate::c::names;
 use crate::c::typing::Access;
 use crate::ir::Width;
-use crate::recover::instruction_runs;
+use crate::recover::{instruction_runs, may_be_function};
 
 /// A shorter text with zeros after it may as well be a table of numbers.
 const MIN_PADDED_TEXT: usize = 4;
@@ -149,7 +149,7 @@ pub fn is_label(binary: &Binary, field: &Relocation) -> bool {
     let is_code = |section: &Section| {
         is_in_function(binary, section, target)
             || (section.kind == SectionKind::Code
-                && field.kind != RelocationKind::Absolute
+                && (field.kind != RelocationKind::Absolute || may_be_function(binary, target))
                 && binary.symbol_at(target).is_none())
     };
     binary.section_at(field.anchor).is_some_and(is_code)
@@ -216,15 +216,15 @@ impl<'a> Pieces<'a> {
                 || is_plain_data(piece.section) && !has_labels()
         };
         let mut pending: Vec<_> = (0..pieces.0.len()).filter(|&index| is_root(&pieces.0[index])).collect();
+        let mut opened = FxHashSet::default();
         while let Some(index) = pending.pop() {
             let piece = &mut pieces.0[index];
             if std::mem::replace(&mut piece.role, Role::Variable) == Role::Variable {
                 continue;
             }
             let range = piece.range.clone();
-            // Among code, a piece may be used to reach the data around it, up to the instructions.
-            if piece.section.kind == SectionKind::Code {
-                pending.extend(pieces.neighbours(index));
+            if piece.section.kind == SectionKind::Code && opened.insert(piece.section.address) {
+                pending.extend(pieces.among_code(binary, index));
             }
             for field in binary.relocations_in(range.clone()) {
                 let is_function = |symbol: &Symbol| symbol.kind == SymbolKind::Function;
@@ -243,12 +243,18 @@ impl<'a> Pieces<'a> {
         pieces
     }
 
-    /// The pieces of data on both sides of one in a section of code.
-    fn neighbours(&self, index: usize) -> impl Iterator<Item = usize> {
-        let is_data = move |&other: &usize| {
-            self.0.get(other).is_some_and(|it| !it.is_code && it.section.address == self.0[index].section.address)
+    /// The data in the section of code that holds a piece, any of which a pointer to that may reach. What only a table
+    /// leads to is not told from it, unless that has the relocations of code.
+    fn among_code(&self, binary: &Binary, index: usize) -> Vec<usize> {
+        let section = self.0[index].section.range();
+        let first = self.0.partition_point(|piece| piece.range.start < section.start);
+        let is_data = |piece: &Piece| {
+            let fields = binary.relocations_in(piece.range.clone());
+            !piece.is_code
+                && fields.iter().all(|field| field.kind == RelocationKind::Absolute && !is_label(binary, field))
         };
-        [index.wrapping_sub(1), index + 1].into_iter().filter(is_data)
+        let pieces = self.0.iter().enumerate().skip(first).take_while(|(_, piece)| piece.range.start < section.end);
+        pieces.filter(|(_, piece)| is_data(piece)).map(|(index, _)| index).collect()
     }
 
     /// A compiler may merge a literal with an equal one of the named `constants`, which would give both one address.

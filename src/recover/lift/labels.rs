@@ -2,15 +2,23 @@
 
 use super::Lifter;
 use super::fields::Fields;
+use crate::binary::SymbolKind;
 use crate::ir::{BinaryOp, ExprId, Width};
-use crate::recover::code::{Flow, Inst};
-use crate::recover::embedded::{Reading, reading};
+use crate::recover::code::Flow;
+use crate::recover::embedded::may_be_function;
 use crate::recover::slice::{Operand, Slicer};
 use crate::recover::tables::labels;
-use crate::x86::Idiom;
-use crate::x86::meaning::{Op, Value};
+use crate::x86::meaning::{Field, Op, Value};
+use crate::x86::{Idiom, Reg, RegSet};
 
 const LABEL: &str = "address of a label";
+pub(super) const INSTRUCTION_BYTES: &str = "bytes of an instruction";
+
+enum HandedOut {
+    InMemory,
+    /// To a callee, or to the caller.
+    InRegister,
+}
 
 impl Lifter<'_> {
     /// Whether an address in a section of code is that of data.
@@ -22,14 +30,29 @@ impl Lifter<'_> {
         }
     }
 
-    /// The address of a label of the function, if the current instruction takes one.
+    /// What stands for the address in a field that the current instruction takes, if it lies in code and is not simply
+    /// that of a function or of data.
     pub(super) fn label(&mut self) -> Option<ExprId> {
-        let (code, entry) = (self.code, self.code.insts[0].address());
-        let label = labels::taken_by(self.image, &self.home, self.inst)?;
-        if !code.covers(label) {
-            let is_code =
-                self.is_handed_out() || reading(&self.image.binary, label, self.home.end) == Reading::Function;
-            return is_code.then(|| self.opaque_value(LABEL, &[], Width::W64));
+        let (code, entry, binary) = (self.code, self.code.insts[0].address(), &self.image.binary);
+        let own = labels::taken_by(self.image, &self.home, self.inst);
+        // The C of an object replaces its code, so none of that can be read, or entered where no function starts.
+        let field = self.inst.effects().moved_field?;
+        let is_address = || {
+            field == Field::Relative
+                || binary.relocations_in(self.inst.range()).iter().any(|it| it.target == self.inst.field(field))
+        };
+        let label = own.or_else(|| (binary.is_object() && is_address()).then(|| self.inst.field(field)))?;
+        binary.section_at(label).filter(|section| section.holds_functions())?;
+        let is_loaded = code.is_loaded_through(self.at);
+        if self.is_data_in_code(label) {
+            let is_named = binary.symbol_containing(label).is_some_and(|symbol| symbol.kind != SymbolKind::Function);
+            let may_be_entered = match self.handed_out() {
+                Some(HandedOut::InMemory) if own.is_some() => true,
+                way => way.is_some() && may_be_function(binary, label),
+            };
+            return (may_be_entered && !is_named && !is_loaded).then(|| self.opaque_value(LABEL, &[], Width::W64));
+        } else if own.is_none() {
+            return is_loaded.then(|| self.opaque_value(INSTRUCTION_BYTES, &[], Width::W64));
         }
         let is_jumped_to = code.block_ids().any(|block| matches!(code.last_of(block).flow, Flow::Goto(_)));
         let (reached, has_relocated) = if is_jumped_to { (Vec::new(), true) } else { self.reached_from(label) };
@@ -46,6 +69,7 @@ impl Lifter<'_> {
                         .all(|address| !code.covers(address) && self.image.extent_index(address).is_none())
         };
         let (base, start) = match reached[..] {
+            [] if is_loaded && !has_relocated => return Some(self.opaque_value(INSTRUCTION_BYTES, &[], Width::W64)),
             [] if has_relocated || self.inst.idiom != Idiom::PushedLabel => (self.function_symbol(entry), entry),
             [first, ..] if !has_relocated && reached.iter().all(is_one_object) => (self.named(first, first), first),
             _ => return Some(self.opaque_value(LABEL, &[], Width::W64)),
@@ -80,16 +104,17 @@ impl Lifter<'_> {
         (reached, has_relocated)
     }
 
-    /// Whether the address that the current instruction takes is at once stored, so that a jump elsewhere may go there.
-    fn is_handed_out(&self) -> bool {
-        let (code, holder) = (self.code, self.inst.effects().written);
-        let mut rest = code.insts[self.at + 1..code.range_of(self.inst.block).end].iter();
-        let is_stored = |inst: &Inst| {
-            let (meaning, is_held) = (inst.meaning(), |reg| holder.has(reg));
-            meaning
-                .ops()
-                .any(|(_, op)| matches!(op, Op::Store(_, value) if meaning.register(value).is_some_and(is_held)))
+    /// How the address that the current instruction takes leaves the function at once, if it does.
+    fn handed_out(&self) -> Option<HandedOut> {
+        let holder = (self.inst.effects().written - RegSet::of(Reg::STACK_POINTER)).iter().next();
+        let Some(holder) = holder else {
+            return (self.inst.idiom != Idiom::PushedLabel).then_some(HandedOut::InMemory);
         };
-        holder.is_empty() || rest.find(|inst| inst.effects().read.meets(holder)).is_some_and(is_stored)
+        let user = self.code.next_use(self.at, holder).unwrap_or(self.code.last_of(self.inst.block));
+        let meaning = user.meaning();
+        if meaning.ops().any(|(_, op)| matches!(op, Op::Store(_, value) if meaning.register(value) == Some(holder))) {
+            return Some(HandedOut::InMemory);
+        }
+        (user.flow.is_call() || user.flow.leaves()).then_some(HandedOut::InRegister)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Lifter;
 use super::fields::Fields;
+use super::labels::INSTRUCTION_BYTES;
 use crate::binary::{self, Format, Relocation, RelocationKind, SectionKind};
 use crate::ir::{BinaryOp, ExprId, Symbol, SymbolKind, Width};
 use crate::x86::meaning::{Field, Op, Value};
@@ -167,7 +168,7 @@ impl<'a> Lifter<'a> {
         };
         let kind = binary.settled_section_at(address)?.kind;
         if kind == SectionKind::Code && !self.is_data_in_code(address) {
-            return Some(self.opaque_value("bytes of an instruction", &[], width));
+            return Some(self.opaque_value(INSTRUCTION_BYTES, &[], width));
         }
         if let Some(slot) = binary.fixed_pointer_at(address) {
             let is_slot = kind == SectionKind::Linkage

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use crate::ir::BinaryOp;
-use crate::recover::code::{Code, Index, Table};
+use crate::recover::code::{Code, Index, Inst, Table};
 use crate::recover::image::Image;
 use crate::recover::slice::{Operand, Slicer};
 use crate::x86::Instruction;
@@ -21,12 +21,15 @@ pub(in crate::recover) fn taken_by(image: &Image, home: &Range<u64>, inst: &Inst
     (field == Field::Relative || image.binary.has_fixed_addresses() || is_relocated()).then_some(address)
 }
 
-/// The labels that code or data takes the address of, in order. The tables of switches do not count.
+/// The labels that code or data takes the address of, in order. Neither data nor the tables of switches count.
 pub(in crate::recover) fn taken(image: &Image, home: &Range<u64>, code: &Code, tables: &[(usize, Table)]) -> Vec<u64> {
     let is_in_table = |address: u64| tables.iter().any(|(_, table)| table.entries.contains(&address));
     let is_of_switch = |field: u64| is_in_table(field) && image.binary.symbol_containing(field).is_none();
     let in_data = image.code_pointers(home.start + 1..home.end).iter().filter(|&&(_, field)| !is_of_switch(field));
-    let in_code = code.insts.iter().filter_map(|inst| taken_by(image, home, inst)).filter(|&at| !is_in_table(at));
+    let label = |(at, inst): (usize, &Inst)| {
+        taken_by(image, home, inst).filter(|&label| !is_in_table(label) && !code.is_loaded_through(at))
+    };
+    let in_code = code.insts.iter().enumerate().filter_map(label);
     let mut labels: Vec<_> = in_data.map(|&(label, _)| label).chain(in_code).collect();
     labels.sort_unstable();
     labels.dedup();

@@ -107,19 +107,24 @@ impl<'a> Tables<'a> {
         let landmarks = (!bound.is_guard).then(|| self.landmarks());
         let next = landmarks.and_then(|landmarks| landmarks.mentioned.range(entry.table + 1..).next());
         let limit = next.map_or(bound.count, |next| bound.count.min((next - entry.table) / size));
-        let mut cases = Vec::new();
+        // A table inside the function throws the sweep out of step, and ends where the first case after it starts.
+        let (is_inline, mut cases, mut end) = (home.contains(&entry.table), Vec::new(), u64::MAX);
         for index in 0..limit.min(MAX_TABLE_ENTRIES + 1) {
             let address = entry.table + index * size;
             let is_next_object = || index > 0 && image.binary.symbol_at(address).is_some();
             let is_plausible = |target| {
-                (!home.contains(&target) || landmarks.is_some_and(|landmarks| landmarks.boundaries.contains(&target)))
-                    && !is_next_object()
+                let starts_instruction = match is_inline {
+                    true => address < end && !(entry.table..address + size).contains(&target),
+                    false => landmarks.is_some_and(|landmarks| landmarks.boundaries.contains(&target)),
+                };
+                (!home.contains(&target) || starts_instruction) && !is_next_object()
             };
             match self.target(entry, index) {
                 // Compilers point the cases that cannot happen just past the function.
                 Some(target) if target == home.end || (target == around.end && !is_local(target)) => {}
                 Some(target) if is_local(target) && (bound.is_guard || is_plausible(target)) => {
-                    cases.push((index, target))
+                    cases.push((index, target));
+                    end = if target > entry.table { end.min(target) } else { end };
                 }
                 _ if bound.is_guard => return None,
                 _ => break,
