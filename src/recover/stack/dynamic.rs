@@ -3,7 +3,7 @@
 use super::transfer::{STACK_ALIGNMENT, Tracker};
 
 use super::allocation::Commit;
-use super::offsets::{DYNAMIC, REALIGNED, displaced, is_dynamic, is_realigned};
+use super::offsets::{DYNAMIC, REALIGNED, displaced, is_dynamic};
 use super::results::{Allocation, Role, Spills};
 use super::state::{Link, SP};
 use crate::ir::{BinaryOp, Width};
@@ -110,8 +110,8 @@ impl Tracker<'_> {
             _ => false,
         };
         let copies_return_address = matches!(meaning[pushed], Op::Load(address) if is_return_address(address));
-        // With the convention's own alignment, only that copy shows that the saved registers are still to come.
-        if !(is_realigned(sp) || copies_return_address || self.state.has_copied_return_address) {
+        // Only that copy shows that the saved registers are still to come.
+        if !(copies_return_address || self.state.has_copied_return_address) {
             return None;
         }
         self.uses.realigned_ceiling = Some(sp - 8);

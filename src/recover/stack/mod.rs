@@ -132,9 +132,12 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         }
     }
     let mut locals = uses.escapes.iter().filter(|escape| escape.offset < RETURN_ADDRESS_SIZE);
-    let is_above = |access: &Access| is_realigned(access.offset) && access.offset >= REALIGNED;
+    let is_above = |offset: i32| is_realigned(offset) && offset >= REALIGNED;
+    let indexed = uses.escapes.iter().filter(|escape| escape.is_indexed).map(|escape| escape.offset).min();
     if uses.realigned_ceiling.is_some_and(is_realigned)
-        && (!locals.all(|escape| is_realigned(escape.offset)) || uses.accesses.iter().any(is_above))
+        && (!locals.all(|escape| is_realigned(escape.offset))
+            || uses.accesses.iter().any(|access| is_above(access.offset))
+            || indexed.is_some_and(|lowest| is_above(lowest) && uses.escapes.iter().all(|it| it.offset >= lowest)))
     {
         return Err(lost(code.insts[0].address()));
     }

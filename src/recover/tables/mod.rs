@@ -72,11 +72,10 @@ impl<'a> Tables<'a> {
     /// The cases, with the bound that they were read by. Where the default cannot happen there is no guard, and another
     /// test may pass for one. So a table that goes on past a doubtful guard is read as if it had none.
     fn cases(&self, jump: u64, entry: &Entry, bound: Bound) -> Option<(Vec<(u64, u64)>, Bound)> {
-        let is_inside_array = self
-            .image
-            .binary
-            .symbol_containing(entry.table)
-            .is_some_and(|array| array.address < entry.table && array.size > 0);
+        let is_inside_array =
+            self.image.binary.symbol_containing(entry.table).is_some_and(|array| {
+                array.address < entry.table && array.size > 0 && !self.home.contains(&entry.table)
+            });
         // An index into the middle of an array may be negative.
         let cases = self.read_cases(jump, entry, bound).filter(|_| bound.is_guard || !is_inside_array)?;
         let goes_on = || self.target(entry, bound.count).is_some_and(|next| self.home.contains(&next));

@@ -104,3 +104,11 @@ fn a_saved_stack_pointer_that_is_overwritten_is_not_followed() {
         assert!(!restoring(between), "{between}");
     }
 }
+
+#[test]
+fn what_is_pushed_after_an_alignment_may_be_a_local() {
+    let text = ir(
+        "fn f; push rbp; mov rbp, rsp; and rsp, -32; push rsi; push rdi; mov rdi, rsp; call puts; mov rax, [rsp + 8]; leave; ret",
+    );
+    assert_has(&text, "allocate(");
+}
