@@ -26,7 +26,7 @@ use super::error::{Failure, Guess, LiftError};
 use super::image::Image;
 use crate::analysis::{Direction, Problem, Strategy, solve};
 use crate::ir::BlockId;
-use crate::x86::RETURN_ADDRESS_SIZE;
+use crate::x86::{Idiom, RETURN_ADDRESS_SIZE};
 
 pub(super) fn analyze(image: &Image, code: &Code) -> Result<(Stack, FrameUses), Failure> {
     let mut context = Context::new(image, code);
@@ -99,6 +99,15 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
     for block in code.block_ids() {
         let Some(entry) = &entries[block.index()] else { continue };
         tracker.block(block, entry).map_err(lost)?;
+        // A realigned frame has no address to return unless it stays in memory.
+        if code.last_of(block).flow == Flow::Return {
+            let results = (context.image.convention.result_set & tracker.state.known).iter();
+            let offsets: Vec<_> =
+                results.filter_map(|reg| tracker.state.offset(reg)).filter(|&at| is_realigned(at)).collect();
+            for offset in offsets {
+                tracker.escape(offset, false);
+            }
+        }
         // An address that is not the same on every way into a join cannot be followed past it.
         for next in code.cfg.successors(block).iter().filter_map(|next| entries[next.index()].as_ref()) {
             let lost = tracker.state.known - next.known;
@@ -130,6 +139,12 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         if !stack.is_frame_allocated {
             return Err(lost(code.insts[link].address()));
         }
+    }
+    // What was pushed before offsets started again from another base is lost.
+    let is_popped_late =
+        |&block: &BlockId| code.last_of(block).idiom == Idiom::PoppedTarget && is_dynamic(stack.exits[block.index()]);
+    if let Some(block) = code.block_ids().take(stack.exits.len()).find(is_popped_late) {
+        return Err(lost(code.last_of(block).address()));
     }
     let mut locals = uses.escapes.iter().filter(|escape| escape.offset < RETURN_ADDRESS_SIZE);
     let is_above = |offset: i32| is_realigned(offset) && offset >= REALIGNED;

@@ -248,8 +248,11 @@ impl<'a> Tracker<'a> {
             BinaryOp::Add => displaced(offset, number?),
             BinaryOp::Sub if is_stack_pointer => displaced(offset, self.size(operand)?.checked_neg()?),
             BinaryOp::Sub => displaced(offset, number?.checked_neg()?),
-            _ => (is_stack_pointer && number? == (-STACK_ALIGNMENT).into() && !is_dynamic(offset))
-                .then_some(((offset + RETURN_ADDRESS_SIZE) & -STACK_ALIGNMENT) - RETURN_ADDRESS_SIZE),
+            _ => {
+                let skew = if is_realigned(offset) { 0 } else { RETURN_ADDRESS_SIZE };
+                (is_stack_pointer && number? == (-STACK_ALIGNMENT).into() && !is_dynamic(offset))
+                    .then_some(((offset + skew) & -STACK_ALIGNMENT) - skew)
+            }
         }
     }
 

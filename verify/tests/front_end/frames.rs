@@ -112,3 +112,12 @@ fn what_is_pushed_after_an_alignment_may_be_a_local() {
     );
     assert_has(&text, "allocate(");
 }
+
+#[test]
+fn a_frame_may_be_aligned_twice() {
+    let text = ir(
+        "fn f; push rbp; mov rbp, rsp; sub rsp, 64; and rsp, -64; mov [rsp + 16], rdi; and rsp, -16; mov rax, [rsp + 16]; leave; ret",
+    );
+    assert_has(&text, "return rdi_0");
+    assert_has(&ir("fn f; push rbp; mov rbp, rsp; sub rsp, 64; and rsp, -64; mov rax, rsp; leave; ret"), "allocate(");
+}
