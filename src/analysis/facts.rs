@@ -159,6 +159,7 @@ impl Facts {
             UnaryOp::Trunc => {
                 any.bits(a.zeros, a.ones).unsigned(Some(a.umin), Some(a.umax)).signed(Some(a.smin..=a.smax))
             }
+            UnaryOp::Bitcast => any.unsigned(Some(0), Some(Width::W80.mask())),
             UnaryOp::Popcount | UnaryOp::LeadingZeros | UnaryOp::TrailingZeros => {
                 any.unsigned(Some(0), Some(width.bits().into()))
             }

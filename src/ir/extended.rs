@@ -124,7 +124,11 @@ pub fn extended_from_decimal(number: f64) -> u128 {
     format!("{number:e}").parse().map_or_else(|_| from_double(number.to_bits().into()), encode)
 }
 
-/// An 80-bit float in decimal, with enough digits to tell it from any other.
+/// An 80-bit float in decimal, with enough digits to tell it from any other. They are a double's, if those will do.
 pub fn extended_to_decimal(pattern: u128) -> String {
-    decode(pattern).map_or_else(|| "NaN".into(), |number| number.to_string())
+    let short = f64::from_bits(narrow(pattern, Width::W64) as u64);
+    match decode(pattern) {
+        Some(number) if extended_from_decimal(short) != pattern => number.to_string(),
+        _ => format!("{short:?}"),
+    }
 }

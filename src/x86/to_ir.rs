@@ -3,16 +3,17 @@
 use super::decode::Instruction;
 use super::meaning::{Control, Op};
 use super::registers::{RSP, Reg};
-use crate::ir::Width::{W8, W64};
-use crate::ir::{BinaryOp, Builder, ExprId, Function, Symbol, SymbolKind, Terminator, VarId};
+use crate::ir::Width::{W8, W64, W80, W128};
+use crate::ir::{BinaryOp, Builder, ExprId, Function, Symbol, SymbolKind, Terminator, UnaryOp, VarId};
 
 impl Instruction {
     /// Its meaning as a function on the whole state of the machine.
     ///
     /// The parameters are every register, the flags and the thread pointer. The results are every register, the flags
-    /// and the address of the instruction to run next.
+    /// and the address of the instruction to run next. Those of the x87 come and go as their bits.
     pub fn to_ir(&self) -> Function {
-        let widths: Vec<_> = Reg::all().map(Reg::width).chain([W8, W64]).collect();
+        let bits = |reg: Reg| if reg.width() == W80 { W128 } else { reg.width() };
+        let widths: Vec<_> = Reg::all().map(bits).chain([W8, W64]).collect();
         let mut build = Builder::new("instruction", &widths);
         build.set_origin(self.address());
         let names = Reg::all().map(|reg| reg.name(reg.width())).chain(["flags", "thread_pointer"]);
@@ -32,7 +33,10 @@ impl Instruction {
         for write in &meaning.writes {
             let (value, old) = (values[write.value.index()], &mut state[write.reg.index()]);
             let kept = !(build.width(value).mask() << write.low);
-            let mut new = build.resize(value, write.reg.width());
+            let mut new = match build.width(value) {
+                W80 => build.convert(UnaryOp::Bitcast, value, W128),
+                _ => build.resize(value, write.reg.width()),
+            };
             if !write.clears {
                 let placed = build.binary_const(BinaryOp::Shl, new, write.low.into());
                 let rest = build.binary_const(BinaryOp::And, *old, kept);
@@ -81,6 +85,7 @@ impl Instruction {
             let value = match node.op {
                 Op::Const(pattern) => build.constant(pattern, width),
                 Op::Field(field) => build.constant(self.field(field).into(), width),
+                Op::Register(reg, _) if width == W80 => build.convert(UnaryOp::Bitcast, state[reg.index()], W80),
                 Op::Register(reg, 0) => build.resize(state[reg.index()], width),
                 Op::Register(reg, low) => {
                     let shifted = build.binary_const(BinaryOp::ShrU, state[reg.index()], low.into());

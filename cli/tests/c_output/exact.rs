@@ -135,12 +135,6 @@ fn a_load_that_nothing_reads_is_made() {
 }
 
 #[test]
-fn a_change_of_rounding_is_declined() {
-    let source = "#include <fenv.h>\nfloat third(float x) { fesetround(FE_DOWNWARD); return x / 3; }";
-    assert_has(&declined("gcc -O2 -frounding-math", source), "__unmodelled_floating_point_environment");
-}
-
-#[test]
 fn handlers_and_cleanups_are_shown_with_what_they_catch() {
     let source =
         "struct Lock { ~Lock(); }; int risky(int, int, int, int, int, int, int, int); void report(const char *);

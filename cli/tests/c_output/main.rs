@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
 mod exact;
+mod floats;
 mod linkage;
 mod stack;
 mod system;
@@ -222,11 +223,11 @@ fn an_unmodelled_instruction_does_not_link() {
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    // fsin; ret
-    child.stdin.take().unwrap().write_all(b"d9 fe c3").unwrap();
+    // in al, dx; ret
+    child.stdin.take().unwrap().write_all(b"ec c3").unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(3));
     run(compiler("gcc -fsyntax-only").arg(&printed));
     let linked =
         compiler("gcc -shared -fPIC").arg(&printed).arg("-o").arg(folder.path().join("library")).output().unwrap();
-    assert!(!linked.status.success() && String::from_utf8_lossy(&linked.stderr).contains("__unmodelled_fsin"));
+    assert!(!linked.status.success() && String::from_utf8_lossy(&linked.stderr).contains("__unmodelled_in"));
 }

@@ -126,7 +126,7 @@ pub enum Expr {
     Integer(Integer),
     /// A float whose sign bit is clear, by its bits.
     Float(u64),
-    /// A positive `long double`: a significand times 2 to a power.
+    /// A positive `long double`: its significand and its biased exponent.
     LongDouble(u64, i32),
     String(StringId),
     /// A string whose characters have this width.
@@ -258,9 +258,7 @@ impl Exprs {
         if exponent == 0x7fff || (exponent == 0) != (significand >> 63 == 0) {
             return None;
         }
-        let zeros = significand.trailing_zeros() % 64;
-        let power = if significand == 0 { 0 } else { exponent.max(1) - 0x3fff - 63 + zeros as i32 };
-        let magnitude = self.push(Expr::LongDouble(significand >> zeros, power), Type::float(Width::W80));
+        let magnitude = self.push(Expr::LongDouble(significand, exponent), Type::float(Width::W80));
         Some(if pattern & Width::W80.sign_bit() == 0 { magnitude } else { self.prefix(Prefix::Negate, magnitude) })
     }
 

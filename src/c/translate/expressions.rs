@@ -231,7 +231,8 @@ impl<'a> ExprTranslator<'a> {
         let (width, constant) = (self.tree.width(a), self.tree.as_const(b));
         let mask = constant.filter(|_| op == BinaryOp::And);
         let flips = op == BinaryOp::Xor && constant == Some(width.sign_bit());
-        let changes_sign = flips || mask == Some(width.sign_bit() - 1);
+        let sets = op == BinaryOp::Or && constant == Some(width.sign_bit());
+        let changes_sign = flips || sets || mask == Some(width.sign_bit() - 1);
         // A mask makes up for the cast that would clear the upper bits.
         let a = match (self.tree[a], mask) {
             (Kind::Unary(UnaryOp::Zext, narrow), Some(mask)) if mask <= self.tree.width(narrow).mask() => narrow,
@@ -239,10 +240,8 @@ impl<'a> ExprTranslator<'a> {
         };
         let left = self.operand(op, a, hint.filter(|_| changes_sign));
         if changes_sign && left.ty == Type::float(width) && width < W128 {
-            return match flips {
-                true => self.build.prefix(Prefix::Negate, left.expr),
-                false => self.build.call_builtin(Builtin::Fabs(width), &[left.expr]),
-            };
+            let value = if flips { left } else { self.build.call_builtin(Builtin::Fabs(width), &[left.expr]) };
+            return if flips || sets { self.build.prefix(Prefix::Negate, value.expr) } else { value };
         }
         if left.ty.is_int() && mask.is_some_and(|mask| mask & mask.wrapping_add(1) == 0 && left.facts.umax <= mask) {
             return left;

@@ -210,7 +210,7 @@ impl<'a> Generator<'a> {
                 return if matches!(op, Float(_)) { FLOAT } else { INTEGER };
             }
             // Negation and absolute value keep the type, and so does aligning a pointer.
-            Xor if constant == Some(width.sign_bit()) => return self.value(a),
+            Xor | Or if constant == Some(width.sign_bit()) => return self.value(a),
             And if constant == Some(width.sign_bit() - 1) => return self.value(a),
             And | Or | Xor | Lanes(..) | MinU | MaxU => {
                 [a, b].into_iter().for_each(|operand| _ = self.value(operand));

@@ -6,6 +6,7 @@ use super::prelude::Prelude;
 use crate::c::ast::{Builtin, Entity, Expr, ExprId, Infix, Integer, List, Member, Prefix, Radix};
 use crate::c::types::Type;
 use crate::ir::Width::{self, *};
+use crate::ir::extended_to_decimal;
 
 /// The width at which an initializer is wrapped.
 const LINE: usize = 100;
@@ -97,7 +98,7 @@ impl Writer<'_> {
             Expr::Name(entity) => self.entity(entity),
             Expr::Integer(integer) => self.integer(integer, ty),
             Expr::Float(bits) => self.float(bits, ty.width()),
-            Expr::LongDouble(significand, power) => self.long_double(significand, power),
+            Expr::LongDouble(significand, exponent) => self.long_double(significand, exponent),
             Expr::String(string) => escape::write_string(&exprs[string], &mut self.text),
             Expr::WideString(string, unit) => {
                 escape::write_wide_string(&exprs[string], unit.bytes() as usize, &mut self.text)
@@ -276,13 +277,12 @@ impl Writer<'_> {
         }
     }
 
-    /// In decimal where a few digits are exact, and else in hexadecimal.
-    fn long_double(&mut self, significand: u64, power: i32) {
-        if significand < 1 << 32 && (-8..=20).contains(&power) {
-            let digits = usize::try_from(-power).unwrap_or(0).max(1);
-            self.format(format_args!("{:.digits$}L", significand as f64 * 2f64.powi(power)));
-        } else {
-            self.format(format_args!("{significand:#x}p{power}L"));
+    /// In decimal, unless it is a power of two with many digits.
+    fn long_double(&mut self, significand: u64, exponent: i32) {
+        let decimal = extended_to_decimal((exponent as u128) << 64 | u128::from(significand));
+        match significand == 1 << 63 && decimal.len() > 10 {
+            true => self.format(format_args!("0x1p{}L", exponent - 0x3fff)),
+            false => self.text.extend([decimal.as_str(), if decimal.contains(['.', 'e', 'E']) { "L" } else { ".0L" }]),
         }
     }
 

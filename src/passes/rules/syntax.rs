@@ -215,6 +215,7 @@ impl<'a> Parser<'a> {
             ("zext", ..) => Term::Unary(UnaryOp::Zext, self.infix(0)?),
             ("sext", ..) => Term::Unary(UnaryOp::Sext, self.infix(0)?),
             ("trunc", ..) => Term::Unary(UnaryOp::Trunc, self.infix(0)?),
+            ("bitcast", ..) => Term::Unary(UnaryOp::Bitcast, self.infix(0)?),
             ("resize", ..) => Term::Resize(UnaryOp::Zext, self.infix(0)?),
             ("sresize", ..) => Term::Resize(UnaryOp::Sext, self.infix(0)?),
             (.., Some(Operator::Unary(op, None))) => Term::Unary(op, self.infix(0)?),

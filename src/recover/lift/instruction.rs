@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::fields::Fields;
-use crate::ir::{BinaryOp, ExprId, Flag, LaneOp, Terminator, UnaryOp, Width};
+use crate::ir::{BinaryOp, Expr, ExprId, Flag, LaneOp, Rounding, Terminator, UnaryOp, Width};
 use crate::recover::code::Flow;
 use crate::recover::findings::HelperCall;
 use crate::recover::stack::{FrameAddress, Role};
@@ -329,8 +329,17 @@ impl Lifter<'_> {
             }
             Op::Unary(op, a) => {
                 let a = self.value(a);
-                let op = if let UnaryOp::FloatRound(to) = op { UnaryOp::FloatRound(self.direction(to)) } else { op };
-                self.exprs.convert(op, a, width)
+                match (op, self.exprs[a]) {
+                    (UnaryOp::FloatRound(to), _) => {
+                        let op = UnaryOp::FloatRound(self.direction(to));
+                        self.exprs.unary(op, a)
+                    }
+                    // The conversion truncates by itself.
+                    (UnaryOp::FloatToInt, Expr::Unary(UnaryOp::FloatRound(Rounding::TowardZero), exact)) => {
+                        self.exprs.convert(op, exact, width)
+                    }
+                    _ => self.exprs.convert(op, a, width),
+                }
             }
             Op::Ternary(op, a, b, c) => {
                 let operands = [a, b, c].map(|operand| self.value(operand));

@@ -230,11 +230,11 @@ impl Definitions<'_> {
                 state.defined |= dst.whole();
                 state.filled = (state.filled - dst.whole()) | filled;
                 state.fresh = (state.fresh - sources) | RegSet::of(dst);
-                // Using a whole vector is purpose enough for writing it. A scalar may be both halves of a result.
-                let used_whole =
-                    sources.iter().filter(|&source| source != dst && state.filled.width(source) == Some(Width::W128));
-                let used_whole: RegSet = used_whole.collect();
-                state.otherwise_dead = (state.otherwise_dead - used_whole) | (RegSet::of(dst) & unread);
+                // To be combined, or copied whole, is purpose enough. A scalar that is copied may be both halves of a result.
+                let is_combined = sources.iter().count() > 1;
+                let is_used = |&source: &Reg| is_combined || state.filled.width(source) == Some(Width::W128);
+                let used: RegSet = (sources - RegSet::of(dst)).iter().filter(is_used).collect();
+                state.otherwise_dead = (state.otherwise_dead - used) | (RegSet::of(dst) & unread);
             }
             Step::Padding(reg) => state.fresh -= RegSet::of(reg),
             Step::Call(site) => {

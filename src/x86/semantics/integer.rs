@@ -93,7 +93,7 @@ pub(super) fn describe(x: &Builder) -> Option<()> {
             );
         }
         // The direction flag is taken to be clear, and `std` is not modelled.
-        Nop | Endbr64 | Endbr32 | Pause | Cld | Vzeroupper => {}
+        Nop | Endbr64 | Endbr32 | Pause | Cld => {}
         Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => {}
         _ if raw.condition_code() == ConditionCode::None => return None,
         // `setcc` and `cmovcc`.

@@ -85,6 +85,7 @@ impl<'a> Harness<'a> {
         match self.replay(Subject { function: &subject.compiled.lifted, callees: None, ..subject }, input, record, true)
         {
             Err(_) => Outcome::Discarded(reason),
+            Ok(_) if reason == Discard::Environment => Outcome::Discarded(reason),
             Ok(_) => {
                 let what = if reason == Discard::OutsideFrame {
                     "reaches outside its frame"

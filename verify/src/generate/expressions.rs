@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use minidec::ir::{
-    Arena, BinaryOp, Condition, Expr, ExprId, StackSlot, StackSlotId, SymbolKind, UnaryOp, VarId, Width, evaluate,
+    Arena, BinaryOp, Condition, Expr, ExprId, StackSlot, StackSlotId, SymbolKind, TernaryOp, UnaryOp, VarId, Width,
+    evaluate,
 };
 use minidec::passes::{Rule, RuleInstance};
 
@@ -142,6 +143,11 @@ impl Generator<'_> {
             0..=2 => None,
             3..=8 => self.common_binary(width, depth - 1),
             9 => self.any_binary(width, depth - 1),
+            10 if self.one_in(4) => {
+                let op = self.pick(&TernaryOp::all());
+                let operands = op.accepts(width).then(|| [depth - 1, 0, 0].map(|depth| self.expr(width, depth)));
+                operands.map(|operands| self.function.exprs.ternary(op, operands))
+            }
             10 | 11 => self.any_unary(width, depth - 1),
             12 => {
                 let (condition, a, b) =

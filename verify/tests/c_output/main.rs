@@ -115,6 +115,7 @@ fn may_make_nan(expr: Expr) -> bool {
         expr,
         Expr::Binary(BinaryOp::Float(_) | BinaryOp::Lanes(LaneOp::Float(_), _), ..)
             | Expr::Unary(UnaryOp::FloatSqrt | UnaryOp::FloatRound(_) | UnaryOp::FloatResize, _)
+            | Expr::Ternary(..)
     )
 }
 

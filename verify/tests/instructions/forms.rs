@@ -1,17 +1,15 @@
-//! Finds every form of instruction by decoding, and wraps one in a function that shows all that it does.
+//! Finds every form of instruction by decoding.
 
 use std::collections::HashSet;
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register, RflagsBits,
+    CpuidFeature, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register,
 };
 
-/// The size of the buffer that a wrapper's first argument points to.
-pub const BUFFER: usize = 0x200;
-
+#[derive(Clone)]
 pub struct Form {
     pub raw: Instruction,
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
 }
 
 fn prefixes() -> Vec<Vec<u8>> {
@@ -21,20 +19,32 @@ fn prefixes() -> Vec<Vec<u8>> {
     for (prefix, map) in legacy.iter().flat_map(|prefix| maps.iter().map(move |map| (prefix, map))) {
         all.extend([&[][..], &[0x48]].map(|rex| [prefix, rex, map].concat()));
     }
-    // VEX with `esi` or nothing as its extra operand.
-    for (map, wide, extra, kind) in
-        (0..32).map(|bits: u8| (2 + (bits & 1), bits >> 1 & 1, [9, 15][usize::from(bits >> 2 & 1)], bits >> 3))
-    {
-        all.push(vec![0xc4, 0xe0 | map, wide << 7 | extra << 3 | kind]);
+    // VEX with register 0, which also stands for none, 1 or 2, or with `esi`, as its extra operand.
+    for (map, extra) in (1..=3).flat_map(|map| [15, 14, 13, 9].map(|extra| (map, extra))) {
+        all.extend((0..16).map(|bits: u8| vec![0xc4, 0xe0 | map, bits >> 3 << 7 | extra << 3 | bits & 7]));
     }
     all
+}
+
+pub fn uses_x87(raw: &Instruction) -> bool {
+    use CpuidFeature::{FPU, FPU287, FPU387};
+    raw.cpuid_features().iter().any(|feature| matches!(feature, FPU | FPU287 | FPU387))
+}
+
+/// Whether the host may run it on any input, and gives what the input decides. The others run only in the emulator.
+pub fn is_repeatable(raw: &Instruction) -> bool {
+    use Mnemonic::*;
+    let is_query = matches!(raw.mnemonic(), Cpuid | Xgetbv | Rdtsc | Rdtscp | Rdrand | Rdseed);
+    let is_control = matches!(raw.mnemonic(), Ldmxcsr | Vldmxcsr | Fldcw | Fldenv | Fninit | Fnclex);
+    !(is_query || is_control || matches!(raw.mnemonic(), Stmxcsr | Vstmxcsr | Fnstsw | Fnstenv))
 }
 
 /// Whether it stays among the registers that a wrapper sets and shows.
 fn fits_wrapper(raw: &Instruction, factory: &mut InstructionInfoFactory) -> bool {
     use Register::*;
-    let is_shown =
-        |register: Register| matches!(register.full_register(), RAX | RCX | RDX | RSI | RDI | ZMM0 | ZMM1 | ZMM2);
+    let is_shown = |register: Register| {
+        matches!(register.full_register(), RAX | RCX | RDX | RSI | RDI | ZMM0 | ZMM1 | ZMM2 | ST0 | ST1 | ST2)
+    };
     let has_fixed_address = (0..raw.op_count()).any(|at| raw.op_kind(at) == OpKind::Memory) && raw.memory_base() != RDI;
     // The high half of a dividend is never below itself.
     let always_faults =
@@ -43,6 +53,8 @@ fn fits_wrapper(raw: &Instruction, factory: &mut InstructionInfoFactory) -> bool
         && !always_faults
         && raw.mnemonic() != Mnemonic::Hlt
         && !has_fixed_address
+        // What these load has to be valid, so `sequences` has them.
+        && !matches!(raw.mnemonic(), Mnemonic::Ldmxcsr | Mnemonic::Vldmxcsr | Mnemonic::Fldcw | Mnemonic::Fldenv | Mnemonic::Fnstenv)
         && factory.info(raw).used_registers().iter().all(|used| is_shown(used.register()))
 }
 
@@ -50,20 +62,26 @@ fn fits_wrapper(raw: &Instruction, factory: &mut InstructionInfoFactory) -> bool
 pub fn all() -> Vec<Form> {
     let (mut forms, mut seen, mut factory) = (Vec::new(), HashSet::new(), InstructionInfoFactory::new());
     for (prefix, opcode) in prefixes().iter().flat_map(|prefix| (0..=255).map(move |opcode| (prefix, opcode))) {
-        for (field, operand) in [1, 2, 4, 0, 3, 5, 6, 7]
-            .into_iter()
-            .flat_map(|field| [0xc2, 0xc1, 0xc6, 0x47].map(|operand| (field, operand)))
+        // The x87 takes the register bits for more of its opcode.
+        let is_x87 = prefix.is_empty() && opcode & 0xf8 == 0xd8;
+        let operands = &[0xc2, 0xc1, 0xc6, 0x47, 0xc0, 0xc3, 0xc4, 0xc5, 0xc7][..if is_x87 { 9 } else { 4 }];
+        for (field, operand) in
+            [1, 2, 4, 0, 3, 5, 6, 7].into_iter().flat_map(|field| operands.iter().map(move |&operand| (field, operand)))
         {
-            for (choice, immediate) in [0, 1, 6, 0x1b, 0x84, 0xff].into_iter().enumerate() {
+            for (choice, immediate) in [0, 1, 6, 0x1b, 0x84, 0xff, 8, 0x19, 0x2a, 0x2d, 0x0e].into_iter().enumerate() {
                 let displacement: &[u8] = if operand == 0x47 { &[0x40] } else { &[] };
                 let bytes = [prefix, &[opcode, field << 3 | operand][..], displacement, &[immediate; 8]].concat();
                 let raw = Decoder::new(64, &bytes, DecoderOptions::NONE).decode();
-                if raw.is_invalid() || bytes[0] & 0xf1 == 0x41 || !fits_wrapper(&raw, &mut factory) {
+                // Only the comparisons of AVX, and `insertps`, need the later immediates.
+                let is_spare =
+                    choice > 5 && !matches!(raw.mnemonic(), Mnemonic::Vcmpps | Mnemonic::Vcmpsd | Mnemonic::Insertps);
+                if raw.is_invalid() || is_spare || bytes[0] & 0xf1 == 0x41 || !fits_wrapper(&raw, &mut factory) {
                     break;
                 }
                 let registers = [raw.op0_register(), raw.op1_register()];
                 let shape = (
                     registers[0] == registers[1],
+                    raw.op2_register().is_vector_register() && registers[1] == raw.op2_register(),
                     registers.map(|register| matches!(register, Register::AH | Register::DH)),
                     operand == 0x47,
                 );
@@ -87,7 +105,7 @@ pub fn all() -> Vec<Form> {
     forms
 }
 
-/// The instructions that move the stack pointer or branch, each first in a sequence that undoes or shows that.
+/// The instructions that decoding does not find, or that need others around them to undo or to show what they do.
 fn sequences() -> Vec<Form> {
     const SKIPPED: [u8; 5] = [0xb8, 0x34, 0x12, 0, 0]; // mov eax, 0x1234
     let stack: [&[u8]; 7] = [
@@ -102,97 +120,24 @@ fn sequences() -> Vec<Form> {
     let conditional = (0..16).flat_map(|code| [vec![0x70 + code, 5], vec![0x0f, 0x80 + code, 5, 0, 0, 0]]);
     let counted = (0xe0..=0xe3).flat_map(|opcode| [vec![opcode, 5], vec![0x67, opcode, 5]]);
     let branches = conditional.chain(counted).map(|branch| [&branch[..], &SKIPPED].concat());
-    stack.into_iter().map(Vec::from).chain(branches).map(Form::new).collect()
+    // A gather into register 0 from `[rdi + 0x60 + 4 * index]`, with the indices in register 1 and the mask in 2.
+    let gathers =
+        (0..16).map(|bits: u8| vec![0xc4, 0xe2, bits >> 3 << 7 | 0x69 | bits & 4, 0x90 | bits & 3, 0x44, 0x8f, 0x60]);
+    let whole: [&[u8]; 7] = [
+        &[0xc5, 0xf8, 0x77],                                           // vzeroupper
+        &[0xc5, 0xfc, 0x77],                                           // vzeroall
+        &[0x0f, 0x31],                                                 // rdtsc
+        &[0x0f, 0x01, 0xf9],                                           // rdtscp
+        &[0x53, 0x0f, 0xa2, 0x89, 0xde, 0x5b],                         // push rbx; cpuid; mov esi, ebx; pop rbx
+        &[0x0f, 0xae, 0x5c, 0x24, 0xf8, 0x0f, 0xae, 0x54, 0x24, 0xf8], // stmxcsr [rsp - 8]; ldmxcsr [rsp - 8]
+        &[0xd9, 0x7f, 0x40, 0xd9, 0x6f, 0x40],                         // fnstcw [rdi + 0x40]; fldcw [rdi + 0x40]
+    ];
+    stack.into_iter().chain(whole).map(Vec::from).chain(branches).chain(gathers).map(Form::new).collect()
 }
 
 impl Form {
     pub fn new(bytes: Vec<u8>) -> Form {
-        Form { raw: Decoder::new(64, &bytes, DecoderOptions::NONE).decode(), bytes }
-    }
-
-    /// For a shift of a byte or a word, its width. A count of that or more leaves something undefined.
-    fn narrow_shift(&self) -> Option<u8> {
-        use Mnemonic::*;
-        let size = if self.raw.op0_kind() == OpKind::Register {
-            self.raw.op0_register().size()
-        } else {
-            self.raw.memory_size().size()
-        };
-        (matches!(self.raw.mnemonic(), Shl | Sal | Shr | Shld | Shrd) && size < 4).then(|| 8 * size as u8)
-    }
-
-    /// `f(buffer, rsi, rdx, rcx, rax, flags, xmm0, xmm1, xmm2)`, which stores the registers and the defined flags.
-    ///
-    /// Variant 0 shows everything. The others show less, since the lifter computes only what is read.
-    pub fn wrapper(&self, variant: usize) -> Option<Vec<u8>> {
-        let raw = &self.raw;
-        let mut shown = [0x3f, 0, RflagsBits::ZF | RflagsBits::SF, RflagsBits::CF][variant] & !raw.rflags_undefined();
-        // mov r11, rdi; mov rax, r8
-        let mut code = vec![0x49, 0x89, 0xfb, 0x4c, 0x89, 0xc0];
-        let is_vector = raw.op0_register().is_xmm()
-            || raw.op1_register().is_xmm()
-            || format!("{:?}", raw.mnemonic()).starts_with("Cvt");
-        code.extend(match raw.mnemonic() {
-            // movups [rdi + 0x40], xmm2
-            _ if is_vector => [0x0f, 0x11, 0x57, 0x40],
-            // mov [rdi + 0x40], rcx
-            Mnemonic::Div | Mnemonic::Idiv => [0x48, 0x89, 0x4f, 0x40],
-            // mov [rdi + 0x40], rdx
-            _ => [0x48, 0x89, 0x57, 0x40],
-        });
-        if matches!(raw.mnemonic(), Mnemonic::Rcl | Mnemonic::Rcr) && raw.immediate8() != 1 {
-            // It is undefined even after a whole turn, which the decoder takes to change nothing.
-            shown &= !RflagsBits::OF;
-        }
-        if raw.is_string_instruction() {
-            // lea rsi, [rdi + 0x3e]; add rdi, 0x40; and ecx, 7
-            code.extend([0x48, 0x8d, 0x77, 0x3e, 0x48, 0x83, 0xc7, 0x40, 0x83, 0xe1, 0x07]);
-        }
-        if matches!(raw.mnemonic(), Mnemonic::Bt | Mnemonic::Bts | Mnemonic::Btr | Mnemonic::Btc)
-            && raw.op0_kind() == OpKind::Memory
-        {
-            // movsx rcx, cl, which keeps the bit inside the buffer
-            code.extend([0x48, 0x0f, 0xbe, 0xc9]);
-        }
-        if let Some(width) = self.narrow_shift() {
-            match raw.op_kind(raw.op_count() - 1) {
-                // and cl, width - 1
-                OpKind::Register if raw.op_count() == 3 || shown & RflagsBits::CF != 0 => {
-                    code.extend([0x80, 0xe1, width - 1])
-                }
-                OpKind::Immediate8 if raw.immediate8() & 31 >= width && raw.op_count() == 3 => return None,
-                OpKind::Immediate8 if raw.immediate8() & 31 >= width => shown &= !RflagsBits::CF,
-                _ => {}
-            }
-        }
-        // cmp r9b, al
-        code.extend([0x41, 0x38, 0xc1]);
-        code.extend(&self.bytes);
-        for (slot, register) in [0, 1, 2, 6, 7].into_iter().enumerate() {
-            let store: &[u8] = [&[0x49, 0x89][..], &[0x41, 0x89], &[0x41, 0x88], &[0x66, 0x41, 0x89]][variant];
-            code.extend([store, &[0x83 | register << 3, 8 * slot as u8, 1, 0, 0]].concat());
-        }
-        for register in 0..3 {
-            let store: &[u8] =
-                [&[0x41, 0x0f, 0x11][..], &[0xf2, 0x41, 0x0f, 0x11], &[0xf3, 0x41, 0x0f, 0x11]][variant % 3];
-            code.extend([store, &[0x83 | register << 3, 0x30 + 16 * register, 1, 0, 0]].concat());
-        }
-        let conditions = [
-            (RflagsBits::OF, 0x90),
-            (RflagsBits::CF, 0x92),
-            (RflagsBits::ZF, 0x94),
-            (RflagsBits::SF, 0x98),
-            (RflagsBits::PF, 0x9a),
-        ];
-        for (_, set) in conditions.into_iter().filter(|(flag, _)| shown & flag != 0) {
-            code.extend([0x41, 0x0f, set, 0x83, set, 1, 0, 0]);
-        }
-        if shown & RflagsBits::AF != 0 {
-            // lahf; and eax, 0x1000; mov [r11 + 0x1a0], eax
-            code.extend([0x9f, 0x25, 0, 0x10, 0, 0, 0x41, 0x89, 0x83, 0xa0, 1, 0, 0]);
-        }
-        // xor eax, eax; ret
-        code.extend([0x31, 0xc0, 0xc3]);
-        Some(code)
+        let all: Vec<_> = Decoder::new(64, &bytes, DecoderOptions::NONE).into_iter().collect();
+        Form { raw: all.iter().copied().find(|raw| !is_repeatable(raw)).unwrap_or(all[0]), bytes }
     }
 }

@@ -1,0 +1,132 @@
+//! The x87, the floating-point environment, and AVX.
+
+use super::linkage::{Folder, assert_has, assert_prints, printed};
+
+const BUILDS: [&str; 5] = ["gcc -O0", "gcc -O2", "gcc -Os -fzero-call-used-regs=all", "clang -O0", "clang -O2"];
+
+#[test]
+fn long_doubles_are_parameters_and_results() {
+    let source = "typedef long double L; L scale(L, int, L), blend(L, L), relay(L); extern L (*hook)(L);
+        _Complex long double turn(_Complex long double);
+        #ifdef OTHER
+        L scale(L a, int n, L b) { return a * n - b; }
+        static L half(L x) { return x / 2; }
+        int main(void) {
+            hook = half;
+            _Complex long double z = turn(__builtin_complex(1.0L, 2.0L));
+            L sum = 0;
+            for (int i = 0; i < 20; i++) sum += relay(i);
+            printf(\"%.20Lg %Lg %Lg %Lg\", blend(2, 5), __real__ z, __imag__ z, sum);
+        }
+        #else
+        L (*hook)(L);
+        L blend(L a, L b) { return a * 0.3L + b; }
+        L relay(L x) { scale(x, 0, x); return hook(scale(x, 3, 1)); }
+        _Complex long double turn(_Complex long double z) { return __builtin_complex(-__imag__ z, __real__ z); }
+        #endif";
+    for build in BUILDS {
+        let text = assert_prints(build, source, "5.5999999999999999999 -2 1 275");
+        assert_has(&text, "f80 blend(f80 a1, f80 a2) {");
+        assert_has(&text, "0.3L");
+        assert!(!text.contains("__as_f80"), "{text}");
+    }
+}
+
+#[test]
+fn a_truncation_hides_the_control_word() {
+    let source = "long whole(long double); int around(long double);
+        #ifdef OTHER
+        void look(char *p) { *p = 2; }
+        int main(void) { printf(\"%ld %ld %d\", whole(2.75), whole(-2.75), around(7.75)); }
+        #else
+        void look(char *);
+        long whole(long double x) { return x; }
+        int around(long double x) { char buffer[9]; look(buffer); return (int)(x * 2) + buffer[0]; }
+        #endif";
+    for build in BUILDS {
+        let text = assert_prints(build, source, "2 -2 17");
+        assert!(!text.contains("__insn_") && !text.contains("__pin"), "{text}");
+    }
+}
+
+#[test]
+fn the_status_word_gives_its_conditions() {
+    let source = "int sign(long double); long double rest(long double, long double);
+        #ifdef OTHER
+        int main(void) { printf(\"%d %d %Lg\", sign(-0.0L), sign(3), rest(0x1p200L, 7)); }
+        #else
+        int sign(long double x) { return __builtin_signbitl(x) != 0; }
+        long double rest(long double x, long double y) {
+            __asm__(\"1: fprem; fnstsw; test $4, %%ah; jnz 1b\" : \"+t\"(x) : \"u\"(y) : \"ax\", \"cc\");
+            return x;
+        }
+        #endif";
+    for build in ["gcc -O0", "gcc -O2"] {
+        assert!(!assert_prints(build, source, "1 0 4").contains("__insn_fnstsw"));
+    }
+}
+
+#[test]
+fn a_stack_that_is_not_balanced_is_declined() {
+    let source = r#"__asm__(".globl f; .type f, @function; f: test %edi, %edi; jz 1f; fld1; 1: ret; .size f, . - f");"#;
+    assert_has(&printed("gcc -c case.c -o out", source), "__unmodelled_depth_of_the_x87");
+}
+
+#[test]
+fn arithmetic_keeps_its_place_among_changes_of_the_environment() {
+    let source = r#"#include <fenv.h>
+        #include <xmmintrin.h>
+        #define KEEP __attribute__((noinline))
+        KEEP static void down(void) { _mm_setcsr(_mm_getcsr() | 0x2000); }
+        volatile float one = 1, sink;
+        KEEP float library(float x) { fesetround(FE_DOWNWARD); sink = x / 3; fesetround(FE_TONEAREST); return sink - x / 3; }
+        KEEP float own(float x) { unsigned old = _mm_getcsr(); down(); sink = one / x; _mm_setcsr(old); return sink - one / x; }
+        KEEP int inexact(float x) { feclearexcept(FE_ALL_EXCEPT); sink = one / x; return !!fetestexcept(FE_INEXACT); }
+        int main(void) { __builtin_printf("%g %g %d %d", library(one), own(3 * one), inexact(2), inexact(3)); }"#;
+    let folder = Folder::with(source);
+    let wanted = folder.run("gcc -O0 -frounding-math case.c -lm -o program; ./program");
+    assert_eq!(wanted, "-2.98023e-08 -2.98023e-08 0 1");
+    folder.run("gcc -O0 -frounding-math -c case.c; minidec decompile case.o > out.c");
+    for build in ["gcc -O2", "clang -O2"] {
+        assert_eq!(folder.run(&format!("{build} out.c -lm -o program; ./program")), wanted, "{build}");
+    }
+}
+
+#[test]
+fn scalar_avx_reads_as_sse_does() {
+    let source = "double shade(double level, int bias) { return level * 0.25 + bias; }
+        float least(float a, float b, float c) { return a < b ? c : a; }
+        double away(double a, double b) { return -__builtin_fabs(a) / b; }
+        long whole(float a, float b) { return a - b; }";
+    for compiler in ["gcc", "clang"] {
+        let body = |flags| {
+            let text = printed(&format!("{compiler} -O2 {flags} -c case.c -o out"), source);
+            text.lines().filter(|line| line.starts_with("    return ")).map(String::from).collect::<Vec<_>>()
+        };
+        assert_eq!(body("-mavx2"), body("-msse4.1"));
+        assert!(
+            body("-mavx2").iter().all(|line| !line.contains("__as_") && !line.contains("__bits_")),
+            "{:?}",
+            body("-mavx2")
+        );
+    }
+}
+
+#[test]
+fn a_fused_operation_stays_fused() {
+    let text =
+        printed("gcc -O2 -mfma -c case.c -o out", "double f(double a, double b, double c) { return c - a * b; }");
+    assert_has(&text, "return __fma_f64(-a1, a2, a3);");
+}
+
+#[test]
+fn a_vector_of_256_bits_is_not_cut_short() {
+    let vector = "typedef float V __attribute__((vector_size(32)));";
+    for (code, wanted) in [
+        ("V make(V *p) { return *p + *p; }", "ymm0_high_as_a_result"),
+        ("float sum(V v) { return v[7]; }", "ymm0_high_at_entry"),
+        ("void take(V); void give(V *p) { take(*p); take(p[1]); }", "ymm0_high_as_an_argument"),
+    ] {
+        assert_has(&printed("gcc -O2 -mavx -c case.c -o out", &format!("{vector} {code}")), wanted);
+    }
+}
