@@ -119,7 +119,7 @@ impl Ranges {
                 Some(&Definition::OneOf(start, end)) => self.sources[start as usize..end as usize].into(),
                 Some(Definition::Unknown) | None => SmallVec::new(),
             },
-            Expr::Load(..) => SmallVec::new(),
+            Expr::Load(..) | Expr::Ternary(..) => SmallVec::new(),
             Expr::Select(_, a, b) => smallvec::smallvec![a, b],
             expr => expr.operands().collect(),
         }

@@ -14,6 +14,9 @@ use crate::x86::{Idiom, Reg, RegUnits, rounds, written_units};
 /// Flags of up to this many nodes, such as those of a plain comparison, go straight to their readers.
 const PLAIN_FLAGS_SIZE: usize = 5;
 
+/// A larger part of an instruction gets a name, so that rules can still see through what is built on it.
+const UNNAMED_SIZE: usize = 30;
+
 /// The flags that depend on a result alone.
 fn of_result() -> RegUnits {
     [Flag::Zero, Flag::Sign, Flag::Parity].into_iter().map(RegUnits::flag).collect()
@@ -284,7 +287,7 @@ impl Lifter<'_> {
         let is_pinned = self.environment.is_pinned() && rounds(self.inst.meaning(), value);
         let built = if is_pinned { self.build_pinned(value) } else { self.build(value) };
         let is_load = matches!(self.inst.meaning()[value], Op::Load(_));
-        let kept = if is_load { self.materialize(built) } else { built };
+        let kept = if is_load || self.exprs.size(built) > UNNAMED_SIZE { self.materialize(built) } else { built };
         *self.values[value.index()].insert(kept)
     }
 
