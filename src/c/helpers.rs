@@ -1,11 +1,12 @@
 //! The functions that stand for operators which C lacks, or leaves undefined for some operands.
 //!
 //! In a helper's text, `$U`, `$I` and `$F` are the unsigned, signed and floating-point types of its width, `$N` is that
-//! width, `$W` is an unsigned type that is not promoted, and `$H` and `$G` are the types of half the width.
+//! width, `$W` is an unsigned type that is not promoted, `$H` is the unsigned type of half the width, and `$L` is the
+//! number of lanes of that width in a vector.
 
 use super::types::{Signature, Type};
 use crate::ir::Width::{self, *};
-use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, LaneOp, Rounding, UnaryOp};
+use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, Rounding, UnaryOp};
 use crate::prototypes::SystemCall;
 
 #[derive(Clone, Debug)]
@@ -32,13 +33,11 @@ fn expand(text: &str, width: Width) -> String {
     for (letter, rest) in parts.map(|part| part.split_at(1)) {
         out += &match letter {
             "I" if width == W8 && !text.ends_with("$I") => "char".into(),
-            "G" if width == W16 => "char".into(),
             "U" => format!("u{bits}"),
             "I" => format!("i{bits}"),
             "F" => format!("f{bits}"),
             "W" => format!("u{}", bits.max(32)),
             "H" => format!("u{}", bits / 2),
-            "G" => format!("i{}", bits / 2),
             "L" => (128 / bits).to_string(),
             _ => bits.to_string(),
         };
@@ -61,10 +60,9 @@ impl Helper {
 /// Reads the bits of one type as another of the same width.
 pub fn reinterpret(from: Type, to: Type) -> Helper {
     let width = from.width();
-    let float = if width == W128 { "f64x2" } else { "$F" };
-    let (name, from_name, to_name) = if to.is_float() { ("as", "$U", float) } else { ("bits", float, "$U") };
+    let (name, from_name, to_name) = if to.is_float() { ("as", "$U", "$F") } else { ("bits", "$F", "$U") };
     let body = format!("union {{ {from_name} from; {to_name} to; }} bits = {{a}};\nreturn bits.to;");
-    helper(&format!("{name}_{float}"), width, to, &[from], &body)
+    helper(&format!("{name}_$F"), width, to, &[from], &body)
 }
 
 /// Stores just the 10 bytes of a `long double`. An assignment may write its padding too.
@@ -96,14 +94,14 @@ pub fn join_halves() -> Helper {
     helper("join_u128", W128, Type::int(W128, false), &[Type::WORD; 2], "return (u128)a << 64 | b;")
 }
 
-/// The helper for an operator, unless C has it.
+/// The helper for an operator, unless C has it or it takes a vector.
 pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
     use UnaryOp::*;
     let (unsigned, float) = (Type::int(from, false), Type::float(from));
     let integer = |name, body: &str| helper(name, from, unsigned, &[unsigned], body);
     let by_halves = |whole, halves| if from == W128 { halves } else { whole };
     Some(match op {
-        Not | Neg | Zext | Sext | Trunc | FloatResize | IntToFloat | FloatNeg | FloatAbs => return None,
+        Not | Neg | Zext | Sext | Trunc | FloatResize | IntToFloat | FloatNeg | FloatAbs | LaneSigns(_) => return None,
         Bitcast => bitcast(from),
         Abs => helper("abs_$I", from, unsigned, &[Type::int(from, true)], "return a < 0 ? -($U)a : ($U)a;"),
         ByteSwap => integer(
@@ -177,10 +175,6 @@ pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
             let body = format!("return a > -0x1p{top} && a < 0x1p{top} ? (i{to})a : (i{to})(1ull << {top});");
             helper(&format!("$F_to_i{to}"), from, Type::int(to, true), &[float], &body)
         }
-        LaneSigns(lane) => {
-            let body = "u32 signs = 0;\nfor (int i = 0; i < $L; i++) signs |= (u32)(a >> ($N * i + $N - 1) & 1) << i;\nreturn signs;";
-            helper("signs_$Ux$L", lane, Type::int(W32, false), &[unsigned], body)
-        }
     })
 }
 
@@ -251,83 +245,8 @@ pub fn binary(op: BinaryOp, width: Width) -> Option<Helper> {
             helper(&format!("with_{}_u8", flag_name(flag)), W8, Type::BYTE, &[Type::BYTE, Type::BOOL], &body)
         }
         FloatUnordered => helper("unordered_$F", width, Type::BOOL, &[float; 2], "return a != a || b != b;"),
-        Lanes(op, lane) => lanes(op, lane),
+        Lanes(..) => return None,
     })
-}
-
-fn lanes(op: LaneOp, lane: Width) -> Helper {
-    use LaneOp::*;
-    const SIGNED_MAX: &str = "(($I)(($U)-1 >> 1))";
-    let saturated = |operation| {
-        format!(
-            "__builtin_{operation}_overflow(x.s[i], y.s[i], &r.s[i]) ? x.s[i] < 0 ? ~{SIGNED_MAX} : {SIGNED_MAX} : r.s[i]"
-        )
-    };
-    let packed = |least, greatest| {
-        format!("($G)(both.s[i] < {least} ? {least} : both.s[i] > {greatest} ? {greatest} : both.s[i])")
-    };
-    let (name, view, value): (_, _, String) = match op {
-        Add => ("add_$U", "u", "x.u[i] + y.u[i]".into()),
-        Sub => ("sub_$U", "u", "x.u[i] - y.u[i]".into()),
-        Mul => ("mul_$U", "u", "($W)x.u[i] * y.u[i]".into()),
-        MulHighS => ("mul_high_i$N", "u", "(i128)x.s[i] * y.s[i] >> $N".into()),
-        MulHighU => ("mul_high_$U", "u", "(u128)x.u[i] * y.u[i] >> $N".into()),
-        MulHighRoundS => ("mul_high_rounded_i$N", "u", "(((i128)x.s[i] * y.s[i] >> ($N - 2)) + 1) >> 1".into()),
-        AddSatS => ("add_saturated_i$N", "s", saturated("add")),
-        SubSatS => ("sub_saturated_i$N", "s", saturated("sub")),
-        AddSatU => ("add_saturated_$U", "u", "x.u[i] > ($U)~y.u[i] ? ($U)-1 : x.u[i] + y.u[i]".into()),
-        SubSatU => ("sub_saturated_$U", "u", "x.u[i] > y.u[i] ? x.u[i] - y.u[i] : 0".into()),
-        MinS => ("min_i$N", "s", "x.s[i] < y.s[i] ? x.s[i] : y.s[i]".into()),
-        MinU => ("min_$U", "u", "x.u[i] < y.u[i] ? x.u[i] : y.u[i]".into()),
-        MaxS => ("max_i$N", "s", "x.s[i] > y.s[i] ? x.s[i] : y.s[i]".into()),
-        MaxU => ("max_$U", "u", "x.u[i] > y.u[i] ? x.u[i] : y.u[i]".into()),
-        AverageU => ("average_$U", "u", "(x.u[i] | y.u[i]) - ((x.u[i] ^ y.u[i]) >> 1)".into()),
-        Eq => ("equal_$U", "s", "-(x.u[i] == y.u[i])".into()),
-        GtS => ("greater_i$N", "s", "-(x.s[i] > y.s[i])".into()),
-        Shl => ("shl_$U", "u", "(u64)b < $N ? ($W)x.u[i] << (u64)b : 0".into()),
-        ShrU => ("shr_$U", "u", "(u64)b < $N ? x.u[i] >> (u64)b : 0".into()),
-        ShrS => ("shr_i$N", "s", "x.s[i] >> ((u64)b < $N ? (u64)b : $N - 1)".into()),
-        ShlEach => ("shl_each_$U", "u", "y.u[i] < $N ? ($W)x.u[i] << y.u[i] : 0".into()),
-        ShrUEach => ("shr_each_$U", "u", "y.u[i] < $N ? x.u[i] >> y.u[i] : 0".into()),
-        ShrSEach => ("shr_each_i$N", "s", "x.s[i] >> (y.u[i] < $N ? y.u[i] : $N - 1)".into()),
-        Float(FloatOp::Add) => ("add_$F", "f", "x.f[i] + y.f[i]".into()),
-        Float(FloatOp::Sub) => ("sub_$F", "f", "x.f[i] - y.f[i]".into()),
-        Float(FloatOp::Mul) => ("mul_$F", "f", "x.f[i] * y.f[i]".into()),
-        Float(FloatOp::Div) => ("div_$F", "f", "x.f[i] / y.f[i]".into()),
-        Float(FloatOp::Min) => ("min_$F", "u", "x.f[i] < y.f[i] ? x.u[i] : y.u[i]".into()),
-        Float(FloatOp::Max) => ("max_$F", "u", "x.f[i] > y.f[i] ? x.u[i] : y.u[i]".into()),
-        FloatEq => ("equal_$F", "s", "-(x.f[i] == y.f[i])".into()),
-        FloatLt => ("less_$F", "s", "-(x.f[i] < y.f[i])".into()),
-        FloatLe => ("less_or_equal_$F", "s", "-(x.f[i] <= y.f[i])".into()),
-        FloatUnordered => ("unordered_$F", "s", "-__builtin_isunordered(x.f[i], y.f[i])".into()),
-        InterleaveLow => ("interleave_low_$U", "u", "i % 2 ? y.u[i / 2] : x.u[i / 2]".into()),
-        InterleaveHigh => ("interleave_high_$U", "u", "i % 2 ? y.u[($L + i) / 2] : x.u[($L + i) / 2]".into()),
-        PackS => ("pack_i$N", "half", packed("~(i64)(($H)-1 >> 1)", "(i64)(($H)-1 >> 1)")),
-        PackU => ("pack_$U", "half", packed("0", "(i64)($H)-1")),
-        MulLowHalvesS => ("mul_low_halves_i$N", "s", "(i64)x.half[2 * i] * y.half[2 * i]".into()),
-        MulLowHalvesU => ("mul_low_halves_$U", "u", "(u64)($H)x.u[i] * ($H)y.u[i]".into()),
-        MulAddHalves => {
-            ("mul_add_halves_i$N", "u", "(u64)x.half[2 * i] * y.half[2 * i] + (u64)x.half[2 * i + 1] * y.half[2 * i + 1]".into())
-        }
-        SumAbsDiff => (
-            "sum_differences_$U",
-            "u",
-            "0;\nfor (int i = 0; i < 16; i++)\n    r.u[i / ($N / 8)] += __builtin_abs((u8)(a >> 8 * i) - (u8)(b >> 8 * i))".into(),
-        ),
-        Shuffle => ("shuffle_$U", "u", "y.s[i] < 0 ? 0 : x.u[y.u[i] % $L]".into()),
-    };
-    let uses = |part: &str| value.contains(part) || part == format!(".{view}[");
-    let views = [(".u[", " $U u[$L];"), (".s[", " $I s[$L];"), (".f[", " $F f[$L];"), (".half[", " $G half[2 * $L];")];
-    let views: String = views.into_iter().filter(|(part, _)| uses(part)).map(|(_, member)| member).collect();
-    let (inputs, count) = match op {
-        PackS | PackU => ("r;\nunion { u128 all[2]; $I s[2 * $L]; } both = {{a, b}}", "2 * $L"),
-        _ => ("x = {a}, y = {b}, r", "$L"),
-    };
-    let body = format!(
-        "union {{ u128 all;{views} }} {inputs};\nfor (int i = 0; i < {count}; i++)\n    r.{view}[i] = {value};\nreturn r.all;"
-    );
-    let vector = Type::int(W128, false);
-    helper(&format!("{name}x$L"), lane, vector, &[vector; 2], &body)
 }
 
 /// The helper for an operation on so many values of this width, unless C or the prelude has it.

@@ -18,6 +18,7 @@ mod data;
 mod draft;
 mod flow;
 mod helpers;
+mod lanes;
 mod link;
 mod names;
 mod operations;

@@ -2,11 +2,9 @@
 //! else that one instruction as inline assembly.
 
 use super::helpers::{Helper, helper};
-use super::types::Type;
+use super::types::{Lane, Type};
 use crate::ir::Width::{self, *};
-use crate::ir::{Fused, Operation, OperationKind, TernaryOp};
-
-const VECTOR: Type = Type::int(W128, false);
+use crate::ir::{Fused, Intrinsic, Operation, OperationKind, TernaryOp};
 
 /// `a * b + c`, rounded once. With the `fma` target the builtin is the instruction, and needs no library.
 pub fn ternary(op: TernaryOp, width: Width) -> Helper {
@@ -18,12 +16,9 @@ pub fn ternary(op: TernaryOp, width: Width) -> Helper {
         }
         TernaryOp::LanesMulAdd(fused @ Fused { negates_product, negates_addend }, lane) => {
             let [x, z] = [negates_product, negates_addend].map(|negates| if negates { "-" } else { "" });
-            let body = format!(
-                "union {{ u128 all; $F f[$L]; }} x = {{a}}, y = {{b}}, z = {{c}}, r;\nfor (int i = 0; i < $L; i++)\n    \
-                 r.f[i] = {}({x}x.f[i], y.f[i], {z}z.f[i]);\nreturn r.all;",
-                builtin(lane)
-            );
-            helper(&format!("{fused}_$Fx$L"), lane, VECTOR, &[VECTOR; 3], &body)
+            let (vector, fma) = (Type::vector(Lane::Float(lane)), builtin(lane));
+            let body = format!("for (int i = 0; i < $L; i++)\n    a[i] = {fma}({x}a[i], b[i], {z}c[i]);\nreturn a;");
+            helper(&format!("{fused}_$Fx$L"), lane, vector, &[vector; 3], &body)
         }
     };
     helper.for_target("fma")
@@ -31,31 +26,37 @@ pub fn ternary(op: TernaryOp, width: Width) -> Helper {
 
 /// The same value, which the compiler has to have just here.
 pub fn pin(ty: Type) -> Helper {
-    let name = if ty.is_float() && ty.width() < W128 { "$F" } else { "$U" };
+    let name = ty.lanes().map_or(if ty.is_float() { "$F" } else { "$U" }.into(), |lanes| lanes.to_string());
     helper(&format!("pin_{name}"), ty.width(), ty, &[ty], &format!("volatile {name} pinned = a;\nreturn pinned;"))
 }
 
-const IS_SET: &str = "if (b >> ($N * i + $N - 1) & 1)";
-
-pub fn masked_load(lane: Width) -> Helper {
-    let body = format!(
-        "u128 r = 0;\nfor (int i = 0; i < $L; i++)\n    {IS_SET} r |= (u128)(($U *)a)[i] << $N * i;\nreturn r;"
-    );
-    helper("masked_load_$Ux$L", lane, VECTOR, &[Type::OPAQUE, VECTOR], &body)
-}
-
-pub fn masked_store(lane: Width) -> Helper {
-    let body = format!("for (int i = 0; i < $L; i++)\n    {IS_SET} (($U *)a)[i] = c >> $N * i;");
-    helper("masked_store_$Ux$L", lane, Type::VOID, &[Type::OPAQUE, VECTOR, VECTOR], &body)
-}
-
-pub fn gather(lane: Width, index: Width) -> Helper {
-    let count = 128 / lane.max(index).bits();
-    let body = format!(
-        "u128 r = 0;\nfor (int i = 0; i < {count}; i++)\n    \
-         {IS_SET} r |= (u128)*($U *)((u64)a + (i{index})(c >> {index} * i) * d) << $N * i;\nreturn r;"
-    );
-    helper(&format!("gather_by_i{index}_$Ux$L"), lane, VECTOR, &[Type::OPAQUE, VECTOR, VECTOR, Type::WORD], &body)
+/// The helper for a masked access or a named operation.
+pub fn of(intrinsic: Intrinsic) -> Option<Helper> {
+    let (unsigned, signed) = (|lane| Type::vector(Lane::Unsigned(lane)), |lane| Type::vector(Lane::Signed(lane)));
+    let each = |count: &str, access: &str| format!("for (int i = 0; i < {count}; i++)\n    if (b[i] < 0) {access};");
+    let load = |count: &str, element: &str| {
+        format!("$Ux$L r = {{0}};\n{}\nreturn r;", each(count, &format!("r[i] = {element}")))
+    };
+    Some(match intrinsic {
+        Intrinsic::MaskedLoad(lane) => helper(
+            "masked_load_$Ux$L",
+            lane,
+            unsigned(lane),
+            &[Type::OPAQUE, signed(lane)],
+            &load("$L", "(($U *)a)[i]"),
+        ),
+        Intrinsic::MaskedStore(lane) => {
+            let params = [Type::OPAQUE, signed(lane), unsigned(lane)];
+            helper("masked_store_$Ux$L", lane, Type::VOID, &params, &each("$L", "(($U *)a)[i] = c[i]"))
+        }
+        Intrinsic::Gather(lane, index) => {
+            let body = load(&(128 / lane.max(index).bits()).to_string(), "*($U *)((u64)a + c[i] * d)");
+            let params = [Type::OPAQUE, signed(lane), signed(index), Type::WORD];
+            helper(&format!("gather_by_i{index}_$Ux$L"), lane, unsigned(lane), &params, &body)
+        }
+        Intrinsic::Operation(named) => operation(named),
+        _ => return None,
+    })
 }
 
 /// How an operation is written.
@@ -109,16 +110,13 @@ fn text(kind: OperationKind) -> Text {
         Dppd => Builtin("dppd", "double", "sse4.1", 0x33),
         Rcpps => Builtin("rcpps", "float", "sse", 0),
         Rsqrtps => Builtin("rsqrtps", "float", "sse", 0),
-        Rcpss => Body("float __attribute__((vector_size(16))) v = {a};\nreturn __builtin_ia32_rcpss(v)[0];", None),
-        Rsqrtss => Body("float __attribute__((vector_size(16))) v = {a};\nreturn __builtin_ia32_rsqrtss(v)[0];", None),
+        Rcpss => Body("return __builtin_ia32_rcpss((f32x4){a})[0];", None),
+        Rsqrtss => Body("return __builtin_ia32_rsqrtss((f32x4){a})[0];", None),
         Cvtph2ps => Body(
-            "typedef short __attribute__((vector_size(16))) v;\nreturn (u128)__builtin_ia32_vcvtph2ps((v)(u128)a);",
+            "typedef short __attribute__((vector_size(16))) v;\nreturn __builtin_ia32_vcvtph2ps((v)(u64x2){a});",
             Some("f16c"),
         ),
-        Cvtps2ph => Body(
-            "typedef float __attribute__((vector_size(16))) v;\nreturn (u128)__builtin_ia32_vcvtps2ph((v)a, # & 7);",
-            Some("f16c"),
-        ),
+        Cvtps2ph => Body("return ((u64x2)__builtin_ia32_vcvtps2ph(a, # & 7))[0];", Some("f16c")),
         Fprem => X87("fprem", 0),
         Fprem1 => X87("fprem1", 0),
         Fscale => X87("fscale", 0),
@@ -152,20 +150,20 @@ fn text(kind: OperationKind) -> Text {
         Fwait => Body("__asm__ volatile(\"fwait\" : : : \"memory\");", None),
         Cpuid => Body(
             "u32 c, d;\n__asm__ volatile(\"cpuid\" : \"+a\"(a), \"=b\"(c), \"+c\"(b), \"=d\"(d) : : \"memory\");\n\
-             return a | (u64)c << 32 | (u128)b << 64 | (u128)d << 96;",
+             return (u32x4){a, c, b, d};",
             None,
         ),
         Xgetbv => Body("return __builtin_ia32_xgetbv(a);", Some("xsave")),
         Rdtsc => Body("return __builtin_ia32_rdtsc();", None),
-        Rdtscp => Body("unsigned id;\nu64 r = __builtin_ia32_rdtscp(&id);\nreturn r | (u128)id << 64;", None),
+        Rdtscp => Body("unsigned id;\nu64 r = __builtin_ia32_rdtscp(&id);\nreturn (u64x2){r, id};", None),
         Rdrand => Body(
-            "unsigned long long r;\nu128 is_ready = __builtin_ia32_rdrand64_step(&r);\nreturn r | is_ready << 64;",
+            "unsigned long long r;\nu64 is_ready = __builtin_ia32_rdrand64_step(&r);\nreturn (u64x2){r, is_ready};",
             Some("rdrnd"),
         ),
         // The compilers give this builtin different names.
         Rdseed => Body(
             "u64 r;\n_Bool is_ready;\n__asm__ volatile(\"rdseed %0\" : \"=r\"(r), \"=@ccc\"(is_ready));\n\
-             return r | (u128)is_ready << 64;",
+             return (u64x2){r, is_ready};",
             None,
         ),
     }
@@ -186,12 +184,26 @@ macro_rules! empty_stack {
 }
 use {empty_stack, in_range};
 
-pub fn operation(Operation { kind, immediate }: Operation) -> Helper {
+/// What the lanes of an operation's vectors are.
+fn lanes(kind: OperationKind) -> Lane {
+    use OperationKind::*;
+    match (kind, text(kind)) {
+        (Cvtph2ps | Cvtps2ph, _) | (_, Text::Builtin(_, "float", ..)) => Lane::Float(W32),
+        (_, Text::Builtin(_, "double", ..)) => Lane::Float(W64),
+        (_, Text::Builtin(_, "char", ..)) => Lane::Unsigned(W8),
+        (_, Text::Builtin(_, "short", ..)) => Lane::Unsigned(W16),
+        (Cpuid, _) | (_, Text::Builtin(_, "int", ..)) => Lane::Unsigned(W32),
+        _ => Lane::Unsigned(W64),
+    }
+}
+
+fn operation(Operation { kind, immediate }: Operation) -> Helper {
     let (args, results) = kind.signature();
     let type_of = |&width: &Width| match kind {
         OperationKind::Fnstenv | OperationKind::Fldenv => Type::OPAQUE,
         OperationKind::Rcpss | OperationKind::Rsqrtss => Type::float(width),
         _ if width == W80 => Type::float(width),
+        _ if width == W128 => Type::vector(lanes(kind)),
         _ => Type::int(width, false),
     };
     let (params, result): (Vec<_>, _) =
@@ -202,7 +214,10 @@ pub fn operation(Operation { kind, immediate }: Operation) -> Helper {
             let operands = args.iter().zip('a'..).map(|(width, name)| format!("{}{name}", cast(width, "(v)")));
             let operands: Vec<_> = operands.chain((mask != 0).then(|| format!("{:#x}", immediate & mask))).collect();
             let typedef = format!("typedef {element} __attribute__((vector_size(16))) v;\n");
-            let (typedef, back) = (if element.is_empty() { "" } else { &typedef }, cast(&results[0], "(u128)"));
+            let (typedef, back) = (
+                if element.is_empty() { "" } else { &typedef },
+                if results[0] == W128 { format!("({})", lanes(kind)) } else { String::new() },
+            );
             (format!("{typedef}return {back}__builtin_ia32_{name}({});", operands.join(", ")), Some(target))
         }
         Text::X87(name, pops) => {

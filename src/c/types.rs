@@ -2,6 +2,7 @@
 //!
 //! Every type through which memory is read may alias any other and needs no alignment, as in machine code.
 
+use std::fmt;
 use std::ops::{Index, Range};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,14 +24,56 @@ index_type! {
     ResultsId
 }
 
+/// What the lanes of a vector of 128 bits are. It displays as the name of that vector's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Lane {
+    Unsigned(Width),
+    Signed(Width),
+    Float(Width),
+}
+
+impl Lane {
+    pub fn element(self) -> Type {
+        match self {
+            Lane::Unsigned(width) => Type::int(width, false),
+            Lane::Signed(width) => Type::int(width, true),
+            Lane::Float(width) => Type::float(width),
+        }
+    }
+
+    pub fn width(self) -> Width {
+        self.element().width()
+    }
+
+    pub fn count(self) -> usize {
+        128 / self.width().bits() as usize
+    }
+
+    /// Lanes of the same width that bitwise operators take.
+    pub fn as_integer(self) -> Lane {
+        if let Lane::Float(width) = self { Lane::Unsigned(width) } else { self }
+    }
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let letter = match self {
+            Lane::Unsigned(_) => 'u',
+            Lane::Signed(_) => 'i',
+            Lane::Float(_) => 'f',
+        };
+        write!(out, "{letter}{}x{}", self.width(), self.count())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Base {
     Void,
     /// With whether it is signed. At one bit it is `_Bool`.
     Int(Width, bool),
-    /// At 128 bits it is a vector, which serves only to pass a value in a vector register. At 80 it is `long double`,
-    /// which is never a field or an element, since it has padding.
+    /// At 80 bits it is `long double`, which is never a field or an element, since it has padding.
     Float(Width),
+    Vector(Lane),
     Struct(StructId),
     /// A function.
     Code(SignatureId),
@@ -69,8 +112,17 @@ impl Type {
         Type::of(Base::Int(width, signed && !matches!(width, W1)))
     }
 
+    /// At 128 bits it is the vector that fills a register when nothing is known of its lanes.
     pub const fn float(width: Width) -> Type {
-        Type::of(Base::Float(width))
+        if matches!(width, W128) { Type::vector(Lane::Float(W64)) } else { Type::of(Base::Float(width)) }
+    }
+
+    pub const fn vector(lanes: Lane) -> Type {
+        Type::of(Base::Vector(lanes))
+    }
+
+    pub fn lanes(self) -> Option<Lane> {
+        if let Type { base: Base::Vector(lanes), stars: 0 } = self { Some(lanes) } else { None }
     }
 
     pub const fn pointer(self) -> Type {
@@ -93,8 +145,9 @@ impl Type {
         self.stars > 0
     }
 
+    /// Whether it is a float or a vector, which share their registers.
     pub fn is_float(self) -> bool {
-        matches!(self, Type { base: Base::Float(_), stars: 0 })
+        matches!(self, Type { base: Base::Float(_) | Base::Vector(_), stars: 0 })
     }
 
     pub fn is_int(self) -> bool {
@@ -109,11 +162,12 @@ impl Type {
         if self.is_float() && self.width() != W80 { Class::Float } else { Class::default_for(self.width()) }
     }
 
-    /// The width of a number or a pointer.
+    /// The width of a number, a vector or a pointer.
     pub fn scalar_width(self) -> Option<Width> {
         match self.base {
             _ if self.is_pointer() => Some(W64),
             Base::Int(width, _) | Base::Float(width) => Some(width),
+            Base::Vector(_) => Some(W128),
             _ => None,
         }
     }

@@ -366,6 +366,11 @@ impl UnaryOp {
 }
 
 impl LaneOp {
+    /// Whether it only moves lanes, and so does not care what they hold.
+    pub fn moves_lanes(self) -> bool {
+        matches!(self, LaneOp::InterleaveLow | LaneOp::InterleaveHigh | LaneOp::Shuffle)
+    }
+
     fn accepts(self, lane: Width) -> bool {
         use LaneOp::*;
         match self {

@@ -197,6 +197,11 @@ impl Effects {
         }
     }
 
+    #[inline]
+    pub fn uses_x87_stack(&self) -> bool {
+        self.x87_depth > 0 || self.pops != 0 || self.environment == Some(OperationKind::Fninit)
+    }
+
     /// What is live before the instruction, leaving aside what a callee reads and writes.
     #[inline]
     pub fn live_before(&self, after: RegUnits) -> RegUnits {

@@ -68,8 +68,15 @@ fn the_status_word_gives_its_conditions() {
 
 #[test]
 fn a_stack_that_is_not_balanced_is_declined() {
-    let source = r#"__asm__(".globl f; .type f, @function; f: test %edi, %edi; jz 1f; fld1; 1: ret; .size f, . - f");"#;
-    assert_has(&printed("gcc -c case.c -o out", source), "__unmodelled_depth_of_the_x87");
+    for code in [
+        "test %edi, %edi; jz 1f; fld1; 1:",
+        "fchs",
+        "fld1; fninit; fstpl (%rdi)",
+        ".rept 9; fldz; .endr; .rept 8; faddp; .endr",
+    ] {
+        let source = format!(r#"__asm__(".globl f; .type f, @function; f: {code}; ret; .size f, . - f");"#);
+        assert_has(&printed("gcc -c case.c -o out", &source), "__unmodelled_depth_of_the_x87");
+    }
 }
 
 #[test]
@@ -128,5 +135,28 @@ fn a_vector_of_256_bits_is_not_cut_short() {
         ("void take(V); void give(V *p) { take(*p); take(p[1]); }", "ymm0_high_as_an_argument"),
     ] {
         assert_has(&printed("gcc -O2 -mavx -c case.c -o out", &format!("{vector} {code}")), wanted);
+    }
+}
+
+#[test]
+fn vectors_have_their_types_and_operators() {
+    let source = "typedef float V __attribute__((vector_size(16))); V mix(V, V); int total(int *); void scale(float *, float);
+        #ifdef OTHER
+        int main(void) {
+            int numbers[64]; float floats[64];
+            for (int i = 0; i < 64; i++) floats[i] = numbers[i] = i;
+            scale(floats, 0.5);
+            printf(\"%g %d %g\", mix((V){1, 2, 3, 4}, (V){5, 6, 7, 8})[3], total(numbers), floats[63]);
+        }
+        #else
+        static V offsets[2] = {{0, 1}, {1.5, 0, 0, 2.5}};
+        V mix(V a, V b) { offsets[0] += a; return __builtin_shufflevector(a, b, 0, 5, 2, 7) * a + offsets[1] - offsets[0]; }
+        int total(int *p) { int sum = 0; for (int i = 0; i < 64; i++) sum += p[i] + 3; return sum; }
+        void scale(float *p, float by) { for (int i = 0; i < 64; i++) p[i] *= by; }
+        #endif";
+    for build in ["gcc -O3", "clang -O2"] {
+        let text = assert_prints(build, source, "30.5 2208 31.5");
+        ["f32x4 mix(f32x4 a1, ", "(f32x4){a2, a2, a2, a2}"].iter().for_each(|part| assert_has(&text, part));
+        assert!(!text.contains("u128") && !text.contains("union"), "{text}");
     }
 }

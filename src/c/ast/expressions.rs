@@ -148,7 +148,7 @@ pub enum Expr {
     Call(ExprId, List<ExprId>),
     /// The next argument of a `va_list`, with the type of the node.
     VaArg(ExprId),
-    /// A struct of the type of the node, from its members.
+    /// A struct or a vector of the type of the node, from its members.
     CompoundLiteral(List<ExprId>),
     /// An initializer in braces.
     InitializerList(List<ExprId>),
@@ -335,6 +335,10 @@ impl Exprs {
         self.push(Expr::Index(array, index), Prefix::Dereference.result_type(self.ty(array)))
     }
 
+    pub fn lane(&mut self, vector: ExprId, index: ExprId) -> ExprId {
+        self.push(Expr::Index(vector, index), self.ty(vector).lanes().expect("only a vector has lanes").element())
+    }
+
     pub fn call(&mut self, function: ExprId, arguments: &[ExprId], result: Type) -> ExprId {
         let arguments = self.list(arguments);
         self.push(Expr::Call(function, arguments), result)
@@ -408,7 +412,9 @@ impl Exprs {
     pub fn for_effect(&mut self, id: ExprId) -> ExprId {
         let Expr::Assign(Some(operator @ (Infix::Add | Infix::Sub)), target, step) = self[id] else { return id };
         match (self[step], self[target]) {
-            (Expr::Integer(Integer { value: 1, .. }), place) if self.ty(step) == Type::INT => {
+            (Expr::Integer(Integer { value: 1, .. }), place)
+                if self.ty(step) == Type::INT && self.ty(target).lanes().is_none() =>
+            {
                 // `++*p` needs no parentheses, and `(*p)++` does.
                 let increment =
                     if matches!(place, Expr::Prefix(..)) { Expr::PreIncrement } else { Expr::PostIncrement };

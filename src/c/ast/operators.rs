@@ -1,6 +1,6 @@
 //! C's operators, and the types of their results.
 
-use crate::c::types::Type;
+use crate::c::types::{Lane, Type};
 
 /// A unary operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,10 @@ impl Infix {
     /// The type of the result. A pointer is on the left, and floats are of one type.
     pub fn result_type(self, a: Type, b: Type) -> Type {
         match self {
+            // A scalar beside a vector is spread over its lanes, and a comparison gives a mask.
+            _ if let Some(lanes) = a.lanes().or(b.lanes()) => {
+                Type::vector(if self.gives_truth() { Lane::Signed(lanes.width()) } else { lanes })
+            }
             _ if self.gives_truth() => Type::INT,
             Infix::Shl | Infix::Shr => a.promoted(),
             Infix::Sub if b.is_pointer() => Type::SIGNED_WORD,

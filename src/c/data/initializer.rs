@@ -74,6 +74,13 @@ impl<'a, 'e> Initializer<'a, 'e> {
     }
 
     fn scalar(&mut self, ty: Type, offset: u64) -> Option<ExprId> {
+        if let Some(lanes) = ty.lanes() {
+            let (element, zero) = (lanes.element(), self.exprs.zero());
+            let starts = (offset..offset + 16).step_by(lanes.width().bytes() as usize);
+            let items: Vec<_> = starts.map(|start| self.scalar(element, start)).collect();
+            let filled: Vec<_> = items.iter().map(|item| item.unwrap_or(zero)).collect();
+            return items.iter().any(Option::is_some).then(|| self.exprs.initializer_list(&filled, ty));
+        }
         let (width, exprs) = (ty.width(), &mut *self.exprs);
         if let Ok(index) = self.fields.binary_search_by_key(&(self.start + offset), |(field, _)| field.address)
             && let (Relocation { size: 8, kind: RelocationKind::Absolute, .. }, address) = &mut self.fields[index]

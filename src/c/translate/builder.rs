@@ -124,6 +124,7 @@ impl<'a> Builder<'a> {
     pub fn integer(&mut self, value: Value<'a>) -> Value<'a> {
         match value.ty {
             ty if ty.is_pointer() => self.cast(value, Type::WORD),
+            ty if ty.lanes().is_some() => self.cast(value, Type::int(W128, false)),
             ty if ty.is_float() => self.call_helper(helpers::reinterpret(ty, Type::int(ty.width(), false)), &[value]),
             _ => value,
         }
@@ -147,6 +148,7 @@ impl<'a> Builder<'a> {
         match ty {
             _ if value.ty == ty => value,
             _ if ty.is_pointer() => self.pointer(value, ty),
+            _ if ty.lanes().is_some() => self.vector(value, ty),
             _ if ty.is_float() => self.float(value, ty),
             _ => self.integer(value),
         }
@@ -179,9 +181,19 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// A cast between vectors, or from an integer of their size, keeps the bits.
+    fn vector(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
+        if value.is_null() {
+            let zeros = self.exprs.compound_literal(&[value.expr], ty);
+            return self.value(zeros);
+        }
+        let whole = if value.ty.width() == W128 { value } else { self.typed(value, Type::int(W128, false)) };
+        self.cast(whole, ty)
+    }
+
     fn float(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         let (bits, width) = (self.integer(value), ty.width());
-        match bits.as_literal().filter(|_| width < W128).map(|number| width.wrap(number)) {
+        match bits.as_literal().map(|number| width.wrap(number)) {
             Some(_) if !self.is_numeral(&bits) => self.cast(bits, ty),
             Some(pattern) if !is_nan(pattern, width) => {
                 let literal = self.exprs.float(pattern, width);

@@ -14,7 +14,7 @@ use crate::c::link::{Dispatch, Functions, Plan};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Position, Region, Tree};
 use crate::c::types::{Base, Signature, Type};
 use crate::c::typing::Constraints;
-use crate::c::{helpers, operations};
+use crate::c::{helpers, lanes, operations};
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, Class, Intrinsic, Numeral, Reading, TernaryOp, UnaryOp};
 
@@ -46,6 +46,13 @@ impl<'a> ExprTranslator<'a> {
     pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
+            _ if let Some(vector) = (width == W128).then(|| self.vector(node, hint)).flatten() => vector,
+            Kind::Unary(UnaryOp::Trunc, a) if let Some(lane) = self.extracted(a, width, hint) => lane,
+            Kind::Unary(UnaryOp::LaneSigns(lane), a) => {
+                let helper = lanes::signs(lane);
+                let vector = self.value(a, Some(helper.signature.params[0]));
+                self.build.call_helper(helper, &[vector])
+            }
             Kind::Const(_) if width == W80 => self.build.extended(tree.as_const(node).unwrap_or_default()),
             Kind::Const(_) if tree.is_undefined(node) => self.build.undefined(),
             Kind::Const(_) => {
@@ -90,7 +97,8 @@ impl<'a> ExprTranslator<'a> {
             Kind::Store { address, value, volatile } => {
                 let stored = self.value(value, None);
                 let target = self.memory(address, width, Some(stored.ty), volatile);
-                let is_flexible = matches!(tree[value], Kind::Const(_) | Kind::Load { .. } | Kind::Select(..));
+                let is_flexible =
+                    width == W128 || matches!(tree[value], Kind::Const(_) | Kind::Load { .. } | Kind::Select(..));
                 let stored =
                     if is_flexible && stored.ty != target.ty { self.value(value, Some(target.ty)) } else { stored };
                 let stored = self.build.assignable(stored, target.ty);
@@ -131,7 +139,7 @@ impl<'a> ExprTranslator<'a> {
         self.build.integer(value)
     }
 
-    fn exact_number(&mut self, node: NodeId, signed: bool) -> Value<'a> {
+    pub(super) fn exact_number(&mut self, node: NodeId, signed: bool) -> Value<'a> {
         let ty = Type::int(self.tree.width(node), signed);
         let value = self.value(node, Some(ty));
         self.build.exact(value, ty)
@@ -532,12 +540,9 @@ impl<'a> ExprTranslator<'a> {
         }
         let width = call.args.get(1).map_or(W64, |arg| self.tree.width(arg.0));
         let helper = match intrinsic {
-            Intrinsic::MaskedLoad(lane) => Some(operations::masked_load(lane)),
-            Intrinsic::MaskedStore(lane) => Some(operations::masked_store(lane)),
-            Intrinsic::Gather(lane, index) => Some(operations::gather(lane, index)),
-            Intrinsic::Operation(operation) => Some(operations::operation(operation)),
+            _ if let Some(helper) = operations::of(intrinsic) => Some(helper),
             Intrinsic::Pin => Some(operations::pin(match call.results[0] {
-                slot if slot.class == Class::Int || slot.width == W128 => Type::int(slot.width, false),
+                slot if slot.class == Class::Int => Type::int(slot.width, false),
                 slot => Type::passed(slot.width, slot.class),
             })),
             _ => helpers::intrinsic(intrinsic, width, call.args.len()),

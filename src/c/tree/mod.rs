@@ -2,11 +2,13 @@
 //!
 //! Operators mean what they mean in the IR, except that `And` and `Or` of truth values short-circuit, as in C.
 
+mod lanes;
 mod nodes;
 mod queries;
 mod statements;
 mod sums;
 
+pub use lanes::Source;
 pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version, Wait};
 pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};
 pub use sums::Sum;

@@ -32,6 +32,9 @@ impl Tree {
                 }
                 (Kind::Unary(x, a), Kind::Unary(y, b)) => x == y && same(a, b),
                 (Kind::Binary(x, a, c), Kind::Binary(y, b, d)) => x == y && same(a, b) && same(c, d),
+                (Kind::Ternary(x, a, c, e), Kind::Ternary(y, b, d, f)) => {
+                    x == y && same(a, b) && same(c, d) && same(e, f)
+                }
                 (Kind::Assign(x, a), Kind::Assign(y, b)) => x == y && same(a, b),
                 (
                     Kind::Store { address: a, value: c, volatile: x },

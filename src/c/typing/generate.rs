@@ -8,8 +8,11 @@ use super::shape::gcd;
 use super::sums::{MAX_OFFSET, SumConstraint};
 use super::terms::{Category, TypeTerm, TypeVar};
 use super::unify::Unifier;
+use crate::c::lanes::lanes_of;
+use crate::c::operations;
 use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Region, Stmt, Tree, Version, for_each_root};
-use crate::ir::{BinaryOp, Class, Intrinsic, SymbolKind, TernaryOp, UnaryOp, Width};
+use crate::c::types::{Lane, Type};
+use crate::ir::{BinaryOp, Class, Intrinsic, LaneOp, SymbolKind, TernaryOp, UnaryOp, Width};
 
 /// Votes for a use that needs a cast unless the type has its signedness.
 const CAST_VOTES: i32 = 4;
@@ -27,6 +30,8 @@ pub struct Generator<'a> {
     pub found: Constraints,
     pub copies: Vec<(TypeVar, TypeVar)>,
     /// Type variables that are used as numbers, as a pointer sometimes is.
+    /// The lanes that a variable has unless something says more.
+    pub vectors: Vec<(TypeVar, Lane)>,
     pub numbers: Vec<TypeVar>,
     /// The sums that are assigned to each local.
     pub updates: Vec<(LocalId, NodeId)>,
@@ -61,8 +66,8 @@ impl<'a> Generator<'a> {
         for (var, _) in params.chain(results).filter(|&(_, class)| class == Class::Float) {
             vars.suggest(var, Category::Float);
         }
-        let (copies, numbers, updates, tested, followed) = Default::default();
-        let mut generator = Generator { tree, found, copies, numbers, updates, tested, followed };
+        let (copies, numbers, vectors, updates, tested, followed) = Default::default();
+        let mut generator = Generator { tree, found, copies, numbers, vectors, updates, tested, followed };
         for_each_root(stmts, &mut |root| _ = generator.value(root));
         generator
     }
@@ -74,6 +79,7 @@ impl<'a> Generator<'a> {
     fn copy(&mut self, to: TypeVar, value: NodeId) {
         match (self.value(value), self.tree.as_const(value)) {
             (_, Some(0)) => {}
+            (_, Some(_)) if self.tree.width(value) == Width::W128 => {}
             (_, Some(pattern)) => {
                 let width = self.tree.width(value);
                 self.vars().vote(
@@ -82,6 +88,9 @@ impl<'a> Generator<'a> {
                 );
             }
             (TypeTerm::Var(from), _) => self.copies.push((to, from)),
+            // A vector may be put together as an integer is.
+            (TypeTerm::Known(Category::Integer), _)
+                if self.tree.width(value) == Width::W128 && self.is_widened(value) => {}
             (TypeTerm::Known(Category::Integer), _) => {
                 self.vars().force(to, Category::Integer);
                 let is_signed = looks_signed(self.tree, value);
@@ -89,6 +98,10 @@ impl<'a> Generator<'a> {
             }
             (TypeTerm::Known(category), _) => self.vars().suggest(to, category),
         }
+    }
+
+    fn is_widened(&self, node: NodeId) -> bool {
+        matches!(self.tree[node], Kind::Unary(UnaryOp::Zext, _))
     }
 
     /// Looks at an operand of an integer operator.
@@ -130,14 +143,19 @@ impl<'a> Generator<'a> {
             Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if width == Width::W64 => self.sum(node, None),
             Kind::Load { address, .. } => self.memory(address, width),
             Kind::Unary(op, a) => self.unary(op, a),
+            Kind::Binary(op, a, b) if width == Width::W128 => {
+                let term = self.binary(op, a, b);
+                tree.converted_lanes(node).map_or(term, |lanes| TypeTerm::Known(Category::Vector(lanes)))
+            }
             Kind::Binary(op, a, b) => self.binary(op, a, b),
             Kind::Ternary(TernaryOp::MulAdd(_), a, b, c) => {
                 [a, b, c].into_iter().for_each(|operand| _ = self.operand(operand, Category::Float));
                 FLOAT
             }
-            Kind::Ternary(TernaryOp::LanesMulAdd(..), a, b, c) => {
-                [a, b, c].into_iter().for_each(|operand| self.number(operand, 0));
-                INTEGER
+            Kind::Ternary(TernaryOp::LanesMulAdd(_, lane), a, b, c) => {
+                let category = Category::Vector(Lane::Float(lane));
+                [a, b, c].into_iter().for_each(|operand| _ = self.operand(operand, category));
+                TypeTerm::Known(category)
             }
             Kind::Select(condition, a, b) => {
                 self.value(condition);
@@ -182,7 +200,9 @@ impl<'a> Generator<'a> {
     fn unary(&mut self, op: UnaryOp, a: NodeId) -> TypeTerm {
         use UnaryOp::*;
         match op {
-            Not | Trunc | ByteSwap | Cond(_) | LaneSigns(_) | FloatNeg | FloatAbs | Bitcast => drop(self.value(a)),
+            LaneSigns(lane) => drop(self.operand(a, Category::Vector(Lane::Unsigned(lane)))),
+            Not if self.tree.width(a) == Width::W128 => return self.value(a),
+            Not | Trunc | ByteSwap | Cond(_) | FloatNeg | FloatAbs | Bitcast => drop(self.value(a)),
             Neg => self.number(a, -CAST_VOTES / 2),
             // Pointers are put into vectors too.
             Zext if self.tree.width(a) == Width::W64 => drop(self.value(a)),
@@ -212,7 +232,25 @@ impl<'a> Generator<'a> {
             // Negation and absolute value keep the type, and so does aligning a pointer.
             Xor | Or if constant == Some(width.sign_bit()) => return self.value(a),
             And if constant == Some(width.sign_bit() - 1) => return self.value(a),
-            And | Or | Xor | Lanes(..) | MinU | MaxU => {
+            Lanes(op, lane) => return self.lanes(op, lane, a, b),
+            And | Or | Xor if width == Width::W128 => {
+                let terms = [a, b].map(|operand| self.value(operand));
+                let mut categories = terms.into_iter().map(|term| self.vars().category_of(term));
+                return categories
+                    .find(|category| matches!(category, Category::Vector(_)))
+                    .map_or(UNKNOWN, TypeTerm::Known);
+            }
+            // Whole lanes may move so.
+            Shl | ShrU if width == Width::W128 && constant.is_some_and(|count| count % 8 == 0) => {
+                let term = self.value(a);
+                if let (TypeTerm::Var(var), ShrU, Some(32 | 96)) = (term, op, constant) {
+                    self.vectors.push((var, Lane::Unsigned(Width::W32)));
+                }
+                return Some(self.vars().category_of(term))
+                    .filter(|it| matches!(it, Category::Vector(_)))
+                    .map_or(UNKNOWN, TypeTerm::Known);
+            }
+            And | Or | Xor | MinU | MaxU => {
                 [a, b].into_iter().for_each(|operand| _ = self.value(operand));
                 let is_small = op == And && constant.is_some_and(|mask| mask < width.sign_bit());
                 return if is_small { INTEGER } else { UNKNOWN };
@@ -230,6 +268,32 @@ impl<'a> Generator<'a> {
         };
         [a, b].into_iter().for_each(|operand| self.number(operand, votes));
         INTEGER
+    }
+
+    /// A variable has unsigned lanes, whose arithmetic wraps, unless only signed operators take it.
+    fn lanes(&mut self, op: LaneOp, lane: Width, a: NodeId, b: NodeId) -> TypeTerm {
+        let (input, output) = lanes_of(op, lane);
+        let [first, second] = [a, b].map(|operand| self.value(operand));
+        let is_count = matches!(op, LaneOp::Shl | LaneOp::ShrU | LaneOp::ShrS);
+        for term in [first, second].into_iter().take(if is_count { 1 } else { 2 }) {
+            match term {
+                TypeTerm::Var(var) if op.moves_lanes() || matches!(input, Lane::Signed(_)) => {
+                    self.vectors.push((var, input))
+                }
+                TypeTerm::Var(var) => self.vars().suggest(var, Category::Vector(input)),
+                TypeTerm::Known(_) => {}
+            }
+        }
+        match self.vars().category_of(first) {
+            category @ Category::Vector(own) if op.moves_lanes() && own.width() == lane => TypeTerm::Known(category),
+            Category::Unknown if op.moves_lanes() && matches!(first, TypeTerm::Var(_)) => first,
+            _ if op.moves_lanes() => {
+                let var = self.vars().add(Width::W128);
+                self.vectors.push((var, output));
+                TypeTerm::Var(var)
+            }
+            _ => TypeTerm::Known(Category::Vector(output)),
+        }
     }
 
     fn comparison(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> TypeTerm {
@@ -345,8 +409,12 @@ impl<'a> Generator<'a> {
         }
         let system_call = self.tree.system_call(call);
         let points = |at: usize| Some(system_call?.params().nth(at.checked_sub(1)?)?.is_pointer);
+        let helper = if let Callee::Intrinsic(intrinsic) = call.callee { operations::of(intrinsic) } else { None };
+        let signature = helper.map(|helper| helper.signature).unwrap_or_default();
+        let lanes_in = |types: &[Type], at: usize| types.get(at)?.lanes();
         for (at, &(arg, class)) in call.args.iter().enumerate() {
             let category = match class {
+                _ if let Some(lanes) = lanes_in(&signature.params, at) => Category::Vector(lanes),
                 Class::Float | Class::Extended => Category::Float,
                 Class::Int if at < pointers || points(at) == Some(true) => Category::Pointer,
                 Class::Int => Category::Unknown,
@@ -357,6 +425,9 @@ impl<'a> Generator<'a> {
         site.results = value.into_iter().chain(call.outputs.iter().map(|&(at, local)| (at, var_of(local)))).collect();
         for &(position, var) in &site.results {
             match (position.class, &call.callee) {
+                _ if let Some(lanes) = lanes_in(&signature.results, 0) => {
+                    self.vars().suggest(var, Category::Vector(lanes))
+                }
                 (Class::Float, _) => self.vars().suggest(var, Category::Float),
                 (
                     _,

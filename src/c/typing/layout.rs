@@ -39,6 +39,7 @@ impl<'a> Layouts<'a> {
         match self.vars.category(var) {
             _ if width == Width::W80 => Type::float(width),
             Category::Float => Type::float(width),
+            Category::Vector(lanes) => Type::vector(lanes),
             Category::Integer | Category::Unknown => Type::int(width, self.vars.is_signed(var)),
             Category::Pointer => {
                 let class = self.vars.find(var);

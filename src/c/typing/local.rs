@@ -12,7 +12,7 @@ use crate::ir::Width;
 pub fn infer(tree: &Tree, stmts: &[Stmt]) -> Constraints {
     let mut generator = Generator::run(tree, stmts);
     provenance::find_counters(tree, &mut generator);
-    let Generator { mut found, copies, numbers, .. } = generator;
+    let Generator { mut found, copies, numbers, vectors, .. } = generator;
     let merge_points = merge_points(&mut found, &copies, tree.locals.len());
     let solver = &mut found.solver;
     for &(to, from) in &copies {
@@ -22,6 +22,7 @@ pub fn infer(tree: &Tree, stmts: &[Stmt]) -> Constraints {
             (false, true) => solver.merges.push((from, to)),
         }
     }
+    vectors.iter().for_each(|&(var, lanes)| solver.vars.suggest(var, Category::Vector(lanes)));
     numbers.iter().for_each(|&var| solver.vars.suggest(var, Category::Integer));
     let sums = solver.open_sums.iter().filter(|sum| sum.access.is_none());
     let sums = if sums.clone().any(|sum| !sum.subtracted.is_empty()) { sums.cloned().collect() } else { Vec::new() };

@@ -1,5 +1,6 @@
 //! The terms of type inference: type variables, and the categories that they may be known to have.
 
+use crate::c::types::Lane;
 use crate::ir::index_type;
 
 index_type! {
@@ -14,13 +15,14 @@ impl TypeVar {
     }
 }
 
-/// What kind of scalar a type is.
+/// What kind of scalar or vector a type is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Category {
     Unknown,
     Integer,
     Float,
     Pointer,
+    Vector(Lane),
 }
 
 /// What an expression says about the type of its value.

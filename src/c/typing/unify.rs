@@ -91,6 +91,7 @@ impl Unifier {
             Category::Integer => true,
             Category::Float => matches!(class.width, Width::W32 | Width::W64),
             Category::Pointer => class.width == Width::W64,
+            Category::Vector(_) => class.width == Width::W128,
         };
         class.category = if fits { category } else { class.category };
     }

@@ -71,7 +71,8 @@ impl FileWriter {
         if Prelude::ALL.iter().any(|&entry| entry.is_type() && needed.contains(entry)) {
             needed.insert(Prelude::AnyMemory);
         }
-        if needed.contains(Prelude::F32) || needed.contains(Prelude::F64) {
+        if [Prelude::F32, Prelude::F64, Prelude::F32x4, Prelude::F64x2].into_iter().any(|float| needed.contains(float))
+        {
             needed.insert(Prelude::NoContraction);
         }
         if batch.declares_builtins {

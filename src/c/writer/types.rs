@@ -23,8 +23,13 @@ impl Writer<'_> {
             Base::Float(W64) => self.predefined(Prelude::F64),
             Base::Float(W80) => self.predefined(Prelude::F80),
             Base::Int(W80, _) => unreachable!("no integer has 80 bits"),
-            Base::Float(W128) => self.predefined(Prelude::F64x2),
-            Base::Float(W1 | W8 | W16) => unreachable!("no float is narrower than 32 bits"),
+            Base::Float(W1 | W8 | W16 | W128) => unreachable!("no float has this width"),
+            Base::Vector(lanes) => {
+                let name = lanes.to_string();
+                self.predefined(
+                    *Prelude::ALL.iter().find(|entry| entry.name() == name).expect("each vector has a typedef"),
+                )
+            }
             Base::Struct(id) => self.numbered("s", id.index() + 1),
             Base::Code(id) => self.numbered("code", id.index() + 1),
             Base::Results(id) => {

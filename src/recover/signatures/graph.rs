@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use super::x87::StackEffect;
 use crate::analysis::Cfg;
 use crate::ir::{BlockId, Class, OperationKind, UnaryOp, Width};
 use crate::recover::body::Body;
@@ -16,8 +15,8 @@ use crate::recover::slice::Slicer;
 use crate::recover::trim::trim;
 use crate::x86::meaning::{Field, Op};
 use crate::x86::{
-    Bitwise, ExtendedPairs, Idiom, Layout, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, StackStep, UseDef, pair_at,
-    written_units,
+    Bitwise, Effects, ExtendedPairs, Idiom, Layout, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, StackStep, UseDef,
+    pair_at, written_units,
 };
 
 /// A run of instructions without a call.
@@ -39,6 +38,25 @@ pub(super) struct Run {
     /// The registers that it leaves with a value that means nothing.
     pub clobbered: RegSet,
     pub x87: StackEffect,
+}
+
+/// What a run does to the depth of the x87's stack.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct StackEffect {
+    /// How many registers have to be full at its start, and how many empty.
+    pub needs: u8,
+    pub room: u8,
+    pub change: i8,
+}
+
+impl StackEffect {
+    /// Adds an instruction. `fninit` empties the stack, so it may only meet an empty one.
+    fn then(&mut self, effects: &Effects) {
+        let free = if effects.environment == Some(OperationKind::Fninit) { Reg::X87_STACK.len() as i8 } else { 0 };
+        self.needs = self.needs.max(effects.x87_depth.saturating_sub_signed(self.change));
+        self.change = self.change.saturating_sub(effects.pops);
+        self.room = self.room.max(self.change.saturating_add(free).max(0) as u8);
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -298,7 +316,7 @@ impl Builder<'_> {
         for (at, inst) in insts.iter().enumerate() {
             let effects = inst.effects();
             self.graph.rounds |= effects.rounds;
-            self.graph.uses_x87 |= effects.x87_depth > 0 || effects.pops != 0;
+            self.graph.uses_x87 |= effects.uses_x87_stack();
             self.graph.environment_uses.extend(effects.environment.and_then(|kind| match kind {
                 _ if kind.sets_environment() => Some(EnvironmentUse::Sets),
                 OperationKind::Fnstcw => None,
@@ -410,8 +428,8 @@ impl Run {
         let (meaning, effects) = (inst.meaning(), inst.effects());
         let written = effects.other_defs.registers();
         self.use_def.defs |= effects.other_defs;
-        if effects.x87_depth > 0 || effects.pops != 0 {
-            self.x87.then(effects.x87_depth, effects.pops);
+        if effects.uses_x87_stack() {
+            self.x87.then(effects);
             self.touched |= RegSet::X87_STACK;
         }
         self.touched |= written;

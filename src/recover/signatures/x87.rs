@@ -3,31 +3,13 @@
 //! The stack is empty at entry and at every call, so its depth anywhere is a constant, or the number of results of the
 //! last call plus a constant. Joins, reads and returns relate these, and the least numbers that satisfy all are taken.
 
-use super::graph::{Run, Step, SummaryGraph};
+use super::graph::{Run, StackEffect, Step, SummaryGraph};
 use super::solver::Solver;
 use crate::ir::BlockId;
+use crate::x86::Reg;
 
 /// A complex result takes two registers.
 const MAX_RESULTS: i32 = 2;
-const REGISTERS: i32 = 8;
-
-/// What a run of instructions does to the depth.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct StackEffect {
-    /// The depth that it needs at its start, and how far it rises above that at most and in the end.
-    needs: u8,
-    peak: u8,
-    change: i8,
-}
-
-impl StackEffect {
-    /// Adds an instruction that needs so many values and pops so many.
-    pub fn then(&mut self, needs: u8, pops: i8) {
-        self.needs = self.needs.max(needs.saturating_sub_signed(self.change));
-        self.change = self.change.saturating_sub(pops);
-        self.peak = self.peak.max(self.change.max(0) as u8);
-    }
-}
 
 /// One of the unknowns, by its position, plus a constant. They are zero, the function's own count, and that of each call.
 #[derive(Clone, Copy, PartialEq)]
@@ -47,9 +29,9 @@ fn inequalities(graph: &SummaryGraph) -> Vec<(Depth, Depth)> {
         for &step in graph.steps_of(block) {
             match step {
                 Step::Run(run) => {
-                    let Run { x87: StackEffect { needs, peak, change }, .. } = graph.runs[run as usize];
+                    let Run { x87: StackEffect { needs, room, change }, .. } = graph.runs[run as usize];
                     found.push((depth, Depth(0, needs.into())));
-                    found.push((Depth(0, REGISTERS - i32::from(peak)), depth));
+                    found.push((Depth(0, Reg::X87_STACK.len() as i32 - i32::from(room)), depth));
                     depth.1 += i32::from(change);
                 }
                 Step::Call(site) if graph.sites[site as usize].returns => {

@@ -27,6 +27,9 @@ pub(super) fn lane_mask(lane: Width, bits: u32) -> u128 {
 /// The vector whose lanes come from these positions among the lanes of `a` and then of `b`.
 pub(super) fn pick<'a>(a: Term<'a>, b: Term<'a>, lane: Width, position: impl Fn(u32) -> u32) -> Term<'a> {
     let count = lane_count(lane);
+    if a.id == b.id {
+        return a.lanes(Shuffle, lane, constant_lanes(lane, |at| (position(at) % count).into()));
+    }
     let from = |source: u32| {
         constant_lanes(
             lane,

@@ -74,6 +74,7 @@ pub(super) fn describe(x: &Builder) -> Option<()> {
         Pshufhw => permute(x, W16, |at| if at < 4 { at } else { 4 + (control >> (2 * (at - 4)) & 3) }),
         Movsldup => permute(x, W32, |at| at & !1),
         Movshdup => permute(x, W32, |at| at | 1),
+        Shufps if x.repeats_source() => permute(x, W32, |at| control >> (2 * at) & 3),
         Shufps => x.combine(|a, b| pick(a, b, W32, |at| (control >> (2 * at) & 3) + (at & 2) * 2)),
         Shufpd => x.combine_steered(2, |a, b, control| {
             from_lanes([a.field(64 * (control & 1), W64), b.field(32 * (control & 2), W64)])
@@ -165,8 +166,12 @@ pub(super) fn predicate<'a>(
     if is_negated == (control & 4 == 0) { !holds } else { holds }
 }
 
+/// It reads no more lanes than it uses, so that a scalar which it spreads stays a scalar.
 pub(super) fn permute(x: &Builder, lane: Width, position: impl Fn(u32) -> u32) {
-    x.map(|a| a.lanes(Shuffle, lane, constant_lanes(lane, |at| position(at).into())));
+    let read =
+        Width::holding((0..lane_count(lane)).fold(0, |mask, at| mask | lane.mask() << (position(at) * lane.bits())));
+    let indices = constant_lanes(lane, |at| position(at).into());
+    x.write_halves(|half| x.half_low(1, half, read).resize(W128).lanes(Shuffle, lane, indices));
 }
 
 /// clang moves a scalar with a blend of the lowest lane.

@@ -64,8 +64,8 @@ fn a_cold_part_is_joined_to_its_function() {
 
 #[test]
 fn what_is_not_modelled_shows_by_name_and_never_agrees() {
-    // vaddsd xmm0, xmm1, xmm2; cvttsd2si eax, xmm0; add eax, 0; ret
-    let code = [0xc5, 0xf3, 0x58, 0xc2, 0xf2, 0x0f, 0x2c, 0xc0, 0x83, 0xc0, 0, 0xc3];
+    // vaddsd xmm0, xmm1, xmm2, in AVX-512's encoding; cvttsd2si eax, xmm0; add eax, 0; ret
+    let code = [0x62, 0xf1, 0xf7, 0x08, 0x58, 0xc2, 0xf2, 0x0f, 0x2c, 0xc0, 0x83, 0xc0, 0, 0xc3];
     assert_eq!(check_code(&code, &Default::default()).verdict, Verdict::Unsupported);
     let program = minidec::Program::raw(&code, 0, &Default::default()).unwrap();
     let mut function = program.functions().next().unwrap().lift().unwrap().function;

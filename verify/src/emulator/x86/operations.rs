@@ -174,7 +174,7 @@ impl Operations {
             Output::Operand => operand.first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes)),
         };
         let is_default = state.mxcsr & !0x3f == DEFAULT_MXCSR && state.x87.control & 0xf3f == 0x33f;
-        self.has_left_default |= !is_default || matches!(kind, Stmxcsr | Fnstsw | Fnstenv);
+        self.has_left_default |= !is_default || matches!(kind, Stmxcsr | Fnstsw | Fnstenv | Fldenv);
         self.state.readings = state.readings;
         if kind.uses_environment() {
             self.state = state;
