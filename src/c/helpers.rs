@@ -101,7 +101,8 @@ pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
     let integer = |name, body: &str| helper(name, from, unsigned, &[unsigned], body);
     let by_halves = |whole, halves| if from == W128 { halves } else { whole };
     Some(match op {
-        Not | Neg | Zext | Sext | Trunc | FloatResize | IntToFloat | FloatNeg | FloatAbs | LaneSigns(_) => return None,
+        Not | Neg | Zext | Sext | Trunc | FloatResize | FloatWiden | IntToFloat | FloatNeg | FloatAbs
+        | LaneSigns(_) => return None,
         Bitcast => bitcast(from),
         Abs => helper("abs_$I", from, unsigned, &[Type::int(from, true)], "return a < 0 ? -($U)a : ($U)a;"),
         ByteSwap => integer(

@@ -39,6 +39,9 @@ impl UnaryOp {
                 FloatResize if from == Width::W80 => extended::narrow(a, to),
                 FloatResize if to == Width::W80 && from == Width::W64 => extended::from_double(a),
                 FloatResize if to == Width::W80 => extended::from_double(float::resize(a, from, Width::W64)),
+                FloatWiden => {
+                    FloatResize.eval(a, from, to) & !if float::is_signalling(a, from) { extended::QUIET_BIT } else { 0 }
+                }
                 IntToFloat if to == Width::W80 => extended::from_int(from.signed(a) as i64),
                 FloatToInt if from == Width::W80 => extended::to_int(a, to),
                 FloatSqrt => float::sqrt(a, from),

@@ -14,7 +14,7 @@ use super::{FloatOp, Rounding};
 const SIGN: u128 = W80.sign_bit();
 const EXPONENT: u128 = 0x7fff << 64;
 const INTEGER_BIT: u128 = 1 << 63;
-const QUIET_BIT: u128 = 1 << 62;
+pub(super) const QUIET_BIT: u128 = 1 << 62;
 /// The "real indefinite", which an invalid operation gives.
 const DEFAULT_NAN: u128 = SIGN | EXPONENT | INTEGER_BIT | QUIET_BIT;
 

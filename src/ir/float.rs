@@ -35,6 +35,10 @@ fn propagate(operands: &[u128], width: Width, result: f64) -> u128 {
     nan.map_or_else(|| encode(result, width), |nan| nan | quiet_bit(width))
 }
 
+pub(super) fn is_signalling(a: u128, width: Width) -> bool {
+    decode(a, width).is_nan() && a & quiet_bit(width) == 0
+}
+
 pub(super) fn compare(a: u128, b: u128, width: Width) -> Option<Ordering> {
     decode(a, width).partial_cmp(&decode(b, width))
 }

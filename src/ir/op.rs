@@ -186,6 +186,8 @@ pub enum UnaryOp {
     FloatRound(Rounding),
     /// Converts between the 32-, 64- and 80-bit floating-point formats.
     FloatResize,
+    /// Widens a float to 80 bits and leaves a signalling NaN one, as the x87 does with an operand in memory.
+    FloatWiden,
     /// Converts a signed 32- or 64-bit integer to floating point.
     IntToFloat,
     /// Truncates to a signed 32- or 64-bit integer; the most negative one for a NaN or a value out of range.
@@ -332,7 +334,7 @@ impl UnaryOp {
     pub fn implied_width(self, operand: Width) -> Option<Width> {
         use UnaryOp::*;
         match self {
-            Zext | Sext | Trunc | FloatResize | IntToFloat | FloatToInt | Bitcast => None,
+            Zext | Sext | Trunc | FloatResize | FloatWiden | IntToFloat | FloatToInt | Bitcast => None,
             FloatNeg | FloatAbs => Some(operand),
             Cond(_) => Some(W1),
             LaneSigns(_) => Some(W32),
@@ -349,6 +351,7 @@ impl UnaryOp {
             && match self {
                 FloatSqrt | FloatRound(_) => is_float(operand),
                 FloatResize => is_float(operand) && is_float(result) && operand != result,
+                FloatWiden => matches!(operand, W32 | W64) && result == W80,
                 IntToFloat => matches!(operand, W32 | W64) && is_float(result),
                 FloatToInt => is_float(operand) && matches!(result, W32 | W64),
                 FloatNeg | FloatAbs => operand == W80,

@@ -186,7 +186,7 @@ impl<'a> ExprTranslator<'a> {
                     _ => self.build.call_builtin(Builtin::Fabs(width), &[value]),
                 }
             }
-            UnaryOp::FloatResize => {
+            UnaryOp::FloatResize | UnaryOp::FloatWiden => {
                 let value = self.value_for(a, Type::float(from));
                 self.build.cast(value, Type::float(width))
             }

@@ -142,6 +142,11 @@ impl<'a> ExprTranslator<'a> {
     fn with_any_high_half(&self, node: NodeId) -> NodeId {
         match self.tree.lane_sources(node, W64, 1).as_deref() {
             Some(&[Source::Lane(whole, 0)]) => whole,
+            Some(&[Source::Scalar(low)])
+                if let (Kind::Unary(UnaryOp::Trunc, whole), W64) = (self.tree[low], self.tree.width(low)) =>
+            {
+                whole
+            }
             _ => node,
         }
     }

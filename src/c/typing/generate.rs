@@ -210,10 +210,10 @@ impl<'a> Generator<'a> {
             Popcount | LeadingZeros | TrailingZeros => self.number(a, 0),
             Abs => self.number(a, STYLE_VOTES),
             Sext | IntToFloat => self.number(a, CAST_VOTES),
-            FloatSqrt | FloatRound(_) | FloatResize | FloatToInt => drop(self.operand(a, Category::Float)),
+            FloatSqrt | FloatRound(_) | FloatResize | FloatWiden | FloatToInt => drop(self.operand(a, Category::Float)),
         }
         match op {
-            FloatSqrt | FloatRound(_) | FloatResize | IntToFloat | FloatNeg | FloatAbs => FLOAT,
+            FloatSqrt | FloatRound(_) | FloatResize | FloatWiden | IntToFloat | FloatNeg | FloatAbs => FLOAT,
             // The low half of a vector may be anything.
             Trunc | Bitcast => UNKNOWN,
             _ => INTEGER,
@@ -274,20 +274,20 @@ impl<'a> Generator<'a> {
     fn lanes(&mut self, op: LaneOp, lane: Width, a: NodeId, b: NodeId) -> TypeTerm {
         let (input, output) = lanes_of(op, lane);
         let [first, second] = [a, b].map(|operand| self.value(operand));
+        // Lanes that are only moved may be floats, if they are wide enough.
+        let is_open = op.moves_lanes() && lane >= Width::W32;
         let is_count = matches!(op, LaneOp::Shl | LaneOp::ShrU | LaneOp::ShrS);
         for term in [first, second].into_iter().take(if is_count { 1 } else { 2 }) {
             match term {
-                TypeTerm::Var(var) if op.moves_lanes() || matches!(input, Lane::Signed(_)) => {
-                    self.vectors.push((var, input))
-                }
+                TypeTerm::Var(var) if is_open || matches!(input, Lane::Signed(_)) => self.vectors.push((var, input)),
                 TypeTerm::Var(var) => self.vars().suggest(var, Category::Vector(input)),
                 TypeTerm::Known(_) => {}
             }
         }
         match self.vars().category_of(first) {
             category @ Category::Vector(own) if op.moves_lanes() && own.width() == lane => TypeTerm::Known(category),
-            Category::Unknown if op.moves_lanes() && matches!(first, TypeTerm::Var(_)) => first,
-            _ if op.moves_lanes() => {
+            Category::Unknown if is_open && matches!(first, TypeTerm::Var(_)) => first,
+            _ if is_open => {
                 let var = self.vars().add(Width::W128);
                 self.vectors.push((var, output));
                 TypeTerm::Var(var)

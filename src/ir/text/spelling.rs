@@ -69,7 +69,7 @@ spellings!(
         Not => "not", Neg => "neg", Abs => "abs", Zext => "zext", Sext => "sext", Trunc => "trunc",
         ByteSwap => "bswap", Popcount => "popcount", LeadingZeros => "clz", TrailingZeros => "ctz",
         FloatSqrt => "fsqrt", FloatResize => "fresize", IntToFloat => "int_to_float", FloatToInt => "float_to_int",
-        FloatNeg => "fneg", FloatAbs => "fabs", Bitcast => "bitcast",
+        FloatWiden => "fwiden", FloatNeg => "fneg", FloatAbs => "fabs", Bitcast => "bitcast",
     }
     Cond(condition in Condition::all()) => "is_{condition}",
     FloatRound(rounding in Rounding::all()) => "f{rounding}",

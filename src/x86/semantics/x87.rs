@@ -9,7 +9,9 @@ use super::builder::Builder;
 use super::packed::by_mode;
 use super::term::Term;
 use crate::ir::OperationKind as K;
-use crate::ir::UnaryOp::{Bitcast, Cond, FloatAbs, FloatNeg, FloatResize, FloatSqrt, FloatToInt, IntToFloat};
+use crate::ir::UnaryOp::{
+    Bitcast, Cond, FloatAbs, FloatNeg, FloatResize, FloatSqrt, FloatToInt, FloatWiden, IntToFloat,
+};
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, Class, Condition, Flag, FloatOp};
 use crate::x86::registers::{Reg, X87_CONDITION};
@@ -49,7 +51,11 @@ fn source<'a>(x: &Builder<'a>) -> Term<'a> {
     let loaded = x.load(x.address(), memory_width(x));
     match x.raw.memory_size() {
         MemorySize::Float80 => loaded,
-        MemorySize::Float32 | MemorySize::Float64 => loaded.convert(FloatResize, W80),
+        // Only a load quiets a NaN before the larger of two is chosen.
+        MemorySize::Float32 | MemorySize::Float64 if x.raw.mnemonic() == Mnemonic::Fld => {
+            loaded.convert(FloatResize, W80)
+        }
+        MemorySize::Float32 | MemorySize::Float64 => loaded.convert(FloatWiden, W80),
         _ => loaded.extend(true, loaded.width().max(W32)).convert(IntToFloat, W80),
     }
 }

@@ -76,7 +76,7 @@ impl Steering<'_> {
             UnaryOp::LeadingZeros => a.width.mask().unbounded_shr(wanted as u32),
             UnaryOp::IntToFloat => UnaryOp::FloatToInt.eval(wanted, width, a.width),
             UnaryOp::FloatToInt => UnaryOp::IntToFloat.eval(wanted, width, a.width),
-            UnaryOp::FloatResize => op.eval(wanted, width, a.width),
+            UnaryOp::FloatResize | UnaryOp::FloatWiden => UnaryOp::FloatResize.eval(wanted, width, a.width),
             UnaryOp::Cond(_)
                 if let Some(Symbolic::Binary(compare, x, y)) =
                     a.origin.map(|origin| self.trace.origins[origin as usize]) =>

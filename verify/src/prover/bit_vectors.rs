@@ -91,7 +91,7 @@ pub(super) fn evaluate(claim: &Claim, id: ExprId) -> Option<u128> {
 /// Whether the operator has a meaning here.
 pub fn interprets_unary(op: UnaryOp) -> bool {
     use UnaryOp::*;
-    !matches!(op, FloatSqrt | FloatRound(_) | FloatResize | IntToFloat | FloatToInt)
+    !matches!(op, FloatSqrt | FloatRound(_) | FloatResize | FloatWiden | IntToFloat | FloatToInt)
 }
 
 /// Whether the operator has a meaning here.
@@ -260,7 +260,7 @@ fn unary(op: UnaryOp, a: &BV, bits: u32) -> BV {
             let sign = |index: u32| a.extract((index + 1) * lane.bits() - 1, (index + 1) * lane.bits() - 1);
             resize(&(1..128 / lane.bits()).fold(sign(0), |lower, index| sign(index).concat(lower)), bits, false)
         }
-        FloatSqrt | FloatRound(_) | FloatResize | IntToFloat | FloatToInt => uninterpreted(op, &[a], bits),
+        FloatSqrt | FloatRound(_) | FloatResize | FloatWiden | IntToFloat | FloatToInt => uninterpreted(op, &[a], bits),
     }
 }
 

@@ -114,7 +114,7 @@ fn may_make_nan(expr: Expr) -> bool {
     matches!(
         expr,
         Expr::Binary(BinaryOp::Float(_) | BinaryOp::Lanes(LaneOp::Float(_), _), ..)
-            | Expr::Unary(UnaryOp::FloatSqrt | UnaryOp::FloatRound(_) | UnaryOp::FloatResize, _)
+            | Expr::Unary(UnaryOp::FloatSqrt | UnaryOp::FloatRound(_) | UnaryOp::FloatResize | UnaryOp::FloatWiden, _)
             | Expr::Ternary(..)
     )
 }

@@ -232,7 +232,7 @@ fn a_long_double_travels_as_the_convention_says() {
             return mix(out, 0, 0, 0, 0, 0, 5, 0x1p-60L, 2) != 8.5L + 0x1p-59L || memcmp(out, &pi, 10) || out[10] != 7
                 || pair(2) != __builtin_complex(2.0L, -2.0L);
         }";
-    assert_runs(ir, &["typedef long double f80", "f80 mix(", "1.5L", "0xc90fdaa22168c235p-62L"], &[], main);
+    assert_runs(ir, &["typedef long double f80", "f80 mix(", "1.5L", "3.14159265358979323851L"], &[], main);
 }
 
 #[test]

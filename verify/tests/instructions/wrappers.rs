@@ -33,7 +33,7 @@ impl Form {
                 after.extend([&[0xc4, 0xc3, 0x7d, 0x19][..], &in_buffer(register, 0x1b0 + at), &[1]].concat());
             }
             after.extend([0xc5, 0xf8, 0x77]); // vzeroupper
-        } else if uses_x87(raw) && raw.mnemonic() != Fninit {
+        } else if uses_x87(raw) && !matches!(raw.mnemonic(), Fninit | Fnstsw) {
             // fld tbyte
             (0..3).for_each(|depth| before.extend([&[0x41, 0xdb][..], &in_buffer(5, X87_STACK + 16 * depth)].concat()));
             if matches!(raw.mnemonic(), Fptan | Fsincos) {

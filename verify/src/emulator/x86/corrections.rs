@@ -61,6 +61,8 @@ struct Operands<'r, 'e, 'a> {
     raw: &'r Instruction,
     engine: &'r mut Engine<'e>,
     memory: &'r mut Memory<'a>,
+    /// Where control goes.
+    next: u64,
 }
 
 impl Operands<'_, '_, '_> {
@@ -119,9 +121,13 @@ impl Operands<'_, '_, '_> {
         use Mnemonic::*;
         match self.raw.mnemonic() {
             // Unicorn counts in `ecx` without clearing the upper half.
-            Loop | Loope | Loopne => {
-                self.engine.set_word(RegisterX86::RCX, self.engine.word(RegisterX86::RCX) as u32 as u64);
-                return Ok(false);
+            mnemonic @ (Loop | Loope | Loopne) => {
+                let count = (self.engine.word(RegisterX86::RCX) as u32).wrapping_sub(1);
+                let is_zero = self.engine.word(RegisterX86::EFLAGS) & ZERO != 0;
+                self.engine.set_word(RegisterX86::RCX, count.into());
+                if count != 0 && (mnemonic == Loop || is_zero == (mnemonic == Loope)) {
+                    self.next = self.raw.near_branch_target();
+                }
             }
             // Unicorn does this division on the host, where it ends the process.
             Idiv => {
@@ -188,9 +194,10 @@ pub(super) fn correct(
     if has_misread_prefix(raw, bytes) {
         return Err(Discard::Emulator);
     }
-    let has_run = Operands { raw, engine, memory }.run()?;
+    let mut operands = Operands { raw, engine, memory, next: raw.next_ip() };
+    let has_run = operands.run()?;
     if has_run {
-        engine.set_word(RegisterX86::RIP, raw.next_ip());
+        operands.engine.set_word(RegisterX86::RIP, operands.next);
     }
     Ok(has_run)
 }
