@@ -44,8 +44,11 @@ pub(super) fn check(before: &Function, after: &Function, starts: &[BlockId]) -> 
     let is_map = starts.len() == after.blocks.len() && starts.iter().all(|start| start.index() < before.blocks.len());
     require(is_map && starts[0] == BlockId::ENTRY, "the block map is malformed")?;
     let mut read_elsewhere = FxHashSet::default();
-    let homes: FxHashMap<_, _> =
-        after.block_ids().flat_map(|id| after[id].phis.iter().map(move |phi| (phi.dst, id))).collect();
+    let mut homes = FxHashMap::default();
+    for id in after.block_ids() {
+        let assigned = after[id].stmts.iter().filter_map(|stmt| Some(stmt.as_assign()?.0));
+        homes.extend(after[id].phis.iter().map(|phi| phi.dst).chain(assigned).map(|var| (var, id)));
+    }
     let mut read = |expr: ExprId, reader: BlockId| {
         after
             .exprs
