@@ -10,6 +10,7 @@ fn long_doubles_are_parameters_and_results() {
         _Complex long double turn(_Complex long double);
         #ifdef OTHER
         L scale(L a, int n, L b) { return a * n - b; }
+        L other(void) { return 7; }
         static L half(L x) { return x / 2; }
         int main(void) {
             hook = half;
@@ -21,7 +22,8 @@ fn long_doubles_are_parameters_and_results() {
         #else
         L (*hook)(L);
         L blend(L a, L b) { return a * 0.3L + b; }
-        L relay(L x) { scale(x, 0, x); return hook(scale(x, 3, 1)); }
+        L other(void), strtold(const char *, char **);
+        L relay(L x) { other(); strtold(\"1\", 0); return hook(scale(x, 3, 1)); }
         _Complex long double turn(_Complex long double z) { return __builtin_complex(-__imag__ z, __real__ z); }
         #endif";
     for build in BUILDS {

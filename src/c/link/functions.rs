@@ -108,9 +108,9 @@ impl Linker<'_> {
         let mut signature = Signature::default();
         for &(caller, index) in &entry.sites {
             let mut implied = self.site_signature((caller, index), vars);
-            // What an import returns is known only where it is used.
+            // What an import returns is known only where it is used, or popped off the x87's stack.
             if entry.identity.is_import && !self.drafts[caller].tree.calls[index].has_used_result() {
-                implied.results.clear();
+                implied.results.retain(|result| result.class() == Class::Extended);
             }
             signatures::merge(&mut signature, &implied);
         }
@@ -119,6 +119,7 @@ impl Linker<'_> {
                 let width = if prototype.types.layout(ty)?.size == 8 { Width::W64 } else { Width::W32 };
                 Some(match prototype.types.kind(ty) {
                     types::Type::Pointer(_) => Type::OPAQUE,
+                    types::Type::Float(types::FloatFormat::Extended) => Type::float(Width::W80),
                     types::Type::Float(_) => Type::passed(width, Class::Float),
                     _ => Type::int(width, width < Width::W64),
                 })

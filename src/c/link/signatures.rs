@@ -8,6 +8,7 @@ use crate::c::tree::{Call, Kind, NodeId, Position, Tree};
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{CallSite, Category, Layouts, TypeVar, Unifier, var_of};
 use crate::ir::{Class, Width};
+use crate::x86::Convention;
 
 /// The signature that one call implies. Any pointer is `void *`.
 pub fn of_call(tree: &Tree, call: &Call, site: &CallSite, base: usize, vars: &mut Unifier) -> Signature {
@@ -81,7 +82,25 @@ fn find(list: &[Type], position: Position) -> Option<Type> {
 fn gives_results(signature: &Signature, call: &Call) -> bool {
     let mut used = call.value.into_iter().chain(call.outputs.iter().map(|output| output.0));
     let slot = |position: Position| call.results.iter().filter(|slot| slot.class == position.class).nth(position.index);
-    used.all(|position| find(&signature.results, position).map(Type::width) >= slot(position).map(|slot| slot.width))
+    // A `long double` has to be popped whether or not it is used.
+    let declared = signature.results.iter().filter(|ty| ty.class() == Class::Extended).count();
+    declared == call.results.iter().filter(|slot| slot.class == Class::Extended).count()
+        && used.all(|position| {
+            find(&signature.results, position).map(Type::width) >= slot(position).map(|slot| slot.width)
+        })
+}
+
+/// Whether the arguments on the stack stay where they are. A `long double` shares it with the integers.
+fn keeps_stack(signature: &Signature, call: &Call) -> bool {
+    let (declared, given) = (signature.params.iter().map(|ty| ty.class()), call.args.iter().map(|arg| arg.1));
+    if !declared.clone().chain(given.clone()).any(|class| class == Class::Extended) {
+        return true;
+    }
+    let placed = |classes: Vec<Class>| -> Vec<_> {
+        Position::of(classes.clone()).zip(Convention::SYSTEM_V.argument_places(classes)).collect()
+    };
+    let declared = placed(declared.collect());
+    placed(given.collect()).iter().all(|arg| declared.iter().all(|param| (param.0 == arg.0) == (param.1 == arg.1)))
 }
 
 /// Whether a call can be made with a signature, and lose nothing.
@@ -89,6 +108,7 @@ pub fn serves(signature: &Signature, tree: &Tree, call: &Call) -> bool {
     let mut args = call.args.iter().zip(Position::of(call.args.iter().map(|arg| arg.1)));
     let places = Places::of(&signature.params);
     gives_results(signature, call)
+        && keeps_stack(signature, call)
         && args.all(|(arg, position)| {
             places.find(position).map_or(signature.variadic, |at| signature.params[at].width() >= tree.width(arg.0))
         })
