@@ -145,7 +145,8 @@ fn vectors_have_their_types_and_operators() {
     let source = "typedef float V __attribute__((vector_size(16))); V mix(V, V); int total(int *); void scale(float *, float);
         #ifdef OTHER
         int main(void) {
-            int numbers[64]; float floats[64];
+            _Alignas(16) int all[65]; _Alignas(16) float each[65];
+            int *numbers = all + 1; float *floats = each + 1;
             for (int i = 0; i < 64; i++) floats[i] = numbers[i] = i;
             scale(floats, 0.5);
             printf(\"%g %d %g\", mix((V){1, 2, 3, 4}, (V){5, 6, 7, 8})[3], total(numbers), floats[63]);

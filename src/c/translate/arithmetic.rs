@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use super::value::{Value, ZERO, any_of, converted, extended, holds};
 use crate::analysis::Facts;
-use crate::c::ast::{ExprId, Infix, Prefix, Radix};
+use crate::c::ast::{Expr, ExprId, Infix, Prefix, Radix};
 use crate::c::helpers::Helper;
 use crate::c::types::Type;
 use crate::ir::Width::{self, *};
@@ -201,7 +201,14 @@ impl<'a> Builder<'a> {
             // Arms of one type keep the attributes of that type.
             let first = if a.is_null() && ty.is_pointer() && !b.is_null() { a } else { self.typed(a, ty) };
             let second = if b.is_null() && ty.is_pointer() { b } else { self.typed(b, ty) };
-            let expr = self.exprs.conditional(condition, first.expr, second.expr);
+            // An operator drops them from a vector, and to gcc that is another type.
+            let [first, second] = [first.expr, second.expr].map(|arm| match self.exprs[arm] {
+                Expr::Infix(..) | Expr::Prefix(Prefix::Negate | Prefix::Complement, _) if ty.lanes().is_some() => {
+                    self.exprs.cast(arm, ty)
+                }
+                _ => arm,
+            });
+            let expr = self.exprs.conditional(condition, first, second);
             return self.value(expr);
         }
         let (mut a, b) = (self.integer(a), self.integer(b));
