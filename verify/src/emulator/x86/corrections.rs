@@ -1,6 +1,6 @@
 //! The ordinary instructions that unicorn gets wrong. A hook runs the wrong cases here, in its place, on any host.
 
-use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
 use minidec::ir::Width;
 use unicorn_engine::RegisterX86;
 
@@ -52,7 +52,8 @@ pub(super) fn is_suspect(raw: &Instruction, bytes: &[u8]) -> bool {
         Neg => raw.has_lock_prefix(),
         Cmpxchg8b | Cmpxchg16b => true,
         Cmpxchg | Bsf | Bsr => raw.op1_register().is_gpr32() || raw.op0_register().is_gpr32(),
-        Loop | Loope | Loopne => bytes[..raw.len() - 2].contains(&0x67),
+        Loope | Loopne => true,
+        Loop => bytes[..raw.len() - 2].contains(&0x67),
         _ => false,
     }
 }
@@ -120,11 +121,16 @@ impl Operands<'_, '_, '_> {
     fn run(&mut self) -> Result<bool, Discard> {
         use Mnemonic::*;
         match self.raw.mnemonic() {
-            // Unicorn counts in `ecx` without clearing the upper half.
+            // Unicorn counts in `ecx` without clearing the upper half, and loses the flags when it tests one.
             mnemonic @ (Loop | Loope | Loopne) => {
-                let count = (self.engine.word(RegisterX86::RCX) as u32).wrapping_sub(1);
+                let is_short = matches!(
+                    self.raw.code(),
+                    Code::Loop_rel8_64_ECX | Code::Loope_rel8_64_ECX | Code::Loopne_rel8_64_ECX
+                );
+                let count = self.engine.word(RegisterX86::RCX).wrapping_sub(1)
+                    & if is_short { u32::MAX.into() } else { u64::MAX };
                 let is_zero = self.engine.word(RegisterX86::EFLAGS) & ZERO != 0;
-                self.engine.set_word(RegisterX86::RCX, count.into());
+                self.engine.set_word(RegisterX86::RCX, count);
                 if count != 0 && (mnemonic == Loop || is_zero == (mnemonic == Loope)) {
                     self.next = self.raw.near_branch_target();
                 }
