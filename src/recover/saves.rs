@@ -60,7 +60,7 @@ impl Departures {
         // A variable that is not initialized may be copied from any register that the function has for its own.
         found.inputs |= copied.iter().map(|&(reg, _)| reg).collect::<RegSet>() - written;
         let mut unsaved = written - restored;
-        if found.inputs.meets(callee_saved) {
+        if found.inputs.meets(callee_saved - restored) {
             unsaved = written;
         }
         found.unsaved = if unsaved.is_empty() { unsaved } else { written_before_return(code, unsaved) };
