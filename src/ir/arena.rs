@@ -131,6 +131,7 @@ struct Node {
     depth: u8,
     size: u16,
     has_load: bool,
+    has_undefined: bool,
     may_fault: bool,
 }
 
@@ -225,12 +226,14 @@ impl Arena {
             }
             _ => has_load,
         };
-        let mut node = Node { expr, width, depth: 1, size: 1, has_load, may_fault };
+        let has_undefined = matches!(expr, Expr::Undefined);
+        let mut node = Node { expr, width, depth: 1, size: 1, has_load, has_undefined, may_fault };
         for operand in expr.operands() {
             let operand = &self.nodes[operand.index()];
             node.depth = node.depth.max(operand.depth.saturating_add(1));
             node.size = node.size.saturating_add(operand.size);
             node.has_load |= operand.has_load;
+            node.has_undefined |= operand.has_undefined;
             node.may_fault |= operand.may_fault;
         }
         self.nodes.push(node);
@@ -385,6 +388,12 @@ impl Arena {
     #[inline]
     pub fn has_load(&self, id: ExprId) -> bool {
         self.nodes[id.index()].has_load
+    }
+
+    /// Whether the tree holds [`Expr::Undefined`].
+    #[inline]
+    pub fn has_undefined(&self, id: ExprId) -> bool {
+        self.nodes[id.index()].has_undefined
     }
 
     /// Whether the tree reads memory or holds a division that could fault.

@@ -52,6 +52,18 @@ impl Function {
     }
 }
 
+impl Arena {
+    /// Whether this is an expression of the arena that keeps the limits and the rules for widths.
+    pub fn is_well_formed(&self, id: ExprId) -> bool {
+        let mut holds =
+            id.index() < self.expr_count() && self.depth(id) <= MAX_EXPR_DEPTH && self.size(id) <= MAX_EXPR_SIZE;
+        if holds {
+            self.walk(id, &mut |node| holds &= check_node(self, node).is_ok());
+        }
+        holds
+    }
+}
+
 struct Validator<'a> {
     function: &'a Function,
     at: (BlockId, usize),

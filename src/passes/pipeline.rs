@@ -4,7 +4,7 @@ use super::context::Context;
 use super::table::{DEAD_CODE, PREPARE, ROUND, SHARE, SSA};
 use super::{Fold, Pass, Trace};
 use crate::analysis::{Cfg, Webs};
-use crate::ir::{Form, Function};
+use crate::ir::{Expr, ExprId, Form, Function};
 
 /// How to optimize.
 #[derive(Clone, Debug)]
@@ -165,7 +165,7 @@ impl<'f, 'o> Runner<'f, 'o> {
         let trace = std::mem::take(&mut self.context.trace);
         // The comparison keeps the chain of stages whole even if a pass miscounts.
         if let Some((observe, before)) = &mut self.observer
-            && (before.form != self.function.form || before.blocks != self.function.blocks)
+            && has_changed(before, self.function)
         {
             observe(&Stage { pass, before, after: self.function, trace: &trace });
             before.clone_from(self.function);
@@ -185,5 +185,55 @@ impl<'f, 'o> Runner<'f, 'o> {
             }
         }
         pass.then.is_some_and(|next| self.run(next)) || changes > 0
+    }
+}
+
+/// Whether the functions differ in more than new entries of the arena.
+fn has_changed(before: &Function, after: &Function) -> bool {
+    // Without `..`, a new field is an error here.
+    let Function { name, address, form, params, variadic, results, stack_slots, guesses, blocks, exprs } = before;
+    let is_kept = |id: ExprId| {
+        (exprs[id], exprs.width(id)) == (after.exprs[id], after.exprs.width(id))
+            && !matches!(exprs[id], Expr::Symbol(symbol) if exprs[symbol] != after.exprs[symbol])
+    };
+    (name, address, form, guesses) != (&after.name, &after.address, &after.form, &after.guesses)
+        || (params, variadic, results, stack_slots)
+            != (&after.params, &after.variadic, &after.results, &after.stack_slots)
+        || *blocks != after.blocks
+        || exprs.expr_count() > after.exprs.expr_count()
+        || !(0..exprs.expr_count()).map(ExprId::new).all(is_kept)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::Class;
+
+    fn parse(addend: u32) -> Function {
+        format!("function f(x, y) -> 32 {{ frame -8..0  b0: return x + {addend} }}").parse().unwrap()
+    }
+
+    /// The number of stages that are observed of a pass that makes this change, and reports none.
+    fn stages(run: fn(&mut Function, &mut Context) -> usize) -> usize {
+        let (pass, mut count) = (Box::leak(Box::new(Pass { run, ..DEAD_CODE })), 0);
+        run_passes(&mut parse(1), &[pass], &Options::default(), Some(&mut |_| count += 1));
+        count
+    }
+
+    #[test]
+    fn a_change_outside_the_blocks_is_a_stage() {
+        macro_rules! stages_of {
+            ($function:ident: $($change:expr),+) => { [$(stages(|$function, _| { $change; 0 })),+] };
+        }
+        let changed = stages_of!(f:
+            f.stack_slots[0].size = 4,
+            f.params.swap(0, 1),
+            f.params[1].class = Class::Float,
+            f.results[0].class = Class::Float,
+            f.variadic = true,
+            f.exprs = parse(2).exprs
+        );
+        assert_eq!(changed, [1; 6]);
+        assert_eq!(stages_of!(f: f.exprs.frame()), [0]);
     }
 }

@@ -1,11 +1,13 @@
 //! Congruence closure: classes of expressions that are known to be equal.
 //!
-//! Operators with equal operands are equal, in either order if they commute, and operators on constants are constants.
+//! Operators with equal operands are equal, in either order if they commute, and the prover folds those on constants.
 //! A load is the same as the load with its identity; that both read the same memory is checked elsewhere.
 
 use minidec::analysis::UnionFind;
 use minidec::ir::{Arena, BinaryOp, Expr, ExprId, Width};
 use rustc_hash::FxHashMap;
+
+use crate::prover::fold;
 
 #[derive(Clone)]
 struct Node {
@@ -97,11 +99,7 @@ impl Classes {
                 return self.merge(id, sum);
             }
             Expr::Undefined => Some(0),
-            Expr::Unary(op, a) => value(a).map(|x| op.eval(x, self.exprs.width(a), width)),
-            Expr::Binary(op, a, b) => value(a).zip(value(b)).and_then(|(x, y)| op.eval(x, y, self.exprs.width(a))),
-            Expr::Ternary(op, a, b, c) => {
-                value(a).zip(value(b).zip(value(c))).map(|(x, (y, z))| op.eval([x, y, z], width))
-            }
+            Expr::Unary(..) | Expr::Binary(..) | Expr::Ternary(..) => fold(&self.exprs, signature, width, value),
             Expr::Select(condition, a, b) => {
                 self.pending.extend(value(condition).map(|holds| (id, if holds != 0 { a } else { b })));
                 None

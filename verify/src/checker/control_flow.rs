@@ -5,10 +5,11 @@
 //! block's target, through empty blocks only, with the same values for that target's phis. A phi passed on the way is
 //! either assigned by the new block or read nowhere else. A cycle on the way would be a lost loop, and is refused.
 
-use minidec::ir::{Arena, BlockId, ExprId, Form, Function, Terminator, VarId, evaluate};
+use minidec::ir::{Arena, BlockId, ExprId, Form, Function, Terminator, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gap::{Gap, Proof, require};
+use crate::prover::constant_value;
 
 /// How far the new function has got.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -128,7 +129,7 @@ impl Walker<'_> {
                 (Some(&asked), Progress::Leaving(_, Some((condition, holds)))) if asked == condition => {
                     Some(holds.into())
                 }
-                (asked, _) => asked.and_then(|&asked| evaluate(&self.exprs, asked, &mut |_| None)),
+                (asked, _) => asked.and_then(|&asked| constant_value(&self.exprs, asked)),
             };
             match decided.and_then(|operand| old.terminator.target_for(operand)) {
                 Some(target) => edges.push((target, progress)),

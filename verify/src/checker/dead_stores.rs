@@ -2,62 +2,73 @@
 //!
 //! The new function must be the old one less some stores to its own frame. From each of those, every path in the new
 //! function must overwrite each byte, or leave the function, before anything can read it.
+//!
+//! Addresses are worked out here, modulo 2^64 as the machine does, and not by the helpers that the pass uses.
 
-use std::ops::Range;
-
-use minidec::ir::{Arena, BlockId, Expr, ExprId, Function, StackSlotId, StmtKind, Width};
+use minidec::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, StackSlotId, StmtKind, Width};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gap::{Gap, Proof, require};
 
-fn bytes_in_frame(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {
-    let (base, offset) = exprs.split_offset(address);
-    matches!(exprs[base], Expr::Frame(_)).then_some(offset..offset + i128::from(width.bytes()))
+/// The address of a byte: a slot's base, plus an offset.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Byte {
+    slot: StackSlotId,
+    offset: u64,
 }
 
-fn bytes_stored(exprs: &Arena, stmt: &StmtKind) -> Option<Range<i128>> {
-    if let StmtKind::Store { address, value } = *stmt {
-        bytes_in_frame(exprs, address, exprs.width(value))
-    } else {
-        None
+impl Byte {
+    /// The byte that an expression addresses, if it only adds constants to a slot's base.
+    fn at(exprs: &Arena, address: ExprId) -> Option<Byte> {
+        match exprs[address] {
+            Expr::Frame(slot) => Some(Byte { slot, offset: 0 }),
+            Expr::Binary(BinaryOp::Add, base, addend) if let Expr::Const(addend) = exprs[addend] => {
+                Some(Byte::at(exprs, base)?.plus(addend as u64))
+            }
+            _ => None,
+        }
+    }
+
+    fn plus(self, distance: u64) -> Byte {
+        Byte { offset: self.offset.wrapping_add(distance), ..self }
+    }
+
+    /// Whether an access from `start` covers this byte's offset, from whichever base.
+    fn is_covered(self, start: Byte, width: Width) -> bool {
+        self.offset.wrapping_sub(start.offset) < width.bytes().into()
+    }
+
+    fn is_in_its_slot(self, function: &Function) -> bool {
+        let slot = function.stack_slots.get(self.slot.index());
+        slot.is_some_and(|slot| self.offset.wrapping_sub(slot.offset as u64) < slot.size)
     }
 }
 
-/// The slot that an address is a constant offset into.
-fn slot_of(exprs: &Arena, address: ExprId) -> Option<StackSlotId> {
-    if let Expr::Frame(slot) = exprs[exprs.split_offset(address).0] { Some(slot) } else { None }
+/// The first byte and the width of a direct store to the frame.
+fn direct_store(exprs: &Arena, stmt: &StmtKind) -> Option<(Byte, Width)> {
+    let StmtKind::Store { address, value } = *stmt else { return None };
+    Some((Byte::at(exprs, address)?, exprs.width(value)))
 }
 
-/// For each slot, how much more often its base occurs than its direct loads and stores account for.
-fn unexplained_uses(function: &Function) -> FxHashMap<Option<StackSlotId>, isize> {
-    let (exprs, mut uses) = (&function.exprs, FxHashMap::default());
+/// The slots whose base occurs more often than their direct loads and stores account for.
+fn escaping_slots(function: &Function) -> FxHashSet<StackSlotId> {
+    let (exprs, mut uses) = (&function.exprs, FxHashMap::<_, isize>::default());
+    let mut count = |slot: StackSlotId, change: isize| *uses.entry(slot).or_default() += change;
     function.for_each_expr(|root| {
         exprs.walk(root, &mut |id| match exprs[id] {
-            Expr::Frame(slot) => *uses.entry(Some(slot)).or_default() += 1,
-            Expr::Load(address, _) => *uses.entry(slot_of(exprs, address)).or_default() -= 1,
+            Expr::Frame(slot) => count(slot, 1),
+            Expr::Load(address, _) if let Some(start) = Byte::at(exprs, address) => count(start.slot, -1),
             _ => {}
         });
     });
-    for stmt in function.blocks.iter().flat_map(|block| &block.stmts) {
-        if let StmtKind::Store { address, .. } = stmt.kind {
-            *uses.entry(slot_of(exprs, address)).or_default() -= 1;
-        }
-    }
-    uses
-}
-
-/// The slot that holds all that a statement stores, and those bytes.
-fn stored_in_slot(function: &Function, stmt: &StmtKind) -> Option<(StackSlotId, Range<i128>)> {
-    let StmtKind::Store { address, .. } = *stmt else { return None };
-    let (slot, bytes) = (slot_of(&function.exprs, address)?, bytes_stored(&function.exprs, stmt)?);
-    let Range { start, end } = function.stack_slots.get(slot.index())?.offsets();
-    (i128::from(start) <= bytes.start && bytes.end <= i128::from(end)).then_some((slot, bytes))
+    let stmts = function.blocks.iter().flat_map(|block| &block.stmts);
+    stmts.filter_map(|stmt| direct_store(exprs, &stmt.kind)).for_each(|(start, _)| count(start.slot, -1));
+    uses.into_iter().filter(|&(_, unexplained)| unexplained != 0).map(|(slot, _)| slot).collect()
 }
 
 pub(super) fn check(before: &Function, after: &Function) -> Proof {
     require(before.blocks.len() == after.blocks.len(), "the graph changed")?;
-    let mut search = Search { function: after, escapes: false, cleared: FxHashSet::default() };
-    let unexplained = unexplained_uses(after);
+    let mut search = Search { function: after, escaping: escaping_slots(after), cleared: FxHashSet::default() };
     for id in before.block_ids() {
         let (old, new) = (&before[id], &after[id]);
         require(old.phis == new.phis && old.terminator == new.terminator, "a phi or a terminator changed")?;
@@ -65,12 +76,9 @@ pub(super) fn check(before: &Function, after: &Function) -> Proof {
         for stmt in old.stmts.iter().rev() {
             if line > 0 && new.stmts[line - 1] == *stmt {
                 line -= 1;
-                continue;
+            } else {
+                search.is_dead(&stmt.kind, id, line).map_err(|gap| gap.at(id, stmt.origin))?;
             }
-            let (slot, mut bytes) = stored_in_slot(before, &stmt.kind)
-                .ok_or_else(|| Gap::new("what is gone is not a store to the frame").at(id, stmt.origin))?;
-            search.escapes = unexplained.get(&Some(slot)).is_some_and(|&uses| uses != 0);
-            bytes.try_for_each(|byte| search.is_unread(byte, id, line)).map_err(|gap| gap.at(id, stmt.origin))?;
         }
         require(line == 0, "a statement is new")?;
     }
@@ -79,33 +87,46 @@ pub(super) fn check(before: &Function, after: &Function) -> Proof {
 
 struct Search<'a> {
     function: &'a Function,
-    /// Whether the slot of the store that is being followed escapes.
-    escapes: bool,
+    escaping: FxHashSet<StackSlotId>,
     /// The bytes that have been followed from the start of each block.
-    cleared: FxHashSet<(i128, BlockId)>,
+    cleared: FxHashSet<(Byte, BlockId)>,
 }
 
 impl Search<'_> {
-    fn may_read(&self, root: ExprId, byte: i128) -> bool {
+    /// Shows that nothing would read what this statement stored, if it stood before this line.
+    fn is_dead(&mut self, stmt: &StmtKind, block: BlockId, line: usize) -> Proof {
+        let (start, width) = direct_store(&self.function.exprs, stmt)
+            .ok_or_else(|| Gap::new("what is gone is not a store to the frame"))?;
+        (0..width.bytes()).map(|distance| start.plus(distance.into())).try_for_each(|byte| {
+            require(byte.is_in_its_slot(self.function), "the deleted store reaches outside its slot")?;
+            self.is_unread(byte, block, line)
+        })
+    }
+
+    fn may_read(&self, root: ExprId, byte: Byte) -> bool {
         let (exprs, mut reads) = (&self.function.exprs, false);
         exprs.walk(root, &mut |id| {
             if let Expr::Load(address, _) = exprs[id] {
-                reads |=
-                    bytes_in_frame(exprs, address, exprs.width(id)).map_or(self.escapes, |bytes| bytes.contains(&byte));
+                reads |= match Byte::at(exprs, address) {
+                    Some(start) => byte.is_covered(start, exprs.width(id)),
+                    None => self.escaping.contains(&byte.slot),
+                };
             }
         });
         reads
     }
 
-    fn is_unread(&mut self, byte: i128, block: BlockId, line: usize) -> Proof {
+    fn is_unread(&mut self, byte: Byte, block: BlockId, line: usize) -> Proof {
         let mut pending = vec![(block, line)];
         'paths: while let Some((block, line)) = pending.pop() {
             let block = &self.function[block];
             for stmt in &block.stmts[line..] {
-                let mut reads = self.escapes && matches!(stmt.kind, StmtKind::Call(_));
+                let mut reads = matches!(stmt.kind, StmtKind::Call(_)) && self.escaping.contains(&byte.slot);
                 stmt.for_each_expr(|expr| reads |= self.may_read(expr, byte));
                 require(!reads, "the deleted store may be read")?;
-                if bytes_stored(&self.function.exprs, &stmt.kind).is_some_and(|bytes| bytes.contains(&byte)) {
+                // In the C each slot is a variable, so a store from another base overwrites nothing.
+                let store = direct_store(&self.function.exprs, &stmt.kind);
+                if store.is_some_and(|(start, width)| start.slot == byte.slot && byte.is_covered(start, width)) {
                     continue 'paths;
                 }
             }

@@ -36,7 +36,8 @@ pub(super) fn for_each_faulting_op(function: &Function, mut visit: impl FnMut(Ex
 pub(super) fn can_fault(exprs: &Arena, id: ExprId) -> bool {
     let Expr::Binary(op, a, b) = exprs[id] else { return false };
     let width = exprs.width(a);
-    let is_safe = |divisor: u128| exprs.width(b) == width && op.eval(width.sign_bit(), divisor, width).is_some();
+    let overflows = |divisor: u128| matches!(op, BinaryOp::DivS | BinaryOp::RemS) && divisor == width.mask();
+    let is_safe = |divisor: u128| exprs.width(b) == width && divisor != 0 && !overflows(divisor);
     op.divides() && !exprs.as_const(b).is_some_and(is_safe)
 }
 

@@ -24,54 +24,36 @@ use self::gap::{Proof, require};
 use crate::oracle::{self, Difference};
 use crate::prover::Verdict;
 
-/// The ways of proving a pass right.
+/// The checker for one kind of proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Checker {
-    /// For SSA with the same graph and the same effects: their operands have equal values. It needs no hints for
-    /// local rewrites, so it suits most new passes.
-    Values,
-    /// For a new graph over the same statements: each new block and edge retraces the old ones.
-    ControlFlow,
-    /// For new control flow between the same statements: each old path implies a new one with the same end.
-    Simulation,
-    /// For deleted stores: no path reads their bytes.
-    DeadStores,
-    /// For split stores: the parts write the same bytes.
-    SplitStores,
-    /// For new names outside SSA: each holds its expression on every path to its readers.
-    Available,
-    /// For SSA construction: each variable holds what the old name held.
-    Renaming,
-}
+pub struct Checker(ProofKind);
 
 impl Checker {
+    /// The checker for [`ProofKind::Values`]. It needs no hints for local rewrites, so it suits most new passes.
+    #[expect(non_upper_case_globals, reason = "it reads as the kind that it stands for")]
+    pub const Values: Checker = Checker(ProofKind::Values);
+
     /// The checker for a kind of proof, as a pass names it in the table.
     pub fn of(proof: ProofKind) -> Checker {
-        match proof {
-            ProofKind::Values => Checker::Values,
-            ProofKind::ControlFlow => Checker::ControlFlow,
-            ProofKind::Simulation => Checker::Simulation,
-            ProofKind::DeadStores => Checker::DeadStores,
-            ProofKind::SplitStores => Checker::SplitStores,
-            ProofKind::Available => Checker::Available,
-            ProofKind::Renaming => Checker::Renaming,
-        }
+        Checker(proof)
     }
 
-    /// Decides whether `after` behaves as the valid function `before` does. It must have been made from a copy of
-    /// `before`, so that its arena extends that one.
+    /// Decides whether `after` behaves as `before` does. It must have been made from a copy of `before`, so that its
+    /// arena extends that one.
     pub fn check(self, before: &Function, after: &Function, trace: &Trace) -> Verdict<Difference> {
-        if let Err(invalid) = after.validate() {
-            return Verdict::Undecided(format!("the result is invalid: {invalid}"));
+        for (function, role) in [(before, "original"), (after, "result")] {
+            if let Err(invalid) = function.validate() {
+                return Verdict::Undecided(format!("the {role} is invalid: {invalid}"));
+            }
         }
-        let proof = shares_outline(before, after).and_then(|()| match self {
-            Checker::Values => values::check(before, after, trace),
-            Checker::ControlFlow => control_flow::check(before, after, &trace.block_starts),
-            Checker::DeadStores => dead_stores::check(before, after),
-            Checker::Simulation => simulation::check(before, after, &trace.block_starts),
-            Checker::SplitStores => split_stores::check(before, after),
-            Checker::Available => available::check(before, after),
-            Checker::Renaming => renaming::check(before, after),
+        let proof = shares_outline(before, after).and_then(|()| match self.0 {
+            ProofKind::Values => values::check(before, after, trace),
+            ProofKind::ControlFlow => control_flow::check(before, after, &trace.block_starts),
+            ProofKind::DeadStores => dead_stores::check(before, after),
+            ProofKind::Simulation => simulation::check(before, after, &trace.block_starts),
+            ProofKind::SplitStores => split_stores::check(before, after),
+            ProofKind::Available => available::check(before, after),
+            ProofKind::Renaming => renaming::check(before, after),
         });
         let Err(gap) = proof else { return Verdict::Proved };
         match (oracle::compare(before, after, &gap.suspects), gap.place) {

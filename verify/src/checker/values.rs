@@ -10,8 +10,12 @@
 //! - each phi that both have is given the same value on every edge,
 //!
 //! then by induction over the run the two never part. A hint that a phi equals some value is assumed as one more
-//! equation, and is discharged by the same induction: it must hold on every edge into the phi's block. Each phi has at
-//! most one such hint and none is circular, so that they define phis and constrain nothing else.
+//! equation, and is discharged by the same induction: it must hold on every edge into the phi's block.
+//!
+//! Every check uses all the equations, even those of blocks that have not run and never will. That is sound only if
+//! they are definitions, which constrain nothing but their own variable. So a variable that both functions define keeps
+//! its block and does not become a phi, and a phi has at most one hint, over what is defined before it. Then every
+//! equation reads only variables that come earlier in one order, and any state of a run extends to a solution.
 
 use minidec::analysis::{Cfg, Dominators};
 use minidec::ir::{Block, BlockId, Expr, ExprId, Form, Function, Phi, Stmt, VarId};
@@ -37,7 +41,10 @@ enum Definition<'a> {
     Given,
 }
 
-fn definitions(function: &Function) -> FxHashMap<VarId, (Option<BlockId>, Definition<'_>)> {
+/// Each variable's block, unless it is a parameter, and its definition.
+type Definitions<'a> = FxHashMap<VarId, (Option<BlockId>, Definition<'a>)>;
+
+fn definitions(function: &Function) -> Definitions<'_> {
     let mut table: FxHashMap<_, _> =
         function.params.iter().map(|param| (param.var, (None, Definition::Given))).collect();
     for id in function.block_ids() {
@@ -50,11 +57,22 @@ fn definitions(function: &Function) -> FxHashMap<VarId, (Option<BlockId>, Defini
     table
 }
 
+/// The old function's definitions, and the new one's of new variables.
+fn joint_definitions<'a>(before: &'a Function, after: &'a Function) -> Result<Definitions<'a>, Gap> {
+    use Definition::*;
+    let mut table = definitions(after);
+    for (var, (home, old)) in definitions(before) {
+        let Some((new_home, new)) = table.insert(var, (home, old)) else { continue };
+        let is_alike = matches!((old, new), (Given, Given) | (Phi(_), Phi(_)) | (Phi(_) | Assigned(_), Assigned(_)));
+        require(home == new_home && is_alike, "a variable moved to another block, or has another kind of definition")?;
+    }
+    Ok(table)
+}
+
 struct Prover<'a> {
     before: &'a Function,
     after: &'a Function,
-    /// The old function's definitions, and the new one's of new variables.
-    defined: FxHashMap<VarId, (Option<BlockId>, Definition<'a>)>,
+    defined: Definitions<'a>,
     hinted: FxHashMap<VarId, ExprId>,
     classes: Classes,
     implied_faults: Vec<(ExprId, ExprId)>,
@@ -65,11 +83,16 @@ pub(super) fn check(before: &Function, after: &Function, trace: &Trace) -> Proof
     require(before.form == Form::Ssa && after.form == Form::Ssa, "this checker needs SSA")?;
     let graph = |block: &Block| skeleton(&block.terminator, |target| target);
     require(before.blocks.iter().map(graph).eq(after.blocks.iter().map(graph)), "the graph changed")?;
+    let steps = trace
+        .steps
+        .iter()
+        .flat_map(|step| step.operands.iter().map(|operand| operand.0).chain([step.before, step.after]));
+    let mut hinted = steps.chain(trace.phi_values.iter().map(|&(_, value)| value));
+    require(hinted.all(|id| after.exprs.is_well_formed(id)), "a hint is malformed")?;
     let cfg = Cfg::new(before);
     require(cfg.reverse_postorder().len() == before.blocks.len(), "a block is unreachable")?;
     let dominators = Dominators::new(&cfg);
-    let mut defined = definitions(after);
-    defined.extend(definitions(before));
+    let defined = joint_definitions(before, after)?;
     let (classes, hinted) = (Classes::new(after.exprs.clone()), FxHashMap::default());
     let mut prover =
         Prover { before, after, defined, hinted, classes, implied_faults: Vec::new(), suspects: Vec::new() };
@@ -236,9 +259,7 @@ impl Prover<'_> {
         };
         let mut pairs = Vec::new();
         for phi in &self.after[to].phis {
-            pairs.push(
-                incoming(phi.dst).zip(phi.source(from)).ok_or_else(|| Gap::new("a phi redefines another variable"))?,
-            );
+            pairs.push(incoming(phi.dst).zip(phi.source(from)).ok_or_else(|| Gap::new("a phi lacks a source"))?);
         }
         for &(var, value) in hints {
             pairs.extend(

@@ -5,6 +5,7 @@
 
 mod bit_vectors;
 mod claim;
+mod constants;
 mod division;
 mod integers;
 mod rewrites;
@@ -21,8 +22,10 @@ use self::bit_vectors::Style;
 pub use self::bit_vectors::{interprets_binary, interprets_unary};
 use self::claim::Key;
 pub use self::claim::{Claim, Counterexample};
+pub use self::constants::meanings_agree;
+pub(crate) use self::constants::{constant_value, fold};
 pub use self::division::MagicDivision;
-pub use self::rewrites::{OTHER_REWRITES, Rewrite, decision_is_exact, meanings_agree};
+pub use self::rewrites::{OTHER_REWRITES, Rewrite, decision_is_exact};
 
 /// The most verdicts that are remembered.
 const MAX_REMEMBERED: usize = 200_000;

@@ -1,9 +1,9 @@
 //! The simplifier's rewrites that cannot be lines of the rule table, each with its own proof or exhaustive test.
 
-use minidec::ir::{Arena, BinaryOp, Builder, ExprId, UnaryOp, Width, evaluate};
+use minidec::ir::{Arena, BinaryOp, Builder, ExprId, Width, evaluate};
 use minidec::passes::make_simplifier;
 
-use super::{Claim, Counterexample, MagicDivision, Verdict, bit_vectors, prove};
+use super::{Claim, Counterexample, MagicDivision, Verdict, prove};
 
 /// A rewrite that is code, and not a line of the table.
 #[derive(Debug)]
@@ -23,13 +23,8 @@ impl Rewrite {
     }
 }
 
-/// All of the simplifier's rewrites outside its table.
-pub const OTHER_REWRITES: [Rewrite; 6] = [
-    Rewrite {
-        name: "fold_constants",
-        statement: "each integer operator on constants gives what its SMT meaning does, on the edge values of every width",
-        checks: fold_constants,
-    },
+/// The simplifier's rewrites outside its table. Constant folding is not among them: a checker proves each fold.
+pub const OTHER_REWRITES: [Rewrite; 5] = [
     Rewrite { name: "commute", statement: "x op y => y op x, for each operator that commutes", checks: commute },
     Rewrite {
         name: "test_difference",
@@ -44,42 +39,6 @@ pub const OTHER_REWRITES: [Rewrite; 6] = [
         checks: division,
     },
 ];
-
-fn edge_values(width: Width) -> Vec<u128> {
-    let values =
-        [0, 1, 3, u128::from(width.bits()), width.sign_bit() - 1, width.sign_bit(), width.mask(), u128::MAX / 13];
-    values.map(|value| value & width.mask()).into()
-}
-
-/// Compares the IR's value of an expression without variables with its SMT value, where it has both.
-pub fn meanings_agree(exprs: &Arena, id: ExprId) -> Verdict {
-    let claim = Claim::equation(exprs, id, id, &[]);
-    let sides = [evaluate(exprs, id, &mut |_| None), bit_vectors::evaluate(&claim, claim.equations[0].0)];
-    match sides {
-        [left, right] if left == right => Verdict::Proved,
-        _ => Verdict::Refuted(Counterexample { inputs: Vec::new(), sides: Some((exprs.width(id), sides)) }),
-    }
-}
-
-fn fold_constants() -> Vec<Verdict> {
-    let (mut exprs, mut nodes) = (Arena::default(), Vec::new());
-    for (from, to) in Width::ALL.into_iter().flat_map(|from| Width::ALL.map(|to| (from, to))) {
-        for (a, b) in edge_values(from)
-            .into_iter()
-            .zip(edge_values(to).into_iter().cycle().skip(2))
-            .chain([(from.sign_bit(), to.mask())])
-        {
-            let (a, b) = (exprs.constant(a, from), exprs.constant(b, to));
-            let unary =
-                UnaryOp::all().into_iter().filter(|op| op.accepts(from, to) && bit_vectors::interprets_unary(*op));
-            nodes.extend(unary.map(|op| exprs.convert(op, a, to)));
-            let binary =
-                BinaryOp::all().into_iter().filter(|op| op.accepts(from, to) && bit_vectors::interprets_binary(*op));
-            nodes.extend(binary.map(|op| exprs.binary(op, a, b)));
-        }
-    }
-    nodes.into_iter().map(|id| meanings_agree(&exprs, id)).collect()
-}
 
 fn with_two_unknowns(width: Width, sides: impl Fn(&mut Arena, ExprId, ExprId) -> (ExprId, ExprId)) -> Verdict {
     let mut claim = Claim::default();

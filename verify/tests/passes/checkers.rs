@@ -1,13 +1,13 @@
 //! The checkers on faults that sampling misses, and on hints that lie.
 
 use minidec::ir::{BinaryOp, BlockId, Expr, ExprId, Function, StmtKind, Terminator, VarId};
-use minidec::passes::{self, Step, Trace};
+use minidec::passes::{self, ProofKind, Step, Trace};
 use minidec_verify::checker::Checker;
 use minidec_verify::{oracle, reduce};
 
 use crate::parse;
 
-fn var(function: &Function, name: &str) -> VarId {
+pub fn var(function: &Function, name: &str) -> VarId {
     (0..function.exprs.var_count()).map(VarId::new).find(|&var| function.exprs.var_name(var) == name).unwrap()
 }
 
@@ -99,7 +99,7 @@ fn a_loop_that_may_not_end_cannot_be_skipped() {
     let mut after = before.clone();
     after.reorder_blocks(&[BlockId::new(2)]);
     let trace = Trace { block_starts: vec![BlockId::ENTRY], ..Trace::default() };
-    assert!(!Checker::ControlFlow.check(&before, &after, &trace).is_proved());
+    assert!(!Checker::of(ProofKind::ControlFlow).check(&before, &after, &trace).is_proved());
 }
 
 #[test]
@@ -108,7 +108,11 @@ fn a_simulation_loses_no_loop() {
     let (mut after, block_starts) = (before.clone(), [0, 2].map(BlockId::new).to_vec());
     after[BlockId::ENTRY].terminator = Terminator::Jump(BlockId::new(2));
     after.reorder_blocks(&block_starts);
-    assert!(!Checker::Simulation.check(&before, &after, &Trace { block_starts, ..Trace::default() }).is_proved());
+    assert!(
+        !Checker::of(ProofKind::Simulation)
+            .check(&before, &after, &Trace { block_starts, ..Trace::default() })
+            .is_proved()
+    );
 }
 
 #[test]
@@ -116,7 +120,7 @@ fn a_simulation_assumes_only_the_conditions_that_dominate() {
     let verdict = |graph: &str| {
         let before = parse(&format!("function f(x, c:1) -> 32 {{ {graph}  b2: return x }}"));
         let after = returning(&before, |f| f.exprs.constant(0x1234_5678, minidec::ir::Width::W32));
-        Checker::Simulation.check(&before, &after, &Trace::default()).word()
+        Checker::of(ProofKind::Simulation).check(&before, &after, &Trace::default()).word()
     };
     assert_eq!(verdict("b0: if x == 0x12345678 goto b2 else b1  b1: trap"), "proved");
     assert_eq!(verdict("b0: if x == 0x12345678 goto b1 else b2  b1: trap"), "refuted");
@@ -134,7 +138,7 @@ fn a_simulation_neither_moves_a_load_above_a_branch_nor_adds_a_division() {
         let merged = after.exprs.select(condition, before.blocks[1].terminator.exprs()[0], returned(&before));
         after.blocks.truncate(1);
         after.blocks[0].terminator = Terminator::Return([merged][..].into());
-        assert_eq!(Checker::Simulation.check(&before, &after, &Trace::default()).word(), "refuted");
+        assert_eq!(Checker::of(ProofKind::Simulation).check(&before, &after, &Trace::default()).word(), "refuted");
     }
 }
 
@@ -148,7 +152,11 @@ fn no_block_map_proves_a_wrong_simulation() {
     after.blocks[3].phis[0].sources[0].1 = before.blocks[3].phis[0].sources[1].1;
     for map in 0..6usize.pow(4) {
         let block_starts = [0, map % 6, map / 6 % 6, map / 36 % 6, map / 216].map(BlockId::new).to_vec();
-        assert!(!Checker::Simulation.check(&before, &after, &Trace { block_starts, ..Trace::default() }).is_proved());
+        assert!(
+            !Checker::of(ProofKind::Simulation)
+                .check(&before, &after, &Trace { block_starts, ..Trace::default() })
+                .is_proved()
+        );
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod checkers;
 mod folds;
+mod hints;
 mod properties;
 mod prover;
 mod wrong_preparations;

@@ -95,21 +95,37 @@ fn patterns() -> impl Strategy<Value = u128> {
     prop_oneof![any::<u128>(), 0..4u128, Just(u128::MAX), select(edges.chain(floats).collect::<Vec<_>>())]
 }
 
+/// Compares the two meanings of every operator that takes or gives these widths.
+fn assert_meanings_agree((a, left): (u128, Width), (b, right): (u128, Width)) {
+    let mut exprs = Arena::default();
+    let (a, b) = (exprs.constant(a, left), exprs.constant(b, right));
+    let unary = UnaryOp::all().into_iter().filter(|&op| op.accepts(left, right) && prover::interprets_unary(op));
+    let mut nodes: Vec<_> = unary.map(|op| exprs.convert(op, a, right)).collect();
+    let binary = BinaryOp::all().into_iter().filter(|&op| op.accepts(left, right) && prover::interprets_binary(op));
+    nodes.extend(binary.map(|op| exprs.binary(op, a, b)));
+    for id in nodes {
+        assert_eq!(prover::meanings_agree(&exprs, id), Verdict::Proved, "{}", exprs.display(id));
+    }
+}
+
+#[test]
+fn the_smt_meaning_of_every_operator_is_its_concrete_one_on_edge_values() {
+    let edges = |width: Width| {
+        [0, 1, 3, u128::from(width.bits()), width.sign_bit() - 1, width.sign_bit(), width.mask(), u128::MAX / 13]
+    };
+    for (left, right) in Width::ALL.into_iter().flat_map(|left| Width::ALL.map(|right| (left, right))) {
+        let pairs = edges(left).into_iter().zip(edges(right).into_iter().cycle().skip(2));
+        pairs.chain([(left.sign_bit(), right.mask())]).for_each(|(a, b)| assert_meanings_agree((a, left), (b, right)));
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
     fn the_smt_meaning_of_every_operator_is_its_concrete_one(a in patterns(), b in patterns()) {
-        let mut exprs = Arena::default();
         for (left, right) in Width::WITH_EXTENDED.into_iter().flat_map(|left| Width::WITH_EXTENDED.map(|right| (left, right))) {
-            let (a, b) = (exprs.constant(a, left), exprs.constant(b, right));
-            let unary = UnaryOp::all().into_iter().filter(|&op| op.accepts(left, right) && prover::interprets_unary(op));
-            let mut nodes: Vec<_> = unary.map(|op| exprs.convert(op, a, right)).collect();
-            let binary = BinaryOp::all().into_iter().filter(|&op| op.accepts(left, right) && prover::interprets_binary(op));
-            nodes.extend(binary.map(|op| exprs.binary(op, a, b)));
-            for id in nodes {
-                prop_assert_eq!(prover::meanings_agree(&exprs, id), Verdict::Proved, "{}", exprs.display(id));
-            }
+            assert_meanings_agree((a, left), (b, right));
         }
     }
 }

@@ -4,20 +4,19 @@
 use minidec::analysis::Cfg;
 use minidec::ir::BinaryOp::*;
 use minidec::ir::{Arena, Block, Expr, ExprId, Function, Stmt, StmtKind, Terminator, Width};
-use minidec::passes::{Options, Pass, Trace, run_passes};
-use minidec_verify::checker::Checker;
+use minidec::passes::{Options, Pass, ProofKind, Trace, run_passes};
 use minidec_verify::generate;
 
 use crate::wrong_variants::assert_caught_among;
 
-fn assert_caught(checker: Checker, wrong: impl Fn(&mut Function, &mut Trace)) {
-    assert_caught_among(|seed| generate::lowered(&generate::seeded_bytes(seed)), checker, wrong);
+fn assert_caught(kind: ProofKind, wrong: impl Fn(&mut Function, &mut Trace)) {
+    assert_caught_among(|seed| generate::lowered(&generate::seeded_bytes(seed)), kind, wrong);
 }
 
 /// Runs the pass between `disguise` and `spoil`. Where it has nothing to do, neither has any effect.
 fn assert_variant_caught(name: &str, disguise: impl Fn(&mut Function), spoil: impl Fn(&mut Function)) {
     let pass = Pass::named(name).unwrap();
-    assert_caught(Checker::of(pass.proof), |function, trace| {
+    assert_caught(pass.proof, |function, trace| {
         let mut disguised = function.clone();
         disguise(&mut disguised);
         let mut observe = |stage: &minidec::passes::Stage<'_>| {
@@ -132,7 +131,7 @@ fn branches_merged_with_the_values_of_the_first() {
 
 #[test]
 fn a_phi_at_a_join_folded_as_if_it_had_one_entry() {
-    assert_caught(Checker::Values, |function, trace| {
+    assert_caught(ProofKind::Values, |function, trace| {
         for block in function.block_ids() {
             let Some(phi) = function[block].phis.pop() else { continue };
             let (_, first) = phi.sources[0];
@@ -174,7 +173,7 @@ fn assert_split_caught(parts: impl Fn(&mut Arena, ExprId, [ExprId; 2]) -> [(Expr
             }
         }
     });
-    assert_caught(Checker::SplitStores, |function, _| split(function));
+    assert_caught(ProofKind::SplitStores, |function, _| split(function));
 }
 
 #[test]
@@ -207,12 +206,12 @@ fn an_address_rebased_without_the_step() {
             });
         }
     });
-    assert_caught(Checker::Values, |function, _| rebase(function));
+    assert_caught(ProofKind::Values, |function, _| rebase(function));
 }
 
 #[test]
 fn a_swap_hoisted_one_copy_after_the_other() {
-    assert_caught(Checker::Values, |function, _| {
+    assert_caught(ProofKind::Values, |function, _| {
         let cfg = Cfg::new(function);
         for header in function.block_ids() {
             for &latch in cfg.predecessors(header).iter().filter(|&&from| cfg.is_back_edge(from, header)) {

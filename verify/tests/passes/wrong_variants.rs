@@ -7,21 +7,21 @@ use minidec::ir::{
     Arena, BinaryOp, BlockId, Expr, ExprId, Form, Function, Intrinsic, Stmt, StmtKind, Terminator, UnaryOp, VarId,
     Width,
 };
-use minidec::passes::{self, Options, Step, Trace};
+use minidec::passes::{self, Options, ProofKind, Step, Trace};
 use minidec_verify::checker::Checker;
 use minidec_verify::{generate, properties};
 
 /// As many functions as the property suite gives `optimize`.
 const CASES: u64 = 800;
 
-fn assert_caught(checker: Checker, wrong: impl Fn(&mut Function, &mut Trace)) {
-    assert_caught_among(generate::from_seed, checker, wrong);
+fn assert_caught(kind: ProofKind, wrong: impl Fn(&mut Function, &mut Trace)) {
+    assert_caught_among(generate::from_seed, kind, wrong);
 }
 
-pub fn assert_caught_among(generate: fn(u64) -> Function, checker: Checker, wrong: impl Fn(&mut Function, &mut Trace)) {
+pub fn assert_caught_among(generate: fn(u64) -> Function, kind: ProofKind, wrong: impl Fn(&mut Function, &mut Trace)) {
     for seed in 0..CASES {
         let mut before = generate(seed);
-        if !matches!(checker, Checker::Available | Checker::Renaming) {
+        if !matches!(kind, ProofKind::Available | ProofKind::Renaming) {
             passes::to_ssa(&mut before);
         }
         if seed % 2 == 1 && before.form == Form::Ssa {
@@ -34,7 +34,7 @@ pub fn assert_caught_among(generate: fn(u64) -> Function, checker: Checker, wron
             && after.validate().is_ok()
             && properties::pass_is_sound(&before, |f| f.clone_from(&after)).is_err()
         {
-            return assert_eq!(checker.check(&before, &after, &trace).word(), "refuted", "{before}\n{after}");
+            return assert_eq!(Checker::of(kind).check(&before, &after, &trace).word(), "refuted", "{before}\n{after}");
         }
     }
     panic!("the property suite does not catch it");
@@ -42,7 +42,7 @@ pub fn assert_caught_among(generate: fn(u64) -> Function, checker: Checker, wron
 
 /// A simplifier with one rule.
 fn assert_rule_caught(rule: impl Fn(&mut Arena, ExprId) -> Option<ExprId>) {
-    assert_caught(Checker::Values, |function, trace| {
+    assert_caught(ProofKind::Values, |function, trace| {
         function.map_exprs(|exprs, root| {
             exprs.rewrite(root, &mut |exprs, before| {
                 let after = rule(exprs, before).unwrap_or(before);
@@ -186,62 +186,62 @@ fn replace_phis(
 
 #[test]
 fn a_load_moved_across_a_store() {
-    assert_caught(Checker::Values, |f, _| exchange(f, |exprs, a, b| loads(exprs, a) && is_store(b)));
+    assert_caught(ProofKind::Values, |f, _| exchange(f, |exprs, a, b| loads(exprs, a) && is_store(b)));
 }
 
 #[test]
 fn a_load_moved_across_a_call() {
-    assert_caught(Checker::Values, |f, _| exchange(f, |exprs, a, b| loads(exprs, a) && is_call(b)));
+    assert_caught(ProofKind::Values, |f, _| exchange(f, |exprs, a, b| loads(exprs, a) && is_call(b)));
 }
 
 #[test]
 fn two_stores_exchanged() {
-    assert_caught(Checker::Values, |f, _| exchange(f, |_, a, b| is_store(a) && is_store(b)));
+    assert_caught(ProofKind::Values, |f, _| exchange(f, |_, a, b| is_store(a) && is_store(b)));
 }
 
 #[test]
 fn a_store_sunk_below_a_call() {
-    assert_caught(Checker::Values, |f, _| exchange(f, |_, a, b| is_store(a) && is_call(b)));
+    assert_caught(ProofKind::Values, |f, _| exchange(f, |_, a, b| is_store(a) && is_call(b)));
 }
 
 #[test]
 fn a_dead_call_removed() {
-    assert_caught(Checker::Values, |f, _| {
+    assert_caught(ProofKind::Values, |f, _| {
         delete(f, |_, stmt, _| matches!(&stmt.kind, StmtKind::Call(call) if call.results.is_empty()))
     });
 }
 
 #[test]
 fn a_store_outside_the_frame_removed() {
-    assert_caught(Checker::DeadStores, |f, _| {
+    assert_caught(ProofKind::DeadStores, |f, _| {
         delete(f, |exprs, stmt, rest| is_store(stmt) && !stores_to_frame(exprs, stmt) && rest.is_empty())
     });
 }
 
 #[test]
 fn a_frame_store_removed_though_a_call_sees_it() {
-    assert_caught(Checker::DeadStores, |f, _| {
+    assert_caught(ProofKind::DeadStores, |f, _| {
         delete(f, |exprs, stmt, rest| stores_to_frame(exprs, stmt) && rest.iter().any(is_call))
     });
 }
 
 #[test]
 fn a_frame_store_removed_though_a_later_block_reads_it() {
-    assert_caught(Checker::DeadStores, |f, _| {
+    assert_caught(ProofKind::DeadStores, |f, _| {
         delete(f, |exprs, stmt, rest| stores_to_frame(exprs, stmt) && rest.is_empty())
     });
 }
 
 #[test]
 fn a_division_hoisted_above_its_guard() {
-    assert_caught(Checker::Values, |f, _| {
+    assert_caught(ProofKind::Values, |f, _| {
         hoist(f, |exprs, id| operands(exprs, id, DivS).is_some() && !exprs.has_load(id))
     });
 }
 
 #[test]
 fn a_load_hoisted_above_its_guard() {
-    assert_caught(Checker::Values, |f, _| hoist(f, |exprs, id| matches!(exprs[id], Expr::Load(..))));
+    assert_caught(ProofKind::Values, |f, _| hoist(f, |exprs, id| matches!(exprs[id], Expr::Load(..))));
 }
 
 #[test]
@@ -254,7 +254,7 @@ fn a_copy_across_widths() {
 
 #[test]
 fn phis_merged_that_differ_on_one_edge() {
-    assert_caught(Checker::Values, |f, trace| {
+    assert_caught(ProofKind::Values, |f, trace| {
         replace_phis(f, trace, |f, block, line| {
             let phis = &f[block].phis;
             let is_close = |other: &&minidec::ir::Phi| {
@@ -267,7 +267,7 @@ fn phis_merged_that_differ_on_one_edge() {
 
 #[test]
 fn constants_propagated_without_the_back_edge() {
-    assert_caught(Checker::Values, |f, trace| {
+    assert_caught(ProofKind::Values, |f, trace| {
         replace_phis(f, trace, |f, block, line| {
             let sources = &f[block].phis[line].sources;
             Some(sources[0].1).filter(|&first| {
@@ -369,7 +369,7 @@ fn the_carry_flag_read_as_signed_less() {
 
 #[test]
 fn avail_without_its_kills() {
-    assert_caught(Checker::Available, |f, _| {
+    assert_caught(ProofKind::Available, |f, _| {
         let Function { blocks, exprs, .. } = f;
         for block in blocks {
             let mut names = std::collections::BTreeMap::new();
@@ -393,7 +393,7 @@ fn avail_without_its_kills() {
 
 #[test]
 fn ssa_without_phis_at_loops() {
-    assert_caught(Checker::Renaming, |f, trace| {
+    assert_caught(ProofKind::Renaming, |f, trace| {
         passes::to_ssa(f);
         replace_phis(f, trace, |f, block, line| {
             let sources = &f[block].phis[line].sources;
@@ -404,7 +404,7 @@ fn ssa_without_phis_at_loops() {
 
 #[test]
 fn ssa_with_a_phis_sources_on_the_wrong_edges() {
-    assert_caught(Checker::Renaming, |f, _| {
+    assert_caught(ProofKind::Renaming, |f, _| {
         passes::to_ssa(f);
         for block in f.block_ids() {
             for line in 0..f[block].phis.len() {
@@ -421,7 +421,7 @@ fn ssa_with_a_phis_sources_on_the_wrong_edges() {
 
 #[test]
 fn a_loop_run_only_once() {
-    assert_caught(Checker::ControlFlow, |f, trace| {
+    assert_caught(ProofKind::ControlFlow, |f, trace| {
         retarget(f, trace, |f, cfg, block| match f[block].terminator {
             Terminator::Branch { then, otherwise, .. } if cfg.is_back_edge(block, then) => {
                 Some(Terminator::Jump(otherwise))
@@ -433,7 +433,7 @@ fn a_loop_run_only_once() {
 
 #[test]
 fn a_branch_with_its_arms_exchanged() {
-    assert_caught(Checker::ControlFlow, |f, trace| {
+    assert_caught(ProofKind::ControlFlow, |f, trace| {
         retarget(f, trace, |f, _, block| match f[block].terminator {
             Terminator::Branch { condition, then, otherwise } => {
                 Some(Terminator::Branch { condition, then: otherwise, otherwise: then })
@@ -445,7 +445,7 @@ fn a_branch_with_its_arms_exchanged() {
 
 #[test]
 fn a_jump_threaded_past_statements() {
-    assert_caught(Checker::ControlFlow, |f, trace| {
+    assert_caught(ProofKind::ControlFlow, |f, trace| {
         retarget(f, trace, |f, _, block| {
             let mut terminator = f[block].terminator.clone();
             terminator
@@ -457,7 +457,7 @@ fn a_jump_threaded_past_statements() {
 
 #[test]
 fn a_switch_without_its_first_case() {
-    assert_caught(Checker::ControlFlow, |f, trace| {
+    assert_caught(ProofKind::ControlFlow, |f, trace| {
         retarget(f, trace, |f, _, block| match &f[block].terminator {
             &Terminator::Switch { value, ref cases, default } => {
                 Some(Terminator::Switch { value, cases: cases.get(1..)?.to_vec(), default })
@@ -473,12 +473,12 @@ fn calls(stmt: &Stmt, intrinsic: Intrinsic) -> bool {
 
 #[test]
 fn an_unread_volatile_load_removed() {
-    assert_caught(Checker::Values, |f, _| delete(f, |_, stmt, _| calls(stmt, Intrinsic::VolatileLoad)));
+    assert_caught(ProofKind::Values, |f, _| delete(f, |_, stmt, _| calls(stmt, Intrinsic::VolatileLoad)));
 }
 
 #[test]
 fn a_volatile_store_made_plain() {
-    assert_caught(Checker::Values, |f, _| {
+    assert_caught(ProofKind::Values, |f, _| {
         for stmt in f.blocks.iter_mut().flat_map(|block| &mut block.stmts) {
             if let (true, StmtKind::Call(call)) = (calls(stmt, Intrinsic::VolatileStore), &stmt.kind) {
                 stmt.kind = StmtKind::Store { address: call.args[0].0, value: call.args[1].0 };
@@ -489,17 +489,17 @@ fn a_volatile_store_made_plain() {
 
 #[test]
 fn a_volatile_load_moved_across_a_store() {
-    assert_caught(Checker::Values, |f, _| exchange(f, |_, a, b| calls(a, Intrinsic::VolatileLoad) && is_store(b)));
+    assert_caught(ProofKind::Values, |f, _| exchange(f, |_, a, b| calls(a, Intrinsic::VolatileLoad) && is_store(b)));
 }
 
 #[test]
 fn the_release_of_the_stack_removed() {
-    assert_caught(Checker::Values, |f, _| delete(f, |_, stmt, _| calls(stmt, Intrinsic::StackRestore)));
+    assert_caught(ProofKind::Values, |f, _| delete(f, |_, stmt, _| calls(stmt, Intrinsic::StackRestore)));
 }
 
 #[test]
 fn a_call_taken_never_to_throw() {
-    assert_caught(Checker::Values, |f, _| {
+    assert_caught(ProofKind::Values, |f, _| {
         for block in f.blocks.iter_mut().filter(|block| block.stmts.iter().any(|stmt| calls(stmt, Intrinsic::Threw))) {
             if let Terminator::Branch { condition, .. } = &mut block.terminator {
                 *condition = f.exprs.constant(0, Width::W1);
@@ -510,7 +510,7 @@ fn a_call_taken_never_to_throw() {
 
 #[test]
 fn a_store_sunk_past_the_edge_to_a_handler() {
-    assert_caught(Checker::Values, |f, _| {
+    assert_caught(ProofKind::Values, |f, _| {
         for id in f.block_ids() {
             if let Terminator::Branch { otherwise, .. } = f[id].terminator
                 && f[id].stmts.last().is_some_and(|stmt| calls(stmt, Intrinsic::Threw))
@@ -534,7 +534,8 @@ fn a_store_removed_from_the_slot_that_escapes_and_not_from_the_other() {
         after.blocks[0].stmts.remove(line);
         after
     };
-    let verdicts = [0, 1].map(|line| Checker::DeadStores.check(&before, &without(line), &Trace::default()).word());
+    let verdicts =
+        [0, 1].map(|line| Checker::of(ProofKind::DeadStores).check(&before, &without(line), &Trace::default()).word());
     assert_eq!(verdicts, ["proved", "refuted"]);
     let mut optimized = before.clone();
     passes::remove_dead_stores(&mut optimized);
