@@ -13,6 +13,6 @@ fuzz_target!(|data: &[u8]| {
     for &choice in order {
         let pass = table[usize::from(choice) % table.len()];
         let run = |function: &mut _| _ = run_passes(function, &[pass], &Options::default(), None);
-        function = properties::pass_is_sound(&function, run).expect(pass.name);
+        function = properties::pass_is_exact(&function, run).expect(pass.name);
     }
 });

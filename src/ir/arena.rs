@@ -49,7 +49,7 @@ pub enum Expr {
     /// The stack pointer at entry, as the base of the addresses in one stack slot. To the passes each slot's is a value
     /// of its own, so an address keeps its slot however its offsets are folded.
     Frame(StackSlotId),
-    /// A value that the code never set. The interpreter reads it as zero.
+    /// A value that the code never set: any value, chosen anew at each evaluation. The interpreter chooses zero.
     Undefined,
     /// Little-endian memory at an address, as it is when the statement starts. A load occurs once in a function.
     Load(ExprId, LoadId),

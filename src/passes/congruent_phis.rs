@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::context::Context;
+use super::undefined::Names;
 use crate::ir::{Arena, ExprId, Function, Phi, Stmt, VarId};
 
 /// What each copy and each removed phi stands for.
@@ -40,7 +41,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     }
     let assignments = blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| stmt.as_assign());
     let mut aliases = Aliases(assignments.filter(|&(_, value)| is_atom(exprs, value)).collect());
-    let mut removed = Vec::new();
+    let (mut removed, mut unset) = (Vec::new(), Names::new(exprs, &blocks[0]));
     let (mut earlier, mut assigned) = (FxHashMap::default(), Vec::new());
     // A forward sweep settles chains, and a backward one nests of loops.
     loop {
@@ -53,6 +54,8 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
                 let mut values = sources.iter().flatten();
                 let only = values.next().filter(|&first| values.all(|value| value == first));
                 let value = match only {
+                    // The phi's readers have to agree on one value.
+                    _ if let Some(name) = unset.for_phi(exprs, sources.iter().flatten().copied()) => name,
                     Some(&value) if is_atom(exprs, value) => value,
                     Some(&value) => {
                         assigned.push((**id, phi.dst, value));
@@ -73,6 +76,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         }
         joins.reverse();
     }
+    unset.define(&mut blocks[0]);
     // A value that is more than a name is not copied to every reader.
     assigned.sort_unstable();
     for in_block in assigned.chunk_by(|a, b| a.0 == b.0) {
@@ -91,5 +95,5 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
 }
 
 fn is_atom(exprs: &Arena, id: ExprId) -> bool {
-    exprs.size(id) == 1
+    exprs.size(id) == 1 && !exprs.has_undefined(id)
 }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::READABLE_SIZE;
 use super::context::Context;
+use super::undefined::would_be_copied;
 use super::unreachable::drop_stale_sources;
 use crate::analysis::Cfg;
 use crate::ir::{BlockId, Expr, ExprId, Function, Stmt, Terminator, evaluate};
@@ -117,13 +118,16 @@ fn pass_through(function: &mut Function, from: BlockId, first: BlockId, through:
         })?,
     };
     let target = skipped.terminator.target_for(operand)?;
-    let mut sources = Vec::new();
-    for phi in &blocks[target.index()].phis {
-        let source = exprs.replace_vars(phi.source(through)?, &mut |var| incoming(var));
+    let mut sources = blocks[target.index()].phis.iter().map(|phi| phi.source(through)).collect::<Option<Vec<_>>>()?;
+    if would_be_copied(exprs, &skipped.phis, from, &sources) {
+        return None;
+    }
+    for (phi, place) in blocks[target.index()].phis.iter().zip(&mut sources) {
+        let source = exprs.replace_vars(*place, &mut |var| incoming(var));
         if exprs.size(source) > READABLE_SIZE || phi.source(from).is_some_and(|existing| existing != source) {
             return None;
         }
-        sources.push(source);
+        *place = source;
     }
     for (phi, source) in blocks[target.index()].phis.iter_mut().zip(sources) {
         if let Err(at) = phi.sources.binary_search_by_key(&from, |&(block, _)| block) {

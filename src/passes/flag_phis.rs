@@ -79,7 +79,9 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         let exprs = &mut function.exprs;
         let (block, mut phi) = splitter.flags[&flags].clone();
         for (_, source) in &mut phi.sources {
-            let asked = exprs.unary(UnaryOp::Cond(condition), *source);
+            // Every condition has to see the same flags.
+            let flags = if exprs[*source] == Expr::Undefined { exprs.constant(0, Width::W8) } else { *source };
+            let asked = exprs.unary(UnaryOp::Cond(condition), flags);
             *source = splitter.rewrite(exprs, asked);
         }
         context.trace.phi_values.push((dst, exprs.unary(UnaryOp::Cond(condition), exprs.var(flags))));

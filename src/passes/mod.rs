@@ -24,6 +24,7 @@ mod ssa;
 mod substitute;
 mod table;
 mod trace;
+mod undefined;
 mod unextend;
 mod unreachable;
 

@@ -104,6 +104,9 @@ impl Narrower {
 
     /// The value's low bits, over the new variables.
     fn low(&mut self, exprs: &mut Arena, id: ExprId, width: Width) -> ExprId {
+        if exprs[id] == Expr::Undefined {
+            return exprs.undefined(width);
+        }
         let replaced = exprs.as_var(id).and_then(|var| self.replacements[var.index()]);
         if let Some(new) = replaced {
             let (between, operands) = (exprs.resize(id, exprs.var_width(new)), [id]);
@@ -157,7 +160,9 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let widest = widest_demands(function);
     let mut narrowed = Vec::new();
     for block in &function.blocks {
-        let assigned = block.stmts.iter().filter_map(|stmt| Some(stmt.as_assign()?.0));
+        // Nothing would tie a narrower `undefined` to the one that the old variable held.
+        let assigned = block.stmts.iter().filter_map(|stmt| stmt.as_assign());
+        let assigned = assigned.filter(|&(_, value)| !function.exprs.has_undefined(value)).map(|(dst, _)| dst);
         let vars = block.phis.iter().map(|phi| phi.dst).chain(assigned);
         let demanded = vars.filter_map(|var| Some((var, widest[var.index()]?)));
         narrowed.extend(demanded.filter(|&(var, width)| width < function.exprs.var_width(var)));

@@ -1,8 +1,8 @@
 //! The pass manager. It runs passes: a list of them once, or the standard round until nothing changes.
 
 use super::context::Context;
-use super::table::{DEAD_CODE, PREPARE, ROUND, SHARE, SSA};
-use super::{Fold, Pass, Trace};
+use super::table::{DEAD_CODE, PREPARE, ROUND, SHARE, SSA, UNDEFINED};
+use super::{Fold, Pass, Trace, undefined};
 use crate::analysis::{Cfg, Webs};
 use crate::ir::{Expr, ExprId, Form, Function};
 
@@ -87,11 +87,16 @@ pub fn prepare_for_c(function: &mut Function) -> OptimizeReport {
     run_passes(function, &PREPARE, &Options::default(), None)
 }
 
-/// [`prepare_for_c`], giving the webs of the result if its last pass had to find them.
+/// [`prepare_for_c`], with `undefined` written out again for the printer. Gives the webs of the result if its last pass
+/// had to find them.
 pub(crate) fn prepare_for_lowering(function: &mut Function) -> Option<Webs> {
     let mut runner = Runner::new(function, &Options::default(), None);
-    PREPARE.iter().for_each(|pass| _ = runner.run(pass));
-    runner.context.webs
+    let [passes @ .., latch_copies] = PREPARE;
+    passes.iter().for_each(|pass| _ = runner.run(pass));
+    // The last pass makes variables only to put copies where they print best, so those stay.
+    let vars = runner.function.exprs.var_count();
+    runner.run(latch_copies);
+    if undefined::spell_out(runner.function, vars) { None } else { runner.context.webs }
 }
 
 /// [`prepare_for_c`], showing each stage to `observe`.
@@ -99,7 +104,8 @@ pub fn prepare_for_c_observed(function: &mut Function, mut observe: impl FnMut(&
     run_passes(function, &PREPARE, &Options::default(), Some(&mut observe))
 }
 
-/// Runs these passes once each, in order. SSA construction is a stage of its own wherever a pass needs it.
+/// Runs these passes once each, in order. SSA construction and `name_undefined` are stages of their own wherever a
+/// pass needs them.
 pub fn run_passes(
     function: &mut Function,
     passes: &[&'static Pass],
@@ -116,6 +122,8 @@ struct Runner<'f, 'o> {
     context: Context,
     /// The observer, and the function as it last saw it.
     observer: Option<(Observer<'o>, Function)>,
+    /// Whether [`UNDEFINED`] has run since the graph last changed, which can write a phi's source into an operand.
+    has_named_undefined: bool,
     report: OptimizeReport,
 }
 
@@ -131,7 +139,7 @@ impl<'f, 'o> Runner<'f, 'o> {
             normal_forms: Vec::new(),
         };
         let observer = observe.map(|observe| (observe, function.clone()));
-        Runner { function, context, observer, report: OptimizeReport::default() }
+        Runner { function, context, observer, has_named_undefined: false, report: OptimizeReport::default() }
     }
 
     fn converge(mut self, max_rounds: usize) -> OptimizeReport {
@@ -161,6 +169,9 @@ impl<'f, 'o> Runner<'f, 'o> {
         if pass.needs_ssa && !(self.function.form == Form::Ssa && all_reachable) {
             self.run(&SSA);
         }
+        if pass.needs_named_undefined && !std::mem::replace(&mut self.has_named_undefined, true) {
+            self.run(&UNDEFINED);
+        }
         let changes = (pass.run)(self.function, &mut self.context);
         let trace = std::mem::take(&mut self.context.trace);
         // The comparison keeps the chain of stages whole even if a pass miscounts.
@@ -174,6 +185,7 @@ impl<'f, 'o> Runner<'f, 'o> {
             self.context.webs = None;
             if pass.changes_graph {
                 self.context.cfg = Cfg::new(self.function);
+                self.has_named_undefined = false;
             }
             self.report.divisions.extend(trace.folds);
             match self.report.changes.iter_mut().find(|(name, _)| *name == pass.name) {

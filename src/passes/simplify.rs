@@ -79,15 +79,11 @@ impl AsMut<Scope> for Simplifier {
 /// Whether a definition is only another name: for a leaf, a fixed address, a cast of a leaf, or flags.
 pub(super) fn is_transparent(exprs: &Arena, value: ExprId) -> bool {
     match exprs[value] {
+        _ if exprs.has_undefined(value) => false,
         Expr::Unary(UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc, a) => exprs.size(a) == 1,
         Expr::Binary(op, ..) if op.gives_flags() => !exprs.may_fault(value) && exprs.size(value) <= READABLE_SIZE,
         _ => exprs.size(value) == 1 || exprs.is_fixed(value),
     }
-}
-
-/// Whether an expression is what a write to part of a register or a slot keeps of a value that was never set.
-fn is_unset_part(exprs: &Arena, id: ExprId) -> bool {
-    matches!(exprs[id], Expr::Binary(BinaryOp::And, a, b) if exprs[a] == Expr::Undefined && exprs.as_const(b).is_some())
 }
 
 impl Simplifier {
@@ -99,7 +95,8 @@ impl Simplifier {
         Simplifier { scope, memos, normal_forms, recognize_division, wants_steps, trace, origin: 0, nesting: 0 }
     }
 
-    /// An expression with the same value. Its loads are among those of the original, each at most once.
+    /// An expression with the same value. Its loads are among those of the original, each at most once. An operator
+    /// above an `undefined` stays, since a rule may copy its operand.
     pub fn simplify(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
         let simplified = self.tree(exprs, id);
         if exprs.depth(simplified) <= MAX_EXPR_DEPTH && exprs.size(simplified) <= MAX_EXPR_SIZE {
@@ -123,6 +120,10 @@ impl Simplifier {
     }
 
     fn define(&mut self, exprs: &Arena, dst: VarId, value: ExprId) {
+        // A rule that saw through this would evaluate it a second time.
+        if exprs.has_undefined(value) {
+            return;
+        }
         self.scope.ranges.define(dst, value);
         let prefilter = self.memo(value).prefilter;
         let simplified = Some(if is_transparent(exprs, value) { value } else { exprs.var(dst) });
@@ -204,7 +205,11 @@ impl Simplifier {
         if let Some(simplified) = self.memo(id).simplified {
             return simplified;
         }
-        if self.nesting == MAX_NESTED_REWRITES || matches!(exprs[id], Expr::Load(..)) || exprs.size(id) == 1 {
+        if self.nesting == MAX_NESTED_REWRITES
+            || matches!(exprs[id], Expr::Load(..))
+            || exprs.size(id) == 1
+            || exprs.has_undefined(id)
+        {
             return id;
         }
         let fingerprint = Some(self.new_fingerprint(exprs, id));
@@ -232,14 +237,6 @@ impl Simplifier {
         match exprs[id] {
             Expr::Unary(op, a) if let Some(pattern) = exprs.as_const(a) => {
                 return Some(exprs.constant(op.eval(pattern, exprs.width(a), width), width));
-            }
-            Expr::Unary(UnaryOp::Trunc, a) if exprs[a] == Expr::Undefined => return Some(exprs.undefined(width)),
-            Expr::Binary(BinaryOp::Or, a, b) if is_unset_part(exprs, a) => {
-                if self.wants_steps {
-                    let (rule, operands) = ("merge_undefined", smallvec![(b, false)]);
-                    self.trace.steps.push(Step { rule, before: id, after: b, operands, origin: self.origin });
-                }
-                return Some(b);
             }
             Expr::Binary(op, a, b) if let Some(left) = exprs.as_const(a) => match exprs.as_const(b) {
                 Some(right) => return op.eval(left, right, exprs.width(a)).map(|value| exprs.constant(value, width)),

@@ -8,7 +8,7 @@ use super::prepare::{
 };
 use super::{
     congruent_phis, constants, control_flow, copies, dead_code, dead_stores, flag_phis, gcse, narrow, numbering,
-    simplify, ssa, substitute, unextend,
+    simplify, ssa, substitute, undefined, unextend,
 };
 use crate::ir::Function;
 
@@ -44,6 +44,8 @@ pub struct Pass {
     /// Gives the number of changes, which is zero only if the function is as it was.
     pub(super) run: fn(&mut Function, &mut Context) -> usize,
     pub(super) needs_ssa: bool,
+    /// Whether it may copy an operand, and so needs [`UNDEFINED`] to have run.
+    pub(super) needs_named_undefined: bool,
     pub(super) changes_graph: bool,
     /// The pass that finishes its job.
     pub(super) then: Option<&'static Pass>,
@@ -57,15 +59,35 @@ const fn pass(
     proof: ProofKind,
     summary: &'static str,
 ) -> Pass {
-    Pass { name, summary, proof, run, needs_ssa: true, changes_graph: false, then: None, cleanup: None }
+    Pass {
+        name,
+        summary,
+        proof,
+        run,
+        needs_ssa: true,
+        needs_named_undefined: true,
+        changes_graph: false,
+        then: None,
+        cleanup: None,
+    }
 }
 
-pub(super) static SSA: Pass =
-    Pass { needs_ssa: false, changes_graph: true, ..pass("ssa", ssa::run, Renaming, "builds pruned SSA") };
+pub(super) static SSA: Pass = Pass {
+    needs_ssa: false,
+    needs_named_undefined: false,
+    changes_graph: true,
+    ..pass("ssa", ssa::run, Renaming, "builds pruned SSA")
+};
 pub(super) static SIMPLIFY: Pass =
     pass("simplify", simplify::run, Values, "folds constants, applies the rule table and recovers divisions");
-pub(super) static DEAD_CODE: Pass =
-    pass("remove_dead_code", dead_code::run, Values, "deletes unread assignments and phis");
+pub(super) static DEAD_CODE: Pass = Pass {
+    needs_named_undefined: false,
+    ..pass("remove_dead_code", dead_code::run, Values, "deletes unread assignments and phis")
+};
+pub(super) static UNDEFINED: Pass = Pass {
+    needs_named_undefined: false,
+    ..pass("name_undefined", undefined::run, Values, "gives `undefined` a variable where it is an operand")
+};
 pub(super) static COPIES: Pass = pass("propagate_copies", copies::run, Values, "reads through copies and constants");
 pub(super) static PHIS: Pass =
     pass("merge_congruent_phis", congruent_phis::run, Values, "merges phis with the same value");
@@ -96,6 +118,7 @@ pub(super) static GVN: Pass = Pass {
 };
 pub(super) static GCSE: Pass = Pass {
     needs_ssa: false,
+    needs_named_undefined: false,
     then: Some(&LVN),
     ..pass("gcse", gcse::run, Available, "reuses the expressions that are available on every path")
 };
@@ -129,13 +152,15 @@ static LATCH_COPIES: Pass =
     pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");
 
 /// One round of `optimize`. [`SHARE`] waits until these are all quiet, because a rule does not rewrite a shared value.
-pub(super) static ROUND: [&Pass; 11] = [
+pub(super) static ROUND: [&Pass; 12] = [
     &SIMPLIFY,
     // The simplifier leaves the definitions that it saw through, and every later pass counts readers.
     &DEAD_CODE,
     &COPIES,
     &PHIS,
     &SUBSTITUTE,
+    // The passes above bring a named `undefined` together with its reader.
+    &UNDEFINED,
     // These three leave casts and conditions for the next round's simplifier.
     &NARROW,
     &UNEXTEND,

@@ -5,7 +5,10 @@
 use rustc_hash::FxHashMap;
 
 use super::context::Context;
-use crate::ir::{Arena, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, StmtKind, UnaryOp, VarId, Width};
+use super::undefined;
+use crate::ir::{
+    Arena, BlockId, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, StmtKind, UnaryOp, VarId, Width,
+};
 
 /// What a phi's sources need.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,8 +33,9 @@ impl Need {
     }
 }
 
-/// The width that each phi needs, by a least fixed point over the phis that feed each other.
-fn phi_needs(function: &Function) -> FxHashMap<VarId, Need> {
+/// The width that each phi needs, by a least fixed point over the phis that feed each other. The `unset` variables hold
+/// `undefined`, and so fit any width.
+fn phi_needs(function: &Function, unset: &FxHashMap<VarId, BlockId>) -> FxHashMap<VarId, Need> {
     let exprs = &function.exprs;
     let phis = || function.blocks.iter().flat_map(|block| &block.phis);
     let mut needs: FxHashMap<_, _> = phis().map(|phi| (phi.dst, Need { width: Width::W1, extended: false })).collect();
@@ -40,6 +44,7 @@ fn phi_needs(function: &Function) -> FxHashMap<VarId, Need> {
         for &(_, source) in &phi.sources {
             match exprs.as_var(source).filter(|var| needs.contains_key(var)) {
                 Some(var) => feeds.push((var, phi.dst)),
+                None if exprs.as_var(source).is_some_and(|var| unset.contains_key(&var)) => {}
                 None => pending.push((phi.dst, Need::of(exprs, source))),
             }
         }
@@ -66,10 +71,29 @@ fn phi_needs(function: &Function) -> FxHashMap<VarId, Need> {
     needs
 }
 
+/// The `unset` variables that feed a narrowed phi, each with the width of the narrowest. Their high bits are chosen zero.
+fn unset_sources(
+    function: &Function,
+    needs: &FxHashMap<VarId, Need>,
+    unset: &FxHashMap<VarId, BlockId>,
+) -> Vec<(VarId, Need)> {
+    let (exprs, mut found) = (&function.exprs, Vec::new());
+    for phi in function.blocks.iter().filter(|_| !unset.is_empty()).flat_map(|block| &block.phis) {
+        if let Some(&need) = needs.get(&phi.dst).filter(|need| need.extended && need.width < exprs.var_width(phi.dst)) {
+            let vars = phi.sources.iter().filter_map(|&(_, source)| exprs.as_var(source));
+            found.extend(vars.filter(|var| unset.contains_key(var)).map(|var| (var, need)));
+        }
+    }
+    found.sort_unstable_by_key(|&(var, need)| (var, need.width));
+    found.dedup_by_key(|&mut (var, _)| var);
+    found
+}
+
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let mut sources = function.blocks.iter().flat_map(|block| &block.phis).flat_map(|phi| &phi.sources);
     let any_extended = sources.any(|&(_, source)| Need::of(&function.exprs, source).extended);
-    let needs = if any_extended { phi_needs(function) } else { FxHashMap::default() };
+    let unset = if any_extended { undefined::assignments(function) } else { FxHashMap::default() };
+    let needs = if any_extended { phi_needs(function, &unset) } else { FxHashMap::default() };
     let mut narrowed = Vec::new();
     for block in &function.blocks {
         let exprs = &function.exprs;
@@ -78,6 +102,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
             block.stmts.iter().filter_map(|stmt| stmt.as_assign()).map(|(dst, value)| (dst, Need::of(exprs, value)));
         narrowed.extend(phis.chain(assigned).filter(|&(var, need)| need.extended && need.width < exprs.var_width(var)));
     }
+    narrowed.extend(unset_sources(function, &needs, &unset));
     if narrowed.is_empty() || !has_room_for_casts(function) {
         return 0;
     }

@@ -42,7 +42,7 @@ pub fn round_trips(function: &Function) -> Result<(), Violation> {
     })
 }
 
-/// Runs a pass on a copy of the function. The result is valid, behaves the same and round-trips through text.
+/// Runs a pass on a copy of the function. The result is valid, refines the function and round-trips through text.
 pub fn pass_is_sound(before: &Function, pass: impl FnOnce(&mut Function)) -> Result<Function, Violation> {
     let mut after = before.clone();
     pass(&mut after);
@@ -51,12 +51,20 @@ pub fn pass_is_sound(before: &Function, pass: impl FnOnce(&mut Function)) -> Res
     round_trips(&after).map(|()| after)
 }
 
-/// `optimize` is sound and converges, and running it again changes nothing. It gives the same result when it is
+/// [`pass_is_sound`], and a pass that makes `undefined` definite makes it zero. All of minidec's passes do, so what the
+/// interpreter and the C give does not depend on which have run.
+pub fn pass_is_exact(before: &Function, pass: impl FnOnce(&mut Function)) -> Result<Function, Violation> {
+    let after = pass_is_sound(before, pass)?;
+    oracle::compare_exactly(before, &after).map_err(|difference| violation(difference, before, &after))?;
+    Ok(after)
+}
+
+/// `optimize` is exact and converges, and running it again changes nothing. It gives the same result when it is
 /// observed, so the run that the checkers prove is the run that is printed.
 pub fn optimize_is_sound(function: &Function) -> Result<Function, Violation> {
     let mut converged = false;
     let once =
-        pass_is_sound(function, |function| converged = passes::optimize(function, &Options::default()).converged)?;
+        pass_is_exact(function, |function| converged = passes::optimize(function, &Options::default()).converged)?;
     let mut twice = once.clone();
     let again = passes::optimize(&mut twice, &Options::default());
     let mut observed = function.clone();

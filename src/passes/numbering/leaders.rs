@@ -148,7 +148,9 @@ impl<'a> Leaders<'a> {
                     *reads_phi = true;
                     Some(id)
                 }
-                Some((_, Definition::Assigned(value))) if !exprs.has_load(value) && exprs.size(value) < 8 => {
+                Some((_, Definition::Assigned(value)))
+                    if !exprs.has_load(value) && !exprs.has_undefined(value) && exprs.size(value) < 8 =>
+                {
                     self.budget = self.budget.checked_sub(10)?;
                     self.at_head(exprs, value, join, reads_phi)
                 }
@@ -185,6 +187,9 @@ impl<'a> Leaders<'a> {
                 }
                 _ => None,
             });
+            if code.exprs.has_undefined(incoming) {
+                return None;
+            }
             let key = (code.numbers.of(code.exprs, incoming), 0);
             let plan = match self.above(key, from) {
                 Some(site) => Plan::Site(site),

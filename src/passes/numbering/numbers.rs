@@ -50,6 +50,10 @@ impl Numbers {
     }
 
     pub fn define(&mut self, exprs: &mut Arena, var: VarId, value: ExprId) {
+        // Two variables that hold `undefined` need not be equal.
+        if exprs.has_undefined(value) {
+            return;
+        }
         let number = self.of(exprs, value);
         *slot(&mut self.known, exprs.var(var)) = Some((self.stamp, number));
     }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use crate::ir::{Arena, BlockId, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, Terminator, VarId, evaluate};
 use crate::passes::context::Context;
+use crate::passes::undefined::would_be_copied;
 use crate::passes::unreachable::remove_unreachable_blocks;
 
 /// The most nodes in the returned expressions that are repeated on each path.
@@ -32,7 +33,11 @@ fn duplicate(function: &mut Function, id: BlockId) -> bool {
     for (edge, &(from, _)) in block.phis[0].sources.iter().enumerate() {
         let mut source = |var| block.phis.iter().find(|phi| phi.dst == var).map(|phi| phi.sources[edge].1);
         let results: Results = values.iter().map(|&value| specialize(exprs, value, &mut source)).collect();
-        if results.iter().any(|&value| exprs.size(value) > MAX_EXPR_SIZE || exprs.depth(value) > MAX_EXPR_DEPTH) {
+        let is_too_large = |value| exprs.size(value) > MAX_EXPR_SIZE || exprs.depth(value) > MAX_EXPR_DEPTH;
+        let faults_by_chance = |value| exprs.has_undefined(value) && exprs.may_fault(value);
+        if results.iter().any(|&value| is_too_large(value) || faults_by_chance(value))
+            || would_be_copied(exprs, &block.phis, from, values)
+        {
             return false;
         }
         let group = *groups.entry(results.clone()).or_insert(returns.len());
@@ -57,9 +62,7 @@ fn duplicate(function: &mut Function, id: BlockId) -> bool {
 /// The value on one edge, folded if that makes it a constant.
 fn specialize(exprs: &mut Arena, value: ExprId, source: &mut impl FnMut(VarId) -> Option<ExprId>) -> ExprId {
     let value = exprs.replace_vars(value, source);
-    let mut is_defined = true;
-    exprs.walk(value, &mut |id| is_defined &= exprs[id] != Expr::Undefined);
-    let pattern = evaluate(exprs, value, &mut |_| None).filter(|_| is_defined);
+    let pattern = evaluate(exprs, value, &mut |_| None).filter(|_| !exprs.has_undefined(value));
     pattern.map_or(value, |pattern| exprs.constant(pattern, exprs.width(value)))
 }
 

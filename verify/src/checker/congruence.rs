@@ -98,7 +98,6 @@ impl Classes {
                 let sum = self.exprs.binary_const(BinaryOp::Add, a, pattern.wrapping_neg());
                 return self.merge(id, sum);
             }
-            Expr::Undefined => Some(0),
             Expr::Unary(..) | Expr::Binary(..) | Expr::Ternary(..) => fold(&self.exprs, signature, width, value),
             Expr::Select(condition, a, b) => {
                 self.pending.extend(value(condition).map(|holds| (id, if holds != 0 { a } else { b })));

@@ -4,10 +4,13 @@
 //! every edge that it could take. It must execute the new block's statements, and then reach the start of the new
 //! block's target, through empty blocks only, with the same values for that target's phis. A phi passed on the way is
 //! either assigned by the new block or read nowhere else. A cycle on the way would be a lost loop, and is refused.
+//!
+//! An `undefined` that a phi takes is one value however often the phi is read, so it can match only one of the new function.
 
-use minidec::ir::{Arena, BlockId, ExprId, Form, Function, Terminator, VarId};
+use minidec::ir::{Arena, BlockId, Expr, ExprId, Form, Function, Terminator, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::choices;
 use super::gap::{Gap, Proof, require};
 use crate::prover::constant_value;
 
@@ -27,6 +30,8 @@ struct State {
     progress: Progress,
     /// The phis that the old function has passed and the new one has not assigned, with their values.
     passed: Vec<(VarId, ExprId)>,
+    /// The old choices that have been matched with an `undefined`.
+    matched: Vec<VarId>,
 }
 
 struct Walker<'a> {
@@ -59,15 +64,21 @@ pub(super) fn check(before: &Function, after: &Function, starts: &[BlockId]) -> 
         after[id].phis.iter().flat_map(|phi| &phi.sources).for_each(|&(from, source)| read(source, from));
         after[id].for_each_expr(|expr| read(expr, id));
     }
+    let before = &choices::label(before, &after.exprs).0;
     let mut walker =
-        Walker { before, after, starts, exprs: after.exprs.clone(), read_elsewhere, current: BlockId::ENTRY };
+        Walker { before, after, starts, exprs: before.exprs.clone(), read_elsewhere, current: BlockId::ENTRY };
     after.block_ids().try_for_each(|id| walker.retrace(id).map_err(|gap| gap.at(id, after[id].terminator_origin)))
 }
 
 impl Walker<'_> {
     fn retrace(&mut self, block: BlockId) -> Proof {
         self.current = block;
-        let start = State { block: self.starts[block.index()], progress: Progress::Inside(0), passed: Vec::new() };
+        let start = State {
+            block: self.starts[block.index()],
+            progress: Progress::Inside(0),
+            passed: Vec::new(),
+            matched: Vec::new(),
+        };
         let (mut stack, mut done, mut path) = (vec![(start, false)], FxHashSet::default(), FxHashSet::default());
         while let Some((state, finished)) = stack.pop() {
             if finished {
@@ -88,13 +99,36 @@ impl Walker<'_> {
         self.exprs.replace_vars(id, &mut |var| passed.iter().find(|(known, _)| *known == var).map(|&(_, value)| value))
     }
 
+    /// The expression as the new function would have it: with `undefined` for each choice that is not yet `matched`.
+    fn unlabel(&mut self, id: ExprId, matched: &mut Vec<VarId>) -> ExprId {
+        let first_choice = self.after.exprs.var_count();
+        self.exprs.rewrite(id, &mut |exprs, id| match exprs[id] {
+            Expr::Var(var) if var.index() >= first_choice && !matched.contains(&var) => {
+                matched.push(var);
+                exprs.undefined(exprs.width(id))
+            }
+            _ => id,
+        })
+    }
+
+    /// Whether the old expressions are the new ones. If so, their choices are `matched`.
+    fn matches(&mut self, old: &[ExprId], new: &[ExprId], matched: &mut Vec<VarId>) -> bool {
+        let earlier = matched.len();
+        let are_equal = old.iter().map(|&id| self.unlabel(id, matched)).eq(new.iter().copied());
+        if !are_equal {
+            matched.truncate(earlier);
+        }
+        are_equal
+    }
+
     /// Runs one old block, and gives the states that follow it.
     fn step(&mut self, state: &State) -> Result<Vec<State>, Gap> {
         let (old, new) = (&self.before[state.block], &self.after[self.current]);
-        let (mut passed, mut progress) = (state.passed.clone(), state.progress);
+        let State { mut progress, mut passed, mut matched, .. } = state.clone();
         if let Progress::Inside(line) = &mut progress {
             while let Some((dst, value)) = new.stmts.get(*line).and_then(|stmt| stmt.as_assign())
-                && let Some(at) = passed.iter().position(|&known| known == (dst, value))
+                && let Some(at) = passed.iter().position(|&(var, _)| var == dst)
+                && self.matches(&[passed[at].1], &[value], &mut matched)
             {
                 passed.remove(at);
                 self.require_unmentioned(dst, &passed)?;
@@ -102,7 +136,10 @@ impl Walker<'_> {
             }
             for stmt in &old.stmts {
                 let mut stmt = stmt.clone();
-                stmt.map_exprs(|expr| self.value(expr, &passed));
+                stmt.map_exprs(|expr| {
+                    let value = self.value(expr, &passed);
+                    self.unlabel(value, &mut matched)
+                });
                 require(new.stmts.get(*line).is_some_and(|new| new.kind == stmt.kind), "the statements differ")?;
                 let mut defined = Vec::new();
                 stmt.for_each_def(|var| defined.push(var));
@@ -115,7 +152,10 @@ impl Walker<'_> {
         let operands: Vec<_> = old.terminator.exprs().iter().map(|&operand| self.value(operand, &passed)).collect();
         let at_end = progress == Progress::Inside(new.stmts.len());
         let mut edges = Vec::new();
-        if at_end && choose_alike(&old.terminator, &new.terminator) && operands == new.terminator.exprs() {
+        if at_end
+            && choose_alike(&old.terminator, &new.terminator)
+            && self.matches(&operands, new.terminator.exprs(), &mut matched)
+        {
             for outcome in outcomes(&old.terminator, &new.terminator) {
                 let known = matches!(old.terminator, Terminator::Branch { .. }).then(|| (operands[0], outcome != 0));
                 let targets = old.terminator.target_for(outcome).zip(new.terminator.target_for(outcome));
@@ -139,7 +179,7 @@ impl Walker<'_> {
         }
         edges
             .into_iter()
-            .filter_map(|(to, progress)| self.enter(state.block, to, progress, &passed).transpose())
+            .filter_map(|(to, progress)| self.enter(state.block, to, progress, &passed, matched.clone()).transpose())
             .collect()
     }
 
@@ -157,14 +197,17 @@ impl Walker<'_> {
         to: BlockId,
         progress: Progress,
         passed: &[(VarId, ExprId)],
+        mut matched: Vec<VarId>,
     ) -> Result<Option<State>, Gap> {
         let (before, after) = (self.before, self.after);
         let sources = before[to].phis.iter().filter_map(|phi| Some((phi.dst, phi.source(from)?)));
         let values: Vec<_> = sources.map(|(dst, source)| (dst, self.value(source, passed))).collect();
         match progress {
             Progress::Leaving(target, _) if self.starts[target.index()] == to => {
-                let new = after[target].phis.iter().filter_map(|phi| Some((phi.dst, phi.source(self.current)?)));
-                require(new.eq(values), "a phi is given another value")?;
+                let current = self.current;
+                let new = after[target].phis.iter().filter_map(|phi| Some((phi.dst, phi.source(current)?)));
+                let old = values.into_iter().map(|(dst, value)| (dst, self.unlabel(value, &mut matched)));
+                require(new.eq(old), "a phi is given another value")?;
                 require(
                     !passed.iter().any(|(var, _)| self.read_elsewhere.contains(var)),
                     "an edge skips a phi that is read",
@@ -176,7 +219,7 @@ impl Walker<'_> {
                     values.iter().all(|&(_, value)| self.exprs.size(value) < 1000),
                     "a phi's value is too large to follow",
                 )?;
-                Ok(Some(State { block: to, progress, passed: [passed, &values].concat() }))
+                Ok(Some(State { block: to, progress, passed: [passed, &values].concat(), matched }))
             }
         }
     }

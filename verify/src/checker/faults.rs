@@ -56,10 +56,11 @@ fn key(classes: &mut Classes, id: ExprId) -> Option<(bool, ExprId, ExprId)> {
     Some((matches!(op, DivS | RemS | WideDivS | WideRemS), classes.class(a), classes.class(b)))
 }
 
-/// Every division that `after` evaluates was evaluated by `before` no later on every path. `implied` pairs a division
-/// with one that was proved to fault whenever it does.
+/// Every division that `after` evaluates in a `live` block was evaluated by `before` no later on every path. `implied`
+/// pairs a division with one that was proved to fault whenever it does.
 pub(super) fn check_divisions(
     [before, after]: [&Function; 2],
+    live: &FxHashSet<BlockId>,
     classes: &mut Classes,
     dominators: &Dominators,
     implied: &[(ExprId, ExprId)],
@@ -67,7 +68,7 @@ pub(super) fn check_divisions(
     let (mut old, mut new) = (Vec::new(), Vec::new());
     for_each_faulting_op(before, |id, point, _| old.extend(can_fault(&before.exprs, id).then_some((id, point))));
     for_each_faulting_op(after, |id, point, origin| {
-        new.extend(can_fault(&after.exprs, id).then_some((id, point, origin)))
+        new.extend((live.contains(&point.0) && can_fault(&after.exprs, id)).then_some((id, point, origin)))
     });
     // Adding a node can merge classes, so all are added before any key is kept.
     let all = old

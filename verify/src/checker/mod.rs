@@ -1,11 +1,12 @@
 //! Translation validation: a checker takes the function before and after a pass, and decides for all inputs whether
-//! they behave the same.
+//! the result refines the original: it does nothing that the original could not do with some values for `undefined`.
 //!
 //! A checker shares no code with its pass. It reads the pass's [`Trace`] as hints and verifies
 //! each one, so a wrong hint can cost a proof but cannot give one. What it cannot prove is refuted only if the
 //! interpreter finds an input that shows it, and is undecided otherwise.
 
 mod available;
+mod choices;
 mod congruence;
 mod control_flow;
 mod dead_stores;
@@ -38,7 +39,7 @@ impl Checker {
         Checker(proof)
     }
 
-    /// Decides whether `after` behaves as `before` does. It must have been made from a copy of `before`, so that its
+    /// Decides whether `after` refines `before`. It must have been made from a copy of `before`, so that its
     /// arena extends that one.
     pub fn check(self, before: &Function, after: &Function, trace: &Trace) -> Verdict<Difference> {
         for (function, role) in [(before, "original"), (after, "result")] {

@@ -127,6 +127,8 @@ impl Renaming<'_> {
             )?;
         }
         let old_phi = origins[block.index()].and_then(|old| before[old].phis.iter().rfind(|phi| phi.dst == name));
+        // A phi holds one value for all its readers, even if its source is `undefined`.
+        require(old_phi.is_none() || after.exprs[value] != Expr::Undefined, "a phi is read as `undefined`")?;
         let new_phi = after[block].phis.iter().find(|phi| after.exprs.var(phi.dst) == value);
         for &from in cfg.predecessors(block) {
             let old = old_phi.and_then(|phi| phi.source(origins[from.index()]?)).unwrap_or(own);

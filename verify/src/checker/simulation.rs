@@ -11,9 +11,14 @@
 //! values for the phis or results there, the same loads, and no other division that can fault. The conditions of the
 //! branches that dominate the old block may be assumed. An old path that ends in `unreachable` asks nothing. A cycle
 //! without a cut point is refused, so the two runs also diverge together.
+//!
+//! Each `undefined` on a path is an unknown. An old one that decides no branch may take the value of what the new path has
+//! in its place.
 
 use minidec::analysis::{Cfg, Dominators};
-use minidec::ir::{BinaryOp, BlockId, Expr, ExprId, Form, Function, Terminator, UnaryOp, VarId, Width};
+use minidec::ir::{
+    Arena, BinaryOp, BlockId, Expr, ExprId, Form, Function, MAX_EXPR_SIZE, Terminator, UnaryOp, VarId, Width,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::faults::can_fault;
@@ -49,8 +54,39 @@ struct Path {
     bound: FxHashMap<VarId, ExprId>,
     loads: Vec<ExprId>,
     divisions: Vec<ExprId>,
+    /// The unknowns that stand for an `undefined` which no branch has read.
+    choices: Vec<ExprId>,
     /// The values of the phis or the results at its end.
     values: Vec<ExprId>,
+}
+
+impl Path {
+    /// Its values, with each choice made as the other path's values have it.
+    fn values_like(&self, other: &Path, exprs: &mut Arena) -> Vec<ExprId> {
+        if self.choices.is_empty() || self.values.iter().any(|&value| exprs.size(value) > MAX_EXPR_SIZE) {
+            return self.values.clone();
+        }
+        let mut chosen = FxHashMap::default();
+        let mut pending: Vec<_> = self.values.iter().copied().zip(other.values.iter().copied()).collect();
+        while let Some((own, wanted)) = pending.pop() {
+            let shape = |id: ExprId| (exprs[id].map(|_| ExprId::new(0)), exprs.width(id));
+            if self.choices.contains(&own) && exprs.width(own) == exprs.width(wanted) {
+                chosen.extend(exprs.as_var(own).map(|var| (var, wanted)));
+            } else if shape(own) == shape(wanted) {
+                pending.extend(exprs[own].operands().zip(exprs[wanted].operands()));
+            }
+        }
+        self.values.iter().map(|&value| exprs.replace_vars(value, &mut |var| chosen.get(&var).copied())).collect()
+    }
+
+    /// Gives up the choices that a branch's operand may read.
+    fn decide_by(&mut self, operand: ExprId, exprs: &Arena) {
+        if exprs.size(operand) > MAX_EXPR_SIZE {
+            self.choices.clear();
+        } else if !self.choices.is_empty() {
+            exprs.walk(operand, &mut |read| self.choices.retain(|&choice| choice != read));
+        }
+    }
 }
 
 pub(super) fn check(before: &Function, after: &Function, origins: &[BlockId]) -> Proof {
@@ -138,7 +174,7 @@ fn simulate(old: (&Side, BlockId), new: (&Side, BlockId), cfg: &Cfg, dominators:
         for other in matches() {
             require(other.values.len() == path.values.len(), "the phis differ")?;
             let mut way = other.condition;
-            for (&a, &b) in path.values.iter().zip(&other.values).filter(|(a, b)| a != b) {
+            for (&a, &b) in path.values_like(other, exprs).iter().zip(&other.values).filter(|(a, b)| a != b) {
                 require(exprs.width(a) == exprs.width(b), "the phis differ")?;
                 let equal = exprs.binary(BinaryOp::Eq, a, b);
                 way = exprs.binary(BinaryOp::And, way, equal);
@@ -180,7 +216,10 @@ impl Terms {
                 Terminator::Return(_) => ended.push((End::Return, path.clone())),
                 Terminator::Trap => ended.push((End::Trap, path.clone())),
                 Terminator::Unreachable => ended.push((End::Unreachable, path.clone())),
-                Terminator::Jump(_) | Terminator::Branch { .. } | Terminator::Switch { .. } => {}
+                Terminator::Branch { .. } | Terminator::Switch { .. } => {
+                    path.decide_by(path.values[0], &self.claim.exprs)
+                }
+                Terminator::Jump(_) => {}
             }
             for (target, taken) in self.edges(terminator, &path.values) {
                 fuel = fuel.checked_sub(1).ok_or_else(|| Gap::new("there are too many paths to follow"))?;
@@ -208,8 +247,8 @@ impl Terms {
     }
 
     fn empty_path(&mut self) -> Path {
-        let (passed, bound, loads, divisions, values) = Default::default();
-        Path { condition: self.claim.exprs.constant(1, Width::W1), passed, bound, loads, divisions, values }
+        let (passed, bound, loads, divisions, choices, values) = Default::default();
+        Path { condition: self.claim.exprs.constant(1, Width::W1), passed, bound, loads, divisions, choices, values }
     }
 
     /// The targets of a terminator with these operands, each with the condition for going there unless it is a jump.
@@ -264,6 +303,11 @@ impl Terms {
                 let value = *self.memory.entry((address, width)).or_insert_with(|| self.claim.unknown(width, None));
                 path.loads.push(value);
                 value
+            }
+            Expr::Undefined => {
+                let choice = self.claim.unknown(width, None);
+                path.choices.push(choice);
+                choice
             }
             expr if expr.operands().len() == 0 => self.claim.copy(exprs, id, &mut self.leaves),
             expr => {

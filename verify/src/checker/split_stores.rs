@@ -3,13 +3,15 @@
 //! Nothing may change but that one store becomes a run of stores, which z3 shows to write its bytes in ascending order.
 //! Only the first of the run may load, since the others see changed memory, and only what the old store loaded.
 
-use minidec::ir::{Arena, BinaryOp, Expr, ExprId, Function, Stmt, StmtKind};
+use minidec::ir::{Arena, BinaryOp, Expr, ExprId, Form, Function, Stmt, StmtKind};
 use rustc_hash::FxHashMap;
 
 use super::gap::{Gap, Proof, require};
 use crate::prover::Claim;
 
 pub(super) fn check(before: &Function, after: &Function) -> Proof {
+    // Before SSA a variable may be unassigned, and then two reads of it need not agree.
+    require(before.form == Form::Ssa && after.form == Form::Ssa, "this checker needs SSA")?;
     require(before.blocks.len() == after.blocks.len(), "the graph changed")?;
     for id in before.block_ids() {
         let (old, new) = (&before[id], &after[id]);

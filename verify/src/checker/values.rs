@@ -16,12 +16,16 @@
 //! they are definitions, which constrain nothing but their own variable. So a variable that both functions define keeps
 //! its block and does not become a phi, and a phi has at most one hint, over what is defined before it. Then every
 //! equation reads only variables that come earlier in one order, and any state of a run extends to a solution.
+//!
+//! Each `undefined` of the old function is one more variable, whose definition is left open. The first equality that
+//! needs it defines it by unification, again only in terms of what comes before it, or else as zero.
 
-use minidec::analysis::{Cfg, Dominators};
-use minidec::ir::{Block, BlockId, Expr, ExprId, Form, Function, Phi, Stmt, VarId};
+use minidec::analysis::{Cfg, Dominators, Facts};
+use minidec::ir::{Arena, Block, BlockId, Expr, ExprId, Form, Function, Phi, Stmt, UnaryOp, VarId};
 use minidec::passes::{Step, Trace};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::choices::{self, Choice};
 use super::congruence::Classes;
 use super::facts::FactChecker;
 use super::faults;
@@ -32,6 +36,8 @@ use crate::prover::{Claim, Verdict, prove};
 const UNFOLDINGS: [usize; 5] = [2, 3, 5, 9, 24];
 /// The most nodes in such a try.
 const MAX_UNFOLDED: usize = 400;
+/// How many definitions of new variables are followed to see that a value is there in time for an `undefined`.
+const MAX_FOLLOWED: usize = 3;
 
 #[derive(Clone, Copy)]
 enum Definition<'a> {
@@ -39,6 +45,10 @@ enum Definition<'a> {
     Phi(&'a Phi),
     /// A parameter or a call's result.
     Given,
+    /// An `undefined` of the new function, which may be anything.
+    Arbitrary,
+    /// An `undefined` of the old function that has no value yet.
+    Open(Choice),
 }
 
 /// Each variable's block, unless it is a parameter, and its definition.
@@ -69,11 +79,17 @@ fn joint_definitions<'a>(before: &'a Function, after: &'a Function) -> Result<De
     Ok(table)
 }
 
+/// A line, whether the variable is written after that line's operands are evaluated, and the variable.
+type Rank = (usize, bool, VarId);
+
 struct Prover<'a> {
     before: &'a Function,
     after: &'a Function,
     defined: Definitions<'a>,
+    dominators: &'a Dominators,
     hinted: FxHashMap<VarId, ExprId>,
+    /// The order of the old function's assigned variables, results and choices within their block, if it has a choice.
+    ranks: FxHashMap<VarId, Rank>,
     classes: Classes,
     implied_faults: Vec<(ExprId, ExprId)>,
     suspects: Vec<u128>,
@@ -89,19 +105,51 @@ pub(super) fn check(before: &Function, after: &Function, trace: &Trace) -> Proof
         .flat_map(|step| step.operands.iter().map(|operand| operand.0).chain([step.before, step.after]));
     let mut hinted = steps.chain(trace.phi_values.iter().map(|&(_, value)| value));
     require(hinted.all(|id| after.exprs.is_well_formed(id)), "a hint is malformed")?;
+    if !choices::has_any(before) && !choices::has_any(after) {
+        return check_labelled((before, &[]), (after, &[]), trace);
+    }
+    let (before, open) = choices::label(before, &after.exprs);
+    let (after, arbitrary) = choices::label(after, &before.exprs);
+    check_labelled((&before, &open), (&after, &arbitrary), trace)
+}
+
+fn check_labelled(
+    (before, open): (&Function, &[Choice]),
+    (after, arbitrary): (&Function, &[Choice]),
+    trace: &Trace,
+) -> Proof {
     let cfg = Cfg::new(before);
     require(cfg.reverse_postorder().len() == before.blocks.len(), "a block is unreachable")?;
-    let dominators = Dominators::new(&cfg);
-    let defined = joint_definitions(before, after)?;
-    let (classes, hinted) = (Classes::new(after.exprs.clone()), FxHashMap::default());
-    let mut prover =
-        Prover { before, after, defined, hinted, classes, implied_faults: Vec::new(), suspects: Vec::new() };
-    let proof = prover.run(trace, &cfg, &dominators);
+    let dominators = &Dominators::new(&cfg);
+    let mut defined = joint_definitions(before, after)?;
+    defined.extend(open.iter().map(|&choice| (choice.var, (Some(choice.block), Definition::Open(choice)))));
+    defined.extend(arbitrary.iter().map(|choice| (choice.var, (Some(choice.block), Definition::Arbitrary))));
+    let mut ranks: FxHashMap<_, _> = open.iter().map(|choice| (choice.var, (choice.line, false, choice.var))).collect();
+    for (line, stmt) in
+        before.blocks.iter().filter(|_| !open.is_empty()).flat_map(|block| block.stmts.iter().enumerate())
+    {
+        stmt.for_each_def(|var| _ = ranks.insert(var, (line, true, var)));
+    }
+    let (classes, (hinted, implied_faults, suspects)) = (Classes::new(after.exprs.clone()), Default::default());
+    let mut prover = Prover { before, after, defined, dominators, hinted, ranks, classes, implied_faults, suspects };
+    let proof = prover.run(trace, &cfg);
     proof.map_err(|gap| Gap { suspects: prover.suspects, ..gap })
 }
 
+/// Drops the operands that hold another, and tells whether there were any. A rewrite can build such an operand anew, and
+/// then its unknown stands where the rule meant no operand.
+fn drop_dependent(exprs: &Arena, operands: &mut Vec<(ExprId, Option<Facts>)>) -> bool {
+    let all: Vec<_> = operands.iter().map(|&(operand, _)| operand).collect();
+    operands.retain(|&(operand, _)| {
+        let mut is_independent = true;
+        exprs.walk(operand, &mut |part| is_independent &= part == operand || !all.contains(&part));
+        is_independent
+    });
+    operands.len() < all.len()
+}
+
 impl Prover<'_> {
-    fn run(&mut self, trace: &Trace, cfg: &Cfg, dominators: &Dominators) -> Proof {
+    fn run(&mut self, trace: &Trace, cfg: &Cfg) -> Proof {
         let (before, after) = (self.before, self.after);
         let mut hints_by_block = vec![Vec::new(); before.blocks.len()];
         // In a fixed order, since the order of merges decides how z3's queries are spelled.
@@ -111,7 +159,7 @@ impl Prover<'_> {
             }
         }
         for &(var, value) in trace.phi_values.iter().rev() {
-            hints_by_block[self.assume_phi(var, value, dominators)?.index()].push((var, value));
+            hints_by_block[self.assume_phi(var, value)?.index()].push((var, value));
         }
         let mut facts = FactChecker::new(after);
         // A step that fails leaves an equality unexplained, which is then reported where it matters.
@@ -140,18 +188,20 @@ impl Prover<'_> {
             }
         });
         outcome.map_err(|gap| Gap { reason: failed.map_or(gap.reason, |step| step.reason), ..gap })?;
-        faults::check_divisions([before, after], &mut self.classes, dominators, &self.implied_faults)?;
+        let live = edges.iter().map(|&(block, _)| block).collect();
+        faults::check_divisions([before, after], &live, &mut self.classes, self.dominators, &self.implied_faults)?;
         require(!self.classes.contradictory, "the hints contradict each other")
     }
 
     /// Assumes a hint about a phi, the last one first, and gives the phi's block.
-    fn assume_phi(&mut self, var: VarId, value: ExprId, dominators: &Dominators) -> Result<BlockId, Gap> {
-        let exprs = &self.after.exprs;
+    fn assume_phi(&mut self, var: VarId, value: ExprId) -> Result<BlockId, Gap> {
+        let (exprs, dominators) = (&self.after.exprs, self.dominators);
         let Some(&(Some(block), Definition::Phi(_))) = self.defined.get(&var) else {
             return Err(Gap::new("a hint names no phi"));
         };
         let mut is_sound = self.hinted.insert(var, value).is_none()
             && !exprs.has_load(value)
+            && !exprs.has_undefined(value)
             && exprs.width(value) == exprs.var_width(var);
         exprs.for_each_var(value, &mut |read| {
             is_sound &= match self.defined.get(&read) {
@@ -186,7 +236,8 @@ impl Prover<'_> {
             operands.push((operand, relies_on_range.then(|| facts.verified(operand, &mut may_use)).transpose()?));
         }
         let is_typed = exprs.width(step.before) == exprs.width(step.after);
-        if !is_typed || !self.decide(&Claim::equation(exprs, step.before, step.after, &operands)) {
+        let mut holds = |operands: &[_]| self.decide(&Claim::equation(exprs, step.before, step.after, operands));
+        if !is_typed || !(holds(&operands) || drop_dependent(exprs, &mut operands) && holds(&operands)) {
             let (old, new) = (exprs.display(step.before), exprs.display(step.after));
             return Err(Gap::new(format!("`{}` is not proved to take {old} to {new}", step.rule)));
         }
@@ -287,7 +338,44 @@ impl Prover<'_> {
         self.classes.exprs.as_var(id).and_then(definition).unwrap_or(id)
     }
 
-    /// Tries congruence, then the operands pairwise, then z3 on ever more of the two definitions.
+    /// Whether a value is settled before a choice is made, and so cannot depend on it.
+    fn precedes(&self, value: ExprId, choice: Choice, depth: usize) -> bool {
+        let mut holds = !self.classes.exprs.has_load(value);
+        self.classes.exprs.for_each_var(value, &mut |var| {
+            holds &= match self.defined.get(&var) {
+                Some((None, _)) => true,
+                Some(&(Some(home), _)) if home != choice.block => self.dominators.dominates(home, choice.block),
+                Some(_) if let Some(rank) = self.ranks.get(&var) => *rank < self.ranks[&choice.var],
+                Some((_, Definition::Phi(_) | Definition::Arbitrary)) => true,
+                Some(&(_, Definition::Assigned(value))) => depth > 0 && self.precedes(value, choice, depth - 1),
+                _ => false,
+            };
+        });
+        holds
+    }
+
+    /// If `id` is an open choice, or a copy or a truncation of one, defines that choice so that `id` is `wanted`.
+    fn choose(&mut self, mut id: ExprId, wanted: ExprId) -> bool {
+        while !self.ranks.is_empty() {
+            id = match self.classes.exprs[id] {
+                Expr::Unary(UnaryOp::Trunc, whole) => whole,
+                Expr::Var(var) => match self.defined.get(&var) {
+                    Some(&(_, Definition::Assigned(value))) => value,
+                    Some(&(home, Definition::Open(choice))) if self.precedes(wanted, choice, MAX_FOLLOWED) => {
+                        let value = self.classes.exprs.resize(wanted, self.classes.exprs.width(id));
+                        self.defined.insert(var, (home, Definition::Assigned(value)));
+                        self.classes.merge(id, value);
+                        return true;
+                    }
+                    _ => break,
+                },
+                _ => break,
+            };
+        }
+        false
+    }
+
+    /// Tries congruence, then the operands pairwise, then an open choice, then z3 on ever more of the two definitions.
     fn are_provably_equal(&mut self, old: ExprId, new: ExprId) -> bool {
         if self.classes.exprs.width(old) != self.classes.exprs.width(new) {
             return false;
@@ -303,12 +391,14 @@ impl Prover<'_> {
         {
             return true;
         }
-        let equal = UNFOLDINGS.into_iter().any(|depth| {
-            let (mut claim, mut copies) = (Claim::default(), FxHashMap::default());
-            let sides = [old, new].map(|side| self.unfold(&mut claim, side, depth, &mut copies));
-            claim.equations.push(sides.into());
-            self.decide(&claim)
-        });
+        let equal = self.choose(old, new)
+            || self.choose(new, old)
+            || UNFOLDINGS.into_iter().any(|depth| {
+                let (mut claim, mut copies) = (Claim::default(), FxHashMap::default());
+                let sides = [old, new].map(|side| self.unfold(&mut claim, side, depth, &mut copies));
+                claim.equations.push(sides.into());
+                self.decide(&claim)
+            });
         if equal {
             self.classes.merge(old, new);
         }
@@ -323,7 +413,12 @@ impl Prover<'_> {
         depth: usize,
         copies: &mut FxHashMap<ExprId, ExprId>,
     ) -> ExprId {
-        let (class, width) = (self.classes.class(id), self.classes.exprs.width(id));
+        let width = self.classes.exprs.width(id);
+        if let Some((_, Definition::Open(_))) = self.classes.exprs.as_var(id).and_then(|var| self.defined.get(&var)) {
+            let zero = self.classes.exprs.constant(0, width);
+            self.choose(id, zero);
+        }
+        let class = self.classes.class(id);
         if let Some(&copy) = copies.get(&class) {
             return copy;
         }

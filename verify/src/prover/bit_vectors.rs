@@ -125,9 +125,8 @@ impl Translator<'_> {
         let (term, bits) = (|operand: ExprId| &self.terms[operand.index()], self.exprs.width(id).bits());
         match self.exprs[id] {
             Expr::Const(pattern) => constant(pattern, bits),
-            Expr::Undefined => constant(0, bits),
             Expr::Var(var) => BV::new_const(self.exprs.var_name(var), bits),
-            Expr::Symbol(_) | Expr::Frame(_) | Expr::Load(..) => BV::fresh_const("leaf", bits),
+            Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) => BV::fresh_const("leaf", bits),
             Expr::Unary(op, a) => unary(op, term(a), bits),
             Expr::Binary(BinaryOp::Mul, a, b) if self.style == Style::Opaque && self.exprs.as_const(b).is_none() => {
                 uninterpreted("mul", &[term(a), term(b)], bits)

@@ -7,7 +7,7 @@ use minidec::ir::{Arena, BinaryOp, Expr, ExprId, VarId, Width, evaluate};
 use minidec::passes::RuleInstance;
 use rustc_hash::FxHashMap;
 
-/// A statement about expressions whose variables are free. They hold no load, symbol or frame address.
+/// A statement about expressions whose variables are free. They hold no load, symbol, frame address or `undefined`.
 ///
 /// A division that faults has some fixed value here, as in SMT-LIB, and the goal must hold with that value too.
 #[derive(Clone, Debug, Default)]
@@ -80,20 +80,22 @@ impl Claim {
         self.exprs.var(var)
     }
 
-    /// Copies an expression from another arena. Each leaf that is not yet in `copies` becomes an unknown.
+    /// Copies an expression from another arena. Each leaf that is not yet in `copies` becomes an unknown, and each
+    /// occurrence of `undefined` one of its own.
     pub fn copy(&mut self, source: &Arena, id: ExprId, copies: &mut FxHashMap<ExprId, ExprId>) -> ExprId {
         copies.get(&id).copied().unwrap_or_else(|| {
             let copy = match source[id] {
-                Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Load(..) => {
+                Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) => {
                     self.unknown(source.width(id), None)
                 }
-                Expr::Undefined => self.exprs.constant(0, source.width(id)),
                 expr => {
                     let expr = expr.map(|operand| self.copy(source, operand, copies));
                     self.exprs.intern(expr, source.width(id))
                 }
             };
-            copies.insert(id, copy);
+            if !source.has_undefined(id) || matches!(source[id], Expr::Load(..)) {
+                copies.insert(id, copy);
+            }
             copy
         })
     }

@@ -24,15 +24,13 @@ impl Rewrite {
 }
 
 /// The simplifier's rewrites outside its table. Constant folding is not among them: a checker proves each fold.
-pub const OTHER_REWRITES: [Rewrite; 5] = [
+pub const OTHER_REWRITES: [Rewrite; 3] = [
     Rewrite { name: "commute", statement: "x op y => y op x, for each operator that commutes", checks: commute },
     Rewrite {
         name: "test_difference",
         statement: "x == a => x - a == 0, and the same for !=",
         checks: test_difference,
     },
-    Rewrite { name: "trunc_undefined", statement: "trunc(undefined) => undefined", checks: trunc_undefined },
-    Rewrite { name: "merge_undefined", statement: "undefined & a | x => x", checks: merge_undefined },
     Rewrite {
         name: "division",
         statement: "every 8-bit multiplier and shift is folded exactly if it divides every x; `prove folds` proves each real fold",
@@ -65,28 +63,6 @@ fn test_difference() -> Vec<Verdict> {
         })
     };
     Width::ALL[1..].iter().flat_map(|&width| [BinaryOp::Eq, BinaryOp::Ne].map(|op| prove(op, width))).collect()
-}
-
-fn trunc_undefined() -> Vec<Verdict> {
-    let pairs = Width::ALL.into_iter().flat_map(|from| Width::ALL.map(|to| (from, to))).filter(|(from, to)| from > to);
-    let prove = |(from, to)| {
-        with_two_unknowns(to, |exprs, _, _| {
-            let whole = exprs.undefined(from);
-            (exprs.resize(whole, to), exprs.undefined(to))
-        })
-    };
-    pairs.map(prove).collect()
-}
-
-fn merge_undefined() -> Vec<Verdict> {
-    let prove = |width| {
-        with_two_unknowns(width, |exprs, x, mask| {
-            let unset = exprs.undefined(width);
-            let kept = exprs.binary(BinaryOp::And, unset, mask);
-            (exprs.binary(BinaryOp::Or, kept, x), x)
-        })
-    };
-    Width::ALL.map(prove).into()
 }
 
 fn division() -> Vec<Verdict> {

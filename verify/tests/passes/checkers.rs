@@ -207,3 +207,11 @@ fn a_division_is_found_again_after_zero_is_taken_from_its_dividend() {
     );
     assert_eq!((chain.stages > 0, chain.gap), (true, None));
 }
+
+#[test]
+fn a_rewrite_is_proved_though_its_result_rebuilds_an_operand() {
+    let mut function =
+        parse("function f(x:64) -> 64 { b0: wide = zext128(x) >>u 1; return wide_div_u(wide, trunc64(wide)) }");
+    let (report, chain) = minidec_verify::checker::prove_optimize(&mut function, &Default::default());
+    assert_eq!((report.changes_by("simplify") > 0, chain.gap), (true, None));
+}

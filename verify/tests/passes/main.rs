@@ -5,6 +5,7 @@ mod folds;
 mod hints;
 mod properties;
 mod prover;
+mod undefined;
 mod wrong_preparations;
 mod wrong_variants;
 

@@ -60,7 +60,7 @@ proptest! {
             });
             counted.extend(report.changes.iter().map(|&(name, _)| name));
         };
-        let prepared = properties::pass_is_sound(&function, prepare).unwrap();
+        let prepared = properties::pass_is_exact(&function, prepare).unwrap();
         prop_assert_eq!(chain.gap, None, "{}", function);
         prop_assert_eq!(observed, counted);
         passes::prepare_for_c(&mut function);
@@ -140,7 +140,7 @@ proptest! {
     fn each_pass_is_sound(seed in any::<u64>()) {
         let function = generate::from_seed(seed);
         for pass in Pass::all() {
-            properties::pass_is_sound(&function, run(pass)).expect(pass.name);
+            properties::pass_is_exact(&function, run(pass)).expect(pass.name);
         }
     }
 
@@ -148,7 +148,7 @@ proptest! {
     fn passes_in_any_order_are_sound_and_proved(seed in any::<u64>(), order in Just(Pass::all().collect::<Vec<_>>()).prop_shuffle()) {
         let mut chain = Chain::default();
         let run = |function: &mut Function| _ = run_passes(function, &order, &Options::default(), Some(&mut |stage| chain.extend(stage)));
-        properties::pass_is_sound(&generate::from_seed(seed), run).unwrap();
+        properties::pass_is_exact(&generate::from_seed(seed), run).unwrap();
         prop_assert_eq!(chain.gap, None);
     }
 
@@ -161,11 +161,12 @@ proptest! {
 /// Properties that hold only because no run counts would show nothing.
 #[test]
 fn generated_functions_run_to_an_end_and_exercise_every_pass() {
-    let (mut counted, mut divisions) = (0, 0);
+    let (mut counted, mut determined, mut divisions) = (0, 0, 0);
     let mut idle: Vec<_> = Pass::all().map(|pass| pass.name).filter(|&name| name != "propagate_copies").collect();
     for seed in 0..200 {
         let mut function = generate::from_seed(seed);
-        counted += oracle::compare(&function, &function, &[]).unwrap();
+        counted += oracle::compare_exactly(&function, &function).unwrap();
+        determined += oracle::compare(&function, &function, &[]).unwrap();
         let numbering = ["lvn", "svn", "dvn", "gcse", "gvn"]
             .map(|name| run_passes(&mut function.clone(), &[Pass::named(name).unwrap()], &Options::default(), None));
         let report = passes::optimize(&mut function, &Options::default());
@@ -176,5 +177,6 @@ fn generated_functions_run_to_an_end_and_exercise_every_pass() {
         idle.retain(|name| numbering.iter().chain([&report, &prepared]).all(|report| report.changes_by(name) == 0));
     }
     assert!(counted > 200 * 8 && divisions > 30, "{counted} runs, {divisions} divisions");
+    assert!(determined > 200 * 6, "{determined} runs do not depend on `undefined`");
     assert_eq!(idle, [""; 0]);
 }

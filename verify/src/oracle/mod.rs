@@ -5,7 +5,12 @@
 //! first argument. It sees a stack slot only once an address in that slot, alone or as half of a vector, has been passed
 //! to a call or stored outside the frame. Some calls throw. A volatile access is logged with its place among the calls, and
 //! with the memory before it.
+//!
+//! [`compare`] tests refinement, in which `undefined` is any value. [`compare_exactly`] takes it as zero, as the C does.
 
+mod undefined;
+
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::BuildHasher;
@@ -14,12 +19,17 @@ use fastrand::Rng;
 use minidec::ir::{CallEvent, CallTarget, Environment, Function, Stop, Width, interpret};
 use rustc_hash::FxBuildHasher;
 
+use self::undefined::Port;
+
 const FRAME: u64 = 0x7f5a_3c11_9e40_0008;
 const FUEL: usize = 2_000;
 const RUNS: u64 = 24;
 
 /// An address, a width, the number of calls so far, and a digest of the memory outside the frame.
 type VolatileAccess = (u64, Width, usize, u64);
+
+/// Which operands the original leaves open: the arguments of a call by its number, and the results by `None`.
+type OpenOperands = BTreeMap<Option<usize>, Vec<bool>>;
 
 /// What one run did.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +40,7 @@ struct Behaviour {
     end: Result<Vec<u128>, Stop>,
     /// A digest of the memory outside the frame.
     memory: u64,
+    open: OpenOperands,
 }
 
 /// An input on which two functions behave differently.
@@ -60,9 +71,35 @@ struct World {
     calls: Vec<(String, Vec<u128>, u64)>,
     volatile: Vec<VolatileAccess>,
     fuel: usize,
+    junk: Rng,
+    open: OpenOperands,
+    /// Whether each operand of the coming call or return is open.
+    reported: Vec<bool>,
+}
+
+/// A value for `undefined`. A wrong branch on one often needs an extreme to show.
+fn junk(random: &mut Rng) -> u128 {
+    [0, 1, u128::MAX].get(random.usize(..6)).copied().unwrap_or_else(|| random.u128(..))
 }
 
 impl World {
+    /// The operands with zero for those that are open, so that they neither differ nor have any effect.
+    fn close(&mut self, event: Option<usize>, operands: &[u128]) -> Vec<u128> {
+        let open = self.open.entry(event).or_insert(std::mem::take(&mut self.reported));
+        operands.iter().enumerate().map(|(at, &value)| if open.get(at) == Some(&true) { 0 } else { value }).collect()
+    }
+
+    fn answer(&mut self, port: Port) -> Result<u128, Stop> {
+        match port {
+            Port::Junk => return Ok(junk(&mut self.junk)),
+            Port::DefinedOperand | Port::UndefinedOperand => self.reported.push(port == Port::UndefinedOperand),
+            Port::DefinedStep => {}
+            // As when the fuel ends, what has happened so far can still be compared.
+            Port::UndefinedStep => return Err(Stop::OutOfFuel),
+        }
+        Ok(0)
+    }
+
     fn is_in_frame(&self, address: u64) -> bool {
         self.slots.iter().any(|(slot, _)| slot.contains(&address))
     }
@@ -92,6 +129,9 @@ fn covers_null(address: u64, width: Width) -> bool {
 
 impl Environment for World {
     fn load(&mut self, address: u64, width: Width) -> Result<u128, Stop> {
+        if let Some(port) = Port::at(address) {
+            return self.answer(port).map(|value| value & width.mask());
+        }
         let byte = |at: u64| self.memory.get(&at).copied().unwrap_or_else(|| self.initial(at));
         let bytes = (0..width.bytes().into()).rev().map(|offset| byte(address.wrapping_add(offset)));
         if covers_null(address, width) {
@@ -115,20 +155,21 @@ impl Environment for World {
     }
 
     fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
-        event.args.iter().for_each(|&arg| self.expose(arg));
+        let args = self.close(Some(self.calls.len()), event.args);
+        args.iter().for_each(|&arg| self.expose(arg));
         let target = match event.target {
             CallTarget::Address(address) => format!("{address:#x}"),
             CallTarget::Intrinsic(intrinsic) => intrinsic.to_string(),
             CallTarget::Opaque(name) => name.to_owned(),
         };
-        self.calls.push((target, event.args.to_vec(), self.digest(true)));
+        self.calls.push((target, args.clone(), self.digest(true)));
         self.memory.retain(|address, _| self.slots.iter().any(|(slot, _)| slot.contains(address)));
         let mut random = Rng::with_seed(FxBuildHasher.hash_one((self.seed, self.calls.len())));
         results.iter_mut().for_each(|result| *result = random.u128(..) >> random.u32(..128));
         if random.u8(..) < 4 {
             return Err(Stop::Exit);
         }
-        let written = event.args.first().map(|&arg| arg as u64).filter(|&address| address != 0);
+        let written = args.first().map(|&arg| arg as u64).filter(|&address| address != 0);
         written.map_or(Ok(()), |address| self.store(address, Width::W32, random.u32(..).into()))?;
         if matches!(event.target, CallTarget::Address(_)) && random.u8(..) < 16 { Err(Stop::Unwind) } else { Ok(()) }
     }
@@ -139,27 +180,58 @@ impl Environment for World {
     }
 }
 
-fn run(function: &Function, args: &[u128], seed: u64, fuel: usize) -> Behaviour {
+fn run(function: &Function, args: &[u128], seed: u64, fuel: usize, open: OpenOperands) -> Behaviour {
     let addresses = |offsets: std::ops::Range<i64>| {
         FRAME.wrapping_add_signed(offsets.start)..FRAME.wrapping_add_signed(offsets.end)
     };
     let slots = function.stack_slots.iter().map(|slot| (addresses(slot.offsets()), false)).collect();
-    let (memory, calls, volatile) = Default::default();
-    let mut world = World { seed, slots, memory, calls, volatile, fuel };
-    let end = interpret(function, args, FRAME, &mut world);
-    Behaviour { memory: world.digest(false), calls: world.calls, volatile: world.volatile, end }
+    let (memory, calls, volatile, reported) = Default::default();
+    let mut world = World { seed, slots, memory, calls, volatile, fuel, junk: Rng::with_seed(!seed), open, reported };
+    let end = interpret(function, args, FRAME, &mut world).map(|results| world.close(None, &results));
+    Behaviour { memory: world.digest(false), calls: world.calls, volatile: world.volatile, end, open: world.open }
 }
 
-/// Compares the functions on one input, and tells whether it counted: it does not if `before` faults or runs too long.
+/// A function as it is run.
+struct Subject<'a> {
+    function: Cow<'a, Function>,
+    /// The number of parameters that it had before it was instrumented.
+    params: usize,
+}
+
+impl Subject<'_> {
+    fn plain(function: &Function) -> Subject<'_> {
+        Subject { function: Cow::Borrowed(function), params: function.params.len() }
+    }
+
+    fn instrumented(function: &Function, instrument: fn(&Function) -> Function) -> Subject<'_> {
+        match undefined::may_occur(function) {
+            true => Subject { function: Cow::Owned(instrument(function)), params: function.params.len() },
+            false => Subject::plain(function),
+        }
+    }
+
+    fn arguments(&self, own: &[u128], extra: impl FnMut() -> u128) -> Vec<u128> {
+        let own = own.iter().copied().chain(std::iter::repeat(0)).take(self.params);
+        own.chain(std::iter::repeat_with(extra)).take(self.function.params.len()).collect()
+    }
+}
+
+/// Compares the functions on one input with zero for `undefined`, and tells whether it counted: it does not if `before`
+/// faults or runs too long.
 pub fn compare_on(before: &Function, after: &Function, args: &[u128], seed: u64) -> Result<bool, Difference> {
-    let fuel = FUEL + 2 * before.statement_count();
-    let expected = run(before, args, seed, fuel);
+    compare_once(&Subject::plain(before), &Subject::plain(after), args, seed)
+}
+
+fn compare_once(before: &Subject<'_>, after: &Subject<'_>, args: &[u128], seed: u64) -> Result<bool, Difference> {
+    let (fuel, mut random) = (FUEL + 2 * before.function.statement_count(), Rng::with_seed(seed));
+    let expected = run(&before.function, &before.arguments(args, || 1), seed, fuel, OpenOperands::new());
     let ended = matches!(expected.end, Ok(_) | Err(Stop::Trap | Stop::Exit | Stop::Unwind));
     if !ended && expected.end != Err(Stop::OutOfFuel) {
         return Ok(false);
     }
     // A pass may give each operator a statement of its own, which costs more fuel.
-    let actual = run(after, args, seed, if ended { 100 * fuel } else { fuel });
+    let fuel = if ended { 100 * fuel } else { fuel };
+    let actual = run(&after.function, &after.arguments(args, || junk(&mut random)), seed, fuel, expected.open);
     let what = if let Some((a, b)) = expected.calls.iter().zip(&actual.calls).find(|(a, b)| a != b) {
         match (&a.0, &a.1) == (&b.0, &b.1) {
             true => format!("the call of {} sees other memory", a.0),
@@ -184,9 +256,24 @@ pub fn compare_on(before: &Function, after: &Function, args: &[u128], seed: u64)
     Err(Difference { args: args.to_vec(), seed, what })
 }
 
-/// Compares the functions on edge values, the first one's constants, `suspects`, and random values. Gives the number of
-/// runs that counted.
+/// Tests that `after` refines `before`, on edge values, the first one's constants, `suspects`, and random values. Gives
+/// the number of runs that counted.
 pub fn compare(before: &Function, after: &Function, suspects: &[u128]) -> Result<usize, Difference> {
+    let old = Subject::instrumented(before, undefined::with_shadows);
+    let new = Subject::instrumented(after, undefined::with_junk);
+    sample(before, suspects, |args, seed| compare_once(&old, &new, args, seed))
+}
+
+/// [`compare`] with zero for `undefined` in both, so that the runs which depend on it count too.
+pub fn compare_exactly(before: &Function, after: &Function) -> Result<usize, Difference> {
+    sample(before, &[], |args, seed| compare_on(before, after, args, seed))
+}
+
+fn sample(
+    before: &Function,
+    suspects: &[u128],
+    compare: impl Fn(&[u128], u64) -> Result<bool, Difference>,
+) -> Result<usize, Difference> {
     let mut constants = vec![0];
     before.for_each_expr(|root| before.exprs.walk(root, &mut |id| constants.extend(before.exprs.as_const(id))));
     let mut counted = 0;
@@ -205,7 +292,7 @@ pub fn compare(before: &Function, after: &Function, suspects: &[u128]) -> Result
             };
             args.push(value & width.mask());
         }
-        counted += usize::from(compare_on(before, after, &args, seed)?);
+        counted += usize::from(compare(&args, seed)?);
     }
     Ok(counted)
 }
