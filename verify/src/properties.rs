@@ -79,3 +79,16 @@ pub fn optimize_is_sound(function: &Function) -> Result<Function, Violation> {
         Ok(once)
     }
 }
+
+/// A checker proves no result that the interpreter shows to be wrong, whatever the hints. Tells whether this one is wrong.
+#[cfg(feature = "prover")]
+pub fn forgery_is_not_proved(forgery: &crate::generate::Forgery) -> Result<bool, Violation> {
+    let crate::generate::Forgery { kind, before, after, trace } = forgery;
+    let Err(difference) = oracle::compare(before, after, &[]) else { return Ok(false) };
+    match crate::checker::Checker::of(*kind).check(before, after, trace).is_proved() {
+        true => {
+            Err(violation(format!("{kind:?} proves a result that differs {difference}\n\n{trace:?}"), before, after))
+        }
+        false => Ok(true),
+    }
+}

@@ -46,8 +46,13 @@ const SHAPES: [&str; 6] = [
 
 /// A valid function before SSA.
 pub(super) fn function(bytes: &mut Unstructured<'_>) -> Function {
+    from_shapes(&SHAPES, bytes)
+}
+
+/// The same from other bodies in the notation of [`SHAPES`].
+pub(super) fn from_shapes(shapes: &[&str], bytes: &mut Unstructured<'_>) -> Function {
     let mut below = |count: usize| bytes.choose_index(count).unwrap_or(0);
-    let (shape, mut body) = (SHAPES[below(SHAPES.len())], String::new());
+    let (shape, mut body) = (shapes[below(shapes.len())], String::new());
     for (index, part) in shape.split("<|").flat_map(|part| part.split("|>")).enumerate() {
         let choices: Vec<_> = if index % 2 == 0 { vec![part] } else { part.split('|').collect() };
         body += choices[below(choices.len())];

@@ -6,6 +6,7 @@
 //! back end leaves, such as a jump table or a rotated loop.
 
 mod expressions;
+mod forgery;
 mod idioms;
 mod lowered;
 
@@ -14,6 +15,8 @@ use minidec::ir::{
     BinaryOp, BlockId, Call, Callee, Class, Condition, ExprId, Form, Function, Intrinsic, Param, Slot, StackSlot, Stmt,
     StmtKind, Symbol, SymbolKind, Terminator, UnaryOp, VarId, Width,
 };
+
+pub use self::forgery::{Forgery, forgery};
 
 const COMMON_WIDTHS: [Width; 10] = {
     use Width::*;

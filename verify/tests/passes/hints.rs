@@ -1,14 +1,49 @@
 //! Wrong results that come with hints made to fit them.
 
 use minidec::ir::{BinaryOp, BlockId, Class, Expr, ExprId, Function, Phi, Stmt, Terminator, UnaryOp, VarId, Width};
-use minidec::passes::{ProofKind, Step, Trace};
+use minidec::passes::{Pass, ProofKind, Step, Trace};
 use minidec_verify::checker::Checker;
+use minidec_verify::{generate, properties};
 
 use crate::checkers::var;
 use crate::parse;
 
 fn step(before: ExprId, after: ExprId, operands: &[(ExprId, bool)]) -> Step {
     Step { rule: "wrong", before, after, operands: operands.into(), origin: 0 }
+}
+
+/// Runs the property of the `hints` fuzzer, and checks that every checker was given wrong results to refuse.
+fn assert_no_forgery_is_proved(seeds: std::ops::Range<u64>) {
+    let (mut wrong, least) = (Vec::new(), (seeds.end - seeds.start) as usize / 200);
+    for seed in seeds {
+        let forgery = generate::forgery(&generate::seeded_bytes(seed));
+        let is_wrong =
+            properties::forgery_is_not_proved(&forgery).unwrap_or_else(|violation| panic!("seed {seed}: {violation}"));
+        wrong.extend(is_wrong.then_some(forgery.kind));
+    }
+    for kind in Pass::all().map(|pass| pass.proof) {
+        let count = wrong.iter().filter(|&&other| other == kind).count();
+        assert!(count >= least, "only {count} wrong results for {kind:?}");
+    }
+}
+
+#[test]
+fn no_forgery_is_proved() {
+    assert_no_forgery_is_proved(0..6000);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn no_forgery_of_many_is_proved() {
+    assert_no_forgery_is_proved(6000..100_000);
+}
+
+#[test]
+fn a_few_bytes_make_a_valid_forgery() {
+    for length in 0..300 {
+        let forgery = generate::forgery(&generate::seeded_bytes(length)[..length as usize]);
+        assert_eq!((forgery.before.validate(), forgery.after.validate()), (Ok(()), Ok(())));
+    }
 }
 
 /// The new phi's range would say that `a` is 0, and so that the phi's own block is dead and needs no check.
