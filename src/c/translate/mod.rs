@@ -1,10 +1,11 @@
 //! Translates a structured function into the syntax tree of C, once its types and the names around it are settled.
 //!
 //! There are three layers. A `Builder` combines C values, with the fewest casts that keep their meaning (`builder`,
-//! `arithmetic`, `comparisons`, `pointers`). `expressions` and `vectors` walk a tree's nodes, and `statements` its control flow.
+//! `arithmetic`, `comparisons`, `pointers`). `expressions`, `calls` and `vectors` walk a tree's nodes, and `statements` its control flow.
 
 mod arithmetic;
 mod builder;
+mod calls;
 mod comparisons;
 mod expressions;
 mod function;

@@ -11,11 +11,11 @@ impl Solver<'_> {
             let node = &self.nodes[index];
             let Some(graph) = node.graph else { continue };
             let of_calls = self.sites(index).map(|(_, callee)| callee.environment);
-            let uses = graph.environment_uses.iter().copied().chain(of_calls);
+            let uses = graph.floats.environment.iter().copied().chain(of_calls);
             let (sets, most) = uses.fold((0, node.environment), |(sets, most), one| {
                 (sets + usize::from(one == EnvironmentUse::Sets), most.max(one))
             });
-            self.nodes[index].environment = if !graph.rounds || sets == 1 { most } else { node.environment };
+            self.nodes[index].environment = if !graph.floats.rounds || sets == 1 { most } else { node.environment };
         }
     }
 }

@@ -5,19 +5,17 @@
 
 use std::ops::Range;
 
+use super::floats::{FloatUses, OutgoingPairs, StackEffect};
 use crate::analysis::Cfg;
-use crate::ir::{BlockId, Class, OperationKind, UnaryOp, Width};
+use crate::ir::{BlockId, Class, UnaryOp, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
-use crate::recover::image::{EnvironmentUse, Image};
+use crate::recover::image::Image;
 use crate::recover::saves::Departures;
 use crate::recover::slice::Slicer;
 use crate::recover::trim::trim;
 use crate::x86::meaning::{Field, Op};
-use crate::x86::{
-    Bitwise, Effects, ExtendedPairs, Idiom, Layout, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, StackStep, UseDef,
-    pair_at, written_units,
-};
+use crate::x86::{Bitwise, ExtendedPairs, Idiom, Layout, Reg, RegSet, RegUnits, StackStep, UseDef, written_units};
 
 /// A run of instructions without a call.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,25 +36,6 @@ pub(super) struct Run {
     /// The registers that it leaves with a value that means nothing.
     pub clobbered: RegSet,
     pub x87: StackEffect,
-}
-
-/// What a run does to the depth of the x87's stack.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct StackEffect {
-    /// How many registers have to be full at its start, and how many empty.
-    pub needs: u8,
-    pub room: u8,
-    pub change: i8,
-}
-
-impl StackEffect {
-    /// Adds an instruction. `fninit` empties the stack, so it may only meet an empty one.
-    fn then(&mut self, effects: &Effects) {
-        let free = if effects.environment == Some(OperationKind::Fninit) { Reg::X87_STACK.len() as i8 } else { 0 };
-        self.needs = self.needs.max(effects.x87_depth.saturating_sub_signed(self.change));
-        self.change = self.change.saturating_sub(effects.pops);
-        self.room = self.room.max(self.change.saturating_add(free).max(0) as u8);
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,23 +69,13 @@ pub(super) struct Site {
     pub vector_count: Option<u8>,
     /// All its arguments, if it takes a format string and that is a constant.
     pub formatted: Option<Box<Layout>>,
-    /// The pairs of its stack arguments that are stored as a `long double`, and those that are pushed from the
-    /// function's own.
-    pub extended: ExtendedPairs,
-    pub copied: Box<[CopiedPair]>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct CopiedPair {
-    pub from: ExtendedPairs,
-    pub to: ExtendedPairs,
+    pub pairs: OutgoingPairs,
 }
 
 impl Site {
-    /// The pairs in which it passes a `long double`, given those in which the function takes one.
+    /// The pairs of stack slots in which it passes a `long double`, given those in which the function takes one.
     pub fn extended_pairs(&self, own: ExtendedPairs) -> ExtendedPairs {
-        let copies = self.copied.iter().filter(|copy| own & copy.from != 0);
-        copies.fold(if self.is_tail { own } else { self.extended }, |pairs, copy| pairs | copy.to)
+        if self.is_tail { own } else { self.pairs.extended(own) }
     }
 }
 
@@ -124,16 +93,9 @@ pub(super) struct SummaryGraph {
     /// The registers that a variadic function saves in case they hold arguments.
     pub saved_arguments: RegUnits,
     pub argument_sizes: Vec<u8>,
-    /// The pairs of stack arguments that it loads as a `long double`, and those whose second half it reads whole other
-    /// than to push it.
-    pub extended: ExtendedPairs,
-    pub read_whole: ExtendedPairs,
-    pub uses_x87: bool,
+    pub floats: FloatUses,
     /// The blocks in which handlers start.
     pub landings: Vec<BlockId>,
-    /// Whether it does arithmetic that rounds, and what its instructions do with the floating-point environment.
-    pub rounds: bool,
-    pub environment_uses: Vec<EnvironmentUse>,
     /// The functions whose addresses it takes.
     pub mentions: Vec<u64>,
 }
@@ -151,17 +113,13 @@ impl SummaryGraph {
             is_variadic: body.frame.is_variadic,
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),
-            extended: 0,
-            read_whole: 0,
-            uses_x87: false,
+            floats: FloatUses::default(),
             landings: body.code.landings.iter().map(|&(at, _)| body.code.insts[at].block).collect(),
-            rounds: false,
-            environment_uses: Vec::new(),
             mentions: Vec::new(),
         };
         let mut builder = Builder { image, body, slicer: Slicer::new(image, &body.code), graph, run: Run::default() };
         body.code.block_ids().for_each(|block| builder.block(block));
-        builder.floating_point();
+        builder.graph.floats = FloatUses::of(body, builder.graph.writes);
         trim(&mut builder.graph.runs);
         trim(&mut builder.graph.sites);
         builder.graph
@@ -267,12 +225,9 @@ impl Builder<'_> {
         let count = counter.and_then(|reg| self.slicer.constant_in(reg, Width::W8, at));
         let untouched = self.body.stack.untouched_at_calls.binary_search_by_key(&at, |&(call, _)| call);
         let stack_slots = self.body.frame.passed.get(&at).copied().filter(|_| !is_tail).unwrap_or(0);
-        let (extended, copied) =
-            if stack_slots < 2 { Default::default() } else { self.outgoing_pairs(at, stack_slots) };
         Site {
             at,
-            extended,
-            copied,
+            pairs: OutgoingPairs::of(self.body, at, stack_slots),
             target,
             is_tail,
             returns,
@@ -282,55 +237,6 @@ impl Builder<'_> {
             stack_slots,
             vector_count: count.filter(|&count| count <= 8).map(|count| count as u8),
             formatted: target.and_then(|target| self.formatted(at, target)),
-        }
-    }
-
-    /// The offset and the width of each load from the frame, or of each store to it, that an instruction makes.
-    fn accesses(&self, at: usize, stores: bool) -> impl Iterator<Item = (i32, Width)> {
-        let (meaning, addresses) = (self.body.code.insts[at].meaning(), self.body.stack.addresses(at));
-        meaning.ops().filter(move |(_, op)| op.has_effect() == stores).filter_map(|(value, op)| {
-            let (Op::Load(address) | Op::Store(address, _)) = op else { return None };
-            let slot = addresses.iter().find(|slot| slot.value == address && slot.index.is_none())?;
-            Some((slot.offset, meaning.width(value)))
-        })
-    }
-
-    fn outgoing_pairs(&self, call: usize, slots: u32) -> (ExtendedPairs, Box<[CopiedPair]>) {
-        let (sp, mut extended, mut copied) = (self.body.stack.sp(call), 0, Vec::new());
-        for (at, inst) in self.before(call).take_while(|(_, inst)| !inst.flow.is_call()) {
-            for (offset, width) in self.accesses(at, true).filter(|(offset, _)| offset - sp + 16 <= 8 * slots as i32) {
-                extended |= if width == Width::W80 { pair_at(offset - sp) } else { 0 };
-                let sources = self.accesses(at, false).filter(|_| inst.effects().stack_step.is_some());
-                let pairs = sources.map(|(from, _)| (pair_at(from - RETURN_ADDRESS_SIZE), pair_at(offset - sp)));
-                copied
-                    .extend(pairs.filter(|&(from, to)| from != 0 && to != 0).map(|(from, to)| CopiedPair { from, to }));
-            }
-        }
-        (extended, copied.into())
-    }
-
-    fn floating_point(&mut self) {
-        let (insts, has_pairs) = (&self.body.code.insts, self.graph.argument_sizes.len() > 1);
-        // Code that reads the condition bits after setting them has no use for the flags beside them.
-        let sets_conditions = self.graph.writes.meets(RegSet::X87 - RegSet::X87_STACK);
-        for (at, inst) in insts.iter().enumerate() {
-            let effects = inst.effects();
-            self.graph.rounds |= effects.rounds;
-            self.graph.uses_x87 |= effects.uses_x87_stack();
-            self.graph.environment_uses.extend(effects.environment.and_then(|kind| match kind {
-                _ if kind.sets_environment() => Some(EnvironmentUse::Sets),
-                OperationKind::Fnstcw => None,
-                OperationKind::Fnstsw if sets_conditions => None,
-                _ => Some(EnvironmentUse::Flags),
-            }));
-            if has_pairs && effects.stack_step.is_none() {
-                for (offset, width) in self.accesses(at, false).collect::<Vec<_>>() {
-                    let (above, end) =
-                        (offset - RETURN_ADDRESS_SIZE, offset - RETURN_ADDRESS_SIZE + width.bytes() as i32);
-                    self.graph.extended |= if width == Width::W80 { pair_at(above) } else { 0 };
-                    self.graph.read_whole |= if end - (above & !15) > 10 { pair_at(above & !15) } else { 0 };
-                }
-            }
         }
     }
 

@@ -3,6 +3,7 @@
 //! Each function is reduced to a summary `graph`. `infer` solves a set of those together, and `summaries` decides which.
 
 mod environment;
+mod floats;
 mod graph;
 mod infer;
 mod open_calls;

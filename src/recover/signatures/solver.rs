@@ -161,7 +161,7 @@ impl<'a> Solver<'a> {
                     image.binary.symbol_at(address).is_some_and(|symbol| symbol.plain_name() == "main")
                 }),
                 is_given_float: false,
-                extended: extended_pairs(&signature.params) | graph.map_or(0, |graph| graph.extended),
+                extended: extended_pairs(&signature.params) | graph.map_or(0, |graph| graph.floats.extended),
                 x87_results: on_x87.iter().count() as u8,
                 x87_results_of_calls: Vec::new(),
                 loses_x87_depth: false,

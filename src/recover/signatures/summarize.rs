@@ -101,7 +101,7 @@ impl Solver<'_> {
         }
         let (upper_result, unread_upper_result) = node.upper_result;
         guesses.extend((is_open && upper_result != unread_upper_result).then_some(Guess::Results(upper_result)));
-        let read_whole = node.graph.filter(|_| node.listed.is_none()).map_or(0, |graph| graph.read_whole);
+        let read_whole = node.graph.filter(|_| node.listed.is_none()).map_or(0, |graph| graph.floats.read_whole);
         guesses.extend((read_whole & extended_pairs(&signatures[index].params) != 0).then_some(Guess::Padding));
         let mut calls = Vec::with_capacity(node.callees.len());
         for (position, (site, callee)) in self.sites(index).enumerate() {

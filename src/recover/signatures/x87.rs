@@ -3,7 +3,8 @@
 //! The stack is empty at entry and at every call, so its depth anywhere is a constant, or the number of results of the
 //! last call plus a constant. Joins, reads and returns relate these, and the least numbers that satisfy all are taken.
 
-use super::graph::{Run, StackEffect, Step, SummaryGraph};
+use super::floats::StackEffect;
+use super::graph::{Run, Step, SummaryGraph};
 use super::solver::Solver;
 use crate::ir::BlockId;
 use crate::x86::Reg;
@@ -57,7 +58,7 @@ impl Solver<'_> {
         let node = &self.nodes[index];
         let Some(graph) = node.graph else { return };
         let of_calls = || node.callees.iter().map(|&callee| &self.nodes[callee]);
-        if !graph.uses_x87 && node.x87_results == 0 && of_calls().all(|callee| callee.x87_results == 0) {
+        if !graph.floats.uses_x87 && node.x87_results == 0 && of_calls().all(|callee| callee.x87_results == 0) {
             return;
         }
         let unknowns = || [node].into_iter().chain(of_calls());
@@ -97,11 +98,7 @@ impl Solver<'_> {
         for (position, site) in graph.sites.iter().enumerate() {
             let callee = self.nodes[index].callees[position];
             let (own, theirs) = (self.nodes[index].extended, self.nodes[callee].extended);
-            let back = if site.is_tail {
-                theirs
-            } else {
-                site.copied.iter().filter(|it| theirs & it.to != 0).fold(0, |all, it| all | it.from)
-            };
+            let back = if site.is_tail { theirs } else { site.pairs.sources_of(theirs) };
             let is_shared = callee != 0
                 && self.nodes[callee].listed.is_none()
                 && !self.nodes[callee].is_variadic

@@ -1,0 +1,164 @@
+//! Calls: to functions, with their arguments in place, and to intrinsics.
+
+use smallvec::SmallVec;
+
+use super::expressions::ExprTranslator;
+use super::value::Value;
+use crate::c::ast::{Builtin, Carrier, Entity, ExprId, Member, Run, RunItem, RunKind};
+use crate::c::link::Dispatch;
+use crate::c::tree::{Call, Callee, Kind, NodeId, Position};
+use crate::c::types::{Base, Signature, Type};
+use crate::c::{helpers, operations};
+use crate::ir::Width::*;
+use crate::ir::{Class, Intrinsic};
+
+impl<'a> ExprTranslator<'a> {
+    /// A call. Its value is the callee's result, or the struct of several.
+    pub fn call(&mut self, index: usize) -> Value<'a> {
+        let (call, types) = (&self.tree.calls[index], self.build.types);
+        let (function, signature) = match (self.plan.calls[index], &call.callee) {
+            (Dispatch::Direct(function), _) => {
+                let function = &self.functions[function];
+                (self.build.exprs.name(Entity::Global(function.name), Type::FOREIGN), &function.signature)
+            }
+            (Dispatch::Indirect(ty), &Callee::Address(address)) => {
+                let pointer = self.value(address, Some(ty));
+                (self.build.typed(pointer, ty).expr, types.signature(ty))
+            }
+            (_, &Callee::Intrinsic(intrinsic)) => return self.intrinsic(intrinsic, call),
+            _ => unreachable!("only an intrinsic is neither named nor called through a pointer"),
+        };
+        let args = self.arguments(call, signature);
+        let call = self.build.exprs.call(function, &args, types.return_type(signature));
+        self.build.value(call)
+    }
+
+    /// The one of a call's results that travels in this position.
+    pub fn result(&mut self, all: Value<'a>, position: Position) -> Value<'a> {
+        let Base::Results(id) = all.ty.base else { return all };
+        let results = &self.build.types[id];
+        let index = Position::of(results.iter().map(|ty| ty.class())).position(|other| other == position).unwrap_or(0);
+        let member = self.build.exprs.dot(all.expr, Member::Result(index as u32), results[index]);
+        self.build.value(member)
+    }
+
+    /// Gives each parameter the argument that travels in its place, or `UNDEFINED` if the call sets none.
+    fn arguments(&mut self, call: &Call, signature: &Signature) -> SmallVec<[ExprId; 8]> {
+        let mut by_class = [Class::Int, Class::Float, Class::Extended].map(|class| {
+            call.args.iter().enumerate().filter(move |(_, arg)| arg.1 == class).map(|(index, arg)| (index, arg.0))
+        });
+        let named = signature.params.iter().map(|&ty| (by_class[ty.class() as usize].next().map(|arg| arg.1), ty));
+        let mut slots: SmallVec<[_; 8]> = named.collect();
+        let mut rest: SmallVec<[_; 8]> = by_class.into_iter().flatten().filter(|_| signature.variadic).collect();
+        rest.sort_unstable();
+        let promoted = |arg, class| Type::passed(self.tree.width(arg).max(W64), class);
+        slots.extend(rest.into_iter().map(|(index, arg)| (Some(arg), promoted(arg, call.args[index].1))));
+        let positions = Position::of(slots.iter().map(|slot| slot.1.class()));
+        let fillers: SmallVec<[_; 8]> =
+            slots.iter().zip(positions).map(|(&(arg, ty), at)| self.filler(arg, ty, at)).collect();
+        let (mut args, mut index) = (SmallVec::new(), 0);
+        for group in fillers.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| a.0 == b.0)) {
+            args.push(match (group[0], slots[index]) {
+                (Some((kind, _)), _) if kind == RunKind::Arguments || group.len() > 1 => {
+                    self.build.exprs.run(Run { kind, items: group.iter().flatten().map(|filler| filler.1).collect() })
+                }
+                (_, (Some(arg), ty)) if index >= signature.params.len() => self.variadic_argument(arg, ty.class()),
+                // The prototype converts it.
+                (Some(_), (_, ty)) if ty.is_float() && ty.width() <= W64 => self.build.undefined().expr,
+                (_, (Some(arg), ty)) => self.value_for(arg, ty).expr,
+                (_, (None, ty)) => {
+                    let undefined = self.build.undefined();
+                    self.build.assignable(undefined, ty).expr
+                }
+            });
+            index += group.len();
+        }
+        args
+    }
+
+    /// The kind of run that an argument of this type belongs in, and its item there, if it only fills its position.
+    fn filler(&self, arg: Option<NodeId>, ty: Type, position: Position) -> Option<(RunKind, RunItem)> {
+        let Some(arg) = arg.filter(|&arg| !self.tree.is_undefined(arg)) else {
+            let carrier = if ty.is_float() || ty.width() > W64 { Carrier::of(ty)? } else { Carrier::Word };
+            return Some((RunKind::Undefined, RunItem { carrier, number: 0 }));
+        };
+        let Kind::Local(local, _) = self.tree[arg] else { return None };
+        let (own, carrier) = (self.passed_on[local.index()]?, Carrier::of(ty)?);
+        let converts = own.carrier == carrier || (own.carrier, carrier) == (Carrier::Word, Carrier::Pointer);
+        (converts && usize::from(own.number) == position.index + 1)
+            .then_some((RunKind::Arguments, RunItem { carrier, ..own }))
+    }
+
+    /// An argument that no parameter converts, so that its own type has to be wide enough.
+    fn variadic_argument(&mut self, arg: NodeId, class: Class) -> ExprId {
+        let width = self.tree.width(arg);
+        if class != Class::Int {
+            return self.value_for(arg, Type::float(width.max(W64))).expr;
+        }
+        let value = self.value(arg, None);
+        let value = if value.ty.is_float() { self.build.integer(value) } else { value };
+        let own = value.ty.promoted().width();
+        if own >= width && (own == W128) == (width == W128) {
+            return value.expr;
+        }
+        self.build.cast(value, Type::int(width.max(W32), value.may_be_negative())).expr
+    }
+
+    fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value<'a> {
+        if let Some(known) = self.tree.system_call(call) {
+            let helper = helpers::system_call(Some(known), call.args.len() - 1);
+            let pairs = call.args[1..].iter().zip(&helper.signature.params);
+            let args: SmallVec<[_; 6]> = pairs.map(|(arg, &ty)| self.value_for(arg.0, ty)).collect();
+            return self.build.call_helper(helper, &args);
+        }
+        let width = call.args.get(1).map_or(W64, |arg| self.tree.width(arg.0));
+        let helper = match intrinsic {
+            _ if let Some(helper) = operations::of(intrinsic) => Some(helper),
+            Intrinsic::Pin => Some(operations::pin(match call.results[0] {
+                slot if slot.class == Class::Int => Type::int(slot.width, false),
+                slot => Type::passed(slot.width, slot.class),
+            })),
+            _ => helpers::intrinsic(intrinsic, width, call.args.len()),
+        };
+        if let Some(helper) = helper {
+            let pairs = call.args.iter().zip(&helper.signature.params);
+            let args: SmallVec<[_; 3]> = pairs.map(|(arg, &ty)| self.value(arg.0, Some(ty))).collect();
+            return self.build.call_helper(helper, &args);
+        }
+        match intrinsic {
+            Intrinsic::Allocate => self.builtin(Builtin::Alloca, call, Type::WORD),
+            Intrinsic::StackSave => self.builtin(Builtin::StackSave, call, Type::VOID),
+            Intrinsic::StackRestore => self.builtin(Builtin::StackRestore, call, Type::OPAQUE),
+            Intrinsic::Threw => self.builtin(Builtin::Threw, call, Type::VOID),
+            Intrinsic::Selector => self.builtin(Builtin::Selector, call, Type::VOID),
+            Intrinsic::Catch | Intrinsic::Cleanup => {
+                let clause = |&(arg, _): &(NodeId, Class)| match self.tree.as_const(arg) {
+                    Some(0) => self.build.exprs.name(Entity::Builtin(Builtin::AnyException), Type::INT),
+                    _ => self.value(arg, Some(Type::OPAQUE)).expr,
+                };
+                let clauses: Vec<_> = call.args.iter().map(clause).collect();
+                self.build.call_builtin(
+                    if intrinsic == Intrinsic::Catch { Builtin::Catch } else { Builtin::Cleanup },
+                    &clauses,
+                )
+            }
+            Intrinsic::VariadicArea => {
+                let list = self.argument_list();
+                self.build.call_helper(helpers::stack_arguments(), &[list])
+            }
+            Intrinsic::Fence => self.builtin(Builtin::Fence, call, Type::VOID),
+            _ => unreachable!("`{intrinsic}` has a helper, or is lowered to an access"),
+        }
+    }
+
+    /// A builtin whose parameters have this type.
+    fn builtin(&mut self, builtin: Builtin, call: &Call, ty: Type) -> Value<'a> {
+        let args: SmallVec<[_; 1]> = call.args.iter().map(|&(arg, _)| self.value_for(arg, ty).expr).collect();
+        self.build.call_builtin(builtin, &args)
+    }
+
+    /// The `va_list`, which is a pointer or an array that decays to one.
+    pub fn argument_list(&mut self) -> Value<'a> {
+        self.build.name(Entity::Variable(self.arguments), Type::OPAQUE)
+    }
+}
