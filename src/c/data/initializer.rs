@@ -68,6 +68,8 @@ impl<'a, 'e> Initializer<'a, 'e> {
             self.fields.last().filter(|_| size == 8).map_or(0, |(field, _)| field.address - self.start + 8);
         let count = (bytes.len() as u64).max(last_field).div_ceil(size).min(length);
         let zero = self.exprs.zero();
+        // Without braces of its own, a vector would take the items after it as its lanes.
+        let zero = if element.lanes().is_some() { self.exprs.initializer_list(&[zero], element) } else { zero };
         let items: Vec<_> =
             (0..count).map(|index| self.scalar(element, offset + index * size).unwrap_or(zero)).collect();
         (count > 0).then(|| self.exprs.initializer_list(&items, element.pointer()))

@@ -62,10 +62,9 @@ impl<'a> Data<'a> {
                 section.align.min(1 << (pieces[index].range.start - section.address).trailing_zeros().min(32))
             };
             let is_named = pieces::is_found_by_name(binary, section);
-            let is_open = alike.iter().any(|piece| piece.is_open && piece.role == Role::Variable);
+            let is_open = alike.iter().any(pieces::reaches_neighbours);
             let single = |index| Object { members: index..index + 1, group: None, section: None, align: align(index) };
-            if !is_named && (!is_open || !pieces::has_layout(section) || (first..next).filter(is_variable).count() == 1)
-            {
+            if !is_named && (!is_open || (first..next).filter(is_variable).count() == 1) {
                 let is_wanted = |index: &usize| pieces[*index].is_referenced || !pieces[*index].symbols.is_empty();
                 objects.extend((first..next).filter(is_variable).filter(is_wanted).map(single));
                 continue;

@@ -120,8 +120,20 @@ pub fn is_found_by_name(binary: &Binary, section: &Section) -> bool {
 }
 
 /// Whether code may count on what lies next to what in a section.
-pub fn has_layout(section: &Section) -> bool {
+fn has_layout(section: &Section) -> bool {
     section.kind != SectionKind::Linkage && !section.name.starts_with(".rodata.cst")
+}
+
+/// Whether an open piece may be used to reach its neighbours. Among merged constants, only parts of one entry have any.
+pub fn reaches_neighbours(piece: &Piece) -> bool {
+    piece.is_open && piece.role == Role::Variable && (has_layout(piece.section) || larger_entry(piece).is_some())
+}
+
+/// The merged constant of which a piece is only a part.
+fn larger_entry(Piece { range, section, .. }: &Piece) -> Option<Range<u64>> {
+    let size: u64 = section.name.strip_prefix(".rodata.cst")?.parse().ok()?;
+    let start = range.start - (range.start - section.address).checked_rem(size)?;
+    (range.end - range.start < size).then_some(start..start.saturating_add(size))
 }
 
 /// Whether all of a section is data that has a layout.
@@ -222,10 +234,12 @@ impl<'a> Pieces<'a> {
             if std::mem::replace(&mut piece.role, Role::Variable) == Role::Variable {
                 continue;
             }
-            let range = piece.range.clone();
+            let (range, entry) = (piece.range.clone(), larger_entry(piece).filter(|_| piece.is_open));
             if piece.section.kind == SectionKind::Code && opened.insert(piece.section.address) {
                 pending.extend(pieces.among_code(binary, index));
             }
+            let first_from = |address| pieces.0.partition_point(|piece| piece.range.start < address);
+            pending.extend(entry.into_iter().flat_map(|entry| first_from(entry.start)..first_from(entry.end)));
             for field in binary.relocations_in(range.clone()) {
                 let is_function = |symbol: &Symbol| symbol.kind == SymbolKind::Function;
                 let is_code = is_label(binary, field) || binary.symbol_at(field.target).is_some_and(is_function);

@@ -176,8 +176,11 @@ impl Writer<'_> {
                 self.push(")");
             }
             Expr::CompoundLiteral(parts) if self.types.is_complex(ty) => {
-                self.push("__builtin_complex(");
-                self.exprs(parts);
+                // gcc wants one type for both, and tells `f80` from `long double`.
+                for (start, &part) in ["__builtin_complex(", ", "].into_iter().zip(&exprs[parts]) {
+                    self.text.extend([start, "(long double)"]);
+                    self.expr_at(part, Precedence::Prefix);
+                }
                 self.push(")");
             }
             Expr::CompoundLiteral(members) => {
