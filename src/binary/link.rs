@@ -1,7 +1,7 @@
 //! Applies the relocations of an object, as a linker would.
 
 use object::{Object, ObjectSection, RelocationFlags, RelocationKind as Kind, RelocationTarget, elf, macho};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loader::Loader;
 use super::{Binding, Error, Format, Relocation, RelocationKind, Section, SectionKind, SymbolKind};
@@ -46,6 +46,7 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
     let [module_base, thread_resolver] = ["_TLS_MODULE_BASE_", "__tls_get_addr"]
         .map(|name| loader.symbols.iter().find(|symbol| symbol.name == name).map(|symbol| symbol.address));
     let mut got = Got { start: loader.reserve(0, 0x1000)?, slots: FxHashMap::default(), contents: Vec::new() };
+    let mut thread_locals = FxHashSet::default();
     for section in file.sections() {
         let Some(&shift) = loader.shifts.get(&section.index().0) else { continue };
         for (offset, entry) in section.relocations() {
@@ -79,6 +80,10 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
             if let Some(&function) = dll_imports.get(&anchor) {
                 anchor = got.slot(function, RelocationKind::Absolute);
             }
+            // COFF has no type for a thread-local import. Only the way in which code reaches it tells.
+            if loader.format == Format::Windows && matches!(route, Route::Direct(RelocationKind::ThreadOffset)) {
+                thread_locals.insert(anchor);
+            }
             let (kind, anchor) = match route {
                 Route::Direct(kind) => (kind, anchor),
                 Route::Slot(kind) => (RelocationKind::RelativeTo(address), got.slot(anchor, kind)),
@@ -104,6 +109,8 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
             loader.apply(Relocation { address, size, kind, target: anchor.wrapping_add(addend), anchor });
         }
     }
+    let imports = loader.symbols.iter_mut().filter(|symbol| symbol.imported && thread_locals.contains(&symbol.address));
+    imports.for_each(|symbol| symbol.kind = SymbolKind::ThreadLocal);
     let (address, size) = (got.start, 8 * got.contents.len() as u64);
     let (kind, bytes) = (SectionKind::Linkage, vec![0; size as usize].into());
     loader.add_section(Section { name: ".got".into(), address, size, align: 8, kind, bytes })?;

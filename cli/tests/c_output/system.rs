@@ -80,3 +80,10 @@ fn every_locked_form_builds_without_flags_or_libraries() {
         #endif"#;
     BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "1 20 21 70 71 200000001 8"));
 }
+
+#[test]
+fn a_windows_thread_local_variable_may_be_imported() {
+    let source = "extern _Thread_local int depth; int enter(void) { return ++depth; }";
+    let script = "clang -O2 --target=x86_64-pc-windows-msvc -c case.c -o case.obj; minidec decompile case.obj";
+    assert_has(&Folder::with(source).run(script), "extern __thread u32 depth");
+}
