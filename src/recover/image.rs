@@ -20,14 +20,32 @@ const MAX_PADDING: u64 = 64;
 pub(super) const RETURN_SEARCH_DEPTH: u8 = 4;
 
 /// What a function does with the floating-point environment, for its caller.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum EnvironmentUse {
-    #[default]
-    None,
-    /// It reads or clears the exception flags.
-    Flags,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct EnvironmentUse(u8);
+
+impl EnvironmentUse {
+    pub const NONE: Self = Self(0);
     /// It may change the rounding mode.
-    Sets,
+    pub const SETS: Self = Self(1);
+    /// It reads the mode, which can then be set back.
+    pub const SAVES: Self = Self(2);
+    /// It saves or clears the exception flags.
+    pub const FLAGS: Self = Self(4);
+    /// It tells which flags are raised.
+    pub const TESTS: Self = Self(8);
+
+    pub const fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// Whether arithmetic may not move across it.
+    pub fn orders_arithmetic(self) -> bool {
+        self.has(Self::SETS.and(Self::FLAGS).and(Self::TESTS))
+    }
 }
 
 /// What a function of the run time does beyond what a call in C says.
@@ -37,15 +55,16 @@ enum Beyond {
     Unmodelled(&'static str),
 }
 
-const BEYOND_C: [(&[&str], Beyond); 4] = [
+const BEYOND_C: [(&[&str], Beyond); 8] = [
+    (&["fesetround", "fesetenv", "fesetmode", "feupdateenv"], Beyond::Environment(EnvironmentUse::SETS)),
     (
-        &["fesetround", "fesetenv", "fesetmode", "feupdateenv", "_controlfp", "_controlfp_s", "_control87"],
-        Beyond::Environment(EnvironmentUse::Sets),
+        &["_controlfp", "_controlfp_s", "_control87"],
+        Beyond::Environment(EnvironmentUse::SETS.and(EnvironmentUse::SAVES)),
     ),
-    (
-        &["fetestexcept", "fegetexceptflag", "feclearexcept", "feholdexcept", "fegetenv", "_statusfp", "_clearfp"],
-        Beyond::Environment(EnvironmentUse::Flags),
-    ),
+    (&["fegetround", "fegetmode"], Beyond::Environment(EnvironmentUse::SAVES)),
+    (&["feholdexcept", "fegetenv"], Beyond::Environment(EnvironmentUse::FLAGS.and(EnvironmentUse::SAVES))),
+    (&["feclearexcept"], Beyond::Environment(EnvironmentUse::FLAGS)),
+    (&["fetestexcept", "fegetexceptflag", "_statusfp", "_clearfp"], Beyond::Environment(EnvironmentUse::TESTS)),
     (&["feenableexcept"], Beyond::Unmodelled("floating-point traps")),
     (&["__morestack", "__morestack_non_split"], Beyond::Unmodelled("split stack")),
 ];
@@ -269,7 +288,7 @@ impl<'data> Image<'data> {
 
     /// What a function of this name does with the floating-point environment.
     pub(super) fn environment_use(&self, callee: u64) -> EnvironmentUse {
-        if let Some(Beyond::Environment(how)) = self.listed_beyond_c(callee) { how } else { EnvironmentUse::None }
+        if let Some(Beyond::Environment(how)) = self.listed_beyond_c(callee) { how } else { EnvironmentUse::NONE }
     }
 
     fn listed_beyond_c(&self, callee: u64) -> Option<Beyond> {

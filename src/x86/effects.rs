@@ -88,8 +88,17 @@ pub(crate) fn rounds(meaning: &Meaning, value: Value) -> bool {
         Op::Unary(FloatSqrt | FloatRound(_) | FloatToInt, _) | Op::Ternary(..) => true,
         Op::Binary(BinaryOp::Float(_) | BinaryOp::Lanes(LaneOp::Float(_), _), ..) => true,
         Op::Apply(call) => meaning.calls[usize::from(call)].operation().is_some_and(|it| it.kind.takes_floats()),
-        _ => false,
+        _ => compares_floats(meaning, value),
     }
+}
+
+/// Whether a value is a comparison of floats.
+pub(crate) fn compares_floats(meaning: &Meaning, value: Value) -> bool {
+    use BinaryOp::{FloatEq, FloatFlags, FloatLt, Lanes};
+    matches!(
+        meaning[value],
+        Op::Binary(FloatFlags | FloatEq | FloatLt | Lanes(LaneOp::FloatEq | LaneOp::FloatLt, _), ..)
+    )
 }
 
 /// An access to memory at the stack pointer that also moves it.

@@ -8,6 +8,7 @@ pub(super) const ROUNDINGS: [Rounding; 4] = [Rounding::Nearest, Rounding::Down, 
 /// MXCSR as a program starts with it, and the exception flags that it has besides.
 pub(crate) const DEFAULT_MXCSR: u128 = 0x1f80;
 pub(crate) const MXCSR_FLAGS: u128 = 0x3f;
+pub(crate) const DENORMALS_ARE_ZERO: u128 = 0x40;
 
 /// The x87's control word as a program starts with it.
 pub(crate) const DEFAULT_X87_CONTROL: u128 = 0x37f;

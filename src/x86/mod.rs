@@ -21,7 +21,7 @@ pub use convention::{Convention, Place};
 pub(crate) use convention::{ExtendedPairs, Layout, Results, extended_pairs, pair_at, units_in};
 pub use decode::{Decoder, Instruction};
 pub(crate) use decode::{Idiom, is_filler};
-pub(crate) use effects::{Bitwise, Effects, StackStep, UseDef, rounds, written_units};
+pub(crate) use effects::{Bitwise, Effects, StackStep, UseDef, compares_floats, rounds, written_units};
 pub(crate) use listing::Listing;
 #[doc(inline)]
 pub use meaning::Meaning;

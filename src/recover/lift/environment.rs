@@ -13,13 +13,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Lifter;
 use crate::analysis::Uses;
 use crate::ir::{
-    BinaryOp, Callee, ExprId, Function, Intrinsic, OperationKind, Rounding, StmtKind, UnaryOp, VarId, Width,
+    BinaryOp, Callee, ExprId, FloatOp, Function, Intrinsic, OperationKind, Rounding, StmtKind, UnaryOp, VarId, Width,
 };
 use crate::recover::body::Body;
 use crate::recover::code::Inst;
-use crate::x86::float_control::{DEFAULT_MXCSR, DEFAULT_X87_CONTROL, MXCSR_FLAGS, x87_rounding};
+use crate::x86::float_control::{DEFAULT_MXCSR, DEFAULT_X87_CONTROL, DENORMALS_ARE_ZERO, MXCSR_FLAGS, x87_rounding};
 use crate::x86::meaning::{Op, Value};
-use crate::x86::{RegSet, rounds};
+use crate::x86::{RegSet, compares_floats, rounds};
 
 /// What a trial marks: the control word where it has to be the default and where it directs a rounding, each value that
 /// MXCSR is set to, and each read of the exception flags.
@@ -27,6 +27,8 @@ const PLAIN: &str = "x87 control";
 const DIRECTED: &str = "x87 rounding";
 const MXCSR: &str = "mxcsr";
 const FLAGS: &str = "exception flags";
+/// The lowest flag in both status registers.
+const INVALID: &str = "flag for an invalid operation";
 
 #[derive(Clone, Default)]
 pub(super) enum Environment {
@@ -36,8 +38,12 @@ pub(super) enum Environment {
     Trial(Trial),
     /// The flags are not tested, and the instructions at these addresses round in other directions.
     Followed(FxHashMap<u64, Rounding>),
-    /// With the values that have been pinned since the last call.
-    Pinned(FxHashSet<ExprId>),
+    Pinned {
+        /// The values that have been pinned since the last call.
+        values: FxHashSet<ExprId>,
+        /// Whether the flag for an invalid operation may be tested, or denormals may count as zero.
+        notices_comparisons: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -48,6 +54,10 @@ pub(super) struct Trial {
 }
 
 impl Environment {
+    pub fn pinned(notices_comparisons: bool) -> Environment {
+        Environment::Pinned { values: FxHashSet::default(), notices_comparisons }
+    }
+
     /// `None` if the function's own instructions leave the environment alone.
     pub fn trial(body: &Body) -> Option<Environment> {
         let insts = || body.code.insts.iter().enumerate();
@@ -80,6 +90,7 @@ impl Environment {
     /// Reads the marks that are left in a trial once it is simplified.
     pub fn shown_by(trial: &Function) -> Environment {
         let (uses, mut roundings) = (Uses::new(trial), FxHashMap::default());
+        let (mut is_pinned, mut notices_comparisons) = (false, false);
         for stmt in trial.blocks.iter().flat_map(|block| &block.stmts) {
             let StmtKind::Call(call) = &stmt.kind else { continue };
             let control = call.args.first().and_then(|&(arg, _)| trial.exprs.as_const(arg));
@@ -88,18 +99,23 @@ impl Environment {
                     roundings.extend(rounding.filter(|&it| it != Rounding::Nearest).map(|it| (stmt.origin, it)));
                     rounding == Some(Rounding::Nearest) || rounding.is_some() && &**mark == DIRECTED
                 }
-                (Callee::Opaque(mark), _) if &**mark == MXCSR => control == Some(DEFAULT_MXCSR),
-                (Callee::Opaque(mark), _) if &**mark == FLAGS => uses[call.results[0].0] == 0,
+                (Callee::Opaque(mark), _) if &**mark == MXCSR => {
+                    let denormals = trial.exprs.as_const(call.args[1].0);
+                    notices_comparisons |= denormals != Some(0);
+                    control == Some(DEFAULT_MXCSR)
+                }
+                (Callee::Opaque(mark), _) if [FLAGS, INVALID].contains(&&**mark) => {
+                    notices_comparisons |= &**mark == INVALID && uses[call.results[0].0] > 0;
+                    uses[call.results[0].0] == 0
+                }
                 (Callee::Intrinsic(Intrinsic::Operation(operation)), _) => {
                     !matches!(operation.kind, OperationKind::Fnstenv | OperationKind::Fldenv | OperationKind::Fninit)
                 }
                 _ => true,
             };
-            if !is_followed {
-                return Environment::Pinned(FxHashSet::default());
-            }
+            is_pinned |= !is_followed;
         }
-        Environment::Followed(roundings)
+        if is_pinned { Environment::pinned(notices_comparisons) } else { Environment::Followed(roundings) }
     }
 
     pub fn promotes(&self, offset: i32) -> bool {
@@ -108,7 +124,7 @@ impl Environment {
 
     #[inline]
     pub fn is_pinned(&self) -> bool {
-        matches!(self, Environment::Pinned(_))
+        matches!(self, Environment::Pinned { .. })
     }
 }
 
@@ -142,7 +158,7 @@ impl Lifter<'_> {
 
     #[inline]
     pub(super) fn forget_pins(&mut self) {
-        if let Environment::Pinned(pinned) = &mut self.environment {
+        if let Environment::Pinned { values: pinned, .. } = &mut self.environment {
             pinned.clear();
         }
     }
@@ -153,17 +169,37 @@ impl Lifter<'_> {
         let (inst, meaning, effects) = (self.inst, self.inst.meaning(), self.inst.effects());
         match &self.environment {
             Environment::Trial(Trial { control: Some(control), .. }) => {
-                let rounds_on_x87 = effects.rounds && effects.read.meets(RegSet::X87_STACK);
+                let rounds_on_x87 = effects.rounds
+                    && effects.read.meets(RegSet::X87_STACK)
+                    && !meaning.ops().any(|(value, _)| compares_floats(meaning, value));
                 if rounds_on_x87 || inst.flow.is_call() || inst.flow.leaves() {
                     let is_directed = meaning.rounds_by_mode || rounds_on_x87 && self.only_truncates();
                     self.opaque_effect(if is_directed { DIRECTED } else { PLAIN }, &[self.exprs.var(*control)]);
                 }
             }
-            Environment::Pinned(_) if effects.rounds && !effects.has_effect => {
-                meaning.ops().filter(|&(value, _)| rounds(meaning, value)).for_each(|(value, _)| _ = self.value(value));
+            &Environment::Pinned { notices_comparisons, .. } if effects.rounds => {
+                // C does not say which comparisons raise a flag, and a conversion is made only after one.
+                let is_unsure = |(value, op)| {
+                    compares_floats(meaning, value)
+                        || matches!(op, Op::Unary(UnaryOp::FloatToInt, _))
+                        || matches!(op, Op::Binary(BinaryOp::Float(FloatOp::Min | FloatOp::Max), ..))
+                };
+                if notices_comparisons && meaning.ops().any(is_unsure) {
+                    self.opaque_effect("float comparison in this environment", &[]);
+                }
+                let arithmetic = meaning.ops().filter(|&(value, _)| !effects.has_effect && rounds(meaning, value));
+                arithmetic.for_each(|(value, _)| _ = self.value(value));
             }
             _ => {}
         }
+    }
+
+    fn unknown_flags(&mut self, width: Width) -> ExprId {
+        let [invalid, others] = [(INVALID, 1), (FLAGS, width.mask() - 1)].map(|(mark, bits)| {
+            let unknown = self.opaque_value(mark, &[], width);
+            self.exprs.binary_const(BinaryOp::And, unknown, bits)
+        });
+        self.exprs.binary(BinaryOp::Or, invalid, others)
     }
 
     fn only_truncates(&self) -> bool {
@@ -181,15 +217,16 @@ impl Lifter<'_> {
                 self.assign(control, args[0]);
                 None
             }
-            (Fnstsw, Some(_)) => Some(self.opaque_value(FLAGS, &[], Width::W16)),
+            (Fnstsw, Some(_)) => Some(self.unknown_flags(Width::W16)),
             (Stmxcsr, Some(_)) => {
-                let unknown = self.opaque_value(FLAGS, &[], Width::W32);
+                let unknown = self.unknown_flags(Width::W32);
                 let flags = self.exprs.binary_const(BinaryOp::And, unknown, MXCSR_FLAGS);
                 Some(self.exprs.binary_const(BinaryOp::Or, flags, DEFAULT_MXCSR))
             }
             (Ldmxcsr, Some(_)) => {
                 let control = self.exprs.binary_const(BinaryOp::And, args[0], !MXCSR_FLAGS);
-                self.opaque_effect(MXCSR, &[control]);
+                let denormals = self.exprs.binary_const(BinaryOp::And, args[0], DENORMALS_ARE_ZERO);
+                self.opaque_effect(MXCSR, &[control, denormals]);
                 None
             }
             (Fnstcw, None) if is_directed => Some(self.exprs.constant(DEFAULT_X87_CONTROL, Width::W16)),
@@ -211,7 +248,7 @@ impl Lifter<'_> {
                 roundings.get(&self.inst.address()).copied().unwrap_or(rounding)
             }
             // In C this one follows the mode.
-            (Environment::Pinned(_), false) if rounding == Rounding::Nearest => {
+            (Environment::Pinned { .. }, false) if rounding == Rounding::Nearest => {
                 self.opaque_effect("rounding to nearest in another mode", &[]);
                 rounding
             }
@@ -221,11 +258,11 @@ impl Lifter<'_> {
 
     /// The value, pinned if the function needs that.
     pub(super) fn pinned(&mut self, value: ExprId, is_float: bool) -> ExprId {
-        if !matches!(&self.environment, Environment::Pinned(pinned) if !pinned.contains(&value)) {
+        if !matches!(&self.environment, Environment::Pinned { values: pinned, .. } if !pinned.contains(&value)) {
             return value;
         }
         let result = self.pin(value, is_float);
-        if let Environment::Pinned(pinned) = &mut self.environment {
+        if let Environment::Pinned { values: pinned, .. } = &mut self.environment {
             pinned.insert(result);
         }
         result

@@ -9,7 +9,7 @@ use crate::recover::code::Flow;
 use crate::recover::findings::HelperCall;
 use crate::recover::stack::{FrameAddress, Role};
 use crate::x86::meaning::{Control, Field, Op, Value, Write};
-use crate::x86::{Idiom, Reg, RegUnits, rounds, written_units};
+use crate::x86::{Idiom, Reg, RegUnits, compares_floats, rounds, written_units};
 
 /// Flags of up to this many nodes, such as those of a plain comparison, go straight to their readers.
 const PLAIN_FLAGS_SIZE: usize = 5;
@@ -284,7 +284,8 @@ impl Lifter<'_> {
         if let Some(known) = self.values[value.index()] {
             return known;
         }
-        let is_pinned = self.environment.is_pinned() && rounds(self.inst.meaning(), value);
+        let meaning = self.inst.meaning();
+        let is_pinned = self.environment.is_pinned() && rounds(meaning, value) && !compares_floats(meaning, value);
         let built = if is_pinned { self.build_pinned(value) } else { self.build(value) };
         let is_load = matches!(self.inst.meaning()[value], Op::Load(_));
         let kept = if is_load || self.exprs.size(built) > UNNAMED_SIZE { self.materialize(built) } else { built };

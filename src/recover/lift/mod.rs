@@ -31,7 +31,7 @@ use super::body::Body;
 use super::code::{Code, Flow, Index, Inst};
 use super::findings::{Findings, Lifted};
 use super::frame::Frame;
-use super::image::Image;
+use super::image::{EnvironmentUse, Image};
 use super::liveness::liveness;
 use super::signatures::Summary;
 use super::stack::{Stack, is_realigned};
@@ -90,8 +90,8 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
         unbound = extra.filter(|(_, param)| uses[param.var] > 0).map(|(reg, _)| reg).collect();
     }
     let environment = match Environment::trial(body) {
-        _ if summary.shares_environment && body.code.insts.iter().any(|inst| inst.effects().rounds) => {
-            Environment::Pinned(Default::default())
+        _ if summary.environment.orders_arithmetic() && body.code.insts.iter().any(|inst| inst.effects().rounds) => {
+            Environment::pinned(summary.environment.has(EnvironmentUse::TESTS))
         }
         Some(trial) => {
             let mut trial = lift(image, body, summary, RegSet::NONE, unbound, trial).function;

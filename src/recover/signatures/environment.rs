@@ -1,21 +1,40 @@
-//! Which calls change or read the floating-point environment for their callers.
+//! Which calls change or read the floating-point environment for their callers, and which functions compute in it.
 
 use super::solver::Solver;
-use crate::recover::image::EnvironmentUse;
+use crate::recover::image::EnvironmentUse as Use;
 
 impl Solver<'_> {
     /// A function that rounds nothing itself uses the environment for its caller. One that does keeps the use to itself,
-    /// unless it sets the environment just once, and so never sets it back.
+    /// unless it cannot set the mode back: it sets it just once, or never reads it.
     pub(super) fn follow_environment(&mut self) {
         for index in self.order.clone() {
             let node = &self.nodes[index];
             let Some(graph) = node.graph else { continue };
-            let of_calls = self.sites(index).map(|(_, callee)| callee.environment);
-            let uses = graph.floats.environment.iter().copied().chain(of_calls);
-            let (sets, most) = uses.fold((0, node.environment), |(sets, most), one| {
-                (sets + usize::from(one == EnvironmentUse::Sets), most.max(one))
-            });
-            self.nodes[index].environment = if !graph.floats.rounds || sets == 1 { most } else { node.environment };
+            let of_calls = || self.sites(index).map(|(_, callee)| callee.environment);
+            let uses = || graph.floats.environment.iter().copied().chain(of_calls());
+            let (sets, all) =
+                (uses().filter(|one| one.has(Use::SETS)).count(), uses().fold(node.environment, Use::and));
+            let is_for_caller = !graph.floats.rounds || sets == 1 || sets > 1 && !all.has(Use::SAVES);
+            let shared = of_calls().fold(Use::NONE, Use::and);
+            let node = &mut self.nodes[index];
+            node.environment = if is_for_caller { all } else { node.environment };
+            node.shared_environment = if shared.orders_arithmetic() { shared } else { Use::NONE };
+        }
+        self.hand_down_environment();
+    }
+
+    /// A callee computes in the mode that its caller chose, and raises the flags that its caller tests.
+    fn hand_down_environment(&mut self) {
+        let mut pending: Vec<_> =
+            (0..self.nodes.len()).filter(|&index| self.nodes[index].shared_environment != Use::NONE).collect();
+        while let Some(index) = pending.pop() {
+            let shared = self.nodes[index].shared_environment;
+            for callee in self.nodes[index].callees.clone() {
+                let old = &mut self.nodes[callee].shared_environment;
+                if std::mem::replace(old, old.and(shared)) != *old {
+                    pending.push(callee);
+                }
+            }
         }
     }
 }

@@ -63,10 +63,13 @@ impl FloatUses {
             found.rounds |= effects.rounds;
             found.uses_x87 |= effects.uses_x87_stack();
             found.environment.extend(effects.environment.and_then(|kind| match kind {
-                _ if kind.sets_environment() => Some(EnvironmentUse::Sets),
-                OperationKind::Fnstcw => None,
+                _ if kind.sets_environment() => Some(EnvironmentUse::SETS),
+                OperationKind::Fnstcw => Some(EnvironmentUse::SAVES),
                 OperationKind::Fnstsw if sets_conditions => None,
-                _ => Some(EnvironmentUse::Flags),
+                OperationKind::Fnstsw => Some(EnvironmentUse::TESTS),
+                OperationKind::Stmxcsr => Some(EnvironmentUse::TESTS.and(EnvironmentUse::SAVES)),
+                OperationKind::Fnstenv => Some(EnvironmentUse::FLAGS.and(EnvironmentUse::SAVES)),
+                _ => Some(EnvironmentUse::FLAGS),
             }));
             if has_pairs && effects.stack_step.is_none() {
                 for (offset, width) in accesses(body, at, false) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::recover::declarations::Declaration;
+use crate::recover::image::EnvironmentUse;
 use crate::x86::{Convention, Layout, Lowered, Reg, RegSet, RegUnits, Results};
 
 /// How a function is called.
@@ -93,8 +94,8 @@ pub(crate) struct Summary {
     pub unsaved: RegSet,
     /// Whether the depth of the x87's stack is not the same on every path, or not what the convention says.
     pub loses_x87_depth: bool,
-    /// Whether it calls something that changes or reads the floating-point environment for it.
-    pub shares_environment: bool,
+    /// What other functions do with the floating-point environment that it computes in.
+    pub environment: EnvironmentUse,
     /// In order.
     pub(super) calls: Vec<CallSignature>,
 }

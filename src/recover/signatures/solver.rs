@@ -57,6 +57,8 @@ pub(super) struct Node<'a> {
     pub x87_results_of_calls: Vec<u8>,
     pub loses_x87_depth: bool,
     pub environment: EnvironmentUse,
+    /// What the callees of it or of its callers do with the environment that it computes in.
+    pub shared_environment: EnvironmentUse,
     /// The upper half of its result's register if that may hold something, and again if nothing else explains that.
     pub upper_result: (RegSet, RegSet),
     pub reads: RegUnits,
@@ -166,6 +168,7 @@ impl<'a> Solver<'a> {
                 x87_results_of_calls: Vec::new(),
                 loses_x87_depth: false,
                 environment: address.map(|address| image.environment_use(address)).unwrap_or_default(),
+                shared_environment: EnvironmentUse::NONE,
                 upper_result: Default::default(),
                 inputs: departures.inputs,
                 own_reads: RegUnits::NONE,

@@ -7,7 +7,6 @@ use super::results::{left_out, returnable, surely_read};
 use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::{Node, Solver};
 use crate::ir::{Class, Width};
-use crate::recover::image::EnvironmentUse;
 use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
 
 impl Solver<'_> {
@@ -97,7 +96,12 @@ impl Solver<'_> {
         let left_out = left_out(convention, &node.outputs, signatures[index].result_units());
         // A call in sight that reads a result shows which it is.
         if is_open && !left_out.is_empty() && node.read_results.is_empty() {
-            guesses.push(Guess::Results(left_out));
+            // What leaves an unknown callee's float in place leaves its `long double` too.
+            let may_relay = node.graph.is_some_and(|graph| graph.floats.uses_x87)
+                && node.x87_results == 0
+                && left_out.has(convention.first_result(Class::Float));
+            let top: RegSet = RegSet::X87_STACK.iter().take(may_relay.into()).collect();
+            guesses.push(Guess::Results(top | left_out));
         }
         let (upper_result, unread_upper_result) = node.upper_result;
         guesses.extend((is_open && upper_result != unread_upper_result).then_some(Guess::Results(upper_result)));
@@ -136,7 +140,7 @@ impl Solver<'_> {
             unbound,
             unsaved: unsaved | unread_upper_result,
             loses_x87_depth: node.loses_x87_depth,
-            shares_environment: self.sites(index).any(|(_, callee)| callee.environment != EnvironmentUse::None),
+            environment: node.shared_environment,
             calls,
         }
     }
