@@ -1,6 +1,6 @@
 //! All that is recovered of one function without looking at others: its control flow, its stack and its frame.
 
-use super::code::{Code, Flow};
+use super::code::{Code, Flow, Inst};
 use super::control_flow::explore;
 use super::error::{Failure, Guess, LiftError};
 use super::frame::Frame;
@@ -12,7 +12,7 @@ use super::tables::labels;
 use super::{system_calls, threads};
 use crate::binary::Extent;
 use crate::x86::meaning::Op;
-use crate::x86::{Idiom, RegUnits};
+use crate::x86::{Idiom, Reg, RegUnits, StackStep};
 
 /// How many times a function is decoded again because a guess about its control flow proved wrong.
 const MAX_CORRECTIONS: usize = 64;
@@ -94,7 +94,11 @@ fn pops_save(image: &Image, code: &Code, stack: &Stack, jump: usize) -> bool {
 /// What a computed jump is that goes through no table and to no label.
 fn unresolved(slicer: &Slicer, stack: &Stack, jump: usize, wrong: &[Guess]) -> Flow {
     slicer.top_up();
-    let (code, sources) = (slicer.code, labels::sources(slicer, jump));
+    let code = slicer.code;
+    // The way out of a jump to labels is a copy of that jump, in a block after it.
+    let before = code.cfg.predecessors(code.insts[jump].block).first().filter(|_| jump >= code.decoded);
+    let original = before.map_or(jump, |&block| code.range_of(block).end - 1);
+    let sources = labels::sources(slicer, original);
     // A label is taken in the function, or is in an array of them in its frame.
     let is_label = |source: &Option<Operand>| {
         source.is_some_and(|source| match slicer.op(source) {
@@ -103,7 +107,14 @@ fn unresolved(slicer: &Slicer, stack: &Stack, jump: usize, wrong: &[Guess]) -> F
         })
     };
     let is_worked_out = sources.iter().flatten().any(|&source| labels::is_sum(slicer, source)) || !slicer.spend();
+    // A push just before a jump may be of a return address.
+    let moves_stack = |inst: &&Inst| inst.flow.is_call() || inst.effects().written.has(Reg::STACK_POINTER);
+    let earlier = code.insts_of(code.insts[original].block).iter();
+    let step = earlier.filter(|inst| inst.address() != code.insts[jump].address()).rfind(moves_stack);
+    let may_call =
+        step.is_some_and(|inst| !inst.flow.is_call() && matches!(inst.effects().stack_step, Some(StackStep::Push(_))));
     match jump >= code.decoded {
+        true if may_call && !sources.iter().all(is_label) => Flow::Computed,
         true if stack.sp(jump) != 0 || sources.iter().all(is_label) => Flow::Impossible,
         false if stack.sp(jump) != 0 || is_worked_out || wrong.contains(&Guess::Table(code.insts[jump].address())) => {
             Flow::Computed

@@ -196,7 +196,8 @@ impl Code {
     pub fn is_loaded_through(&self, at: usize) -> bool {
         let loads = |reg: Reg| {
             self.next_use(at, reg).map(|inst| inst.meaning()).is_some_and(|meaning| {
-                meaning.ops().any(|(_, op)| matches!(op, Op::Load(address) if has_term(meaning, address, reg)))
+                let is_base = |term| meaning.register(term) == Some(reg);
+                meaning.ops().any(|(_, op)| matches!(op, Op::Load(address) if has_term(meaning, address, &is_base)))
             })
         };
         (self.insts[at].effects().written - RegSet::of(Reg::STACK_POINTER)).iter().any(loads)
@@ -223,10 +224,10 @@ impl Code {
     }
 }
 
-/// Whether a value is a sum that has a register among its terms.
-fn has_term(meaning: &Meaning, sum: Value, reg: Reg) -> bool {
+/// Whether any of the terms of a sum is such a one.
+pub(super) fn has_term(meaning: &Meaning, sum: Value, is_wanted: &impl Fn(Value) -> bool) -> bool {
     match meaning[sum] {
-        Op::Binary(BinaryOp::Add, a, b) => has_term(meaning, a, reg) || has_term(meaning, b, reg),
-        _ => meaning.register(sum) == Some(reg),
+        Op::Binary(BinaryOp::Add, a, b) => has_term(meaning, a, is_wanted) || has_term(meaning, b, is_wanted),
+        _ => is_wanted(sum),
     }
 }

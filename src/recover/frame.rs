@@ -133,9 +133,24 @@ impl Frame {
         let mut passed = FxHashMap::default();
         for (call, written) in outgoing {
             let first = convention.home_space / 8;
+            let block_start = code.range_of(code.insts[call].block).start;
+            let starts_with_argument =
+                written.has(first) && slot(stack.sp(call) + 8 * first as i32).iter().all(|access| access.is_store);
+            // gcc loads a value back from the argument that it has just stored it in.
+            let is_reload = |load: &Access| {
+                starts_with_argument
+                    && (block_start..call).contains(&load.at)
+                    && !code.insts[load.at..call].iter().rev().any(|inst| inst.flow.is_call())
+            };
             let may_be_argument = |&index: &u32| {
                 let offset = stack.sp(call) + 8 * index as i32;
-                let is_read = |access: &Access| !(access.is_store || has_padding && is_pop(&code.insts[access.at]));
+                // A pop is the shortest way to free an argument.
+                let pops_free = has_padding || written.has(index);
+                let is_read = |access: &Access| {
+                    !(access.is_store
+                        || pops_free && is_pop(&code.insts[access.at])
+                        || written.has(index) && is_reload(access))
+                };
                 let is_local =
                     slot(offset).iter().any(|access| is_read(access) || (is_save(access) && !access.is_push))
                         || escaping.binary_search(&offset.div_euclid(8)).is_ok();

@@ -163,3 +163,87 @@ fn vectors_have_their_types_and_operators() {
         assert!(!text.contains("u128") && !text.contains("union"), "{text}");
     }
 }
+
+#[test]
+fn a_stack_argument_survives_however_it_is_written_and_freed() {
+    let source = "typedef long double L; typedef struct { long a, b, c; } S; typedef struct { L v[2]; } A;
+        L one(L), four(L, L, _Complex long double, L), many(L, L, S, L, L, A, L, L), popped(L), reloaded(L, L), spilled(L, int);
+        #ifdef OTHER
+        L one(L x) { return x + 1; }
+        L four(L a, L b, _Complex long double z, L c) { return a + b + __imag__ z + c; }
+        L many(L a, L b, S s, L c, L d, A e, L f, L g) { return a + s.c + e.v[1] + f + g; }
+        int main(void) { printf(\"%Lg %Lg %Lg\", popped(0.5), reloaded(2, 3), spilled(2, 1)); }
+        #else
+        L popped(L x) { return x < 0 ? 1 : 1 - 2 / (one(__builtin_fabsl(x) * 2) + 2); }
+        L reloaded(L a, L b) { return a + four(1.5L, a, __builtin_complex(a * b, 1.5L), b); }
+        L spilled(L x, int k) { return k ? many(1.5L, x, (S){k, 1, 2}, x, x, (A){{x, x}}, x * x, x + 1) : 0; }
+        #endif";
+    for build in BUILDS.into_iter().chain(["gcc -O2 -mtune=intel"]) {
+        assert_prints(build, source, "0.5 10 12.5");
+    }
+}
+
+#[test]
+fn a_complex_result_may_have_a_constant_part() {
+    let source = "_Complex long double real(long double);
+        #ifdef OTHER
+        int main(void) { printf(\"%Lg %Lg\", __real__ real(3), __imag__ real(3)); }
+        #else
+        _Complex long double real(long double x) { return x; }
+        #endif";
+    assert_prints("gcc -O2", source, "3 0");
+}
+
+#[test]
+fn a_callee_computes_in_the_mode_of_its_caller() {
+    let source = "double gap(void); int fesetround(int);
+        #ifdef OTHER
+        int fesetround(int mode) { __builtin_ia32_ldmxcsr(0x1f80 | mode << 3); }
+        int main(void) { printf(\"%a\", gap()); }
+        #else
+        __attribute__((noinline)) double third(void) { volatile double one = 1, three = 3; return one / three; }
+        __attribute__((noinline)) double up(int k, double x) { if (k) fesetround(0x800); else fesetround(0x400); return x * 3; }
+        double gap(void) { volatile double low = third(), other = up(1, low), high = third(); fesetround(0); return high - low; }
+        #endif";
+    for build in ["gcc -O0", "gcc -O2 -frounding-math"] {
+        assert_prints(build, source, "0x1p-54");
+    }
+}
+
+#[test]
+fn a_comparison_is_declined_where_the_environment_notices_it() {
+    let tested =
+        "int fetestexcept(int); int f(double a, double b) { volatile int less = a < b; return fetestexcept(1); }";
+    let flushed = "int f(volatile float *p) { __builtin_ia32_ldmxcsr(0x1fc0); return *p == 0; }";
+    for source in [tested, flushed] {
+        assert_has(&printed("gcc -O2 -c case.c -o out", source), "__unmodelled_float_comparison");
+    }
+}
+
+#[test]
+fn a_zero_that_only_breaks_a_dependency_is_no_result() {
+    let source = "int none(float *, int *, int); long count(float *, int *, int);
+        #ifdef OTHER
+        int main(void) { float a[20]; int c[20] = {1}; for (int n = 3; n < 20; n += 6) printf(\"%d,%ld \", none(a, c, n), count(a, c, n)); }
+        #else
+        int none(float *restrict a, int *restrict c, int n) { for (int i = 0; i < n; i++) a[i] = c[i]; return 0; }
+        long count(float *restrict a, int *restrict c, int n) { for (int i = 0; i < n; i++) a[i] = c[i]; return n; }
+        #endif";
+    let text = printed("gcc -O3 -march=x86-64-v3 -c case.c -o out", source);
+    assert!(!text.contains("f32x4 none(") && !text.contains("f32x4 count("), "{text}");
+    if is_x86_feature_detected!("avx2") {
+        assert_prints("gcc -O3 -mavx2", source, "0,3 0,9 0,15 ");
+    }
+}
+
+#[test]
+fn a_table_of_vectors_may_hold_zeros() {
+    let source = "typedef int V __attribute__((vector_size(16))); void add(V *, int);
+        #ifdef OTHER
+        int main(void) { for (int i = 0; i < 3; i++) { V v = {1, 1, 1, 1}; add(&v, i); printf(\"%d%d\", v[0], v[3]); } }
+        #else
+        static const V table[3] = {{0}, {1, 2, 3, 4}, {5, 6, 7, 8}};
+        void add(V *v, int i) { *v += table[i]; }
+        #endif";
+    assert_prints("gcc -O2", source, "112569");
+}

@@ -285,3 +285,22 @@ fn the_zeros_that_end_a_constant_are_not_padding() {
         .iter()
         .for_each(|build| _ = assert_prints(build, source, "USER....aname........x.y"));
 }
+
+#[test]
+fn the_parts_of_one_merged_constant_stay_together() {
+    let source = r#"long pick(long);
+        #ifdef OTHER
+        int main(void) { printf("%ld %ld", pick(0), pick(1)); }
+        #else
+        __asm__(".section .rodata.cst16, \"aM\", @progbits, 16; .align 16; low: .quad 5; .size low, 8; high: .quad 9; .size high, 8;"
+                ".text; .globl pick; .type pick, @function; pick: lea low(%rip), %rax; mov (%rax,%rdi,8), %rax; ret; .size pick, .-pick");
+        #endif"#;
+    assert_prints("gcc -O2", source, "5 9");
+}
+
+#[test]
+fn a_table_whose_base_lies_in_the_code_before_it_is_declined() {
+    let source = r#"__asm__(".globl f; .type f, @function; f: lea 2f-8(%rip), %rdx; xor %eax, %eax;"
+        "1: add (%rdx,%rdi,8), %rax; dec %rdi; jnz 1b; ret; .size f, .-f; 2: .quad 11, 22");"#;
+    assert_has(&printed("gcc -c case.c -o out", source), "__unmodelled_bytes_of_an_instruction");
+}

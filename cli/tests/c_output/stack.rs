@@ -89,3 +89,40 @@ fn a_dead_spill_shows_no_parameter() {
         r#"asm(".globl f; f: sub $40, %rsp; mov %r10, 8(%rsp); lea 16(%rsp), %rdi; call puts; add $40, %rsp; ret");"#;
     assert_lacks(&printed("gcc -c case.c -o out", source), "unmodelled");
 }
+
+#[test]
+fn the_frame_pointer_may_be_added_to_an_index_last() {
+    let source = "struct row { long double v[3]; }; long double pick(struct row, int);
+        #ifdef OTHER
+        int main(void) { printf(\"%Lg\", pick((struct row){{1, 20, 300}}, 2)); }
+        #else
+        long double pick(struct row a, int i) { return a.v[i] + a.v[0]; }
+        #endif";
+    assert_prints("gcc -O0", source, "301");
+}
+
+#[test]
+fn padding_that_one_path_never_writes_decides_no_branch() {
+    let source = "typedef struct { long v[4]; } Four; typedef struct { long a, b, c; } Three;
+        long four(Four), three(Three), both(int, long);
+        #ifdef OTHER
+        long four(Four f) { return 100; }
+        long three(Three t) { return t.a + t.c; }
+        int main(void) { printf(\"%ld %ld\", both(0, 5), both(1, 5)); }
+        #else
+        long both(int k, long x) { long r = x; Three t = {x, 1, 1}; Four f = {{1, 2, 3, 4}}; if (k) r += four(f); return r + three(t); }
+        #endif";
+    assert_prints("gcc -O0", source, "11 111");
+}
+
+#[test]
+fn a_call_made_of_a_push_and_a_jump_is_declined() {
+    for jump in ["push %rsi; ret", "jmp *%rsi", "lea other(%rip), %rax; push %rax; ret"] {
+        let source = format!(
+            r#"int other(int x) {{ return x * 2; }}
+            __asm__(".globl f; .type f, @function; f: lea 1f(%rip), %rax; push %rax; {jump}; 1: add $7, %eax; ret; .size f, .-f");"#
+        );
+        let text = super::linkage::printed("gcc -O2 -c case.c -o out", &source);
+        assert!(text.contains("__unmodelled_computed_jump") || !text.contains(" f("), "{text}");
+    }
+}

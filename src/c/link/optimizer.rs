@@ -9,6 +9,7 @@ use super::globals::FunctionId;
 use super::linker::Linker;
 use crate::c::ast::{Attribute, Item};
 use crate::c::tree::{Callee, Kind, NodeId, Region};
+use crate::ir::{Class, Slot};
 use crate::prototypes::Standard;
 
 /// The starts of the names outside ISO C that the compilers have builtins for.
@@ -65,8 +66,14 @@ impl Linker<'_> {
                     other_uses[symbol as usize] += 1;
                 }
             }
-            for call in &tree.calls {
+            for (call, callee) in tree.calls.iter().zip(&calls.callees[index]) {
+                let on_x87 = |results: &[Slot]| results.iter().filter(|slot| slot.class == Class::Extended).count();
+                let callee = callee.and_then(|entry| calls.entries[entry].draft).map(|draft| &self.drafts[draft].tree);
                 match tree.called_symbol(call) {
+                    // A pointer that turned out to be constant was called before its target's results were known.
+                    Some(_) if callee.is_some_and(|callee| on_x87(&callee.results) != on_x87(&call.results)) => {
+                        has_indirect_call = true
+                    }
                     Some(symbol) => other_uses[symbol] -= 1,
                     None => has_indirect_call |= matches!(call.callee, Callee::Address(_)),
                 }

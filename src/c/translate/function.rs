@@ -14,9 +14,12 @@ use crate::c::ast::{
 use crate::c::draft::Draft;
 use crate::c::link::{Globals, Plan};
 use crate::c::names::{self, LocalName, Names};
-use crate::c::tree::{Kind, NodeId, Param, Position, Region, Tree};
+use crate::c::tree::{Call, Kind, NodeId, Param, Position, Region, Tree};
 use crate::c::types::{Base, Signature, Type, Types};
-use crate::ir::Width;
+use crate::ir::{Class, Width};
+
+/// How many integers a call passes in registers.
+const REGISTER_ARGUMENTS: usize = 6;
 
 pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) -> FunctionDefinition {
     let (tree, declared) = (&draft.tree, &globals.functions[plan.function]);
@@ -90,7 +93,13 @@ fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<Variable
     let is_volatile =
         |node| matches!(tree[node], Kind::Load { volatile: true, .. } | Kind::Store { volatile: true, .. });
     let reaches_frame = |node| tree.count(node, |kind| matches!(kind, Kind::Address(Region::Frame(_), _))) > 0;
-    if !frames.is_empty() && (0..tree.len()).map(NodeId::new).any(|node| is_volatile(node) && reaches_frame(node)) {
+    // Stack arguments have padding that nothing wrote, and clang takes a path that is seen to pass it for impossible.
+    let may_pass_padding = |call: &Call| {
+        let mut words = call.args.iter().filter(|arg| arg.1 == Class::Int).skip(REGISTER_ARGUMENTS);
+        words.any(|&(arg, _)| matches!(tree[arg], Kind::Load { .. }) && reaches_frame(arg))
+    };
+    let has_volatile = || (0..tree.len()).map(NodeId::new).any(|node| is_volatile(node) && reaches_frame(node));
+    if !frames.is_empty() && (has_volatile() || tree.calls.iter().any(may_pass_padding)) {
         for &frame in frames {
             let variable = read(translator, frame).expr;
             let escape = translator.exprs.build.exprs.call_builtin(Builtin::InMemory, &[variable]);

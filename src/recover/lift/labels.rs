@@ -4,7 +4,7 @@ use super::Lifter;
 use super::fields::Fields;
 use crate::binary::SymbolKind;
 use crate::ir::{BinaryOp, ExprId, Width};
-use crate::recover::code::Flow;
+use crate::recover::code::{Flow, has_term};
 use crate::recover::embedded::may_be_function;
 use crate::recover::slice::{Operand, Slicer};
 use crate::recover::tables::labels;
@@ -69,7 +69,9 @@ impl Lifter<'_> {
                         .all(|address| !code.covers(address) && self.image.extent_index(address).is_none())
         };
         let (base, start) = match reached[..] {
-            [] if is_loaded && !has_relocated => return Some(self.opaque_value(INSTRUCTION_BYTES, &[], Width::W64)),
+            [] if !has_relocated && (is_loaded || self.is_base_of_load(label)) => {
+                return Some(self.opaque_value(INSTRUCTION_BYTES, &[], Width::W64));
+            }
             [] if has_relocated || self.inst.idiom != Idiom::PushedLabel => (self.function_symbol(entry), entry),
             [first, ..] if !has_relocated && reached.iter().all(is_one_object) => (self.named(first, first), first),
             _ => return Some(self.opaque_value(LABEL, &[], Width::W64)),
@@ -102,6 +104,15 @@ impl Lifter<'_> {
             }
         }
         (reached, has_relocated)
+    }
+
+    /// Whether a label's address is a term of any that is loaded from, as when a table after the code is indexed from 1.
+    fn is_base_of_load(&self, label: u64) -> bool {
+        let slicer = Slicer::for_temporaries(self.image, self.code);
+        self.code.insts.iter().enumerate().any(|(at, inst)| {
+            let (meaning, is_label) = (inst.meaning(), |value| slicer.constant(Operand { at, value }) == Some(label));
+            meaning.ops().any(|(_, op)| matches!(op, Op::Load(address) if has_term(meaning, address, &is_label)))
+        })
     }
 
     /// How the address that the current instruction takes leaves the function at once, if it does.

@@ -257,7 +257,12 @@ impl Builder<'_> {
             }
             zeroed |= written & (RegSet::GENERAL | RegSet::VECTOR);
         }
-        if zeroed.meets(convention.caller_saved - convention.result_set) { zeroed } else { RegSet::NONE }
+        // All code with wide vectors ends in `vzeroupper`.
+        if zeroed.meets(convention.caller_saved - convention.result_set - RegSet::UPPER) {
+            zeroed
+        } else {
+            RegSet::NONE
+        }
     }
 
     /// Whether an instruction writes a register only to drop padding or arguments from the stack.
@@ -355,7 +360,10 @@ impl Run {
                 _ => (write.reg.whole(), write.reg.low(width)),
             };
             let is_zero = meaning[write.value] == Op::Const(0);
-            self.valued = (self.valued - units) | if is_zero { RegUnits::NONE } else { units & write.reg.low(width) };
+            // A move of a register to itself is made for the lanes that it clears.
+            let is_cleared = write.clears && write.reg.is_vector() && meaning.register(write.value) == Some(write.reg);
+            let valued = if is_cleared { units } else { units & write.reg.low(width) };
+            self.valued = (self.valued - units) | if is_zero { RegUnits::NONE } else { valued };
             self.emptied |= emptied;
             self.filled = (self.filled - emptied) | filled;
         }

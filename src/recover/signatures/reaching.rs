@@ -230,9 +230,11 @@ impl Definitions<'_> {
                 state.defined |= dst.whole();
                 state.filled = (state.filled - dst.whole()) | filled;
                 state.fresh = (state.fresh - sources) | RegSet::of(dst);
-                // To be combined, or copied whole, is purpose enough. A scalar that is copied may be both halves of a result.
+                // To be combined, or copied whole or as zeros, is purpose enough. A scalar that is copied may be both halves
+                // of a result.
                 let is_combined = sources.iter().count() > 1;
-                let is_used = |&source: &Reg| is_combined || state.filled.width(source) == Some(Width::W128);
+                let is_used =
+                    |&source: &Reg| is_combined || state.filled.width(source).is_none_or(|it| it == Width::W128);
                 let used: RegSet = (sources - RegSet::of(dst)).iter().filter(is_used).collect();
                 state.otherwise_dead = (state.otherwise_dead - used) | (RegSet::of(dst) & unread);
             }

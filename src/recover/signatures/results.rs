@@ -83,7 +83,10 @@ impl Reaching {
         }
         let valued = self.valued.registers().units();
         let preferred = if self.fresh.has(float) && !self.fresh.has(int) { float.whole() } else { RegUnits::NONE };
-        let offered = returnable(convention, [certain & valued, certain, offered & preferred, offered]);
+        // What is left unread on every path comes before what is on some.
+        let surest = certain & self.fresh.units();
+        let offered =
+            returnable(convention, [surest & valued, surest, certain & valued, certain, offered & preferred, offered]);
         let lanes =
             |reg: Reg| if reg.is_vector() { (self.valued & reg.whole()) | self.value(reg) } else { self.value(reg) };
         Outputs {

@@ -196,6 +196,13 @@ impl<'a> Tracker<'a> {
                 self.escape_value(b, false);
                 return Some(Abstract::Indexed(offset, b));
             }
+            // Unoptimized code adds the frame pointer last, to an index that has the argument's offset in it.
+            Op::Binary(BinaryOp::Add, a, b)
+                if let (Abstract::Unknown, Abstract::Frame(offset, Reg::FRAME_POINTER)) = (known(a), known(b))
+                    && offset + self.bias(value, offset, a) >= RETURN_ADDRESS_SIZE =>
+            {
+                self.index(value, offset, offset, a)
+            }
             Op::Binary(BinaryOp::Add, a, b)
                 if let (Abstract::Indexed(base, index), Op::Field(Field::Displacement)) = (known(a), meaning[b])
                     && let Some(offset) = displaced(base, inst.field(Field::Displacement) as i64) =>
@@ -228,9 +235,7 @@ impl<'a> Tracker<'a> {
         let (meaning, first) = (self.inst.meaning(), self.uses.escapes.len());
         let is_loaded = !meaning.has_effect() && meaning.ops().any(|(_, op)| op == Op::Load(value));
         let holder = meaning.writes.iter().find(|write| write.value == value).map(|write| write.reg);
-        let added =
-            holder.filter(|_| !is_dynamic(offset)).and_then(|holder| self.context.code.added_next(self.at, holder));
-        let bias = added.and_then(|added| displaced(offset, added)).map_or(0, |moved| moved - offset);
+        let bias = self.bias(value, offset, index);
         let is_copy = self.copies_in_loop(base, value);
         self.escape(offset + bias, true);
         if let Some(escape) = self.uses.escapes.get_mut(first) {
@@ -238,6 +243,23 @@ impl<'a> Tracker<'a> {
             escape.is_copy |= is_copy && !is_dynamic(offset);
         }
         self.stack.addresses.push(FrameAddress { value, offset, index: Some(index), bias });
+    }
+
+    /// The constant that other instructions add to an indexed address: the next, or else the one that made an index which
+    /// this one turns into the address.
+    fn bias(&self, address: Value, offset: i32, index: Value) -> i32 {
+        let (Context { code, slicer, .. }, meaning) = (self.context, self.inst.meaning());
+        let holder = meaning.writes.iter().find(|write| write.value == address).map(|write| write.reg);
+        let Some(holder) = holder.filter(|_| !is_dynamic(offset)) else { return 0 };
+        let added_before = || {
+            matches!(meaning[address], Op::Binary(BinaryOp::Add, first, _) if first == index).then_some(())?;
+            let index = Operand { at: self.at, value: index };
+            let [sum] = slicer.definitions(index, slicer.private_location(index)?)?[..].try_into().ok()?;
+            let Op::Binary(BinaryOp::Add, _, by) = slicer.op(sum) else { return None };
+            code.insts[sum.at].constant(by).map(|by| by as i64)
+        };
+        let added = code.added_next(self.at, holder).or_else(added_before);
+        added.and_then(|added| displaced(offset, added)).map_or(0, |moved| moved - offset)
     }
 
     /// The offset that an operator makes of another, with an operand that is constant.
@@ -293,17 +315,18 @@ impl<'a> Tracker<'a> {
             self.escape_value(stored, true);
             return self.escape_value(address, true);
         };
-        if !self.stores_link(offset, stored) {
-            self.escape_value(stored, true);
+        let is_sp = width == Width::W64 && meaning.register(stored).is_some_and(|reg| self.state.holds_sp(reg));
+        match self.stores_link(offset, stored) {
+            true => {}
+            // Unoptimized code spills the register through which it writes stack arguments.
+            false if is_sp => self.escape_as_copies(|this| this.escape_value(stored, true)),
+            false => self.escape_value(stored, true),
         }
         if meaning.ops().any(|(_, op)| op == Op::Load(address)) {
             return;
         }
         self.access(offset, width, Some(stored));
-        self.state.note_spill(
-            offset,
-            width == Width::W64 && meaning.register(stored).is_some_and(|reg| self.state.holds_sp(reg)),
-        );
+        self.state.note_spill(offset, is_sp);
         if base != Reg::FRAME_POINTER && is_above(offset, self.state.sp()) {
             self.state.note_outgoing(offset, offset + width.bytes() as i32);
             self.state.bases |= RegSet::of(base) & (self.state.copies | self.state.dynamic());
