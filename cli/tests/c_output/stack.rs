@@ -126,3 +126,11 @@ fn a_call_made_of_a_push_and_a_jump_is_declined() {
         assert!(text.contains("__unmodelled_computed_jump") || !text.contains(" f("), "{text}");
     }
 }
+
+#[test]
+fn an_argument_that_may_be_overaligned_is_marked() {
+    let source =
+        "struct __attribute__((aligned(32))) s { long a[8]; }; void take(struct s); void f(struct s *p) { take(*p); }";
+    let text = super::linkage::printed("gcc -O2 -Wno-psabi -c case.c -o out", source);
+    assert!(text.contains("take needs no stack argument aligned to more than 16 bytes"), "{text}");
+}

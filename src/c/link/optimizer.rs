@@ -51,7 +51,10 @@ impl Linker<'_> {
     /// What the definitions of an object need if one of them has the name of a builtin.
     pub(super) fn builtin_guard(&self, calls: &CallGraph) -> Option<Attribute> {
         let mut defined = calls.entries.iter().filter(|entry| entry.draft.is_some() && self.resolver.object.is_some());
-        defined.any(|entry| self.is_builtin(entry)).then_some(Attribute::NoBuiltins)
+        // The C library's `memset` leads to one of its `__memset_*`.
+        defined
+            .any(|entry| self.is_builtin(entry) || entry.identity.name.starts_with("__mem"))
+            .then_some(Attribute::NoBuiltins)
     }
 
     /// Marks the functions of an object whose addresses are taken, or else none if it calls nothing through a pointer.

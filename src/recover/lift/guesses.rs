@@ -6,11 +6,14 @@ use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::signatures::{Guess, Summary};
+use crate::recover::stack::is_realigned;
 use crate::x86::meaning::{Op, Write};
 use crate::x86::{Idiom, RegSet, RegUnits};
 
 /// So many callees are named in one guess.
 const MAX_NAMED: usize = 3;
+/// The fewest stack slots of an argument that is aligned to more than 16 bytes.
+const OVERALIGNED_SLOTS: u32 = 4;
 
 fn names(registers: RegSet) -> String {
     registers.iter().map(|reg| reg.name(reg.width())).collect::<Vec<_>>().join(" or ")
@@ -41,7 +44,7 @@ fn further_results(image: &Image, code: &Code, summary: &Summary) -> RegSet {
 }
 
 /// One line for each kind of guess, which names the declaration that would settle it.
-pub(super) fn describe(image: &Image, Body { code, frame, .. }: &Body, summary: &Summary) -> Vec<Arc<str>> {
+pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summary: &Summary) -> Vec<Arc<str>> {
     let own = || image.name(code.insts[0].address());
     let callee = |at: usize| match code.insts[at].flow {
         Flow::Call { target: Some(target), .. } => image.name(target).into_owned(),
@@ -89,6 +92,12 @@ pub(super) fn describe(image: &Image, Body { code, frame, .. }: &Body, summary: 
     imports.sort_unstable();
     imports.dedup();
     lines.extend(imports.iter().map(|name| format!("{name} does not return; declare it to settle it")));
+    // C has no way to align the stack for one call, and a frame may as well be aligned for its locals.
+    let is_aligned = |&(at, _): &(usize, &Inst)| {
+        is_realigned(stack.sp(at)) && frame.passed.get(&at).is_some_and(|&slots| slots >= OVERALIGNED_SLOTS)
+    };
+    let aligned = code.calls().find(is_aligned).map(|(at, _)| callee(at));
+    lines.extend(aligned.map(|name| format!("{name} needs no stack argument aligned to more than 16 bytes")));
     let area = if frame.is_variadic { "stack arguments" } else { "locals" };
     lines.extend(frame.is_area_guessed.then(|| format!("an index near the return address leads to the {area}")));
     lines.into_iter().map(Arc::from).collect()
