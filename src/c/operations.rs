@@ -66,6 +66,8 @@ enum Text {
     Builtin(&'static str, &'static str, &'static str, u8),
     /// An instruction that works on the top of the x87's stack, and pops so many operands.
     X87(&'static str, usize),
+    /// A comparison into the flags, with the constraints of its two operands.
+    Comparison(&'static str),
     Body(&'static str, Option<&'static str>),
 }
 
@@ -137,6 +139,8 @@ fn text(kind: OperationKind) -> Text {
         FsincosCos => Body(concat!(in_range!(), "__asm__(\"fsincos\" : \"+t\"(a), \"=u\"(r));\nreturn a;"), None),
         FxtractExponent => Body("f80 r;\n__asm__(\"fxtract\" : \"+t\"(a), \"=u\"(r));\nreturn r;", None),
         FxtractSignificand => Body("f80 r;\n__asm__(\"fxtract\" : \"+t\"(a), \"=u\"(r));\nreturn a;", None),
+        Comiss | Ucomiss | Comisd | Ucomisd => Comparison(r#""x"(a), "x"(b)"#),
+        Fcomi | Fucomi => Comparison(r#""t"(a), "u"(b)"#),
         // The builtins for MXCSR may be merged or dropped, since compilers take no arithmetic to depend on it.
         Stmxcsr => Body("u32 r;\n__asm__ volatile(\"stmxcsr %0\" : \"=m\"(r) : : \"memory\");\nreturn r;", None),
         Ldmxcsr => Body("__asm__ volatile(\"ldmxcsr %0\" : : \"m\"(a) : \"memory\");", None),
@@ -202,7 +206,7 @@ fn operation(Operation { kind, immediate }: Operation) -> Helper {
     let type_of = |&width: &Width| match kind {
         OperationKind::Fnstenv | OperationKind::Fldenv => Type::OPAQUE,
         OperationKind::Rcpss | OperationKind::Rsqrtss => Type::float(width),
-        _ if width == W80 => Type::float(width),
+        _ if width == W80 || width > W8 && matches!(text(kind), Text::Comparison(_)) => Type::float(width),
         _ if width == W128 => Type::vector(lanes(kind)),
         _ => Type::int(width, false),
     };
@@ -223,6 +227,11 @@ fn operation(Operation { kind, immediate }: Operation) -> Helper {
         Text::X87(name, pops) => {
             let rest = [["", ""], [" : \"u\"(b)", " : \"u\"(b) : \"st(1)\""]][args.len() - 1][pops];
             (format!("__asm__ volatile(\"{name}\" : \"+t\"(a){rest});\nreturn a;"), None)
+        }
+        Text::Comparison(inputs) => {
+            let outputs = r#""=@ccc"(carry), "=@ccp"(parity), "=@ccz"(zero)"#;
+            let instruction = format!("__asm__ volatile(\"{} %4, %3\" : {outputs} : {inputs});", kind.name());
+            (format!("_Bool carry, parity, zero;\n{instruction}\nreturn carry | parity << 1 | zero << 3;"), None)
         }
         Text::Body(body, target) => (body.replace('#', &immediate.to_string()), target),
     };

@@ -99,6 +99,13 @@ operations! {
     FsincosCos "fsincos_cos" (W80) -> W80;
     FxtractExponent "fxtract_exponent" (W80) -> W80;
     FxtractSignificand "fxtract_significand" (W80) -> W80;
+    /// A flags value, as `fcmp` gives it. This and the next five also raise just the exceptions that the processor does.
+    Comiss "comiss" (W32, W32) -> W8;
+    Ucomiss "ucomiss" (W32, W32) -> W8;
+    Comisd "comisd" (W64, W64) -> W8;
+    Ucomisd "ucomisd" (W64, W64) -> W8;
+    Fcomi "fcomi" (W80, W80) -> W8;
+    Fucomi "fucomi" (W80, W80) -> W8;
     Stmxcsr "stmxcsr" () -> W32;
     Ldmxcsr "ldmxcsr" (W32);
     Fnstcw "fnstcw" () -> W16;

@@ -191,6 +191,8 @@ pub struct Meaning {
     pub has_undefined_result: bool,
     /// Whether its rounding to the nearest whole number stands for rounding in the current mode.
     pub rounds_by_mode: bool,
+    /// Whether its comparison of floats signals an invalid operation for a quiet NaN too.
+    pub signals: bool,
 }
 
 impl Index<Value> for Meaning {

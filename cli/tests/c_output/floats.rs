@@ -211,13 +211,31 @@ fn a_callee_computes_in_the_mode_of_its_caller() {
 }
 
 #[test]
-fn a_comparison_is_declined_where_the_environment_notices_it() {
-    let tested =
-        "int fetestexcept(int); int f(double a, double b) { volatile int less = a < b; return fetestexcept(1); }";
-    let flushed = "int f(volatile float *p) { __builtin_ia32_ldmxcsr(0x1fc0); return *p == 0; }";
-    for source in [tested, flushed] {
-        assert_has(&printed("gcc -O2 -c case.c -o out", source), "__unmodelled_float_comparison");
-    }
+fn a_comparison_is_exact_where_the_environment_notices_it() {
+    let source = "int fetestexcept(int), feclearexcept(int); int flushed(volatile float *);
+        #define BOTH(T, n) int n(T a, T b) { feclearexcept(1); volatile int r = __builtin_isless(a, b); \\
+            int quiet = fetestexcept(1); volatile T c = a; r += 2 * (c < b); return r * 100 + quiet * 10 + fetestexcept(1); }
+        #ifdef OTHER
+        int feclearexcept(int bits) { __asm__(\"fnclex\"); __builtin_ia32_ldmxcsr(0x1f80); return 0; }
+        int fetestexcept(int bits) { short x87; __asm__(\"fnstsw %0\" : \"=a\"(x87)); return (x87 | __builtin_ia32_stmxcsr()) & bits; }
+        int f(float, float), d(double, double), l(long double, long double);
+        int main(void) {
+            float nan = __builtin_nanf(\"\"), tiny = 1e-40f;
+            printf(\"%d %d %d \", f(nan, 1), d(nan, 1), l(nan, 1));
+            printf(\"%d %d %d %d \", f(1, 2), d(1, 2), l(1, 2), l(2, 1));
+            printf(\"%d\", flushed(&tiny));
+        }
+        #else
+        BOTH(float, f) BOTH(double, d) BOTH(long double, l)
+        int flushed(volatile float *p) { __builtin_ia32_ldmxcsr(0x1fc0); return *p == 0; }
+        #endif";
+    assert_prints("gcc -O2", source, "1 1 1 300 300 300 0 1");
+}
+
+#[test]
+fn a_conversion_is_declined_where_the_environment_notices_it() {
+    let source = "int fetestexcept(int); int f(double a) { volatile int whole = a; return fetestexcept(1); }";
+    assert_has(&printed("gcc -O2 -c case.c -o out", source), "__unmodelled_float_comparison");
 }
 
 #[test]

@@ -152,7 +152,8 @@ impl Lifter<'_> {
 
     pub(super) fn call_for_value(&mut self, callee: Callee, args: &[ExprId], width: Width) -> ExprId {
         let var = self.temporary(width);
-        self.push_call(callee, args.iter().map(|&arg| (arg, Class::Int)).collect(), smallvec![(var, Class::Int)], None);
+        let args = args.iter().map(|&arg| (arg, Class::default_for(self.exprs.width(arg)))).collect();
+        self.push_call(callee, args, smallvec![(var, Class::Int)], None);
         self.exprs.var(var)
     }
 

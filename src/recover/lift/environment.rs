@@ -126,6 +126,10 @@ impl Environment {
     pub fn is_pinned(&self) -> bool {
         matches!(self, Environment::Pinned { .. })
     }
+
+    pub fn notices_comparisons(&self) -> bool {
+        matches!(self, Environment::Pinned { notices_comparisons: true, .. })
+    }
 }
 
 impl Lifter<'_> {
@@ -148,8 +152,13 @@ impl Lifter<'_> {
         match &self.environment {
             Environment::Trial(trial) => {
                 for (offset, width) in trial.slots.clone().into_iter().filter(|slot| !self.frame.is_promoted(slot.0)) {
-                    let unknown = self.opaque_value("slot", &[], width);
-                    self.store_slot(offset, unknown);
+                    let (old, unknown) = (self.load_slot(offset, width), self.opaque_value("slot", &[], width));
+                    // A saved MXCSR has to outlast calls to be of use, and none is taken to turn this bit on in it.
+                    let kept = if width == Width::W32 { DENORMALS_ARE_ZERO } else { 0 };
+                    let [old, new] = [(old, kept), (unknown, !kept)]
+                        .map(|(part, bits)| self.exprs.binary_const(BinaryOp::And, part, bits));
+                    let value = self.exprs.binary(BinaryOp::Or, old, new);
+                    self.store_slot(offset, value);
                 }
             }
             _ => self.forget_pins(),
@@ -180,7 +189,7 @@ impl Lifter<'_> {
             &Environment::Pinned { notices_comparisons, .. } if effects.rounds => {
                 // C does not say which comparisons raise a flag, and a conversion is made only after one.
                 let is_unsure = |(value, op)| {
-                    compares_floats(meaning, value)
+                    compares_floats(meaning, value) && !matches!(op, Op::Binary(BinaryOp::FloatFlags, ..))
                         || matches!(op, Op::Unary(UnaryOp::FloatToInt, _))
                         || matches!(op, Op::Binary(BinaryOp::Float(FloatOp::Min | FloatOp::Max), ..))
                 };
@@ -192,6 +201,19 @@ impl Lifter<'_> {
             }
             _ => {}
         }
+    }
+
+    /// A comparison as its own instruction, which raises the flags that it did and treats denormals as it did.
+    pub(super) fn exact_comparison(&mut self, a: Value, b: Value) -> ExprId {
+        use OperationKind::{Comisd, Comiss, Fcomi, Fucomi, Ucomisd, Ucomiss};
+        let (meaning, args) = (self.inst.meaning(), [self.value(a), self.value(b)]);
+        let kinds = match meaning.width(a) {
+            Width::W32 => [Ucomiss, Comiss],
+            Width::W64 => [Ucomisd, Comisd],
+            _ => [Fucomi, Fcomi],
+        };
+        let operation = Intrinsic::Operation(kinds[usize::from(meaning.signals)].into());
+        self.call_for_value(Callee::Intrinsic(operation), &args, Width::W8)
     }
 
     fn unknown_flags(&mut self, width: Width) -> ExprId {

@@ -286,7 +286,13 @@ impl Lifter<'_> {
         }
         let meaning = self.inst.meaning();
         let is_pinned = self.environment.is_pinned() && rounds(meaning, value) && !compares_floats(meaning, value);
-        let built = if is_pinned { self.build_pinned(value) } else { self.build(value) };
+        let built = match meaning[value] {
+            _ if is_pinned => self.build_pinned(value),
+            Op::Binary(BinaryOp::FloatFlags, a, b) if self.environment.notices_comparisons() => {
+                self.exact_comparison(a, b)
+            }
+            _ => self.build(value),
+        };
         let is_load = matches!(self.inst.meaning()[value], Op::Load(_));
         let kept = if is_load || self.exprs.size(built) > UNNAMED_SIZE { self.materialize(built) } else { built };
         *self.values[value.index()].insert(kept)

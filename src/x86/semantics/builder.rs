@@ -84,6 +84,14 @@ impl<'a> Builder<'a> {
         self.meaning.borrow_mut().rounds_by_mode = true;
     }
 
+    /// The flags of a comparison of floats. An unordered one is quiet.
+    pub fn compare_floats(&self, a: Term<'a>, b: Term<'a>) -> Term<'a> {
+        use iced_x86::Mnemonic::{Fucom, Fucomi, Fucomip, Fucomp, Fucompp, Ucomisd, Ucomiss};
+        let is_quiet = matches!(self.sse_mnemonic(), Ucomiss | Ucomisd | Fucom | Fucomp | Fucompp | Fucomi | Fucomip);
+        self.meaning.borrow_mut().signals = !is_quiet;
+        a.binary(crate::ir::BinaryOp::FloatFlags, b)
+    }
+
     /// The first node with this operation.
     pub fn find(&self, op: Op) -> Option<Term<'a>> {
         let found = self.meaning.borrow().ops().find(|&(_, other)| other == op);

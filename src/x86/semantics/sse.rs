@@ -84,7 +84,7 @@ fn scalar(x: &Builder) -> Option<()> {
         Cvtsi2ss | Cvtsi2sd => x.write_scalar(x.read(second).convert(UnaryOp::IntToFloat, width)),
         Cvttss2si | Cvttsd2si => x.write(0, operand(1).convert(UnaryOp::FloatToInt, x.width(0))),
         Cvtss2si | Cvtsd2si => x.write(0, by_mode(x, operand(1)).convert(UnaryOp::FloatToInt, x.width(0))),
-        Ucomiss | Ucomisd | Comiss | Comisd => x.set_flags(operand(0).binary(BinaryOp::FloatFlags, operand(1))),
+        Ucomiss | Ucomisd | Comiss | Comisd => x.set_flags(x.compare_floats(operand(0), operand(1))),
         Cmpss | Cmpsd if x.register(0).is_some() => {
             let tests = [BinaryOp::FloatEq, BinaryOp::FloatLt, BinaryOp::FloatLe, BinaryOp::FloatUnordered];
             let holds = predicate(x, operand(first), operand(second), |test, a, b| a.binary(tests[test], b));

@@ -134,12 +134,12 @@ fn arithmetic(x: &Builder) -> Option<()> {
 fn tests<'a>(x: &Builder<'a>) -> Option<()> {
     use Mnemonic::*;
     let compare = |other: Term<'a>| {
-        let flags = st(x, 0).binary(BinaryOp::FloatFlags, other);
+        let flags = x.compare_floats(st(x, 0), other);
         let bit = |flag, bit: u128| flags.flag(flag).placed(bit.ilog2(), W16);
         x.set(X87_CONDITION, bit(Flag::Carry, C[0]) | bit(Flag::Parity, C[2]) | bit(Flag::Zero, C[3]))
     };
     match x.raw.mnemonic() {
-        Fcomi | Fcomip | Fucomi | Fucomip => x.set_flags(st(x, 0).binary(BinaryOp::FloatFlags, source(x))),
+        Fcomi | Fcomip | Fucomi | Fucomip => x.set_flags(x.compare_floats(st(x, 0), source(x))),
         Fcom | Fcomp | Fucom | Fucomp | Ficom | Ficomp => compare(source(x)),
         Fcompp | Fucompp => compare(st(x, 1)),
         Ftst => compare(x.constant(0, W80)),

@@ -290,6 +290,11 @@ impl<'a> Monitor<'a> {
     fn enter(&mut self, engine: &mut Engine, callee: Arc<Compiled>, site: CallSite) -> Result<(), Exit> {
         let frame = engine.word(RSP);
         self.memory.clear_stack_below(frame);
+        if self.activations.len() == 1 {
+            // A callee may change its stack arguments, where the IR has only values.
+            let end = frame.saturating_add(8 + u64::from(self.arguments_end(&callee.findings.signature)));
+            self.floor = self.floor.max(end);
+        }
         if self.junk != Junk::Everywhere {
             let is_count =
                 |reg: Reg| reg.index() == 0 && (callee.lifted.variadic || callee.findings.signature.takes_vector_count);

@@ -21,6 +21,8 @@ enum Output {
     Random,
     /// This bit of `rflags`.
     Flag(u32),
+    /// The carry, parity and zero flags, as a flags value of the IR.
+    Order,
     St(usize),
     /// These bits of the x87's status word.
     Status(u16),
@@ -91,6 +93,12 @@ fn encoding(kind: OperationKind) -> (&'static [u8], Output) {
         FsincosCos => (&[0xd9, 0xfb], St(0)),
         FxtractExponent => (&[0xd9, 0xf4], St(1)),
         FxtractSignificand => (&[0xd9, 0xf4], St(0)),
+        Comiss => (&[0x0f, 0x2f, 0xca], Order),
+        Ucomiss => (&[0x0f, 0x2e, 0xca], Order),
+        Comisd => (&[0x66, 0x0f, 0x2f, 0xca], Order),
+        Ucomisd => (&[0x66, 0x0f, 0x2e, 0xca], Order),
+        Fcomi => (&[0xdb, 0xf1], Order),
+        Fucomi => (&[0xdb, 0xe9], Order),
         Stmxcsr => (&[0x0f, 0xae, 0x18], Operand),
         Ldmxcsr => (&[0x0f, 0xae, 0x10], Operand),
         Fnstcw => (&[0xd9, 0x38], Operand),
@@ -138,7 +146,8 @@ impl Operations {
         let of_width =
             |wanted: fn(Width) -> bool| args.iter().zip(widths).filter(move |arg| wanted(*arg.1)).map(|arg| *arg.0);
         let is_vector = |width| width == Width::W128;
-        let vectors: Vec<_> = if widths.len() == 1 { args.to_vec() } else { of_width(is_vector).collect() };
+        let are_scalars = widths.len() == 1 || matches!(output, Output::Order);
+        let vectors: Vec<_> = if are_scalars { args.to_vec() } else { of_width(is_vector).collect() };
         vectors.into_iter().zip([1, 2, 0]).for_each(|(vector, number)| state.ymm[number][0] = vector);
         for (word, number) in of_width(|width| width <= Width::W64).zip([RAX, RDX]) {
             (state.general[number], state.general[RCX]) = (word as u64, word as u64);
@@ -169,6 +178,7 @@ impl Operations {
             }
             Output::Random => u128::from(state.general[RAX]) | u128::from(state.flags & 1) << 64,
             Output::Flag(bit) => (state.flags >> bit & 1).into(),
+            Output::Order => (state.flags & 1 | state.flags >> 1 & 2 | state.flags >> 3 & 8).into(),
             Output::St(depth) => state.x87.get(depth),
             Output::Status(mask) => (state.x87.status & mask).into(),
             Output::Operand => operand.first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes)),
