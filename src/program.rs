@@ -3,12 +3,13 @@
 mod find;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 pub use find::NotFound;
 
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
-use crate::recover::{self, Image, LiftError, Lifted, Summaries};
+use crate::recover::{self, Contract, Image, LiftError, Lifted, Summaries};
 use crate::x86::{Convention, Thunk};
 
 /// An object, archive, executable or library. Threads can share one.
@@ -102,6 +103,21 @@ impl<'data> Unit<'data> {
     /// The name of the function or import at an address: `sub_` and the address if it has none.
     pub fn name_at(&self, address: u64) -> Cow<'_, str> {
         self.image.name(address)
+    }
+
+    /// The function, or the cold part of one, that holds an address.
+    pub fn code_around(&self, address: u64) -> Option<Range<u64>> {
+        self.image.extent_around(address).map(|extent| extent.start..extent.start + extent.size)
+    }
+
+    /// What a call to an address may count on.
+    pub fn contract(&self, address: u64) -> Contract {
+        recover::contract(&self.image, &self.summaries, address)
+    }
+
+    /// Whether an exception that comes out of the call that ends at an address may do anything but leave the function.
+    pub fn may_catch(&self, end: u64) -> bool {
+        recover::may_catch(&self.image, end)
     }
 
     /// The instruction that the code at an address stands for, if that is a retpoline or its like.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::signatures::Signature;
-use crate::ir::Function;
+use crate::ir::{Function, StemId};
 use crate::x86::{Place, Reg, RegSet};
 
 /// A function in SSA, with what ties it to the machine code.
@@ -25,6 +25,8 @@ pub struct Findings {
     pub blocks: Vec<Range<u64>>,
     /// The parts of [`Function::stack_slots`] that a pointer may reach: all but the canary and what a call saves.
     pub exposed: Vec<Range<i64>>,
+    /// Where the machine keeps the variables of each stem.
+    pub homes: Vec<(StemId, Home)>,
     /// Its calls, by address.
     pub calls: Vec<CallSite>,
     /// Its system calls. The number is the first parameter.
@@ -50,6 +52,17 @@ impl Findings {
     pub fn is_complete(&self) -> bool {
         self.unmodelled.is_empty() && !self.has_handlers
     }
+}
+
+/// Where the machine keeps a variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Home {
+    /// In the low bits of a register.
+    Register(Reg),
+    /// In the flags.
+    Flags,
+    /// So many bytes from the stack pointer at entry.
+    Slot(i64),
 }
 
 /// Where [`Intrinsic::Allocate`](crate::ir::Intrinsic::Allocate) comes from.

@@ -80,3 +80,9 @@ impl Landings {
         }
     }
 }
+
+/// Whether the call that ends at an address has a landing, or a table that is not read.
+pub(crate) fn may_catch(image: &Image, end: u64) -> bool {
+    let mut landings = Landings::default();
+    landings.of(image, end).is_some() || landings.has_unread
+}

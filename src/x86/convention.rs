@@ -138,6 +138,21 @@ impl Convention {
         self.argument_set.has(reg)
     }
 
+    /// Whether a register can carry a result.
+    pub fn returns_in(&self, reg: Reg) -> bool {
+        self.result_set.has(reg)
+    }
+
+    /// Whether a call may change a register.
+    pub fn clobbers(&self, reg: Reg) -> bool {
+        self.caller_saved.has(reg)
+    }
+
+    /// The register in which a variadic function is told how many vector registers hold arguments.
+    pub fn vector_count(&self) -> Option<Reg> {
+        self.vector_count
+    }
+
     /// The bytes that a caller leaves free for the callee, below the stack arguments.
     pub fn home_space(&self) -> u32 {
         self.home_space

@@ -3,6 +3,7 @@
 //! - `emulator` runs a function's machine code in unicorn, and compares its IR with that.
 //! - [`generate`], [`oracle`] and [`properties`] test a pass on random functions, and [`reduce`] shrinks a failure.
 //! - [`prover`] proves rules and folds with z3, and [`checker`] proves each run of each pass, for all inputs.
+//! - [`recovery`] proves that a function's first SSA form behaves as its instructions do.
 
 #[cfg(feature = "prover")]
 pub mod checker;
@@ -13,6 +14,8 @@ pub mod oracle;
 pub mod properties;
 #[cfg(feature = "prover")]
 pub mod prover;
+#[cfg(feature = "prover")]
+pub mod recovery;
 mod reducer;
 
 pub use reducer::reduce;

@@ -414,11 +414,12 @@ impl Lifter<'_> {
     /// An instruction that repeats becomes a loop of its own, over variables for what it writes.
     fn repeat(&mut self, enters: Value, again: Value) {
         let (meaning, enters) = (self.inst.meaning(), self.value(enters));
-        let flags = self.reassignable(self.temporaries, Width::W8);
+        let stem = self.stem(None);
+        let flags = self.reassignable(stem, Width::W8);
         let mut vars = Vec::new();
         for write in &meaning.writes {
-            let (var, start) =
-                (self.reassignable(self.temporaries, write.reg.width()), self.get(write.reg, write.reg.width()));
+            let (stem, width) = (self.stem(Some(write.reg)), write.reg.width());
+            let (var, start) = (self.reassignable(stem, width), self.get(write.reg, width));
             self.assign(var, start);
             vars.push(var);
         }

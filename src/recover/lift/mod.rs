@@ -151,6 +151,7 @@ fn lift(
     lifter.prepare_environment();
     lifter.body(first_block);
     lifter.fill_phis(first_block);
+    lifter.findings.homes = lifter.register_homes().chain(lifter.slot_homes()).collect();
     let Lifter { blocks, mut findings, reassigned, exprs, environment, .. } = lifter;
     findings.depends_on_environment = environment.is_pinned();
     findings.calls.sort_unstable_by_key(|call| call.instruction.start);

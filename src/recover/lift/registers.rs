@@ -9,6 +9,7 @@ use super::fields::Fields;
 use crate::analysis::Dominators;
 use crate::ir::{BlockId, ExprId, Phi, StemId, VarId, Width};
 use crate::recover::code::Code;
+use crate::recover::findings::Home;
 use crate::x86::{Reg, RegSet, RegUnits};
 
 /// The value of each register and of the flags, if it has one. The bits above a value are zero, or else nothing reads them.
@@ -78,7 +79,12 @@ impl Joins {
 }
 
 impl Lifter<'_> {
-    fn stem(&mut self, holder: Holder) -> StemId {
+    pub(super) fn register_homes(&self) -> impl Iterator<Item = (StemId, Home)> {
+        let homes = Reg::all().map(Home::Register).chain([Home::Flags]);
+        self.stems.iter().zip(homes).filter_map(|(&stem, home)| Some((stem?, home)))
+    }
+
+    pub(super) fn stem(&mut self, holder: Holder) -> StemId {
         *self.stems[position(holder)].get_or_insert_with(|| match holder {
             Some(reg) => self.exprs.sized_stem(reg.spellings()),
             None => self.exprs.stem("flags"),

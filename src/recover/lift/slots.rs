@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use super::Lifter;
 use super::fields::Fields;
-use crate::ir::{BinaryOp, BlockId, ExprId, UnaryOp, VarId, Width};
+use crate::ir::{BinaryOp, BlockId, ExprId, StemId, UnaryOp, VarId, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow};
+use crate::recover::findings::Home;
 use crate::recover::signatures::Summary;
 use crate::recover::stack::{DYNAMIC, FrameAddress, REALIGNED, Stack, is_dynamic, is_realigned};
 use crate::x86::meaning::{Op, Value};
@@ -67,6 +68,11 @@ impl Slots {
 }
 
 impl Lifter<'_> {
+    pub(super) fn slot_homes(&self) -> impl Iterator<Item = (StemId, Home)> {
+        let promoted = self.slots.promoted.iter();
+        promoted.filter_map(|&((offset, _), var)| Some((self.exprs.var_stem(var?), Home::Slot(offset.into()))))
+    }
+
     fn slot_var(&mut self, index: usize) -> VarId {
         let ((offset, width), var) = self.slots.promoted[index];
         var.unwrap_or_else(|| {

@@ -23,6 +23,8 @@ pub struct Signature {
     pub takes_vector_count: bool,
     /// The registers among the parameters that it only passes on to unknown code, in case they hold arguments.
     pub(crate) passed_on: RegSet,
+    /// The registers among the parameters that only fill a gap, so that a call may leave anything in them.
+    pub(crate) gaps: RegSet,
     /// The registers that it may change.
     pub(crate) clobbers: RegSet,
     /// Whether the parameters are in the order of a prototype, and so can take its names.
@@ -30,7 +32,7 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub(super) fn declared(convention: &Convention, declaration: &Declaration) -> Signature {
+    pub(in crate::recover) fn declared(convention: &Convention, declaration: &Declaration) -> Signature {
         let Lowered { params, results, .. } = declaration.lowered.clone();
         Signature {
             named: declaration.is_variadic().then_some(params.len() as u16),
@@ -46,6 +48,16 @@ impl Signature {
     /// Whether the call may change a register.
     pub fn changes(&self, reg: Reg) -> bool {
         self.clobbers.has(reg)
+    }
+
+    /// Whether a parameter in a register only fills a gap, so that a call may leave anything there.
+    pub fn ignores(&self, reg: Reg) -> bool {
+        self.gaps.has(reg)
+    }
+
+    /// Whether a parameter in a register is only passed on to unknown code, in case it holds an argument.
+    pub fn passes_on(&self, reg: Reg) -> bool {
+        self.passed_on.has(reg)
     }
 
     /// Whether the parameters come in the order of the source. Otherwise only those of one class do.

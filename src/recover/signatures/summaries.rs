@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashSet;
 
 use super::graph::SummaryGraph;
 use super::infer;
-use super::signature::Summary;
+use super::signature::{Signature, Summary};
 use crate::recover::body::Body;
 use crate::recover::error::LiftError;
 use crate::recover::image::Image;
@@ -69,6 +69,11 @@ impl Summaries {
             self.graph(image, member);
         }
         &group.summaries.get_or_init(|| self.solve(image, group))[index - group.members.start]
+    }
+
+    /// The signature of the function at an address, if one lies there whose code can be followed.
+    pub(in crate::recover) fn signature(&self, image: &Image, entry: u64) -> Option<Arc<Signature>> {
+        self.graph(image, image.extent_index(entry)?).map(|_| self.of(image, entry).signature.clone())
     }
 
     pub(in crate::recover) fn body(&self, image: &Image, entry: u64) -> Result<Body, LiftError> {

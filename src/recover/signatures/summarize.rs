@@ -70,6 +70,7 @@ impl Solver<'_> {
             },
             takes_vector_count: has_floats && (graph.is_variadic || graph.departures.takes_vector_count),
             passed_on: if signature.follows_prototype { RegSet::NONE } else { self.passed_on(node) },
+            gaps: if node.is_variadic { RegSet::NONE } else { convention.argument_set - node.reads.registers() },
             clobbers: node.clobbers
                 | results.registers()
                 | if node.x87_results > 0 { RegSet::X87_STACK } else { RegSet::NONE },

@@ -1,0 +1,208 @@
+//! Pairs a call or a tail call of the machine with one of the function, under the callee's contract.
+
+use minidec::ir::{Call, Class, Terminator, Width};
+use minidec::recover::{Contract, Home, Signature};
+use minidec::x86::{Decoder, Place, Reg};
+
+use super::boundary::{home_of, is_lost_in_calls};
+use super::checker::{Assumption, Checker, Purpose, Trust};
+use super::evaluate::Effect;
+use super::gap::Outcome;
+use super::state::WORD;
+use super::step::Run;
+use super::terms::{Junk, Leaf, Node, Term};
+
+/// What can be said of a computed target.
+const UNKNOWN: Contract =
+    Contract { signature: None, is_defined: false, is_open: true, returns: true, returns_twice: false };
+
+/// How many operators deep the target of a computed tail call is searched for a table.
+const TARGET_DEPTH: usize = 6;
+
+impl<'a> Checker<'a> {
+    /// `end` is the return address, which a tail call does not have. Says whether the run goes on.
+    pub fn call(&mut self, run: &mut Run<'a>, target: Term, is_direct: bool, end: Option<u64>) -> Outcome<bool> {
+        self.assume(Assumption::Convention);
+        let fixed = self.as_address(target).filter(|_| is_direct).map(|address| self.past_stub(address));
+        if end.is_some() && fixed.is_some_and(|callee| self.run_helper(&mut run.state, callee)) {
+            return Ok(true);
+        }
+        let Some(Effect::Call { call, target: Some(own), args, results }) = run.expected.effects.pop_front() else {
+            return Err(self.gap("the function lacks a call"));
+        };
+        match fixed {
+            Some(callee) => {
+                let is_same = self.as_address(own).is_some_and(|own| self.past_stub(own) == callee);
+                self.require(is_same, || "the function calls another address".into());
+            }
+            None => self.require_equal(target, own, None, "the target of a call"),
+        }
+        let contract = fixed.map_or(UNKNOWN, |callee| self.contract(callee));
+        let stack_pointer = self.stack_pointer(&run.state)?;
+        match end {
+            _ if contract.returns_twice => return Err(self.gap("a second return from a call is not followed")),
+            Some(end) if self.unit.may_catch(end) => return Err(self.gap("exception handlers are not followed")),
+            Some(_) => self.round.makes_calls = true,
+            None => self.check_tail_call(run, target, fixed)?,
+        }
+        let start = stack_pointer + if end.is_some() { 0 } else { WORD };
+        let arguments_end = self.pass_arguments(run, call, &args, &contract, start)?;
+        self.pass_effect();
+        run.prepared.clear();
+        // A callee has the stack below, and its arguments, for its own.
+        let return_address = run.state.read(&mut self.terms, Home::Slot(0), Width::W64);
+        run.state.clear_below(&mut self.terms, arguments_end);
+        if end.is_none() {
+            run.state.write(&mut self.terms, Home::Slot(0), return_address);
+        }
+        self.round.private.extend((start < arguments_end).then_some((
+            start..arguments_end,
+            Purpose::Arguments,
+            self.address,
+        )));
+        self.take_results(run, call, &results, &contract);
+        let is_last =
+            run.expected.effects.is_empty() && self.function[self.block].terminator == Terminator::Unreachable;
+        let stops = is_last && (!contract.returns || end.is_some_and(|end| self.is_last_call(end)));
+        if stops && (contract.returns || !contract.is_defined && contract.signature.is_none()) {
+            self.assume(Assumption::Impossible);
+        }
+        Ok(!stops)
+    }
+
+    fn contract(&mut self, callee: u64) -> Contract {
+        let contract = self.unit.contract(callee);
+        let trust = match contract {
+            Contract { is_open: true, .. } => Trust::Arguments,
+            Contract { is_defined: true, .. } => Trust::OwnProof,
+            _ => Trust::Declaration,
+        };
+        self.round.callees.insert(callee, trust);
+        self.round.assumptions.extend(contract.is_defined.then_some(Assumption::ReadOnly));
+        contract
+    }
+
+    /// Whether only padding follows the call that ends at an address.
+    fn is_last_call(&self, end: u64) -> bool {
+        self.unit.code_around(self.address).is_some_and(|code| {
+            Decoder::at(self.binary, end).take_while(|inst| inst.address() < code.end).all(|inst| inst.is_padding())
+        })
+    }
+
+    /// A jump is a call if it enters a function, with the stack as it was at entry.
+    fn check_tail_call(&mut self, run: &Run, target: Term, fixed: Option<u64>) -> Outcome {
+        let return_address = run.state.read(&mut self.terms, Home::Slot(0), Width::W64);
+        if self.stack_pointer(&run.state)? != 0 || self.terms.as_leaf(return_address) != Some(Leaf::ReturnAddress) {
+            return Err(self.gap("a tail call does not return to the caller"));
+        }
+        let enters = match fixed {
+            Some(callee) => self.unit.function_at(callee).is_some() || self.binary.section_at(callee).is_none(),
+            None => {
+                self.round.computed_exits.push(self.address);
+                !matches!(self.terms[target], Node::Sum(..)) && !self.has_table_of_labels(target)
+                    || self.as_address(target).is_some_and(|address| !self.is_label(address))
+            }
+        };
+        self.require(enters, || "a jump is not shown to enter a function".into());
+        Ok(())
+    }
+
+    pub fn is_label(&self, address: u64) -> bool {
+        self.may_own(address) && address != self.routine.address()
+    }
+
+    fn has_table_of_labels(&mut self, target: Term) -> bool {
+        self.terms.parts(target, TARGET_DEPTH, |_| true).into_iter().any(|part| {
+            let Node::Sum(table, _) = self.terms[part] else { return false };
+            let first = self.contents(table as u64, Width::W64);
+            first.and_then(|first| self.as_address(first)).is_some_and(|first| self.is_label(first))
+        })
+    }
+
+    /// Stack arguments count from the offset `start`. Gives the offset at which they end.
+    fn pass_arguments(
+        &mut self,
+        run: &mut Run,
+        call: &Call,
+        args: &[Term],
+        contract: &Contract,
+        start: i64,
+    ) -> Outcome<i64> {
+        let classes = || call.args.iter().map(|&(_, class)| class);
+        let widths: Vec<_> = args.iter().map(|&arg| self.terms.width(arg)).collect();
+        let closed = contract.signature.as_deref().filter(|_| !contract.is_open);
+        let places: Vec<_> = match closed {
+            Some(signature) => {
+                let params = signature.params.iter().map(|&(place, width)| (place.class(width), width));
+                if !params.eq(classes().zip(widths.iter().copied())) {
+                    return Err(self.gap("the arguments are not those of the callee's signature"));
+                }
+                signature.params.iter().map(|&(place, _)| place).collect()
+            }
+            None => self.convention.argument_places(classes()).collect(),
+        };
+        let mut end = start + i64::from(self.convention.home_space());
+        for ((&place, &arg), &width) in places.iter().zip(args).zip(&widths) {
+            let home = home_of(place, start);
+            let value = match home {
+                Home::Slot(offset) => {
+                    end = end.max(offset + WORD.max(width.bytes().next_power_of_two().into()));
+                    let address = self.terms.offset_from(Leaf::Frame, offset);
+                    self.machine_load(run, address, width)?
+                }
+                _ => run.state.read(&mut self.terms, home, width),
+            };
+            let is_blank = self.terms.junk_bits(arg, Junk::Unset) == width.mask();
+            let tolerance = match (place, closed) {
+                (Place::Register(reg), Some(callee)) if callee.ignores(reg) && self.convention.passes_in(reg) => {
+                    continue;
+                }
+                (Place::Register(_), None) if is_blank && !run.prepared.contains(&home) => continue,
+                (Place::Register(reg), Some(callee)) if !callee.passes_on(reg) => Junk::Unset,
+                _ => Junk::Scratch,
+            };
+            self.require_equal(value, arg, Some(tolerance), "an argument");
+            self.escape(&run.state, value)?;
+        }
+        if closed.is_none() {
+            self.assume(Assumption::Signatures);
+            let signature = contract.signature.as_deref();
+            let mut named = signature.iter().flat_map(|it| it.params.iter().take(it.named.unwrap_or(0).into()));
+            let is_passed = |&(place, width): &(Place, Width)| {
+                places
+                    .iter()
+                    .zip(&widths)
+                    .any(|(&own, &own_width)| own == place && (own_width >= width || contract.is_defined))
+            };
+            self.require(named.all(is_passed), || "the call lacks a named argument".into());
+            for class in [Class::Int, Class::Float] {
+                let next = self.convention.argument_places(classes().chain([class])).last();
+                let is_lost = next.is_some_and(|next| run.prepared.contains(&home_of(next, start)));
+                self.require(!is_lost, || "the code prepares an argument that the call lacks".into());
+            }
+        }
+        Ok(end)
+    }
+
+    fn take_results(&mut self, run: &mut Run, call: &Call, results: &[Term], contract: &Contract) {
+        let (convention, signature) = (self.convention, contract.signature.as_deref());
+        let changes = |reg| signature.map_or(convention.clobbers(reg), |it: &Signature| it.changes(reg));
+        let first = convention.result_registers([Class::Int]).next();
+        for reg in Reg::all().filter(|&reg| changes(reg) || is_lost_in_calls(reg)) {
+            let kind = match convention.returns_in(reg) {
+                true if signature.is_none() && Some(reg) == first && results.is_empty() => Junk::Unknown,
+                true => Junk::Scratch,
+                false => Junk::Unset,
+            };
+            run.state.registers[reg.index()] = self.terms.junk(kind, reg.width());
+        }
+        run.state.flags = self.terms.junk(Junk::Unset, Width::W8);
+        let registers = convention.result_registers(call.results.iter().map(|&(_, class)| class));
+        let taken: Vec<_> = registers.zip(results).map(|(reg, &result)| (reg, self.terms.width(result))).collect();
+        let are_given = taken.len() == results.len() && signature.is_none_or(|it| it.results[..] == taken);
+        self.require(are_given, || "the results are not those of the callee's signature".into());
+        for (&(reg, _), &result) in taken.iter().zip(results) {
+            run.state.write(&mut self.terms, Home::Register(reg), result);
+        }
+    }
+}

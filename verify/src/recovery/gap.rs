@@ -1,0 +1,29 @@
+//! Where and why a proof stops.
+
+use std::fmt;
+
+use minidec::ir::BlockId;
+
+use super::terms::Term;
+
+#[derive(Clone, Debug)]
+pub(super) struct Gap {
+    pub address: u64,
+    pub reason: String,
+    /// The block, the machine's value and the function's, if it is that two values are not known to agree.
+    pub values: Option<(BlockId, Term, Term)>,
+}
+
+pub(super) type Outcome<T = ()> = Result<T, Gap>;
+
+impl Gap {
+    pub fn new(address: u64, reason: impl Into<String>) -> Gap {
+        Gap { address, reason: reason.into(), values: None }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "at {:#x}, {}", self.address, self.reason)
+    }
+}
