@@ -1,5 +1,7 @@
 //! The `minidec` command: arguments and presentation only.
 
+mod batches;
+mod chain;
 mod commands;
 mod destination;
 mod explain;
@@ -10,6 +12,7 @@ mod output;
 mod parallel;
 mod proofs;
 mod subjects;
+mod verdicts;
 
 use std::process::ExitCode;
 

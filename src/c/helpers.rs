@@ -4,6 +4,7 @@
 //! width, `$W` is an unsigned type that is not promoted, `$H` is the unsigned type of half the width, and `$L` is the
 //! number of lanes of that width in a vector.
 
+use super::hints::Primitive;
 use super::types::{Signature, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, Rounding, UnaryOp};
@@ -16,6 +17,7 @@ pub struct Helper {
     pub signature: Signature,
     /// The extension of the instruction set that it needs.
     pub target: Option<&'static str>,
+    pub primitive: Primitive,
     width: Width,
     body: String,
 }
@@ -23,7 +25,8 @@ pub struct Helper {
 pub fn helper(name: &str, width: Width, result: Type, params: &[Type], body: &str) -> Helper {
     let results = Vec::from_iter((result != Type::VOID).then_some(result));
     let signature = Signature { params: params.to_vec(), variadic: false, results };
-    Helper { name: format!("__{}", expand(name, width)), signature, target: None, width, body: body.into() }
+    let name = format!("__{}", expand(name, width));
+    Helper { name, signature, target: None, primitive: Primitive::Bits, width, body: body.into() }
 }
 
 fn expand(text: &str, width: Width) -> String {
@@ -51,6 +54,10 @@ impl Helper {
         Helper { target: Some(target), ..self }
     }
 
+    pub fn standing_for(self, primitive: Primitive) -> Helper {
+        Helper { primitive, ..self }
+    }
+
     /// The lines between its braces.
     pub fn body(&self) -> String {
         expand(&self.body, self.width)
@@ -72,12 +79,13 @@ pub fn store_extended(is_volatile: bool) -> Helper {
         "union {{ f80 from; u128 to; }} bits = {{b}};\n*({qualifier}u64 *)a = bits.to;\n(({qualifier}u16 *)a)[4] = bits.to >> 64;"
     );
     helper(name, W80, Type::VOID, &[Type::OPAQUE, Type::float(W80)], &body)
+        .standing_for(Primitive::Store { is_volatile })
 }
 
 /// Reads a `long double` as the low bits of 128, or the other way.
 pub fn bitcast(from: Width) -> Helper {
     let (float, bits) = (Type::float(W80), Type::int(W128, false));
-    match from {
+    let helper = match from {
         W80 => helper(
             "bits_$F",
             W80,
@@ -86,12 +94,14 @@ pub fn bitcast(from: Width) -> Helper {
             "union { f80 from; u128 to; } bits = {a};\nreturn bits.to << 48 >> 48;",
         ),
         _ => helper("as_$F", W80, float, &[bits], "union { u128 from; f80 to; } bits = {a};\nreturn bits.to;"),
-    }
+    };
+    helper.standing_for(Primitive::Unary(UnaryOp::Bitcast, if from == W80 { W128 } else { W80 }))
 }
 
 /// A constant of 128 bits, from its halves.
 pub fn join_halves() -> Helper {
     helper("join_u128", W128, Type::int(W128, false), &[Type::WORD; 2], "return (u128)a << 64 | b;")
+        .standing_for(Primitive::Join)
 }
 
 /// The helper for an operator, unless C has it or it takes a vector.
@@ -100,7 +110,7 @@ pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
     let (unsigned, float) = (Type::int(from, false), Type::float(from));
     let integer = |name, body: &str| helper(name, from, unsigned, &[unsigned], body);
     let by_halves = |whole, halves| if from == W128 { halves } else { whole };
-    Some(match op {
+    let helper = match op {
         Not | Neg | Zext | Sext | Trunc | FloatResize | FloatWiden | IntToFloat | FloatNeg | FloatAbs
         | LaneSigns(_) => return None,
         Bitcast => bitcast(from),
@@ -176,7 +186,8 @@ pub fn unary(op: UnaryOp, from: Width, to: Width) -> Option<Helper> {
             let body = format!("return a > -0x1p{top} && a < 0x1p{top} ? (i{to})a : (i{to})(1ull << {top});");
             helper(&format!("$F_to_i{to}"), from, Type::int(to, true), &[float], &body)
         }
-    })
+    };
+    Some(helper.standing_for(Primitive::Unary(op, to)))
 }
 
 fn flag_name(flag: Flag) -> &'static str {
@@ -207,7 +218,7 @@ pub fn binary(op: BinaryOp, width: Width) -> Option<Helper> {
         );
         helper(name, width, Type::BYTE, &[unsigned; 2], &body)
     };
-    Some(match op {
+    let helper = match op {
         Add | Sub | Mul | DivS | DivU | RemS | RemU | WideDivS | WideDivU | WideRemS | WideRemU => return None,
         And | Or | Xor | Eq | Ne | LtS | LtU | LeS | LeU | FloatEq | FloatLt | FloatLe => return None,
         Float(FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::Div) => return None,
@@ -247,7 +258,8 @@ pub fn binary(op: BinaryOp, width: Width) -> Option<Helper> {
         }
         FloatUnordered => helper("unordered_$F", width, Type::BOOL, &[float; 2], "return a != a || b != b;"),
         Lanes(..) => return None,
-    })
+    };
+    Some(helper.standing_for(Primitive::Binary(op)))
 }
 
 /// The helper for an operation on so many values of this width, unless C or the prelude has it.
@@ -262,7 +274,7 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Hel
         let body = format!("{}return __atomic_{name}((word *)a, b, __ATOMIC_SEQ_CST);", word());
         helper(&format!("locked_{}_$U", name.trim_end_matches("_n")), width, value, &[Type::OPAQUE, value], &body)
     };
-    Some(match intrinsic {
+    let helper = match intrinsic {
         Intrinsic::Fence | Intrinsic::Allocate | Intrinsic::VariadicArea => return None,
         Intrinsic::StackSave | Intrinsic::StackRestore | Intrinsic::VolatileLoad | Intrinsic::VolatileStore => {
             return None;
@@ -300,7 +312,8 @@ pub fn intrinsic(intrinsic: Intrinsic, width: Width, count: usize) -> Option<Hel
             let body = "for (u64 i = 0; i < c; i++) (($U *)a)[i] = b;";
             helper("fill_$U", width, Type::VOID, &[Type::OPAQUE, value, Type::WORD], body)
         }
-    })
+    };
+    Some(helper.standing_for(Primitive::Intrinsic(intrinsic)))
 }
 
 /// Linux's `syscall`, which gives the negated error and leaves `errno` alone. No builtin does that. Unless the call is
@@ -324,11 +337,14 @@ pub fn system_call(known: Option<SystemCall>, count: usize) -> Helper {
         }
         None => (format!("syscall{count}_$I"), vec![Type::WORD; count + 1]),
     };
-    helper(&name, W64, Type::SIGNED_WORD, &params, &body)
+    let primitive =
+        known.map_or(Primitive::Intrinsic(Intrinsic::SystemCall), |call| Primitive::SystemCall(call.number));
+    helper(&name, W64, Type::SIGNED_WORD, &params, &body).standing_for(primitive)
 }
 
 /// Where the arguments on the stack continue, given a `va_list`.
 pub fn stack_arguments() -> Helper {
     let body = "#ifdef _WIN64\nreturn a;\n#else\nreturn ((void_ptr *)a)[1];\n#endif";
     helper("stack_arguments_u64", W64, Type::OPAQUE, &[Type::OPAQUE], body)
+        .standing_for(Primitive::Intrinsic(Intrinsic::VariadicArea))
 }

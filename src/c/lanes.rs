@@ -1,9 +1,10 @@
 //! The types of the vector operators, and the helpers for those that C lacks. Each is a loop over the lanes.
 
 use super::helpers::{Helper, helper};
+use super::hints::Primitive;
 use super::types::{Lane, Type};
 use crate::ir::Width::{self, *};
-use crate::ir::{FloatOp, LaneOp};
+use crate::ir::{BinaryOp, FloatOp, LaneOp, UnaryOp};
 
 /// The lanes of an operator's operands, and those of its result.
 pub fn lanes_of(op: LaneOp, width: Width) -> (Lane, Lane) {
@@ -72,11 +73,13 @@ pub fn operator(op: LaneOp, width: Width) -> Option<Helper> {
     let (input, output) = lanes_of(op, width);
     let body = format!("{output} r;\nfor (int i = 0; i < {}; i++)\n    r[i] = {value};\nreturn r;", output.count());
     let right = if matches!(op, Shl | ShrU | ShrS) { Type::WORD } else { Type::vector(input) };
-    Some(helper(&format!("{name}_{input}"), width, Type::vector(output), &[Type::vector(input), right], &body))
+    let helper = helper(&format!("{name}_{input}"), width, Type::vector(output), &[Type::vector(input), right], &body);
+    Some(helper.standing_for(Primitive::Binary(BinaryOp::Lanes(op, width))))
 }
 
 /// The top bit of each lane.
 pub fn signs(width: Width) -> Helper {
     let body = "u32 signs = 0;\nfor (int i = 0; i < $L; i++) signs |= (u32)(a[i] >> ($N - 1)) << i;\nreturn signs;";
     helper("signs_$Ux$L", width, Type::int(W32, false), &[Type::vector(Lane::Unsigned(width))], body)
+        .standing_for(Primitive::Unary(UnaryOp::LaneSigns(width), W32))
 }

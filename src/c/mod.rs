@@ -18,6 +18,7 @@ mod data;
 mod draft;
 mod flow;
 mod helpers;
+mod hints;
 mod lanes;
 mod link;
 mod names;
@@ -31,6 +32,7 @@ mod waits;
 mod writer;
 
 pub use draft::Draft;
+pub use hints::{FrameHint, Hints, Primitive};
 pub use link::Source;
 pub use unit::{Translation, Unit, to_c};
 pub use writer::comment;

@@ -2,6 +2,7 @@
 //! else that one instruction as inline assembly.
 
 use super::helpers::{Helper, helper};
+use super::hints::Primitive;
 use super::types::{Lane, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::{Fused, Intrinsic, Operation, OperationKind, TernaryOp};
@@ -21,13 +22,16 @@ pub fn ternary(op: TernaryOp, width: Width) -> Helper {
             helper(&format!("{fused}_$Fx$L"), lane, vector, &[vector; 3], &body)
         }
     };
-    helper.for_target("fma")
+    // The caller negates a scalar itself.
+    let op = if let TernaryOp::MulAdd(_) = op { TernaryOp::MulAdd(Fused::default()) } else { op };
+    helper.for_target("fma").standing_for(Primitive::Ternary(op))
 }
 
 /// The same value, which the compiler has to have just here.
 pub fn pin(ty: Type) -> Helper {
     let name = ty.lanes().map_or(if ty.is_float() { "$F" } else { "$U" }.into(), |lanes| lanes.to_string());
     helper(&format!("pin_{name}"), ty.width(), ty, &[ty], &format!("volatile {name} pinned = a;\nreturn pinned;"))
+        .standing_for(Primitive::Intrinsic(Intrinsic::Pin))
 }
 
 /// The helper for a masked access or a named operation.
@@ -37,7 +41,7 @@ pub fn of(intrinsic: Intrinsic) -> Option<Helper> {
     let load = |count: &str, element: &str| {
         format!("$Ux$L r = {{0}};\n{}\nreturn r;", each(count, &format!("r[i] = {element}")))
     };
-    Some(match intrinsic {
+    let helper = match intrinsic {
         Intrinsic::MaskedLoad(lane) => helper(
             "masked_load_$Ux$L",
             lane,
@@ -56,7 +60,8 @@ pub fn of(intrinsic: Intrinsic) -> Option<Helper> {
         }
         Intrinsic::Operation(named) => operation(named),
         _ => return None,
-    })
+    };
+    Some(helper.standing_for(Primitive::Intrinsic(intrinsic)))
 }
 
 /// How an operation is written.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::draft::Draft;
+use super::hints::Hints;
 use super::link::{self, Globals, Source};
 use super::types::Types;
 use super::writer::{FileWriter, WrittenFunction};
@@ -13,7 +14,7 @@ use super::{translate, waits};
 use crate::ir::Function;
 
 /// The C for a batch of functions. It displays as its texts in order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Translation {
     /// The types, helpers, prototypes and data that no earlier batch has given.
     pub declarations: String,
@@ -22,6 +23,8 @@ pub struct Translation {
     /// For each definition, the offsets at which its statements' lines start, each with its instruction's address.
     /// They are empty unless the unit is [`Unit::with_origins`].
     pub origins: Vec<Vec<(usize, u64)>>,
+    /// For each definition, what a checker needs beside its text. There are none unless the unit is [`Unit::with_hints`].
+    pub hints: Vec<Hints>,
     /// What has to come after the definitions.
     pub closing: String,
     /// For a whole object, its own symbols that the C fails to define. With any, the C cannot replace it.
@@ -43,6 +46,7 @@ pub struct Unit {
     globals: Globals,
     writer: FileWriter,
     wants_origins: bool,
+    wants_hints: bool,
 }
 
 impl Unit {
@@ -51,22 +55,29 @@ impl Unit {
         Unit { wants_origins: true, ..Unit::default() }
     }
 
+    /// The same unit, which also fills in [`Translation::hints`].
+    pub fn with_hints(self) -> Unit {
+        Unit { wants_hints: true, ..self }
+    }
+
     /// Translates the next batch, with the help of rayon's current pool. Functions share types only within a batch.
     pub fn translate(&mut self, mut drafts: Vec<Draft>, source: Source) -> Translation {
-        let Unit { types, globals, writer, wants_origins } = self;
+        let Unit { types, globals, writer, wants_origins, wants_hints } = self;
         let (plans, batch) = link::link(globals, types, &mut drafts, source);
         waits::keep_loads(&mut drafts, &plans);
         let write = |(draft, plan)| {
             let definition = translate::definition(&draft, &plan, types, globals);
-            WrittenFunction::new(&definition, types, &globals.names, *wants_origins)
+            let hints = wants_hints.then(|| Hints::new(&draft, &plan, &definition, &globals.names));
+            (WrittenFunction::new(&definition, types, &globals.names, *wants_origins), hints)
         };
-        let functions: Vec<_> = match drafts.len() > 1 && rayon::current_num_threads() > 1 {
+        let (functions, hints): (Vec<_>, Vec<_>) = match drafts.len() > 1 && rayon::current_num_threads() > 1 {
             true => drafts.into_par_iter().zip(plans).map(write).collect(),
             false => drafts.into_iter().zip(plans).map(write).collect(),
         };
         let (declarations, closing) = writer.surround(&functions, &batch, types, &globals.names);
         let (definitions, origins) = functions.into_iter().map(|function| (function.text, function.origins)).collect();
-        Translation { declarations, definitions, origins, closing, undefined: batch.undefined }
+        let hints = hints.into_iter().flatten().collect();
+        Translation { declarations, definitions, origins, hints, closing, undefined: batch.undefined }
     }
 }
 

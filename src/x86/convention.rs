@@ -6,7 +6,7 @@ use super::registers::{R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, Reg, RegSet, R
 use crate::ir::{Class, Width};
 
 /// Where an argument or a result travels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     /// In a register.
     Register(Reg),

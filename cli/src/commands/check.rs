@@ -6,20 +6,22 @@ use std::io::Write as _;
 
 use anyhow::Result;
 use minidec::Routine;
-use minidec::passes::{self, Pass};
-use minidec_verify::emulator::{Blame, Checker, Emulator, Report, Settings, Verdict};
+use minidec::passes::{self, Options, Pass};
+use minidec_verify::emulator::{Blame, Checker, Report, Settings, Verdict};
 use serde_json::json;
 
 use crate::Status;
+use crate::batches::Batcher;
+use crate::chain::Tallies;
 use crate::input::Input;
 use crate::output::{Output, counted, note, printable, record, title};
 use crate::parallel::Jobs;
-use crate::proofs::{Proof, Tally};
+use crate::verdicts::{Examiner, Finding, describe, status};
 
 /// How many reasons the summary lists for a verdict.
 const REASONS_SHOWN: usize = 6;
 
-/// Run each function's machine code in unicorn and its simplified IR in the interpreter, and compare
+/// Run each function's machine code in unicorn and the C that is printed for it in the interpreter, and compare
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   minidec check samples/samples-x86_64-O1.o
@@ -27,10 +29,13 @@ const REASONS_SHOWN: usize = 6;
 pub struct Check {
     #[command(flatten)]
     input: Input,
-    /// Compare after lifting and after every pass, and name the first stage at fault
+    /// Stop at the simplified IR, and leave the C out
+    #[arg(long)]
+    ir: bool,
+    /// Also compare after lifting and after every pass, and name the first stage at fault
     #[arg(long)]
     each_pass: bool,
-    /// Also prove for all inputs that each pass changed nothing, from the first SSA form to the final IR
+    /// Also prove for all inputs that nothing changed from the instructions to the C
     #[arg(long)]
     prove: bool,
     /// How many edge and random inputs each function gets, before those steered toward its blocks
@@ -62,64 +67,37 @@ impl Check {
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
         let checker = Checker::new(&program, Settings { runs: self.runs, seed: self.seed, ..Settings::default() });
-        let (mut summary, mut proofs) = (Summary::default(), Tally::default());
+        let (jobs, options, is_whole) = (&self.jobs, Options::default(), self.input.functions.is_empty());
+        let mut batcher =
+            Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit: Default::default() };
+        let mut examiner = Examiner {
+            jobs,
+            checker: &checker,
+            options,
+            each_pass: self.each_pass,
+            proves: self.prove,
+            file: Default::default(),
+        };
+        let (batches, mut summary, mut proofs) =
+            (batcher.for_checking(&routines)?, Summary::default(), Tallies::default());
         self.output.write_verdicts(|out| {
-            self.jobs.for_each_with(
-                &routines,
-                || checker.emulator(),
-                |emulator, routine| (self.check(emulator, *routine), self.prove.then(|| Proof::of(routine))),
-                |routine, outcome| {
-                    let (report, proof) = outcome.unwrap_or_else(|panic| {
-                        let proof = self.prove.then(|| Proof::undecided(&panic));
-                        (Report::without_runs(Verdict::Inconclusive, panic, 0), proof)
-                    });
-                    summary.add(&report);
-                    proof.iter().for_each(|proof| proofs.add(&proof.verdict));
+            batches.iter().try_for_each(|batch| {
+                examiner.batch(batch, |(routine, own), finding| {
+                    summary.add(&finding.report);
+                    finding.proof.iter().for_each(|proof| proofs.add(proof));
+                    let guesses = own.as_ref().map_or(&[][..], |own| &own.guesses);
                     let text = match self.output.json {
-                        true => as_json(routine, &report, proof),
-                        false => {
-                            as_text(routine, &report, self.each_pass)
-                                + &proof.map_or(String::new(), |proof| proof.as_text())
-                        }
+                        true => as_json(routine, &finding, guesses),
+                        false => as_text(routine, &finding, guesses, self.each_pass),
                     };
                     Ok(writeln!(out, "{text}")?)
-                },
-            )
+                })
+            })
         })?;
         note(summary.text());
-        let proved = self.prove.then(|| proofs.conclude("simplification"));
+        let proved = self.prove.then(|| proofs.conclude());
         Ok(summary.verdicts.keys().map(|&verdict| status(verdict)).chain(proved).max().unwrap_or_default())
     }
-
-    fn check<'a>(&self, emulator: &mut Emulator<'a>, routine: Routine<'a>) -> Report {
-        if self.each_pass { emulator.check_each_pass(routine) } else { emulator.check(routine) }
-    }
-}
-
-pub fn status(verdict: Verdict) -> Status {
-    match verdict {
-        Verdict::Agree => Status::Holds,
-        Verdict::Differ => Status::Refuted,
-        Verdict::Inconclusive | Verdict::Unsupported => Status::Undecided,
-    }
-}
-
-/// What a report says, in one line, after its verdict.
-pub fn describe(report: &Report) -> String {
-    if let Some(reason) = &report.reason {
-        return printable(reason).into_owned();
-    }
-    let compared: String = report.compared.iter().map(|name| format!("{name}, ")).collect();
-    let mut text = format!(
-        "{} runs, {}/{} blocks; compared {compared}memory and calls",
-        report.runs, report.blocks_reached, report.blocks
-    );
-    text += if report.guesses_arity { "; the arity of some calls is inferred" } else { "" };
-    if let [first, rest @ ..] = &report.omissions[..] {
-        text += &format!("; leaves out {first}");
-        text += &if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-    }
-    text + if report.is_isolated { "; its callees were stood in for" } else { "" }
 }
 
 /// The smallest function found that the pass at fault still gets wrong.
@@ -128,7 +106,7 @@ fn reduced(blame: &Blame) -> String {
     blame.reduce(|function| _ = passes::run_passes(function, &[pass], &Default::default(), None)).to_string()
 }
 
-fn as_json(routine: &Routine, report: &Report, proof: Option<Proof>) -> String {
+fn as_json(routine: &Routine, Finding { report, ran_c, proof }: &Finding, guesses: &[String]) -> String {
     let mut keys = json!({
         "verdict": report.verdict.to_string(),
         "reason": report.reason,
@@ -139,6 +117,8 @@ fn as_json(routine: &Routine, report: &Report, proof: Option<Proof>) -> String {
         "compared": report.compared,
         "arity_inferred": report.guesses_arity,
         "omissions": report.omissions,
+        "guesses": guesses,
+        "subject": if *ran_c { "c" } else { "ir" },
         "isolated": report.is_isolated,
     });
     if let Some(difference) = &report.difference {
@@ -148,18 +128,25 @@ fn as_json(routine: &Routine, report: &Report, proof: Option<Proof>) -> String {
         (keys["stage"], keys["reduced"]) = (blame.stage.into(), reduced(blame).into());
     }
     if let Some(proof) = proof {
-        (keys["proved"], keys["proof"]) = (proof.verdict.is_proved().into(), proof.as_json());
+        (keys["proved"], keys["proof"]) = ((proof.status() == Status::Holds).into(), proof.as_json());
     }
     record(routine, keys)
 }
 
-fn as_text(routine: &Routine, report: &Report, each_pass: bool) -> String {
+fn as_text(
+    routine: &Routine,
+    Finding { report, ran_c, proof }: &Finding,
+    guesses: &[String],
+    each_pass: bool,
+) -> String {
     let mut text = format!("{:<12} {}: {}", report.verdict, title(routine), describe(report));
     text += if each_pass && report.verdict == Verdict::Agree { "; after lifting and after each pass" } else { "" };
     if let Some(difference) = &report.difference {
-        for (label, detail) in
-            [("input", &difference.input), ("machine code", &difference.machine), ("IR", &difference.ir)]
-        {
+        for (label, detail) in [
+            ("input", &difference.input),
+            ("machine code", &difference.machine),
+            (if *ran_c { "C" } else { "IR" }, &difference.ir),
+        ] {
             _ = write!(text, "\n  {label:<13} {}", printable(detail));
         }
     }
@@ -170,6 +157,12 @@ fn as_text(routine: &Routine, report: &Report, each_pass: bool) -> String {
             _ = write!(text, "\n  {:<13} minidec optimize {} --passes {}", "replay", path.display(), pass.name);
         }
         ir.lines().for_each(|line| _ = write!(text, "\n    {line}"));
+    } else if each_pass && *ran_c && report.difference.is_some() {
+        _ = write!(text, "\n  {:<13} printing", "at fault");
+    }
+    let guessed = guesses.iter().map(|guess| ("guessed", guess.clone()));
+    for (label, detail) in guessed.chain(proof.iter().flat_map(|proof| proof.lines())) {
+        _ = write!(text, "\n  {label:<13} {}", printable(&detail));
     }
     text
 }

@@ -4,21 +4,17 @@ use std::io::Write;
 
 use anyhow::Result;
 use minidec::Routine;
-use minidec::c::{self, Draft, Source};
-use minidec::passes::{self, Options};
-use minidec::recover::LiftError;
-use minidec_verify::emulator::{Checker, Emulator, Settings, Verdict};
+use minidec::c::{self, Source};
+use minidec::passes::Options;
+use minidec_verify::emulator::{Checker, Settings};
 use serde_json::json;
 
-use super::check;
 use crate::Status;
+use crate::batches::{Batch, Batcher, Summary};
 use crate::input::Input;
-use crate::output::{Output, counted, note, record, title};
+use crate::output::{Output, counted, note, printable, record, title};
 use crate::parallel::Jobs;
-
-/// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
-/// Larger batches read no better, since unrelated types come to meet in them.
-const BATCH_STATEMENTS: usize = 30_000;
+use crate::verdicts::{self, Examiner, Finding};
 
 /// Print the functions of a file as C
 #[derive(clap::Args)]
@@ -32,7 +28,7 @@ pub struct Decompile {
     /// Print the simplified IR instead
     #[arg(long)]
     ir: bool,
-    /// Compare each function with its machine code, and put the verdict in a comment above it
+    /// Run each function against its machine code and prove it, and put the verdicts in comments above it
     #[arg(long)]
     check: bool,
     /// Leave divisions by a constant as the multiplications and shifts that compute them
@@ -44,34 +40,20 @@ pub struct Decompile {
     output: Output,
 }
 
-enum Body {
-    Ir(String),
-    C(Box<Draft>),
-}
-
-/// What is said of a function beside its text.
-struct Summary {
-    statements: usize,
-    divisions: usize,
-    has_unmodelled: bool,
-    has_handlers: bool,
-    guesses: Vec<String>,
-    /// What the check says, and why.
-    verdict: Option<(Verdict, String)>,
-}
-
-/// Prints functions in order: IR at once, and C a batch at a time.
-struct Printer<'a, 'data> {
+/// Prints batches in order, and counts what is to be said at the end.
+struct Printer<'a> {
     command: &'a Decompile,
     out: &'a mut (dyn Write + Send),
-    unit: c::Unit,
-    drafts: Vec<Draft>,
-    /// The functions of the batch, each with its summary or with why it has no draft.
-    waiting: Vec<(Routine<'data>, Result<Summary, String>)>,
-    statements: usize,
     is_first: bool,
-    /// Whether the C of an object leaves one of its own symbols undefined.
-    has_undefined: bool,
+    totals: &'a mut Totals,
+}
+
+#[derive(Default)]
+struct Totals {
+    status: Status,
+    incomplete: usize,
+    catching: usize,
+    guessed: usize,
 }
 
 impl Decompile {
@@ -79,56 +61,36 @@ impl Decompile {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
-        self.jobs.start_pool()?;
-        let checker = Checker::new(&program, Settings { options: self.options(), ..Settings::default() });
-        let (mut status, mut incomplete, mut catching, mut guessed) = (Status::Holds, 0, 0, 0);
+        let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
+        let (jobs, is_whole, mut totals) = (&self.jobs, self.input.functions.is_empty(), Totals::default());
+        let mut batcher =
+            Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit: Default::default() };
         let print = |out: &mut (dyn Write + Send)| {
-            let (unit, drafts, waiting) = (c::Unit::default(), Vec::new(), Vec::new());
-            let mut printer = Printer {
-                command: self,
-                out,
-                unit,
-                drafts,
-                waiting,
-                statements: 0,
-                is_first: true,
-                has_undefined: false,
-            };
-            self.jobs.for_each_with(
-                &routines,
-                || self.check.then(|| checker.emulator()),
-                |emulator, routine| self.simplify(*routine, emulator.as_mut()),
-                |routine, outcome| {
-                    let outcome = outcome.and_then(|outcome| outcome.map_err(|error| error.to_string()));
-                    match &outcome {
-                        Ok((_, summary)) => {
-                            incomplete += usize::from(summary.has_unmodelled);
-                            catching += usize::from(summary.has_handlers);
-                            guessed += usize::from(!summary.guesses.is_empty());
-                            status = summary
-                                .verdict
-                                .iter()
-                                .map(|verdict| check::status(verdict.0))
-                                .fold(status, Status::max);
-                        }
-                        Err(error) => {
-                            status = status.max(Status::Undecided);
-                            note(format_args!("{}: not decompiled: {error}", title(routine)));
-                        }
-                    }
-                    printer.add(*routine, outcome)
-                },
-            )?;
-            printer.flush()?;
+            let mut printer = Printer { command: self, out, is_first: true, totals: &mut totals };
+            if self.check {
+                let checker = &Checker::new(&program, Settings { options: options.clone(), ..Settings::default() });
+                let mut examiner =
+                    Examiner { jobs, checker, options, each_pass: false, proves: true, file: Default::default() };
+                for batch in batcher.for_checking(&routines)? {
+                    let mut findings = Vec::new();
+                    examiner.batch(&batch, |_, finding| {
+                        findings.push(finding);
+                        Ok(())
+                    })?;
+                    printer.batch(&batch, &findings)?;
+                }
+            } else {
+                batcher.run(&routines, |batch| printer.batch(&batch, &[]))?;
+            }
             // An object without code still has data.
             let only_data = program.units().iter().filter(|unit| unit.functions().next().is_none());
-            only_data
-                .filter(|_| self.is_whole() && !self.ir && !self.output.json)
-                .try_for_each(|unit| printer.print(Source::Whole(unit.binary())))?;
-            status = status.max(if printer.has_undefined { Status::Undecided } else { Status::Holds });
-            Ok(())
+            only_data.filter(|_| is_whole && !self.ir && !self.output.json).try_for_each(|unit| {
+                let text = batcher.unit.translate(Vec::new(), Source::Whole(unit.binary()));
+                printer.batch(&Batch { functions: Vec::new(), text }, &[])
+            })
         };
         if self.check { self.output.write_verdicts(print) } else { self.output.write(print) }?;
+        let Totals { status, incomplete, catching, guessed } = totals;
         if guessed > 0 {
             note(format_args!("guesses are marked in {}", counted(guessed, "function")));
         }
@@ -140,114 +102,77 @@ impl Decompile {
         }
         Ok(if incomplete + catching == 0 { status } else { status.max(Status::Undecided) })
     }
+}
 
-    fn is_whole(&self) -> bool {
-        self.input.functions.is_empty()
-    }
-
-    fn options(&self) -> Options {
-        Options { recognize_division: !self.no_division_idioms, ..Options::default() }
-    }
-
-    fn simplify<'a>(
-        &self,
-        routine: Routine<'a>,
-        emulator: Option<&mut Emulator<'a>>,
-    ) -> Result<(Body, Summary), LiftError> {
-        let mut lifted = routine.lift()?;
-        let report = passes::optimize(&mut lifted.function, &self.options());
-        let summary = Summary {
-            statements: lifted.function.statement_count(),
-            divisions: report.divisions.len(),
-            has_unmodelled: !lifted.findings.unmodelled.is_empty(),
-            has_handlers: lifted.findings.has_handlers,
-            guesses: lifted.function.guesses.iter().map(ToString::to_string).collect(),
-            verdict: emulator
-                .map(|emulator| emulator.check(routine))
-                .map(|report| (report.verdict, check::describe(&report))),
-        };
-        let body = if self.ir {
-            Body::Ir(lifted.function.to_string())
-        } else {
-            Body::C(Box::new(Draft::new(lifted.function)))
-        };
-        Ok((body, summary))
+impl Totals {
+    fn add(&mut self, summary: &Summary, finding: Option<&Finding>) {
+        self.incomplete += usize::from(summary.has_unmodelled);
+        self.catching += usize::from(summary.has_handlers);
+        self.guessed += usize::from(!summary.guesses.is_empty());
+        let Some(Finding { report, proof, .. }) = finding else { return };
+        // A proof that is only undecided takes nothing from runs that agree.
+        let refuted = proof.iter().map(|proof| proof.status()).filter(|&status| status == Status::Refuted);
+        self.status = refuted.chain([verdicts::status(report.verdict)]).fold(self.status, Status::max);
     }
 }
 
-impl<'data> Printer<'_, 'data> {
-    fn add(&mut self, routine: Routine<'data>, outcome: Result<(Body, Summary), String>) -> Result<()> {
-        let is_full = self.statements > BATCH_STATEMENTS && !routine.unit().binary().is_object();
-        if is_full || self.waiting.last().is_some_and(|(last, _)| !std::ptr::eq(last.unit(), routine.unit())) {
-            self.flush()?;
-        }
-        match outcome {
-            Ok((Body::Ir(text), summary)) => self.function(&routine, &summary, &text, "")?,
-            Ok((Body::C(draft), summary)) => {
-                self.statements += summary.statements;
-                self.drafts.push(*draft);
-                self.waiting.push((routine, Ok(summary)));
-            }
-            Err(error) if self.command.ir => self.refusal(&routine, &error)?,
-            Err(error) => self.waiting.push((routine, Err(error))),
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let Some(binary) = self.waiting.last().map(|(routine, _)| routine.unit().binary()) else { return Ok(()) };
-        self.print(if self.command.is_whole() { Source::Whole(binary) } else { Source::Part(binary) })
-    }
-
-    fn print(&mut self, source: Source) -> Result<()> {
-        self.statements = 0;
-        let translation = self.unit.translate(std::mem::take(&mut self.drafts), source);
-        // A function that is not decompiled has had its own line.
+impl Printer<'_> {
+    /// `findings` has one for each function, or none.
+    fn batch(&mut self, Batch { functions, text }: &Batch, findings: &[Finding]) -> Result<()> {
+        let refused: Vec<_> =
+            functions.iter().filter_map(|(routine, summary)| Some((routine, summary.as_ref().err()?))).collect();
+        refused.iter().for_each(|(routine, error)| note(format_args!("{}: not decompiled: {error}", title(routine))));
         let is_refused = |name: &str| {
-            self.waiting.iter().any(|(routine, outcome)| {
-                outcome.is_err()
-                    && routine
-                        .unit()
-                        .binary()
-                        .symbols_at(routine.address())
-                        .iter()
-                        .map(|symbol| &*symbol.name)
-                        .chain([&*routine.name()])
-                        .any(|own| own == name)
+            refused.iter().any(|(routine, _)| {
+                let symbols = routine.unit().binary().symbols_at(routine.address());
+                routine.name() == name || symbols.iter().any(|symbol| symbol.name == name)
             })
         };
-        for name in translation.undefined.iter().filter(|name| !is_refused(name)) {
+        for name in text.undefined.iter().filter(|name| !is_refused(name)) {
             note(format_args!("the C does not define `{}`, so it cannot replace the object", name.escape_debug()));
         }
-        self.has_undefined |= !translation.undefined.is_empty();
-        let mut declarations = &translation.declarations[..];
+        if !refused.is_empty() || !text.undefined.is_empty() {
+            self.totals.status = self.totals.status.max(Status::Undecided);
+        }
+        let mut declarations = &text.declarations[..];
         if !self.command.output.json {
             self.paragraph(std::mem::take(&mut declarations))?;
         }
-        let mut definitions = translation.definitions.iter();
-        for (routine, outcome) in std::mem::take(&mut self.waiting) {
-            match outcome {
-                Ok(summary) => self.function(
-                    &routine,
-                    &summary,
-                    definitions.next().map_or("", |text| text),
-                    std::mem::take(&mut declarations),
-                )?,
-                Err(error) => self.refusal(&routine, &error)?,
+        for (at, (routine, summary)) in functions.iter().enumerate() {
+            match summary {
+                Ok(summary) => {
+                    self.totals.add(summary, findings.get(at));
+                    let definition = &text.definitions[summary.index];
+                    self.function(routine, summary, findings.get(at), definition, std::mem::take(&mut declarations))?;
+                }
+                Err(error) => self.refusal(routine, error)?,
             }
         }
-        self.paragraph(if self.command.output.json { "" } else { &translation.closing })
+        self.paragraph(if self.command.output.json { "" } else { &text.closing })
     }
 
-    fn function(&mut self, routine: &Routine, summary: &Summary, text: &str, declarations: &str) -> Result<()> {
+    fn function(
+        &mut self,
+        routine: &Routine,
+        summary: &Summary,
+        finding: Option<&Finding>,
+        text: &str,
+        declarations: &str,
+    ) -> Result<()> {
         if !self.command.output.json {
-            let Some((verdict, reason)) = &summary.verdict else { return self.paragraph(text) };
-            let comment = self.comment(&format!("{verdict}: {reason}"));
-            return self.paragraph(&format!("{comment}\n{text}"));
+            let Some(Finding { report, proof, .. }) = finding else { return self.paragraph(text) };
+            let mut comments = self.comment(&format!("{}: {}", report.verdict, verdicts::describe(report))) + "\n";
+            for (label, detail) in proof.iter().flat_map(|proof| proof.lines()) {
+                comments.extend([&self.comment(&format!("{label}: {}", printable(&detail))), "\n"]);
+            }
+            return self.paragraph(&(comments + text));
         }
         let mut keys = json!({ "text": text, "statements": summary.statements, "divisions": summary.divisions });
-        if let Some((verdict, reason)) = &summary.verdict {
-            (keys["verdict"], keys["reason"]) = (verdict.to_string().into(), reason[..].into());
+        if let Some(Finding { report, proof, .. }) = finding {
+            (keys["verdict"], keys["reason"]) = (report.verdict.to_string().into(), verdicts::describe(report).into());
+            proof.iter().for_each(|proof| {
+                (keys["proved"], keys["proof"]) = ((proof.status() == Status::Holds).into(), proof.as_json())
+            });
         }
         keys["guesses"] = summary.guesses.clone().into();
         if !declarations.is_empty() {

@@ -5,19 +5,23 @@ pub mod terminal;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::sync::Arc;
 
 use minidec::Routine;
 use minidec::c::{Draft, Source, Unit};
 use minidec::ir::{Arena, BinaryOp, Expr, Function};
 use minidec::passes::{self, Fold, Options, Rule};
 use minidec::recover::LiftError;
+use minidec_verify::c::File;
 use minidec_verify::checker;
 use minidec_verify::prover::Verdict;
 use serde_json::{Value, json};
 use similar::{Algorithm, Change};
 
 use crate::Status;
+use crate::chain::Link;
 use crate::output::{printable, title};
+use crate::proofs::status as status_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Line {
@@ -36,7 +40,8 @@ pub struct Note {
 pub struct Stage {
     pub name: &'static str,
     pub summary: &'static str,
-    /// For a pass, what its checker says, and why if that is not `proved`.
+    pub is_pass: bool,
+    /// What its checker says, and why if that is not `proved`.
     pub verdict: Option<(&'static str, String)>,
     pub notes: Vec<Note>,
     pub lines: Vec<Line>,
@@ -61,6 +66,7 @@ impl Story {
         };
         let lifted = routine.lift()?;
         let mut status = if lifted.findings.is_complete() { Status::Holds } else { Status::Undecided };
+        let recovery = Link::recovery(*routine, &lifted);
         let mut function = lifted.function;
         let inputs = inputs(&function);
         let mut stages = vec![
@@ -69,7 +75,8 @@ impl Story {
                 "the machine code",
                 routine.disassemble()?.into_iter().map(instruction).collect(),
             ),
-            Stage::of_ir("lift", "what each instruction does, in SSA", &function),
+            Stage::of_ir("lift", "what each instruction does, in SSA", &function)
+                .proved_by(&recovery, &function.guesses),
         ];
         let mut observe = |stage: &passes::Stage<'_>| {
             let verdict = checker::check_stage(stage);
@@ -83,6 +90,7 @@ impl Story {
                 Verdict::Undecided(reason) => reason.clone(),
             };
             stages.push(Stage {
+                is_pass: true,
                 verdict: Some((verdict.word(), printable(&reason).into_owned())),
                 notes: folds.chain(rule_notes(stage)).collect(),
                 ..Stage::of_ir(stage.pass.name, stage.pass.summary, stage.after)
@@ -90,8 +98,14 @@ impl Story {
         };
         passes::optimize_observed(&mut function, options, &mut observe);
         // The draft runs the same passes again, unobserved.
-        passes::prepare_for_c_observed(&mut function.clone(), observe);
-        let c = Unit::with_origins().translate(vec![Draft::new(function)], Source::Part(routine.unit().binary()));
+        let mut prepared = function.clone();
+        passes::prepare_for_c_observed(&mut prepared, observe);
+        let source = Source::Part(routine.unit().binary());
+        let (c, mut file) =
+            (Unit::with_origins().with_hints().translate(vec![Draft::new(function)], source), File::default());
+        file.extend(&c.to_string());
+        let printing = Link::c(*routine, &prepared, &file, &c.hints[0]);
+        status = [&recovery, &printing].map(|link| status_of(&link.verdict)).into_iter().fold(status, Status::max);
         let mut start = 0;
         let line = |text: &str| {
             let origin =
@@ -99,17 +113,16 @@ impl Story {
             start += text.len() + 1;
             Line { text: text.into(), origin }
         };
-        stages.push(Stage::of_lines(
-            "C",
-            "out of SSA, structured and typed",
-            c.definitions[0].lines().map(line).collect(),
-        ));
+        stages.push(
+            Stage::of_lines("C", "out of SSA, structured and typed", c.definitions[0].lines().map(line).collect())
+                .proved_by(&printing, &[]),
+        );
         Ok(Story { title: title(routine), stages, inputs, status })
     }
 
     /// The lines of a stage as changes to those of the stage before, if it is a pass.
     pub fn changes(&self, index: usize) -> Option<Vec<Change<&Line>>> {
-        self.stages[index].verdict.as_ref()?;
+        self.stages[index].is_pass.then_some(())?;
         let [old, new] = [index - 1, index].map(|at| self.stages[at].lines.iter().collect::<Vec<_>>());
         let [old_texts, new_texts] = [&old, &new].map(|lines| lines.iter().map(|line| &line.text).collect::<Vec<_>>());
         let edits = similar::capture_diff_slices(Algorithm::Patience, &old_texts, &new_texts);
@@ -119,7 +132,7 @@ impl Story {
 
 impl Stage {
     fn of_lines(name: &'static str, summary: &'static str, lines: Vec<Line>) -> Stage {
-        Stage { name, summary, verdict: None, notes: Vec::new(), lines, graph: Vec::new() }
+        Stage { name, summary, is_pass: false, verdict: None, notes: Vec::new(), lines, graph: Vec::new() }
     }
 
     fn of_ir(name: &'static str, summary: &'static str, function: &Function) -> Stage {
@@ -138,19 +151,27 @@ impl Stage {
         Stage { graph, ..Stage::of_lines(name, summary, format!("{function:#}").lines().map(line).collect()) }
     }
 
+    /// The stage with the verdict of its link, and with notes on what that rests on.
+    fn proved_by(self, link: &Link, guesses: &[Arc<str>]) -> Stage {
+        let note = |(title, detail): (&str, String)| Note {
+            title: title.into(),
+            details: vec![printable(&detail).into_owned()],
+            origins: Vec::new(),
+        };
+        let notes =
+            guesses.iter().map(|guess| ("guessed", guess.to_string())).chain(link.grounds.line()).map(note).collect();
+        Stage {
+            verdict: Some((link.verdict.word(), printable(link.reason().unwrap_or_default()).into_owned())),
+            notes,
+            ..self
+        }
+    }
+
     pub fn as_json(&self) -> Value {
         let text: String = self.lines.iter().flat_map(|line| [&line.text, "\n"]).collect();
         let notes: Vec<_> =
             self.notes.iter().map(|note| json!({ "title": note.title, "details": note.details })).collect();
         json!({ "stage": self.name, "verdict": self.verdict.as_ref().map(|verdict| verdict.0), "notes": notes, "text": text })
-    }
-}
-
-fn status_of<Witness>(verdict: &Verdict<Witness>) -> Status {
-    match verdict {
-        Verdict::Proved => Status::Holds,
-        Verdict::Refuted(_) => Status::Refuted,
-        Verdict::Undecided(_) => Status::Undecided,
     }
 }
 

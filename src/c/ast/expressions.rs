@@ -373,6 +373,10 @@ impl Exprs {
         self.call(function, arguments, result)
     }
 
+    pub fn helpers(&self) -> impl Iterator<Item = &Helper> {
+        self.helpers.iter()
+    }
+
     /// Several arguments of a call, as one.
     pub fn run(&mut self, run: Run) -> ExprId {
         self.runs.push(run);

@@ -16,6 +16,7 @@ use super::memory::Memory;
 use super::record::{Discard, Ending, Event, Junk, Record};
 use super::replay::{Failure, Mismatch, Replay};
 use super::x86::{Machine, place_name};
+use crate::c::Linkage;
 
 /// How many of the bytes and answers that an input sets are shown.
 const SHOWN: usize = 24;
@@ -30,7 +31,10 @@ pub(super) struct Harness<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Subject<'s> {
     pub compiled: &'s Arc<Compiled>,
+    /// The IR, which also guides the search for inputs.
     pub function: &'s Function,
+    /// What the reader has made of the C, if that is run in its place.
+    pub c: Option<(&'s Function, &'s Linkage<'s>)>,
     /// How its callees are optimized, unless they are run as lifted.
     pub callees: Option<&'s Options>,
 }
@@ -57,7 +61,8 @@ impl<'a> Harness<'a> {
         }
         let mut replay = self.start_replay(subject, input, record);
         replay.is_lenient = is_lenient;
-        replay.compare(subject.function).map(|()| replay.has_tolerated)
+        let (function, linkage) = subject.c.unzip();
+        replay.compare(function.unwrap_or(subject.function), linkage).map(|()| replay.has_tolerated)
     }
 
     /// `record` is that of a run of the machine code on this input, with junk everywhere.
@@ -82,10 +87,14 @@ impl<'a> Harness<'a> {
 
     /// A run is discarded for what the IR does only if the function does that as lifted too.
     fn confirm(&mut self, subject: Subject, input: &Input, record: &Record, reason: Discard) -> Outcome {
-        match self.replay(Subject { function: &subject.compiled.lifted, callees: None, ..subject }, input, record, true)
-        {
+        match self.replay(
+            Subject { function: &subject.compiled.lifted, c: None, callees: None, ..subject },
+            input,
+            record,
+            true,
+        ) {
             Err(_) => Outcome::Discarded(reason),
-            Ok(_) if reason == Discard::Environment => Outcome::Discarded(reason),
+            Ok(_) if matches!(reason, Discard::Environment | Discard::Assumption) => Outcome::Discarded(reason),
             Ok(_) => {
                 let what = if reason == Discard::OutsideFrame {
                     "reaches outside its frame"

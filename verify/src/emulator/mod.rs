@@ -11,6 +11,7 @@
 //! ```
 
 mod compare;
+mod conform;
 mod input;
 mod library;
 mod memory;
@@ -26,6 +27,7 @@ mod x86;
 use std::fmt;
 use std::sync::Arc;
 
+use minidec::c::Hints;
 use minidec::ir::Function;
 use minidec::passes::{self, Options};
 use minidec::prototypes::Prototypes;
@@ -40,6 +42,7 @@ use self::memory::Memory;
 use self::record::{Discard, Junk};
 use self::search::Coverage;
 use self::x86::Machine;
+use crate::c::{File, Linkage};
 use crate::oracle;
 
 /// How to check.
@@ -89,7 +92,7 @@ pub struct Difference {
     pub input: String,
     /// What the machine code does.
     pub machine: String,
-    /// What the IR does.
+    /// What the IR does, or the C if that was run.
     pub ir: String,
 }
 
@@ -242,8 +245,37 @@ impl<'a> Emulator<'a> {
     pub fn check(&mut self, routine: Routine<'a>) -> Report {
         let Settings { runs, seed, options, .. } = &self.checker.settings;
         self.with_harness(routine, |harness, compiled| {
-            let subject = Subject { compiled, function: compiled.optimized(options), callees: Some(options) };
+            let subject = Subject { compiled, function: compiled.optimized(options), c: None, callees: Some(options) };
             Report::new(compiled, &search::search(harness, subject, *runs, *seed))
+        })
+    }
+
+    /// Compares the C of a function with its machine code. The file holds the text, and the hints are those of this function.
+    pub fn check_c(&mut self, routine: Routine<'a>, file: &File, hints: &Hints) -> Report {
+        let Settings { runs, seed, options, .. } = &self.checker.settings;
+        self.with_harness(routine, |harness, compiled| {
+            let (function, linkage) = (compiled.optimized(options), Linkage::new(Some(routine.unit())));
+            let reading = match file.read(hints, Some(function), linkage.convention) {
+                Ok(reading) => reading,
+                Err(unread) => {
+                    return Report::without_runs(
+                        Verdict::Inconclusive,
+                        unread.to_string(),
+                        compiled.findings.blocks.len(),
+                    );
+                }
+            };
+            let subject =
+                Subject { compiled, function, c: Some((&reading.function, &linkage)), callees: Some(options) };
+            let report = Report::new(compiled, &search::search(harness, subject, *runs, *seed));
+            let doubt = match report.verdict {
+                Verdict::Agree => reading.doubts.first().cloned(),
+                Verdict::Differ if reading.has_twin_literals => {
+                    Some("two equal literals lie apart in the binary".into())
+                }
+                _ => None,
+            };
+            if doubt.is_some() { Report { verdict: Verdict::Inconclusive, reason: doubt, ..report } } else { report }
         })
     }
 
@@ -268,7 +300,7 @@ impl<'a> Emulator<'a> {
             let mut last = compiled.lifted.clone();
             pipeline(&mut last, &mut |_, _| {});
             let mut coverage =
-                search::search(harness, Subject { compiled, function: &last, callees: None }, runs, seed);
+                search::search(harness, Subject { compiled, function: &last, c: None, callees: None }, runs, seed);
             let records: Vec<_> = coverage
                 .inputs
                 .iter()
@@ -280,7 +312,7 @@ impl<'a> Emulator<'a> {
                     return;
                 }
                 found = coverage.inputs.iter().zip(&records).find_map(|(input, record)| {
-                    match harness.decide(Subject { compiled, function, callees: None }, input, record) {
+                    match harness.decide(Subject { compiled, function, c: None, callees: None }, input, record) {
                         Outcome::Differ(difference) => {
                             Some((difference, Blame { stage, before: before.clone(), args: input.args.clone() }))
                         }

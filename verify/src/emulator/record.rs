@@ -28,6 +28,8 @@ pub(super) enum Discard {
     Emulator,
     #[error("the outcome depends on the rounding mode or the exception flags")]
     Environment,
+    #[error("the input breaks an assumption of the C")]
+    Assumption,
     #[error("{0}")]
     Missing(Missing),
 }

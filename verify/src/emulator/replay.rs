@@ -11,14 +11,18 @@ use minidec::passes::Options;
 use minidec::recover::Signature;
 use minidec::x86::{Place, Reg};
 
+use super::conform::Conforming;
 use super::input::Input;
 use super::library::Compiled;
 use super::memory::{ENTRY_SP, Memory, STACK, VARIADIC_BYTES};
 use super::record::{Discard, Ending, Event, OutsideCall, Record};
 use super::x86::Operations;
+use crate::c::Linkage;
 
 /// The IR may take so many steps for each block that the machine code took, on top of its own length.
 const STEPS_PER_BLOCK: usize = 2000;
+/// The C may take so many for each of those.
+const STEPS_OF_C: usize = 8;
 
 /// The first way in which the IR departs from the record.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,9 +130,9 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
-    /// Runs the function and compares all that it does.
-    pub fn compare(&mut self, function: &Function) -> Result<(), Failure> {
-        match self.compare_all(function) {
+    /// Runs the function and compares all that it does. With a linkage, it is what the reader has made of C.
+    pub fn compare(&mut self, function: &Function, linkage: Option<&Linkage>) -> Result<(), Failure> {
+        match self.compare_all(function, linkage) {
             Err(Failure::Mismatch(_)) if self.meets_environment && self.operations.has_left_default() => {
                 Err(Failure::Discarded(Discard::Environment))
             }
@@ -136,9 +140,15 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
-    fn compare_all(&mut self, function: &Function) -> Result<(), Failure> {
+    fn compare_all(&mut self, function: &Function, linkage: Option<&Linkage>) -> Result<(), Failure> {
         let args = self.memory.input.args.clone();
-        let outcome = interpret(function, &args, ENTRY_SP, self);
+        let outcome = match linkage {
+            Some(linkage) => {
+                self.fuel = self.fuel.saturating_mul(STEPS_OF_C) + function.statement_count();
+                interpret(function, &args, ENTRY_SP, &mut Conforming { replay: self, linkage })
+            }
+            None => interpret(function, &args, ENTRY_SP, self),
+        };
         if let Some(fault) = self.fault.take() {
             return Err(fault);
         }
@@ -168,7 +178,18 @@ impl<'r, 'a> Replay<'r, 'a> {
         self.next_event == self.record.events.len()
     }
 
-    fn fail(&mut self, fault: Failure) -> Stop {
+    /// The next event of the record.
+    pub fn coming(&self) -> Option<&'r Event> {
+        self.record.events.get(self.next_event)
+    }
+
+    /// Whether the last call went to the stand-in in place of a function of the file, which might not have returned.
+    pub fn has_stood_in_for_own(&self) -> bool {
+        let last = self.record.events[..self.next_event].last();
+        matches!(last, Some(Event::Leaves(call)) if call.target.is_some_and(|at| self.unit.function_at(at).is_some()))
+    }
+
+    pub fn fail(&mut self, fault: Failure) -> Stop {
         self.fault.get_or_insert(fault);
         Stop::Exit
     }

@@ -8,6 +8,7 @@
 //!
 //! [`compare`] tests refinement, in which `undefined` is any value. [`compare_exactly`] takes it as zero, as the C does.
 
+mod reading;
 mod undefined;
 
 use std::borrow::Cow;
@@ -19,6 +20,7 @@ use fastrand::Rng;
 use minidec::ir::{CallEvent, CallTarget, Environment, Function, Stop, Width, interpret};
 use rustc_hash::FxBuildHasher;
 
+pub use self::reading::compare_reading;
 use self::undefined::Port;
 
 const FRAME: u64 = 0x7f5a_3c11_9e40_0008;
@@ -82,7 +84,27 @@ fn junk(random: &mut Rng) -> u128 {
     [0, 1, u128::MAX].get(random.usize(..6)).copied().unwrap_or_else(|| random.u128(..))
 }
 
+impl Behaviour {
+    fn has_ended(&self) -> bool {
+        matches!(self.end, Ok(_) | Err(Stop::Trap | Stop::Exit | Stop::Unwind))
+    }
+}
+
 impl World {
+    fn new(function: &Function, seed: u64, fuel: usize, open: OpenOperands) -> World {
+        let addresses = |offsets: std::ops::Range<i64>| {
+            FRAME.wrapping_add_signed(offsets.start)..FRAME.wrapping_add_signed(offsets.end)
+        };
+        let slots = function.stack_slots.iter().map(|slot| (addresses(slot.offsets()), false)).collect();
+        let (memory, calls, volatile, reported) = Default::default();
+        World { seed, slots, memory, calls, volatile, fuel, junk: Rng::with_seed(!seed), open, reported }
+    }
+
+    fn finish(mut self, end: Result<Vec<u128>, Stop>) -> Behaviour {
+        let end = end.map(|results| self.close(None, &results));
+        Behaviour { memory: self.digest(false), calls: self.calls, volatile: self.volatile, end, open: self.open }
+    }
+
     /// The operands with zero for those that are open, so that they neither differ nor have any effect.
     fn close(&mut self, event: Option<usize>, operands: &[u128]) -> Vec<u128> {
         let open = self.open.entry(event).or_insert(std::mem::take(&mut self.reported));
@@ -181,14 +203,9 @@ impl Environment for World {
 }
 
 fn run(function: &Function, args: &[u128], seed: u64, fuel: usize, open: OpenOperands) -> Behaviour {
-    let addresses = |offsets: std::ops::Range<i64>| {
-        FRAME.wrapping_add_signed(offsets.start)..FRAME.wrapping_add_signed(offsets.end)
-    };
-    let slots = function.stack_slots.iter().map(|slot| (addresses(slot.offsets()), false)).collect();
-    let (memory, calls, volatile, reported) = Default::default();
-    let mut world = World { seed, slots, memory, calls, volatile, fuel, junk: Rng::with_seed(!seed), open, reported };
-    let end = interpret(function, args, FRAME, &mut world).map(|results| world.close(None, &results));
-    Behaviour { memory: world.digest(false), calls: world.calls, volatile: world.volatile, end, open: world.open }
+    let mut world = World::new(function, seed, fuel, open);
+    let end = interpret(function, args, FRAME, &mut world);
+    world.finish(end)
 }
 
 /// A function as it is run.
@@ -225,19 +242,24 @@ pub fn compare_on(before: &Function, after: &Function, args: &[u128], seed: u64)
 fn compare_once(before: &Subject<'_>, after: &Subject<'_>, args: &[u128], seed: u64) -> Result<bool, Difference> {
     let (fuel, mut random) = (FUEL + 2 * before.function.statement_count(), Rng::with_seed(seed));
     let expected = run(&before.function, &before.arguments(args, || 1), seed, fuel, OpenOperands::new());
-    let ended = matches!(expected.end, Ok(_) | Err(Stop::Trap | Stop::Exit | Stop::Unwind));
+    let ended = expected.has_ended();
     if !ended && expected.end != Err(Stop::OutOfFuel) {
         return Ok(false);
     }
     // A pass may give each operator a statement of its own, which costs more fuel.
     let fuel = if ended { 100 * fuel } else { fuel };
-    let actual = run(&after.function, &after.arguments(args, || junk(&mut random)), seed, fuel, expected.open);
+    let actual = run(&after.function, &after.arguments(args, || junk(&mut random)), seed, fuel, expected.open.clone());
+    judge(&expected, &actual, args, seed)
+}
+
+/// Tells whether a run counted.
+fn judge(expected: &Behaviour, actual: &Behaviour, args: &[u128], seed: u64) -> Result<bool, Difference> {
     let what = if let Some((a, b)) = expected.calls.iter().zip(&actual.calls).find(|(a, b)| a != b) {
         match (&a.0, &a.1) == (&b.0, &b.1) {
             true => format!("the call of {} sees other memory", a.0),
             false => format!("the call {}{:x?} became {}{:x?}", a.0, a.1, b.0, b.1),
         }
-    } else if !ended {
+    } else if !expected.has_ended() {
         return Ok(false);
     } else if expected.end != actual.end {
         let show = |end: &Result<Vec<u128>, Stop>| {

@@ -30,6 +30,9 @@ pub use self::rewrites::{OTHER_REWRITES, Rewrite, decision_is_exact};
 /// The most verdicts that are remembered.
 const MAX_REMEMBERED: usize = 200_000;
 
+/// The largest resource limit of [`prove_briefly`].
+const BRIEF_LIMIT: u32 = 3_000_000;
+
 /// Starting a solver costs more than most cases do.
 const CASES_AT_ONCE: usize = 32;
 
@@ -170,16 +173,26 @@ fn pattern(numeral: &Dynamic, width: Width) -> Option<u128> {
     Some(number.as_u128().or_else(|| Some(number.as_i128()? as u128))? & width.mask())
 }
 
-static REMEMBERED: LazyLock<Mutex<FxHashMap<Key, Verdict>>> = LazyLock::new(Mutex::default);
+static REMEMBERED: LazyLock<Mutex<FxHashMap<(Key, u32), Verdict>>> = LazyLock::new(Mutex::default);
 
 /// Decides a claim for all values of its variables.
 pub fn prove(claim: &Claim) -> Verdict {
-    let (key, remembered) = (claim.key(), || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner));
+    prove_within(claim, u32::MAX)
+}
+
+/// The same without the slowest attempts, for a caller that has many claims and can do without some.
+pub(crate) fn prove_briefly(claim: &Claim) -> Verdict {
+    prove_within(claim, BRIEF_LIMIT)
+}
+
+fn prove_within(claim: &Claim, most: u32) -> Verdict {
+    let (key, remembered) = ((claim.key(), most), || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner));
     if let Some(verdict) = remembered().get(&key) {
         return verdict.clone();
     }
+    let mut attempts = ladder(claim).into_iter().filter(|&(_, limit)| limit <= most);
     let verdict = division::prove_divisibility(claim)
-        .or_else(|| ladder(claim).into_iter().find_map(|(encoding, limit)| attempt(claim, encoding, limit)))
+        .or_else(|| attempts.find_map(|(encoding, limit)| attempt(claim, encoding, limit)))
         .unwrap_or_else(|| Verdict::Undecided("z3 reached its resource limit".to_owned()));
     let mut remembered = remembered();
     if remembered.len() == MAX_REMEMBERED {

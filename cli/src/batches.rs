@@ -1,0 +1,115 @@
+//! Decompiles functions to text, a batch at a time. `decompile` prints just what `check` reads.
+
+use anyhow::Result;
+use minidec::Routine;
+use minidec::c::{self, Draft, Source, Translation};
+use minidec::passes::{self, Options};
+
+use crate::parallel::Jobs;
+
+/// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
+/// Larger batches read no better, since unrelated types come to meet in them.
+const BATCH_STATEMENTS: usize = 30_000;
+
+/// What is said of a function beside its text.
+pub struct Summary {
+    /// The number of its definition in the batch.
+    pub index: usize,
+    pub statements: usize,
+    pub divisions: usize,
+    pub has_unmodelled: bool,
+    pub has_handlers: bool,
+    pub guesses: Vec<String>,
+}
+
+pub struct Batch<'a> {
+    /// Each with its summary, or with why it has no text.
+    pub functions: Vec<(Routine<'a>, Result<Summary, String>)>,
+    pub text: Translation,
+}
+
+pub struct Batcher<'a> {
+    pub jobs: &'a Jobs,
+    pub options: Options,
+    /// Whether the texts are IR, and not C.
+    pub is_ir: bool,
+    /// Whether the functions are all of the file's.
+    pub is_whole: bool,
+    pub unit: c::Unit,
+}
+
+enum Body {
+    Ir(String),
+    C(Box<Draft>),
+}
+
+impl Batcher<'_> {
+    pub fn run<'a>(
+        &mut self,
+        routines: &[Routine<'a>],
+        mut consume: impl FnMut(Batch<'a>) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.jobs.start_pool()?;
+        let Batcher { jobs, ref options, is_ir, is_whole, ref mut unit } = *self;
+        let mut flush = |functions: Vec<(Routine<'a>, _)>, bodies: Vec<Body>| {
+            let Some(binary) = functions.last().map(|(routine, _)| routine.unit().binary()) else { return Ok(()) };
+            let (mut drafts, mut text) = (Vec::new(), Translation::default());
+            bodies.into_iter().for_each(|body| match body {
+                Body::Ir(ir) => text.definitions.push(ir),
+                Body::C(draft) => drafts.push(*draft),
+            });
+            if !is_ir {
+                text = unit.translate(drafts, if is_whole { Source::Whole(binary) } else { Source::Part(binary) });
+            }
+            consume(Batch { functions, text })
+        };
+        let (mut functions, mut bodies, mut statements) = (Vec::<(Routine, _)>::new(), Vec::new(), 0);
+        jobs.for_each(
+            routines,
+            |routine| simplify(*routine, options, is_ir),
+            |routine, outcome| {
+                let is_full = statements > BATCH_STATEMENTS && !routine.unit().binary().is_object();
+                if is_full || functions.last().is_some_and(|(last, _)| !std::ptr::eq(last.unit(), routine.unit())) {
+                    statements = 0;
+                    flush(std::mem::take(&mut functions), std::mem::take(&mut bodies))?;
+                }
+                let summary = outcome.flatten().map(|(body, summary)| {
+                    statements += summary.statements;
+                    bodies.push(body);
+                    Summary { index: bodies.len() - 1, ..summary }
+                });
+                functions.push((*routine, summary));
+                Ok(())
+            },
+        )?;
+        flush(functions, bodies)
+    }
+
+    /// All the batches at once, with what a checker needs.
+    pub fn for_checking<'a>(&mut self, routines: &[Routine<'a>]) -> Result<Vec<Batch<'a>>> {
+        self.unit = std::mem::take(&mut self.unit).with_hints();
+        let mut batches = Vec::new();
+        self.run(routines, |batch| {
+            batches.push(batch);
+            Ok(())
+        })?;
+        Ok(batches)
+    }
+}
+
+fn simplify(routine: Routine, options: &Options, is_ir: bool) -> Result<(Body, Summary), String> {
+    let mut lifted = routine.lift().map_err(|error| error.to_string())?;
+    let report = passes::optimize(&mut lifted.function, options);
+    let summary = Summary {
+        index: 0,
+        statements: lifted.function.statement_count(),
+        divisions: report.divisions.len(),
+        has_unmodelled: !lifted.findings.unmodelled.is_empty(),
+        has_handlers: lifted.findings.has_handlers,
+        guesses: lifted.function.guesses.iter().map(ToString::to_string).collect(),
+    };
+    Ok((
+        if is_ir { Body::Ir(lifted.function.to_string()) } else { Body::C(Box::new(Draft::new(lifted.function))) },
+        summary,
+    ))
+}

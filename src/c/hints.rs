@@ -1,0 +1,89 @@
+//! What the text of a function does not say, and a checker needs in order to compare it with the IR.
+
+use std::sync::Arc;
+
+use super::address::Object;
+use super::ast::FunctionDefinition;
+use super::draft::Draft;
+use super::link::Plan;
+use super::names::Names;
+use crate::ir::{BinaryOp, Intrinsic, TernaryOp, UnaryOp, Width};
+
+/// What a helper stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Primitive {
+    /// The bits of its argument.
+    Bits,
+    /// Its two arguments as one number, the high half first.
+    Join,
+    /// An operator, with the width of its result.
+    Unary(UnaryOp, Width),
+    /// An operator.
+    Binary(BinaryOp),
+    /// An operator.
+    Ternary(TernaryOp),
+    /// A store of its second argument through its first.
+    Store {
+        /// Whether it is volatile.
+        is_volatile: bool,
+    },
+    /// An operation with an effect.
+    Intrinsic(Intrinsic),
+    /// The system call with this number.
+    SystemCall(u64),
+}
+
+/// A local variable that holds a stack slot.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FrameHint {
+    /// Its name.
+    pub name: String,
+    /// Where it starts, in bytes from the stack pointer at entry.
+    pub start: i64,
+    /// Where its slot does.
+    pub slot_offset: i64,
+}
+
+/// Where the things that one function names lie, and what its helpers stand for. A checker verifies all of it.
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
+    /// The function's identifier.
+    pub name: String,
+    /// The address of each function and variable, by its identifier.
+    pub globals: Vec<(String, u64)>,
+    /// The address of each string literal, by its bytes with their terminator.
+    pub literals: Vec<(Arc<[u8]>, u64)>,
+    /// Its variables that lie in memory.
+    pub frames: Vec<FrameHint>,
+    /// Its helpers, by their identifiers.
+    pub helpers: Vec<(String, Primitive)>,
+}
+
+/// The name of the variable that holds a stack slot.
+pub(super) fn frame_name(index: usize) -> String {
+    if index == 0 { "frame".into() } else { format!("frame{}", index + 1) }
+}
+
+impl Hints {
+    pub(super) fn new(draft: &Draft, plan: &Plan, definition: &FunctionDefinition, names: &Names) -> Hints {
+        let mut hints = Hints { name: names[definition.header.name].into(), ..Hints::default() };
+        for (symbol, constant) in draft.tree.symbols.iter().zip(&plan.symbols) {
+            let address = symbol.address.wrapping_sub(constant.offset as u64);
+            let literal = |bytes: &[u8], unit: u32| ([bytes, &[0; 4][..unit as usize]].concat().into(), address);
+            match &constant.base {
+                Object::Function(name) => hints.globals.push((names[*name].into(), address)),
+                Object::Variable(variable) => hints.globals.push((names[variable.name].into(), address)),
+                Object::ThreadPointer => hints.globals.push(("__builtin_thread_pointer".into(), address)),
+                Object::SegmentBase => hints.globals.push(("__gs_base".into(), address)),
+                Object::String(bytes) => hints.literals.push(literal(bytes, 1)),
+                Object::WideString(bytes, unit) => hints.literals.push(literal(bytes, unit.bytes())),
+            }
+        }
+        for (index, (frame, slot)) in plan.frames.iter().zip(&draft.tree.stack_slots).enumerate() {
+            hints.frames.push(FrameHint { name: frame_name(index), start: -frame.depth, slot_offset: slot.offset });
+        }
+        hints.helpers.extend(definition.exprs.helpers().map(|helper| (helper.name.clone(), helper.primitive)));
+        hints.helpers.push(("__unbounded".into(), Primitive::Bits));
+        hints
+    }
+}

@@ -1,0 +1,67 @@
+//! What the rest of the program says about the things that one function names.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use minidec::Unit;
+use minidec::binary::Binding;
+use minidec::ir::{Slot, Terminator};
+use minidec::x86::Convention;
+use rustc_hash::FxHashMap;
+
+use super::abi;
+
+/// What the machine code of a callee shows.
+struct Callee {
+    params: Vec<Slot>,
+    is_variadic: bool,
+    returns: bool,
+}
+
+/// The file that a function is from, if it has one.
+pub struct Linkage<'a> {
+    pub(crate) unit: Option<&'a Unit<'a>>,
+    pub(crate) convention: &'static Convention,
+    callees: RefCell<FxHashMap<u64, Option<Rc<Callee>>>>,
+}
+
+impl<'a> Linkage<'a> {
+    /// That of a function of this unit. IR from no file follows System V, and nothing is known of its callees.
+    pub fn new(unit: Option<&'a Unit<'a>>) -> Linkage<'a> {
+        Linkage { unit, convention: unit.map_or(&Convention::SYSTEM_V, Unit::convention), callees: RefCell::default() }
+    }
+
+    /// The function of this file at an address, unless the linker may replace it.
+    fn callee(&self, address: u64) -> Option<Rc<Callee>> {
+        let lift = || {
+            let (unit, binary) = (self.unit?, self.unit?.binary());
+            let is_weak = binary.symbols_at(address).iter().any(|symbol| symbol.binding == Binding::Weak);
+            let function = unit.function_at(address).filter(|_| !is_weak || !binary.is_object())?.lift().ok()?.function;
+            let returns = function.blocks.iter().any(|block| matches!(block.terminator, Terminator::Return(_)));
+            Some(Rc::new(Callee { params: abi::param_slots(&function), is_variadic: function.variadic, returns }))
+        };
+        self.callees.borrow_mut().entry(address).or_insert_with(lift).clone()
+    }
+
+    /// The bits of one of a call's arguments that the function at an address may read.
+    pub(crate) fn bits_read(&self, address: u64, args: &[Slot], at: usize) -> u128 {
+        let own = |callee: Rc<Callee>| match abi::arguments(self.convention, &callee.params, args)[at] {
+            Some(param) => callee.params[param].width.mask(),
+            None if callee.is_variadic => u128::MAX,
+            None => 0,
+        };
+        args[at].width.mask() & self.callee(address).map_or(u128::MAX, own)
+    }
+
+    /// Whether the function at an address is known not to be variadic.
+    #[cfg(feature = "prover")]
+    pub(crate) fn has_fixed_parameters(&self, address: u64) -> bool {
+        self.callee(address).is_some_and(|callee| !callee.is_variadic)
+    }
+
+    /// Whether the function at an address is known never to return.
+    #[cfg(feature = "prover")]
+    pub(crate) fn never_returns(&self, address: u64) -> bool {
+        self.callee(address).is_some_and(|callee| !callee.returns)
+    }
+}

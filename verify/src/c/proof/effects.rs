@@ -1,0 +1,166 @@
+//! Matches each store, call and ending of the IR with the next one of the C.
+
+use minidec::ir::{Call, Callee, Expr, ExprId, Intrinsic, Slot, Stmt, StmtKind, Terminator, Width};
+
+use super::cursor::{Cursor, Halt, Until};
+use super::product::{Product, State};
+use super::solver::implies;
+use crate::c::abi;
+
+/// The address, the value and the volatility of a store.
+fn as_store(stmt: &Stmt) -> Option<(ExprId, ExprId, bool)> {
+    match &stmt.kind {
+        &StmtKind::Store { address, value } => Some((address, value, false)),
+        StmtKind::Call(call) if stmt.as_intrinsic() == Some(Intrinsic::VolatileStore) => {
+            Some((call.args[0].0, call.args[1].0, true))
+        }
+        _ => None,
+    }
+}
+
+impl<'a> Product<'a> {
+    /// Runs the C to its next effect or ending, through the branches that the path decides.
+    fn next_effect(&mut self, cursor: &mut Cursor, until: Until) -> Result<Halt<'a>, String> {
+        for _ in 0..self.c.function.blocks.len() {
+            let halt = self.advance(cursor, until)?;
+            let Halt::End(&Terminator::Branch { condition, then, otherwise }) = halt else { return Ok(halt) };
+            let condition = self.term(cursor, condition)?;
+            let taken = [(then, true), (otherwise, false)].into_iter().find(|&(_, holds)| {
+                let outcome = self.terms.outcome(condition, holds);
+                then == otherwise || implies(&mut self.terms, &cursor.facts, outcome).is_ok()
+            });
+            let Some((target, _)) = taken else { break };
+            cursor.enter(target);
+        }
+        Err(format!("the branch in line {} is not shown to be one of the IR", self.line(cursor)))
+    }
+
+    /// Requires that an expression of the C has these bits of a term, and no fewer.
+    fn require_bits(
+        &mut self,
+        cursor: &Cursor,
+        wanted: ExprId,
+        given: Option<ExprId>,
+        what: &str,
+    ) -> Result<(), String> {
+        let (width, line) = (self.terms.width(wanted), self.line(cursor));
+        let failure = || format!("{what} in line {line} is not shown to be that of the IR");
+        let given = given.map(|given| self.term(cursor, given)).transpose()?;
+        let is_enough = |given: &ExprId| {
+            self.terms.width(*given) >= width && (self.terms.width(*given) == Width::W80) == (width == Width::W80)
+        };
+        let given = given.filter(is_enough).ok_or_else(failure)?;
+        let given = self.terms.resize(given, width, false);
+        let goal = self.equality(wanted, given);
+        self.require(&cursor.facts, goal, failure);
+        Ok(())
+    }
+
+    /// Tells whether the path goes on.
+    pub fn match_effect(&mut self, state: &mut State, stmt: &Stmt) -> Result<bool, String> {
+        let mut operands = Vec::new();
+        stmt.for_each_expr(|operand| operands.push(self.evaluate(state, operand)));
+        let is_load = stmt.as_intrinsic() == Some(Intrinsic::VolatileLoad);
+        let own = match self
+            .next_effect(&mut state.c, if is_load { Until::VolatileLoad(operands[0]) } else { Until::Effect })?
+        {
+            Halt::Effect(own) => own,
+            Halt::Dead => return Ok(false),
+            _ => return Err(format!("line {} ends before the effect at {:#x}", self.line(&state.c), stmt.origin)),
+        };
+        let (ir, c) = (&self.ir.function.exprs, &self.c.function.exprs);
+        match (&stmt.kind, &own.kind, as_store(stmt), as_store(own)) {
+            (.., Some((_, theirs, must_stay)), Some((address, value, stays)))
+                if ir.width(theirs) == c.width(value) && (stays || !must_stay) =>
+            {
+                self.require_bits(&state.c, operands[0], Some(address), "the address")?;
+                self.require_bits(&state.c, operands[1], Some(value), "the stored value")?;
+            }
+            (StmtKind::Call(theirs), StmtKind::Call(call), None, None) if self.are_alike(theirs, call) => {
+                self.match_call(state, theirs, &operands, call)?
+            }
+            _ => return Err(format!("line {} does not have the effect at {:#x}", own.origin, stmt.origin)),
+        }
+        state.c.line += 1;
+        state.c.loads.clear();
+        Ok(true)
+    }
+
+    fn are_alike(&self, theirs: &Call, own: &Call) -> bool {
+        let ((args, results), (own_args, own_results)) =
+            (abi::call_slots(self.ir.function, theirs), abi::call_slots(self.c.function, own));
+        let widths = |slots: &[Slot]| slots.iter().map(|slot| slot.width).collect::<Vec<_>>();
+        match (&theirs.callee, &own.callee) {
+            // Only a variadic call says in `al` how many vector registers it passes.
+            (Callee::Address(_), Callee::Address(_)) => {
+                abi::balances_x87(&results, &own_results)
+                    && (theirs.named_args.is_none() || own.named_args.is_some() || self.takes_all(theirs))
+            }
+            (Callee::Intrinsic(Intrinsic::SystemCall), Callee::Intrinsic(Intrinsic::SystemCall)) => {
+                args.len() == own_args.len()
+            }
+            (Callee::Intrinsic(a), Callee::Intrinsic(b)) => {
+                let is_ordered = own.results.iter().all(|result| !self.reading.unordered.contains(&result.0));
+                a == b && is_ordered && widths(&args) == widths(&own_args) && widths(&results) == widths(&own_results)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a call goes to a function of the file that is not variadic, whatever it is declared as.
+    fn takes_all(&self, call: &Call) -> bool {
+        let exprs = &self.ir.function.exprs;
+        let Callee::Address(callee) = call.callee else { return false };
+        matches!(exprs[callee], Expr::Symbol(symbol) if self.linkage.has_fixed_parameters(exprs[symbol].address))
+    }
+
+    fn match_call(&mut self, state: &mut State, theirs: &Call, operands: &[ExprId], own: &Call) -> Result<(), String> {
+        let ((args, results), (own_args, own_results)) =
+            (abi::call_slots(self.ir.function, theirs), abi::call_slots(self.c.function, own));
+        let (values, mut target) = (&operands[operands.len() - args.len()..], None);
+        let (mut sources, mut takers) =
+            (Vec::from_iter((0..args.len()).map(Some)), Vec::from_iter((0..results.len()).map(Some)));
+        if let Callee::Address(callee) = own.callee {
+            self.require_bits(&state.c, operands[0], Some(callee), "the callee")?;
+            (sources, takers) =
+                (abi::arguments(self.linkage.convention, &own_args, &args), abi::results(&own_results, &results));
+            target = self.as_address(operands[0]);
+        }
+        for (at, (&value, source)) in values.iter().zip(sources).enumerate() {
+            let (set, wanted) = (source.map_or(0, |own| own_args[own].width.mask()), args[at].width.mask());
+            let read = target
+                .filter(|_| wanted & !set != 0)
+                .map_or(wanted, |target| self.linkage.bits_read(target, &args, at));
+            if read != 0 && self.ir.function.exprs[theirs.args[at].0] != Expr::Undefined {
+                let value = if read == wanted { value } else { self.terms.resize(value, Width::holding(read), false) };
+                self.require_bits(&state.c, value, source.map(|at| own.args[at].0), &format!("argument {}", at + 1))?;
+            }
+        }
+        for (&(var, _), slot) in own.results.iter().zip(&own_results) {
+            state.c.values.insert(var, self.terms.unknown(slot.width));
+        }
+        // Both read one register, each at its own width.
+        for ((&(var, _), slot), taker) in theirs.results.iter().zip(&results).zip(takers) {
+            let width = taker.map_or(slot.width, |at| own_results[at].width.max(slot.width));
+            let register = self.terms.unknown(width);
+            state.ir.insert(var, self.terms.resize(register, slot.width, false));
+            state
+                .c
+                .values
+                .extend(taker.map(|at| (own.results[at].0, self.terms.resize(register, own_results[at].width, false))));
+        }
+        Ok(())
+    }
+
+    pub fn match_ending(&mut self, mut state: State, ending: &Terminator) -> Result<(), String> {
+        let values: Vec<_> = ending.exprs().iter().map(|&value| self.evaluate(&mut state, value)).collect();
+        match (ending, self.next_effect(&mut state.c, Until::Effect)?) {
+            (_, Halt::Dead) | (Terminator::Trap, Halt::End(Terminator::Trap)) => Ok(()),
+            (Terminator::Return(_), Halt::End(Terminator::Return(own))) if own.len() == values.len() => values
+                .into_iter()
+                .zip(own)
+                .try_for_each(|(value, &own)| self.require_bits(&state.c, value, Some(own), "the result")),
+            _ => Err(format!("line {} does not end as the IR does", self.line(&state.c))),
+        }
+    }
+}

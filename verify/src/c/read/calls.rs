@@ -1,0 +1,184 @@
+//! The calling convention: parameters, results, variadic arguments, and calls.
+
+use lang_c::ast::{CallExpression, Expression, FunctionDefinition};
+use minidec::c::Primitive;
+use minidec::ir::Width::*;
+use minidec::ir::{Call, Callee, Class, Expr, ExprId, Function, Param, Slot, StmtKind, Terminator};
+
+use super::declarators::Declared;
+use super::lowering::{Effect, Entity, Lowering, Value};
+use super::types::{Kind, Signature, Type};
+use super::{Guard, Reading, Result, unread};
+use crate::c::abi::{self, param_slots};
+
+/// What the function that is being read takes and gives.
+#[derive(Default)]
+pub struct Arguments {
+    /// Those that it has declared or fetched so far.
+    taken: Vec<Slot>,
+    result: Option<Type>,
+}
+
+impl Lowering<'_> {
+    /// The registers in which a value comes back. `None` is memory.
+    fn result_slots(&self, ty: &Type) -> Result<Option<Vec<Slot>>> {
+        let Some(record) = self.file.records.of(ty) else {
+            return Ok(Some(if matches!(ty.kind, Kind::Void) { Vec::new() } else { vec![ty.slot()?] }));
+        };
+        let slots = record.members.iter().map(|member| member.ty.slot()).collect::<Result<Vec<_>>>()?;
+        let has_own_eightbytes = record.members.iter().zip(0..).all(|(member, index)| member.offset == 8 * index);
+        match record.size {
+            _ if record.is_complex => Ok(Some(slots)),
+            size if size > if self.convention.home_space() > 0 { 8 } else { 16 } => Ok(None),
+            _ if has_own_eightbytes && !record.is_union => Ok(Some(slots)),
+            _ => unread("a result whose members share a register"),
+        }
+    }
+
+    /// Declares the parameters, and takes each from where the convention puts it.
+    fn enter(&mut self, syntax: &FunctionDefinition, outline: Option<&Function>) -> Result<Vec<Value>> {
+        let Declared { name, ty, .. } =
+            self.with_types(|types| types.declare(&syntax.specifiers, Some(&syntax.declarator)))?;
+        let Kind::Function(signature) = &ty.kind else { return unread("a body for what is no function") };
+        let declared = signature.params.iter().map(|param| param.1.slot()).collect::<Result<Vec<_>>>()?;
+        let (slots, results) = (outline.map_or(declared.clone(), param_slots), self.result_slots(&signature.result)?);
+        let params = slots.iter().map(|slot| Param::new(self.variable(slot.width), slot.class)).collect();
+        let function = &mut self.reading.function;
+        (function.name, function.params, function.variadic) =
+            (name.unwrap_or_default().into(), params, signature.is_variadic);
+        function.results = outline.map_or(results.clone().unwrap_or_default(), |outline| outline.results.clone());
+        function.stack_slots = outline.iter().flat_map(|outline| outline.stack_slots.clone()).collect();
+        if results.is_none() {
+            self.forbid(self.undefined("a result that is returned in memory"));
+        }
+        let mut values = Vec::new();
+        for (source, (name, ty)) in
+            abi::arguments(self.convention, &slots, &declared).into_iter().zip(&signature.params)
+        {
+            let (value, name) = (self.parameter(source, ty)?, name.as_deref().unwrap_or_default());
+            let place = self.allocate(name, ty)?;
+            self.bind(name, Entity::Object(place.clone()));
+            values.push(self.store(&place, value)?);
+        }
+        self.effects.clear();
+        self.arguments = Arguments { taken: declared, result: Some(signature.result.clone()) };
+        Ok(values)
+    }
+
+    /// A parameter of the outline in a type, with junk for the bits that it lacks.
+    fn parameter(&mut self, source: Option<usize>, ty: &Type) -> Result<Value> {
+        let function = &self.reading.function;
+        let low = source.map(|at| function.exprs.var(function.params[at].var));
+        Ok(Value::scalar(ty.kind.clone().into(), self.junk(low, ty.width()?)))
+    }
+
+    pub fn definition(mut self, syntax: &FunctionDefinition, outline: Option<&Function>) -> Result<Reading> {
+        self.enter(syntax, outline)?;
+        self.body(&syntax.statement)?;
+        self.return_with(None)?;
+        self.finish()
+    }
+
+    /// A function with the signature of a helper, which does what that stands for.
+    pub fn specification(mut self, syntax: &FunctionDefinition, primitive: Primitive) -> Result<Function> {
+        let args = self.enter(syntax, None)?;
+        let result = self.arguments.result.clone().expect("the function is entered");
+        let value = self.primitive(primitive, &args, &result)?;
+        self.return_with(Some(value))?;
+        Ok(self.finish()?.function)
+    }
+
+    pub fn return_with(&mut self, value: Option<Value>) -> Result<()> {
+        let ty = self.arguments.result.clone().expect("the function is entered");
+        let (given, wanted) = (self.result_slots(&ty)?.unwrap_or_default(), self.reading.function.results.clone());
+        let parts = value.map(|value| self.convert(&value, &ty)).transpose()?.map_or(Vec::new(), |value| value.parts);
+        if !abi::balances_x87(&given, &wanted) {
+            self.forbid(self.undefined("a result that unbalances the x87's stack"));
+        }
+        let results = abi::results(&given, &wanted).into_iter().zip(wanted).map(|(source, slot)| {
+            let part = source.and_then(|at| Some((*parts.get(at)?, given[at].width)));
+            let low = part.map(|(part, width)| self.resize(part, width, false));
+            self.junk(low, slot.width)
+        });
+        let results = results.collect();
+        self.leave(Terminator::Return(results));
+        Ok(())
+    }
+
+    /// `va_arg`. The list is followed here and not at run time, so only the straight start of a function may use it.
+    pub fn next_argument(&mut self, ty: Type) -> Result<Value> {
+        self.arguments.taken.push(ty.slot()?);
+        let sources = abi::arguments(self.convention, &param_slots(&self.reading.function), &self.arguments.taken);
+        let is_promoted = ty.width()? >= if matches!(ty.kind, Kind::Float(_)) { W64 } else { W32 };
+        match sources.last().copied().flatten() {
+            source @ Some(_) if !self.jumps.has_branched && is_promoted => self.parameter(source, &ty),
+            _ => unread("this `va_arg`"),
+        }
+    }
+
+    /// Whether the arguments that are not fetched start where the outline's unnamed ones do.
+    pub fn has_taken_parameters(&self) -> bool {
+        let function = &self.reading.function;
+        let on_stack = |slots: &[Slot]| abi::stack_end(self.convention, slots);
+        function.variadic && on_stack(&self.arguments.taken) == on_stack(&param_slots(function))
+    }
+
+    pub fn call(&mut self, syntax: &CallExpression) -> Result<Value> {
+        let operands: Vec<_> = syntax.arguments.iter().collect();
+        if let Expression::Identifier(name) = &syntax.callee.node
+            && self.local(&name.node.name).is_none()
+            && let Some(value) = self.special_call(&name.node.name, &operands)?
+        {
+            return Ok(value);
+        }
+        let values = self.all(&[&[&*syntax.callee], &operands[..]].concat())?;
+        let signature = match &values[0].ty.kind {
+            Kind::Pointer(target) if let Kind::Function(signature) = &target.kind => signature,
+            _ => return unread("a call of what is no function"),
+        };
+        let (callee, args) = (values[0].bits()?, self.converted_arguments(signature, &values[1..])?);
+        let args = args.iter().map(|arg| {
+            // Both compilers extend a narrow argument to 32 bits.
+            let Slot { width, class } = arg.ty.slot()?;
+            Ok((self.resize(arg.bits()?, width.max(W32), arg.ty.is_signed()), class))
+        });
+        let args = args.collect::<Result<_>>()?;
+        let Some(slots) = self.result_slots(&signature.result)? else {
+            self.forbid(self.undefined("a result that is returned in memory"));
+            return self.temporary(&signature.result).and_then(|place| self.load(&place));
+        };
+        let results: Vec<(_, Class)> = slots.iter().map(|slot| (self.variable(slot.width), slot.class)).collect();
+        let named_args = signature.is_variadic.then_some(signature.params.len() as u16);
+        let call = Call { callee: Callee::Address(callee), args, results: results[..].into(), named_args };
+        self.push(StmtKind::Call(Box::new(call)));
+        self.effects.push(Effect::Call);
+        self.note_return(syntax, callee);
+        let parts = results.iter().zip(self.part_widths(&signature.result)?).map(|(&(var, _), width)| {
+            let bits = self.exprs().var(var);
+            self.resize(bits, width, false)
+        });
+        Ok(Value { ty: signature.result.kind.clone().into(), parts: parts.collect() })
+    }
+
+    fn note_return(&mut self, syntax: &CallExpression, callee: ExprId) {
+        let exprs = &self.reading.function.exprs;
+        if let (Expression::Identifier(name), Expr::Symbol(symbol)) = (&syntax.callee.node, exprs[callee])
+            && self.file.globals.get(&name.node.name).is_some_and(|global| global.never_returns)
+        {
+            self.forbid(Guard::Returned(exprs[symbol].address));
+        }
+    }
+
+    /// Converts each argument to its parameter, and promotes the others.
+    pub fn converted_arguments(&mut self, signature: &Signature, args: &[Value]) -> Result<Vec<Value>> {
+        if args.len() < signature.params.len() || args.len() > signature.params.len() && !signature.is_variadic {
+            return unread("a call with the wrong number of arguments");
+        }
+        let convert = |(at, arg): (usize, &Value)| match (signature.params.get(at), &arg.ty.kind) {
+            (Some((_, ty)), _) => self.convert(arg, ty),
+            (None, Kind::Float(W32)) => self.convert(arg, &Type::float(W64)),
+            (None, _) => self.convert(arg, &arg.ty.promoted()),
+        };
+        args.iter().enumerate().map(convert).collect()
+    }
+}

@@ -1,0 +1,180 @@
+//! C's types on x86-64, with their sizes, their layout, and the conversions that pick a type for an operator.
+
+use std::sync::Arc;
+
+use minidec::ir::Width::{self, *};
+use minidec::ir::{Class, Slot};
+use rustc_hash::FxHashMap;
+
+use super::{Result, unread};
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Void,
+    /// With its signedness. `_Bool` has one bit.
+    Int(Width, bool),
+    Float(Width),
+    Pointer(Arc<Type>),
+    Array(Arc<Type>, Option<u64>),
+    /// Of 16 bytes.
+    Vector(Arc<Type>),
+    /// A struct or a union by its tag, which may be defined later.
+    Tag(Arc<str>),
+    Record(Arc<Record>),
+    Function(Arc<Signature>),
+    VaList,
+}
+
+#[derive(Clone, Debug)]
+pub struct Type {
+    pub kind: Kind,
+    pub is_volatile: bool,
+    pub may_alias: bool,
+    /// What an attribute puts in place of its natural alignment.
+    pub align: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct Signature {
+    pub result: Type,
+    pub params: Vec<(Option<String>, Type)>,
+    pub is_variadic: bool,
+}
+
+#[derive(Debug)]
+pub struct Member {
+    pub name: String,
+    pub ty: Type,
+    pub offset: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Record {
+    pub members: Vec<Member>,
+    pub size: u64,
+    pub align: u64,
+    pub is_union: bool,
+    pub may_alias: bool,
+    /// Whether it stands for `_Complex long double`.
+    pub is_complex: bool,
+}
+
+impl From<Kind> for Type {
+    fn from(kind: Kind) -> Type {
+        Type { kind, is_volatile: false, may_alias: false, align: None }
+    }
+}
+
+impl Type {
+    pub fn int(width: Width, signed: bool) -> Type {
+        Kind::Int(width, signed).into()
+    }
+
+    pub fn float(width: Width) -> Type {
+        Kind::Float(width).into()
+    }
+
+    pub fn complex() -> Type {
+        let part = |name: &str, offset| Member { name: name.into(), ty: Type::float(W80), offset };
+        let members = vec![part("__real_part", 0), part("__imaginary_part", 16)];
+        Kind::Record(Arc::new(Record { members, size: 32, align: 16, is_complex: true, ..Record::default() })).into()
+    }
+
+    pub fn pointer(self) -> Type {
+        Kind::Pointer(Arc::new(self)).into()
+    }
+
+    /// The width of a number, a pointer or a vector.
+    pub fn width(&self) -> Result<Width> {
+        match self.kind {
+            Kind::Int(width, _) | Kind::Float(width) => Ok(width),
+            Kind::Pointer(_) => Ok(W64),
+            Kind::Vector(_) => Ok(W128),
+            _ => unread("a value that is no scalar, where one is needed"),
+        }
+    }
+
+    pub fn is_signed(&self) -> bool {
+        matches!(self.kind, Kind::Int(_, true))
+    }
+
+    /// After the integer promotions.
+    pub fn promoted(&self) -> Type {
+        match self.kind {
+            Kind::Int(width, _) if width < W32 => Type::int(W32, true),
+            _ => self.kind.clone().into(),
+        }
+    }
+
+    /// The type that the usual arithmetic conversions give two numbers.
+    pub fn common(&self, other: &Type) -> Result<Type> {
+        Ok(match (self.promoted().kind, other.promoted().kind) {
+            (Kind::Float(a), Kind::Float(b)) => Type::float(a.max(b)),
+            (Kind::Float(width), Kind::Int(..)) | (Kind::Int(..), Kind::Float(width)) => Type::float(width),
+            (Kind::Int(a, x), Kind::Int(b, y)) => {
+                Type::int(a.max(b), if a == b { x && y } else { (a > b && x) || (b > a && y) })
+            }
+            _ => return unread("arithmetic on what is no number"),
+        })
+    }
+
+    /// The register that carries a scalar of this type.
+    pub fn slot(&self) -> Result<Slot> {
+        let width = self.width()?.max(W8);
+        let is_float = matches!(self.kind, Kind::Float(W32 | W64) | Kind::Vector(_));
+        Ok(Slot { width, class: if is_float { Class::Float } else { Class::default_for(width) } })
+    }
+}
+
+/// The structs and unions that have tags.
+#[derive(Default)]
+pub struct Records(pub FxHashMap<Arc<str>, Arc<Record>>);
+
+impl Records {
+    pub fn of(&self, ty: &Type) -> Option<Arc<Record>> {
+        match &ty.kind {
+            Kind::Record(record) => Some(record.clone()),
+            Kind::Tag(tag) => self.0.get(tag).cloned(),
+            _ => None,
+        }
+    }
+
+    /// In GNU C, `void` and functions have one byte.
+    pub fn size(&self, ty: &Type) -> Result<u64> {
+        match &ty.kind {
+            Kind::Void | Kind::Function(_) => Ok(1),
+            Kind::Array(element, Some(length)) => Ok(self.size(element)?.saturating_mul(*length)),
+            _ if let Some(record) = self.of(ty) => Ok(record.size),
+            _ => Ok(u64::from(ty.width()?.bytes()).next_power_of_two()),
+        }
+    }
+
+    pub fn align(&self, ty: &Type) -> Result<u64> {
+        match (ty.align, &ty.kind) {
+            (Some(align), _) => Ok(align),
+            (_, Kind::Array(element, _)) => self.align(element),
+            _ if let Some(record) = self.of(ty) => Ok(record.align),
+            _ => self.size(ty),
+        }
+    }
+
+    /// Whether an lvalue of this type may stand for any bytes at any address.
+    pub fn fits_any_memory(&self, ty: &Type) -> bool {
+        let may_alias =
+            ty.may_alias || matches!(ty.kind, Kind::Int(W8, _)) || self.of(ty).is_some_and(|it| it.may_alias);
+        may_alias && self.align(ty).is_ok_and(|align| align == 1)
+    }
+
+    /// Places the members of a record that has none yet.
+    pub fn lay_out(&self, mut record: Record, members: Vec<(String, Type)>, is_packed: bool) -> Result<Record> {
+        for (name, ty) in members {
+            let align = if is_packed { 1 } else { self.align(&ty)? };
+            let offset = if record.is_union { 0 } else { record.size.next_multiple_of(align) };
+            let size = if matches!(ty.kind, Kind::Array(_, None)) { 0 } else { self.size(&ty)? };
+            (record.size, record.align) = (record.size.max(offset.saturating_add(size)), record.align.max(align));
+            record.members.push(Member { name, ty, offset });
+        }
+        let align = record.align.max(1);
+        Ok(Record { size: record.size.next_multiple_of(align), align, ..record })
+    }
+}
