@@ -180,7 +180,7 @@ pub fn prove(claim: &Claim) -> Verdict {
     prove_within(claim, u32::MAX)
 }
 
-/// The same without the slowest attempts, for a caller that has many claims and can do without some.
+/// The same with lower resource limits, for a caller that has many claims and can do without some.
 pub(crate) fn prove_briefly(claim: &Claim) -> Verdict {
     prove_within(claim, BRIEF_LIMIT)
 }
@@ -190,7 +190,7 @@ fn prove_within(claim: &Claim, most: u32) -> Verdict {
     if let Some(verdict) = remembered().get(&key) {
         return verdict.clone();
     }
-    let mut attempts = ladder(claim).into_iter().filter(|&(_, limit)| limit <= most);
+    let mut attempts = ladder(claim).into_iter().map(|(encoding, limit)| (encoding, limit.min(most)));
     let verdict = division::prove_divisibility(claim)
         .or_else(|| attempts.find_map(|(encoding, limit)| attempt(claim, encoding, limit)))
         .unwrap_or_else(|| Verdict::Undecided("z3 reached its resource limit".to_owned()));

@@ -192,11 +192,11 @@ impl<'a> Product<'a> {
 
     /// Whether a branch inside an expression stands for a branch of the IR, and not for one of its selects.
     fn is_decided_by(&mut self, cursor: &Cursor, condition: ExprId, wanted: ExprId) -> bool {
-        let opposite = self.terms.not(wanted);
+        let (opposite, negated) = (self.terms.not(wanted), self.terms.not(condition));
         let resembles =
             [wanted, opposite].into_iter().any(|it| self.terms.samples(it) == self.terms.samples(condition));
         resembles
-            && !self.selected.iter().any(|&it| it == wanted || it == opposite)
+            && !self.selected.iter().any(|it| [wanted, opposite, condition, negated].contains(it))
             && self.polarity(&cursor.facts, condition, wanted).is_some()
     }
 

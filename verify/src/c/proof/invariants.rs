@@ -90,7 +90,8 @@ impl Product<'_> {
                 variable.set(&mut state, None);
                 continue;
             };
-            let may_vary = varies(&variable) || phis.contains(&variable) || is_assigned(&variable);
+            let differs = terms.iter().any(|&term| term != terms[0]);
+            let may_vary = differs || varies(&variable) || phis.contains(&variable) || is_assigned(&variable);
             classes
                 .entry((terms, may_vary, shape.and_then(|shape| shape.colours.get(&variable))))
                 .or_default()

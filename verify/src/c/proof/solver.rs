@@ -11,7 +11,7 @@ use minidec::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bounds::Bounds;
-use super::terms::Terms;
+use super::terms::{Terms, is_float_sum_or_product};
 use crate::prover::{Claim, Verdict, prove_briefly};
 
 /// How many operators of the goal z3 sees, in one try after another.
@@ -163,6 +163,16 @@ impl Query<'_, '_> {
                 let a = self.copy(a);
                 let shifted = self.claim.exprs.binary_const(BinaryOp::Shl, a, size.ilog2().into());
                 if size == factor { shifted } else { self.claim.exprs.unary(UnaryOp::Neg, shifted) }
+            }
+            // Its operands are ordered by their values, since that of their terms means nothing to z3.
+            Expr::Binary(op, a, b) if is_float_sum_or_product(op) => {
+                let (a, b) = (self.copy(a), self.copy(b));
+                let exprs = &mut self.claim.exprs;
+                let [x, y] = [a, b]
+                    .map(|it| if width == Width::W80 { exprs.convert(UnaryOp::Bitcast, it, Width::W128) } else { it });
+                let is_ordered = exprs.binary(BinaryOp::LtU, x, y);
+                let (first, second) = (exprs.select(is_ordered, a, b), exprs.select(is_ordered, b, a));
+                exprs.binary(op, first, second)
             }
             _ => {
                 let expr = expr.map(|operand| self.copy(operand));

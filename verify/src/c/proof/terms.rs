@@ -127,6 +127,12 @@ impl Terms {
                 let one = self.unary(Zext, a, width);
                 self.sum(&[(one, u128::MAX)])
             }
+            (Zext, _)
+                if width == W128
+                    && let Some(vector) = self.placed(a, 0) =>
+            {
+                vector
+            }
             (Zext | Sext, _) if let Some(wide) = self.extended(op == Sext, a, width) => wide,
             (IntToFloat, _) => {
                 let word = self.resize(a, W64, true);
@@ -239,6 +245,12 @@ impl Terms {
             (Add, ..) => self.sum(&[(a, 1), (b, 1)]),
             (Sub, ..) => self.sum(&[(a, 1), (b, u128::MAX)]),
             (Mul, _, Some(factor)) => self.sum(&[(a, factor)]),
+            (Shl, _, Some(count @ ..128))
+                if width == W128
+                    && let Some(vector) = self.placed(a, count) =>
+            {
+                vector
+            }
             (Shl, _, Some(count)) => self.sum(&[(a, if count < 128 { 1 << count } else { 0 })]),
             (Or | Xor | ShrU | ShrS, _, Some(0)) => a,
             (And, _, Some(0)) => b,
@@ -308,6 +320,37 @@ impl Terms {
         self.exprs.binary(op, a, b)
     }
 
+    /// A value that is put together from lanes, as a vector of those lanes from this bit on.
+    fn placed(&mut self, value: ExprId, low: u128) -> Option<ExprId> {
+        let at = |this: &mut Self, part: ExprId, low: u128| {
+            let wide = this.resize(part, W128, false);
+            this.with_constant(BinaryOp::Shl, wide, low)
+        };
+        match self.exprs[value] {
+            Expr::Binary(BinaryOp::Or, a, b) if self.exprs.size(value) < MAX_LANE_NODES => {
+                let (a, b) = (at(self, a, low), at(self, b, low));
+                Some(self.binary(BinaryOp::Or, a, b))
+            }
+            _ if self.width(value) < W128
+                && let Some((lane, own)) = self.as_shifted_lane(value) =>
+            {
+                Some(at(self, lane, low + own))
+            }
+            _ => None,
+        }
+    }
+
+    /// The operand and the count of a left shift that loses no bit.
+    fn as_shifted_lane(&self, term: ExprId) -> Option<(ExprId, u128)> {
+        let Expr::Binary(BinaryOp::Mul, lane, factor) = self.exprs[term] else { return None };
+        let low = self.exprs.as_const(factor).filter(|factor| factor.is_power_of_two())?.ilog2();
+        (low + self.significant_bits(lane) <= self.width(term).bits()).then_some((lane, low.into()))
+    }
+
+    fn significant_bits(&self, term: ExprId) -> u32 {
+        self.width(if let Expr::Unary(UnaryOp::Zext, narrow) = self.exprs[term] { narrow } else { term }).bits()
+    }
+
     /// The union of two vectors, with its parts sorted.
     fn lanes_in_order(&mut self, a: ExprId, b: ExprId) -> ExprId {
         let mut parts = Vec::new();
@@ -328,11 +371,8 @@ impl Terms {
     /// A right shift of a vector that is put together from lanes.
     fn high_lanes(&mut self, vector: ExprId, count: u128) -> Option<ExprId> {
         use BinaryOp::*;
-        let bits = |term: ExprId| {
-            if let Expr::Unary(UnaryOp::Zext, lane) = self.exprs[term] { self.width(lane).bits() } else { 128 }
-        };
         Some(match self.exprs[vector] {
-            _ if count >= u128::from(bits(vector)) => self.constant(0, W128),
+            _ if count >= u128::from(self.significant_bits(vector)) => self.constant(0, W128),
             Expr::Binary(op @ (And | Or | Xor), a, b) if self.exprs.size(vector) < MAX_LANE_NODES => {
                 let [a, b] = [a, b].map(|part| self.with_constant(ShrU, part, count));
                 self.binary(op, a, b)
@@ -340,15 +380,10 @@ impl Terms {
             Expr::Binary(ShrU, a, first) => {
                 self.with_constant(ShrU, a, self.exprs.as_const(first)?.saturating_add(count))
             }
-            Expr::Binary(Mul, lane, factor) => {
-                let low = self
-                    .exprs
-                    .as_const(factor)
-                    .filter(|it| it.is_power_of_two() && it.ilog2() + bits(lane) <= 128)?
-                    .ilog2();
-                self.with_constant(if count < u128::from(low) { Shl } else { ShrU }, lane, count.abs_diff(low.into()))
+            _ => {
+                let (lane, low) = self.as_shifted_lane(vector)?;
+                self.with_constant(if count < low { Shl } else { ShrU }, lane, count.abs_diff(low))
             }
-            _ => return None,
         })
     }
 
