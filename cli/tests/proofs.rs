@@ -139,5 +139,21 @@ fn explain_and_prove_go_on_to_the_ir_that_the_c_is_printed_from() {
     let stages = records(&format!("explain {arguments}"), 0);
     let passes: Vec<_> = stages.iter().filter(|stage| stage["verdict"] == "proved").collect();
     assert!(passes.iter().any(|stage| stage["stage"] == "cross_jump"), "{stages:?}");
-    assert_eq!(records(&format!("check {arguments} --prove"), 0)[0]["proof"]["stages"], passes.len());
+    assert_eq!(records(&format!("check {arguments} --prove"), 0)[0]["proof"]["stages"], passes.len() - 2);
+    assert_eq!([&passes[0]["stage"], &passes[passes.len() - 1]["stage"]], ["lift", "C"]);
+}
+
+#[test]
+fn a_proof_has_three_links_and_names_what_it_rests_on() {
+    let arguments = "samples/samples-x86_64-O1.o --function tenths_and_fifths";
+    for command in ["check --prove", "decompile --check"] {
+        let record = &records(&format!("{command} {arguments}"), 0)[0];
+        assert_eq!(record["proof"]["links"], json!({ "recovery": "proved", "passes": "proved", "c": "proved" }));
+        assert!(record["proof"]["assumptions"].as_array().unwrap().contains(&json!(3)), "{record}");
+        assert!(record["guesses"][0].as_str().unwrap().contains("rdx"), "{record}");
+    }
+    let [c, ir] =
+        ["check", "check --ir"].map(|command| records(&format!("{command} --prove {arguments}"), 0).remove(0));
+    assert_eq!([&c["subject"], &ir["subject"]], ["c", "ir"]);
+    assert_eq!(ir["proof"]["links"], json!({ "recovery": "proved", "passes": "proved" }));
 }
