@@ -9,7 +9,7 @@ pub use find::NotFound;
 
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
-use crate::recover::{self, Contract, Image, LiftError, Lifted, Summaries};
+use crate::recover::{self, Contract, Image, LiftError, Lifted, Summaries, Unwinding};
 use crate::x86::{Convention, Thunk};
 
 /// An object, archive, executable or library. Threads can share one.
@@ -115,9 +115,9 @@ impl<'data> Unit<'data> {
         recover::contract(&self.image, &self.summaries, address)
     }
 
-    /// Whether an exception that comes out of the call that ends at an address may do anything but leave the function.
-    pub fn may_catch(&self, end: u64) -> bool {
-        recover::may_catch(&self.image, end)
+    /// What becomes of an exception that comes out of the call that ends at an address.
+    pub fn unwinding(&self, end: u64) -> Unwinding {
+        recover::unwinding(&self.image, end)
     }
 
     /// The instruction that the code at an address stands for, if that is a retpoline or its like.

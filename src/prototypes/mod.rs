@@ -16,5 +16,5 @@ mod tokens;
 pub use header::{Prototypes, SyntaxError};
 pub use library::LibraryFunction;
 pub use prototype::{Attributes, Prototype};
-pub(crate) use system_calls::SystemCall;
+pub use system_calls::{SystemCall, SystemParam};
 pub use table::Standard;

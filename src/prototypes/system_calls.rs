@@ -7,19 +7,21 @@ use std::sync::LazyLock;
 
 use crate::ir::Width;
 
+/// One of the kernel's calls.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct SystemCall {
-    pub number: u64,
-    pub name: &'static str,
+pub struct SystemCall {
+    pub(crate) number: u64,
+    pub(crate) name: &'static str,
     letters: &'static str,
 }
 
+/// A parameter of a [`SystemCall`].
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct SystemParam {
+pub struct SystemParam {
     /// How much of the register the kernel reads.
     pub width: Width,
-    pub is_pointer: bool,
-    pub is_optional: bool,
+    pub(crate) is_pointer: bool,
+    pub(crate) is_optional: bool,
 }
 
 static TABLE: LazyLock<Vec<SystemCall>> = LazyLock::new(|| {
@@ -38,14 +40,16 @@ impl SystemCall {
     /// Stands for a call whose number is not known.
     pub const ANY: SystemCall = SystemCall { number: u64::MAX, name: "", letters: "LLLLLL" };
 
+    /// The call with a number.
     pub fn numbered(number: u64) -> Option<SystemCall> {
         TABLE.binary_search_by_key(&number, |call| call.number).ok().map(|at| TABLE[at])
     }
 
-    pub fn exists(name: &str) -> bool {
+    pub(crate) fn exists(name: &str) -> bool {
         TABLE.iter().any(|call| call.name == name)
     }
 
+    /// Its parameters, in order.
     pub fn params(self) -> impl Iterator<Item = SystemParam> {
         self.letters.bytes().map(|letter| SystemParam {
             width: if letter.eq_ignore_ascii_case(&b'i') { Width::W32 } else { Width::W64 },
@@ -54,6 +58,7 @@ impl SystemCall {
         })
     }
 
+    /// Whether it comes back.
     pub fn returns(self) -> bool {
         !matches!(self.name, "exit" | "exit_group")
     }

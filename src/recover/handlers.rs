@@ -81,8 +81,37 @@ impl Landings {
     }
 }
 
-/// Whether the call that ends at an address has a landing, or a table that is not read.
-pub(crate) fn may_catch(image: &Image, end: u64) -> bool {
+/// What becomes of an exception that comes out of a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unwinding {
+    /// It leaves the function.
+    Leaves,
+    /// It may enter a handler.
+    Lands {
+        /// Where that starts. Without a pad the program ends.
+        pad: Option<u64>,
+        /// The address of each type that it catches, or `None` for any type.
+        types: Vec<Option<u64>>,
+        /// Whether every other exception enters too.
+        cleans_up: bool,
+        /// The bytes of arguments that are dropped from the stack.
+        pushed: u64,
+    },
+    /// The table is in a form that is not read.
+    Unread,
+}
+
+/// What the tables say of the call that ends at an address.
+pub(crate) fn unwinding(image: &Image, end: u64) -> Unwinding {
     let mut landings = Landings::default();
-    landings.of(image, end).is_some() || landings.has_unread
+    match landings.of(image, end) {
+        _ if landings.has_unread => Unwinding::Unread,
+        None => Unwinding::Leaves,
+        Some(Landing { pad, actions, pushed }) => {
+            let caught =
+                |action: &Action| if let Action::Catch { type_info } = *action { Some(type_info) } else { None };
+            let types: Vec<_> = actions.iter().filter_map(caught).collect();
+            Unwinding::Lands { pad, cleans_up: types.len() < actions.len(), types, pushed }
+        }
+    }
 }

@@ -20,8 +20,9 @@ impl Reg {
 }
 
 impl Instruction {
+    /// Whether it enters the kernel, whose system decides what it then does.
     #[inline]
-    pub(crate) fn is_system_call(&self) -> bool {
+    pub fn is_system_call(&self) -> bool {
         self.raw().mnemonic() == Mnemonic::Syscall
     }
 

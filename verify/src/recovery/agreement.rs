@@ -3,7 +3,7 @@
 //! The function computes only the bits that are live, so the two are often alike without being one term. This is
 //! congruence, refined for the operators that work on each bit apart.
 
-use minidec::ir::{BinaryOp, UnaryOp};
+use minidec::ir::{BinaryOp, LaneOp, UnaryOp};
 use rustc_hash::FxHashMap;
 
 use super::terms::{Junk, Leaf, Node, Operator, Term, Terms};
@@ -11,8 +11,14 @@ use super::terms::{Junk, Leaf, Node, Operator, Term, Terms};
 /// Terms that are alike only further down than this are taken to differ.
 const MAX_DEPTH: usize = 400;
 
-/// The worst junk in the machine for which the function may have any value.
-pub(super) type Tolerance = Option<Junk>;
+/// The junk in the machine for which the function may have any value. Each takes in those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Tolerance {
+    Exact,
+    /// What is unset on one side of a choice, which need not be the side that is chosen.
+    InChoice,
+    UpTo(Junk),
+}
 
 #[derive(Default)]
 pub(super) struct Agreement {
@@ -32,7 +38,7 @@ impl Agreement {
             return 0;
         }
         self.depth += 1;
-        let tolerated = tolerance.map_or(0, |worst| terms.junk_bits(machine, worst));
+        let tolerated = if let Tolerance::UpTo(worst) = tolerance { terms.junk_bits(machine, worst) } else { 0 };
         let agreed = (tolerated | self.by_structure(terms, machine, function, tolerance)) & both;
         self.depth -= 1;
         self.known.insert((machine, function, tolerance), agreed);
@@ -52,7 +58,7 @@ impl Agreement {
                 terms.bits(machine).common(&terms.bits(function), |a, b| self.bits(terms, a, b, tolerance))
             }
             (&Node::Leaf(Leaf::Var(_, scratch)), _) if machine == function => {
-                all_if(tolerance >= Some(Junk::Scratch)) | !scratch
+                all_if(tolerance >= Tolerance::UpTo(Junk::Scratch)) | !scratch
             }
             (Node::Sum(a, ours), Node::Sum(b, theirs)) if a == b && ours.len() == theirs.len() => {
                 let mut unpaired = theirs.to_vec();
@@ -64,16 +70,21 @@ impl Agreement {
                 }))
             }
             (Node::Apply(op, ours), Node::Apply(same, theirs)) if op == same && ours.len() == theirs.len() => {
+                let mut pairs = ours.iter().zip(theirs.iter());
                 let whole = match op {
+                    Operator::Binary(BinaryOp::Lanes(LaneOp::InterleaveLow, _)) => {
+                        return all_if(pairs.all(|(&a, &b)| self.bits(terms, a, b, tolerance) as u64 == u64::MAX));
+                    }
                     Operator::Unary(UnaryOp::Not) | Operator::Binary(BinaryOp::And | BinaryOp::Or | BinaryOp::Xor) => 0,
                     Operator::Select => 1,
                     _ if terms.width(machine) != terms.width(function) => return 0,
                     _ => ours.len(),
                 };
-                let mut pairs = ours.iter().zip(theirs.iter());
                 if !pairs.by_ref().take(whole).all(|(&a, &b)| self.holds(terms, a, b, tolerance)) {
                     return 0;
                 }
+                let is_choice = *op == Operator::Select && tolerance == Tolerance::InChoice;
+                let tolerance = if is_choice { Tolerance::UpTo(Junk::Unset) } else { tolerance };
                 pairs.fold(u128::MAX, |agreed, (&a, &b)| agreed & self.bits(terms, a, b, tolerance))
             }
             _ => 0,

@@ -4,6 +4,7 @@ use minidec::ir::{Class, Slot, StackSlot, Width};
 use minidec::recover::Home;
 use minidec::x86::{Place, Reg};
 
+use super::agreement::Tolerance;
 use super::checker::{Assumption, Checker};
 use super::gap::Outcome;
 use super::state::{State, WORD};
@@ -89,7 +90,7 @@ impl Checker<'_> {
         self.require(may_return, || "the function returns, and its callers count on it not to".into());
         for (&(reg, width), &result) in signature.results.iter().zip(results) {
             let value = state.read(&mut self.terms, Home::Register(reg), width);
-            self.require_equal(value, result, Some(Junk::Scratch), "a result");
+            self.require_equal(value, result, Tolerance::UpTo(Junk::Scratch), "a result");
             self.escape(state, value)?;
         }
         for reg in Reg::all().filter(|&reg| !(signature.changes(reg) && self.convention.clobbers(reg))) {

@@ -1,9 +1,10 @@
 //! Pairs a call or a tail call of the machine with one of the function, under the callee's contract.
 
-use minidec::ir::{Call, Class, Terminator, Width};
+use minidec::ir::{BlockId, Call, Class, Terminator, Width};
 use minidec::recover::{Contract, Home, Signature};
 use minidec::x86::{Decoder, Place, Reg};
 
+use super::agreement::Tolerance;
 use super::boundary::{home_of, is_lost_in_calls};
 use super::checker::{Assumption, Checker, Purpose, Trust};
 use super::evaluate::Effect;
@@ -19,13 +20,23 @@ const UNKNOWN: Contract =
 /// How many operators deep the target of a computed tail call is searched for a table.
 const TARGET_DEPTH: usize = 6;
 
+/// Whether a call comes back.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Return {
+    Possible,
+    /// The compiler has left no code for that.
+    Impossible,
+    /// The callee's contract rules it out.
+    Never,
+}
+
 impl<'a> Checker<'a> {
-    /// `end` is the return address, which a tail call does not have. Says whether the run goes on.
-    pub fn call(&mut self, run: &mut Run<'a>, target: Term, is_direct: bool, end: Option<u64>) -> Outcome<bool> {
+    /// `end` is the return address, which a tail call does not have.
+    pub fn call(&mut self, run: &mut Run<'a>, target: Term, is_direct: bool, end: Option<u64>) -> Outcome<Return> {
         self.assume(Assumption::Convention);
         let fixed = self.as_address(target).filter(|_| is_direct).map(|address| self.past_stub(address));
         if end.is_some() && fixed.is_some_and(|callee| self.run_helper(&mut run.state, callee)) {
-            return Ok(true);
+            return Ok(Return::Possible);
         }
         let Some(Effect::Call { call, target: Some(own), args, results }) = run.expected.effects.pop_front() else {
             return Err(self.gap("the function lacks a call"));
@@ -35,13 +46,13 @@ impl<'a> Checker<'a> {
                 let is_same = self.as_address(own).is_some_and(|own| self.past_stub(own) == callee);
                 self.require(is_same, || "the function calls another address".into());
             }
-            None => self.require_equal(target, own, None, "the target of a call"),
+            None => self.require_equal(target, own, Tolerance::InChoice, "the target of a call"),
         }
         let contract = fixed.map_or(UNKNOWN, |callee| self.contract(callee));
         let stack_pointer = self.stack_pointer(&run.state)?;
         match end {
             _ if contract.returns_twice => return Err(self.gap("a second return from a call is not followed")),
-            Some(end) if self.unit.may_catch(end) => return Err(self.gap("exception handlers are not followed")),
+
             Some(_) => self.round.makes_calls = true,
             None => self.check_tail_call(run, target, fixed)?,
         }
@@ -61,13 +72,19 @@ impl<'a> Checker<'a> {
             self.address,
         )));
         self.take_results(run, call, &results, &contract);
-        let is_last =
-            run.expected.effects.is_empty() && self.function[self.block].terminator == Terminator::Unreachable;
-        let stops = is_last && (!contract.returns || end.is_some_and(|end| self.is_last_call(end)));
-        if stops && (contract.returns || !contract.is_defined && contract.signature.is_none()) {
-            self.assume(Assumption::Impossible);
-        }
-        Ok(!stops)
+        let is_last = end.is_some_and(|end| self.is_last_call(end));
+        Ok(match () {
+            () if !contract.returns && contract.signature.is_some() => Return::Never,
+            () if !contract.returns || is_last => Return::Impossible,
+            () => Return::Possible,
+        })
+    }
+
+    /// Whether the function may leave out what follows a call, in a block that has nothing more to do.
+    pub fn stops(&mut self, block: BlockId, returns: Return) -> bool {
+        let stops = returns != Return::Possible && self.function[block].terminator == Terminator::Unreachable;
+        self.round.assumptions.extend((stops && returns == Return::Impossible).then_some(Assumption::Impossible));
+        stops
     }
 
     fn contract(&mut self, callee: u64) -> Contract {
@@ -161,7 +178,7 @@ impl<'a> Checker<'a> {
                 (Place::Register(reg), Some(callee)) if !callee.passes_on(reg) => Junk::Unset,
                 _ => Junk::Scratch,
             };
-            self.require_equal(value, arg, Some(tolerance), "an argument");
+            self.require_equal(value, arg, Tolerance::UpTo(tolerance), "an argument");
             self.escape(&run.state, value)?;
         }
         if closed.is_none() {

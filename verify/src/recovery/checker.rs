@@ -7,7 +7,7 @@ use std::sync::Arc;
 use minidec::analysis::{Cfg, Dominators};
 use minidec::binary::Binary;
 use minidec::ir::{BlockId, Form, Function, StemId};
-use minidec::recover::{Findings, Home, Lifted, Signature};
+use minidec::recover::{Findings, Home, Lifted, Signature, Unwinding};
 use minidec::x86::Convention;
 use minidec::{Routine, Unit};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -85,6 +85,8 @@ pub(super) struct Round {
     pub computed_exits: Vec<u64>,
     /// For each block that has one way in, a condition that is true on it.
     pub conditions: FxHashMap<BlockId, Term>,
+    /// Each handler, with the end of the first call that has it.
+    pub handlers: Vec<(Unwinding, u64)>,
     pub steps: usize,
     pub makes_calls: bool,
     pub uses_shared_memory: bool,
@@ -156,7 +158,8 @@ impl<'a> Checker<'a> {
 
     /// The bits in which the two agree at each tolerance, the strictest first.
     pub fn agreed_bits(&mut self, machine: Term, function: Term) -> [u128; 3] {
-        [None, Some(Junk::Unset), Some(Junk::Scratch)].map(|it| self.agreement.bits(&self.terms, machine, function, it))
+        [Tolerance::Exact, Tolerance::UpTo(Junk::Unset), Tolerance::UpTo(Junk::Scratch)]
+            .map(|it| self.agreement.bits(&self.terms, machine, function, it))
     }
 
     /// Notes what it takes for these bits to agree.
@@ -170,7 +173,7 @@ impl<'a> Checker<'a> {
             let agreed = self.agreed_bits(machine, function);
             self.assume_for(self.terms.width(machine).mask(), agreed);
         } else if self.round.gap.is_none() {
-            let reason = match self.agreement.holds(&self.terms, machine, function, Some(Junk::Unknown)) {
+            let reason = match self.agreement.holds(&self.terms, machine, function, Tolerance::UpTo(Junk::Unknown)) {
                 true => format!("{what} depends on a value that no signature passes"),
                 false => format!("{what} is not shown to be the machine's"),
             };

@@ -62,7 +62,7 @@ impl<'a> Translator<'a> {
             self.unknowns.push(term);
             self.claim.unknown(width, None)
         };
-        self.copies.extend((!self.terms.is_vague(term)).then_some((term, copy)));
+        self.copies.extend((!self.terms.has_junk(term)).then_some((term, copy)));
         copy
     }
 

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use minidec::ir::{Flag, Phi, Width};
 use minidec::recover::Home;
 
+use super::agreement::Tolerance;
 use super::checker::Checker;
 use super::gap::Outcome;
 use super::lockstep::Position;
@@ -89,13 +90,15 @@ impl Checker<'_> {
                 None => [0; 3],
             };
             bound.agreed = std::array::from_fn(|level| bound.agreed[level] & agreed[level]);
+            // Only a phi's own value can say that it stands for scratch on some path.
+            bound.same &= whole_bytes(!(agreed[2] & !agreed[1]));
         }
     }
 
     fn agreed_flags(&mut self, machine: Term, function: Term) -> [u128; 3] {
         let agrees = |&flag: &Flag| {
             let (machine, function) = (self.terms.flag(machine, flag), self.terms.flag(function, flag));
-            self.agreement.holds(&self.terms, machine, function, None)
+            self.agreement.holds(&self.terms, machine, function, Tolerance::Exact)
         };
         [Flag::ALL.into_iter().filter(agrees).map(Flag::mask).sum(); 3]
     }
@@ -123,13 +126,12 @@ impl Checker<'_> {
         let unbound = state.clone();
         for ((phi, bound), &source) in phis.iter().zip(&invariant.phis).zip(&first.sources) {
             let (width, [_, if_unset, if_scratch]) = (self.terms.width(source), bound.agreed);
-            let own = self.terms.leaf(Leaf::Var(phi.dst, if_scratch & !if_unset & !bound.same), width);
+            let own = self.terms.leaf(Leaf::Var(phi.dst, if_scratch & !if_unset), width);
             let mut value = self.terms.overlay(own, bound.same, source);
             if let Some(home) = self.home(phi) {
                 let [before, held] = [&unbound, &state].map(|state| state.read(&mut self.terms, home, width));
-                // Junk stays junk, so that a saved register is known again, and scratch is not taken for a value.
-                let is_kept = self.terms.junk_bits(before, Junk::Scratch) | bound.same & !if_unset;
-                let bits = if_scratch & !is_kept;
+                // Junk stays junk, so that a saved register is known again.
+                let bits = if_scratch & !self.terms.junk_bits(before, Junk::Scratch);
                 // Slots overlap. Two phis that both agree with the same bits agree with each other.
                 let is_phi = |leaf| matches!(leaf, Leaf::Var(var, _) if phis.iter().any(|phi| phi.dst == var));
                 value = self.terms.overlay(value, bits & self.terms.bits_from(held, is_phi), held);

@@ -1,10 +1,13 @@
 //! Runs the machine through one block of the function, and finds where it is at each successor.
 
 use minidec::ir::{BlockId, Terminator, UnaryOp, Width};
-use minidec::x86::meaning::{Control, Field};
-use minidec::x86::{Decoder, Instruction};
+use minidec::recover::Unwinding;
+use minidec::x86::meaning::{Control, Field, Op};
+use minidec::x86::{Decoder, Instruction, Thunk};
 
-use super::checker::{Assumption, Checker};
+use super::agreement::Tolerance;
+use super::calls::Return;
+use super::checker::{Assumption, Checker, Trust};
 use super::evaluate::Hazard;
 use super::gap::{Gap, Outcome};
 use super::state::State;
@@ -22,12 +25,22 @@ pub(super) enum Position {
     Repeating(u64),
     /// Past a branch, from the first address to the second, that is a tail call.
     Leaving(u64, u64),
+    /// In the unwinder, for the call that ends at an address. Of the calls with one handler, the first stands for all.
+    Unwinding(u64),
+}
+
+impl Position {
+    pub fn address(self) -> u64 {
+        let (Self::At(address) | Self::Repeating(address) | Self::Leaving(address, _) | Self::Unwinding(address)) =
+            self;
+        address
+    }
 }
 
 /// A way out of a block, with a condition that is true on it.
 pub(super) type Exit = (BlockId, Position, Option<Term>);
 
-enum Progress {
+pub(super) enum Progress {
     Goes(Position),
     Ends(Vec<Exit>),
 }
@@ -53,7 +66,7 @@ impl<'a> Checker<'a> {
             }
         };
         self.require(run.expected.effects.is_empty(), || "the function has a store or a call too many".into());
-        self.pair_hazards(run.hazards, &run.expected.hazards)?;
+        self.pair_hazards(run.hazards, &run.expected.hazards);
         Ok((run.state, exits))
     }
 
@@ -88,11 +101,13 @@ impl<'a> Checker<'a> {
     }
 
     fn advance(&mut self, run: &mut Run<'a>, position: Position) -> Outcome<Progress> {
-        let (Position::At(address) | Position::Repeating(address) | Position::Leaving(address, _)) = position;
+        let address = position.address();
         self.address = address;
         if let Position::Leaving(_, target) = position {
             let target = self.address_term(target);
             return self.leave(run, target, true);
+        } else if let Position::Unwinding(end) = position {
+            return self.land(run, end);
         }
         let inst = Decoder::at(self.binary, address).decode();
         let (meaning, next) = (inst.meaning(), Position::At(inst.end()));
@@ -100,6 +115,10 @@ impl<'a> Checker<'a> {
             self.assume(Assumption::DefaultModes);
             let enters = self.nodes(run, &inst, enters.index() + 1)?[enters.index()];
             return self.branch(run, enters, Position::Repeating(address), next);
+        }
+        if inst.is_system_call() && self.binary.is_linux() {
+            let returns = self.system_call(run)?;
+            return Ok(self.go_on(run, returns, next));
         }
         let values = self.step(run, &inst)?;
         match meaning.control {
@@ -112,14 +131,38 @@ impl<'a> Checker<'a> {
             }
             Control::Jump(target) => self.jump(run, values[target.index()], is_direct(&inst)),
             Control::Call(target) => {
-                let returns = self.call(run, values[target.index()], is_direct(&inst), Some(inst.end()))?;
-                Ok(if returns { Progress::Goes(next) } else { Progress::Ends(Vec::new()) })
+                let (target, is_direct) = match self.thunk(values[target.index()]) {
+                    Some(Thunk::Jump(reg)) => (run.state.registers[reg.index()], false),
+                    _ => (values[target.index()], is_direct(&inst)),
+                };
+                let returns = self.call(run, target, is_direct, Some(inst.end()))?;
+                match self.unit.unwinding(inst.end()) {
+                    Unwinding::Leaves => Ok(self.go_on(run, returns, next)),
+                    handler => self.invoke(run, handler, returns, inst.end()),
+                }
             }
             Control::Return => self.finish(run),
-            Control::Trap if *self.terminator() == Terminator::Trap => Ok(Progress::Ends(Vec::new())),
-            Control::Trap => Err(self.gap("the machine traps, and the function does not")),
+            Control::Trap => self.trap(),
             Control::Unknown => Err(self.gap("the transfer of control is not modelled")),
         }
+    }
+
+    fn go_on(&mut self, run: &Run, returns: Return, next: Position) -> Progress {
+        let stops = run.expected.effects.is_empty() && self.stops(self.block, returns);
+        if stops { Progress::Ends(Vec::new()) } else { Progress::Goes(next) }
+    }
+
+    pub fn trap(&self) -> Outcome<Progress> {
+        match self.terminator() {
+            Terminator::Trap => Ok(Progress::Ends(Vec::new())),
+            _ => Err(self.gap("the machine traps, and the function does not")),
+        }
+    }
+
+    /// The instruction that a target amounts to, if it is a retpoline or its like.
+    fn thunk(&mut self, target: Term) -> Option<Thunk> {
+        let address = self.as_address(target)?;
+        self.unit.thunk_at(address).inspect(|_| _ = self.round.callees.insert(address, Trust::Helper))
     }
 
     fn is_tail_call(&self) -> bool {
@@ -133,7 +176,7 @@ impl<'a> Checker<'a> {
                 if self.function[self.block].terminator_origin == self.address =>
             {
                 let own = run.expected.operands[0];
-                self.require_equal(condition, own, None, "the condition of a branch");
+                self.require_equal(condition, own, Tolerance::InChoice, "the condition of a branch");
                 let opposite = self.terms.unary(UnaryOp::Not, own, Width::W1);
                 Ok(Progress::Ends(vec![(then, taken, Some(own)), (otherwise, next, Some(opposite))]))
             }
@@ -143,6 +186,11 @@ impl<'a> Checker<'a> {
     }
 
     fn jump(&mut self, run: &mut Run<'a>, target: Term, is_direct: bool) -> Outcome<Progress> {
+        let (target, is_direct) = match self.thunk(target) {
+            Some(Thunk::Return) => return self.finish(run),
+            Some(Thunk::Jump(reg)) => (run.state.registers[reg.index()], false),
+            None => (target, is_direct),
+        };
         match (self.terminator(), self.as_address(target)) {
             _ if self.is_tail_call() => self.leave(run, target, is_direct),
             (Terminator::Switch { cases, default, .. }, _) if !is_direct => {
@@ -156,7 +204,8 @@ impl<'a> Checker<'a> {
 
     /// A tail call is a call and a return.
     fn leave(&mut self, run: &mut Run<'a>, target: Term, is_direct: bool) -> Outcome<Progress> {
-        if self.call(run, target, is_direct, None)? { self.finish(run) } else { Ok(Progress::Ends(Vec::new())) }
+        let returns = self.call(run, target, is_direct, None)?;
+        if self.stops(self.block, returns) { Ok(Progress::Ends(Vec::new())) } else { self.finish(run) }
     }
 
     fn finish(&mut self, run: &Run) -> Outcome<Progress> {
@@ -168,17 +217,21 @@ impl<'a> Checker<'a> {
     }
 
     /// The function may fault only where the machine does, and has to make each load that the machine makes.
-    fn pair_hazards(&mut self, mut machine: Vec<Hazard>, function: &[Hazard]) -> Outcome {
+    fn pair_hazards(&mut self, mut machine: Vec<Hazard>, function: &[Hazard]) {
         machine.reverse();
         for own in function {
-            let is_pair =
-                |it: &Hazard| it.epoch == own.epoch && self.agreement.holds(&self.terms, it.term, own.term, None);
+            let is_pair = |it: &Hazard| {
+                it.epoch == own.epoch && self.agreement.holds(&self.terms, it.term, own.term, Tolerance::InChoice)
+            };
             match machine.iter().rposition(is_pair) {
-                Some(pair) => _ = machine.remove(pair),
+                Some(pair) => {
+                    let agreed = self.agreed_bits(machine.remove(pair).term, own.term);
+                    self.assume_for(self.terms.width(own.term).mask(), agreed);
+                }
                 None => {
                     let gap = Gap::new(own.address, "a load or a division is not shown to be the machine's");
                     self.round.gap.get_or_insert(gap);
-                    return Ok(());
+                    return;
                 }
             }
         }
@@ -189,11 +242,10 @@ impl<'a> Checker<'a> {
         if function.iter().any(|hazard| is_load(&hazard)) {
             self.assume(Assumption::PlainAccesses);
         }
-        Ok(())
     }
 }
 
 /// Whether an instruction's target depends on no register.
 fn is_direct(inst: &Instruction) -> bool {
-    !inst.meaning().ops().any(|(_, op)| matches!(op, minidec::x86::meaning::Op::Register(..)))
+    !inst.meaning().ops().any(|(_, op)| matches!(op, Op::Register(..)))
 }

@@ -30,6 +30,7 @@ mod claims;
 mod escapes;
 mod evaluate;
 mod gap;
+mod handlers;
 mod joins;
 mod lockstep;
 mod memory;

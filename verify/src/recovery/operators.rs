@@ -55,8 +55,8 @@ impl Terms {
             BinaryOp::Add => return Some(self.sum(0, &[(a, 1), (b, 1)], width)),
             BinaryOp::Sub => return Some(self.difference(a, b)),
             BinaryOp::SetFlag(flag) => return Some(self.insert(a, flag as u32, b)),
-            BinaryOp::Xor if a == b && !self.is_vague(a) => Bits::default(),
-            BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => bitwise(op, &self.bits(a), &self.bits(b))?,
+            BinaryOp::Xor if a == b && !self.has_junk(a) => Bits::default(),
+            BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => self.bitwise(op, a, b),
             BinaryOp::Shl => self.bits(a).shifted_left(count?),
             BinaryOp::ShrU => self.bits(a).shifted_right(count?),
             _ => return None,
@@ -92,19 +92,23 @@ impl Terms {
         let of_result = self.binary(BinaryOp::SubFlags, result, zero);
         self.extract(of_result, flag as u32, Width::W1)
     }
-}
 
-/// A bitwise operator, if each bit of the result is a constant or a bit of one operand.
-fn bitwise(op: BinaryOp, a: &Bits, b: &Bits) -> Option<Bits> {
-    let (in_a, in_b) = (a.filled(), b.filled());
-    let inverts = op == BinaryOp::Xor && in_a & b.constant | in_b & a.constant != 0;
-    if in_a & in_b != 0 || inverts {
-        return None;
+    /// The operator itself is left only for the bits that are neither a constant nor a bit of one operand.
+    fn bitwise(&mut self, op: BinaryOp, left: Term, right: Term) -> Bits {
+        let (a, b) = (self.bits(left), self.bits(right));
+        let (in_a, in_b) = (a.filled(), b.filled());
+        let (from_a, from_b, constant) = match op {
+            BinaryOp::And => (b.constant, a.constant, a.constant & b.constant),
+            BinaryOp::Or => (!b.constant, !a.constant, a.constant | b.constant),
+            _ => (!b.constant, !a.constant, (a.constant ^ b.constant) & !(in_a | in_b)),
+        };
+        let inverted = if op == BinaryOp::Xor { in_a & b.constant | in_b & a.constant } else { 0 };
+        let computed = in_a & in_b | inverted;
+        let plain = Bits { constant, ..a.masked(from_a & !computed).beside(b.masked(from_b & !computed)) };
+        if computed == 0 {
+            return plain;
+        }
+        let whole = self.intern(Node::Apply(Operator::Binary(op), [left, right].into()), self.width(left));
+        plain.beside(self.bits(whole).masked(computed))
     }
-    let (from_a, from_b, constant) = match op {
-        BinaryOp::And => (b.constant, a.constant, a.constant & b.constant),
-        BinaryOp::Or => (!b.constant, !a.constant, a.constant | b.constant),
-        _ => (in_a, in_b, a.constant ^ b.constant),
-    };
-    Some(Bits { constant, ..a.masked(from_a).beside(b.masked(from_b)) })
 }

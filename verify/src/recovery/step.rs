@@ -5,6 +5,7 @@ use minidec::recover::Home;
 use minidec::x86::meaning::{Call, Control, Field, Op};
 use minidec::x86::{Instruction, Reg};
 
+use super::agreement::Tolerance;
 use super::checker::{Assumption, Checker, Purpose};
 use super::evaluate::{Behaviour, Effect, Hazard};
 use super::gap::Outcome;
@@ -160,12 +161,8 @@ impl<'a> Checker<'a> {
     }
 
     fn machine_store(&mut self, run: &mut Run, address: Term, value: Term, is_push: bool) -> Outcome {
-        let (width, slot) = (self.terms.width(value), self.terms.offset_of(address, Leaf::Frame));
-        let private = self.private_offset(address, width)?;
-        // A probe of the stack writes back what it has read.
-        if slot.is_some() && self.machine_load(run, address, width)? == value && !self.terms.is_vague(value) {
-            return Ok(());
-        } else if let Some(offset) = private {
+        let width = self.terms.width(value);
+        if let Some(offset) = self.private_offset(address, width)? {
             run.state.write(&mut self.terms, Home::Slot(offset), value);
             let purpose = match () {
                 () if self.is_saved(value) => Purpose::Save,
@@ -175,11 +172,16 @@ impl<'a> Checker<'a> {
             self.round.private.push((bytes_at(offset, width), purpose, self.address));
             return Ok(());
         }
+        // A probe of the stack writes back what it has read.
+        let is_paired = matches!(run.expected.effects.front(), Some(&Effect::Store { value: own, .. }) if own == value);
+        if !is_paired && self.terms.offset_of(address, Leaf::Frame).is_some() && self.load(address, width).0 == value {
+            return Ok(());
+        }
         let Some(Effect::Store { address: own_address, value: own_value }) = run.expected.effects.pop_front() else {
             return Err(self.gap("the function lacks a store"));
         };
-        self.require_equal(address, own_address, None, "the address of a store");
-        self.require_equal(value, own_value, Some(Junk::Unset), "a stored value");
+        self.require_equal(address, own_address, Tolerance::InChoice, "the address of a store");
+        self.require_equal(value, own_value, Tolerance::UpTo(Junk::Unset), "a stored value");
         let is_fixed = self.as_address(address).is_some_and(|fixed| self.run_time_word(fixed).is_some());
         self.require(!is_fixed, || "the code writes what the run time keeps fixed".into());
         self.access(&run.state, address)?;
@@ -207,11 +209,21 @@ impl<'a> Checker<'a> {
             self.assume(Assumption::DefaultModes);
         }
         match run.expected.effects.pop_front() {
+            // An atomic operation that changes nothing in the frame only orders other accesses.
+            Some(Effect::Call { call, .. })
+                if call.callee == Callee::Intrinsic(Intrinsic::Fence)
+                    && let (Callee::Intrinsic(Intrinsic::AtomicOr), &[address, bits]) = (&wanted.callee, inputs)
+                    && self.terms.as_const(bits) == Some(0)
+                    && self.terms.offset_of(address, Leaf::Frame).is_some() =>
+            {
+                self.pass_effect();
+                Ok(Vec::new())
+            }
             Some(Effect::Call { call, args, results, .. })
                 if call.callee == wanted.callee && args.len() == inputs.len() =>
             {
                 for (&input, arg) in inputs.iter().zip(args) {
-                    self.require_equal(input, arg, None, "an operand");
+                    self.require_equal(input, arg, Tolerance::InChoice, "an operand");
                     self.escape(&run.state, input)?;
                 }
                 self.pass_effect();

@@ -26,7 +26,7 @@ impl Terms {
         }
         addends.sort_unstable();
         addends.dedup_by(|next, kept| {
-            let is_same = next.0 == kept.0 && !self.is_vague(kept.0);
+            let is_same = next.0 == kept.0 && !self.has_junk(kept.0);
             kept.1 = kept.1.wrapping_add(if is_same { next.1 } else { 0 });
             is_same
         });

@@ -7,7 +7,7 @@ use minidec::ir::{BinaryOp, BlockId, Operation, TernaryOp, UnaryOp, VarId, Width
 use minidec::x86::Reg;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A term. Equal ids are equal values, unless the term [is vague](Terms::is_vague).
+/// A term. Equal ids are equal values, unless the term [has junk](Terms::has_junk).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Term(u32);
 
@@ -103,7 +103,7 @@ impl Node {
 struct Interned {
     node: Node,
     width: Width,
-    is_vague: bool,
+
     has_junk: bool,
     has_frame: bool,
 }
@@ -128,15 +128,15 @@ impl Terms {
         let nodes = &mut self.nodes;
         *self.ids.entry((node, width)).or_insert_with_key(|(node, _)| {
             let any = |test: fn(&Interned) -> bool| node.operands().any(|operand| test(&nodes[operand.0 as usize]));
-            let is_vague = matches!(node, Node::Leaf(Leaf::Junk(_) | Leaf::Undefined)) || any(|it| it.is_vague);
-            let has_junk =
-                is_vague || matches!(node, Node::Leaf(Leaf::Entry(..) | Leaf::Var(_, 1..))) || any(|it| it.has_junk);
+            let is_junk =
+                matches!(node, Node::Leaf(Leaf::Junk(_) | Leaf::Undefined | Leaf::Entry(..) | Leaf::Var(_, 1..)));
+            let has_junk = is_junk || any(|it| it.has_junk);
             let has_frame = match node {
                 Node::Apply(Operator::Load(_), _) => false,
                 Node::Apply(Operator::Binary(op), _) if op.gives_flags() || width == Width::W1 => false,
                 _ => *node == Node::Leaf(Leaf::Frame) || any(|it| it.has_frame),
             };
-            nodes.push(Interned { node: node.clone(), width, is_vague, has_junk, has_frame });
+            nodes.push(Interned { node: node.clone(), width, has_junk, has_frame });
             Term(nodes.len() as u32 - 1)
         })
     }
@@ -176,12 +176,7 @@ impl Terms {
         parts
     }
 
-    /// Whether two occurrences of it may differ, so that they must not cancel.
-    pub fn is_vague(&self, term: Term) -> bool {
-        self.nodes[term.0 as usize].is_vague
-    }
-
-    /// Whether any kind of junk, or `undefined`, has a part in it.
+    /// Whether junk or `undefined` has a part in it. Two occurrences of it may then differ, and must not cancel.
     pub fn has_junk(&self, term: Term) -> bool {
         self.nodes[term.0 as usize].has_junk
     }

@@ -1,5 +1,7 @@
 //! What the run time of x86-64 adds to the instructions' literal meaning.
 
+mod system_calls;
+
 use minidec::ir::Width;
 use minidec::x86::meaning::{Control, Field, Op};
 use minidec::x86::{Decoder, Instruction, Reg};
@@ -10,9 +12,17 @@ use super::state::State;
 use super::terms::{Junk, Leaf, Term};
 
 const RAX: Reg = Reg::general(0);
+const RCX: Reg = Reg::general(1);
+const RDX: Reg = Reg::general(2);
+const RSI: Reg = Reg::general(6);
 const RDI: Reg = Reg::general(7);
+const R8: Reg = Reg::general(8);
+const R9: Reg = Reg::general(9);
 const R10: Reg = Reg::general(10);
 const R11: Reg = Reg::general(11);
+
+/// Where the unwinder hands a handler the exception and the selector.
+pub(super) const LANDING_REGISTERS: [Reg; 2] = [RAX, RDX];
 
 /// Where Linux keeps the stack protector's guard, from the thread pointer.
 const GUARD_OFFSET: u64 = 0x28;
