@@ -33,7 +33,12 @@ impl Body {
                     wrong.push(guess)
                 }
                 Err(Failure::WrongGuess(
-                    Guess::Returns(at) | Guess::Return(at) | Guess::TailCall(at) | Guess::Table(at) | Guess::Goto(at),
+                    Guess::Returns(at)
+                    | Guess::Throws(at)
+                    | Guess::Return(at)
+                    | Guess::TailCall(at)
+                    | Guess::Table(at)
+                    | Guess::Goto(at),
                 )) => {
                     return Err(LiftError::StackPointer(at));
                 }

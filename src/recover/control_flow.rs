@@ -234,6 +234,7 @@ impl<'a> Explorer<'a> {
             }
             if let Flow::Call { tail: false, returns, .. } = flow
                 && let Some(landing) = self.handlers.of(image, end)
+                && !self.wrong.contains(&Guess::Throws(address))
             {
                 landing.pad.into_iter().for_each(|pad| self.reach(pad));
                 self.leaders.extend(returns.then_some(end));

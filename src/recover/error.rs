@@ -25,6 +25,8 @@ pub enum LiftError {
 pub(super) enum Guess {
     /// That a call, or a system call, returns.
     Returns(u64),
+    /// That a call which an entry of the exception table covers can throw.
+    Throws(u64),
     /// That a return goes to the caller.
     Return(u64),
     /// That a jump to another function is a tail call.

@@ -26,7 +26,7 @@ use super::error::{Failure, Guess, LiftError};
 use super::image::Image;
 use crate::analysis::{Direction, Problem, Strategy, solve};
 use crate::ir::BlockId;
-use crate::x86::{Idiom, RETURN_ADDRESS_SIZE};
+use crate::x86::{Idiom, RETURN_ADDRESS_SIZE, Reg};
 
 pub(super) fn analyze(image: &Image, code: &Code) -> Result<(Stack, FrameUses), Failure> {
     let mut context = Context::new(image, code);
@@ -119,7 +119,8 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
     }
     let Tracker { mut stack, mut uses, allocates, .. } = tracker;
     if let Some(ways) = problem.clash.get().filter(|_| !allocates || !context.has_fixed_allocations) {
-        let guess = blame(code, &stack, &uses, ways).filter(|guess| !allocates || matches!(guess, Guess::Goto(_)));
+        let guess = blame_landing(code, ways).or_else(|| blame(code, &stack, &uses, ways));
+        let guess = guess.filter(|guess| !allocates || matches!(guess, Guess::Goto(_)));
         return Err(guess.map_or(lost(code.last_of(ways[1].0).address()), Failure::WrongGuess));
     }
     for (block, &sp) in code.block_ids().zip(&stack.exits).filter(|&(_, &sp)| sp != 0 && !is_dynamic(sp)) {
@@ -157,6 +158,26 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         return Err(lost(code.insts[0].address()));
     }
     Ok((stack, uses))
+}
+
+/// The call that cannot throw, if two ways lead into one handler with different stack pointers.
+///
+/// gcc lets an entry of the exception table cover such calls, and says only of the others how many bytes of arguments to
+/// drop. So it is the call that drops more than it has pushed, or else the one that drops nothing of what it has.
+fn blame_landing(code: &Code, mut ways: [(BlockId, i32); 2]) -> Option<Guess> {
+    let landing_of = |block: BlockId| code.blocks[block.index()].has_handler.then(|| code.cfg.successors(block)[0]);
+    let is_landing = |block: BlockId| code.landings.iter().any(|&(at, _)| code.insts[at].block == block);
+    ways.sort_unstable_by_key(|&(_, sp)| sp);
+    let [deep, shallow] = ways.map(|(block, _)| block);
+    let (landing, calls) = match landing_of(shallow) {
+        Some(shared) if landing_of(deep) == Some(shared) => (shared, [deep, shallow]),
+        _ if is_landing(deep) && is_landing(shallow) => {
+            (shallow, [deep, shallow].map(|it| code.cfg.predecessors(it)[0]))
+        }
+        _ => return None,
+    };
+    let drops_arguments = code.last_of(landing).effects().written.has(Reg::STACK_POINTER);
+    Some(Guess::Throws(code.last_of(calls[usize::from(drops_arguments)]).address()))
 }
 
 /// The guess that has two blocks lead to one place with different stack pointers.
