@@ -158,6 +158,11 @@ impl Convention {
         self.home_space
     }
 
+    /// The bytes below the stack pointer that a function may use.
+    pub fn red_zone(&self) -> i32 {
+        self.red_zone
+    }
+
     /// The register of the first result of a class.
     pub(crate) fn first_result(&self, class: Class) -> Reg {
         [self.int_results, self.float_results][class as usize][0]

@@ -11,7 +11,7 @@ use super::terms::{Junk, Leaf, Node, Operator, Term, Terms};
 /// Terms that are alike only further down than this are taken to differ.
 const MAX_DEPTH: usize = 400;
 
-/// The junk in the machine for which the function may have any value. Each takes in those before it.
+/// The junk in the machine for which the function may have `undefined` or zeros. Each takes in those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Tolerance {
     Exact,
@@ -38,7 +38,11 @@ impl Agreement {
             return 0;
         }
         self.depth += 1;
-        let tolerated = if let Tolerance::UpTo(worst) = tolerance { terms.junk_bits(machine, worst) } else { 0 };
+        let tolerated = if let Tolerance::UpTo(worst) = tolerance {
+            terms.junk_bits(machine, worst) & terms.blank_bits(function)
+        } else {
+            0
+        };
         let agreed = (tolerated | self.by_structure(terms, machine, function, tolerance)) & both;
         self.depth -= 1;
         self.known.insert((machine, function, tolerance), agreed);

@@ -150,6 +150,12 @@ impl Terms {
         })
     }
 
+    /// The bits that are `undefined` or zero, which is all that a function may have for junk.
+    pub fn blank_bits(&self, term: Term) -> u128 {
+        let bits = self.bits(term);
+        !(bits.constant | bits.filled()) | self.bits_from(term, |leaf| leaf == Leaf::Undefined)
+    }
+
     /// The bits in which two terms are written alike.
     pub fn same_bits(&self, a: Term, b: Term) -> u128 {
         let all_if = |is_same: bool| if is_same { u128::MAX } else { 0 };

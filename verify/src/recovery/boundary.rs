@@ -4,7 +4,6 @@ use minidec::ir::{Class, Slot, StackSlot, Width};
 use minidec::recover::Home;
 use minidec::x86::{Place, Reg};
 
-use super::agreement::Tolerance;
 use super::checker::{Assumption, Checker};
 use super::gap::Outcome;
 use super::state::{State, WORD};
@@ -21,7 +20,10 @@ impl Checker<'_> {
         let are_usual = usual.zip(&signature.params).all(|(usual, &(place, _))| {
             place == usual || matches!(place, Place::Register(reg) if !convention.passes_in(reg))
         });
-        self.require(has_params && are_usual, || "the parameters are not those of the signature".into());
+        let is_variadic = signature.named.is_some() && stack_end(&signature.params) == 0;
+        self.require(has_params && are_usual && (is_variadic || !function.variadic), || {
+            "the parameters are not those of the signature".into()
+        });
         let results = signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() });
         let usual = convention.result_registers(function.results.iter().map(|result| result.class));
         let has_results =
@@ -90,7 +92,9 @@ impl Checker<'_> {
         self.require(may_return, || "the function returns, and its callers count on it not to".into());
         for (&(reg, width), &result) in signature.results.iter().zip(results) {
             let value = state.read(&mut self.terms, Home::Register(reg), width);
-            self.require_equal(value, result, Tolerance::UpTo(Junk::Scratch), "a result");
+            self.require_observed(value, result, Junk::Scratch, "a result");
+            let whole = self.terms.resize(value, reg.width());
+            self.round.leaves_upper_bits |= whole != state.registers[reg.index()] && reg.class() == Class::Int;
             self.escape(state, value)?;
         }
         for reg in Reg::all().filter(|&reg| !(signature.changes(reg) && self.convention.clobbers(reg))) {
@@ -107,6 +111,15 @@ pub(super) fn home_of(place: Place, arguments: i64) -> Home {
         Place::Register(reg) => Home::Register(reg),
         Place::Stack(above) => Home::Slot(arguments + i64::from(above)),
     }
+}
+
+/// How many bytes above the stack pointer the slots of some arguments end.
+pub(super) fn stack_end(arguments: &[(Place, Width)]) -> i64 {
+    let end = |&(place, width): &(Place, Width)| match place {
+        Place::Stack(above) => i64::from(above) + WORD.max(width.bytes().next_power_of_two().into()),
+        Place::Register(_) => 0,
+    };
+    arguments.iter().map(end).max().unwrap_or(0)
 }
 
 /// Whether no call keeps a register, whatever its signature says. The x87's stack is empty at each.

@@ -1,11 +1,11 @@
 //! Pairs a call or a tail call of the machine with one of the function, under the callee's contract.
 
 use minidec::ir::{BlockId, Call, Class, Terminator, Width};
-use minidec::recover::{Contract, Home, Signature};
-use minidec::x86::{Decoder, Place, Reg};
+use minidec::recover::{Contract, Home};
+use minidec::x86::{Decoder, Reg};
 
 use super::agreement::Tolerance;
-use super::boundary::{home_of, is_lost_in_calls};
+use super::boundary::is_lost_in_calls;
 use super::checker::{Assumption, Checker, Purpose, Trust};
 use super::evaluate::Effect;
 use super::gap::Outcome;
@@ -58,6 +58,9 @@ impl<'a> Checker<'a> {
         }
         let start = stack_pointer + if end.is_some() { 0 } else { WORD };
         let arguments_end = self.pass_arguments(run, call, &args, &contract, start)?;
+        if contract.is_open {
+            self.check_left_out(run, call, fixed.is_none(), start);
+        }
         self.pass_effect();
         run.prepared.clear();
         // A callee has the stack below, and its arguments, for its own.
@@ -71,7 +74,7 @@ impl<'a> Checker<'a> {
             Purpose::Arguments,
             self.address,
         )));
-        self.take_results(run, call, &results, &contract);
+        self.take_results(run, call, &results, &contract, fixed.is_some_and(|it| self.zero_extending.contains(&it)));
         let is_last = end.is_some_and(|end| self.is_last_call(end));
         Ok(match () {
             () if !contract.returns && contract.signature.is_some() => Return::Never,
@@ -136,90 +139,29 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// Stack arguments count from the offset `start`. Gives the offset at which they end.
-    fn pass_arguments(
-        &mut self,
-        run: &mut Run,
-        call: &Call,
-        args: &[Term],
-        contract: &Contract,
-        start: i64,
-    ) -> Outcome<i64> {
-        let classes = || call.args.iter().map(|&(_, class)| class);
-        let widths: Vec<_> = args.iter().map(|&arg| self.terms.width(arg)).collect();
-        let closed = contract.signature.as_deref().filter(|_| !contract.is_open);
-        let places: Vec<_> = match closed {
-            Some(signature) => {
-                let params = signature.params.iter().map(|&(place, width)| (place.class(width), width));
-                if !params.eq(classes().zip(widths.iter().copied())) {
-                    return Err(self.gap("the arguments are not those of the callee's signature"));
-                }
-                signature.params.iter().map(|&(place, _)| place).collect()
-            }
-            None => self.convention.argument_places(classes()).collect(),
-        };
-        let mut end = start + i64::from(self.convention.home_space());
-        for ((&place, &arg), &width) in places.iter().zip(args).zip(&widths) {
-            let home = home_of(place, start);
-            let value = match home {
-                Home::Slot(offset) => {
-                    end = end.max(offset + WORD.max(width.bytes().next_power_of_two().into()));
-                    let address = self.terms.offset_from(Leaf::Frame, offset);
-                    self.machine_load(run, address, width)?
-                }
-                _ => run.state.read(&mut self.terms, home, width),
-            };
-            let is_blank = self.terms.junk_bits(arg, Junk::Unset) == width.mask();
-            let tolerance = match (place, closed) {
-                (Place::Register(reg), Some(callee)) if callee.ignores(reg) && self.convention.passes_in(reg) => {
-                    continue;
-                }
-                (Place::Register(_), None) if is_blank && !run.prepared.contains(&home) => continue,
-                (Place::Register(reg), Some(callee)) if !callee.passes_on(reg) => Junk::Unset,
-                _ => Junk::Scratch,
-            };
-            self.require_equal(value, arg, Tolerance::UpTo(tolerance), "an argument");
-            self.escape(&run.state, value)?;
-        }
-        if closed.is_none() {
-            self.assume(Assumption::Signatures);
-            let signature = contract.signature.as_deref();
-            let mut named = signature.iter().flat_map(|it| it.params.iter().take(it.named.unwrap_or(0).into()));
-            let is_passed = |&(place, width): &(Place, Width)| {
-                places
-                    .iter()
-                    .zip(&widths)
-                    .any(|(&own, &own_width)| own == place && (own_width >= width || contract.is_defined))
-            };
-            self.require(named.all(is_passed), || "the call lacks a named argument".into());
-            for class in [Class::Int, Class::Float] {
-                let next = self.convention.argument_places(classes().chain([class])).last();
-                let is_lost = next.is_some_and(|next| run.prepared.contains(&home_of(next, start)));
-                self.require(!is_lost, || "the code prepares an argument that the call lacks".into());
-            }
-        }
-        Ok(end)
-    }
-
-    fn take_results(&mut self, run: &mut Run, call: &Call, results: &[Term], contract: &Contract) {
+    fn take_results(&mut self, run: &mut Run, call: &Call, results: &[Term], contract: &Contract, is_extended: bool) {
         let (convention, signature) = (self.convention, contract.signature.as_deref());
-        let changes = |reg| signature.map_or(convention.clobbers(reg), |it: &Signature| it.changes(reg));
-        let first = convention.result_registers([Class::Int]).next();
+        let registers = convention.result_registers(call.results.iter().map(|&(_, class)| class));
+        let taken: Vec<_> = registers.zip(results).map(|(reg, &result)| (reg, self.terms.width(result))).collect();
+        let are_given = taken.len() == results.len() && signature.is_none_or(|it| it.results[..] == taken);
+        self.require(are_given, || "the results are not those of the callee's signature".into());
+        let changes = |reg| signature.map_or(convention.clobbers(reg), |it| it.changes(reg));
         for reg in Reg::all().filter(|&reg| changes(reg) || is_lost_in_calls(reg)) {
+            let is_taken = taken.iter().any(|it| it.0 == reg);
+            let is_first = convention.result_registers([reg.class()]).next() == Some(reg);
             let kind = match convention.returns_in(reg) {
-                true if signature.is_none() && Some(reg) == first && results.is_empty() => Junk::Unknown,
+                true if signature.is_some_and(|it| it.is_declared) && !is_taken => Junk::Unset,
+                true if signature.is_none() && is_first && !is_taken => Junk::Unknown,
                 true => Junk::Scratch,
                 false => Junk::Unset,
             };
             run.state.registers[reg.index()] = self.terms.junk(kind, reg.width());
         }
         run.state.flags = self.terms.junk(Junk::Unset, Width::W8);
-        let registers = convention.result_registers(call.results.iter().map(|&(_, class)| class));
-        let taken: Vec<_> = registers.zip(results).map(|(reg, &result)| (reg, self.terms.width(result))).collect();
-        let are_given = taken.len() == results.len() && signature.is_none_or(|it| it.results[..] == taken);
-        self.require(are_given, || "the results are not those of the callee's signature".into());
-        for (&(reg, _), &result) in taken.iter().zip(results) {
-            run.state.write(&mut self.terms, Home::Register(reg), result);
+        for (&(reg, width), &result) in taken.iter().zip(results) {
+            let value =
+                self.terms.resize(result, if is_extended && reg.class() == Class::Int { reg.width() } else { width });
+            run.state.write(&mut self.terms, Home::Register(reg), value);
         }
     }
 }

@@ -51,7 +51,7 @@ pub(super) struct Escape {
     pub address: u64,
 }
 
-/// Why the machine writes some private bytes.
+/// Why the machine accesses some private bytes.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     /// For a callee-saved register or the canary.
@@ -60,6 +60,7 @@ pub(super) enum Purpose {
     Arguments,
     /// To keep a value.
     Local,
+    Read,
 }
 
 /// A jump through a table, whose index has yet to be bounded.
@@ -76,7 +77,7 @@ pub(super) struct Round {
     pub assumptions: BTreeSet<Assumption>,
     pub callees: BTreeMap<u64, Trust>,
     pub escapes: Vec<Escape>,
-    /// The private bytes that are written, each with the address of the instruction.
+    /// The private bytes that are accessed, each with the address of the instruction.
     pub private: Vec<(Range<i64>, Purpose, u64)>,
     pub lookups: Vec<Lookup>,
     /// The addresses that the instructions hold.
@@ -88,6 +89,8 @@ pub(super) struct Round {
     /// Each handler, with the end of the first call that has it.
     pub handlers: Vec<(Unwinding, u64)>,
     pub steps: usize,
+    /// Whether the bits above some integer result are not shown to be zero.
+    pub leaves_upper_bits: bool,
     pub makes_calls: bool,
     pub uses_shared_memory: bool,
 }
@@ -107,6 +110,8 @@ pub(super) struct Checker<'a> {
     pub agreement: Agreement,
     /// The value of each variable of the function.
     pub values: Vec<Option<Term>>,
+    /// The callees whose integer results are proved to have zeros above them.
+    pub zero_extending: FxHashSet<u64>,
     pub round: Round,
     /// The block, the instruction and the memory that the proof has come to.
     pub block: BlockId,
@@ -134,6 +139,7 @@ impl<'a> Checker<'a> {
             terms: Terms::default(),
             agreement: Agreement::default(),
             values: vec![None; function.exprs.var_count()],
+            zero_extending: FxHashSet::default(),
             round: Round::default(),
             block: BlockId::ENTRY,
             address,
@@ -173,12 +179,25 @@ impl<'a> Checker<'a> {
             let agreed = self.agreed_bits(machine, function);
             self.assume_for(self.terms.width(machine).mask(), agreed);
         } else if self.round.gap.is_none() {
-            let reason = match self.agreement.holds(&self.terms, machine, function, Tolerance::UpTo(Junk::Unknown)) {
-                true => format!("{what} depends on a value that no signature passes"),
-                false => format!("{what} is not shown to be the machine's"),
+            let needs_junk = self.agreement.holds(&self.terms, machine, function, Tolerance::UpTo(Junk::Unknown));
+            let fault = if needs_junk {
+                "depends on a value that no signature passes"
+            } else {
+                "is not shown to be the machine's"
             };
-            self.round.gap = Some(Gap { values: Some((self.block, machine, function)), ..self.gap(reason) });
+            self.round.gap = Some(Gap { needs_junk, ..self.gap(format!("{what} {fault}")) });
         }
+    }
+
+    /// The same for a value that is part of the function's behaviour, so that any difference refutes it.
+    pub fn require_observed(&mut self, machine: Term, function: Term, worst: Junk, what: &str) {
+        let had_gap = self.round.gap.is_some();
+        self.require_equal(machine, function, Tolerance::UpTo(worst), what);
+        self.round
+            .gap
+            .iter_mut()
+            .filter(|_| !had_gap)
+            .for_each(|gap| gap.values = Some((self.block, machine, function)));
     }
 
     /// Whether an address lies in the function, or in a cold part, which may be its own.

@@ -1,6 +1,6 @@
 //! The two questions that go to z3: whether branches bound an index, and whether some input shows a difference.
 
-use minidec::ir::{BinaryOp, BlockId, Expr, ExprId, UnaryOp, Width};
+use minidec::ir::{BinaryOp, BlockId, Expr, ExprId, Stmt, Terminator, UnaryOp, Width};
 use rustc_hash::FxHashMap;
 
 use super::checker::Checker;
@@ -124,18 +124,18 @@ impl Checker<'_> {
         goal == truth || Translator::new(&self.terms, conditions).decide(goal, truth).is_proved()
     }
 
-    /// Arguments on which two values differ, if no call and no join lies on the way to them, and they and the branches
-    /// on that way depend on the arguments alone. Then nothing about the input is left open but that its memory is there.
+    /// Arguments on which two values differ, if they and the branches on the way depend on the arguments alone, and nothing
+    /// on that way can fault, call or loop.
     pub fn witness(&self, gap: &Gap) -> Option<String> {
         let (block, machine, function) = gap.values.filter(|it| self.terms.width(it.1) == self.terms.width(it.2))?;
+        let is_plain = |stmt: &Stmt| stmt.as_assign().is_some_and(|(_, value)| !self.function.exprs.may_fault(value));
         let mut conditions = Vec::new();
         for on_way in self.dominators_of(block) {
-            let stmts =
-                self.function[on_way].stmts.iter().take_while(|stmt| on_way != block || stmt.origin != gap.address);
-            let is_plain = self.cfg.predecessors(on_way).len() <= 1
-                && !matches!(self.function[on_way].terminator, minidec::ir::Terminator::Switch { .. })
-                && !stmts.into_iter().any(|stmt| matches!(stmt.kind, minidec::ir::StmtKind::Call(_)));
-            conditions.extend(is_plain.then(|| self.round.conditions.get(&on_way))?);
+            let before = |stmt: &&Stmt| on_way != block || stmt.origin != gap.address;
+            let is_straight = self.cfg.predecessors(on_way).len() <= 1
+                && !matches!(self.function[on_way].terminator, Terminator::Switch { .. })
+                && self.function[on_way].stmts.iter().take_while(before).all(is_plain);
+            conditions.extend(is_straight.then(|| self.round.conditions.get(&on_way))?);
         }
         let mut translator = Translator::new(&self.terms, &conditions);
         let Verdict::Refuted(example) = translator.decide(machine, function) else { return None };

@@ -6,19 +6,41 @@
 
 use std::ops::Range;
 
-use minidec::x86::Place;
-
+use super::boundary::stack_end;
 use super::checker::{Assumption, Checker, Escape, Purpose};
 use super::gap::{Gap, Outcome};
 use super::state::{State, WORD};
-use super::terms::{Leaf, Term};
+use super::terms::{Leaf, Node, Term};
 
-/// The first offset of a range that none of the others covers.
-fn first_uncovered(range: Range<i64>, mut covers: Vec<Range<i64>>) -> Option<i64> {
-    covers.sort_unstable_by_key(|cover| cover.start);
-    let reach =
-        covers.iter().fold(range.start, |reach, cover| if cover.start <= reach { reach.max(cover.end) } else { reach });
-    (reach < range.end).then_some(reach)
+/// A set of bytes, as ranges in order that do not touch.
+struct Cover(Vec<Range<i64>>);
+
+impl Cover {
+    fn new(ranges: impl Iterator<Item = Range<i64>>) -> Cover {
+        let mut ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, run| {
+            let touches = next.start <= run.end;
+            run.end = if touches { run.end.max(next.end) } else { run.end };
+            touches
+        });
+        Cover(ranges)
+    }
+
+    /// The first range that ends above an offset.
+    fn after(&self, offset: i64) -> Option<&Range<i64>> {
+        self.0.get(self.0.partition_point(|range| range.end <= offset))
+    }
+
+    fn meets(&self, bytes: &Range<i64>) -> bool {
+        self.after(bytes.start).is_some_and(|range| range.start < bytes.end)
+    }
+
+    /// The first of these bytes that it lacks.
+    fn first_gap(&self, bytes: &Range<i64>) -> Option<i64> {
+        let around = self.after(bytes.start).filter(|range| range.start <= bytes.start);
+        Some(around.map_or(bytes.start, |range| range.end)).filter(|&offset| offset < bytes.end)
+    }
 }
 
 impl Checker<'_> {
@@ -28,18 +50,17 @@ impl Checker<'_> {
             return Ok(());
         }
         let (terms, stack_pointer, address) = (&self.terms, self.stack_pointer(state)?, self.address);
-        let is_entered = |part| terms.has_frame(part) && terms.displacement(part, Leaf::Frame).is_none_or(|it| it.1);
-        let parts = terms.parts(value, usize::MAX, is_entered);
-        // The base of a sum that has others is counted with that sum.
-        let has_sum = parts.iter().any(|&part| matches!(terms.displacement(part, Leaf::Frame), Some((_, true))));
-        let sums = parts.iter().filter(|&&part| !has_sum || terms.as_leaf(part).is_none());
-        let found = sums.filter_map(|&part| terms.displacement(part, Leaf::Frame));
-        self.round.escapes.extend(found.map(|(offset, is_indexed)| Escape {
-            offset,
-            is_indexed,
-            stack_pointer,
-            address,
-        }));
+        let is_base = |part: Term| terms.as_leaf(part) == Some(Leaf::Frame);
+        let mut found = Vec::from_iter(is_base(value).then_some((0, false)));
+        for part in terms.parts(value, usize::MAX, |part| terms.has_frame(part)) {
+            found.extend((terms.has_frame(part) && terms[part].operands().any(is_base)).then(|| match terms[part] {
+                // A distance from the frame leads back to it, but to no known place.
+                Node::Sum(..) => terms.displacement(part, Leaf::Frame).unwrap_or((stack_pointer, true)),
+                _ => (0, false),
+            }));
+        }
+        let escape = |(offset, is_indexed)| Escape { offset, is_indexed, stack_pointer, address };
+        self.round.escapes.extend(found.into_iter().map(escape));
         Ok(())
     }
 
@@ -48,29 +69,21 @@ impl Checker<'_> {
             self.assume(Assumption::Convention);
             self.round.assumptions.extend((!self.round.private.is_empty()).then_some(Assumption::PrivateFrame));
         }
-        let slot_end = |&(place, width): &(Place, minidec::ir::Width)| match place {
-            Place::Stack(above) => WORD + i64::from(above) + WORD.max(width.bytes().next_power_of_two().into()),
-            Place::Register(_) => 0,
-        };
-        let own_end = self.signature.params.iter().map(slot_end).fold(self.first_argument(), i64::max);
-        if let Some(&(.., address)) = self.round.private.iter().find(|it| it.0.end > own_end && !self.function.variadic)
-        {
+        let (is_variadic, first_argument) = (self.function.variadic, self.first_argument());
+        let own_end = first_argument.max(WORD + stack_end(&self.signature.params));
+        let is_written =
+            |(bytes, purpose, _): &&(Range<i64>, Purpose, u64)| *purpose != Purpose::Read && bytes.end > own_end;
+        if let Some(&(.., address)) = self.round.private.iter().find(is_written).filter(|_| !is_variadic) {
             return Err(Gap::new(address, "the code uses more of its caller's stack than its parameters take"));
         }
-        let is_argument =
-            |escape: &&Escape| escape.offset >= if self.function.variadic { WORD } else { self.first_argument() };
-        // The constant part of an index may carry the address of a local that far.
-        let is_biased = |escape: &&Escape| escape.is_indexed && own_end == self.first_argument();
-        let (arguments, locals): (Vec<&Escape>, Vec<_>) =
-            self.round.escapes.iter().partition(|it| is_argument(it) && (self.function.variadic || !is_biased(it)));
-        match arguments.first() {
-            Some(escape) if !self.function.variadic => {
-                Err(Gap::new(escape.address, "the address of a stack argument escapes"))
-            }
-            _ if self.function.variadic && own_end > self.first_argument() => {
-                Err(self.gap("a variadic function has stack parameters"))
-            }
-            _ => self.check_locals(&locals),
+        let is_local = |escape: &&Escape| match is_variadic {
+            true => escape.offset < WORD,
+            // The constant part of an index may carry the address of a local that far.
+            false => escape.offset < first_argument || (escape.is_indexed && own_end == first_argument),
+        };
+        match self.round.escapes.iter().find(|escape| !is_local(escape) && !is_variadic) {
+            Some(escape) => Err(Gap::new(escape.address, "the address of a stack argument escapes")),
+            None => self.check_locals(&Vec::from_iter(self.round.escapes.iter().filter(is_local))),
         }
     }
 
@@ -79,33 +92,32 @@ impl Checker<'_> {
         let gap = |address, offset: i64| {
             Gap::new(address, format!("an address escapes, and the frame at {offset} is not kept in memory"))
         };
-        let private = &self.round.private;
-        let written = |purpose| private.iter().filter(move |it| it.1 == purpose).map(|it| it.0.clone());
+        let used = |purpose| self.round.private.iter().filter(move |it| it.1 == purpose).map(|it| it.0.clone());
         let start = self.hints.exposed.iter().filter(|bytes| !bytes.is_empty()).map(|bytes| bytes.start).min();
         let start = start.ok_or_else(|| gap(highest.address, highest.offset))?;
+        let (locals, saves) = (Cover::new(used(Purpose::Local)), used(Purpose::Save));
+        let saves: Vec<_> = saves.filter(|save| !locals.meets(save)).collect();
         let limit = if (WORD..self.first_argument()).contains(&highest.offset) { self.first_argument() } else { 0 };
-        let top = written(Purpose::Save).map(|save| save.start).filter(|&at| at > highest.offset).fold(limit, i64::min);
-        // Without calls the locals may lie below the stack pointer.
-        let in_red_zone = |escape: &&&Escape| !self.round.makes_calls && !escape.is_indexed;
-        let bottom =
-            escapes.iter().map(|it| it.stack_pointer).chain(escapes.iter().filter(in_red_zone).map(|it| it.offset));
-        let outgoing = || written(Purpose::Arguments).map(|bytes| bytes.start..bytes.end.min(start));
+        let top = saves.iter().map(|save| save.start).filter(|&at| at > highest.offset).fold(limit, i64::min);
+        let red_zone = if self.round.makes_calls { 0 } else { self.convention.red_zone().into() };
+        let reach = |it: &&Escape| it.offset.clamp(it.stack_pointer - red_zone, it.stack_pointer);
+        let bottom = escapes.iter().map(reach).fold(start, i64::min);
+        let below = |padding| used(Purpose::Arguments).map(move |bytes| bytes.start..start.min(bytes.end + padding));
         // The word after an odd number of arguments only aligns the stack.
-        let padded = outgoing().map(|bytes| bytes.start..start.min(bytes.end + WORD));
-        let covers = self.shared_frame().chain(written(Purpose::Save)).chain(padded).chain(std::iter::once(0..WORD));
-        if let Some(offset) = first_uncovered(bottom.fold(start, i64::min)..top, covers.collect()) {
-            return Err(gap(highest.address, offset));
-        }
-        if let Some(escape) =
-            escapes.iter().find(|it| !it.is_indexed && outgoing().any(|bytes| bytes.contains(&it.offset)))
-        {
-            return Err(gap(escape.address, escape.offset));
-        }
-        let is_reached = |(bytes, purpose, _): &&(Range<i64>, Purpose, u64)| {
-            *purpose == Purpose::Local
-                && bytes.start < top
-                && first_uncovered(bytes.clone(), outgoing().collect()).is_some()
-        };
-        private.iter().find(is_reached).map_or(Ok(()), |(bytes, _, address)| Err(gap(*address, bytes.start)))
+        let safe = Cover::new(self.shared_frame().chain(saves).chain(below(WORD)).chain(std::iter::once(0..WORD)));
+        let outgoing = Cover::new(below(0));
+        let missed = safe.first_gap(&(bottom..top)).map(|offset| (highest.address, offset));
+        let passed =
+            escapes.iter().find(|it| !it.is_indexed && outgoing.meets(&(it.offset..it.offset.saturating_add(1))));
+        let accessed = self.round.private.iter().filter(|it| it.0.start < top).find_map(|(bytes, purpose, address)| {
+            let cover = match purpose {
+                Purpose::Local => &outgoing,
+                Purpose::Read => &safe,
+                Purpose::Save | Purpose::Arguments => return None,
+            };
+            Some((*address, cover.first_gap(bytes)?))
+        });
+        let fault = accessed.or(missed).or(passed.map(|escape| (escape.address, escape.offset)));
+        fault.map_or(Ok(()), |(address, offset)| Err(gap(address, offset)))
     }
 }

@@ -10,7 +10,9 @@ use super::terms::Term;
 pub(super) struct Gap {
     pub address: u64,
     pub reason: String,
-    /// The block, the machine's value and the function's, if it is that two values are not known to agree.
+    /// Whether two values would agree but for junk in the machine.
+    pub needs_junk: bool,
+    /// The block, the machine's value and the function's, if those are results or arguments.
     pub values: Option<(BlockId, Term, Term)>,
 }
 
@@ -18,7 +20,7 @@ pub(super) type Outcome<T = ()> = Result<T, Gap>;
 
 impl Gap {
     pub fn new(address: u64, reason: impl Into<String>) -> Gap {
-        Gap { address, reason: reason.into(), values: None }
+        Gap { address, reason: reason.into(), needs_junk: false, values: None }
     }
 }
 

@@ -10,7 +10,6 @@ use std::collections::BTreeMap;
 use minidec::ir::{Flag, Phi, Width};
 use minidec::recover::Home;
 
-use super::agreement::Tolerance;
 use super::checker::Checker;
 use super::gap::Outcome;
 use super::lockstep::Position;
@@ -90,17 +89,15 @@ impl Checker<'_> {
                 None => [0; 3],
             };
             bound.agreed = std::array::from_fn(|level| bound.agreed[level] & agreed[level]);
-            // Only a phi's own value can say that it stands for scratch on some path.
-            bound.same &= whole_bytes(!(agreed[2] & !agreed[1]));
         }
     }
 
     fn agreed_flags(&mut self, machine: Term, function: Term) -> [u128; 3] {
-        let agrees = |&flag: &Flag| {
+        Flag::ALL.into_iter().fold([0; 3], |all, flag| {
             let (machine, function) = (self.terms.flag(machine, flag), self.terms.flag(function, flag));
-            self.agreement.holds(&self.terms, machine, function, Tolerance::Exact)
-        };
-        [Flag::ALL.into_iter().filter(agrees).map(Flag::mask).sum(); 3]
+            let agreed = self.agreed_bits(machine, function);
+            std::array::from_fn(|level| all[level] | agreed[level] << flag as u32)
+        })
     }
 
     /// An address that a phi merges with anything else is out of sight from then on.
@@ -126,13 +123,17 @@ impl Checker<'_> {
         let unbound = state.clone();
         for ((phi, bound), &source) in phis.iter().zip(&invariant.phis).zip(&first.sources) {
             let (width, [_, if_unset, if_scratch]) = (self.terms.width(source), bound.agreed);
-            let own = self.terms.leaf(Leaf::Var(phi.dst, if_scratch & !if_unset), width);
-            let mut value = self.terms.overlay(own, bound.same, source);
-            if let Some(home) = self.home(phi) {
-                let [before, held] = [&unbound, &state].map(|state| state.read(&mut self.terms, home, width));
-                // Junk stays junk, so that a saved register is known again.
-                let bits = if_scratch & !self.terms.junk_bits(before, Junk::Scratch);
+            let home = self.home(phi);
+            let before = home.map(|home| unbound.read(&mut self.terms, home, width));
+            // Junk stays junk where it can, so that a saved register is known again.
+            let bits = if_scratch & !(bound.same & before.map_or(0, |it| self.terms.junk_bits(it, Junk::Scratch)));
+            // Only a phi's own value can say that it stands for scratch on some path.
+            let scratch = bits & !if_unset;
+            let own = self.terms.leaf(Leaf::Var(phi.dst, scratch), width);
+            let mut value = self.terms.overlay(own, bound.same & !scratch, source);
+            if let Some(home) = home {
                 // Slots overlap. Two phis that both agree with the same bits agree with each other.
+                let held = state.read(&mut self.terms, home, width);
                 let is_phi = |leaf| matches!(leaf, Leaf::Var(var, _) if phis.iter().any(|phi| phi.dst == var));
                 value = self.terms.overlay(value, bits & self.terms.bits_from(held, is_phi), held);
                 let held = self.terms.overlay(held, bits, value);

@@ -12,7 +12,7 @@ use super::evaluate::Hazard;
 use super::gap::{Gap, Outcome};
 use super::state::State;
 use super::step::Run;
-use super::terms::{Node, Operator, Term};
+use super::terms::{Leaf, Node, Operator, Term};
 
 /// The most instructions that one round runs. A loop that the function does not have is run to its end.
 const MAX_STEPS: usize = 1 << 20;
@@ -170,7 +170,8 @@ impl<'a> Checker<'a> {
         calls.binary_search_by_key(&self.address, |call| call.instruction.start).is_ok_and(|at| calls[at].is_tail)
     }
 
-    fn branch(&mut self, run: &Run, condition: Term, taken: Position, next: Position) -> Outcome<Progress> {
+    fn branch(&mut self, run: &mut Run, condition: Term, taken: Position, next: Position) -> Outcome<Progress> {
+        run.prepared.clear();
         match (self.terminator(), self.terms.as_const(condition)) {
             (&Terminator::Branch { then, otherwise, .. }, _)
                 if self.function[self.block].terminator_origin == self.address =>
@@ -195,6 +196,9 @@ impl<'a> Checker<'a> {
             _ if self.is_tail_call() => self.leave(run, target, is_direct),
             (Terminator::Switch { cases, default, .. }, _) if !is_direct => {
                 let targets = self.switch(run.expected.operands[0], target, cases, *default)?;
+                // The function need not load an entry that is the target itself.
+                run.hazards
+                    .retain(|load| load.term != target || run.expected.hazards.iter().any(|own| own.term == target));
                 Ok(Progress::Ends(targets.into_iter().map(|(to, target)| (to, Position::At(target), None)).collect()))
             }
             (_, Some(target)) => Ok(Progress::Goes(Position::At(target))),
@@ -216,7 +220,7 @@ impl<'a> Checker<'a> {
         Ok(Progress::Ends(Vec::new()))
     }
 
-    /// The function may fault only where the machine does, and has to make each load that the machine makes.
+    /// The function may fault only where the machine does, and has to make each load outside the frame.
     fn pair_hazards(&mut self, mut machine: Vec<Hazard>, function: &[Hazard]) {
         machine.reverse();
         for own in function {
@@ -235,7 +239,10 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        let is_load = |hazard: &&Hazard| matches!(self.terms[hazard.term], Node::Apply(Operator::Load(_), _));
+        let is_load = |hazard: &&Hazard| match &self.terms[hazard.term] {
+            Node::Apply(Operator::Load(_), address) => self.terms.offset_of(address[0], Leaf::Frame).is_none(),
+            _ => false,
+        };
         if let Some(lost) = machine.iter().rfind(is_load) {
             self.round.gap.get_or_insert(Gap::new(lost.address, "the function lacks a load"));
         }

@@ -72,7 +72,7 @@ impl Checker<'_> {
         }
     }
 
-    /// Reads shared memory. Gives the load itself as well, if another thread or a fault could show it.
+    /// Reads shared memory. Gives the load itself as well, unless it folds.
     pub fn load(&mut self, address: Term, width: Width) -> (Term, Option<Term>) {
         let fixed = self.as_address(address);
         if let Some(value) = fixed.filter(|_| width == Width::W64).and_then(|fixed| self.run_time_word(fixed)) {
@@ -85,7 +85,7 @@ impl Checker<'_> {
         }
         self.round.uses_shared_memory = true;
         let load = self.terms.apply(Operator::Load(self.epoch), &[address], width);
-        (load, self.terms.offset_of(address, Leaf::Frame).is_none().then_some(load))
+        (load, Some(load))
     }
 
     /// The parts of the frame that the function keeps in memory.

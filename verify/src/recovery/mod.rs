@@ -22,6 +22,7 @@
 //! jumps are tail calls and which part of the frame is in memory. Each only chooses what is then proved.
 
 mod agreement;
+mod arguments;
 mod bits;
 mod boundary;
 mod calls;
@@ -29,6 +30,7 @@ mod checker;
 mod claims;
 mod escapes;
 mod evaluate;
+mod extension;
 mod gap;
 mod handlers;
 mod joins;
@@ -78,7 +80,7 @@ pub fn prove(routine: Routine, lifted: &Lifted) -> Proof {
         Ok(checker) => checker,
         Err(gap) => return unproved(Verdict::Undecided(gap.to_string())),
     };
-    match checker.prove() {
+    match checker.prove_with_callees() {
         Ok(()) => {
             let name = |(&address, &trust)| (routine.unit().name_at(address).into_owned(), trust);
             let assumptions = checker.round.assumptions.iter().map(|&assumption| assumption as u8).collect();

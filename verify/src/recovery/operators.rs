@@ -108,7 +108,9 @@ impl Terms {
         if computed == 0 {
             return plain;
         }
-        let whole = self.intern(Node::Apply(Operator::Binary(op), [left, right].into()), self.width(left));
+        let width = self.width(left);
+        let operands = [a, b].map(|operand| self.splice(&operand.masked(computed), width));
+        let whole = self.intern(Node::Apply(Operator::Binary(op), operands.into()), width);
         plain.beside(self.bits(whole).masked(computed))
     }
 }

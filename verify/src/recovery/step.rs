@@ -19,7 +19,7 @@ pub(super) struct Run<'a> {
     /// What the function does in the block, less the effects that have been paired.
     pub expected: Behaviour<'a>,
     pub hazards: Vec<Hazard>,
-    /// What has been written since the last call and not read, and so can only be meant as an argument.
+    /// What has been written since the last call or branch and not read, and so can only be meant as an argument.
     pub prepared: Vec<Home>,
 }
 
@@ -66,7 +66,7 @@ impl<'a> Checker<'a> {
         if meaning.has_undefined_result {
             self.assume(Assumption::Unset);
         }
-        if let ([write], Control::Next, None) = (&meaning.writes[..], meaning.control, meaning.flags) {
+        if let ([write], Control::Next) = (&meaning.writes[..], meaning.control) {
             run.prepared.push(Home::Register(write.reg));
         }
         Ok(values)
@@ -148,6 +148,7 @@ impl<'a> Checker<'a> {
 
     pub fn machine_load(&mut self, run: &mut Run, address: Term, width: Width) -> Outcome<Term> {
         if let Some(offset) = self.private_offset(address, width)? {
+            self.round.private.push((bytes_at(offset, width), Purpose::Read, self.address));
             return Ok(run.state.read(&mut self.terms, Home::Slot(offset), width));
         }
         self.access(&run.state, address)?;

@@ -8,6 +8,8 @@ mod files;
 mod frames;
 mod imports;
 mod names;
+#[cfg(feature = "prover")]
+mod recovery;
 mod runtime;
 mod signatures;
 mod system;
