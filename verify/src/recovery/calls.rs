@@ -51,8 +51,6 @@ impl<'a> Checker<'a> {
         let contract = fixed.map_or(UNKNOWN, |callee| self.contract(callee));
         let stack_pointer = self.stack_pointer(&run.state)?;
         match end {
-            _ if contract.returns_twice => return Err(self.gap("a second return from a call is not followed")),
-
             Some(_) => self.round.makes_calls = true,
             None => self.check_tail_call(run, target, fixed)?,
         }
@@ -74,6 +72,12 @@ impl<'a> Checker<'a> {
             Purpose::Arguments,
             self.address,
         )));
+        if contract.returns_twice && end.is_some() {
+            // The second return brings back the registers, and finds the frame as later code has left it.
+            let unknown = self.terms.junk(Junk::Unknown, Width::W64);
+            run.state.replace_words(|word| if self.is_saved(word) { word } else { unknown });
+            self.round.second_return = Some(self.address);
+        }
         self.take_results(run, call, &results, &contract, fixed.is_some_and(|it| self.zero_extending.contains(&it)));
         let is_last = end.is_some_and(|end| self.is_last_call(end));
         Ok(match () {

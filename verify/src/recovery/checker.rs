@@ -91,6 +91,9 @@ pub(super) struct Round {
     pub steps: usize,
     /// Whether the bits above some integer result are not shown to be zero.
     pub leaves_upper_bits: bool,
+    /// A call that may return twice, and whether the function has an access to its frame that is not volatile.
+    pub second_return: Option<u64>,
+    pub has_plain_slot: bool,
     pub makes_calls: bool,
     pub uses_shared_memory: bool,
 }

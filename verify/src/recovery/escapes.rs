@@ -69,6 +69,9 @@ impl Checker<'_> {
             self.assume(Assumption::Convention);
             self.round.assumptions.extend((!self.round.private.is_empty()).then_some(Assumption::PrivateFrame));
         }
+        if let Some(address) = self.round.second_return.filter(|_| self.round.has_plain_slot) {
+            return Err(Gap::new(address, "a call returns twice, and the frame is not volatile"));
+        }
         let (is_variadic, first_argument) = (self.function.variadic, self.first_argument());
         let own_end = first_argument.max(WORD + stack_end(&self.signature.params));
         let is_written =

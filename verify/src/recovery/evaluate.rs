@@ -81,7 +81,10 @@ impl<'a> Checker<'a> {
                 self.values[dst.index()] = Some(operands[0]);
                 return Ok(None);
             }
-            StmtKind::Store { .. } => return Ok(Some(Effect::Store { address: operands[0], value: operands[1] })),
+            StmtKind::Store { .. } => {
+                self.round.has_plain_slot |= self.terms.offset_of(operands[0], Leaf::Frame).is_some();
+                return Ok(Some(Effect::Store { address: operands[0], value: operands[1] }));
+            }
             StmtKind::Call(call) => &**call,
         };
         let result = call.results.first().map(|&(var, _)| (var, self.function.exprs.var_width(var)));
@@ -140,6 +143,7 @@ impl<'a> Checker<'a> {
             Expr::Undefined => return Ok(self.terms.undefined(width)),
             Expr::Load(address, _) => {
                 let address = self.expression(address, hazards)?;
+                self.round.has_plain_slot |= self.terms.offset_of(address, Leaf::Frame).is_some();
                 return self.own_load(address, width, hazards);
             }
             Expr::Unary(op, _) => Operator::Unary(op),

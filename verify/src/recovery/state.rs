@@ -97,6 +97,10 @@ impl State {
         }
     }
 
+    pub fn replace_words(&mut self, replace: impl Fn(Term) -> Term) {
+        Rc::make_mut(&mut self.words).values_mut().for_each(|word| *word = replace(*word));
+    }
+
     /// How far the stack pointer is from where it was at entry, if that is fixed.
     pub fn stack_pointer(&self, terms: &Terms) -> Option<i64> {
         terms.offset_of(self.registers[Reg::STACK_POINTER.index()], Leaf::Frame)

@@ -191,14 +191,14 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// Whether a value is that of a callee-saved register, or a canary, which may be masked.
-    fn is_saved(&self, value: Term) -> bool {
+    /// Whether a value is the return address, that of a callee-saved register, or a canary, which may be masked.
+    pub fn is_saved(&self, value: Term) -> bool {
         match &self.terms[value] {
             &Node::Leaf(Leaf::Entry(reg, _)) => !self.convention.clobbers(reg),
             Node::Apply(Operator::Binary(BinaryOp::Xor), operands) => {
                 self.terms.as_leaf(operands[0]) == Some(Leaf::Guard)
             }
-            node => *node == Node::Leaf(Leaf::Guard),
+            node => matches!(node, Node::Leaf(Leaf::Guard | Leaf::ReturnAddress)),
         }
     }
 

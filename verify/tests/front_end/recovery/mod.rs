@@ -131,7 +131,10 @@ fn a_proof_names_what_it_rests_on() {
 fn what_is_not_followed_is_undecided() {
     for (text, reason) in [
         ("fn f; xtest; ret", "at 0x0, `xtest` is not modelled"),
-        ("fn f; push rax; call _setjmp; pop rcx; ret", "at 0x1, a second return from a call is not followed"),
+        (
+            "fn f; push rbp; mov rbp, rsp; sub rsp, rdi; mov rdi, rsp; call puts; leave; ret",
+            "at 0x0, allocations on the stack are not followed",
+        ),
     ] {
         assert_eq!(proof(&open(&assemble(text)), "f").verdict, Verdict::Undecided(reason.into()));
     }

@@ -323,6 +323,15 @@ fn a_test_that_is_not_the_canary_s() {
 }
 
 #[test]
+fn a_slot_promoted_across_a_second_return() {
+    let code = "fn f; sub rsp, 24; mov [rsp + 8], rsi; call _setjmp; mov rax, [rsp + 8]; add rsp, 24; ret";
+    let store = ("call volatile_store(frame - 16, rsi_0)", "store64(frame - 16) = rsi_0");
+    caught(code, &[store], "the frame is not volatile");
+    let promoted = [(store.0, "kept:64 = rsi_0"), ("call volatile_load(frame - 16)", "kept")];
+    caught_in(&assemble(code), &promoted, |hints| hints.exposed.clear(), "a result");
+}
+
+#[test]
 fn a_lost_handler() {
     let bytes = build("g++ -O2 -c $FILE -o out", "case.cc", &HANDLERS.replace("int f(", "extern \"C\" int f("));
     caught_in(&bytes, &[("call threw()", "false")], |_| {}, "lacks a handler");
