@@ -25,13 +25,17 @@ pub fn call_slots(function: &Function, call: &Call) -> (Vec<Slot>, Vec<Slot>) {
     )
 }
 
-/// The place of each argument, and whether it takes more room than that. Only a vector register holds 16 bytes.
-fn places(convention: &Convention, slots: &[Slot]) -> Vec<(Place, bool)> {
-    let places = convention.argument_places(slots.iter().map(|slot| slot.class)).zip(slots);
-    let spills = |place, slot: &Slot| {
-        slot.width > Width::W64 && (slot.class != Class::Float || matches!(place, Place::Stack(_)))
+/// The place of each argument, and how many up to it take more room than their place and so displace it. Only a vector
+/// register holds 16 bytes.
+fn places(convention: &Convention, slots: &[Slot]) -> Vec<(Place, usize)> {
+    let (mut integers, mut stacked) = (0, 0);
+    let displaced = |(place, slot): (Place, &Slot)| {
+        let (is_stacked, is_integer) = (matches!(place, Place::Stack(_)), slot.class == Class::Int);
+        integers += usize::from(slot.width == Width::W128 && is_integer);
+        stacked += usize::from(slot.width == Width::W128 && (is_stacked || is_integer));
+        (place, if is_stacked { stacked } else { integers * usize::from(is_integer) })
     };
-    places.map(|(place, slot)| (place, spills(place, slot))).collect()
+    convention.argument_places(slots.iter().map(|slot| slot.class)).zip(slots).map(displaced).collect()
 }
 
 /// For each wanted argument, the given one in its place.
@@ -41,10 +45,10 @@ pub fn arguments(convention: &Convention, given: &[Slot], wanted: &[Slot]) -> Ve
 }
 
 /// The last place that the arguments take on the stack.
-pub fn stack_end(convention: &Convention, slots: &[Slot]) -> Option<(Place, bool)> {
+pub fn stack_end(convention: &Convention, slots: &[Slot]) -> Option<(Place, usize)> {
     // Microsoft's convention has room on the stack for those in registers too.
     if convention.home_space() > 0 {
-        return Some((Place::Stack(slots.len() as u32), false));
+        return Some((Place::Stack(slots.len() as u32), 0));
     }
     places(convention, slots).into_iter().rfind(|place| matches!(place.0, Place::Stack(_)))
 }

@@ -255,7 +255,7 @@ impl<'a> Emulator<'a> {
         let Settings { runs, seed, options, .. } = &self.checker.settings;
         self.with_harness(routine, |harness, compiled| {
             let (function, linkage) = (compiled.optimized(options), Linkage::new(Some(routine.unit())));
-            let reading = match file.read(hints, Some(function), linkage.convention) {
+            let reading = match file.read_verified(hints, function, &linkage) {
                 Ok(reading) => reading,
                 Err(unread) => {
                     return Report::without_runs(

@@ -129,6 +129,10 @@ impl<'a> Product<'a> {
                         }
                         // The terms already leave the choice of a NaN open.
                         Guard::Assumed(Assumption::Nans) => {}
+                        // It would make all that follows hold vacuously.
+                        Guard::Assumed(_) if self.terms.exprs.as_const(holds) == Some(0) => {
+                            return Err(format!("line {} breaks an assumption on every input", self.line(cursor)));
+                        }
                         &Guard::Assumed(assumption) => {
                             cursor.facts.add(&self.terms, holds);
                             self.assumptions.insert(assumption);

@@ -126,6 +126,8 @@ impl<'a> Product<'a> {
                 (abi::arguments(self.linkage.convention, &own_args, &args), abi::results(&own_results, &results));
             target = self.as_address(operands[0]);
         }
+        // An argument that the callee ignores still has to be set.
+        own.args.iter().try_for_each(|arg| self.term(&state.c, arg.0).map(drop))?;
         for (at, (&value, source)) in values.iter().zip(sources).enumerate() {
             let (set, wanted) = (source.map_or(0, |own| own_args[own].width.mask()), args[at].width.mask());
             let read = target

@@ -1,8 +1,7 @@
 //! Proves that the C of a function refines its IR, and has no undefined behaviour where the IR has none.
 //!
 //! Both are executed symbolically in lock step (`product`, `lockstep`), over shared `terms`. Where they meet again after
-//! branches and loops, `invariants` finds which variables are equal. The `solver` settles what is left, and `symbols`
-//! verifies the hints.
+//! branches and loops, `invariants` finds which variables are equal. The `solver` settles what is left.
 
 mod bounds;
 mod cursor;
@@ -11,7 +10,6 @@ mod invariants;
 mod lockstep;
 mod product;
 mod solver;
-mod symbols;
 mod terms;
 
 use std::collections::BTreeSet;
@@ -34,7 +32,8 @@ pub struct Proof {
     pub verdict: Verdict<Difference>,
     /// The assumptions that a proof has used.
     pub assumptions: BTreeSet<Assumption>,
-    /// The helpers that it takes to do what they stand for. Their bodies are tested, and not proved.
+    /// The helpers that it takes to do what they stand for. Their bodies are not proved. They are tested, unless they
+    /// hold inline assembly or the builtin of an instruction.
     pub helpers: Vec<String>,
 }
 
@@ -43,7 +42,7 @@ pub struct Proof {
 pub(super) struct Gap {
     reason: String,
     /// Values on which some part of the proof fails, to be tried as arguments.
-    suspects: Vec<u128>,
+    pub suspects: Vec<u128>,
 }
 
 impl<T: Into<String>> From<T> for Gap {
@@ -59,21 +58,31 @@ pub fn prove(file: &File, hints: &Hints, ir: &Function, linkage: &Linkage) -> Pr
         assumptions: BTreeSet::new(),
         helpers: Vec::new(),
     };
-    let reading = match beyond_c(ir)
-        .map_or_else(|| file.read(hints, Some(ir), linkage.convention).map_err(|it| it.to_string()), Err)
-    {
-        Ok(reading) => reading,
-        Err(reason) => return undecided(reason),
-    };
+    let reading =
+        match beyond_c(ir).map_or_else(|| file.read_verified(hints, ir, linkage).map_err(|it| it.to_string()), Err) {
+            Ok(reading) => reading,
+            Err(reason) => return undecided(reason),
+        };
     let stack = STACK_BYTES_PER_STATEMENT * (128 + ir.statement_count() + reading.function.statement_count());
     let outcome = match reading.doubts.first() {
         Some(doubt) => Err(doubt.into()),
-        None => symbols::verify(ir, &reading, hints, linkage)
-            .and_then(|()| stacker::maybe_grow(stack, stack, || simulate(ir, &reading, linkage, &hints.literals))),
+        None => stacker::maybe_grow(stack, stack, || simulate(ir, &reading, linkage)),
     };
     match outcome {
         Ok(assumptions) => {
-            let helpers = reading.helpers.iter().filter(|name| !file.is_helper_proved(name, hints)).cloned().collect();
+            let mut helpers = Vec::new();
+            for (name, &primitive) in &reading.helpers {
+                match file.prove_helper(name, primitive) {
+                    Ok(is_proved) => helpers.extend((!is_proved).then(|| name.clone())),
+                    Err(difference) => {
+                        let what = format!("`{name}` does not do what it stands for: {}", difference.what);
+                        return Proof {
+                            verdict: Verdict::Refuted(Difference { what, ..difference }),
+                            ..undecided(String::new())
+                        };
+                    }
+                }
+            }
             Proof { verdict: Verdict::Proved, assumptions, helpers }
         }
         Err(Gap { reason, suspects }) => match oracle::compare_reading(ir, &reading, linkage, &suspects) {

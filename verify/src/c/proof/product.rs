@@ -10,7 +10,7 @@
 //! on each way round a loop of the IR, so the two also diverge together. `undefined` in the IR is chosen to be zero.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::ops::Range;
 
 use minidec::analysis::{Cfg, Dominators, FixedBitSet, Liveness, Strategy, solve};
 use minidec::ir::Width::*;
@@ -110,25 +110,23 @@ pub struct Product<'a> {
     pub shapes: FxHashMap<Pair, Shape>,
     /// The first conditions of the selects and the truth values that the current block of the IR has computed.
     pub selected: Vec<ExprId>,
-    /// Every symbol lies at its address from here.
+    /// Every symbol but a literal lies at its address from here.
     image: ExprId,
     frames: FxHashMap<StackSlotId, ExprId>,
-    /// For the address of a literal, that of the first equal one.
-    twins: FxHashMap<u64, u64>,
+    /// Where each literal lies in the binary, and in the C. The compiler places it, so no offset leads from it to anything else.
+    literals: Vec<(Range<u64>, ExprId)>,
     counters: FxHashSet<VarId>,
 }
 
 /// Proves that a reading refines the IR, and gives the assumptions that this rests on.
-pub fn simulate(
-    ir: &Function,
-    reading: &Reading,
-    linkage: &Linkage,
-    literals: &[(Arc<[u8]>, u64)],
-) -> Result<BTreeSet<Assumption>, Gap> {
+pub fn simulate(ir: &Function, reading: &Reading, linkage: &Linkage) -> Result<BTreeSet<Assumption>, Gap> {
     ir.validate().map_err(|invalid| format!("the IR is invalid: {invalid}"))?;
     let mut terms = Terms::new();
-    let first = |bytes: &Arc<[u8]>| literals.iter().find(|it| it.0 == *bytes).map_or(0, |it| it.1);
-    let twins = literals.iter().map(|(bytes, address)| (*address, first(bytes))).filter(|it| it.0 != it.1).collect();
+    let (mut starts, mut literals) = (FxHashMap::default(), Vec::new());
+    for (bytes, address) in &reading.literals {
+        let start = *starts.entry(bytes).or_insert_with(|| terms.unknown(W64));
+        literals.push((*address..address.saturating_add(bytes.len() as u64), start));
+    }
     let (obligations, assumptions, shapes, selected, frames) = Default::default();
     let mut product = Product {
         ir: Side::new(ir),
@@ -142,7 +140,7 @@ pub fn simulate(
         shapes,
         selected,
         frames,
-        twins,
+        literals,
         counters: counters(ir),
     };
     for _ in 0..MAX_ROUNDS {
@@ -216,7 +214,7 @@ impl Product<'_> {
         for Obligation { facts, goal, failure } in &self.obligations {
             implies(&mut self.terms, facts, *goal).map_err(|suspects| Gap { reason: failure.clone(), suspects })?;
         }
-        self.assumptions.extend((!self.twins.is_empty()).then_some(Assumption::Literals));
+        self.assumptions.extend(self.reading.has_twin_literals.then_some(Assumption::Literals));
         Ok(self.assumptions)
     }
 
@@ -254,11 +252,10 @@ impl Product<'_> {
             Expr::Frame(slot) => *self.frames.entry(slot).or_insert_with(|| self.terms.unknown(W64)),
             Expr::Symbol(symbol) => {
                 let address = function.exprs[symbol].address;
-                self.terms.with_constant(
-                    BinaryOp::Add,
-                    self.image,
-                    self.twins.get(&address).copied().unwrap_or(address).into(),
-                )
+                let holding = self.literals.iter().filter(|literal| literal.0.contains(&address));
+                let nearest = holding.map(|(range, start)| (address - range.start, *start)).min();
+                let (offset, start) = nearest.unwrap_or((address, self.image));
+                self.terms.with_constant(BinaryOp::Add, start, offset.into())
             }
             _ => return None,
         })

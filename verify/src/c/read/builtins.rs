@@ -16,17 +16,18 @@ impl Lowering<'_> {
         let helper = self.hints.helpers.iter().find(|helper| helper.0 == name);
         let value = match (helper, self.file.globals.get(name).map(|global| &global.ty.kind)) {
             _ if let ("__builtin_thread_pointer" | "__gs_base", Some(address)) = (name, self.hinted(name)) => {
-                let base = self.exprs().symbol(Symbol::new("", address, SymbolKind::ThreadLocal));
+                let base = self.exprs().symbol(Symbol::new(name, address, SymbolKind::ThreadLocal));
                 Value::scalar(Type::from(Kind::Void).pointer(), base)
             }
             (Some(&(_, primitive)), Some(Kind::Function(signature))) => {
-                let args = self.all(operands)?;
-                let args = if primitive == Primitive::Intrinsic(Intrinsic::VariadicArea) {
-                    Vec::new()
-                } else {
-                    self.converted_arguments(signature, &args)?
+                self.global(name)?;
+                let args = match (primitive, operands) {
+                    (Primitive::Intrinsic(Intrinsic::VariadicArea), [list]) => {
+                        self.use_list(list).map(|()| Vec::new())?
+                    }
+                    _ => self.all(operands).and_then(|args| self.converted_arguments(signature, &args))?,
                 };
-                if self.file.test_helper(name, self.hints).is_some_and(Result::is_err) {
+                if self.file.is_helper_wrong(name, primitive)? {
                     self.forbid(self.undefined(&format!("a call of `{name}`, which does not do what it stands for,")));
                 }
                 if let (Primitive::Ternary(TernaryOp::MulAdd(_)), true) =
@@ -34,7 +35,7 @@ impl Lowering<'_> {
                 {
                     args.iter().for_each(|arg| self.assume_number(arg.parts[0]));
                 }
-                self.reading.helpers.insert(name.into());
+                self.reading.helpers.insert(name.into(), primitive);
                 self.primitive(primitive, &args, &signature.result)?
             }
             (_, None) if name.starts_with("__builtin_") || name == "__sync_synchronize" => {
@@ -50,13 +51,18 @@ impl Lowering<'_> {
         let args = args.iter().map(Value::bits).collect::<Result<Vec<_>>>()?;
         let bits = match (primitive, &args[..]) {
             (Primitive::Bits, &[a]) => a,
-            (Primitive::Join, &[high, low]) => self.vector(&[low, high]),
-            (Primitive::Unary(op, to), &[a]) => self.exprs().convert(op, a, to),
+            (Primitive::Join, &[high, low]) if [high, low].map(|half| self.width(half)) == [W64; 2] => {
+                self.vector(&[low, high])
+            }
+            (Primitive::Unary(op, to), &[a]) if op.accepts(self.width(a), to) => self.exprs().convert(op, a, to),
             (Primitive::Binary(op), &[a, b]) => {
                 let b = if matches!(op, BinaryOp::Lanes(..)) { self.resize(b, W128, false) } else { b };
+                if !op.accepts(self.width(a), self.width(b)) {
+                    return unread("a helper with the wrong parameters");
+                }
                 self.exprs().binary(op, a, b)
             }
-            (Primitive::Ternary(op), &[a, b, c]) => self.exprs().ternary(op, [a, b, c]),
+            (Primitive::Ternary(op), &[a, b, c]) if op.accepts(self.width(a)) => self.exprs().ternary(op, [a, b, c]),
             (Primitive::Store { is_volatile }, &[address, value]) => {
                 self.write(address, value, is_volatile);
                 return Ok(self.nothing());
@@ -69,7 +75,7 @@ impl Lowering<'_> {
                 let number = self.constant(number.into(), W64);
                 return self.effect(Intrinsic::SystemCall, &[&[number], &args[..]].concat(), result);
             }
-            _ => return unread("a helper with the wrong number of parameters"),
+            _ => return unread("a helper with the wrong parameters"),
         };
         if self.width(bits) != result.width()? {
             return unread("a helper with a result of the wrong size");
@@ -87,7 +93,7 @@ impl Lowering<'_> {
     fn builtin(&mut self, name: &str, operands: &[&Node<Expression>]) -> Result<Value> {
         let stem = name.trim_start_matches("__builtin_");
         match (stem, operands) {
-            ("va_start", _) => return Ok(self.nothing()),
+            ("va_start", [list, _]) => return self.start_list(list),
             (_, [a, b, result]) if let Some(op) = stem.strip_suffix("_overflow") => {
                 return self.checked(op, [a, b], result);
             }
@@ -189,14 +195,16 @@ impl Lowering<'_> {
     /// `__builtin_add_overflow` and its kin, where the operands and the result have one type.
     fn checked(&mut self, name: &str, operands: [&Node<Expression>; 2], result: &Node<Expression>) -> Result<Value> {
         use BinaryOp::*;
-        let args = self.all(&operands)?;
-        let place = match &result.node {
+        let start = self.effects.len();
+        let target = |this: &mut Self| match &result.node {
             Expression::UnaryOperator(it) if it.node.operator.node == UnaryOperator::Address => {
-                self.place(&it.node.operand)?
+                this.place(&it.node.operand)
             }
-            _ => self.value(result).and_then(|pointer| self.dereference(&pointer))?,
+            _ => this.value(result).and_then(|pointer| this.dereference(&pointer)),
         };
-        let is_like = |arg: &Value| arg.ty.slot() == place.ty.slot() && arg.ty.is_signed() == place.ty.is_signed();
+        let (args, place) = self.both(|this| this.all(&operands), target)?;
+        let is_like =
+            |arg: &Value| arg.ty.is_like(&place.ty) && matches!(arg.ty.kind, Kind::Int(width, _) if width > W1);
         let (op, overflows) = match (name, place.ty.is_signed()) {
             _ if !args.iter().all(is_like) => return unread("a checked operation on different types"),
             ("add", true) => (Add, AddOverflows),
@@ -206,7 +214,7 @@ impl Lowering<'_> {
         };
         let [result, overflows] = [op, overflows].map(|op| self.binary(op, args[0].parts[0], args[1].parts[0]));
         let overflows = self.named(overflows);
-        self.store(&place, Value::scalar(place.ty.clone(), result))?;
+        self.update(&place, &Value::scalar(place.ty.clone(), result), start)?;
         Ok(Value::scalar(Type::int(W1, false), overflows))
     }
 }

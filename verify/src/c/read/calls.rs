@@ -1,14 +1,16 @@
 //! The calling convention: parameters, results, variadic arguments, and calls.
 
 use lang_c::ast::{CallExpression, Expression, FunctionDefinition};
+use lang_c::span::Node;
 use minidec::c::Primitive;
 use minidec::ir::Width::*;
-use minidec::ir::{Call, Callee, Class, Expr, ExprId, Function, Param, Slot, StmtKind, Terminator};
+use minidec::ir::{BinaryOp, Call, Callee, Class, Expr, ExprId, Function, Param, Slot, StmtKind, Terminator, VarId};
 
 use super::declarators::Declared;
 use super::lowering::{Effect, Entity, Lowering, Value};
+use super::places::{Home, Place};
 use super::types::{Kind, Signature, Type};
-use super::{Guard, Reading, Result, unread};
+use super::{Assumption, Guard, Reading, Result, unread};
 use crate::c::abi::{self, param_slots};
 
 /// What the function that is being read takes and gives.
@@ -17,6 +19,8 @@ pub struct Arguments {
     /// Those that it has declared or fetched so far.
     taken: Vec<Slot>,
     result: Option<Type>,
+    /// The variable of the `va_list` that is started.
+    list: Option<VarId>,
 }
 
 impl Lowering<'_> {
@@ -56,12 +60,15 @@ impl Lowering<'_> {
             abi::arguments(self.convention, &slots, &declared).into_iter().zip(&signature.params)
         {
             let (value, name) = (self.parameter(source, ty)?, name.as_deref().unwrap_or_default());
+            if let Some(at) = source.filter(|_| outline.is_some()) {
+                self.require_extended(at, &value)?;
+            }
             let place = self.allocate(name, ty)?;
             self.bind(name, Entity::Object(place.clone()));
             values.push(self.store(&place, value)?);
         }
         self.effects.clear();
-        self.arguments = Arguments { taken: declared, result: Some(signature.result.clone()) };
+        self.arguments = Arguments { taken: declared, result: Some(signature.result.clone()), list: None };
         Ok(values)
     }
 
@@ -70,6 +77,23 @@ impl Lowering<'_> {
         let function = &self.reading.function;
         let low = source.map(|at| function.exprs.var(function.params[at].var));
         Ok(Value::scalar(ty.kind.clone().into(), self.junk(low, ty.width()?)))
+    }
+
+    /// clang takes it that the caller has extended a narrow argument to 32 bits. That has to hold for those that the outline has.
+    fn require_extended(&mut self, at: usize, value: &Value) -> Result<()> {
+        let function = &self.reading.function;
+        let register = function.exprs.var(function.params[at].var);
+        // C gives `main` an `int`, even where its code passes the whole register on.
+        let is_argc = &*function.name == "main" && at == 0 && matches!(value.ty.kind, Kind::Int(W32, true));
+        let width = self.width(register).min(if is_argc { W64 } else { W32 });
+        if value.ty.width()? < width {
+            let (given, extended) =
+                (self.resize(register, width, false), self.resize(value.bits()?, width, value.ty.is_signed()));
+            let is_extended = self.binary(BinaryOp::Eq, given, extended);
+            let narrow = self.undefined("an argument that its narrow parameter cannot hold");
+            self.guard(is_extended, if is_argc { Guard::Assumed(Assumption::UnsetValues) } else { narrow });
+        }
+        Ok(())
     }
 
     pub fn definition(mut self, syntax: &FunctionDefinition, outline: Option<&Function>) -> Result<Reading> {
@@ -92,6 +116,11 @@ impl Lowering<'_> {
         let ty = self.arguments.result.clone().expect("the function is entered");
         let (given, wanted) = (self.result_slots(&ty)?.unwrap_or_default(), self.reading.function.results.clone());
         let parts = value.map(|value| self.convert(&value, &ty)).transpose()?.map_or(Vec::new(), |value| value.parts);
+        // A result that no caller takes still has to be set.
+        let parts: Vec<_> = parts.into_iter().map(|part| self.named(part)).collect();
+        if self.file.globals.get(&*self.reading.function.name).is_some_and(|own| own.never_returns) {
+            self.forbid(self.undefined(Guard::RETURNED));
+        }
         if !abi::balances_x87(&given, &wanted) {
             self.forbid(self.undefined("a result that unbalances the x87's stack"));
         }
@@ -105,8 +134,35 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// `va_arg`. The list is followed here and not at run time, so only the straight start of a function may use it.
-    pub fn next_argument(&mut self, ty: Type) -> Result<Value> {
+    /// The variable of a `va_list`.
+    fn list(&mut self, syntax: &Node<Expression>) -> Result<VarId> {
+        match self.place(syntax)? {
+            Place { ty: Type { kind: Kind::VaList, .. }, home: Home::Variables(vars) } => Ok(vars[0]),
+            _ => unread("this `va_list`"),
+        }
+    }
+
+    /// `va_start`. The list is followed here and not at run time, so there is one, and only the straight start of a function
+    /// may move it.
+    pub fn start_list(&mut self, syntax: &Node<Expression>) -> Result<Value> {
+        let list = self.list(syntax)?;
+        if self.arguments.list.replace(list).is_some() || self.jumps.has_branched || !self.reading.function.variadic {
+            return unread("this `va_start`");
+        }
+        self.effects.push(Effect::Write(list));
+        Ok(self.nothing())
+    }
+
+    /// Notes a use of the list that is started.
+    pub fn use_list(&mut self, syntax: &Node<Expression>) -> Result<()> {
+        let list = self.list(syntax)?;
+        self.effects.push(Effect::Write(list));
+        if self.arguments.list == Some(list) { Ok(()) } else { unread("a `va_list` that is not started") }
+    }
+
+    /// `va_arg`.
+    pub fn next_argument(&mut self, list: &Node<Expression>, ty: Type) -> Result<Value> {
+        self.use_list(list)?;
         self.arguments.taken.push(ty.slot()?);
         let sources = abi::arguments(self.convention, &param_slots(&self.reading.function), &self.arguments.taken);
         let is_promoted = ty.width()? >= if matches!(ty.kind, Kind::Float(_)) { W64 } else { W32 };
@@ -152,18 +208,18 @@ impl Lowering<'_> {
         let call = Call { callee: Callee::Address(callee), args, results: results[..].into(), named_args };
         self.push(StmtKind::Call(Box::new(call)));
         self.effects.push(Effect::Call);
-        self.note_return(syntax, callee);
+        self.note_return(callee);
         let parts = results.iter().zip(self.part_widths(&signature.result)?).map(|(&(var, _), width)| {
             let bits = self.exprs().var(var);
-            self.resize(bits, width, false)
+            self.narrowed(bits, width)
         });
         Ok(Value { ty: signature.result.kind.clone().into(), parts: parts.collect() })
     }
 
-    fn note_return(&mut self, syntax: &CallExpression, callee: ExprId) {
+    fn note_return(&mut self, callee: ExprId) {
         let exprs = &self.reading.function.exprs;
-        if let (Expression::Identifier(name), Expr::Symbol(symbol)) = (&syntax.callee.node, exprs[callee])
-            && self.file.globals.get(&name.node.name).is_some_and(|global| global.never_returns)
+        if let Expr::Symbol(symbol) = exprs[callee]
+            && self.reading.never_returning.contains(&exprs[symbol].address)
         {
             self.forbid(Guard::Returned(exprs[symbol].address));
         }

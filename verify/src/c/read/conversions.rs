@@ -38,6 +38,9 @@ impl Lowering<'_> {
         let converted = match (&value.ty.kind, &to.kind) {
             (Vector(_), Vector(_) | Int(W128, _)) | (Int(W128, _), Vector(_)) => bits,
             (_, Int(W1, _)) => self.truth(value)?,
+            (Pointer(_), Int(W128, _)) => {
+                return unread("a pointer as 128 bits, which gcc and clang extend differently");
+            }
             (Int(..) | Pointer(_), Int(..) | Pointer(_)) => self.resize(bits, width, value.ty.is_signed()),
             (Float(from), Float(_)) if *from == width => bits,
             (Float(_), Float(_)) => {

@@ -18,7 +18,7 @@ use super::{Result, unread};
 pub const TAG_ATTRIBUTES: &str = "__tag__";
 
 /// Attributes that bear on linking and on code generation, and not on what a function does.
-const WITHOUT_MEANING: [&str; 16] = [
+const WITHOUT_MEANING: [&str; 14] = [
     "alias",
     "common",
     "constructor",
@@ -28,14 +28,15 @@ const WITHOUT_MEANING: [&str; 16] = [
     "no_reorder",
     "noinline",
     "noipa",
-    "optimize",
     "returns_twice",
     "section",
     "target",
     "used",
     "visibility",
-    "weak",
 ];
+
+/// The options of the attribute `optimize` that only make the compiler assume less.
+const CAUTIOUS_OPTIONS: [&str; 2] = ["\"no-tree-loop-distribute-patterns\"", "\"no-delete-null-pointer-checks\""];
 
 /// What a declaration says of a name.
 #[derive(Clone)]
@@ -45,6 +46,9 @@ pub struct Declared {
     pub storage: Vec<StorageClassSpecifier>,
     pub is_inline: bool,
     pub never_returns: bool,
+    pub is_weak: bool,
+    /// The alignment that it asks for. That of a type name is part of its type.
+    pub align: Option<u64>,
     /// Its name for the linker, if it has another.
     pub label: Option<String>,
     /// The tagged record that the specifiers define.
@@ -82,6 +86,7 @@ fn as_specifier(item: &Node<SpecifierQualifier>) -> Node<DeclarationSpecifier> {
 }
 
 fn qualify(ty: &mut Type, qualifier: &TypeQualifier) -> Result<()> {
+    ty.is_const |= *qualifier == TypeQualifier::Const;
     ty.is_volatile |= *qualifier == TypeQualifier::Volatile;
     if matches!(qualifier, TypeQualifier::Const | TypeQualifier::Volatile) {
         Ok(())
@@ -93,7 +98,17 @@ fn qualify(ty: &mut Type, qualifier: &TypeQualifier) -> Result<()> {
 impl TypeScope<'_> {
     pub fn type_name(&self, name: &TypeName) -> Result<Type> {
         let specifiers: Vec<_> = name.specifiers.iter().map(as_specifier).collect();
-        Ok(self.declare(&specifiers, name.declarator.as_ref())?.ty)
+        Ok(self.declare_within(&specifiers, name.declarator.as_ref())?.ty)
+    }
+
+    /// Anywhere but at file scope, which alone keeps tags.
+    pub fn declare_within(
+        &self,
+        specifiers: &[Node<DeclarationSpecifier>],
+        declarator: Option<&Node<Declarator>>,
+    ) -> Result<Declared> {
+        let declared = self.declare(specifiers, declarator)?;
+        if declared.defines.is_some() { unread("a tag that is not defined at file scope") } else { Ok(declared) }
     }
 
     pub fn declare(
@@ -102,10 +117,9 @@ impl TypeScope<'_> {
         declarator: Option<&Node<Declarator>>,
     ) -> Result<Declared> {
         let (mut words, mut qualifiers, mut extensions) = (Vec::new(), Vec::new(), Vec::new());
-        let (storage, name, label, defines) = Default::default();
+        let (storage, name, label, defines, is_inline, never_returns, is_weak, align) = Default::default();
         let mut declared =
-            Declared { name, ty: Kind::Void.into(), storage, is_inline: false, never_returns: false, label, defines };
-        let mut align = None;
+            Declared { name, ty: Kind::Void.into(), storage, is_inline, never_returns, is_weak, align, label, defines };
         for specifier in specifiers {
             match &specifier.node {
                 DeclarationSpecifier::StorageClass(it) => declared.storage.push(it.node.clone()),
@@ -114,7 +128,7 @@ impl TypeScope<'_> {
                 DeclarationSpecifier::Function(it) if it.node == FunctionSpecifier::Inline => declared.is_inline = true,
                 DeclarationSpecifier::Function(_) => declared.never_returns = true,
                 DeclarationSpecifier::Alignment(it) if let AlignmentSpecifier::Constant(it) = &it.node => {
-                    align = Some(number(it)?)
+                    declared.align = declared.align.max(Some(number(it)?))
                 }
                 DeclarationSpecifier::Alignment(_) => return unread("the alignment of a type"),
                 DeclarationSpecifier::Extension(list) => extensions.extend(list.iter().map(|it| &it.node)),
@@ -141,7 +155,13 @@ impl TypeScope<'_> {
             }
         }
         extensions.into_iter().try_for_each(|extension| apply(&mut declared, extension))?;
-        declared.ty.align = align.or(declared.ty.align);
+        let is_typedef = declared.is(StorageClassSpecifier::Typedef);
+        if is_typedef {
+            declared.ty.align = declared.align.take().or(declared.ty.align);
+        }
+        if declared.never_returns && (is_typedef || !matches!(declared.ty.kind, Kind::Function(_))) {
+            return unread("`noreturn` in a type");
+        }
         Ok(declared)
     }
 
@@ -188,14 +208,17 @@ impl TypeScope<'_> {
                 return unread("a bit field or an anonymous member");
             }
             for declarator in &field.node.declarators {
-                let member = self.declare(&specifiers, declarator.node.declarator.as_ref())?;
-                members.push((member.name.unwrap_or_default(), member.ty));
+                let member = self.declare_within(&specifiers, declarator.node.declarator.as_ref())?;
+                members.push((member.name.unwrap_or_default(), member.ty, member.align.unwrap_or(1)));
             }
         }
         let (mut record, mut is_packed) =
             (Record { is_union: syntax.kind.node == StructKind::Union, ..Record::default() }, false);
         for extension in extensions {
             let Extension::Attribute(attribute) = extension else { continue };
+            if attribute.name.node == "aligned" {
+                return unread("an alignment beside the definition of a struct");
+            }
             for argument in attribute.arguments.iter().filter(|_| attribute.name.node == TAG_ATTRIBUTES) {
                 match &argument.node {
                     Expression::Identifier(it) if it.node.name == "packed" => is_packed = true,
@@ -235,7 +258,8 @@ impl TypeScope<'_> {
     fn function(&self, result: Type, syntax: &FunctionDeclarator) -> Result<Type> {
         let mut params = Vec::new();
         for param in &syntax.parameters {
-            let Declared { name, ty, .. } = self.declare(&param.node.specifiers, param.node.declarator.as_ref())?;
+            let Declared { name, ty, .. } =
+                self.declare_within(&param.node.specifiers, param.node.declarator.as_ref())?;
             match &ty.kind {
                 Kind::Void => {}
                 Kind::Array(element, _) => params.push((name, Type::clone(element).pointer())),
@@ -246,6 +270,10 @@ impl TypeScope<'_> {
         Ok(Kind::Function(Arc::new(Signature { result, params, is_variadic: syntax.ellipsis == Ellipsis::Some }))
             .into())
     }
+}
+
+fn is_cautious(option: &Node<Expression>) -> bool {
+    matches!(&option.node, Expression::StringLiteral(it) if matches!(&it.node[..], [text] if CAUTIOUS_OPTIONS.contains(&&**text)))
 }
 
 fn apply(declared: &mut Declared, extension: &Extension) -> Result<()> {
@@ -259,8 +287,10 @@ fn apply(declared: &mut Declared, extension: &Extension) -> Result<()> {
         Extension::AvailabilityAttribute(_) => return Ok(()),
     };
     match (attribute.name.node.as_str(), &attribute.arguments[..], &declared.ty.kind) {
-        ("may_alias", [], _) => declared.ty.may_alias = true,
-        ("aligned", [bytes], _) => declared.ty.align = Some(number(bytes)?.max(1)),
+        ("may_alias", [], _) => declared.ty.may_alias |= declared.is(StorageClassSpecifier::Typedef),
+        ("aligned", [bytes], _) => declared.align = declared.align.max(Some(number(bytes)?.max(1))),
+        ("weak", [], _) => declared.is_weak = true,
+        ("optimize", options, _) if options.iter().all(is_cautious) => {}
         ("vector_size", [bytes], Kind::Int(W8 | W16 | W32 | W64, _) | Kind::Float(W32 | W64))
             if number(bytes)? == 16 =>
         {

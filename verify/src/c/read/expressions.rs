@@ -70,7 +70,7 @@ impl Lowering<'_> {
     }
 
     /// Evaluates two operands that are not sequenced.
-    fn both<A, B>(
+    pub fn both<A, B>(
         &mut self,
         first: impl FnOnce(&mut Self) -> Result<A>,
         second: impl FnOnce(&mut Self) -> Result<B>,
@@ -117,7 +117,7 @@ impl Lowering<'_> {
         let is_lane = self.with_constant(BinaryOp::LtU, index, (128 / bits).into());
         self.guard(is_lane, self.undefined("a lane that its vector lacks"));
         Ok(Place {
-            ty: Type::clone(lane),
+            ty: Type { is_const: whole.ty.is_const, ..Type::clone(lane) },
             home: Home::Bits(vars[0], self.with_constant(BinaryOp::Mul, index, bits.into())),
         })
     }
@@ -166,7 +166,8 @@ impl Lowering<'_> {
             Expression::Conditional(it) => self.conditional(&it.node),
             Expression::Call(call) => self.call(&call.node),
             Expression::VaArg(it) => {
-                self.with_types(|types| types.type_name(&it.node.type_name.node)).and_then(|ty| self.next_argument(ty))
+                let ty = self.with_types(|types| types.type_name(&it.node.type_name.node))?;
+                self.next_argument(&it.node.va_list, ty)
             }
             Expression::CompoundLiteral(it) => {
                 let ty = self.with_types(|types| types.type_name(&it.node.type_name.node))?;
@@ -185,13 +186,15 @@ impl Lowering<'_> {
     /// A statement expression. Its statements' effects count as the expression's.
     fn block_value(&mut self, items: &[Node<BlockItem>]) -> Result<Value> {
         self.jumps.expressions += 1;
+        // Its loops are not arms of the enclosing `?:`.
+        let joins = std::mem::take(&mut self.joins);
         let value = self.scoped(|this| {
             items.iter().try_fold(this.nothing(), |_, item| match &item.node {
                 BlockItem::Statement(Node { node: Statement::Expression(Some(syntax)), .. }) => this.value(syntax),
                 _ => this.item(item).map(|()| this.nothing()),
             })
         });
-        self.jumps.expressions -= 1;
+        (self.jumps.expressions, self.joins) = (self.jumps.expressions - 1, joins);
         value
     }
 
@@ -260,7 +263,10 @@ impl Lowering<'_> {
     }
 
     /// Assigns, after the values of the operands from `start` on, but in no order with their own assignments.
-    fn update(&mut self, place: &Place, value: &Value, start: usize) -> Result<Value> {
+    pub fn update(&mut self, place: &Place, value: &Value, start: usize) -> Result<Value> {
+        if place.ty.is_const {
+            return unread("an assignment to a constant, to an rvalue or to a lane in memory");
+        }
         let (value, end) = (self.convert(value, &place.ty)?, self.effects.len());
         let result = self.store(place, value)?;
         if self.effects[end..].iter().any(|own| *own != Effect::Call && self.effects[start..end].contains(own)) {
@@ -327,6 +333,9 @@ impl Lowering<'_> {
             (Kind::Int(..) | Kind::Float(_), Kind::Int(..) | Kind::Float(_)) => a.ty.common(&b.ty)?,
             (Kind::Pointer(_), Kind::Pointer(to)) if matches!(to.kind, Kind::Void) && !is_null(&b) => b.ty.clone(),
             (Kind::Pointer(to), Kind::Pointer(_)) if matches!(to.kind, Kind::Void) && is_null(&a) => b.ty.clone(),
+            (Kind::Pointer(x), Kind::Pointer(y)) if !x.is_like(y) && !(matches!(y.kind, Kind::Void) && is_null(&b)) => {
+                Type::from(Kind::Void).pointer()
+            }
             (Kind::Int(..), _) | (_, Kind::Void) => b.ty.clone(),
             _ => a.ty.clone(),
         };

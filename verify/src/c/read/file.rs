@@ -1,16 +1,14 @@
 //! File scope: splits the text into declarations, has `lang-c` parse each, and keeps what they declare.
 
-use std::sync::OnceLock;
-
 use lang_c::ast::{ExternalDeclaration, FunctionDefinition, StorageClassSpecifier};
 use lang_c::driver::{Config, Flavor, parse_preprocessed};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declarators::{Declared, TAG_ATTRIBUTES, TypeScope};
-use super::preprocess::{Preprocessor, group_length, tokens};
+use super::preprocess::{NO_CONTRACTION, Preprocessor, group_length, is_word, tokens};
 use super::types::{Records, Type};
 use super::{Result, Unread, unread};
-use crate::oracle::Difference;
+use crate::c::helpers::Memo;
 
 /// The casts that `__real__` and `__imag__` become.
 pub const COMPLEX_PARTS: [&str; 2] = ["__real_part", "__imaginary_part"];
@@ -24,6 +22,9 @@ pub struct Global {
     pub link_name: String,
     pub is_thread_local: bool,
     pub never_returns: bool,
+    pub is_weak: bool,
+    /// How many names were declared before it.
+    pub rank: usize,
     pub body: Option<Body>,
 }
 
@@ -31,10 +32,22 @@ pub struct Global {
 pub struct Body {
     pub text: String,
     is_inline: bool,
-    /// For a helper: how sampled runs compare with what it stands for, unless it cannot be read.
-    pub tested: OnceLock<Option<Result<usize, Difference>>>,
+    /// How many names are declared at its start.
+    pub globals: usize,
+    /// Whether a pragma before it keeps the compiler from fusing a product and a sum.
+    pub forbids_contraction: bool,
+    /// For a helper: how it compares with what it stands for.
+    pub is_wrong: Memo<Result<bool>>,
     #[cfg(feature = "prover")]
-    pub is_proved: OnceLock<bool>,
+    pub is_proved: Memo<Result<bool, crate::oracle::Difference>>,
+}
+
+impl Body {
+    /// Whether it holds inline assembly, or a builtin that is an instruction of the processor.
+    pub fn names_instruction(&self) -> bool {
+        let prefixes = ["__asm__", "__builtin_ia32_", "__atomic_", "__sync_"];
+        self.is_inline && self.text.split(' ').any(|token| prefixes.iter().any(|prefix| token.starts_with(prefix)))
+    }
 }
 
 /// One C file, as a compiler sees it.
@@ -43,29 +56,35 @@ pub struct File {
     pub(super) preprocessor: Preprocessor,
     pub(super) typedefs: FxHashMap<String, Type>,
     pub(super) records: Records,
-    pub(in crate::c) globals: FxHashMap<String, Global>,
+    pub(super) globals: FxHashMap<String, Global>,
     /// The first thing that could not be read. It explains a name that is missing.
     pub(super) failure: Option<Unread>,
+    /// The words of each declaration that could not be read. It may change what any of them means.
+    tainted: FxHashMap<String, Unread>,
+    /// A directive that could not be read, which may change what anything means.
+    broken: Option<Unread>,
+    forbids_contraction: bool,
 }
 
 impl File {
     /// Reads on. The definitions of earlier texts can then no longer be read, apart from those that are `inline`.
     pub fn extend(&mut self, text: &str) {
         self.globals.values_mut().for_each(|global| _ = global.body.take_if(|body| !body.is_inline));
-        let text =
-            self.preprocessor.run(text).unwrap_or_else(|failure| (self.failure = Some(failure), String::new()).1);
+        let text = self.preprocessor.run(text).unwrap_or_else(|failure| (self.broken = Some(failure), String::new()).1);
         let all = tokens(&text);
         let mut rest = &all[..];
         while !rest.is_empty() {
             let (head, body) = split_off(&mut rest);
             if let Err(failure) = self.declare(&head, body) {
+                self.tainted.extend(head.iter().filter(|it| is_word(it)).map(|&it| (it.into(), failure.clone())));
                 self.failure.get_or_insert(failure);
             }
         }
     }
 
     fn declare(&mut self, head: &[&str], body: &[&str]) -> Result<()> {
-        if head.first().is_none_or(|&first| first == "__asm__") {
+        self.forbids_contraction |= head == [NO_CONTRACTION];
+        if head.first().is_none_or(|&first| first == "__asm__" || first == NO_CONTRACTION) {
             return Ok(());
         }
         let (ExternalDeclaration::Declaration(declaration), _) = self.parse(&[head, &[";"]].concat())? else {
@@ -77,44 +96,59 @@ impl File {
             let declared = scope.declare(&declaration.node.specifiers, declarator)?;
             let (is_typedef, is_thread_local) =
                 (declared.is(StorageClassSpecifier::Typedef), declared.is(StorageClassSpecifier::ThreadLocal));
-            let Declared { name, ty, is_inline, never_returns, label, defines, .. } = declared;
+            let Declared { name, ty, is_inline, never_returns, is_weak, label, defines, .. } = declared;
             self.records.0.extend(defines);
             let Some(name) = name else { continue };
             if is_typedef {
                 self.typedefs.insert(name, ty);
                 continue;
             }
+            let (rank, link_name) = (self.globals.len(), name.clone());
+            let globals = rank + usize::from(!self.globals.contains_key(&name));
             let first =
-                || Global { ty: ty.clone(), link_name: name.clone(), is_thread_local, never_returns, body: None };
+                || Global { ty: ty.clone(), link_name, is_thread_local, never_returns, is_weak, rank, body: None };
             let global = self.globals.entry(name.clone()).or_insert_with(first);
             (global.ty, global.never_returns) = (ty, global.never_returns || never_returns);
+            global.is_weak |= is_weak;
             global.link_name = label.unwrap_or_else(|| global.link_name.clone());
             if !body.is_empty() {
                 global.body = Some(Body {
                     text: [head, body].concat().join(" "),
                     is_inline,
-                    tested: OnceLock::new(),
+                    globals,
+                    forbids_contraction: self.forbids_contraction,
+                    is_wrong: Memo::new(),
                     #[cfg(feature = "prover")]
-                    is_proved: OnceLock::new(),
+                    is_proved: Memo::new(),
                 });
             }
         }
         Ok(())
     }
 
+    /// What is declared of a name at file scope.
+    pub(super) fn global(&self, name: &str) -> Result<&Global> {
+        match self.broken.as_ref().or_else(|| self.tainted.get(name)) {
+            Some(failure) => Err(failure.clone()),
+            None => self.globals.get(name).map_or_else(|| self.missing(name), Ok),
+        }
+    }
+
+    pub(in crate::c) fn body(&self, name: &str) -> Result<&Body> {
+        self.global(name)?.body.as_ref().map_or_else(|| unread(format_args!("`{name}`, which is not defined")), Ok)
+    }
+
     /// Hands the syntax of a function to `read`, with the text that its spans count in.
     pub(super) fn with_definition<T>(
         &self,
         name: &str,
-        read: impl FnOnce(&FunctionDefinition, &str) -> Result<T>,
+        read: impl FnOnce(&FunctionDefinition, &Body, &str) -> Result<T>,
     ) -> Result<T> {
-        let Some(body) = self.globals.get(name).and_then(|global| global.body.as_ref()) else {
-            return self.missing(name);
-        };
+        let body = self.body(name)?;
         let tokens = tokens(&body.text);
         let stack = STACK_BYTES + STACK_BYTES_PER_TOKEN * tokens.len();
         stacker::maybe_grow(stack, stack, || match self.parse(&tokens)? {
-            (ExternalDeclaration::FunctionDefinition(definition), text) => read(&definition.node, &text),
+            (ExternalDeclaration::FunctionDefinition(definition), text) => read(&definition.node, body, &text),
             _ => self.missing(name),
         })
     }
@@ -139,7 +173,7 @@ impl File {
                 respelled.extend([&["__attribute__", "(", "(", TAG_ATTRIBUTES], attributes, &[")", ")"]].concat());
                 rest = after.get(1..).unwrap_or_default();
             }
-            // It would take a type name there for a variable. `const` means nothing here.
+            // It would take a type name there for a variable. `const` only keeps it from being assigned.
             if respelled.ends_with(&["__typeof__", "("]) && self.typedefs.contains_key(token) {
                 respelled.push("const");
             }

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::calls::Arguments;
 use super::declarators::TypeScope;
+use super::file::Body;
 use super::places::Place;
 use super::statements::Jumps;
 use super::types::Type;
@@ -79,6 +80,7 @@ impl Effect {
 pub struct Lowering<'a> {
     pub file: &'a File,
     pub hints: &'a Hints,
+    pub body: &'a Body,
     pub convention: &'static Convention,
     pub reading: Reading,
     pub current: BlockId,
@@ -92,18 +94,21 @@ pub struct Lowering<'a> {
     pub joins: Vec<BlockId>,
     pub jumps: Jumps,
     pub arguments: Arguments,
+    /// The stack slots that a variable holds.
+    pub held_slots: Vec<usize>,
     line_ends: Vec<usize>,
     line: u64,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(file: &'a File, hints: &'a Hints, text: &str, convention: &'static Convention) -> Self {
+    pub fn new(file: &'a File, hints: &'a Hints, body: &'a Body, text: &str, convention: &'static Convention) -> Self {
         let mut reading = Reading::default();
         let (current, line_ends) = (reading.function.add_block(), text.match_indices('\n').map(|end| end.0).collect());
-        let (bindings, scope, names, effects, joins, jumps, arguments) = Default::default();
+        let (bindings, scope, names, effects, joins, jumps, arguments, held_slots) = Default::default();
         Lowering {
             file,
             hints,
+            body,
             convention,
             reading,
             current,
@@ -114,6 +119,7 @@ impl<'a> Lowering<'a> {
             joins,
             jumps,
             arguments,
+            held_slots,
             line_ends,
             line: 1,
         }
@@ -289,7 +295,9 @@ impl<'a> Lowering<'a> {
 
     /// Ends the scope of what `work` declares.
     pub fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.jumps.depth += 1;
         let (outer, result) = (self.scope, work(self));
+        self.jumps.depth -= 1;
         while let Some(Binding { name, outer, hidden, .. }) =
             self.scope.filter(|_| self.scope != outer).map(|at| &self.bindings[at])
         {

@@ -18,10 +18,11 @@ mod preprocess;
 mod statements;
 mod types;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
-use minidec::c::Hints;
+use minidec::c::{Hints, Primitive};
 use minidec::ir::{BlockId, Function, VarId};
 use minidec::x86::Convention;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -43,6 +44,8 @@ fn unread<T>(what: impl fmt::Display) -> Result<T> {
 /// What the C takes for granted, beyond what the IR does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Assumption {
+    /// The upper half of the register of `argc`, which nothing sets, decides nothing.
+    UnsetValues,
     /// What is used as a pointer holds an address, so that an offset from it does not wrap.
     Addresses,
     /// A 64-bit counter that starts below 2^32 and grows by at most 16 never reaches 2^62.
@@ -56,7 +59,7 @@ pub enum Assumption {
 impl Assumption {
     /// Its number in the manual's list.
     pub fn number(self) -> u8 {
-        self as u8 + 9
+        if self == Assumption::UnsetValues { 4 } else { self as u8 + 8 }
     }
 }
 
@@ -86,10 +89,16 @@ pub struct Reading {
     pub function: Function,
     /// Where C leaves the meaning open, so that neither a run nor a proof can settle it.
     pub doubts: Vec<String>,
-    /// The names of the helpers that it calls.
-    pub helpers: BTreeSet<String>,
+    /// The helpers that it calls, with what they stand for.
+    pub helpers: BTreeMap<String, Primitive>,
     /// Whether two of its literals are equal, and lie apart in the binary.
     pub has_twin_literals: bool,
+    /// The bytes of each of its literals, with each address that the hints give it.
+    pub(in crate::c) literals: BTreeSet<(Arc<[u8]>, u64)>,
+    /// The addresses of what it names and is declared `const`, `weak` or `noreturn`.
+    pub(in crate::c) constants: FxHashSet<u64>,
+    pub(in crate::c) weak: FxHashSet<u64>,
+    never_returning: FxHashSet<u64>,
     /// The blocks that are dead ends.
     pub(in crate::c) guards: FxHashMap<BlockId, Guard>,
     /// For each branch inside a `?:`, `&&` or `||` whose value is used, the block at which that value is there.
@@ -104,18 +113,17 @@ impl File {
     /// Reads the function that the hints name. With an `outline`, the result has that function's parameters, results and
     /// stack slots, and takes and gives them where the convention puts them.
     pub fn read(&self, hints: &Hints, outline: Option<&Function>, convention: &'static Convention) -> Result<Reading> {
-        self.with_definition(&hints.name, |syntax, text| {
-            Lowering::new(self, hints, text, convention).definition(syntax, outline)
+        self.with_definition(&hints.name, |syntax, body, text| {
+            Lowering::new(self, hints, body, text, convention).definition(syntax, outline)
         })
     }
 
     /// What a helper's body means, and what the hints say that it stands for.
-    pub(in crate::c) fn read_helper(&self, name: &str, hints: &Hints) -> Result<(Reading, Function)> {
-        let primitive = hints.helpers.iter().find(|helper| helper.0 == name).map(|helper| helper.1);
+    pub(in crate::c) fn read_helper(&self, name: &str, primitive: Primitive) -> Result<(Reading, Function)> {
         let none = Hints::default();
-        self.with_definition(name, |syntax, text| {
-            let start = || Lowering::new(self, &none, text, &Convention::SYSTEM_V);
-            let stands_for = start().specification(syntax, primitive.map_or_else(|| self.missing(name), Ok)?)?;
+        self.with_definition(name, |syntax, body, text| {
+            let start = || Lowering::new(self, &none, body, text, &Convention::SYSTEM_V);
+            let stands_for = start().specification(syntax, primitive)?;
             Ok((start().definition(syntax, None)?, stands_for))
         })
     }

@@ -83,7 +83,7 @@ impl Lowering<'_> {
     }
 
     fn note_product(&mut self, operator: &Infix, can_be_fused: bool) {
-        if *operator == Infix::Multiply && can_be_fused && !self.file.preprocessor.forbids_contraction {
+        if *operator == Infix::Multiply && can_be_fused && !self.body.forbids_contraction {
             self.doubt("a product may be fused with a sum");
         }
     }

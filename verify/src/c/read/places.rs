@@ -7,6 +7,7 @@ use minidec::ir::{
     BinaryOp, Call, Callee, Class, ExprId, Intrinsic, StackSlotId, StmtKind, Symbol, SymbolKind, UnaryOp, VarId,
 };
 
+use super::file::Global;
 use super::lowering::{Effect, Entity, Lowering, Value};
 use super::types::{Kind, Type};
 use super::{Result, literals, unread};
@@ -33,11 +34,13 @@ pub enum Home {
     Bits(VarId, ExprId),
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     /// The widths of the variables that hold a value of a type.
     pub fn part_widths(&self, ty: &Type) -> Result<Vec<Width>> {
         match (&ty.kind, self.file.records.of(ty)) {
-            (Kind::Void | Kind::VaList, _) => Ok(Vec::new()),
+            (Kind::Void, _) => Ok(Vec::new()),
+            // Its variable only tells it from another.
+            (Kind::VaList, _) => Ok(vec![W1]),
             (_, Some(record)) if record.is_union => match Width::from_bits(8 * record.size.min(32) as u32) {
                 Some(width) => Ok(vec![width]),
                 None => unread("a union of this size"),
@@ -64,11 +67,12 @@ impl Lowering<'_> {
             .or((slots.len() <= 1).then_some(0));
         // Each byte has to keep its address modulo the slot's alignment, wherever the compiler puts the object.
         let holds_slot = slots.get(index.unwrap_or(usize::MAX)).is_none_or(|slot| {
-            let is_aligned = align >= slot.align.into() && (hint.start - 8) % i64::from(slot.align) == 0;
+            let is_aligned = align >= slot.align.into() && hint.start.wrapping_sub(8) % i64::from(slot.align) == 0;
             is_aligned && hint.start <= slot.offset && slot.offsets().end <= hint.start.saturating_add_unsigned(size)
         });
-        let is_alone = self.bindings.iter().all(|binding| binding.name != name);
-        if index.is_none() || !holds_slot || !is_alone || self.jumps.depth > 1 {
+        let is_alone = index.is_some_and(|index| !self.held_slots.contains(&index));
+        self.held_slots.extend(index);
+        if !holds_slot || !is_alone || !self.jumps.is_outermost() || ty.is_constant() {
             self.forbid(self.undefined(&format!("`{name}` does not hold its part of the frame")));
         }
         let base = self.exprs().frame_of(StackSlotId::new(index.unwrap_or(0)));
@@ -95,17 +99,26 @@ impl Lowering<'_> {
         self.hints.globals.iter().find(|global| global.0 == name).map(|global| global.1)
     }
 
+    /// What is declared of a name before this function. A call of any other would go by an implicit declaration.
+    pub fn global(&self, name: &str) -> Result<&'a Global> {
+        let global = Some(self.file.global(name)?).filter(|global| global.rank < self.body.globals);
+        global.map_or_else(|| unread(format_args!("`{name}` before its declaration")), Ok)
+    }
+
     pub fn identifier(&mut self, name: &str) -> Result<Place> {
         if let Some(Entity::Object(place)) = self.local(name) {
             return Ok(place.clone());
         }
-        let Some(global) = self.file.globals.get(name) else { return self.file.missing(name) };
+        let global = self.global(name)?;
         // Neighbours that are members of one struct are hinted by their own names.
         let by_member = || {
             let record = self.file.records.of(&global.ty)?;
             record.members.iter().find_map(|member| Some(self.hinted(&member.name)?.wrapping_sub(member.offset)))
         };
         let address = self.hinted(name).or_else(by_member).unwrap_or_else(|| self.unplaced());
+        self.reading.constants.extend(global.ty.is_constant().then_some(address));
+        self.reading.weak.extend(global.is_weak.then_some(address));
+        self.reading.never_returning.extend(global.never_returns.then_some(address));
         let kind = match global.ty.kind {
             Kind::Function(_) => SymbolKind::Function,
             _ if global.is_thread_local => SymbolKind::ThreadLocal,
@@ -119,6 +132,7 @@ impl Lowering<'_> {
         let (bytes, element) = literals::string(parts)?;
         let addresses: Vec<_> = self.hints.literals.iter().filter(|it| *it.0 == bytes).map(|it| it.1).collect();
         self.reading.has_twin_literals |= addresses.iter().any(|&address| address != addresses[0]);
+        self.reading.literals.extend(addresses.iter().map(|&address| (bytes[..].into(), address)));
         let address = addresses.first().copied().unwrap_or_else(|| self.unplaced());
         let address =
             self.exprs().symbol(Symbol::new("", address, SymbolKind::String(bytes[..bytes.len() - 1].into())));
@@ -145,12 +159,14 @@ impl Lowering<'_> {
             Home::Variables(vars) => Home::Bits(vars[0], self.constant(0, W8)),
             Home::Bits(..) => return unread("a member of a member of a union"),
         };
-        Ok(Place { ty: Type { is_volatile: whole.ty.is_volatile || member.ty.is_volatile, ..member.ty.clone() }, home })
+        let (is_const, is_volatile) =
+            (whole.ty.is_const || member.ty.is_const, whole.ty.is_volatile || member.ty.is_volatile);
+        Ok(Place { ty: Type { is_const, is_volatile, ..member.ty.clone() }, home })
     }
 
-    /// An object that holds a value, so that a part of it can be named.
+    /// An object that holds a value, so that a part of it can be named. It is `const`, since a store to it would be lost.
     pub fn held(&mut self, value: &Value) -> Result<Place> {
-        let place = self.temporary(&value.ty)?;
+        let place = self.temporary(&Type { is_const: true, ..value.ty.clone() })?;
         self.set(&place, &value.parts);
         Ok(place)
     }
@@ -194,11 +210,7 @@ impl Lowering<'_> {
                 }
                 self.effects.push(if place.ty.is_volatile { Effect::VolatileLoad(result) } else { Effect::Load });
                 let bits = self.exprs().var(result);
-                if ty.width()? == W1 {
-                    let is_truth = self.with_constant(BinaryOp::LeU, bits, 1);
-                    self.guard(is_truth, self.undefined("a `_Bool` that is neither 0 nor 1"));
-                }
-                vec![self.resize(bits, ty.width()?, false)]
+                vec![self.narrowed(bits, ty.width()?)]
             }
             (Home::Variables(vars), _) => {
                 self.effects.extend(vars.iter().map(|&var| Effect::Read(var)));
@@ -211,11 +223,21 @@ impl Lowering<'_> {
                 let shifted = self.binary(BinaryOp::ShrU, whole, low);
                 vec![match ty.width()? {
                     W80 => self.exprs().convert(UnaryOp::Bitcast, shifted, W80),
-                    width => self.resize(shifted, width, false),
+                    width => self.narrowed(shifted, width),
                 }]
             }
         };
         Ok(Value { ty, parts })
+    }
+
+    /// The scalar in the low bits of a register or of memory. Compilers count on the whole byte of a `_Bool`.
+    pub fn narrowed(&mut self, bits: ExprId, width: Width) -> ExprId {
+        if width == W1 {
+            let byte = self.resize(bits, W8, false);
+            let is_truth = self.with_constant(BinaryOp::LeU, byte, 1);
+            self.guard(is_truth, self.undefined("a `_Bool` that is neither 0 nor 1"));
+        }
+        self.resize(bits, width, false)
     }
 
     /// The bits of a scalar, as the low ones of an integer.
@@ -251,7 +273,8 @@ impl Lowering<'_> {
                 self.effects.push(Effect::Write(var));
                 let (whole, bits) = (self.exprs().var(var), self.named(value.bits()?));
                 let width = self.width(whole);
-                let (low, mask) = (self.resize(low, width, false), self.constant(self.width(bits).mask(), width));
+                let (low, mask) =
+                    (self.resize(low, width, false), self.constant(self.width(bits).max(W8).mask(), width));
                 let [new, hole] = [self.widened(bits, width), mask].map(|part| self.binary(BinaryOp::Shl, part, low));
                 let kept = self.unary(UnaryOp::Not, hole);
                 let kept = self.binary(BinaryOp::And, whole, kept);

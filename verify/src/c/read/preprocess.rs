@@ -20,6 +20,12 @@ const PREDEFINED: [(&str, &str); 6] = [
     ("__imag__", "(__imaginary_part)"),
 ];
 
+/// The reserved names that gcc is known not to define on Linux. It may define any other.
+const NOT_PREDEFINED: [&str; 4] = ["__clang__", "__clang_major__", "__APPLE__", "_WIN64"];
+
+/// The declaration that marks the place of the pragma against fusing a product and a sum.
+pub const NO_CONTRACTION: &str = "__no_contraction";
+
 pub fn is_word(token: &str) -> bool {
     token.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !token.ends_with(['"', '\''])
 }
@@ -94,8 +100,6 @@ struct Token<'a> {
 
 pub struct Preprocessor {
     macros: FxHashMap<String, Macro>,
-    /// Whether a pragma keeps the compiler from fusing a product and a sum.
-    pub forbids_contraction: bool,
 }
 
 impl Default for Preprocessor {
@@ -103,7 +107,7 @@ impl Default for Preprocessor {
         let define = |(name, body): (&str, &str)| {
             (name.into(), Macro { params: None, body: tokens(body).into_iter().map(Into::into).collect() })
         };
-        Preprocessor { macros: PREDEFINED.into_iter().map(define).collect(), forbids_contraction: false }
+        Preprocessor { macros: PREDEFINED.into_iter().map(define).collect() }
     }
 }
 
@@ -111,6 +115,11 @@ impl Preprocessor {
     /// The text without directives and with its macros expanded. Those that it defines stay for the next text.
     pub fn run(&mut self, text: &str) -> Result<String> {
         let (all, mut out, mut pending) = (tokens(text), String::new(), Vec::new());
+        let is_spliced = text.split('\n').any(|line| line.trim_end().ends_with('\\'));
+        let hides_directive = all.windows(2).any(|pair| matches!(pair, ["_Pragma" | NO_CONTRACTION, _] | ["%", ":"]));
+        if is_spliced || hides_directive || text.contains('\r') {
+            return unread("a spliced line, a carriage return, a digraph or `_Pragma`");
+        }
         // For each open conditional: whether it is being read, and whether any of its groups has been.
         let mut open: Vec<(bool, bool)> = Vec::new();
         for line in all.split_inclusive(|&token| token == "\n") {
@@ -127,7 +136,7 @@ impl Preprocessor {
                     *was_on |= *is_on;
                 }
                 (["endif"], Some(_)) => _ = open.pop(),
-                _ if is_read => self.obey(directive)?,
+                _ if is_read => self.obey(directive, &mut out)?,
                 _ => {}
             }
         }
@@ -136,16 +145,23 @@ impl Preprocessor {
     }
 
     fn holds(&self, condition: &[&str]) -> Result<bool> {
+        let is_open =
+            |name: &&str| name.starts_with('_') && !self.macros.contains_key(*name) && !NOT_PREDEFINED.contains(name);
         match *condition {
+            _ if let Some(name) = condition.iter().copied().find(is_open) => {
+                unread(format_args!("a test of `{name}`, which the compiler may define"))
+            }
             ["else"] => Ok(true),
             ["ifdef", name] | [_, "defined", name] => Ok(self.macros.contains_key(name)),
             ["ifndef", name] => Ok(!self.macros.contains_key(name)),
-            [_, name, ">=", least] if is_word(name) && !self.macros.contains_key(name) => Ok(least == "0"),
+            [_, name, ">=", least] if is_word(name) && !self.macros.contains_key(name) => {
+                least.parse::<u64>().map(|least| least == 0).or_else(|_| unread("a bound that is no number"))
+            }
             _ => unread(format_args!("the condition `#{}`", condition.join(" "))),
         }
     }
 
-    fn obey(&mut self, directive: &[&str]) -> Result<()> {
+    fn obey(&mut self, directive: &[&str], out: &mut String) -> Result<()> {
         let owned = |tokens: &[&str]| tokens.iter().map(|&token| token.to_owned()).collect();
         match *directive {
             ["define", name, ref rest @ ..] => {
@@ -160,7 +176,7 @@ impl Preprocessor {
                     .insert(name.into(), Macro { params: has_params.then(|| names.collect()), body: owned(body) });
             }
             ["undef", name] => _ = self.macros.remove(name),
-            ["pragma", "GCC", "optimize", "(", "\"fp-contract=off\"", ")"] => self.forbids_contraction = true,
+            ["pragma", "GCC", "optimize", "(", "\"fp-contract=off\"", ")"] => out.extend([NO_CONTRACTION, " ; "]),
             ["pragma", "GCC", "diagnostic", ..] => {}
             ["pragma", "GCC", "optimize", "(", "\"no-delete-null-pointer-checks\"", ")"] => {}
             _ => return unread(format_args!("the directive `#{}`", directive.join(" "))),
@@ -207,6 +223,10 @@ impl Preprocessor {
             active.push(token.text);
             out.extend(self.expand(&replaced, active)?);
             active.pop();
+            let is_open = |last: &Token| !last.is_painted && self.macros.contains_key(last.text);
+            if out.last().is_some_and(is_open) && tokens.first().is_some_and(|next| next.text == "(") {
+                return unread(format_args!("a macro that `{}` leaves without its arguments", token.text));
+            }
         }
         Ok(out)
     }

@@ -11,7 +11,7 @@ use minidec::ir::Width::W64;
 use minidec::ir::{BlockId, Terminator};
 use rustc_hash::FxHashMap;
 
-use super::lowering::{Entity, Lowering};
+use super::lowering::{Entity, Lowering, Value};
 use super::types::{Kind, Type};
 use super::{Result, unread};
 
@@ -32,11 +32,18 @@ pub struct Jumps {
     switches: Vec<Switch>,
     labels: FxHashMap<String, Point>,
     gotos: Vec<(Point, String)>,
-    /// How many blocks and how many statement expressions are open.
+    /// How many scopes and how many statement expressions are open.
     pub depth: usize,
     pub expressions: usize,
     /// Whether the code so far is more than a straight line.
     pub has_branched: bool,
+}
+
+impl Jumps {
+    /// Whether a declaration here is reached at most once, and lasts until the function returns.
+    pub fn is_outermost(&self) -> bool {
+        self.depth <= 1 && self.labels.is_empty()
+    }
 }
 
 impl Lowering<'_> {
@@ -102,14 +109,26 @@ impl Lowering<'_> {
 
     fn declaration(&mut self, syntax: &Node<Declaration>) -> Result<()> {
         self.at(syntax.span);
+        if syntax.node.declarators.is_empty() {
+            return unread("a declaration in a block that has no name");
+        }
         for item in &syntax.node.declarators {
             let declared =
-                self.with_types(|types| types.declare(&syntax.node.specifiers, Some(&item.node.declarator)))?;
+                self.with_types(|types| types.declare_within(&syntax.node.specifiers, Some(&item.node.declarator)))?;
             let name = declared.name.as_deref().unwrap_or_default();
             let entity = match declared.storage[..] {
-                _ if declared.defines.is_some() => return unread("a tag that is defined in a block"),
                 [StorageClassSpecifier::Typedef] => Entity::Typedef(declared.ty.clone()),
-                [] => Entity::Object(self.allocate(name, &declared.ty)?),
+                [] => {
+                    let ty = Type { align: declared.align.or(declared.ty.align), ..declared.ty.clone() };
+                    Entity::Object(self.allocate(name, &ty)?)
+                }
+                // It stays zero, since it may not be assigned here and has no address.
+                [StorageClassSpecifier::Static] if item.node.initializer.is_none() => {
+                    let zero = self.constant(0, declared.ty.width()?);
+                    let place = self.held(&Value::scalar(declared.ty.clone(), zero))?;
+                    self.bind(name, Entity::Object(place));
+                    continue;
+                }
                 _ => return unread("a storage class in a block"),
             };
             self.forget(&entity);
@@ -126,11 +145,7 @@ impl Lowering<'_> {
     fn statement(&mut self, syntax: &Node<Statement>) -> Result<()> {
         self.at(syntax.span);
         match &syntax.node {
-            Statement::Compound(items) => {
-                self.jumps.depth += 1;
-                self.scoped(|this| items.iter().try_for_each(|item| this.item(item)))?;
-                self.jumps.depth -= 1;
-            }
+            Statement::Compound(items) => self.scoped(|this| items.iter().try_for_each(|item| this.item(item)))?,
             Statement::Expression(expression) => expression.iter().try_for_each(|it| self.discard(it))?,
             Statement::If(it) => {
                 let [then, otherwise, after] = [(); 3].map(|()| self.block());
@@ -150,7 +165,7 @@ impl Lowering<'_> {
             Statement::Labeled(it) => self.labeled(&it.node)?,
             Statement::Goto(label) => {
                 self.jumps.gotos.push(((self.current, self.scope), label.node.name.clone()));
-                self.current = self.block();
+                (self.current, self.jumps.has_branched) = (self.block(), true);
             }
             Statement::Break | Statement::Continue => {
                 let targets = if syntax.node == Statement::Break { &self.jumps.breaks } else { &self.jumps.continues };

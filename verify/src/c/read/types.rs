@@ -28,6 +28,7 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Type {
     pub kind: Kind,
+    pub is_const: bool,
     pub is_volatile: bool,
     pub may_alias: bool,
     /// What an attribute puts in place of its natural alignment.
@@ -61,7 +62,7 @@ pub struct Record {
 
 impl From<Kind> for Type {
     fn from(kind: Kind) -> Type {
-        Type { kind, is_volatile: false, may_alias: false, align: None }
+        Type { kind, is_const: false, is_volatile: false, may_alias: false, align: None }
     }
 }
 
@@ -96,6 +97,31 @@ impl Type {
 
     pub fn is_signed(&self) -> bool {
         matches!(self.kind, Kind::Int(_, true))
+    }
+
+    /// Whether it or its elements are `const`.
+    pub fn is_constant(&self) -> bool {
+        self.is_const || matches!(&self.kind, Kind::Array(element, _) if element.is_constant())
+    }
+
+    /// Whether two types are the same, apart from their qualifiers and attributes.
+    pub fn is_like(&self, other: &Type) -> bool {
+        use Kind::*;
+        match (&self.kind, &other.kind) {
+            (Void, Void) => true,
+            (Int(a, x), Int(b, y)) => (a, x) == (b, y),
+            (Float(a), Float(b)) => a == b,
+            (Pointer(a), Pointer(b)) | (Vector(a), Vector(b)) => a.is_like(b),
+            (Array(a, x), Array(b, y)) => x == y && a.is_like(b),
+            (Tag(a), Tag(b)) => a == b,
+            (Record(a), Record(b)) => Arc::ptr_eq(a, b),
+            (Function(a), Function(b)) => {
+                (a.is_variadic, a.params.len()) == (b.is_variadic, b.params.len())
+                    && a.result.is_like(&b.result)
+                    && a.params.iter().zip(&b.params).all(|(x, y)| x.1.is_like(&y.1))
+            }
+            _ => false,
+        }
     }
 
     /// After the integer promotions.
@@ -165,10 +191,10 @@ impl Records {
         may_alias && self.align(ty).is_ok_and(|align| align == 1)
     }
 
-    /// Places the members of a record that has none yet.
-    pub fn lay_out(&self, mut record: Record, members: Vec<(String, Type)>, is_packed: bool) -> Result<Record> {
-        for (name, ty) in members {
-            let align = if is_packed { 1 } else { self.align(&ty)? };
+    /// Places the members of a record that has none yet. The alignment that a member asks for can only raise its own.
+    pub fn lay_out(&self, mut record: Record, members: Vec<(String, Type, u64)>, is_packed: bool) -> Result<Record> {
+        for (name, ty, least) in members {
+            let align = least.max(if is_packed { 1 } else { self.align(&ty)? });
             let offset = if record.is_union { 0 } else { record.size.next_multiple_of(align) };
             let size = if matches!(ty.kind, Kind::Array(_, None)) { 0 } else { self.size(&ty)? };
             (record.size, record.align) = (record.size.max(offset.saturating_add(size)), record.align.max(align));
