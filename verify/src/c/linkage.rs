@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use minidec::Unit;
 use minidec::binary::Binding;
 use minidec::ir::{Slot, Terminator};
 use minidec::x86::Convention;
+use minidec::{Program, Routine, Unit};
 use rustc_hash::FxHashMap;
 
 use super::abi;
@@ -15,6 +15,7 @@ use super::abi;
 struct Callee {
     params: Vec<Slot>,
     is_variadic: bool,
+    #[cfg_attr(not(feature = "prover"), expect(dead_code))]
     returns: bool,
 }
 
@@ -22,21 +23,45 @@ struct Callee {
 pub struct Linkage<'a> {
     pub(crate) unit: Option<&'a Unit<'a>>,
     pub(crate) convention: &'static Convention,
+    /// The members of the archive that the unit is from.
+    members: &'a [Unit<'a>],
     callees: RefCell<FxHashMap<u64, Option<Rc<Callee>>>>,
 }
 
 impl<'a> Linkage<'a> {
     /// That of a function of this unit. IR from no file follows System V, and nothing is known of its callees.
     pub fn new(unit: Option<&'a Unit<'a>>) -> Linkage<'a> {
-        Linkage { unit, convention: unit.map_or(&Convention::SYSTEM_V, Unit::convention), callees: RefCell::default() }
+        Linkage {
+            unit,
+            convention: unit.map_or(&Convention::SYSTEM_V, Unit::convention),
+            members: &[],
+            callees: RefCell::default(),
+        }
     }
 
-    /// The function of this file at an address, unless the linker may replace it.
+    /// The same, where an import is bound to the member of this archive that defines it.
+    pub fn within(self, program: &'a Program<'a>) -> Linkage<'a> {
+        Linkage { members: program.units(), ..self }
+    }
+
+    /// The function that a call of an address runs, unless the linker may take another.
+    fn definition(&self, address: u64) -> Option<Routine<'a>> {
+        let (unit, binary) = (self.unit?, self.unit?.binary());
+        let Some(import) = binary.symbol_at(address).filter(|symbol| symbol.imported && binary.is_object()) else {
+            let is_weak = binary.symbols_at(address).iter().any(|symbol| symbol.binding == Binding::Weak);
+            return unit.function_at(address).filter(|_| !is_weak || !binary.is_object());
+        };
+        let mut definitions = self.members.iter().flat_map(|member| {
+            let exported = member.binary().symbols().iter().filter(|it| !it.imported && it.binding != Binding::Local);
+            exported.filter(|it| it.name == import.name).map(move |it| (member, it))
+        });
+        let (member, symbol) = definitions.next().filter(|_| definitions.next().is_none())?;
+        member.function_at(symbol.address).filter(|_| symbol.binding != Binding::Weak)
+    }
+
     fn callee(&self, address: u64) -> Option<Rc<Callee>> {
         let lift = || {
-            let (unit, binary) = (self.unit?, self.unit?.binary());
-            let is_weak = binary.symbols_at(address).iter().any(|symbol| symbol.binding == Binding::Weak);
-            let function = unit.function_at(address).filter(|_| !is_weak || !binary.is_object())?.lift().ok()?.function;
+            let function = self.definition(address)?.lift().ok()?.function;
             let returns = function.blocks.iter().any(|block| matches!(block.terminator, Terminator::Return(_)));
             Some(Rc::new(Callee { params: abi::param_slots(&function), is_variadic: function.variadic, returns }))
         };

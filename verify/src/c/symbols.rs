@@ -6,6 +6,7 @@ use minidec::ir::{Callee, Expr, ExprId, Function, StmtKind, Symbol, SymbolKind};
 use minidec::prototypes::LibraryFunction;
 use minidec::types::Type;
 
+use super::read::Promise;
 use super::{File, Linkage, Reading, Unread};
 
 /// What is found of a hint that does not verify.
@@ -53,20 +54,34 @@ fn verify(ir: &Function, reading: &Reading, binary: Option<&Binary>) -> Vec<(Fla
         if let Err(flaw) = global(ir, binary, own, &named) {
             flaws.push((flaw, *address, format!("`{name}` is not shown to lie at {address:#x}")));
         }
-        // The compiler takes it that a constant never changes, and that only a weak symbol is null or replaced.
-        let is_writable = |binary: &Binary| binary.section_at(*address).is_none_or(|section| section.is_writable());
-        if reading.constants.contains(address) && binary.is_none_or(is_writable) {
-            flaws.push((Flaw::Unproved, *address, format!("`{name}` is not shown to be constant")));
-        }
-        let is_weak = |binary: &Binary| {
-            let mut here = binary.symbols_at(*address).iter().filter(|it| it.imported || binary.is_object());
-            here.any(|it| it.binding == Binding::Weak && *it.name == **name)
-        };
-        if !reading.weak.contains(address) && binary.is_some_and(is_weak) {
-            flaws.push((Flaw::Unproved, *address, format!("`{name}` is not declared weak")));
+        let promises = reading.promises.range((*address, Promise::Constant)..=(*address, Promise::NeverReturns));
+        for what in promises.filter_map(|&(_, promise)| broken(promise, own, binary)) {
+            flaws.push((Flaw::Unproved, *address, format!("`{name}` is not shown to be {what}")));
         }
     }
+    let itself = Symbol::new(&*reading.link_name, ir.address, SymbolKind::Function);
+    if binary.is_some() && global(ir, binary, &itself, &named).is_err() {
+        flaws.push((Flaw::Unproved, ir.address, format!("`{}` is not shown to be this function", itself.name)));
+    }
     flaws
+}
+
+/// What a declaration says, if the binary does not bear it out. Each call is checked for whether it returns.
+fn broken(promise: Promise, own: &Symbol, binary: Option<&Binary>) -> Option<&'static str> {
+    match (promise, binary) {
+        (Promise::Constant, _) => {
+            binary.and_then(|it| it.section_at(own.address)).is_none_or(Section::is_writable).then_some("constant")
+        }
+        (Promise::Strong, Some(binary)) => {
+            let mut here = binary.symbols_at(own.address).iter().filter(|it| it.imported || binary.is_object());
+            here.any(|it| it.binding == Binding::Weak && *it.name == *own.name).then_some("other than weak")
+        }
+        // The C of an object places its own variables.
+        (Promise::Aligned(bytes), Some(binary)) if !binary.is_object() => {
+            (!own.address.is_multiple_of(bytes)).then_some("aligned as it is declared")
+        }
+        _ => None,
+    }
 }
 
 /// Whether a name, which is one of `named`, stands for what lies at its address.

@@ -219,7 +219,7 @@ fn omission(site: Option<u64>, place: Place) -> String {
 pub struct Checker<'a> {
     settings: Settings,
     library: Library,
-    program: std::marker::PhantomData<&'a Program<'a>>,
+    program: &'a Program<'a>,
 }
 
 /// One thread's emulator.
@@ -230,8 +230,8 @@ pub struct Emulator<'a> {
 
 impl<'a> Checker<'a> {
     /// A checker for the functions of this program.
-    pub fn new(_program: &'a Program<'a>, settings: Settings) -> Self {
-        Checker { settings, library: Library::default(), program: std::marker::PhantomData }
+    pub fn new(program: &'a Program<'a>, settings: Settings) -> Self {
+        Checker { settings, library: Library::default(), program }
     }
 
     /// An emulator for this thread. It is worth keeping from one function to the next.
@@ -252,9 +252,9 @@ impl<'a> Emulator<'a> {
 
     /// Compares the C of a function with its machine code. The file holds the text, and the hints are those of this function.
     pub fn check_c(&mut self, routine: Routine<'a>, file: &File, hints: &Hints) -> Report {
-        let Settings { runs, seed, options, .. } = &self.checker.settings;
+        let (Settings { runs, seed, options, .. }, program) = (&self.checker.settings, self.checker.program);
         self.with_harness(routine, |harness, compiled| {
-            let (function, linkage) = (compiled.optimized(options), Linkage::new(Some(routine.unit())));
+            let (function, linkage) = (compiled.optimized(options), Linkage::new(Some(routine.unit())).within(program));
             let reading = match file.read_verified(hints, function, &linkage) {
                 Ok(reading) => reading,
                 Err(unread) => {

@@ -80,7 +80,12 @@ pub fn compare_reading(
         let (mut actual, _, guard) = run(&reading.function, calls, 1000 * fuel);
         // The C may make more accesses volatile.
         let mut own = actual.volatile.iter();
-        if expected.volatile.iter().all(|access| own.any(|it| it == access)) {
+        // It stores the ten bytes of a `long double` in two parts.
+        let has = |&(address, width, calls, memory): &_| {
+            let first = if width == Width::W80 { Width::W64 } else { width };
+            own.any(|it| [width, first].into_iter().any(|width| *it == (address, width, calls, memory)))
+        };
+        if expected.volatile.iter().all(has) {
             actual.volatile.clone_from(&expected.volatile);
         }
         match guard {

@@ -6,6 +6,7 @@ use super::cursor::{Cursor, Halt, Until};
 use super::product::{Product, State};
 use super::solver::implies;
 use crate::c::abi;
+use crate::c::read::Promise;
 
 /// The address, the value and the volatility of a store.
 fn as_store(stmt: &Stmt) -> Option<(ExprId, ExprId, bool)> {
@@ -125,6 +126,11 @@ impl<'a> Product<'a> {
             (sources, takers) =
                 (abi::arguments(self.linkage.convention, &own_args, &args), abi::results(&own_results, &results));
             target = self.as_address(operands[0]);
+            // The reader guards only a call by name, and the compiler also follows a pointer.
+            let is_named = matches!(self.c.function.exprs[callee], Expr::Symbol(_));
+            if !is_named && target.is_some_and(|it| self.reading.promises.contains(&(it, Promise::NeverReturns))) {
+                return Err(format!("the call in line {} may return", self.line(&state.c)));
+            }
         }
         // An argument that the callee ignores still has to be set.
         own.args.iter().try_for_each(|arg| self.term(&state.c, arg.0).map(drop))?;

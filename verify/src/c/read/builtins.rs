@@ -30,10 +30,8 @@ impl Lowering<'_> {
                 if self.file.is_helper_wrong(name, primitive)? {
                     self.forbid(self.undefined(&format!("a call of `{name}`, which does not do what it stands for,")));
                 }
-                if let (Primitive::Ternary(TernaryOp::MulAdd(_)), true) =
-                    (primitive, operands.iter().any(|it| is_negation(it)))
-                {
-                    args.iter().for_each(|arg| self.assume_number(arg.parts[0]));
+                if let Primitive::Ternary(TernaryOp::MulAdd(_)) = primitive {
+                    self.note_fused_signs(operands, &args);
                 }
                 self.reading.helpers.insert(name.into(), primitive);
                 self.primitive(primitive, &args, &signature.result)?
@@ -44,6 +42,14 @@ impl Lowering<'_> {
             _ => return Ok(None),
         };
         Ok(Some(value))
+    }
+
+    /// The compiler may fold a negation into a fused operation, which leaves the sign of a NaN alone.
+    fn note_fused_signs(&mut self, operands: &[&Node<Expression>], args: &[Value]) {
+        if operands.iter().any(|operand| is_negation(operand)) {
+            let floats = args.iter().filter(|arg| matches!(arg.ty.kind, Kind::Float(_)));
+            floats.for_each(|arg| self.assume_number(arg.parts[0]));
+        }
     }
 
     /// Does what a helper stands for, to arguments of its parameters' types.
@@ -102,6 +108,9 @@ impl Lowering<'_> {
         }
         let args = self.all(operands)?;
         let (void, word) = (Type::from(Kind::Void), Type::int(W64, false));
+        if stem.starts_with("fma") {
+            self.note_fused_signs(operands, &args);
+        }
         if let Some(value) = self.float_builtin(stem, &args)? {
             return Ok(value);
         }

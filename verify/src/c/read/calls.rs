@@ -10,7 +10,7 @@ use super::declarators::Declared;
 use super::lowering::{Effect, Entity, Lowering, Value};
 use super::places::{Home, Place};
 use super::types::{Kind, Signature, Type};
-use super::{Assumption, Guard, Reading, Result, unread};
+use super::{Assumption, Guard, Promise, Reading, Result, unread};
 use crate::c::abi::{self, param_slots};
 
 /// What the function that is being read takes and gives.
@@ -39,12 +39,20 @@ impl Lowering<'_> {
         }
     }
 
+    /// Microsoft's convention passes what is wider than a word by its address.
+    fn note_by_reference(&mut self, args: &[Slot]) {
+        if self.convention.home_space() > 0 && args.iter().any(|arg| arg.width > W64) {
+            self.doubt("Windows passes an argument by its address");
+        }
+    }
+
     /// Declares the parameters, and takes each from where the convention puts it.
     fn enter(&mut self, syntax: &FunctionDefinition, outline: Option<&Function>) -> Result<Vec<Value>> {
         let Declared { name, ty, .. } =
             self.with_types(|types| types.declare(&syntax.specifiers, Some(&syntax.declarator)))?;
         let Kind::Function(signature) = &ty.kind else { return unread("a body for what is no function") };
         let declared = signature.params.iter().map(|param| param.1.slot()).collect::<Result<Vec<_>>>()?;
+        self.note_by_reference(&declared);
         let (slots, results) = (outline.map_or(declared.clone(), param_slots), self.result_slots(&signature.result)?);
         let params = slots.iter().map(|slot| Param::new(self.variable(slot.width), slot.class)).collect();
         let function = &mut self.reading.function;
@@ -79,16 +87,16 @@ impl Lowering<'_> {
         Ok(Value::scalar(ty.kind.clone().into(), self.junk(low, ty.width()?)))
     }
 
-    /// clang takes it that the caller has extended a narrow argument to 32 bits. That has to hold for those that the outline has.
+    /// clang takes it that the caller has extended a narrow argument to 32 bits. No caller of the machine code had to.
     fn require_extended(&mut self, at: usize, value: &Value) -> Result<()> {
         let function = &self.reading.function;
         let register = function.exprs.var(function.params[at].var);
         // C gives `main` an `int`, even where its code passes the whole register on.
         let is_argc = &*function.name == "main" && at == 0 && matches!(value.ty.kind, Kind::Int(W32, true));
-        let width = self.width(register).min(if is_argc { W64 } else { W32 });
+        let width = if is_argc { self.width(register).min(W64) } else { W32 };
         if value.ty.width()? < width {
             let (given, extended) =
-                (self.resize(register, width, false), self.resize(value.bits()?, width, value.ty.is_signed()));
+                (self.junk(Some(register), width), self.resize(value.bits()?, width, value.ty.is_signed()));
             let is_extended = self.binary(BinaryOp::Eq, given, extended);
             let narrow = self.undefined("an argument that its narrow parameter cannot hold");
             self.guard(is_extended, if is_argc { Guard::Assumed(Assumption::UnsetValues) } else { narrow });
@@ -98,6 +106,7 @@ impl Lowering<'_> {
 
     pub fn definition(mut self, syntax: &FunctionDefinition, outline: Option<&Function>) -> Result<Reading> {
         self.enter(syntax, outline)?;
+        self.reading.link_name = self.file.global(&self.reading.function.name)?.link_name.clone();
         self.body(&syntax.statement)?;
         self.return_with(None)?;
         self.finish()
@@ -193,6 +202,7 @@ impl Lowering<'_> {
             _ => return unread("a call of what is no function"),
         };
         let (callee, args) = (values[0].bits()?, self.converted_arguments(signature, &values[1..])?);
+        self.note_by_reference(&args.iter().map(|arg| arg.ty.slot()).collect::<Result<Vec<_>>>()?);
         let args = args.iter().map(|arg| {
             // Both compilers extend a narrow argument to 32 bits.
             let Slot { width, class } = arg.ty.slot()?;
@@ -219,7 +229,7 @@ impl Lowering<'_> {
     fn note_return(&mut self, callee: ExprId) {
         let exprs = &self.reading.function.exprs;
         if let Expr::Symbol(symbol) = exprs[callee]
-            && self.reading.never_returning.contains(&exprs[symbol].address)
+            && self.reading.promises.contains(&(exprs[symbol].address, Promise::NeverReturns))
         {
             self.forbid(Guard::Returned(exprs[symbol].address));
         }

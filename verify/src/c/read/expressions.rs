@@ -69,6 +69,17 @@ impl Lowering<'_> {
         }
     }
 
+    /// An object and its value. An assignment on the way to it is not sequenced with reading it, as in `p[p[0]++]`.
+    fn fetch(&mut self, syntax: &Syntax) -> Result<(Value, Place)> {
+        let (start, place) = (self.effects.len(), self.place(syntax)?);
+        let (middle, value) = (self.effects.len(), self.load(&place)?);
+        let (before, own) = self.effects[start..].split_at(middle - start);
+        if before.iter().any(|&effect| effect != Effect::Call && own.iter().any(|&read| effect.disturbs(read))) {
+            self.doubt("the order of evaluation matters");
+        }
+        Ok((value, place))
+    }
+
     /// Evaluates two operands that are not sequenced.
     pub fn both<A, B>(
         &mut self,
@@ -162,7 +173,7 @@ impl Lowering<'_> {
             | Expression::Member(_)
             | Expression::Cast(_)
             | Expression::UnaryOperator(_)
-            | Expression::BinaryOperator(_) => self.place(syntax).and_then(|place| self.load(&place)),
+            | Expression::BinaryOperator(_) => self.fetch(syntax).map(|fetched| fetched.0),
             Expression::Conditional(it) => self.conditional(&it.node),
             Expression::Call(call) => self.call(&call.node),
             Expression::VaArg(it) => {
@@ -244,8 +255,7 @@ impl Lowering<'_> {
                 Ok(self.flag(opposite))
             }
             ref step => {
-                let (start, place) = (self.effects.len(), self.place(operand)?);
-                let mut old = self.load(&place)?;
+                let (start, (mut old, place)) = (self.effects.len(), self.fetch(operand)?);
                 let is_postfix = matches!(step, Prefix::PostIncrement | Prefix::PostDecrement);
                 if is_postfix {
                     old.parts = vec![self.named(old.bits()?)];
@@ -293,8 +303,7 @@ impl Lowering<'_> {
                 self.update(&place, &value, start)
             }
             operator if let Some(infix) = compound(operator) => {
-                let target = |this: &mut Self| this.place(lhs).and_then(|place| Ok((this.load(&place)?, place)));
-                let ((old, place), value) = self.both(target, |this| this.value(rhs))?;
+                let ((old, place), value) = self.both(|this| this.fetch(lhs), |this| this.value(rhs))?;
                 if matches!(infix, Infix::Plus | Infix::Multiply) {
                     self.assume_one_number(&old, &value)?;
                 }
@@ -333,7 +342,7 @@ impl Lowering<'_> {
             (Kind::Int(..) | Kind::Float(_), Kind::Int(..) | Kind::Float(_)) => a.ty.common(&b.ty)?,
             (Kind::Pointer(_), Kind::Pointer(to)) if matches!(to.kind, Kind::Void) && !is_null(&b) => b.ty.clone(),
             (Kind::Pointer(to), Kind::Pointer(_)) if matches!(to.kind, Kind::Void) && is_null(&a) => b.ty.clone(),
-            (Kind::Pointer(x), Kind::Pointer(y)) if !x.is_like(y) && !(matches!(y.kind, Kind::Void) && is_null(&b)) => {
+            (Kind::Pointer(x), Kind::Pointer(y)) if !(x.is_like(y) || matches!(y.kind, Kind::Void) && is_null(&b)) => {
                 Type::from(Kind::Void).pointer()
             }
             (Kind::Int(..), _) | (_, Kind::Void) => b.ty.clone(),

@@ -23,6 +23,7 @@ pub struct Global {
     pub is_thread_local: bool,
     pub never_returns: bool,
     pub is_weak: bool,
+    pub align: Option<u64>,
     /// How many names were declared before it.
     pub rank: usize,
     pub body: Option<Body>,
@@ -96,7 +97,7 @@ impl File {
             let declared = scope.declare(&declaration.node.specifiers, declarator)?;
             let (is_typedef, is_thread_local) =
                 (declared.is(StorageClassSpecifier::Typedef), declared.is(StorageClassSpecifier::ThreadLocal));
-            let Declared { name, ty, is_inline, never_returns, is_weak, label, defines, .. } = declared;
+            let Declared { name, ty, is_inline, never_returns, is_weak, align, label, defines, .. } = declared;
             self.records.0.extend(defines);
             let Some(name) = name else { continue };
             if is_typedef {
@@ -105,11 +106,19 @@ impl File {
             }
             let (rank, link_name) = (self.globals.len(), name.clone());
             let globals = rank + usize::from(!self.globals.contains_key(&name));
-            let first =
-                || Global { ty: ty.clone(), link_name, is_thread_local, never_returns, is_weak, rank, body: None };
+            let first = || Global {
+                ty: ty.clone(),
+                link_name,
+                is_thread_local,
+                never_returns,
+                is_weak,
+                align,
+                rank,
+                body: None,
+            };
             let global = self.globals.entry(name.clone()).or_insert_with(first);
             (global.ty, global.never_returns) = (ty, global.never_returns || never_returns);
-            global.is_weak |= is_weak;
+            (global.is_weak, global.align) = (global.is_weak || is_weak, global.align.max(align));
             global.link_name = label.unwrap_or_else(|| global.link_name.clone());
             if !body.is_empty() {
                 global.body = Some(Body {

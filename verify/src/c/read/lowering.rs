@@ -68,7 +68,7 @@ pub enum Effect {
 
 impl Effect {
     /// Whether it changes what the other one sees or does.
-    fn disturbs(self, other: Effect) -> bool {
+    pub fn disturbs(self, other: Effect) -> bool {
         match (self, other) {
             (Effect::Write(a), Effect::Read(b) | Effect::Write(b)) => a == b,
             (Effect::Store | Effect::Call, _) => !matches!(other, Effect::Read(_) | Effect::Write(_)),

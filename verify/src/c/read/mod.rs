@@ -81,6 +81,16 @@ impl Guard {
     pub const RETURNED: &str = "a return from a function that is declared not to return";
 }
 
+/// What a declaration lets the compiler count on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::c) enum Promise {
+    Constant,
+    /// It is not weak, so it is neither null nor replaced.
+    Strong,
+    Aligned(u64),
+    NeverReturns,
+}
+
 /// What the reader has made of one function.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
@@ -95,10 +105,10 @@ pub struct Reading {
     pub has_twin_literals: bool,
     /// The bytes of each of its literals, with each address that the hints give it.
     pub(in crate::c) literals: BTreeSet<(Arc<[u8]>, u64)>,
-    /// The addresses of what it names and is declared `const`, `weak` or `noreturn`.
-    pub(in crate::c) constants: FxHashSet<u64>,
-    pub(in crate::c) weak: FxHashSet<u64>,
-    never_returning: FxHashSet<u64>,
+    /// Its own name for the linker.
+    pub(in crate::c) link_name: String,
+    /// What it is told of each function and variable that it names, by the address.
+    pub(in crate::c) promises: BTreeSet<(u64, Promise)>,
     /// The blocks that are dead ends.
     pub(in crate::c) guards: FxHashMap<BlockId, Guard>,
     /// For each branch inside a `?:`, `&&` or `||` whose value is used, the block at which that value is there.

@@ -10,7 +10,7 @@ use minidec::ir::{
 use super::file::Global;
 use super::lowering::{Effect, Entity, Lowering, Value};
 use super::types::{Kind, Type};
-use super::{Result, literals, unread};
+use super::{Promise, Result, literals, unread};
 
 /// Where the things lie that the hints do not place. No binary has anything there.
 const NOWHERE: u64 = 0x6e6f_0000_0000;
@@ -116,9 +116,13 @@ impl<'a> Lowering<'a> {
             record.members.iter().find_map(|member| Some(self.hinted(&member.name)?.wrapping_sub(member.offset)))
         };
         let address = self.hinted(name).or_else(by_member).unwrap_or_else(|| self.unplaced());
-        self.reading.constants.extend(global.ty.is_constant().then_some(address));
-        self.reading.weak.extend(global.is_weak.then_some(address));
-        self.reading.never_returning.extend(global.never_returns.then_some(address));
+        let promises = [
+            global.ty.is_constant().then_some(Promise::Constant),
+            (!global.is_weak).then_some(Promise::Strong),
+            global.align.or(self.file.records.align(&global.ty).ok()).map(Promise::Aligned),
+            global.never_returns.then_some(Promise::NeverReturns),
+        ];
+        self.reading.promises.extend(promises.into_iter().flatten().map(|promise| (address, promise)));
         let kind = match global.ty.kind {
             Kind::Function(_) => SymbolKind::Function,
             _ if global.is_thread_local => SymbolKind::ThreadLocal,
