@@ -5,10 +5,12 @@
 //! the simplifier's rules, and division idioms that are right or nearly so. Some start from a shape that a compiler's
 //! back end leaves, such as a jump table or a rotated loop.
 
+pub mod c;
 mod expressions;
 mod forgery;
 mod idioms;
 mod lowered;
+mod tampering;
 
 use arbitrary::Unstructured;
 use minidec::ir::{
@@ -17,6 +19,7 @@ use minidec::ir::{
 };
 
 pub use self::forgery::{Forgery, forgery};
+pub use self::tampering::tamper;
 
 const COMMON_WIDTHS: [Width; 10] = {
     use Width::*;

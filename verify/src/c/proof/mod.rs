@@ -10,6 +10,8 @@ mod invariants;
 mod lockstep;
 mod product;
 mod solver;
+#[cfg(test)]
+mod soundness;
 mod terms;
 
 use std::collections::BTreeSet;

@@ -1,7 +1,7 @@
 //! Symbolic values in a normal form, so that most values which are equal are the same term.
 //!
 //! C computes in promoted types, and spells a sum in its own way. So truncations sink to the leaves, comparisons lose
-//! their extensions, and sums are sorted linear combinations. Each rewrite holds for all operands. A property test holds
+//! their extensions, and sums are sorted linear combinations. Each rewrite holds for all operands. `soundness` holds
 //! them against the evaluator.
 
 use minidec::ir::Width::{self, *};
