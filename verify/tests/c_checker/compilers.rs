@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use minidec::c::Hints;
-use minidec::ir::{CallEvent, CallTarget, Environment, Stop, Width, interpret};
+use minidec::ir::{CallEvent, CallTarget, Environment, Function, Stop, Terminator, Width, interpret};
 use minidec::x86::Convention;
 use minidec_verify::c::Guard;
 use minidec_verify::generate::c::{self, BUFFER_BYTES, PRELUDE};
@@ -64,6 +64,14 @@ impl Environment for Run {
     }
 }
 
+/// Whether a guard always fails. The compilers fold such an operation before a sanitizer sees it.
+fn has_undefined_constant(function: &Function) -> bool {
+    function.blocks.iter().any(|block| {
+        matches!(block.terminator, Terminator::Branch { condition, otherwise, .. }
+            if function.exprs.as_const(condition) == Some(0) && function[otherwise].terminator == Terminator::Unreachable)
+    })
+}
+
 #[test]
 fn generated_c_means_what_it_compiles_to() {
     for seeds in batches(120) {
@@ -73,7 +81,7 @@ fn generated_c_means_what_it_compiles_to() {
             let (text, hints) = (c::function(&name, seed), Hints { name: name.clone(), ..Hints::default() });
             let reading = file(&format!("{PRELUDE}{text}")).read(&hints, None, &Convention::SYSTEM_V);
             let reading = reading.unwrap_or_else(|unread| panic!("{unread}\n{text}"));
-            if !reading.doubts.is_empty() {
+            if !reading.doubts.is_empty() || has_undefined_constant(&reading.function) {
                 continue;
             }
             for before in (0..RUNS).map(|_| Run::new(texts.len(), &mut random)) {
