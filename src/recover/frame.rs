@@ -10,7 +10,7 @@ use super::areas::Areas;
 use super::code::{Code, Flow, Inst};
 use super::stack::{Access, DYNAMIC, Escape, FrameUses, Stack, is_dynamic, is_realigned};
 use crate::ir::{Class, Width};
-use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, StackStep};
+use crate::x86::{Convention, Idiom, Op, RETURN_ADDRESS_SIZE, StackStep};
 
 /// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
 const MAX_NAMED_ARGUMENTS: i32 = 4096;
@@ -303,9 +303,11 @@ fn variadic_saves(convention: &Convention, accesses: &[Access]) -> Vec<usize> {
 /// The pushes of a scratch register that only align the stack after the saved registers, given the accesses to that slot.
 fn padding_pushes(convention: &Convention, code: &Code, offset: i32, accesses: &[Access]) -> Vec<usize> {
     let (result, pushes) = (convention.first_result(Class::Int), accesses.iter().filter(|access| access.is_push));
+    let makes_calls = || code.insts.iter().any(|inst| matches!(inst.flow, Flow::Call { .. }));
     let is_popped_for_use = |at: usize| {
-        let next = code.insts[at..].iter().find(|inst| !is_pop(inst));
-        next.is_none_or(|next| next.flow != Flow::Return || code.insts[at].effects().written.has(result))
+        let (next, written) = (code.insts[at..].iter().find(|inst| !is_pop(inst)), code.insts[at].effects().written);
+        let is_stored = code.insts[at].meaning().ops().any(|(_, op)| matches!(op, Op::Store(..)));
+        next.is_none_or(|next| next.flow != Flow::Return) || written.has(result) || is_stored || !makes_calls()
     };
     let is_overwritten = accesses.iter().any(|access| access.is_store && !access.is_push);
     let is_unread = || {

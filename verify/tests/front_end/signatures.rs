@@ -30,6 +30,12 @@ fn padding_is_neither_an_argument_nor_a_result() {
 }
 
 #[test]
+fn a_push_and_a_pop_that_move_a_value_are_no_padding() {
+    assert_has(&ir("fn f; push rsi; call rand; pop qword ptr [rax]; ret"), "rsi_0");
+    assert_has(&ir("fn f; lea rax, [rdi + 1]; push rsi; pop rdx; ret"), "rsi_0");
+}
+
+#[test]
 fn the_upper_bits_of_rdx_ask_for_no_result() {
     let text = ir("fn f; push rbx; call g; test eax, eax; sete dl; and eax, edx; movzx eax, al; pop rbx; ret");
     assert_has(&text, "\n  eax_1 = call @g");
