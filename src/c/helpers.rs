@@ -4,7 +4,7 @@
 //! width, `$W` is an unsigned type that is not promoted, `$H` is the unsigned type of half the width, and `$L` is the
 //! number of lanes of that width in a vector.
 
-use super::hints::Primitive;
+use super::primitive::Primitive;
 use super::types::{Signature, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, Condition, Flag, FloatOp, Intrinsic, Rounding, UnaryOp};

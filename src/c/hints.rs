@@ -6,32 +6,8 @@ use super::address::Object;
 use super::ast::FunctionDefinition;
 use super::draft::Draft;
 use super::link::Plan;
-use super::names::Names;
-use crate::ir::{BinaryOp, Intrinsic, TernaryOp, UnaryOp, Width};
-
-/// What a helper stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Primitive {
-    /// The bits of its argument.
-    Bits,
-    /// Its two arguments as one number, the high half first.
-    Join,
-    /// An operator, with the width of its result.
-    Unary(UnaryOp, Width),
-    /// An operator.
-    Binary(BinaryOp),
-    /// An operator.
-    Ternary(TernaryOp),
-    /// A store of its second argument through its first.
-    Store {
-        /// Whether it is volatile.
-        is_volatile: bool,
-    },
-    /// An operation with an effect.
-    Intrinsic(Intrinsic),
-    /// The system call with this number.
-    SystemCall(u64),
-}
+use super::names::{Names, frame_name};
+use super::primitive::Primitive;
 
 /// A local variable that holds a stack slot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,11 +33,6 @@ pub struct Hints {
     pub frames: Vec<FrameHint>,
     /// Its helpers, by their identifiers.
     pub helpers: Vec<(String, Primitive)>,
-}
-
-/// The name of the variable that holds a stack slot.
-pub(super) fn frame_name(index: usize) -> String {
-    if index == 0 { "frame".into() } else { format!("frame{}", index + 1) }
 }
 
 impl Hints {

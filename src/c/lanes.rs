@@ -1,7 +1,7 @@
 //! The types of the vector operators, and the helpers for those that C lacks. Each is a loop over the lanes.
 
 use super::helpers::{Helper, helper};
-use super::hints::Primitive;
+use super::primitive::Primitive;
 use super::types::{Lane, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::{BinaryOp, FloatOp, LaneOp, UnaryOp};

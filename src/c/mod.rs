@@ -23,6 +23,7 @@ mod lanes;
 mod link;
 mod names;
 mod operations;
+mod primitive;
 mod translate;
 mod tree;
 mod types;
@@ -32,7 +33,8 @@ mod waits;
 mod writer;
 
 pub use draft::Draft;
-pub use hints::{FrameHint, Hints, Primitive};
+pub use hints::{FrameHint, Hints};
 pub use link::Source;
+pub use primitive::Primitive;
 pub use unit::{Translation, Unit, to_c};
 pub use writer::comment;

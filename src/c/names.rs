@@ -135,6 +135,11 @@ pub fn identifier(text: &str) -> String {
     if starts_well && !is_reserved(&name) { name } else { format!("sym_{name}") }
 }
 
+/// The name of the variable that holds a stack slot.
+pub fn frame_name(index: usize) -> String {
+    if index == 0 { "frame".into() } else { format!("frame{}", index + 1) }
+}
+
 /// Whether an assembler takes a symbol's name without quotes.
 pub fn is_plain_symbol(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')

@@ -2,7 +2,7 @@
 //! else that one instruction as inline assembly.
 
 use super::helpers::{Helper, helper};
-use super::hints::Primitive;
+use super::primitive::Primitive;
 use super::types::{Lane, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::{Fused, Intrinsic, Operation, OperationKind, TernaryOp};

@@ -12,7 +12,6 @@ use crate::c::ast::{
     Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, RunItem, StmtKind, Variable, VariableId,
 };
 use crate::c::draft::Draft;
-use crate::c::hints::frame_name;
 use crate::c::link::{Globals, Plan};
 use crate::c::names::{self, LocalName, Names};
 use crate::c::tree::{Call, Kind, NodeId, Param, Position, Region, Tree};
@@ -34,7 +33,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
     let arena = &Bump::with_capacity(tree.len() / 4 * size_of::<Facts>());
     let mut frames = Vec::new();
     for (index, (frame, slot)) in plan.frames.iter().zip(&tree.stack_slots).enumerate() {
-        frames.push(table.add(LocalName::new(frame_name(index)), frame.ty, Some(slot.align)));
+        frames.push(table.add(LocalName::new(names::frame_name(index)), frame.ty, Some(slot.align)));
     }
     let exprs = ExprTranslator {
         tree,
