@@ -24,6 +24,11 @@ impl Binary<'_> {
         self.description(address).map(|description| &description.prototype)
     }
 
+    /// The type that DWARF gives the variable at an address.
+    pub fn type_at(&self, address: u64) -> Option<crate::types::TypeRef> {
+        self.debug_info.as_ref()?.variable(address)
+    }
+
     /// What DWARF says of the function or the import at an address.
     pub(crate) fn description(&self, address: u64) -> Option<&Description> {
         let dwarf = self.debug_info.as_ref()?;

@@ -26,7 +26,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use dwarf::{Description, Location};
+pub(crate) use dwarf::{Description, FrameBase, Home, Location};
 pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
 pub use names::demangle;

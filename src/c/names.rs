@@ -51,6 +51,7 @@ fn is_reserved(name: &str) -> bool {
     RESERVED.contains(name)
         || is_scalar_type(pointee)
         || ["void_ptr", "char_ptr"].contains(&name)
+        || name.ends_with("__ptr") && name != "__ptr"
         || ["s", "r", "code", "frame", "passed_i", "passed_f"].iter().any(|stem| is_numbered(pointee, stem, 10))
         || ["field_", "local_", "above_", "gap_"].iter().any(|stem| is_numbered(name, stem, 16))
         || ["PARAMS_", "ARGS_", "UNDEFINED_"].iter().any(|stem| name.starts_with(stem))
@@ -138,6 +139,21 @@ pub fn identifier(text: &str) -> String {
 /// The name of the variable that holds a stack slot.
 pub fn frame_name(index: usize) -> String {
     if index == 0 { "frame".into() } else { format!("frame{}", index + 1) }
+}
+
+/// The identifier of a member or a variable of the source. The commonest reserved words only gain an underscore.
+pub fn member(text: &str) -> String {
+    let name = identifier(text);
+    let plain = name.strip_prefix("sym_").filter(|&plain| plain == text).map(|plain| format!("{plain}_"));
+    plain.filter(|plain| identifier(plain) == *plain).unwrap_or(name)
+}
+
+/// The tag of a record of the source. The struct of several results is named after their types.
+pub fn tag(text: &str) -> String {
+    let name = member(text).trim_end_matches('_').to_owned();
+    let is_free =
+        !name.is_empty() && !is_reserved(&name) && !name.split('_').all(|word| is_scalar_type(word) || word == "void");
+    if is_free { name } else { format!("tag_{name}") }
 }
 
 /// Whether an assembler takes a symbol's name without quotes.

@@ -3,11 +3,12 @@
 //! Every type through which memory is read may alias any other and needs no alignment, as in machine code.
 
 use std::fmt;
-use std::ops::{Index, Range};
+use std::ops::{Index, IndexMut, Range};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::GlobalId;
+use super::records::{ArrayId, Record, RecordId};
 use crate::ir::Width::{self, *};
 use crate::ir::{Class, index_type};
 
@@ -75,6 +76,8 @@ pub enum Base {
     Float(Width),
     Vector(Lane),
     Struct(StructId),
+    Record(RecordId),
+    Array(ArrayId),
     /// A function.
     Code(SignatureId),
     /// A type that only `void *` takes without a cast: that of a named function, or of a member that is a pointer.
@@ -207,8 +210,6 @@ pub struct Struct {
     pub fields: Vec<Field>,
     /// Its size, if that is known.
     pub size: Option<i64>,
-    /// For a frame, how far below the stack pointer at entry it starts.
-    pub depth: Option<i64>,
 }
 
 impl Struct {
@@ -265,6 +266,10 @@ pub enum TypeDefinition {
 pub struct Types {
     structs: Vec<Struct>,
     struct_ids: FxHashMap<Struct, StructId>,
+    records: Vec<Record>,
+    /// Each with its element and its length.
+    arrays: Vec<(Type, i64)>,
+    array_ids: FxHashMap<(Type, i64), ArrayId>,
     signatures: Vec<Signature>,
     signature_ids: FxHashMap<Signature, SignatureId>,
     named_pointers: FxHashSet<Base>,
@@ -278,6 +283,20 @@ impl Index<StructId> for Types {
 
     fn index(&self, id: StructId) -> &Struct {
         &self.structs[id.index()]
+    }
+}
+
+impl Index<RecordId> for Types {
+    type Output = Record;
+
+    fn index(&self, id: RecordId) -> &Record {
+        &self.records[id.index()]
+    }
+}
+
+impl IndexMut<RecordId> for Types {
+    fn index_mut(&mut self, id: RecordId) -> &mut Record {
+        &mut self.records[id.index()]
     }
 }
 
@@ -302,9 +321,49 @@ impl Types {
     pub fn size(&self, ty: Type) -> Option<i64> {
         match ty {
             Type { base: Base::Struct(id), stars: 0 } => self[id].size,
+            Type { base: Base::Record(id), stars: 0 } => self[id].size,
+            _ if let Some((element, length)) = self.as_array(ty) => self.size(element)?.checked_mul(length),
             Type::VOID => Some(1),
             _ => ty.scalar_width().map(|width| width.bytes().into()),
         }
+    }
+
+    pub fn add_record(&mut self, record: Record) -> RecordId {
+        self.records.push(record);
+        RecordId::new(self.records.len() - 1)
+    }
+
+    /// Whether it is the struct of a frame, which has no name.
+    pub fn is_frame(&self, ty: Type) -> bool {
+        matches!(ty, Type { base: Base::Record(id), stars: 0 } if self[id].tag.is_none())
+    }
+
+    /// A pointer to pointers is stored as `void *` there.
+    pub fn array(&mut self, element: Type, length: u64) -> Type {
+        let array = (if element.stars > 1 { Type::OPAQUE } else { element }, length as i64);
+        let id = *self.array_ids.entry(array).or_insert_with(|| {
+            self.arrays.push(array);
+            ArrayId::new(self.arrays.len() - 1)
+        });
+        Type::of(Base::Array(id))
+    }
+
+    /// The element and the length of an array.
+    pub fn as_array(&self, ty: Type) -> Option<(Type, i64)> {
+        if let Type { base: Base::Array(id), stars: 0 } = ty { Some(self.arrays[id.index()]) } else { None }
+    }
+
+    /// The type that a variable has if it points to such an object. For an array it points to the innermost element.
+    pub fn decayed_pointer(&self, mut ty: Type) -> Type {
+        while let Some((element, _)) = self.as_array(ty) {
+            ty = element;
+        }
+        if ty.stars > 1 { Type::OPAQUE } else { ty }.pointer()
+    }
+
+    /// Whether the typedef for a pointer to this base comes among the definitions.
+    pub fn has_named_pointer(&self, base: Base) -> bool {
+        self.named_pointers.contains(&base)
     }
 
     /// The inferred struct that a type points to.

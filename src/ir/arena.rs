@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{BinaryOp, TernaryOp, UnaryOp, Width, index_type};
+use super::{BinaryOp, SourceInfo, TernaryOp, UnaryOp, Width, index_type};
 use crate::types::TypeRef;
 
 index_type! {
@@ -168,6 +168,8 @@ pub struct Arena {
     symbols: Vec<Symbol>,
     symbol_ids: FxHashMap<Symbol, SymbolId>,
     loads: usize,
+    /// What is known of the source program.
+    pub source: SourceInfo,
 }
 
 impl Index<ExprId> for Arena {
@@ -502,6 +504,13 @@ impl Arena {
     /// A new variable with the stem's next version. Version 0 is left for a parameter.
     pub fn new_var(&mut self, stem: StemId, width: Width) -> VarId {
         self.named_var(stem, Some(self.stems[stem.index()].next_version.max(1)), width)
+    }
+
+    /// A new variable for what another holds, with its stem and its part in the source.
+    pub fn new_version(&mut self, old: VarId, width: Width) -> VarId {
+        let var = self.new_var(self.var_stem(old), width);
+        self.source.inherit(var, old);
+        var
     }
 
     /// The number of variables ever made: the length of a table indexed by [`VarId`].

@@ -17,6 +17,7 @@ mod lanes;
 mod names;
 mod op;
 mod operation;
+mod source;
 pub(crate) mod text;
 mod validate;
 mod width;
@@ -32,6 +33,7 @@ pub use function::{
 pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpret, masked_lanes};
 pub use op::{BinaryOp, Condition, Flag, FloatOp, Fused, LaneOp, Rounding, TernaryOp, UnaryOp};
 pub use operation::{Operation, OperationKind};
+pub use source::{SourceInfo, SourceSignature, SourceVariable};
 pub use text::{Numeral, ParseError, Reading, parse};
 pub use validate::{Invalid, MAX_BLOCKS, MAX_EXPR_DEPTH, MAX_EXPR_SIZE};
 pub use width::Width;

@@ -47,7 +47,12 @@ pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
     }
     if unmarked > 0 {
         let is_kept = |var: VarId| matches!(states[var.index()], State::Kept);
-        for block in &mut function.blocks {
+        for block in function.blocks.iter_mut().rev() {
+            // The source of a copy that goes takes over its name.
+            for (dst, value) in block.stmts.iter().rev().filter_map(|stmt| stmt.as_assign()).filter(|it| !is_kept(it.0))
+            {
+                function.exprs.as_var(value).inspect(|&source| function.exprs.source.inherit(source, dst));
+            }
             block.phis.retain(|phi| is_kept(phi.dst));
             block.stmts.retain(|stmt| stmt.as_assign().is_none_or(|(dst, _)| is_kept(dst)));
         }

@@ -172,9 +172,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     }
     let Function { blocks, exprs, .. } = function;
     let mut replacements = vec![None; exprs.var_count()];
-    narrowed
-        .iter()
-        .for_each(|&(old, width)| replacements[old.index()] = Some(exprs.new_var(exprs.var_stem(old), width)));
+    narrowed.iter().for_each(|&(old, width)| replacements[old.index()] = Some(exprs.new_version(old, width)));
     let mut narrower = Narrower { replacements, steps: context.wants_steps.then(Vec::new), origin: 0 };
     for block in blocks {
         for phi in &mut block.phis {

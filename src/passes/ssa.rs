@@ -198,7 +198,7 @@ impl Renamer<'_> {
 }
 
 fn next_version(exprs: &mut Arena, name: VarId) -> VarId {
-    exprs.new_var(exprs.var_stem(name), exprs.var_width(name))
+    exprs.new_version(name, exprs.var_width(name))
 }
 
 fn rename(function: &mut Function, names: &Names, candidates: &[(BlockId, VarId)], cfg: &Cfg, dominators: &Dominators) {

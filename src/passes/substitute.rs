@@ -72,7 +72,9 @@ pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
         for stmt in &mut block.stmts {
             stmt.map_exprs(|expr| mover.fill(exprs, expr));
             match stmt.kind {
-                StmtKind::Assign { dst, value } if uses[dst] == 1 && !exprs.has_undefined(value) => {
+                StmtKind::Assign { dst, value }
+                    if uses[dst] == 1 && !exprs.has_undefined(value) && !exprs.source.is_local(dst) =>
+                {
                     mover.states[dst.index()] = State::Movable(value, position);
                 }
                 StmtKind::Assign { .. } => {}

@@ -109,7 +109,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let exprs = &mut function.exprs;
     let mut replacements = vec![None; exprs.var_count()];
     for &(old, need) in &narrowed {
-        let new = exprs.new_var(exprs.var_stem(old), need.width);
+        let new = exprs.new_version(old, need.width);
         let value = exprs.resize(exprs.var(new), exprs.var_width(old));
         context.trace.phi_values.extend(needs.contains_key(&old).then_some((old, value)));
         replacements[old.index()] = Some((new, value));

@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use super::call_evidence::{self, Site};
 use super::labels;
 use crate::binary::{Binary, Description, Symbol};
+use crate::ir::SourceSignature;
 use crate::prototypes::{LibraryFunction, Prototype, Prototypes, Standard};
-use crate::types::{FunctionType, Type};
+use crate::types::{FunctionType, Type, TypeRef};
 use crate::x86::{Convention, Layout, Lowered, Place, Reg, Stubs};
 
 /// What is declared of one function.
@@ -16,6 +17,7 @@ use crate::x86::{Convention, Layout, Lowered, Place, Reg, Stubs};
 pub(super) struct Declaration {
     prototype: Prototype,
     pub lowered: Lowered,
+    pub source: Arc<SourceSignature>,
     /// Whether the machine code has to take its parameters just so. A compiler may rearrange those of a local function.
     pub is_binding: bool,
 }
@@ -23,7 +25,16 @@ pub(super) struct Declaration {
 impl Declaration {
     /// `None` if the convention has no place for it.
     fn new(convention: &Convention, prototype: Prototype, is_binding: bool) -> Option<Arc<Declaration>> {
-        Some(Arc::new(Declaration { lowered: convention.lower(&prototype, &[])?, prototype, is_binding }))
+        Some(Declaration::lowered_as(convention.lower(&prototype, &[])?, prototype, is_binding))
+    }
+
+    fn lowered_as(lowered: Lowered, prototype: Prototype, is_binding: bool) -> Arc<Declaration> {
+        let typed = |id| TypeRef { types: prototype.types.clone(), id };
+        let result =
+            (lowered.results.len() == 1 && !lowered.has_result_pointer).then(|| typed(prototype.function.result));
+        let source =
+            Arc::new(SourceSignature { params: lowered.types.iter().map(|ty| ty.map(typed)).collect(), result });
+        Arc::new(Declaration { prototype, lowered, source, is_binding })
     }
 
     pub fn is_variadic(&self) -> bool {
@@ -139,7 +150,7 @@ impl Declarations {
         let prototype = Prototype { attributes: own.attributes.union(library.attributes), ..library.clone() };
         let results = self.convention.lower(own, &[])?.results;
         let lowered = Lowered { results, ..self.convention.lower(&prototype, &[])? };
-        Some(Arc::new(Declaration { prototype, lowered, is_binding: true }))
+        Some(Declaration::lowered_as(lowered, prototype, true))
     }
 
     /// The library's declaration if the import is bound to it, or else that of DWARF, or else the library's if the calls

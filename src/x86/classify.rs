@@ -25,6 +25,8 @@ pub(crate) struct Lowered {
     pub params: Layout,
     /// The name of each piece, where the source gives one.
     pub names: Vec<Option<Arc<str>>>,
+    /// The type of each piece that is a whole argument.
+    pub types: Vec<Option<TypeId>>,
     pub results: Results,
     /// Whether the first parameter is the hidden pointer to the result.
     pub has_result_pointer: bool,
@@ -162,6 +164,7 @@ impl Call<'_> {
         let is_whole = self.lowered.params.len() - first == 1;
         let piece_name =
             |offset| name.map(|name| if is_whole { name.clone() } else { format!("{name}_{offset}").into() });
+        self.lowered.types.extend(offsets.iter().map(|_| is_whole.then_some(ty)));
         self.lowered.names.extend(offsets.into_iter().map(piece_name));
         Some(())
     }

@@ -66,6 +66,16 @@ impl Reg {
         Reg(number)
     }
 
+    /// The general or vector register that DWARF gives this number.
+    pub(crate) fn from_dwarf(number: u16) -> Option<Reg> {
+        match number {
+            0..=7 => Some(Reg::general([0, 2, 1, 3, 6, 7, 5, 4][usize::from(number)])),
+            8..=15 => Some(Reg::general(number as u8)),
+            17..=32 => Some(Reg::xmm(number as u8 - 17)),
+            _ => None,
+        }
+    }
+
     /// The `xmm` register with this number.
     pub const fn xmm(number: u8) -> Reg {
         Reg(Reg::GENERAL_COUNT as u8 + number)

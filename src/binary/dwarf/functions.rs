@@ -9,8 +9,9 @@ use super::entries::{Entries, Entry};
 use super::index::{Index, Language, Unit};
 use super::sections::Dwarf;
 use super::types::{TypeReader, has_other_convention};
+use super::variables::{self, Variable};
 use crate::prototypes::{Attributes, Prototype};
-use crate::types::{DataModel, FloatFormat, FunctionType, Parameter, Type, TypeId};
+use crate::types::{DataModel, FloatFormat, FunctionType, Parameter, Type, TypeId, TypeRef};
 
 const ORIGIN: [DwAt; 1] = [dw::DW_AT_abstract_origin];
 const ORIGIN_OR_DECLARATION: [DwAt; 2] = [dw::DW_AT_abstract_origin, dw::DW_AT_specification];
@@ -32,31 +33,44 @@ pub(crate) struct Description {
     pub is_from_gcc: bool,
     /// Where gcc has the first parameter.
     pub first_location: Option<Location>,
+    /// Its parameters and its locals. Their types are in the arena of the prototype.
+    pub variables: Vec<Variable>,
 }
 
-/// The descriptions by the offsets of their entries. They share one arena.
-pub(super) fn read<'a>(
-    dwarf: &'a Dwarf<'a>,
-    index: &'a Index,
-    unit: &Unit,
-    model: DataModel,
-) -> FxHashMap<usize, Description> {
+/// What one unit describes, by the offsets of the entries. It all shares one arena.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub functions: FxHashMap<usize, Description>,
+    /// The types of the variables that have an address.
+    pub variables: FxHashMap<usize, TypeRef>,
+}
+
+pub(super) fn read<'a>(dwarf: &'a Dwarf<'a>, index: &'a Index, unit: &Unit, model: DataModel) -> Contents {
     if unit.language == Language::Other {
-        return FxHashMap::default();
+        return Contents::default();
     }
     let mut reader = TypeReader::new(Entries::new(dwarf, &index.directory), model);
     let read = |&offset: &usize| {
         let entry = reader.entries.at(offset)?;
-        Some((offset, function(&mut reader, index, unit, &entry)?))
+        Some((offset, function(&mut reader, index, unit, &entry)?, variables::of_function(&mut reader, &entry)))
     };
     let found: Vec<_> = unit.functions.iter().filter_map(read).collect();
+    let global = |&offset: &usize| {
+        let chain = reader.entries.at(offset).and_then(|entry| reader.entries.chain(&entry, &ORIGIN_OR_DECLARATION))?;
+        Some((offset, reader.type_of(chain.iter().find(|entry| entry.has(dw::DW_AT_type))?)))
+    };
+    let globals: Vec<_> = unit.variables.iter().filter_map(global).collect();
     let (types, is_rust) = (Arc::new(reader.finish()), unit.language == Language::Rust);
-    let describe = |(offset, (function, attributes, first_location))| {
+    let describe = |(offset, (function, attributes, first_location), variables)| {
         let prototype = Prototype { types: types.clone(), function, attributes };
         let is_placed = !is_rust || prototype.is_scalar();
-        is_placed.then_some((offset, Description { prototype, is_rust, is_from_gcc: unit.is_from_gcc, first_location }))
+        is_placed.then_some((
+            offset,
+            Description { prototype, is_rust, is_from_gcc: unit.is_from_gcc, first_location, variables },
+        ))
     };
-    found.into_iter().filter_map(describe).collect()
+    let variables = globals.into_iter().map(|(offset, id)| (offset, TypeRef { types: types.clone(), id })).collect();
+    Contents { functions: found.into_iter().filter_map(describe).collect(), variables }
 }
 
 fn function<'a>(

@@ -44,6 +44,8 @@ pub(super) struct Unit {
     pub has_types: bool,
     /// The entries of its functions that are wanted.
     pub functions: Vec<usize>,
+    /// Those of its variables that have an address.
+    pub variables: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -52,6 +54,8 @@ pub(super) struct Index {
     pub units: Vec<Unit>,
     /// The entry of the function at each address.
     pub definitions: FxHashMap<u64, usize>,
+    /// That of the variable at each address.
+    pub variables: FxHashMap<u64, usize>,
     /// The entries that declare each import.
     pub declarations: FxHashMap<Box<[u8]>, Vec<usize>>,
 }
@@ -88,6 +92,13 @@ impl Index {
             let has = |name| abbreviation.attributes().iter().any(|attribute| attribute.name() == name);
             found.has_types = found.has_types || has(dw::DW_AT_type);
             raw.skip_attributes(abbreviation.attributes())?;
+            if abbreviation.tag() == dw::DW_TAG_variable
+                && has(dw::DW_AT_location)
+                && let Some(address) = fixed_address(unit, &unit.entry(offset)?)
+            {
+                self.variables.insert(address, start + offset.0);
+                found.variables.push(start + offset.0);
+            }
             if !matches!(abbreviation.tag(), dw::DW_TAG_compile_unit | dw::DW_TAG_subprogram) {
                 continue;
             }
@@ -119,6 +130,18 @@ impl Index {
             }
         }
         Ok(())
+    }
+}
+
+fn fixed_address<'a>(
+    unit: gimli::UnitRef<Reader<'a>>,
+    variable: &gimli::DebuggingInformationEntry<Reader<'a>>,
+) -> Option<u64> {
+    let mut operations = variable.attr(dw::DW_AT_location)?.exprloc_value()?.operations(unit.encoding());
+    match operations.next().ok()?.filter(|_| matches!(operations.next(), Ok(None)))? {
+        gimli::Operation::Address { address } => Some(address),
+        gimli::Operation::AddressIndex { index } => unit.address(index).ok(),
+        _ => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Function prototypes from DWARF, with their types.
+//! Function prototypes and variables from DWARF, with their types.
 //!
 //! Nothing is read until a prototype is asked for. Then `index` makes one pass over the entries, and `functions` reads the
 //! unit that holds the answer.
@@ -9,17 +9,20 @@ mod functions;
 mod index;
 mod sections;
 mod types;
+mod variables;
 
 use std::sync::OnceLock;
 
 use object::Object;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::functions::Contents;
 pub(crate) use self::functions::{Description, Location};
 use self::index::Index;
 use self::sections::Sections;
+pub(crate) use self::variables::{FrameBase, Home};
 use super::loader::Loader;
-use crate::types::DataModel;
+use crate::types::{DataModel, TypeRef};
 
 /// A file with debug information.
 pub(super) struct Source<'data> {
@@ -35,7 +38,7 @@ struct Opened {
     sections: Sections,
     index: Index,
     /// For each unit.
-    descriptions: Vec<OnceLock<FxHashMap<usize, Description>>>,
+    descriptions: Vec<OnceLock<Contents>>,
 }
 
 impl<'data> Source<'data> {
@@ -66,10 +69,20 @@ impl<'data> Source<'data> {
         })
     }
 
+    /// The type of the variable at an address.
+    pub fn variable(&self, address: u64) -> Option<TypeRef> {
+        let entry = *self.open().index.variables.get(&address)?;
+        self.unit_of(entry)?.variables.get(&entry).cloned()
+    }
+
     fn at(&self, entry: usize) -> Option<&Description> {
+        self.unit_of(entry)?.functions.get(&entry)
+    }
+
+    fn unit_of(&self, entry: usize) -> Option<&Contents> {
         let Opened { sections, index, descriptions } = self.open();
         let unit = index.directory.unit_of(entry)?;
         let read = || functions::read(&sections.dwarf(&self.file), index, &index.units[unit], self.model);
-        descriptions[unit].get_or_init(read).get(&entry)
+        Some(descriptions[unit].get_or_init(read))
     }
 }

@@ -8,6 +8,7 @@ use super::operators::{Infix, Prefix};
 use super::runs::Run;
 use crate::c::helpers::Helper;
 use crate::c::names::GlobalId;
+use crate::c::records::RecordId;
 use crate::c::types::{StructId, Type};
 use crate::ir::{Numeral, Width, index_type};
 
@@ -77,6 +78,8 @@ pub enum Builtin {
 pub enum Member {
     /// The field of an inferred struct at this offset.
     Field(StructId, i64),
+    /// The member of a record with this number.
+    Named(RecordId, u32),
     /// The bytes at this offset or address, which no field or variable covers.
     Gap(u64),
     /// One of several results.
@@ -319,8 +322,17 @@ impl Exprs {
         self.push(Expr::Conditional(condition, a, b), ty)
     }
 
+    /// A member. `(*p).m` is `p->m`.
     pub fn dot(&mut self, object: ExprId, member: Member, ty: Type) -> ExprId {
-        self.push(Expr::Dot(object, member), ty)
+        match self[object] {
+            Expr::Prefix(Prefix::Dereference, pointer) => self.push(Expr::Arrow(pointer, member), ty),
+            _ => self.push(Expr::Dot(object, member), ty),
+        }
+    }
+
+    /// The same expression with the type to which it decays.
+    pub fn retyped(&mut self, id: ExprId, ty: Type) -> ExprId {
+        if self.ty(id) == ty { id } else { self.push(self[id], ty) }
     }
 
     /// A member of what `pointer` points to. `(&x)->m` is `x.m`.

@@ -43,7 +43,17 @@ pub fn lower(function: Function, webs: Option<Webs>) -> (Tree, Vec<Block>) {
         lowering.tree.params.push(Param { local, class, name: param.source_name.clone(), is_passed_on });
     }
     cfg.reverse_postorder().iter().for_each(|&block| lowering.block(block));
-    (lowering.tree, lowering.blocks)
+    let mut named: Vec<_> = function.exprs.source.variables.iter().collect();
+    named.sort_unstable_by_key(|(var, source)| (source.is_parameter, **var));
+    let local = |(&var, source): (&VarId, &std::sync::Arc<crate::ir::SourceVariable>)| {
+        Some((lowering.locals[lowering.webs.leader(var).index()]?, source.clone()))
+    };
+    let mut sources: Vec<_> = named.into_iter().filter_map(local).collect();
+    sources.sort_by_key(|source| source.0);
+    sources.dedup_by_key(|source| source.0);
+    let Lowering { mut tree, blocks, .. } = lowering;
+    (tree.sources, tree.source) = (sources, function.exprs.source);
+    (tree, blocks)
 }
 
 struct Lowering<'a> {
@@ -194,7 +204,7 @@ impl Lowering<'_> {
     /// Moves the last statement into `user` if that is the only use of its variable.
     fn inline(&mut self, stmts: &mut Vec<NodeId>, assigned: Option<VarId>, user: NodeId) {
         if let Some(Kind::Assign(local, value)) = stmts.last().map(|&last| self.tree[last])
-            && assigned.is_some_and(|var| self.uses[var] == 1)
+            && assigned.is_some_and(|var| self.uses[var] == 1 && !self.function.exprs.source.is_local(var))
             && (matches!(self.tree[user], Kind::Return(_)) || self.tree.size(value) <= MAX_INLINED)
             && let Some(place) = self.tree.place_for(value, local, user)
         {

@@ -62,7 +62,12 @@ impl Linker<'_> {
     }
 
     /// Gives the declaration of each entry: that of an earlier batch if it will do, or else a new one.
-    pub(super) fn declare_functions(&mut self, calls: &CallGraph, layouts: &mut Layouts) -> Vec<FunctionId> {
+    pub(super) fn declare_functions(
+        &mut self,
+        calls: &CallGraph,
+        locals: &[Vec<Type>],
+        layouts: &mut Layouts,
+    ) -> Vec<FunctionId> {
         let (mut prototypes, guard) = (Vec::new(), self.builtin_guard(calls));
         let declaration = |entry: &Entry| {
             let known = self.globals.functions.find(&entry.identity.key).filter(|&known| {
@@ -73,7 +78,7 @@ impl Linker<'_> {
                     None => known.is_defined || self.serves_all(&known.signature, entry),
                 }
             });
-            let id = known.unwrap_or_else(|| self.declare(entry, calls, layouts, &mut prototypes));
+            let id = known.unwrap_or_else(|| self.declare(entry, calls, locals, layouts, &mut prototypes));
             let function = &mut self.globals.functions[id];
             if let Some(binary) = self.resolver.object.filter(|_| entry.draft.is_some()) {
                 function.definition_attributes = linkage::placement(binary, entry.identity.address);
@@ -171,6 +176,7 @@ impl Linker<'_> {
         &mut self,
         entry: &Entry,
         calls: &CallGraph,
+        locals: &[Vec<Type>],
         layouts: &mut Layouts,
         prototypes: &mut Vec<Item>,
     ) -> FunctionId {
@@ -178,14 +184,22 @@ impl Linker<'_> {
         let named =
             entry.sites.iter().filter_map(|&(caller, index)| self.drafts[caller].tree.calls[index].named_args).min();
         let mut signature = match entry.draft {
-            Some(draft) => {
-                signatures::of_definition(&self.drafts[draft], self.bases[draft], named.map(usize::from), layouts)
-            }
+            Some(draft) => signatures::of_definition(
+                &self.drafts[draft],
+                self.bases[draft],
+                &locals[draft],
+                named.map(usize::from),
+                layouts,
+            ),
             None => self.imported_signature(entry, layouts.vars),
         };
         if draft.is_some() {
             self.generalize(&mut signature, entry, layouts);
         }
+        self.declarations
+            .functions
+            .get(&identity.address)
+            .inspect(|declared| signatures::adopt(&mut signature, declared));
         if let [result] = &mut signature.results[..]
             && calls.resolvers.contains(&identity.address)
         {

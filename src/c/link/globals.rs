@@ -9,6 +9,7 @@ use super::identity::Key;
 use crate::c::address::StaticVariable;
 use crate::c::ast::{Attribute, Storage};
 use crate::c::names::{GlobalId, Names};
+use crate::c::records::Importer;
 use crate::c::types::Signature;
 use crate::ir::index_type;
 
@@ -71,6 +72,7 @@ impl IndexMut<FunctionId> for Functions {
 pub struct Globals {
     pub names: Names,
     pub functions: Functions,
+    pub(super) importer: Importer,
     /// The variables that are declared `extern`.
     pub(super) variables: FxHashMap<Key, StaticVariable>,
 }

@@ -1,5 +1,6 @@
 //! The state that the steps of linking one batch share.
 
+use super::declared::Declarations;
 use super::globals::Globals;
 use super::identity::Resolver;
 use crate::c::ast::{Batch, Item};
@@ -10,6 +11,7 @@ pub struct Linker<'a> {
     pub globals: &'a mut Globals,
     pub drafts: &'a [Draft],
     pub resolver: Resolver<'a>,
+    pub declarations: Declarations,
     /// Where the type variables of each function start in the shared table.
     pub bases: Vec<usize>,
     /// What the assembler has to be told of the symbols.

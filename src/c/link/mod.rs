@@ -1,12 +1,14 @@
 //! Ties functions to one another and to data: it names every symbol, and settles the types that they share.
 
 mod calls;
+mod declared;
 mod functions;
 mod globals;
 mod identity;
 mod linkage;
 mod linker;
 mod literals;
+mod locals;
 mod optimizer;
 mod places;
 mod plan;
@@ -15,29 +17,35 @@ mod signatures;
 mod variables;
 
 use self::calls::CallGraph;
+use self::declared::Declarations;
 pub use self::globals::{Functions, Globals};
 use self::identity::Resolver;
 pub use self::identity::Source;
 use self::linker::Linker;
-use self::plan::Frame;
 pub use self::plan::{Dispatch, Plan};
 use super::ast::Batch;
 use super::draft::Draft;
+use super::names;
 use super::types::Types;
-use super::typing::{Layouts, Solver, TypeVar};
+use super::typing::{Layouts, Solver};
+use crate::binary::SymbolKind;
 
 /// Gives a plan for each function, and the declarations that they need.
 pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], source: Source) -> (Vec<Plan>, Batch) {
     let mut solver = Solver::with_room_for(drafts.iter().map(|draft| &draft.constraints.solver));
     let bases = drafts.iter_mut().map(|draft| solver.append(std::mem::take(&mut draft.constraints.solver))).collect();
-    let mut linker = Linker {
-        globals,
-        drafts,
-        resolver: Resolver::new(source),
-        bases,
-        directives: Vec::new(),
-        out: Batch::default(),
-    };
+    let resolver = Resolver::new(source);
+    // The data of an object is reached through macros of its names.
+    let data = resolver
+        .object
+        .iter()
+        .flat_map(|binary| binary.symbols())
+        .filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
+    globals.importer.macros.extend(data.map(|symbol| names::identifier(&symbol.name)));
+    let mut declarations = Declarations::new(drafts, &mut globals.importer, types);
+    declarations.data.retain(|_, _| resolver.object.is_none());
+    let mut linker =
+        Linker { globals, drafts, resolver, declarations, bases, directives: Vec::new(), out: Batch::default() };
 
     let mut calls = CallGraph::new(drafts, &linker.resolver);
     let places = linker.find_places(&mut calls, &mut solver.vars);
@@ -48,23 +56,21 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     solver.solve_sums();
     solver.solve_merges();
     let mut layouts = Layouts::new(&mut solver.vars, types);
+    linker.seed_declared_types(&mut layouts);
     linker.type_code_pointers(&calls, &mut layouts);
-    let declared = linker.declare_functions(&calls, &mut layouts);
+    let (locals, frames): (Vec<_>, Vec<_>) =
+        (0..drafts.len()).map(|index| linker.type_locals(index, &mut layouts)).unzip();
+    let declared = linker.declare_functions(&calls, &locals, &mut layouts);
     let symbols = linker.declare_variables(places, &calls, &declared, &mut layouts);
     linker.define_absolute_symbols();
     linker.out.paragraphs.push(std::mem::take(&mut linker.directives));
     linker.hide_builtins(&calls, &declared);
-    let plan = |(index, (draft, symbols)): (usize, (&Draft, _))| Plan {
+    let plan = |(index, ((locals, frames), symbols))| Plan {
         function: declared[index],
-        locals: (0..draft.tree.locals.len())
-            .map(|local| layouts.type_of(linker.var(index, TypeVar::new(local))))
-            .collect(),
-        frames: (draft.constraints.frames.iter().zip(&draft.tree.stack_slots))
-            .map(|(&pointer, slot)| layouts.frame(linker.var(index, pointer), slot))
-            .map(|(ty, depth)| Frame { ty, depth })
-            .collect(),
+        locals,
+        frames,
         symbols,
         calls: linker.dispatches(index, &calls, &declared, &mut layouts),
     };
-    (drafts.iter().zip(symbols).enumerate().map(plan).collect(), linker.out)
+    (locals.into_iter().zip(frames).zip(symbols).enumerate().map(plan).collect(), linker.out)
 }

@@ -2,11 +2,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::declared::Typed;
 use super::globals::DeclaredFunction;
 use crate::c::draft::Draft;
 use crate::c::tree::{Call, Kind, NodeId, Position, Tree};
 use crate::c::types::{Signature, Type};
-use crate::c::typing::{CallSite, Category, Layouts, TypeVar, Unifier, var_of};
+use crate::c::typing::{CallSite, Category, Layouts, Unifier};
 use crate::ir::{Class, Width};
 use crate::x86::Convention;
 
@@ -139,16 +140,22 @@ pub fn suits(signature: &Signature, draft: &Draft) -> bool {
 }
 
 /// The signature of a definition. A variadic one names at most `named` parameters, and fetches the others.
-pub fn of_definition(draft: &Draft, base: usize, named: Option<usize>, layouts: &mut Layouts) -> Signature {
+pub fn of_definition(
+    draft: &Draft,
+    base: usize,
+    locals: &[Type],
+    named: Option<usize>,
+    layouts: &mut Layouts,
+) -> Signature {
     let tree = &draft.tree;
-    let mut declared = |var: TypeVar, class, least: Width| match layouts.type_of(var.rebased(base)) {
+    let declared = |ty: Type, class, least: Width| match ty {
         ty if ty.class() == class && ty.width() >= least => ty,
         ty if class == Class::Int => Type::int(ty.width().max(least), ty.is_signed()),
         ty => Type::passed(ty.width(), class),
     };
     // Compilers disagree on who extends a narrow argument, so none is declared narrow.
     let mut params: Vec<_> =
-        tree.params.iter().map(|param| declared(var_of(param.local), param.class, Width::W32)).collect();
+        tree.params.iter().map(|param| declared(locals[param.local.index()], param.class, Width::W32)).collect();
     for (ty, param) in params.iter_mut().zip(&tree.params).filter(|(_, param)| param.is_passed_on) {
         *ty = Type::passed(ty.width(), param.class);
     }
@@ -156,11 +163,23 @@ pub fn of_definition(draft: &Draft, base: usize, named: Option<usize>, layouts: 
         params.truncate(named.unwrap_or_else(|| params.iter().take_while(|ty| !ty.is_float()).count()).max(1));
         params.extend(params.is_empty().then_some(Type::WORD));
     }
-    let results =
-        draft.constraints.results.iter().zip(&tree.results).map(|(&var, slot)| declared(var, slot.class, Width::W8));
+    let results = draft
+        .constraints
+        .results
+        .iter()
+        .zip(&tree.results)
+        .map(|(&var, slot)| declared(layouts.type_of(var.rebased(base)), slot.class, Width::W8));
     let mut signature = Signature { params, variadic: draft.variadic, results: results.collect() };
     signature.widen_results();
     signature
+}
+
+/// Takes each declared type that travels just as the signature's own does.
+pub fn adopt(signature: &mut Signature, declared: &Typed) {
+    let result = if let [only] = &mut signature.results[..] { Some((only, &declared.result)) } else { None };
+    for (own, ty) in signature.params.iter_mut().zip(&declared.params).chain(result) {
+        *own = ty.filter(|ty| (ty.class(), ty.width()) == (own.class(), own.width())).unwrap_or(*own);
+    }
 }
 
 /// Gives `main` the types that C prescribes. Tells whether it can have them.

@@ -75,6 +75,9 @@ impl<'a> Linker<'a> {
         if external.is_open && !is_array {
             (ty, is_array) = (layouts.types.pointer_to(ty).pointee().unwrap_or(ty), true);
         }
+        if let Some(&declared) = self.declarations.data.get(&identity.address) {
+            (ty, is_array) = layouts.types.as_array(declared).map_or((declared, false), |(element, _)| (element, true));
+        }
         let is_homonym = matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name);
         let (name, attributes) = self.name(
             &identity.name,

@@ -165,6 +165,7 @@ impl<'a> Builder<'a> {
         match value.ty {
             from if from.is_pointer() && (ty == Type::OPAQUE || from == Type::OPAQUE && is_data) => value,
             _ if value.is_null() => value,
+            _ if let Some(member) = self.first_member(value, ty) => member,
             from if let Some((id, layout)) = self.types.pointed_struct(from)
                 && let Some(first) = layout.field_at(0)
                 && Prefix::AddressOf.result_type(first.ty) == ty =>

@@ -378,7 +378,7 @@ impl<'a> ExprTranslator<'a> {
         if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.constraints.may_wrap.contains(&node) {
             self.build.integer_sum(terms)
         } else {
-            self.build.pointer_sum(terms)
+            self.build.pointer_sum(terms, hint)
         }
     }
 
@@ -411,17 +411,17 @@ impl<'a> ExprTranslator<'a> {
                 }
             }
             None if is_volatile => {
-                let object = self.lvalue(address, element);
+                let object = self.lvalue(address, element, hint);
                 let exprs = &mut self.build.exprs;
                 let (ty, address) = (exprs.ty(object), exprs.prefix(Prefix::AddressOf, object));
                 exprs.volatile(address, if ty.is_pointer() { Type::OPAQUE } else { ty })
             }
-            None => self.lvalue(address, element),
+            None => self.lvalue(address, element, hint),
         };
         self.build.value(lvalue)
     }
 
-    fn lvalue(&mut self, address: NodeId, element: Type) -> ExprId {
+    fn lvalue(&mut self, address: NodeId, element: Type, hint: Option<Type>) -> ExprId {
         if let Kind::Address(Region::Symbol(symbol), Offset(offset)) = self.tree[address]
             && let target = &self.plan.symbols[symbol as usize]
             && let Object::Variable(variable) = &target.base
@@ -432,6 +432,6 @@ impl<'a> ExprTranslator<'a> {
             return variable.lvalue(&mut self.build.exprs);
         }
         let terms = &mut self.terms(address);
-        self.build.lvalue(terms, element)
+        self.build.lvalue(terms, element, hint)
     }
 }

@@ -1,6 +1,7 @@
 //! A function's definition: its variables and their names, and the prologue that sets them up.
 
 use bumpalo::Bump;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
 use super::expressions::{ExprTranslator, variable_of};
@@ -26,6 +27,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
     let (signature, scopes) = (&declared.signature, Scopes::new(tree, &draft.body));
     let mut table = VariableTable::new(&globals.names, &plan.locals);
     let (params, copies) = table.bind_parameters(tree, signature, &scopes);
+    table.name_from_source(tree, &scopes);
     for local in copies.iter().map(|copy| &copy.param.local).chain(&scopes.order) {
         table.name_local(variable_of(*local));
     }
@@ -130,7 +132,8 @@ const UNNAMED: LocalName = LocalName::Numbered('v', 0);
 struct VariableTable<'a> {
     variables: Vec<Variable>,
     globals: &'a Names,
-    param_names: Vec<LocalName>,
+    /// The names that are not numbered here.
+    given: FxHashSet<LocalName>,
     /// The last number in the name of a local.
     count: u32,
 }
@@ -139,7 +142,7 @@ impl<'a> VariableTable<'a> {
     fn new(globals: &'a Names, locals: &[Type]) -> Self {
         let mut variables = Vec::with_capacity(locals.len() + 4);
         variables.extend(locals.iter().map(|&ty| Variable::new(UNNAMED, ty)));
-        VariableTable { variables, globals, param_names: Vec::new(), count: 0 }
+        VariableTable { variables, globals, given: Default::default(), count: 0 }
     }
 
     fn add(&mut self, name: LocalName, ty: Type, alignment: Option<u32>) -> VariableId {
@@ -192,7 +195,7 @@ impl<'a> VariableTable<'a> {
     }
 
     fn is_free(&self, name: &LocalName) -> bool {
-        !self.globals.is_shadowed_by(name) && !self.param_names.contains(name)
+        !self.globals.is_shadowed_by(name) && !self.given.contains(name)
     }
 
     fn parameter_name(&mut self, wanted: Option<&str>, number: usize) -> LocalName {
@@ -201,8 +204,30 @@ impl<'a> VariableTable<'a> {
             spelling = names::identifier(&format!("{spelling}_{number}"));
         }
         let name = LocalName::new(spelling);
-        self.param_names.push(name.clone());
+        self.given.insert(name.clone());
         name
+    }
+
+    /// Gives the locals the names that they have in the source.
+    fn name_from_source(&mut self, tree: &Tree, scopes: &Scopes) {
+        let mut counts = FxHashMap::<String, u32>::default();
+        for &local in scopes.order.iter().filter(|_| !tree.sources.is_empty()) {
+            let source =
+                tree.sources.binary_search_by_key(&local, |source| source.0).ok().map(|at| &tree.sources[at].1);
+            let Some(stem) = source.and_then(|source| source.name.as_deref()).map(names::member) else { continue };
+            while self.variables[local.index()].name == UNNAMED {
+                let count = *counts.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
+                let name = LocalName::new(if count == 1 {
+                    stem.clone()
+                } else {
+                    names::identifier(&format!("{stem}_{count}"))
+                });
+                if self.is_free(&name) && name != UNNAMED {
+                    self.variables[local.index()].name = name.clone();
+                    self.given.insert(name);
+                }
+            }
+        }
     }
 
     /// Numbers a local, unless it has a name.

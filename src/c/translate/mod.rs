@@ -10,6 +10,7 @@ mod comparisons;
 mod expressions;
 mod function;
 mod locals;
+mod members;
 mod pointers;
 mod scopes;
 mod statements;

@@ -8,6 +8,7 @@ use super::builder::Builder;
 use super::value::Value;
 use crate::analysis::Facts;
 use crate::c::ast::{ExprId, Infix, Member, Prefix};
+use crate::c::paths::{Fit, Goal};
 use crate::c::types::Type;
 use crate::c::typing::MAX_OFFSET;
 use crate::ir::Width::{self, *};
@@ -60,8 +61,12 @@ impl<'a> Builder<'a> {
     }
 
     /// The sum as a pointer if it is an offset from one, and else as an integer.
-    pub fn pointer_sum(&mut self, terms: &mut Terms<'a>) -> Value<'a> {
+    pub fn pointer_sum(&mut self, terms: &mut Terms<'a>, hint: Option<Type>) -> Value<'a> {
         match terms.take_base() {
+            Some(base) if let Some(path) = self.path(base.ty, terms, Goal::Address(hint)) => {
+                let base = self.address_along(base, &path, terms);
+                self.advanced(base, terms)
+            }
             Some(base) => self.advanced(base, terms),
             None => self.integer_sum(terms),
         }
@@ -108,7 +113,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The index of the element of this size that the terms lead to, if they are not all zero.
-    fn index(&mut self, terms: &Terms<'a>, size: i64) -> Option<ExprId> {
+    pub fn index(&mut self, terms: &Terms<'a>, size: i64) -> Option<Value<'a>> {
         let scale = |&(value, scale): &(Value<'a>, i64)| (value, scale / size);
         let mut index =
             Terms { values: terms.values.iter().map(scale).collect(), offset: terms.offset.div_euclid(size), ..*terms };
@@ -120,18 +125,18 @@ impl<'a> Builder<'a> {
             _ => {}
         }
         let total = self.integer_sum(&mut index);
-        Some(self.exact(total, Type::SIGNED_WORD).expr)
+        Some(self.exact(total, Type::SIGNED_WORD))
     }
 
     /// The field of a struct that `base` and the terms lead to.
     fn field(&mut self, base: &Value, terms: &Terms<'a>, width: Option<Width>) -> Option<ExprId> {
         let (id, layout) = self.types.pointed_struct(base.ty)?;
-        let stride = layout.size.filter(|&size| size > 0 && layout.depth.is_none() && terms.are_multiples_of(size));
+        let stride = layout.size.filter(|&size| size > 0 && terms.are_multiples_of(size));
         let offset = stride.map_or(terms.offset, |size| terms.offset.rem_euclid(size));
         let field = layout.field_at(offset).filter(|field| width.is_none_or(|width| field.ty.width() == width))?;
         match stride.and_then(|size| self.index(terms, size)) {
             Some(index) => {
-                let element = self.exprs.element(base.expr, index);
+                let element = self.exprs.element(base.expr, index.expr);
                 Some(self.exprs.dot(element, Member::Field(id, offset), field.ty))
             }
             None => terms.values.is_empty().then(|| self.exprs.arrow(base.expr, Member::Field(id, offset), field.ty)),
@@ -152,8 +157,7 @@ impl<'a> Builder<'a> {
         let unit = |this: &Self, pointer: Type, terms: &Terms| {
             this.element_size(pointer).filter(|&size| terms.are_multiples_of(size) && terms.offset % size == 0)
         };
-        let is_frame = self.types.pointed_struct(base.ty).is_some_and(|(_, layout)| layout.depth.is_some());
-        if is_frame || !terms.is_zero() && unit(self, base.ty, terms).is_none() {
+        if !terms.is_zero() && unit(self, base.ty, terms).is_none() {
             base = self.enter_field(base, terms);
         }
         if terms.is_zero() {
@@ -177,13 +181,18 @@ impl<'a> Builder<'a> {
     }
 
     /// The lvalue at a sum. It has the width of `fallback`, and that type unless the pointer has one of its own.
-    pub fn lvalue(&mut self, terms: &mut Terms<'a>, fallback: Type) -> ExprId {
+    pub fn lvalue(&mut self, terms: &mut Terms<'a>, fallback: Type, hint: Option<Type>) -> ExprId {
         let Some(mut base) = terms.take_base() else {
             let total = self.integer_sum(terms);
             let pointer = self.typed(total, fallback.pointer());
             return self.exprs.prefix(Prefix::Dereference, pointer.expr);
         };
         let width = fallback.width();
+        match self.path(base.ty, terms, Goal::Access(width, hint)) {
+            Some(path) if path.fit >= Fit::Exact => return self.follow(base, &path, terms),
+            Some(path) => base = self.address_along(base, &path, terms),
+            None => {}
+        }
         if let Some(field) = self.field(&base, terms, Some(width)) {
             return field;
         }
@@ -196,7 +205,7 @@ impl<'a> Builder<'a> {
         };
         let pointer = self.cast(base, element.pointer()).expr;
         match index {
-            Some(index) => self.exprs.element(pointer, index),
+            Some(index) => self.exprs.element(pointer, index.expr),
             None => self.exprs.prefix(Prefix::Dereference, pointer),
         }
     }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::ir::{BinaryOp, Class, Intrinsic, Slot, StackSlot, Symbol, TernaryOp, UnaryOp, Width, index_type};
+use crate::ir::{
+    BinaryOp, Class, Intrinsic, Slot, SourceInfo, SourceVariable, StackSlot, Symbol, TernaryOp, UnaryOp, Width,
+    index_type,
+};
 use crate::prototypes::SystemCall;
 
 index_type! {
@@ -148,6 +151,9 @@ pub struct Tree {
     origins: Vec<(NodeId, u64)>,
     /// The width of each local.
     pub locals: Vec<Width>,
+    /// The variable of the source that each local holds, where that is known.
+    pub sources: Vec<(LocalId, Arc<SourceVariable>)>,
+    pub source: SourceInfo,
     pub params: Vec<Param>,
     pub results: Vec<Slot>,
     pub symbols: Vec<Symbol>,

@@ -9,7 +9,7 @@ use super::sums::MAX_OFFSET;
 use super::terms::{Category, TypeVar};
 use super::unify::Unifier;
 use crate::c::types::{Field, Struct, Type, Types};
-use crate::ir::{StackSlot, Width};
+use crate::ir::Width;
 
 /// How many structs deep the fields are followed. A pointer further down is `void *`.
 const MAX_NESTING: usize = 24;
@@ -32,6 +32,12 @@ impl<'a> Layouts<'a> {
         if !self.vars.has_accesses(var) {
             self.pointers.entry(self.vars.find(var)).or_insert(ty);
         }
+    }
+
+    /// Gives a class of pointers the declared type that one of them has.
+    pub fn declare(&mut self, var: TypeVar, ty: Type) {
+        self.vars.suggest(var, Category::Pointer);
+        self.pointers.entry(self.vars.find(var)).or_insert(ty);
     }
 
     pub fn type_of(&mut self, var: TypeVar) -> Type {
@@ -100,7 +106,7 @@ impl<'a> Layouts<'a> {
             offset: if is_record { access.offset.rem_euclid(unit) } else { access.offset },
             ..*access
         };
-        self.record(shape.accesses.iter().map(wrapped), is_record.then_some(unit), None)
+        self.record(shape.accesses.iter().map(wrapped), is_record.then_some(unit))
     }
 
     /// The type of the elements of an array that is accessed at this width.
@@ -112,7 +118,7 @@ impl<'a> Layouts<'a> {
     }
 
     /// A struct with the most used of the accesses as its fields.
-    fn record(&mut self, accesses: impl Iterator<Item = Access>, size: Option<i64>, depth: Option<i64>) -> Type {
+    fn record(&mut self, accesses: impl Iterator<Item = Access>, size: Option<i64>) -> Type {
         let mut accesses: Vec<_> =
             accesses.filter(|access| access.offset >= 0 && access.end() <= size.unwrap_or(MAX_OFFSET as i64)).collect();
         if !accesses.is_sorted_by(|a, b| a.end() <= b.offset) {
@@ -132,18 +138,7 @@ impl<'a> Layouts<'a> {
             ty: if access.width == Width::W1 { Type::BYTE } else { self.type_of(access.var) },
         };
         let fields = accesses.iter().map(field).collect();
-        self.types.define_struct(Struct { fields, size, depth })
-    }
-
-    /// The struct that covers a stack slot, and how far below the stack pointer at entry it starts.
-    pub fn frame(&mut self, pointer: TypeVar, slot: &StackSlot) -> (Type, i64) {
-        // It starts at an aligned address, as the stack pointer before the call is.
-        let mask = i64::from(slot.align) - 1;
-        let depth = (slot.offset.saturating_neg().max(0).saturating_add(mask - 8) & !mask).saturating_add(8);
-        let size = depth.saturating_add(slot.offsets().end).max(1);
-        let shape = self.vars.take_shape(pointer);
-        let shifted = |access: &Access| Access { offset: access.offset.wrapping_add(depth), ..*access };
-        (self.record(shape.accesses.iter().map(shifted), Some(size), Some(depth)), depth)
+        self.types.define_struct(Struct { fields, size })
     }
 
     /// The type of a variable, and whether it is an array of that type.
@@ -156,7 +151,7 @@ impl<'a> Layouts<'a> {
         let Some(width) =
             shape.element().filter(|width| is_uniform && size.is_none_or(|size| size % i64::from(width.bytes()) == 0))
         else {
-            return (self.record(shape.accesses.iter().copied(), size, None), false);
+            return (self.record(shape.accesses.iter().copied(), size), false);
         };
         let element = self.element(&shape, width);
         let is_single = shape.accesses.iter().all(|access| access.offset == 0 && !access.is_indexed);

@@ -5,6 +5,7 @@
 //! whatever casts a choice of types needs, so a wrong guess costs a cast and not the meaning.
 
 mod constraints;
+mod frames;
 mod generate;
 mod layout;
 mod local;
@@ -16,6 +17,7 @@ mod terms;
 mod unify;
 
 pub use constraints::{CallSite, Constraints, var_of};
+pub use frames::Object;
 pub use layout::Layouts;
 pub use local::infer;
 pub use shape::Access;

@@ -94,6 +94,17 @@ impl Writer<'_> {
 
     pub fn expr(&mut self, id: ExprId) {
         let (exprs, ty) = (self.exprs, self.exprs.ty(id));
+        // A step from a pointer to a record needs its size or its members.
+        if let Expr::Arrow(pointer, _)
+        | Expr::Index(pointer, _)
+        | Expr::Infix(Infix::Add | Infix::Sub, pointer, _)
+        | Expr::Assign(Some(_), pointer, _)
+        | Expr::PreIncrement(_, pointer)
+        | Expr::PostIncrement(_, pointer) = exprs[id]
+            && let Some(target) = exprs.ty(pointer).pointee()
+        {
+            self.open(target);
+        }
         match exprs[id] {
             Expr::Name(entity) => self.entity(entity),
             Expr::Integer(integer) => self.integer(integer, ty),

@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::output::Writer;
 use super::prelude::{Prelude, PreludeSet};
+use super::records::Need;
 use super::runs::macro_name;
 use crate::c::ast::{Batch, FunctionDefinition, Run};
 use crate::c::helpers::Helper;
@@ -18,6 +19,7 @@ pub struct WrittenFunction {
     prelude: PreludeSet,
     helpers: Vec<Helper>,
     runs: Vec<Run>,
+    needs: Vec<Need>,
 }
 
 impl WrittenFunction {
@@ -26,11 +28,11 @@ impl WrittenFunction {
         writer.origins = wants_origins.then(Vec::new);
         writer.text.reserve(40 * function.stmts.lists.len() + 64);
         writer.function(function);
-        let Writer { text, prelude, mut helpers, runs, origins, .. } = writer;
+        let Writer { text, prelude, mut helpers, runs, origins, needs, .. } = writer;
         helpers.sort_unstable();
         helpers.dedup();
         let helpers = helpers.into_iter().map(|id| function.exprs[id].clone()).collect();
-        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers, runs }
+        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers, runs, needs }
     }
 }
 
@@ -40,6 +42,7 @@ pub struct FileWriter {
     prelude: PreludeSet,
     /// The names of the helpers, and of the macros for runs.
     defined: FxHashSet<String>,
+    met: FxHashSet<Need>,
 }
 
 impl FileWriter {
@@ -59,6 +62,7 @@ impl FileWriter {
         let mut paragraphs = vec![writer.captured(|this| runs.for_each(|run| this.run_definition(run)))];
         for function in functions {
             writer.prelude.extend(function.prelude);
+            writer.needs.extend(&function.needs);
             let new = function.helpers.iter().filter(|helper| self.defined.insert(helper.name.clone()));
             paragraphs.extend(new.map(|helper| writer.captured(|this| this.helper(helper))));
         }
@@ -66,6 +70,7 @@ impl FileWriter {
             paragraphs.push(writer.captured(|this| items.iter().for_each(|item| this.item(item))));
         }
         batch.closing.iter().for_each(|item| writer.item(item));
+        let (tags, records) = writer.meet_needs(&mut self.met);
 
         let mut needed = writer.prelude;
         if Prelude::ALL.iter().any(|&entry| entry.is_type() && needed.contains(entry)) {
@@ -83,7 +88,7 @@ impl FileWriter {
             new.filter(|entry| entry.is_type() == is_type).map(|entry| entry.definition()).collect::<String>()
         });
         self.prelude.extend(needed);
-        let first = typedefs + &defined;
+        let first = typedefs + &tags + &defined + &records;
         let all = [first.trim_start_matches('\n'), &macros].into_iter().chain(paragraphs.iter().map(String::as_str));
         (all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"), writer.text)
     }

@@ -9,6 +9,7 @@ mod expressions;
 mod file;
 mod output;
 mod prelude;
+mod records;
 mod runs;
 mod statements;
 mod types;

@@ -17,14 +17,15 @@ pub struct Writer<'a> {
     pub prelude: PreludeSet,
     pub helpers: Vec<HelperId>,
     pub runs: Vec<Run>,
+    pub needs: Vec<super::records::Need>,
     /// The offset of each line that comes from an instruction, with its address. `None` if nobody asks.
     pub origins: Option<Vec<(usize, u64)>>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(types: &'a Types, names: &'a Names, exprs: &'a Exprs) -> Self {
-        let (text, prelude, helpers, runs) = Default::default();
-        Writer { types, names, exprs, variables: &[], text, prelude, helpers, runs, origins: None }
+        let (text, prelude, helpers, runs, needs) = Default::default();
+        Writer { types, names, exprs, variables: &[], text, prelude, helpers, runs, needs, origins: None }
     }
 
     #[inline]

@@ -63,6 +63,7 @@ prelude! {
     SegmentBase "__gs_base" => SEGMENT_BASE,
     QuietBuiltins "" => QUIET_BUILTINS,
     NoContraction "" => NO_CONTRACTION,
+    NoStrictAliasing "" => NO_STRICT_ALIASING,
     InMemory "IN_MEMORY" => IN_MEMORY,
     StackSave "STACK_SAVE" => STACK_SAVE,
     StackRestore "STACK_RESTORE" => STACK_RESTORE,
@@ -151,6 +152,12 @@ const NO_CONTRACTION: &str = r#"/* A product is rounded before it is added. */
 #pragma STDC FP_CONTRACT OFF
 #else
 #pragma GCC optimize("fp-contract=off")
+#endif
+"#;
+
+const NO_STRICT_ALIASING: &str = r#"/* gcc ignores may_alias through a pointer type that is older than its struct's definition. */
+#ifndef __clang__
+#pragma GCC optimize("no-strict-aliasing")
 #endif
 "#;
 

@@ -2,6 +2,7 @@
 
 use super::output::Writer;
 use crate::c::ast::{Case, ExprId, List, Stmt, StmtKind, Stmts, VariableId};
+use crate::c::types::{Base, Type};
 
 /// How many variables one declaration names, at most.
 const DECLARATORS_PER_LINE: usize = 12;
@@ -48,7 +49,7 @@ impl Writer<'_> {
                         self.push(";\n");
                         self.indent(depth);
                     }
-                    self.declare(line);
+                    self.declare(line, depth);
                 }
             }
             StmtKind::Block(body) => {
@@ -97,7 +98,7 @@ impl Writer<'_> {
         match kind {
             StmtKind::Expr(expr) => self.expr(expr),
             StmtKind::Define(variable, value) => {
-                self.declare(&[variable]);
+                self.declare(&[variable], 0);
                 self.push(" = ");
                 self.expr(value);
             }
@@ -106,11 +107,17 @@ impl Writer<'_> {
     }
 
     /// Declares variables of one type.
-    fn declare(&mut self, ids: &[VariableId]) {
+    fn declare(&mut self, ids: &[VariableId], depth: usize) {
         let variables = self.variables;
         let first = &variables[ids[0].index()];
         first.alignment.inspect(|bytes| self.format(format_args!("_Alignas({bytes}) ")));
-        self.specifiers(first.ty);
+        match first.ty.element {
+            ty @ Type { base: Base::Record(id), .. } if self.types.is_frame(ty) => {
+                self.record_body(id, depth);
+                self.push(" ");
+            }
+            _ => self.specifiers(first.ty),
+        }
         self.separated(ids, |this, &id| this.declarator(variables[id.index()].ty, |this| this.variable(id)));
     }
 

@@ -2,6 +2,7 @@
 
 use super::output::Writer;
 use super::prelude::Prelude;
+use super::records::Need;
 use crate::c::ast::{DataMember, DeclaredType, Extent, Member, Qualifier};
 use crate::c::names::GlobalId;
 use crate::c::types::{Base, Signature, Type, TypeDefinition};
@@ -31,6 +32,11 @@ impl Writer<'_> {
                 )
             }
             Base::Struct(id) => self.numbered("s", id.index() + 1),
+            Base::Record(id) => {
+                self.need(Need::Tag(id));
+                self.push(self.types[id].tag.as_deref().expect("the type of a frame is never named"));
+            }
+            Base::Array(_) => unreachable!("an array is spelled by its declarator"),
             Base::Code(id) => self.numbered("code", id.index() + 1),
             Base::Results(id) => {
                 for (index, result) in self.types[id].iter().enumerate() {
@@ -49,14 +55,19 @@ impl Writer<'_> {
             Type::OPAQUE => self.predefined(Prelude::VoidPtr),
             _ if self.types.is_complex(ty) => self.push("_Complex long double"),
             Type { base, stars: 0 } => {
+                if let Base::Record(id) = base {
+                    self.keyword(id);
+                }
                 if matches!(base, Base::Struct(_) | Base::Results(_) | Base::Group(_)) {
                     self.push("struct ");
                 }
                 self.base(base);
             }
             Type { base, stars: 1 } => {
+                self.need(Need::Pointer(base));
                 self.base(base);
-                self.push("_ptr");
+                // No name from the source ends so.
+                self.push(if matches!(base, Base::Record(_)) { "__ptr" } else { "_ptr" });
             }
             Type { stars: 2.., .. } => unreachable!("a pointer to pointers is stored as `void *`"),
         }
@@ -90,6 +101,10 @@ impl Writer<'_> {
 
     /// The specifiers of a declaration, which all its declarators share.
     pub fn specifiers(&mut self, DeclaredType { element, extent, qualifier }: DeclaredType) {
+        if let Some((inner, _)) = self.types.as_array(element) {
+            return self.specifiers(DeclaredType { element: inner, extent: Extent::IncompleteArray, qualifier });
+        }
+        self.open(element);
         match element.pointee().filter(|_| extent == Extent::Single) {
             Some(pointee) => self.element(pointee),
             None => {
@@ -112,6 +127,9 @@ impl Writer<'_> {
             Extent::Array(length) => self.format(format_args!("[{length}]")),
             Extent::IncompleteArray => self.push("[]"),
         }
+        let types = self.types;
+        let arrays = std::iter::successors(types.as_array(ty.element), |array| types.as_array(array.0));
+        arrays.for_each(|(_, length)| self.format(format_args!("[{length}]")));
     }
 
     /// A function's result, its name, and the parameters that `params` writes.
@@ -139,11 +157,8 @@ impl Writer<'_> {
 
     pub fn member(&mut self, member: Member) {
         let (stem, number) = match member {
-            Member::Field(id, offset) => match self.types[id].depth {
-                Some(depth) if offset < depth => ("local_", (depth - offset) as u64),
-                Some(depth) => ("above_", (offset - depth) as u64),
-                None => ("field_", offset as u64),
-            },
+            Member::Field(_, offset) => ("field_", offset as u64),
+            Member::Named(id, index) => return self.push(&self.types[id].members[index as usize].name),
             Member::Gap(offset) => ("gap_", offset),
             Member::Result(index) => return self.numbered("r", index as usize),
             Member::Global(name) => return self.push(&self.names[name]),
@@ -152,7 +167,7 @@ impl Writer<'_> {
         self.digits::<16>(number);
     }
 
-    fn data_member(&mut self, DataMember { name, ty }: DataMember) {
+    pub fn data_member(&mut self, DataMember { name, ty }: DataMember) {
         self.specifiers(ty);
         self.declarator(ty, |this| this.member(name));
         self.push(";");

@@ -56,7 +56,7 @@ fn merge(function: &mut Function, blocks: [BlockId; 2]) -> Option<BlockId> {
     }
     let exprs = &mut function.exprs;
     let first = if first_then == then { first } else { negation(exprs, first) };
-    pairs.iter_mut().for_each(|(_, var)| *var = exprs.new_var(exprs.var_stem(*var), exprs.var_width(*var)));
+    pairs.iter_mut().for_each(|(_, var)| *var = exprs.new_version(*var, exprs.var_width(*var)));
     let condition = generalize(exprs, [first, condition], &pairs)?;
 
     let both = function.add_block();

@@ -41,7 +41,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         let origin = blocks[latch.index()].terminator_origin;
         let stmts = moves.iter().map(|&(Move::Save(at) | Move::Assign(at))| {
             let phi = copies[at].0;
-            let var = exprs.new_var(exprs.var_stem(phi), exprs.var_width(phi));
+            let var = exprs.new_version(phi, exprs.var_width(phi));
             Stmt::assign(var, std::mem::replace(&mut values[at], exprs.var(var)), origin)
         });
         blocks[latch.index()].stmts.splice(*line..*line, stmts);

@@ -26,7 +26,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     // Each biased phi gives way to a new variable, and to that plus the bias where the old value is meant.
     let mut factored = FxHashMap::default();
     for &(phi, bias) in &biased {
-        let state = exprs.new_var(exprs.var_stem(phi), exprs.var_width(phi));
+        let state = exprs.new_version(phi, exprs.var_width(phi));
         let sum = exprs.binary_const(BinaryOp::Add, exprs.var(state), bias);
         factored.insert(exprs.var(phi), (state, bias, sum));
         context.trace.phi_values.push((phi, sum));
@@ -44,7 +44,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
                     (_, Some(pattern), _) => exprs.constant(pattern.wrapping_sub(bias), exprs.width(*source)),
                     (.., Some(var)) => {
                         let named = exprs.size(operand) > 1;
-                        let name = named.then(|| exprs.new_var(exprs.var_stem(var), exprs.var_width(var)));
+                        let name = named.then(|| exprs.new_version(var, exprs.var_width(var)));
                         replaced.insert(var, name.map(|name| (name, operand)));
                         name.map_or(operand, |name| exprs.var(name))
                     }

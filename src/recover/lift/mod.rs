@@ -14,6 +14,7 @@ mod instruction;
 mod labels;
 mod registers;
 mod slots;
+mod source;
 mod symbols;
 mod terminators;
 
@@ -68,6 +69,7 @@ struct Lifter<'a> {
     /// The stems of the registers and of the flags.
     stems: [Option<StemId>; Reg::COUNT + 1],
     slots: Slots,
+    homes: source::Homes,
     allocations: Allocations,
     environment: Environment,
     /// The variables that are assigned more than once.
@@ -139,6 +141,7 @@ fn lift(
         stems: [None; _],
         reassigned: FixedBitSet::new(),
         slots: Slots::new(body, summary),
+        homes: source::Homes::new(image, body),
         allocations: Allocations::default(),
         environment,
         shadows: Vec::new(),
@@ -151,6 +154,7 @@ fn lift(
     lifter.prepare_environment();
     lifter.body(first_block);
     lifter.fill_phis(first_block);
+    lifter.note_declarations();
     lifter.findings.homes = lifter.register_homes().chain(lifter.slot_homes()).collect();
     let Lifter { blocks, mut findings, reassigned, exprs, environment, .. } = lifter;
     findings.depends_on_environment = environment.is_pinned();
@@ -266,6 +270,7 @@ impl Lifter<'_> {
             for (at, live) in code.range_of(block).zip(live_after.drain(..).rev()) {
                 (self.inst, self.at, self.live) =
                     (&code.insts[at], at, live.before_pops(code.insts[at].effects().pops));
+                self.name_registers();
                 operand = self.instruction();
             }
             self.end_block(block, first_block, operand);

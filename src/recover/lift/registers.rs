@@ -26,6 +26,12 @@ impl Default for Registers {
     }
 }
 
+impl Registers {
+    pub fn value(&self, reg: Reg) -> Option<ExprId> {
+        self.held[reg.index()]
+    }
+}
+
 /// A register, or with `None` the flags.
 type Holder = Option<Reg>;
 

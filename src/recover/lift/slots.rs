@@ -83,6 +83,7 @@ impl Lifter<'_> {
                 _ => format!("stack{offset:x}"),
             });
             let var = self.reassignable(stem, width);
+            self.name_slot(var, offset, width);
             *self.slots.promoted[index].1.insert(var)
         })
     }

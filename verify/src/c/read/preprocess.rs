@@ -178,7 +178,8 @@ impl Preprocessor {
             ["undef", name] => _ = self.macros.remove(name),
             ["pragma", "GCC", "optimize", "(", "\"fp-contract=off\"", ")"] => out.extend([NO_CONTRACTION, " ; "]),
             ["pragma", "GCC", "diagnostic", ..] => {}
-            ["pragma", "GCC", "optimize", "(", "\"no-delete-null-pointer-checks\"", ")"] => {}
+            ["pragma", "GCC", "optimize", "(", "\"no-delete-null-pointer-checks\"" | "\"no-strict-aliasing\"", ")"] => {
+            }
             _ => return unread(format_args!("the directive `#{}`", directive.join(" "))),
         }
         Ok(())

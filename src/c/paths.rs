@@ -1,0 +1,181 @@
+//! Access paths: which members and subscripts lead from a pointer to the bytes at an affine offset.
+
+use smallvec::SmallVec;
+
+use super::records::{Member, RecordId};
+use super::types::{Base, Type, Types};
+use crate::ir::Width;
+
+/// A constant index from here on is more likely the bias of a later array.
+const MAX_BIAS: i64 = 8;
+/// An index is taken to be biased by no more elements than this.
+const MAX_REACH: i64 = 256;
+/// How many members one search may look into. Unions of unions could make it exponential.
+const MAX_VISITS: u32 = 200;
+
+/// What is wanted of the bytes, each with the type that would suit best.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    Access(Width, Option<Type>),
+    Address(Option<Type>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    Member(RecordId, u32),
+    Element {
+        ty: Type,
+        constant: i64,
+        /// The variable terms that are part of the index, a bit for each.
+        terms: u32,
+        /// The length of the array, unless the step is from a pointer.
+        length: Option<i64>,
+        /// Whether the source's own subscript was surely into this array, so that it stays inside.
+        is_certain: bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    /// Some terms or some bytes of the offset are left.
+    Partial,
+    /// It starts at the right byte.
+    Start,
+    Exact,
+    /// It is also of the wanted kind.
+    Kind,
+    Wanted,
+}
+
+#[derive(Clone)]
+pub struct Path {
+    pub steps: SmallVec<[Step; 4]>,
+    /// The type of the object that it leads to.
+    pub ty: Type,
+    /// What is left of the offset and of the terms.
+    pub offset: i64,
+    pub terms: u32,
+    pub fit: Fit,
+}
+
+impl Path {
+    /// The type of the object's address. An array stands for its first element.
+    pub fn pointer(&self, types: &Types) -> Type {
+        types.decayed_pointer(self.ty)
+    }
+}
+
+struct Search<'a> {
+    types: &'a Types,
+    scales: &'a [i64],
+    goal: Goal,
+    visits: u32,
+}
+
+/// The best path from a pointer to a record or to an array. `None` for any other pointer.
+pub fn find(types: &Types, pointer: Type, offset: i64, scales: &[i64], goal: Goal) -> Option<Path> {
+    let ty = pointer.pointee().filter(|ty| matches!(ty, Type { base: Base::Record(_) | Base::Array(_), stars: 0 }))?;
+    let terms = 1u32.checked_shl(scales.len() as u32)? - 1;
+    let (mut search, start) = (
+        Search { types, scales, goal, visits: 0 },
+        Path { steps: SmallVec::new(), ty, offset, terms, fit: Fit::Partial },
+    );
+    let inside = search.descend(start.clone(), true);
+    let among_others =
+        types.size(ty).filter(|&size| size > 0 && !types.is_frame(ty) && inside.fit < Fit::Exact).map(|size| {
+            let element = search.element(start, ty, size, None, true);
+            search.descend(element, true)
+        });
+    // A byte outside the object is another's only if it is a whole member there.
+    Some(
+        among_others
+            .filter(|other| other.fit > inside.fit && (other.fit >= Fit::Exact || terms != 0))
+            .unwrap_or(inside),
+    )
+}
+
+impl Search<'_> {
+    fn fit(&self, path: &Path) -> Fit {
+        let is_array = matches!(path.ty, Type { base: Base::Array(_), stars: 0 });
+        let is_nameable = !self.types.is_frame(path.ty)
+            && !(is_array && self.types.as_array(path.ty).is_some_and(|it| self.types.as_array(it.0).is_some()));
+        match self.goal {
+            _ if path.offset != 0 || path.terms != 0 || !is_nameable => Fit::Partial,
+            Goal::Address(wanted) if wanted == Some(path.pointer(self.types)) => Fit::Wanted,
+            Goal::Address(_) => Fit::Exact,
+            Goal::Access(width, _) if path.ty.scalar_width() != Some(width) => Fit::Start,
+            Goal::Access(_, Some(wanted)) if wanted == path.ty => Fit::Wanted,
+            Goal::Access(_, Some(wanted))
+                if (wanted.is_pointer(), wanted.is_float()) == (path.ty.is_pointer(), path.ty.is_float()) =>
+            {
+                Fit::Kind
+            }
+            Goal::Access(..) => Fit::Exact,
+        }
+    }
+
+    /// The best of a path and those that go on from it. An address names the outermost object, and an access the innermost.
+    fn descend(&mut self, mut path: Path, is_certain: bool) -> Path {
+        path.fit = self.fit(&path);
+        self.visits += 1;
+        let mut inner: Option<Path> = None;
+        match path.ty {
+            _ if self.visits > MAX_VISITS || path.fit == Fit::Wanted || path.offset < 0 => {}
+            Type { base: Base::Record(id), stars: 0 } => {
+                let (record, offset) = (&self.types[id], path.offset);
+                let last = record.members.partition_point(|member| member.offset <= offset);
+                for index in if record.is_union { 0..last } else { last.saturating_sub(1)..last } {
+                    let member = &record.members[index];
+                    let is_open = index + 1 == record.members.len()
+                        && record.tag.is_some()
+                        && self.types.as_array(member.ty).is_some_and(|it| it.1 <= 1);
+                    if is_open || Some(offset - member.offset) < self.types.size(member.ty) {
+                        let mut next = Path { ty: member.ty, offset: offset - member.offset, ..path.clone() };
+                        next.steps.push(Step::Member(id, index as u32));
+                        let later = if record.is_union { &[] } else { &record.members[index + 1..] };
+                        let next = self.descend(
+                            next,
+                            is_certain && member.is_declared && !self.may_be_biased(later, offset, path.terms),
+                        );
+                        inner = inner.filter(|best| best.fit >= next.fit).or(Some(next));
+                    }
+                }
+            }
+            ty if let Some((element, length)) = self.types.as_array(ty) => {
+                let size = self.types.size(element).unwrap_or(1).max(1);
+                let next = self.element(path.clone(), element, size, Some(length), is_certain && length > 1);
+                // Bytes are left to the cast that follows.
+                let is_fruitless =
+                    next.steps.last().is_some_and(|step| matches!(step, Step::Element { constant: 0, terms: 0, .. }));
+                inner = Some(self.descend(next, is_certain))
+                    .filter(|inner| !is_fruitless || inner.fit >= Fit::Exact || element.scalar_width().is_none());
+            }
+            _ => {}
+        }
+        let goes_on = |inner: &Path| inner.fit > path.fit || inner.fit == path.fit && path.fit < Fit::Exact;
+        inner.filter(goes_on).unwrap_or(path)
+    }
+
+    /// Whether an offset with variable terms may as well be a biased index into a later member.
+    fn may_be_biased(&self, later: &[Member], offset: i64, terms: u32) -> bool {
+        let reach =
+            self.scales.iter().enumerate().filter(|(at, _)| terms >> at & 1 != 0).map(|(_, scale)| scale.abs()).max();
+        let mut near =
+            later.iter().take_while(|member| Some(member.offset - offset) <= reach.map(|scale| scale * MAX_REACH));
+        near.any(|member| member.ty.scalar_width().is_none())
+    }
+
+    /// The path with one subscript more, which takes every term that it can.
+    fn element(&self, mut path: Path, ty: Type, size: i64, length: Option<i64>, is_certain: bool) -> Path {
+        let terms = self
+            .scales
+            .iter()
+            .enumerate()
+            .filter(|&(_, scale)| scale % size == 0)
+            .fold(0, |terms, (at, _)| terms | 1 << at)
+            & path.terms;
+        let constant = path.offset.div_euclid(size);
+        path.steps.push(Step::Element { ty, constant, terms, length, is_certain: is_certain && constant < MAX_BIAS });
+        Path { ty, offset: path.offset.rem_euclid(size), terms: path.terms & !terms, ..path }
+    }
+}

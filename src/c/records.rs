@@ -1,0 +1,184 @@
+//! The structs and unions that have named members: those of the source, and the frames.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::names;
+use super::types::{Base, Type, Types};
+use crate::ir::Width::{self, *};
+use crate::ir::index_type;
+use crate::types::{self as source, FloatFormat, TypeId, TypeRef};
+
+index_type! {
+    /// A [`Record`].
+    RecordId
+}
+index_type! {
+    /// An array type, which only a member, a variable or another array has.
+    ArrayId
+}
+
+/// No larger type is given members, so that no offset overflows.
+const MAX_SIZE: u64 = 1 << 40;
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: String,
+    pub offset: i64,
+    pub ty: Type,
+    /// Whether a declaration gives its extent. That of any other array is a guess.
+    pub is_declared: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// A frame has none, and is defined where it is declared.
+    pub tag: Option<String>,
+    pub is_union: bool,
+    /// `None` if it is declared and not defined.
+    pub size: Option<i64>,
+    /// By offset. Those of a struct do not overlap, and bytes fill the gaps.
+    pub members: Vec<Member>,
+}
+
+/// What makes the records of two compilation units the same: the name, and the size with the members' names and offsets.
+type Outline = (Option<Arc<str>>, bool, Option<u64>, Vec<(Option<Arc<str>>, u64)>);
+
+/// Brings the source's types into the table of a translation unit.
+#[derive(Default)]
+pub struct Importer {
+    known: FxHashMap<(usize, TypeId), Option<Type>>,
+    /// They are kept, since their addresses identify them.
+    arenas: FxHashMap<usize, Arc<source::Types>>,
+    outlines: FxHashMap<Outline, RecordId>,
+    /// The first record of each name.
+    named: FxHashMap<(Arc<str>, bool), RecordId>,
+    tags: FxHashMap<String, u32>,
+    /// The records whose members are still to be read. A pointer does not wait for them, so a cycle ends.
+    pending: Vec<(RecordId, TypeRef)>,
+    /// The names that a member must not have, since macros do.
+    pub macros: FxHashSet<String>,
+}
+
+impl Importer {
+    /// The type of an object, if C can say it here.
+    pub fn import(&mut self, types: &mut Types, ty: &TypeRef) -> Option<Type> {
+        self.arenas.entry(Arc::as_ptr(&ty.types).addr()).or_insert_with(|| ty.types.clone());
+        let imported = self.convert(types, &ty.types, ty.id, None);
+        while let Some((id, record)) = self.pending.pop() {
+            self.define(types, id, &record);
+        }
+        imported
+    }
+
+    /// The type of a value in a register.
+    pub fn scalar(&mut self, types: &mut Types, ty: &TypeRef) -> Option<Type> {
+        self.import(types, ty).filter(|ty| ty.scalar_width().is_some())
+    }
+
+    /// `alias` names a record that has no tag.
+    fn convert(
+        &mut self,
+        types: &mut Types,
+        arena: &Arc<source::Types>,
+        id: TypeId,
+        alias: Option<&str>,
+    ) -> Option<Type> {
+        let key = (Arc::as_ptr(arena).addr(), id);
+        if let Some(&known) = self.known.get(&key) {
+            return known;
+        }
+        // Only a corrupt pointer leads back to itself.
+        self.known.insert(key, Some(Type::OPAQUE));
+        let ty = match &arena[id] {
+            source::Type::Void => Some(Type::VOID),
+            source::Type::Bool => Some(Type::BYTE),
+            source::Type::Integer(integer) => {
+                Width::from_bits(8 * u32::from(integer.size)).map(|width| Type::int(width, integer.is_signed))
+            }
+            source::Type::Float(FloatFormat::Single) => Some(Type::float(W32)),
+            source::Type::Float(FloatFormat::Double) => Some(Type::float(W64)),
+            source::Type::Enum(enumeration) => self.convert(types, arena, enumeration.underlying, None),
+            source::Type::Typedef { name, target } => self.convert(types, arena, *target, Some(name)),
+            &source::Type::Qualified(_, target) => self.convert(types, arena, target, alias),
+            &source::Type::Pointer(target) => {
+                Some(self.convert(types, arena, target, alias).map_or(Type::OPAQUE, |ty| types.decayed_pointer(ty)))
+            }
+            &source::Type::Array { element, length } => {
+                let element = self
+                    .convert(types, arena, element, alias)
+                    .filter(|&element| types.size(element) > Some(0) && element != Type::VOID);
+                let fits = arena.layout(id).is_some_and(|layout| layout.size < MAX_SIZE);
+                element.filter(|_| fits).map(|element| types.array(element, length.unwrap_or(0)))
+            }
+            source::Type::Record(record) => {
+                Some(Type::of(Base::Record(self.record(types, record, alias, TypeRef { types: arena.clone(), id }))))
+            }
+            source::Type::Float(_) | source::Type::Complex(_) | source::Type::Vector { .. } => None,
+            source::Type::Function(_) | source::Type::Unknown => None,
+        };
+        self.known.insert(key, ty);
+        ty
+    }
+
+    fn record(&mut self, types: &mut Types, record: &source::Record, alias: Option<&str>, whole: TypeRef) -> RecordId {
+        let (name, size) = (record.name.clone().or(alias.map(Arc::from)), record.size.filter(|&size| size < MAX_SIZE));
+        let members = record.members.iter().map(|member| (member.name.clone(), member.bit_offset)).collect();
+        let outline = (name.clone(), record.is_union, size, members);
+        if let Some(&id) = self.outlines.get(&outline) {
+            return id;
+        }
+        // One unit may define what another only declares.
+        let namesake = name.clone().and_then(|name| self.named.get(&(name, record.is_union)).copied());
+        let id = namesake.filter(|&id| size.is_none() || types[id].size.is_none()).unwrap_or_else(|| {
+            let stem = names::tag(name.as_deref().unwrap_or("anonymous"));
+            let mut tag = stem.clone();
+            while self.tags.contains_key(&tag) || self.macros.contains(&tag) {
+                let count = self.tags.entry(stem.clone()).or_insert(1);
+                *count += 1;
+                tag = format!("{stem}_{count}");
+            }
+            self.tags.insert(tag.clone(), 1);
+            types.add_record(Record { tag: Some(tag), is_union: record.is_union, ..Record::default() })
+        });
+        if let Some(size) = size {
+            types[id].size = Some(size as i64);
+            self.pending.push((id, whole));
+        }
+        name.into_iter().for_each(|name| _ = self.named.entry((name, record.is_union)).or_insert(id));
+        *self.outlines.entry(outline).or_insert(id)
+    }
+
+    /// A bit field, and a member that overlaps the one before, are left to the gaps.
+    fn define(&mut self, types: &mut Types, id: RecordId, TypeRef { types: arena, id: source }: &TypeRef) {
+        let source::Type::Record(record) = &arena[*source] else { unreachable!("only records are pending") };
+        let (mut members, mut taken, mut end) = (Vec::new(), FxHashSet::default(), 0);
+        let mut sorted: Vec<_> = record.members.iter().filter(|member| member.bit_width.is_none()).collect();
+        sorted.sort_by_key(|member| member.bit_offset);
+        for member in sorted {
+            let (offset, Some(layout)) = ((member.bit_offset / 8) as i64, arena.layout(member.ty)) else { continue };
+            let wanted = member.name.as_deref().map_or_else(|| format!("part_{offset:x}"), names::member);
+            let alias = format!("{}_{wanted}", types[id].tag.as_deref().unwrap_or_default());
+            let size = layout.size.min(MAX_SIZE) as i64;
+            let own = self.convert(types, arena, member.ty, Some(&alias)).filter(|&ty| types.size(ty) == Some(size));
+            // An empty class has one byte, and takes none as a base.
+            let is_empty = matches!(arena.kind(member.ty), source::Type::Record(record) if record.members.is_empty());
+            if offset < end || Some(offset + size) > types[id].size || is_empty || record.is_union && offset > 0 {
+                continue;
+            }
+            let mut name = wanted;
+            while self.macros.contains(&name) || !taken.insert(name.clone()) {
+                name.push('_');
+            }
+            end = if record.is_union { 0 } else { offset + size };
+            members.push(Member {
+                name,
+                offset,
+                ty: own.unwrap_or_else(|| types.array(Type::BYTE, size as u64)),
+                is_declared: true,
+            });
+        }
+        types[id].members = members;
+    }
+}

@@ -1,0 +1,92 @@
+//! Spells an access path as members and subscripts.
+
+use super::builder::Builder;
+use super::pointers::Terms;
+use super::value::Value;
+use crate::c::ast::{ExprId, Infix, Member, Prefix};
+use crate::c::paths::{self, Fit, Goal, Path, Step};
+use crate::c::types::Type;
+
+impl<'a> Builder<'a> {
+    pub fn path(&self, base: Type, terms: &Terms, goal: Goal) -> Option<Path> {
+        paths::find(
+            self.types,
+            base,
+            terms.offset,
+            &terms.values.iter().map(|term| term.1).collect::<smallvec::SmallVec<[_; 3]>>(),
+            goal,
+        )
+    }
+
+    /// The object that a path leads to. The terms keep what it leaves.
+    pub fn follow(&mut self, base: Value<'a>, path: &Path, terms: &mut Terms<'a>) -> ExprId {
+        let among = |mask: u32| {
+            terms.values.iter().enumerate().filter(move |(at, _)| mask >> at & 1 != 0).map(|(_, &term)| term)
+        };
+        let mut object = None;
+        for &step in &path.steps {
+            object = Some(match step {
+                Step::Member(id, index) => {
+                    let whole = object.unwrap_or_else(|| self.exprs.prefix(Prefix::Dereference, base.expr));
+                    self.exprs.dot(
+                        whole,
+                        Member::Named(id, index),
+                        self.decayed(self.types[id].members[index as usize].ty),
+                    )
+                }
+                Step::Element { ty, constant, terms: mask, length, is_certain } => {
+                    let (array, size) = (object.unwrap_or(base.expr), self.types.size(ty).unwrap_or(1));
+                    let own = Terms { values: among(mask).collect(), offset: constant * size, ..Terms::default() };
+                    match (self.index(&own, size), length) {
+                        (None, None) => self.exprs.prefix(Prefix::Dereference, array),
+                        // gcc counts on a subscript to stay inside its array, and on no such thing for a sum.
+                        (Some(index), Some(length))
+                            if !(is_certain && mask != 0
+                                || 0 <= index.facts.smin && index.facts.smax < i128::from(length)) =>
+                        {
+                            let pointer = self.exprs.infix(Infix::Add, array, index.expr);
+                            self.exprs.prefix(Prefix::Dereference, pointer)
+                        }
+                        (index, _) => {
+                            let index = index.map_or_else(|| self.exprs.zero(), |index| index.expr);
+                            if length == Some(0) {
+                                self.exprs.prefix(Prefix::Dereference, array)
+                            } else {
+                                self.exprs.element(array, index)
+                            }
+                        }
+                    }
+                }
+            });
+            // An array has the type to which it decays.
+            let ty = if let Step::Element { ty, .. } = step { Some(self.decayed(ty)) } else { None };
+            object = object.map(|object| ty.map_or(object, |ty| self.exprs.retyped(object, ty)));
+        }
+        (terms.values, terms.offset) = (among(path.terms).collect(), path.offset);
+        object.unwrap_or_else(|| self.exprs.prefix(Prefix::Dereference, base.expr))
+    }
+
+    fn decayed(&self, ty: Type) -> Type {
+        self.types.as_array(ty).map_or(ty, |(element, _)| element.pointer())
+    }
+
+    /// The address of the object that a path leads to, as a pointer that can be counted from and cast.
+    pub fn address_along(&mut self, base: Value<'a>, path: &Path, terms: &mut Terms<'a>) -> Value<'a> {
+        let object = if path.steps.is_empty() { None } else { Some(self.follow(base, path, terms)) };
+        let pointer = match object {
+            None => base,
+            Some(array) if self.types.as_array(path.ty).is_some() => self.value(array),
+            Some(object) => self.prefix(Prefix::AddressOf, object),
+        };
+        let is_nameless =
+            pointer.ty.pointee().is_some_and(|ty| self.types.is_frame(ty) || self.types.as_array(ty).is_some());
+        if is_nameless { self.cast(pointer, Type::OPAQUE) } else { pointer }
+    }
+
+    /// A pointer to a record as one to the member at its start, if that has this type.
+    pub fn first_member(&mut self, pointer: Value<'a>, ty: Type) -> Option<Value<'a>> {
+        let terms = &mut Terms::default();
+        let path = self.path(pointer.ty, terms, Goal::Address(Some(ty))).filter(|path| path.fit == Fit::Wanted)?;
+        Some(self.address_along(pointer, &path, terms)).filter(|address| address.ty == ty)
+    }
+}

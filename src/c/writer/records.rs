@@ -1,0 +1,96 @@
+//! Defines the records that the text looks into, and only declares those that it merely points to.
+
+use rustc_hash::FxHashSet;
+
+use super::output::Writer;
+use super::prelude::Prelude;
+use crate::c::ast::{DataMember, Member};
+use crate::c::records::RecordId;
+use crate::c::types::{Base, Type, TypeDefinition};
+
+/// What a piece of text needs to have declared before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Need {
+    Tag(RecordId),
+    /// The typedef for a pointer to this, as an element.
+    Pointer(Base),
+    Members(RecordId),
+}
+
+impl Writer<'_> {
+    /// Notes that the size or the members of a type are used.
+    pub fn open(&mut self, ty: Type) {
+        match ty {
+            Type { base: Base::Record(id), stars: 0 } if self.types[id].tag.is_some() => self.need(Need::Members(id)),
+            _ if let Some((element, _)) = self.types.as_array(ty) => self.open(element),
+            _ => {}
+        }
+    }
+
+    pub fn need(&mut self, need: Need) {
+        if self.needs.last() != Some(&need) {
+            self.needs.push(need);
+        }
+    }
+
+    pub fn keyword(&mut self, id: RecordId) {
+        self.push(if self.types[id].is_union { "union " } else { "struct " });
+    }
+
+    /// From the keyword to the closing brace.
+    pub fn record_body(&mut self, id: RecordId, depth: usize) {
+        let (record, mut end) = (&self.types[id], 0);
+        self.keyword(id);
+        self.push("__attribute__((packed, may_alias)) ");
+        record.tag.iter().for_each(|tag| self.text.extend([tag, " "]));
+        self.push("{\n");
+        let gap = |this: &mut Self, start: i64, end: i64| {
+            if start < end {
+                this.indent(depth + 1);
+                this.format(format_args!("char gap_{start:x}[{}];\n", end - start));
+            }
+        };
+        for (index, member) in (0..).zip(&record.members) {
+            gap(self, end, member.offset);
+            self.indent(depth + 1);
+            self.data_member(DataMember { name: Member::Named(id, index), ty: member.ty.into() });
+            self.push("\n");
+            end = end.max(member.offset + self.types.size(member.ty).unwrap_or(0));
+        }
+        let size = record.size.unwrap_or(0);
+        gap(self, if record.is_union && end < size { 0 } else { end }, size);
+        self.indent(depth);
+        self.push("}");
+    }
+
+    /// Meets the needs so far that are not `met` yet. Gives the declarations, and the definitions that come after them.
+    pub fn meet_needs(&mut self, met: &mut FxHashSet<Need>) -> (String, String) {
+        let (mut early, mut definitions) = (Vec::new(), String::new());
+        // Each with the text of a definition that waits for those of its members.
+        let mut pending: Vec<(Need, Option<String>)> = self.needs.drain(..).rev().map(|need| (need, None)).collect();
+        while let Some((need, text)) = pending.pop() {
+            match (need, text) {
+                (_, Some(text)) => definitions += &text,
+                _ if !met.insert(need) => {}
+                (Need::Members(id), _) => {
+                    let text = self.captured(|this| this.record_body(id, 0));
+                    self.prelude.insert(Prelude::NoStrictAliasing);
+                    pending.push((need, Some(format!("\n{text};\n"))));
+                    pending.extend(self.needs.drain(..).rev().map(|need| (need, None)));
+                }
+                // Those of inferred types come with their definitions.
+                (Need::Pointer(base), _) if self.types.has_named_pointer(base) => {}
+                _ => early.push(need),
+            }
+        }
+        early.sort_unstable();
+        let declare = |this: &mut Self, need| match need {
+            Need::Pointer(base) => this.type_definition(TypeDefinition::Pointer(base)),
+            Need::Tag(id) | Need::Members(id) => {
+                this.type_name(Type::of(Base::Record(id)));
+                this.push(";\n");
+            }
+        };
+        (self.captured(|this| early.into_iter().for_each(|need| declare(this, need))), definitions)
+    }
+}

@@ -1,0 +1,59 @@
+//! What is known of the source program. Like debug metadata, it changes no meaning, and the text form leaves it out.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::VarId;
+use crate::types::TypeRef;
+
+/// A parameter or a local variable of the source.
+#[derive(Clone, Debug)]
+pub struct SourceVariable {
+    /// Its name, which is untrusted text.
+    pub name: Option<Arc<str>>,
+    /// Its type.
+    pub ty: TypeRef,
+    /// Whether it is a parameter.
+    pub is_parameter: bool,
+}
+
+/// The declared types of the values that a function takes and gives. One that is only a part of its type has none.
+#[derive(Clone, Debug, Default)]
+pub struct SourceSignature {
+    /// One for each parameter of the IR.
+    pub params: Vec<Option<TypeRef>>,
+    /// That of its only result.
+    pub result: Option<TypeRef>,
+}
+
+/// What declarations say about the things that one function names.
+#[derive(Clone, Debug, Default)]
+pub struct SourceInfo {
+    /// The variable of the source whose value each variable holds.
+    pub variables: FxHashMap<VarId, Arc<SourceVariable>>,
+    /// The variables that lie in the frame, each with its offset from the stack pointer at entry.
+    pub objects: Vec<(i64, Arc<SourceVariable>)>,
+    /// The signatures of the function and of its callees, by their addresses.
+    pub functions: FxHashMap<u64, Arc<SourceSignature>>,
+    /// The types of variables, by their addresses.
+    pub data: FxHashMap<u64, TypeRef>,
+}
+
+impl SourceInfo {
+    /// Says that a variable holds what another does, unless something is known of it.
+    #[inline]
+    pub fn inherit(&mut self, var: VarId, from: VarId) {
+        if !self.variables.is_empty()
+            && let Some(source) = self.variables.get(&from).cloned()
+        {
+            self.variables.entry(var).or_insert(source);
+        }
+    }
+
+    /// Whether a variable is a local of the source, and so reads best with a statement of its own.
+    #[inline]
+    pub fn is_local(&self, var: VarId) -> bool {
+        !self.variables.is_empty() && self.variables.get(&var).is_some_and(|source| !source.is_parameter)
+    }
+}

@@ -1,0 +1,106 @@
+//! Ties the source's variables and declarations to the values and the symbols of the IR.
+
+use std::sync::Arc;
+
+use super::Lifter;
+use crate::binary::{FrameBase, Home};
+use crate::ir::{Expr, ExprId, SourceVariable, SymbolKind, UnaryOp, VarId, Width};
+use crate::recover::body::Body;
+use crate::recover::image::Image;
+use crate::recover::stack::is_dynamic;
+use crate::types::TypeRef;
+use crate::x86::{RETURN_ADDRESS_SIZE, Reg};
+
+/// Where DWARF has the variables of a function.
+#[derive(Default)]
+pub(super) struct Homes {
+    /// By the offset from the stack pointer at entry.
+    slots: Vec<(i64, Arc<SourceVariable>)>,
+    /// By the address of the instruction before which the register has come to hold it.
+    registers: Vec<(u64, Reg, Arc<SourceVariable>)>,
+}
+
+impl Homes {
+    pub fn new(image: &Image, Body { code, stack, .. }: &Body) -> Homes {
+        let mut homes = Homes::default();
+        let Some(description) = image.binary.description(code.insts[0].address()) else { return homes };
+        let deepest = (0..code.insts.len()).map(|at| stack.sp(at)).filter(|&sp| !is_dynamic(sp)).min().unwrap_or(0);
+        for variable in &description.variables {
+            let ty = TypeRef { types: description.prototype.types.clone(), id: variable.ty };
+            let source =
+                Arc::new(SourceVariable { name: Some(variable.name.clone()), ty, is_parameter: variable.is_parameter });
+            for &home in &variable.homes {
+                match home {
+                    Home::Frame(base, offset) => {
+                        let base = match base {
+                            FrameBase::Call => RETURN_ADDRESS_SIZE,
+                            FrameBase::FramePointer => -RETURN_ADDRESS_SIZE,
+                            FrameBase::StackPointer => deepest,
+                        };
+                        homes.slots.push((offset.saturating_add(base.into()), source.clone()));
+                    }
+                    Home::Register(number, start) => {
+                        homes.registers.extend(Reg::from_dwarf(number).map(|reg| (start, reg, source.clone())))
+                    }
+                }
+            }
+        }
+        homes.slots.sort_by_key(|slot| slot.0);
+        homes.slots.dedup_by(|a, b| a.0 == b.0 && Arc::ptr_eq(&a.1, &b.1));
+        // Of several variables with one value, a local says more than a parameter.
+        homes.registers.sort_by_key(|home| (home.0, home.2.is_parameter));
+        homes
+    }
+}
+
+pub(super) fn size_of(ty: &TypeRef) -> Option<u64> {
+    Some(ty.types.layout(ty.id)?.size)
+}
+
+impl Lifter<'_> {
+    /// Names the variable of a promoted slot after the source's.
+    pub(super) fn name_slot(&mut self, var: VarId, offset: i32, width: Width) {
+        let slots = &self.homes.slots[self.homes.slots.partition_point(|slot| slot.0 < offset.into())..];
+        let mut here = slots.iter().take_while(|slot| slot.0 == offset.into());
+        if let Some((_, source)) = here.find(|slot| size_of(&slot.1.ty) == Some(width.bytes().into())) {
+            self.exprs.source.variables.insert(var, source.clone());
+        }
+    }
+
+    /// Comes before each instruction. Names the values that registers have come to hold.
+    #[inline]
+    pub(super) fn name_registers(&mut self) {
+        let (address, all) = (self.inst.address(), &self.homes.registers);
+        for (_, reg, source) in
+            all[all.partition_point(|home| home.0 < address)..].iter().take_while(|home| home.0 == address)
+        {
+            let mut value = self.registers.value(*reg);
+            while let Some(Expr::Unary(UnaryOp::Zext, narrow)) = value.map(|value| self.exprs[value]) {
+                value = Some(narrow);
+            }
+            if let Some(var) = value.and_then(|value| self.exprs.as_var(value)) {
+                self.exprs.source.variables.entry(var).or_insert_with(|| source.clone());
+            }
+        }
+    }
+
+    /// Notes the variables that stay in the frame, and what is declared of the function and of its symbols.
+    pub(super) fn note_declarations(&mut self) {
+        let is_in_memory =
+            |slot: &&(i64, _)| i32::try_from(slot.0).is_ok_and(|offset| self.frame.memory.contains(&offset));
+        self.exprs.source.objects = self.homes.slots.iter().filter(is_in_memory).cloned().collect();
+        let own = self.summary.signature.follows_prototype.then_some((self.code.insts[0].address(), true));
+        let symbols = (0..self.exprs.expr_count()).filter_map(|at| match self.exprs[ExprId::new(at)] {
+            Expr::Symbol(symbol) => Some((self.exprs[symbol].address, self.exprs[symbol].kind == SymbolKind::Function)),
+            _ => None,
+        });
+        for (address, is_function) in own.into_iter().chain(symbols).collect::<Vec<_>>() {
+            if is_function {
+                let declared = self.image.listing_declaration(address).map(|declaration| declaration.source.clone());
+                self.exprs.source.functions.extend(declared.map(|signature| (address, signature)));
+            } else {
+                self.exprs.source.data.extend(self.image.binary.type_at(address).map(|ty| (address, ty)));
+            }
+        }
+    }
+}
