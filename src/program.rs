@@ -173,6 +173,12 @@ impl<'a> Routine<'a> {
         recover::lift(&self.unit.image, &self.unit.summaries, self.address())
     }
 
+    /// The parts of its local area that no pointer reaches, going by the extents of its variables. They are offsets from
+    /// the stack pointer at entry.
+    pub fn out_of_reach(&self) -> Vec<Range<i64>> {
+        recover::out_of_reach(&self.unit.image, self.address())
+    }
+
     /// Its instructions, each with its address, in Intel syntax.
     pub fn disassemble(&self) -> Result<Vec<(u64, String)>, LiftError> {
         recover::disassemble(&self.unit.image, self.address())

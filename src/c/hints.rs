@@ -6,7 +6,7 @@ use super::address::Object;
 use super::ast::FunctionDefinition;
 use super::draft::Draft;
 use super::link::Plan;
-use super::names::{Names, frame_name};
+use super::names::Names;
 use super::primitive::Primitive;
 
 /// A local variable that holds a stack slot.
@@ -50,8 +50,8 @@ impl Hints {
                 Object::WideString(bytes, unit) => hints.literals.push(literal(bytes, unit.bytes())),
             }
         }
-        for (index, (frame, slot)) in plan.frames.iter().zip(&draft.tree.stack_slots).enumerate() {
-            hints.frames.push(FrameHint { name: frame_name(index), start: -frame.depth, slot_offset: slot.offset });
+        for ((frame, slot), variable) in plan.frames.iter().zip(&draft.tree.stack_slots).zip(&definition.frames) {
+            hints.frames.push(FrameHint { name: definition.variables[variable.index()].name.to_string(), start: -frame.depth, slot_offset: slot.offset });
         }
         hints.helpers.extend(definition.exprs.helpers().map(|helper| (helper.name.clone(), helper.primitive)));
         hints.helpers.push(("__unbounded".into(), Primitive::Bits));

@@ -75,6 +75,15 @@ impl LocalName {
     }
 }
 
+impl std::fmt::Display for LocalName {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            LocalName::Numbered(stem, number) => write!(f, "{stem}{number}"),
+            LocalName::Given(name) => f.write_str(name),
+        }
+    }
+}
+
 fn as_numbered(identifier: &str) -> Option<(char, u32)> {
     let mut letters = identifier.chars();
     let (stem, digits) = (letters.next()?, letters.as_str());

@@ -2,14 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::records::{Member, RecordId};
-use super::types::{Base, Type, Types};
+use super::types::{Base, RecordId, Type, Types};
 use crate::ir::Width;
 
-/// A constant index from here on is more likely the bias of a later array.
-const MAX_BIAS: i64 = 8;
-/// An index is taken to be biased by no more elements than this.
-const MAX_REACH: i64 = 256;
 /// How many members one search may look into. Unions of unions could make it exponential.
 const MAX_VISITS: u32 = 200;
 
@@ -30,8 +25,6 @@ pub enum Step {
         terms: u32,
         /// The length of the array, unless the step is from a pointer.
         length: Option<i64>,
-        /// Whether the source's own subscript was surely into this array, so that it stays inside.
-        is_certain: bool,
     },
 }
 
@@ -80,11 +73,11 @@ pub fn find(types: &Types, pointer: Type, offset: i64, scales: &[i64], goal: Goa
         Search { types, scales, goal, visits: 0 },
         Path { steps: SmallVec::new(), ty, offset, terms, fit: Fit::Partial },
     );
-    let inside = search.descend(start.clone(), true);
+    let inside = search.descend(start.clone());
     let among_others =
         types.size(ty).filter(|&size| size > 0 && !types.is_frame(ty) && inside.fit < Fit::Exact).map(|size| {
-            let element = search.element(start, ty, size, None, true);
-            search.descend(element, true)
+            let element = search.element(start, ty, size, None);
+            search.descend(element)
         });
     // A byte outside the object is another's only if it is a whole member there.
     Some(
@@ -92,6 +85,19 @@ pub fn find(types: &Types, pointer: Type, offset: i64, scales: &[i64], goal: Goa
             .filter(|other| other.fit > inside.fit && (other.fit >= Fit::Exact || terms != 0))
             .unwrap_or(inside),
     )
+}
+
+/// The only record that holds what a pointer points to, and has a scalar at a negative offset from that. Gives a pointer to
+/// the record, and where the pointer's own object lies in it.
+pub fn container(types: &Types, pointer: Type, offset: i64, width: Width) -> Option<(Type, i64)> {
+    let (Type { base: Base::Record(id), stars: 1 }, ..0) = (pointer, offset) else { return None };
+    let all = types.containers(id).iter().take(MAX_VISITS as usize).map(|&(id, at)| (Type::of(Base::Record(id)).pointer(), at));
+    let mut fitting = all.filter(|&(outer, at)| {
+        at + offset >= 0 && find(types, outer, at + offset, &[], Goal::Access(width, None)).is_some_and(|path| path.fit >= Fit::Exact)
+    });
+    // A whole element back is more likely the one before in an array.
+    let steps_back = find(types, pointer, offset, &[], Goal::Access(width, None)).is_some_and(|path| path.fit >= Fit::Exact);
+    fitting.next().filter(|_| fitting.next().is_none() && (!steps_back || types.points_to_itself(id)))
 }
 
 impl Search<'_> {
@@ -115,7 +121,7 @@ impl Search<'_> {
     }
 
     /// The best of a path and those that go on from it. An address names the outermost object, and an access the innermost.
-    fn descend(&mut self, mut path: Path, is_certain: bool) -> Path {
+    fn descend(&mut self, mut path: Path) -> Path {
         path.fit = self.fit(&path);
         self.visits += 1;
         let mut inner: Option<Path> = None;
@@ -132,22 +138,18 @@ impl Search<'_> {
                     if is_open || Some(offset - member.offset) < self.types.size(member.ty) {
                         let mut next = Path { ty: member.ty, offset: offset - member.offset, ..path.clone() };
                         next.steps.push(Step::Member(id, index as u32));
-                        let later = if record.is_union { &[] } else { &record.members[index + 1..] };
-                        let next = self.descend(
-                            next,
-                            is_certain && member.is_declared && !self.may_be_biased(later, offset, path.terms),
-                        );
+                        let next = self.descend(next);
                         inner = inner.filter(|best| best.fit >= next.fit).or(Some(next));
                     }
                 }
             }
             ty if let Some((element, length)) = self.types.as_array(ty) => {
                 let size = self.types.size(element).unwrap_or(1).max(1);
-                let next = self.element(path.clone(), element, size, Some(length), is_certain && length > 1);
+                let next = self.element(path.clone(), element, size, Some(length));
                 // Bytes are left to the cast that follows.
                 let is_fruitless =
                     next.steps.last().is_some_and(|step| matches!(step, Step::Element { constant: 0, terms: 0, .. }));
-                inner = Some(self.descend(next, is_certain))
+                inner = Some(self.descend(next))
                     .filter(|inner| !is_fruitless || inner.fit >= Fit::Exact || element.scalar_width().is_none());
             }
             _ => {}
@@ -156,17 +158,8 @@ impl Search<'_> {
         inner.filter(goes_on).unwrap_or(path)
     }
 
-    /// Whether an offset with variable terms may as well be a biased index into a later member.
-    fn may_be_biased(&self, later: &[Member], offset: i64, terms: u32) -> bool {
-        let reach =
-            self.scales.iter().enumerate().filter(|(at, _)| terms >> at & 1 != 0).map(|(_, scale)| scale.abs()).max();
-        let mut near =
-            later.iter().take_while(|member| Some(member.offset - offset) <= reach.map(|scale| scale * MAX_REACH));
-        near.any(|member| member.ty.scalar_width().is_none())
-    }
-
     /// The path with one subscript more, which takes every term that it can.
-    fn element(&self, mut path: Path, ty: Type, size: i64, length: Option<i64>, is_certain: bool) -> Path {
+    fn element(&self, mut path: Path, ty: Type, size: i64, length: Option<i64>) -> Path {
         let terms = self
             .scales
             .iter()
@@ -175,7 +168,7 @@ impl Search<'_> {
             .fold(0, |terms, (at, _)| terms | 1 << at)
             & path.terms;
         let constant = path.offset.div_euclid(size);
-        path.steps.push(Step::Element { ty, constant, terms, length, is_certain: is_certain && constant < MAX_BIAS });
+        path.steps.push(Step::Element { ty, constant, terms, length });
         Path { ty, offset: path.offset.rem_euclid(size), terms: path.terms & !terms, ..path }
     }
 }

@@ -1,46 +1,16 @@
-//! The structs and unions that have named members: those of the source, and the frames.
+//! Imports the source's types: its structs and unions, with their names and their members.
 
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names;
-use super::types::{Base, Type, Types};
+use super::types::{Base, Field, Record, RecordId, Type, Types};
 use crate::ir::Width::{self, *};
-use crate::ir::index_type;
 use crate::types::{self as source, FloatFormat, TypeId, TypeRef};
-
-index_type! {
-    /// A [`Record`].
-    RecordId
-}
-index_type! {
-    /// An array type, which only a member, a variable or another array has.
-    ArrayId
-}
 
 /// No larger type is given members, so that no offset overflows.
 const MAX_SIZE: u64 = 1 << 40;
-
-#[derive(Clone, Debug)]
-pub struct Member {
-    pub name: String,
-    pub offset: i64,
-    pub ty: Type,
-    /// Whether a declaration gives its extent. That of any other array is a guess.
-    pub is_declared: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Record {
-    /// A frame has none, and is defined where it is declared.
-    pub tag: Option<String>,
-    pub is_union: bool,
-    /// `None` if it is declared and not defined.
-    pub size: Option<i64>,
-    /// By offset. Those of a struct do not overlap, and bytes fill the gaps.
-    pub members: Vec<Member>,
-}
 
 /// What makes the records of two compilation units the same: the name, and the size with the members' names and offsets.
 type Outline = (Option<Arc<str>>, bool, Option<u64>, Vec<(Option<Arc<str>>, u64)>);
@@ -172,13 +142,12 @@ impl Importer {
                 name.push('_');
             }
             end = if record.is_union { 0 } else { offset + size };
-            members.push(Member {
+            members.push(Field {
                 name,
                 offset,
                 ty: own.unwrap_or_else(|| types.array(Type::BYTE, size as u64)),
-                is_declared: true,
             });
         }
-        types[id].members = members;
+        types.complete(id, members);
     }
 }

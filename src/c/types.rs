@@ -8,13 +8,16 @@ use std::ops::{Index, IndexMut, Range};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::GlobalId;
-use super::records::{ArrayId, Record, RecordId};
 use crate::ir::Width::{self, *};
 use crate::ir::{Class, index_type};
 
 index_type! {
-    /// An inferred [`Struct`].
-    StructId
+    /// A [`Record`].
+    RecordId
+}
+index_type! {
+    /// An array type, which only a member, a variable or another array has.
+    ArrayId
 }
 index_type! {
     /// The [`Signature`] of a function type.
@@ -75,7 +78,6 @@ pub enum Base {
     /// At 80 bits it is `long double`, which is never a field or an element, since it has padding.
     Float(Width),
     Vector(Lane),
-    Struct(StructId),
     Record(RecordId),
     Array(ArrayId),
     /// A function.
@@ -192,46 +194,27 @@ impl Type {
     }
 }
 
+/// A member of a [`Record`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
+    pub name: String,
     pub offset: i64,
     pub ty: Type,
 }
 
-impl Field {
-    pub fn end(&self) -> i64 {
-        self.offset + i64::from(self.ty.width().bytes())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Struct {
-    /// Scalars that do not overlap, in order. Bytes fill the gaps.
-    pub fields: Vec<Field>,
+/// A struct or a union: one of the source, an inferred one, or a frame.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Record {
+    /// A frame has none, and is defined where it is declared.
+    pub tag: Option<String>,
+    pub is_union: bool,
+    pub is_inferred: bool,
+    /// Whether it is defined before anything names it, and not just when its members are needed.
+    pub is_early: bool,
     /// Its size, if that is known.
     pub size: Option<i64>,
-}
-
-impl Struct {
-    pub fn field_at(&self, offset: i64) -> Option<&Field> {
-        self.fields.binary_search_by_key(&offset, |field| field.offset).ok().map(|at| &self.fields[at])
-    }
-
-    pub fn field_around(&self, offset: i64) -> Option<&Field> {
-        self.fields[..self.fields.partition_point(|field| field.offset <= offset)]
-            .last()
-            .filter(|field| offset < field.end())
-    }
-
-    /// The fields, and the gaps as `Err` of their range.
-    pub fn members(&self) -> impl Iterator<Item = Result<&Field, Range<i64>>> {
-        let ends = std::iter::once(0).chain(self.fields.iter().map(Field::end));
-        ends.enumerate().flat_map(|(index, end)| {
-            let field = self.fields.get(index);
-            let gap = end..field.map_or(self.size.unwrap_or(end), |field| field.offset);
-            (!gap.is_empty()).then_some(Err(gap)).into_iter().chain(field.map(Ok))
-        })
-    }
+    /// By offset. Those of a struct do not overlap, and bytes fill the gaps.
+    pub members: Vec<Field>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -254,7 +237,7 @@ impl Signature {
 /// A type that has to be defined before it is named.
 #[derive(Clone, Copy, Debug)]
 pub enum TypeDefinition {
-    Struct(StructId),
+    Struct(RecordId),
     Code(SignatureId),
     Results(ResultsId),
     /// The typedef for a pointer to this base, as the element of an array.
@@ -264,9 +247,11 @@ pub enum TypeDefinition {
 /// The types of a translation unit. They are interned, so equal types have equal ids.
 #[derive(Default)]
 pub struct Types {
-    structs: Vec<Struct>,
-    struct_ids: FxHashMap<Struct, StructId>,
     records: Vec<Record>,
+    /// The inferred structs, by what they were before they had tags.
+    struct_ids: FxHashMap<Record, RecordId>,
+    /// For a record, those that have it as a member, each with its offset there.
+    containers: FxHashMap<RecordId, Vec<(RecordId, i64)>>,
     /// Each with its element and its length.
     arrays: Vec<(Type, i64)>,
     array_ids: FxHashMap<(Type, i64), ArrayId>,
@@ -276,14 +261,6 @@ pub struct Types {
     result_lists: Vec<Vec<Type>>,
     /// The types that are not printed yet, each after those that it names.
     pending: Vec<TypeDefinition>,
-}
-
-impl Index<StructId> for Types {
-    type Output = Struct;
-
-    fn index(&self, id: StructId) -> &Struct {
-        &self.structs[id.index()]
-    }
 }
 
 impl Index<RecordId> for Types {
@@ -320,7 +297,6 @@ impl Types {
     /// The size of a type in which pointer arithmetic can count.
     pub fn size(&self, ty: Type) -> Option<i64> {
         match ty {
-            Type { base: Base::Struct(id), stars: 0 } => self[id].size,
             Type { base: Base::Record(id), stars: 0 } => self[id].size,
             _ if let Some((element, length)) = self.as_array(ty) => self.size(element)?.checked_mul(length),
             Type::VOID => Some(1),
@@ -366,9 +342,40 @@ impl Types {
         self.named_pointers.contains(&base)
     }
 
-    /// The inferred struct that a type points to.
-    pub fn pointed_struct(&self, pointer: Type) -> Option<(StructId, &Struct)> {
-        if let Type { base: Base::Struct(id), stars: 1 } = pointer { Some((id, &self[id])) } else { None }
+    /// The record that a type points to.
+    pub fn pointed_record(&self, pointer: Type) -> Option<&Record> {
+        if let Type { base: Base::Record(id), stars: 1 } = pointer { Some(&self[id]) } else { None }
+    }
+
+    /// The members of a record by their numbers, and its gaps as `Err` of their range.
+    pub fn parts(&self, id: RecordId) -> impl Iterator<Item = Result<(u32, &Field), Range<i64>>> {
+        let (record, mut end) = (&self[id], 0);
+        (0..).zip(record.members.iter().map(Some).chain([None])).flat_map(move |(index, member)| {
+            let next = member.map_or(record.size.unwrap_or(0), |member| member.offset);
+            let gap = (end < next).then_some(Err(if record.is_union { 0 } else { end }..next));
+            end = member.map_or(end, |member| end.max(member.offset + self.size(member.ty).unwrap_or(0)));
+            gap.into_iter().chain(member.map(|member| Ok((index, member))))
+        })
+    }
+
+    /// Gives a record of the source its members.
+    pub fn complete(&mut self, id: RecordId, members: Vec<Field>) {
+        for member in members.iter().filter(|member| member.offset > 0) {
+            if let Type { base: Base::Record(inner), stars: 0 } = member.ty {
+                self.containers.entry(inner).or_default().push((id, member.offset));
+            }
+        }
+        self[id].members = members;
+    }
+
+    /// Whether a record is a node of a list or a tree.
+    pub fn points_to_itself(&self, id: RecordId) -> bool {
+        self[id].members.iter().any(|member| member.ty == Type::of(Base::Record(id)).pointer())
+    }
+
+    /// The records that hold one, each with its offset there.
+    pub fn containers(&self, id: RecordId) -> &[(RecordId, i64)] {
+        self.containers.get(&id).map_or(&[], |all| all)
     }
 
     /// The signature of the function that a pointer points to.
@@ -386,15 +393,18 @@ impl Types {
         element.pointer()
     }
 
-    /// Defines a struct, after all that its fields point to: gcc ignores `may_alias` through an earlier pointer type.
-    pub fn define_struct(&mut self, layout: Struct) -> Type {
-        let id = *self.struct_ids.entry(layout).or_insert_with_key(|layout| {
-            let id = StructId::new(self.structs.len());
-            self.structs.push(layout.clone());
-            self.pending.push(TypeDefinition::Struct(id));
-            id
-        });
-        Type::of(Base::Struct(id))
+    /// Defines an inferred struct, after all that its fields point to. `own` is the record that they know it by, if they
+    /// lead back to it.
+    pub fn define_struct(&mut self, members: Vec<Field>, size: Option<i64>, own: Option<RecordId>) -> Type {
+        let layout = Record { is_inferred: true, is_early: own.is_none(), size, members, ..Record::default() };
+        if let Some(&known) = self.struct_ids.get(&layout).filter(|_| own.is_none()) {
+            return Type::of(Base::Record(known));
+        }
+        let id = own.unwrap_or_else(|| self.add_record(Record::default()));
+        self[id] = Record { tag: Some(format!("s{}", self.struct_ids.len() + 1)), ..layout.clone() };
+        self.struct_ids.insert(layout, id);
+        self.pending.extend(own.is_none().then_some(TypeDefinition::Struct(id)));
+        Type::of(Base::Record(id))
     }
 
     /// The type of a pointer to a function of this signature.

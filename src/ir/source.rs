@@ -51,6 +51,12 @@ impl SourceInfo {
         }
     }
 
+    /// Whether a copy gives one variable of the source the value of another, and so is a statement of the source.
+    #[inline]
+    pub fn are_distinct(&self, dst: VarId, from: VarId) -> bool {
+        self.is_local(dst) && self.variables.get(&from).is_some_and(|other| other.name != self.variables[&dst].name)
+    }
+
     /// Whether a variable is a local of the source, and so reads best with a statement of its own.
     #[inline]
     pub fn is_local(&self, var: VarId) -> bool {

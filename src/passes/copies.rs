@@ -11,6 +11,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     for id in context.cfg.reverse_postorder() {
         for (dst, value) in blocks[id.index()].stmts.iter().filter_map(|stmt| stmt.as_assign()) {
             match exprs[value] {
+                Expr::Var(source) if exprs.source.are_distinct(dst, source) => None,
                 Expr::Var(source) => originals.insert(dst, originals.get(&source).copied().unwrap_or(value)),
                 Expr::Const(_) => originals.insert(dst, value),
                 _ => None,

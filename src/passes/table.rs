@@ -146,7 +146,7 @@ static RETURNS: Pass = Pass {
     ..pass("duplicate_returns", returns::run, Simulation, "returns each source of a returned phi directly")
 };
 static SPLIT_STORES: Pass =
-    pass("split_stores", split_stores::run, SplitStores, "stores the two words of a vector one by one");
+    pass("split_stores", split_stores::run, SplitStores, "stores the two halves of a merged store one by one");
 static SINK: Pass = pass("sink_updates", sink::run, Values, "moves `y = x + 1` below the other uses of `x`");
 static LATCH_COPIES: Pass =
     pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");

@@ -67,7 +67,7 @@ impl Body {
             }
             code.insts[jump].flow = flow;
         }
-        let frame = Frame::new(image.convention, &code, &stack, accesses);
+        let frame = Frame::new(image, &code, &stack, accesses);
         Ok(Body { code, stack, frame })
     }
 }

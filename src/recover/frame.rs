@@ -8,9 +8,12 @@ use rustc_hash::FxHashMap;
 
 use super::areas::Areas;
 use super::code::{Code, Flow, Inst};
+use super::image::Image;
+use super::variables;
 use super::stack::{Access, DYNAMIC, Escape, FrameUses, Stack, is_dynamic, is_realigned};
-use crate::ir::{Class, Width};
-use crate::x86::{Convention, Idiom, Op, RETURN_ADDRESS_SIZE, StackStep};
+use crate::ir::{Class, StackSlot, Width};
+use crate::x86::meaning::Op;
+use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, StackStep};
 
 /// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
 const MAX_NAMED_ARGUMENTS: i32 = 4096;
@@ -18,8 +21,12 @@ const MAX_NAMED_ARGUMENTS: i32 = 4096;
 pub(super) struct Frame {
     /// The local area, if an address in it escapes.
     pub memory: Range<i32>,
-    /// What lies inside that area and is no part of it: the canary, saved registers and the return address. In order.
+    /// What lies inside that area and is no part of it: the canary, saved registers, the return address and
+    /// variables that are out of reach. In order.
     holes: Vec<Range<i32>>,
+    /// The parts of the local area that belong to no variable whose address is taken, where that is known.
+    pub out_of_reach: Vec<Range<i32>>,
+    pub is_unoptimized: bool,
     /// Where the locals end and the saved registers start.
     ceiling: i32,
     /// The offsets and widths at which known slots are read.
@@ -50,7 +57,8 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub fn new(convention: &Convention, code: &Code, stack: &Stack, uses: FrameUses) -> Frame {
+    pub fn new(image: &Image, code: &Code, stack: &Stack, uses: FrameUses) -> Frame {
+        let convention = image.convention;
         let FrameUses { mut accesses, escapes, outgoing, returns_twice, realigned_ceiling, .. } = uses;
         accesses.sort_unstable_by_key(|access| (access.offset, access.at));
         let slot = |offset: i32| {
@@ -125,6 +133,19 @@ impl Frame {
                 if access.offset < memory.end && access.offset + access.size > memory.start {
                     memory = memory.start.min(access.offset)..memory.end.max(access.offset + access.size);
                 }
+            }
+        }
+        let is_unoptimized = !convention.positional && variables::is_unoptimized(convention, code, &accesses);
+        let is_fixed = || !is_realigned(memory.start) && (0..code.insts.len()).all(|at| !is_dynamic(stack.sp(at)));
+        let mut out_of_reach = Vec::new();
+        if is_unoptimized && !memory.is_empty() && !returns_twice && is_fixed() {
+            let description = image.binary.description(code.insts[0].address());
+            out_of_reach = variables::out_of_reach(description, code, &memory, &accesses, &escapes);
+            holes.extend(out_of_reach.iter().cloned());
+            variables::merge(&mut holes);
+            memory.end = holes.pop_if(|last| last.end == memory.end).map_or(memory.end, |last| last.start);
+            if holes.first().is_some_and(|first| first.start == memory.start) {
+                memory.start = holes.remove(0).end;
             }
         }
         let mut escaping: Vec<_> =
@@ -203,6 +224,8 @@ impl Frame {
         Frame {
             memory,
             holes,
+            out_of_reach,
+            is_unoptimized,
             ceiling,
             loads,
             stale,
@@ -230,7 +253,7 @@ impl Frame {
     pub fn is_promoted(&self, offset: i32) -> bool {
         match offset {
             ..DYNAMIC => true,
-            _ if self.holes.iter().any(|hole| hole.contains(&offset)) => true,
+            _ if self.holes.get(self.holes.partition_point(|hole| hole.end <= offset)).is_some_and(|it| it.start <= offset) => true,
             _ => {
                 !(is_dynamic(offset)
                     || self.memory.contains(&offset)
@@ -242,6 +265,14 @@ impl Frame {
     /// Whether a slot is among those in which the prologue saves registers.
     pub fn is_saved(&self, offset: i32) -> bool {
         (self.ceiling..0).contains(&offset)
+    }
+
+    /// The stack slot for the local area, unless that is realigned. A lone scalar needs only its own alignment.
+    pub fn slot(&self) -> Option<StackSlot> {
+        let Range { start, end } = self.memory;
+        let slot = (!is_realigned(start) && start < end).then(|| StackSlot::covering(start.into()..end.into()))?;
+        let own = 1 << (start - RETURN_ADDRESS_SIZE).trailing_zeros().min(slot.align.ilog2());
+        Some(if self.out_of_reach.is_empty() || slot.size > own.into() { slot } else { StackSlot { align: own, ..slot } })
     }
 
     /// The local area without its holes.

@@ -37,6 +37,7 @@ mod system_calls;
 mod tables;
 mod threads;
 mod trim;
+mod variables;
 
 pub(crate) use body::reaches;
 pub use contract::Contract;
@@ -50,6 +51,12 @@ pub(crate) use image::Image;
 pub(crate) use listing::disassemble;
 pub use signatures::Signature;
 pub(crate) use signatures::Summaries;
+
+/// The parts of the local area of the function at `entry` that belong to no variable whose address is taken.
+pub(crate) fn out_of_reach(image: &Image, entry: u64) -> Vec<std::ops::Range<i64>> {
+    let parts = body::Body::recover(image, entry).map(|body| body.frame.out_of_reach).unwrap_or_default();
+    parts.into_iter().map(|part| part.start.into()..part.end.into()).collect()
+}
 
 /// Lifts the function at `entry`.
 pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<Lifted, LiftError> {

@@ -122,6 +122,8 @@ pub struct FunctionDefinition {
     pub comments: Vec<String>,
     pub header: FunctionHeader,
     pub params: Vec<VariableId>,
+    /// The variable of each stack slot.
+    pub frames: Vec<VariableId>,
     pub body: List<Stmt>,
     /// The table that [`VariableId`] indexes.
     pub variables: Vec<Variable>,

@@ -8,8 +8,7 @@ use super::operators::{Infix, Prefix};
 use super::runs::Run;
 use crate::c::helpers::Helper;
 use crate::c::names::GlobalId;
-use crate::c::records::RecordId;
-use crate::c::types::{StructId, Type};
+use crate::c::types::{RecordId, Type};
 use crate::ir::{Numeral, Width, index_type};
 
 index_type! {
@@ -76,8 +75,6 @@ pub enum Builtin {
 /// A member of a struct.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Member {
-    /// The field of an inferred struct at this offset.
-    Field(StructId, i64),
     /// The member of a record with this number.
     Named(RecordId, u32),
     /// The bytes at this offset or address, which no field or variable covers.
@@ -333,14 +330,6 @@ impl Exprs {
     /// The same expression with the type to which it decays.
     pub fn retyped(&mut self, id: ExprId, ty: Type) -> ExprId {
         if self.ty(id) == ty { id } else { self.push(self[id], ty) }
-    }
-
-    /// A member of what `pointer` points to. `(&x)->m` is `x.m`.
-    pub fn arrow(&mut self, pointer: ExprId, member: Member, ty: Type) -> ExprId {
-        match self[pointer] {
-            Expr::Prefix(Prefix::AddressOf, object) => self.dot(object, member, ty),
-            _ => self.push(Expr::Arrow(pointer, member), ty),
-        }
     }
 
     pub fn element(&mut self, array: ExprId, index: ExprId) -> ExprId {

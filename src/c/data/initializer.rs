@@ -4,7 +4,7 @@ use super::pieces::Piece;
 use crate::binary::{Relocation, RelocationKind};
 use crate::c::address::AddressConstant;
 use crate::c::ast::{DeclaredType, ExprId, Exprs, Extent, Infix, Member};
-use crate::c::types::{Type, Types};
+use crate::c::types::{Base, Type, Types};
 use crate::ir::{Numeral, Reading, Width};
 
 /// The initializer of one piece.
@@ -40,10 +40,13 @@ impl<'a, 'e> Initializer<'a, 'e> {
         if let Extent::Array(length) = extent {
             return self.array(ty, 0, length);
         }
-        let Some((id, layout)) = types.pointed_struct(ty.pointer()) else { return self.scalar(ty, 0) };
-        let members = layout.members().filter_map(|member| {
+        let Type { base: Base::Record(id), stars: 0 } = ty else { return self.scalar(ty, 0) };
+        let members = types.parts(id).filter_map(|member| {
             let (member, value) = match member {
-                Ok(field) => (Member::Field(id, field.offset), self.scalar(field.ty, field.offset as u64)?),
+                Ok((index, field)) => (Member::Named(id, index), match types.as_array(field.ty) {
+                    Some((element, length)) => self.array(element, field.offset as u64, length as u64)?,
+                    None => self.scalar(field.ty, field.offset as u64)?,
+                }),
                 Err(gap) => {
                     let (start, length) = (gap.start as u64, (gap.end - gap.start) as u64);
                     (Member::Gap(start), self.array(Type::CHAR, start, length)?)
@@ -64,8 +67,8 @@ impl<'a, 'e> Initializer<'a, 'e> {
         if size == 1 && bytes.len() > 2 && letters * 10 >= bytes.len() * 9 {
             return Some(self.exprs.string(bytes.into()));
         }
-        let last_field =
-            self.fields.last().filter(|_| size == 8).map_or(0, |(field, _)| field.address - self.start + 8);
+        let last_field = self.fields.last().filter(|_| size == 8);
+        let last_field = last_field.map_or(0, |(field, _)| (field.address - self.start + 8).saturating_sub(offset));
         let count = (bytes.len() as u64).max(last_field).div_ceil(size).min(length);
         let zero = self.exprs.zero();
         // Without braces of its own, a vector would take the items after it as its lanes.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::plan::Frame;
 use crate::c::draft::Draft;
 use crate::c::names;
 use crate::c::paths::{self, Fit, Goal};
@@ -93,8 +94,7 @@ pub struct Flow<'a> {
     pub types: &'a Types,
     pub declarations: &'a Declarations,
     pub own: Option<&'a Typed>,
-    /// The type of each frame, and how far below the stack pointer at entry it starts.
-    pub frames: &'a [(Type, i64)],
+    pub frames: &'a [Frame],
     /// The type of each local, where it is known.
     pub locals: Vec<Option<Type>>,
 }
@@ -176,8 +176,8 @@ impl Flow<'_> {
         for term in &sum.terms {
             let ty = match self.tree[term.node] {
                 Kind::Address(Region::Frame(slot), _) => {
-                    sum.offset = sum.offset.wrapping_add(self.frames[slot as usize].1);
-                    Some(self.frames[slot as usize].0.pointer())
+                    sum.offset = sum.offset.wrapping_add(self.frames[slot as usize].depth);
+                    Some(self.frames[slot as usize].ty.pointer())
                 }
                 Kind::Address(Region::Symbol(symbol), _) => {
                     let ty = *self.declarations.data.get(&self.tree.symbols[symbol as usize].address)?;
@@ -209,7 +209,7 @@ impl Flow<'_> {
 pub fn better(types: &Types, declared: Option<Type>, inferred: Type) -> Type {
     let is_better = |declared: &Type| match declared.base {
         _ if !declared.is_pointer() => !inferred.is_pointer() && declared.is_float() == inferred.is_float(),
-        Base::Record(id) => types[id].size.is_some() || !matches!(inferred.base, Base::Struct(_)),
+        Base::Record(id) => types[id].size.is_some() || types.pointed_record(inferred).is_none(),
         _ => {
             let element = |pointer: Type| pointer.pointee().map(Type::scalar_width);
             !inferred.is_pointer() || inferred == Type::OPAQUE || element(inferred) == element(*declared)

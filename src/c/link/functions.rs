@@ -150,7 +150,7 @@ impl Linker<'_> {
                 .map(|&(caller, index)| (&self.drafts[caller].constraints.sites[index], self.bases[caller]))
         };
         let mut relax = |ty: &mut Type, sources: &mut dyn Iterator<Item = TypeTerm>| {
-            let is_struct = layouts.types.pointed_struct(*ty).is_some();
+            let is_struct = layouts.types.pointed_record(*ty).is_some();
             let differs = |source: &TypeTerm| match *source {
                 TypeTerm::Var(var) => {
                     Some(layouts.type_of(var)).is_some_and(|own| own.is_pointer() && own != *ty && own != Type::OPAQUE)

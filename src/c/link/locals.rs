@@ -36,7 +36,7 @@ impl Linker<'_> {
         };
         let slots = draft.constraints.frames.iter().zip(&tree.stack_slots);
         let frames: Vec<_> =
-            slots.map(|(&pointer, slot)| layouts.frame(self.var(index, pointer), slot, &objects)).collect();
+            slots.map(|(&pointer, slot)| layouts.frame(self.var(index, pointer), slot, &objects)).map(|(ty, depth, name)| Frame { ty, depth, name }).collect();
         let (types, declarations) = (&*layouts.types, &self.declarations);
         let spread = match tree.source.functions.is_empty() && tree.source.data.is_empty() && tree.sources.is_empty() {
             true => stated.clone(),
@@ -49,6 +49,6 @@ impl Linker<'_> {
             })
         };
         let locals = stated.into_iter().zip(spread).enumerate().map(settle).collect();
-        (locals, frames.into_iter().map(|(ty, depth)| Frame { ty, depth }).collect())
+        (locals, frames)
     }
 }

@@ -22,7 +22,7 @@ pub use self::globals::{Functions, Globals};
 use self::identity::Resolver;
 pub use self::identity::Source;
 use self::linker::Linker;
-pub use self::plan::{Dispatch, Plan};
+pub use self::plan::{Dispatch, Frame, Plan};
 use super::ast::Batch;
 use super::draft::Draft;
 use super::names;

@@ -19,6 +19,8 @@ pub struct Frame {
     pub ty: Type,
     /// How far below the stack pointer at entry it starts.
     pub depth: i64,
+    /// Its name, if it is one variable of the source.
+    pub name: Option<String>,
 }
 
 /// The declaration of a function, and an entry for each local, stack slot, symbol and call of its tree.

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::value::{Value, ZERO, any_of, converted};
 use crate::analysis::Facts;
-use crate::c::ast::{Builtin, Entity, Expr, ExprId, Exprs, Integer, Member, Prefix, Radix};
+use crate::c::ast::{Builtin, Entity, Expr, ExprId, Exprs, Integer, Prefix, Radix};
 use crate::c::helpers::{self, Helper};
 use crate::c::types::{Base, Type, Types};
 use crate::ir::Width::{self, *};
@@ -166,13 +166,6 @@ impl<'a> Builder<'a> {
             from if from.is_pointer() && (ty == Type::OPAQUE || from == Type::OPAQUE && is_data) => value,
             _ if value.is_null() => value,
             _ if let Some(member) = self.first_member(value, ty) => member,
-            from if let Some((id, layout)) = self.types.pointed_struct(from)
-                && let Some(first) = layout.field_at(0)
-                && Prefix::AddressOf.result_type(first.ty) == ty =>
-            {
-                let field = self.exprs.arrow(value.expr, Member::Field(id, 0), first.ty);
-                self.prefix(Prefix::AddressOf, field)
-            }
             from if from.is_pointer() || value.literal.is_some() => self.cast(value, ty),
             _ => {
                 let number = self.integer(value);

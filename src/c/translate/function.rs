@@ -13,11 +13,11 @@ use crate::c::ast::{
     Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, RunItem, StmtKind, Variable, VariableId,
 };
 use crate::c::draft::Draft;
-use crate::c::link::{Globals, Plan};
+use crate::c::link::{Frame, Globals, Plan};
 use crate::c::names::{self, LocalName, Names};
 use crate::c::tree::{Call, Kind, NodeId, Param, Position, Region, Tree};
 use crate::c::types::{Base, Signature, Type, Types};
-use crate::ir::{Class, Width};
+use crate::ir::{Class, StackSlot, Width};
 
 /// How many integers a call passes in registers.
 const REGISTER_ARGUMENTS: usize = 6;
@@ -27,16 +27,17 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
     let (signature, scopes) = (&declared.signature, Scopes::new(tree, &draft.body));
     let mut table = VariableTable::new(&globals.names, &plan.locals);
     let (params, copies) = table.bind_parameters(tree, signature, &scopes);
+    let frame = |(index, (frame, slot)): (usize, (&Frame, &StackSlot))| {
+        let name = table.free_name(Some(&frame.name.clone().unwrap_or_else(|| names::frame_name(index))), index + 1);
+        table.add(name, frame.ty, Some(slot.align))
+    };
+    let frames: Vec<_> = plan.frames.iter().zip(&tree.stack_slots).enumerate().map(frame).collect();
     table.name_from_source(tree, &scopes);
     for local in copies.iter().map(|copy| &copy.param.local).chain(&scopes.order) {
         table.name_local(variable_of(*local));
     }
     let local_types = table.variables[..tree.locals.len()].iter().map(|variable| variable.ty.element).collect();
     let arena = &Bump::with_capacity(tree.len() / 4 * size_of::<Facts>());
-    let mut frames = Vec::new();
-    for (index, (frame, slot)) in plan.frames.iter().zip(&tree.stack_slots).enumerate() {
-        frames.push(table.add(LocalName::new(names::frame_name(index)), frame.ty, Some(slot.align)));
-    }
     let exprs = ExprTranslator {
         tree,
         plan,
@@ -61,6 +62,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
             attributes: declared.definition_attributes.clone(),
         },
         params,
+        frames: frames.clone(),
         body,
         variables: translator.variables,
         stmts: translator.stmts,
@@ -161,7 +163,7 @@ impl<'a> VariableTable<'a> {
         let declared: Vec<_> = Position::of(signature.params.iter().map(|ty| ty.class())).collect();
         let positions = Position::of(tree.params.iter().map(|param| param.class));
         for ((param, position), number) in tree.params.iter().zip(positions).zip(1..) {
-            let name = self.parameter_name(param.name.as_deref(), number);
+            let name = self.free_name(param.name.as_deref(), number);
             let (local, mentions) = (&mut self.variables[param.local.index()], scopes.mentions[param.local.index()]);
             let Some(index) = declared.iter().position(|&other| other == position) else {
                 local.name = name;
@@ -187,7 +189,7 @@ impl<'a> VariableTable<'a> {
         while copies.pop_if(|copy| scopes.mentions[copy.param.local.index()] == 0).is_some() {}
         let or_unused = |(index, param): (usize, Option<VariableId>)| {
             param.unwrap_or_else(|| {
-                let name = self.parameter_name(Some("unused"), index + 1);
+                let name = self.free_name(Some("unused"), index + 1);
                 self.add(name, signature.params[index], None)
             })
         };
@@ -198,7 +200,7 @@ impl<'a> VariableTable<'a> {
         !self.globals.is_shadowed_by(name) && !self.given.contains(name)
     }
 
-    fn parameter_name(&mut self, wanted: Option<&str>, number: usize) -> LocalName {
+    fn free_name(&mut self, wanted: Option<&str>, number: usize) -> LocalName {
         let mut spelling = wanted.map_or_else(|| format!("a{number}"), names::identifier);
         while !self.is_free(&LocalName::new(spelling.clone())) {
             spelling = names::identifier(&format!("{spelling}_{number}"));

@@ -34,28 +34,19 @@ impl<'a> Builder<'a> {
                         self.decayed(self.types[id].members[index as usize].ty),
                     )
                 }
-                Step::Element { ty, constant, terms: mask, length, is_certain } => {
-                    let (array, size) = (object.unwrap_or(base.expr), self.types.size(ty).unwrap_or(1));
+                Step::Element { ty, constant, terms: mask, length } => {
+                    let array = match (object, length) {
+                        (Some(array), _) => array,
+                        (None, None) => base.expr,
+                        (None, Some(_)) => {
+                            let array = self.exprs.prefix(Prefix::Dereference, base.expr);
+                            self.exprs.retyped(array, ty.pointer())
+                        }
+                    };
+                    let size = self.types.size(ty).unwrap_or(1);
                     let own = Terms { values: among(mask).collect(), offset: constant * size, ..Terms::default() };
-                    match (self.index(&own, size), length) {
-                        (None, None) => self.exprs.prefix(Prefix::Dereference, array),
-                        // gcc counts on a subscript to stay inside its array, and on no such thing for a sum.
-                        (Some(index), Some(length))
-                            if !(is_certain && mask != 0
-                                || 0 <= index.facts.smin && index.facts.smax < i128::from(length)) =>
-                        {
-                            let pointer = self.exprs.infix(Infix::Add, array, index.expr);
-                            self.exprs.prefix(Prefix::Dereference, pointer)
-                        }
-                        (index, _) => {
-                            let index = index.map_or_else(|| self.exprs.zero(), |index| index.expr);
-                            if length == Some(0) {
-                                self.exprs.prefix(Prefix::Dereference, array)
-                            } else {
-                                self.exprs.element(array, index)
-                            }
-                        }
-                    }
+                    let index = self.index(&own, size);
+                    self.element(array, index, length)
                 }
             });
             // An array has the type to which it decays.
@@ -64,6 +55,25 @@ impl<'a> Builder<'a> {
         }
         (terms.values, terms.offset) = (among(path.terms).collect(), path.offset);
         object.unwrap_or_else(|| self.exprs.prefix(Prefix::Dereference, base.expr))
+    }
+
+    /// An element of an array of this length, or with none of what a pointer points into.
+    ///
+    /// gcc counts on a subscript to stay inside a member, and on no such thing for a sum. Compilers flatten and bias their
+    /// indices, and a declaration may be wrong, so only the index's range can show that it does.
+    fn element(&mut self, array: ExprId, index: Option<Value<'a>>, length: Option<i64>) -> ExprId {
+        let is_inside = |index: &Value, length: i64| index.facts.smin >= 0 && index.facts.smax < i128::from(length);
+        match (index, length) {
+            (None, None | Some(0)) => self.exprs.prefix(Prefix::Dereference, array),
+            (Some(index), Some(length)) if !is_inside(&index, length) => {
+                let pointer = self.exprs.infix(Infix::Add, array, index.expr);
+                self.exprs.prefix(Prefix::Dereference, pointer)
+            }
+            _ => {
+                let index = index.map_or_else(|| self.exprs.zero(), |index| index.expr);
+                self.exprs.element(array, index)
+            }
+        }
     }
 
     fn decayed(&self, ty: Type) -> Type {

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::builder::Builder;
 use super::value::Value;
 use crate::analysis::Facts;
-use crate::c::ast::{ExprId, Infix, Member, Prefix};
-use crate::c::paths::{Fit, Goal};
+use crate::c::ast::{ExprId, Infix, Prefix};
+use crate::c::paths::{self, Fit, Goal};
 use crate::c::types::Type;
 use crate::c::typing::MAX_OFFSET;
 use crate::ir::Width::{self, *};
@@ -128,38 +128,11 @@ impl<'a> Builder<'a> {
         Some(self.exact(total, Type::SIGNED_WORD))
     }
 
-    /// The field of a struct that `base` and the terms lead to.
-    fn field(&mut self, base: &Value, terms: &Terms<'a>, width: Option<Width>) -> Option<ExprId> {
-        let (id, layout) = self.types.pointed_struct(base.ty)?;
-        let stride = layout.size.filter(|&size| size > 0 && terms.are_multiples_of(size));
-        let offset = stride.map_or(terms.offset, |size| terms.offset.rem_euclid(size));
-        let field = layout.field_at(offset).filter(|field| width.is_none_or(|width| field.ty.width() == width))?;
-        match stride.and_then(|size| self.index(terms, size)) {
-            Some(index) => {
-                let element = self.exprs.element(base.expr, index.expr);
-                Some(self.exprs.dot(element, Member::Field(id, offset), field.ty))
-            }
-            None => terms.values.is_empty().then(|| self.exprs.arrow(base.expr, Member::Field(id, offset), field.ty)),
-        }
-    }
-
-    /// Moves the constant of an indexed sum into its base, if that gives the address of a field, or of a part of one.
-    fn enter_field(&mut self, base: Value<'a>, terms: &mut Terms<'a>) -> Value<'a> {
-        let Some((_, layout)) = self.types.pointed_struct(base.ty) else { return base };
-        let start = layout.field_around(terms.offset).map_or(terms.offset, |field| field.offset);
-        let Some(field) = self.field(&base, &Terms { offset: start, ..Terms::default() }, None) else { return base };
-        terms.offset -= start;
-        self.prefix(Prefix::AddressOf, field)
-    }
-
     /// `base` plus the terms, as a pointer to whatever is handy.
     fn advanced(&mut self, mut base: Value<'a>, terms: &mut Terms<'a>) -> Value<'a> {
         let unit = |this: &Self, pointer: Type, terms: &Terms| {
             this.element_size(pointer).filter(|&size| terms.are_multiples_of(size) && terms.offset % size == 0)
         };
-        if !terms.is_zero() && unit(self, base.ty, terms).is_none() {
-            base = self.enter_field(base, terms);
-        }
         if terms.is_zero() {
             return base;
         }
@@ -188,16 +161,16 @@ impl<'a> Builder<'a> {
             return self.exprs.prefix(Prefix::Dereference, pointer.expr);
         };
         let width = fallback.width();
+        if let Some((container, offset)) = paths::container(self.types, base.ty, terms.offset, width) {
+            let start = self.advanced(base, &mut Terms { offset: -offset, ..Terms::default() });
+            (base, terms.offset) = (self.cast(start, container), terms.offset + offset);
+        }
         match self.path(base.ty, terms, Goal::Access(width, hint)) {
             Some(path) if path.fit >= Fit::Exact => return self.follow(base, &path, terms),
             Some(path) => base = self.address_along(base, &path, terms),
             None => {}
         }
-        if let Some(field) = self.field(&base, terms, Some(width)) {
-            return field;
-        }
         let size = i64::from(width.bytes());
-        base = self.enter_field(base, terms);
         let element = base.ty.pointee().filter(|ty| ty.scalar_width() == Some(width)).unwrap_or(fallback);
         let (base, index) = match terms.are_multiples_of(size) && terms.offset % size == 0 {
             true => (base, self.index(terms, size)),

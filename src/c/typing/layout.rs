@@ -1,14 +1,12 @@
 //! Turns classes and their shapes into C types: arrays where the accesses are alike, and else structs.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
 
 use super::shape::{Access, Shape, gcd};
 use super::sums::MAX_OFFSET;
 use super::terms::{Category, TypeVar};
 use super::unify::Unifier;
-use crate::c::types::{Field, Struct, Type, Types};
+use crate::c::types::{Base, Record, RecordId, Type, Types};
 use crate::ir::Width;
 
 /// How many structs deep the fields are followed. A pointer further down is `void *`.
@@ -17,14 +15,16 @@ const MAX_NESTING: usize = 24;
 pub struct Layouts<'a> {
     pub vars: &'a mut Unifier,
     pub types: &'a mut Types,
-    /// The type of each class of pointers that has one. It is `void *` while its fields are being worked out.
+    /// The type of each class of pointers that has one. One to an array is `void *` while its element is being worked out.
     pointers: FxHashMap<TypeVar, Type>,
+    /// The classes whose structs are being worked out, each with the record that it has got if a field leads back to it.
+    open: Vec<(TypeVar, Option<RecordId>)>,
     nesting: usize,
 }
 
 impl<'a> Layouts<'a> {
     pub fn new(vars: &'a mut Unifier, types: &'a mut Types) -> Self {
-        Layouts { vars, types, pointers: FxHashMap::default(), nesting: 0 }
+        Layouts { vars, types, pointers: FxHashMap::default(), open: Vec::new(), nesting: 0 }
     }
 
     /// Gives a class that is called through this type, unless it has one or points to data as well.
@@ -49,6 +49,10 @@ impl<'a> Layouts<'a> {
             Category::Integer | Category::Unknown => Type::int(width, self.vars.is_signed(var)),
             Category::Pointer => {
                 let class = self.vars.find(var);
+                if let Some((_, own)) = self.open.iter_mut().find(|open| open.0 == class) {
+                    let id = *own.get_or_insert_with(|| self.types.add_record(Record { is_inferred: true, ..Record::default() }));
+                    return Type::of(Base::Record(id)).pointer();
+                }
                 if let Some(&ty) = self.pointers.get(&class) {
                     return ty;
                 }
@@ -58,7 +62,7 @@ impl<'a> Layouts<'a> {
                 self.pointers.insert(class, Type::OPAQUE);
                 self.nesting += 1;
                 let shape = self.vars.take_shape(class);
-                let pointee = self.pointee(&shape);
+                let pointee = self.pointee(class, &shape);
                 let ty = self.types.pointer_to(pointee);
                 self.nesting -= 1;
                 self.pointers.insert(class, ty);
@@ -67,7 +71,7 @@ impl<'a> Layouts<'a> {
         }
     }
 
-    fn pointee(&mut self, shape: &Shape) -> Type {
+    fn pointee(&mut self, class: TypeVar, shape: &Shape) -> Type {
         let unit = gcd(shape.step, shape.scale) as i64;
         let (Some(first), Some(end)) = (shape.informative().next(), shape.informative().map(Access::end).max()) else {
             return Type::VOID;
@@ -104,9 +108,10 @@ impl<'a> Layouts<'a> {
         }
         let wrapped = |access: &Access| Access {
             offset: if is_record { access.offset.rem_euclid(unit) } else { access.offset },
+            is_indexed: access.is_indexed && !is_record,
             ..*access
         };
-        self.record(shape.accesses.iter().map(wrapped), is_record.then_some(unit))
+        self.record(class, shape.accesses.iter().map(wrapped), is_record.then_some(unit))
     }
 
     /// The type of the elements of an array that is accessed at this width.
@@ -117,28 +122,15 @@ impl<'a> Layouts<'a> {
         self.type_of(first)
     }
 
-    /// A struct with the most used of the accesses as its fields.
-    fn record(&mut self, accesses: impl Iterator<Item = Access>, size: Option<i64>) -> Type {
-        let mut accesses: Vec<_> =
-            accesses.filter(|access| access.offset >= 0 && access.end() <= size.unwrap_or(MAX_OFFSET as i64)).collect();
-        if !accesses.is_sorted_by(|a, b| a.end() <= b.offset) {
-            accesses.sort_by_key(|access| {
-                (access.width == Width::W1, access.width == Width::W128, !access.count, access.offset)
-            });
-            let mut chosen = BTreeMap::<i64, Access>::new();
-            for access in accesses {
-                if chosen.range(..access.end()).next_back().is_none_or(|(_, other)| other.end() <= access.offset) {
-                    chosen.insert(access.offset, access);
-                }
-            }
-            accesses = chosen.into_values().collect();
-        }
-        let field = |access: &Access| Field {
-            offset: access.offset,
-            ty: if access.width == Width::W1 { Type::BYTE } else { self.type_of(access.var) },
-        };
-        let fields = accesses.iter().map(field).collect();
-        self.types.define_struct(Struct { fields, size })
+    /// The struct that a class of pointers points to.
+    fn record(&mut self, class: TypeVar, accesses: impl Iterator<Item = Access>, size: Option<i64>) -> Type {
+        let limit = size.unwrap_or(MAX_OFFSET as i64);
+        let mut accesses: Vec<_> = accesses.filter(|access| access.offset >= 0 && access.end() <= limit).collect();
+        accesses.sort_by_key(|access| (access.offset, access.width));
+        self.open.push((class, None));
+        let members = self.struct_members(accesses, size);
+        let own = self.open.pop().and_then(|open| open.1);
+        self.types.define_struct(members, size, own)
     }
 
     /// The type of a variable, and whether it is an array of that type.
@@ -151,7 +143,8 @@ impl<'a> Layouts<'a> {
         let Some(width) =
             shape.element().filter(|width| is_uniform && size.is_none_or(|size| size % i64::from(width.bytes()) == 0))
         else {
-            return (self.record(shape.accesses.iter().copied(), size), false);
+            let class = self.vars.find(pointer);
+            return (self.record(class, shape.accesses.iter().copied(), size), false);
         };
         let element = self.element(&shape, width);
         let is_single = shape.accesses.iter().all(|access| access.offset == 0 && !access.is_indexed);

@@ -5,10 +5,11 @@
 //! whatever casts a choice of types needs, so a wrong guess costs a cast and not the meaning.
 
 mod constraints;
-mod frames;
+
 mod generate;
 mod layout;
 mod local;
+mod members;
 mod provenance;
 mod shape;
 mod solver;
@@ -17,7 +18,7 @@ mod terms;
 mod unify;
 
 pub use constraints::{CallSite, Constraints, var_of};
-pub use frames::Object;
+pub use members::Object;
 pub use layout::Layouts;
 pub use local::infer;
 pub use shape::Access;

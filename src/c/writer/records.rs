@@ -5,8 +5,7 @@ use rustc_hash::FxHashSet;
 use super::output::Writer;
 use super::prelude::Prelude;
 use crate::c::ast::{DataMember, Member};
-use crate::c::records::RecordId;
-use crate::c::types::{Base, Type, TypeDefinition};
+use crate::c::types::{Base, RecordId, Type, TypeDefinition};
 
 /// What a piece of text needs to have declared before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,7 +27,8 @@ impl Writer<'_> {
     }
 
     pub fn need(&mut self, need: Need) {
-        if self.needs.last() != Some(&need) {
+        let is_met = matches!(need, Need::Tag(id) | Need::Members(id) if self.types[id].is_early);
+        if !is_met && self.needs.last() != Some(&need) {
             self.needs.push(need);
         }
     }
@@ -39,26 +39,19 @@ impl Writer<'_> {
 
     /// From the keyword to the closing brace.
     pub fn record_body(&mut self, id: RecordId, depth: usize) {
-        let (record, mut end) = (&self.types[id], 0);
+        let (types, record) = (self.types, &self.types[id]);
         self.keyword(id);
         self.push("__attribute__((packed, may_alias)) ");
         record.tag.iter().for_each(|tag| self.text.extend([tag, " "]));
         self.push("{\n");
-        let gap = |this: &mut Self, start: i64, end: i64| {
-            if start < end {
-                this.indent(depth + 1);
-                this.format(format_args!("char gap_{start:x}[{}];\n", end - start));
-            }
-        };
-        for (index, member) in (0..).zip(&record.members) {
-            gap(self, end, member.offset);
+        for part in types.parts(id) {
             self.indent(depth + 1);
-            self.data_member(DataMember { name: Member::Named(id, index), ty: member.ty.into() });
+            match part {
+                Ok((index, field)) => self.data_member(DataMember { name: Member::Named(id, index), ty: field.ty.into() }),
+                Err(gap) => self.format(format_args!("char gap_{:x}[{}];", gap.start, gap.end - gap.start)),
+            }
             self.push("\n");
-            end = end.max(member.offset + self.types.size(member.ty).unwrap_or(0));
         }
-        let size = record.size.unwrap_or(0);
-        gap(self, if record.is_union && end < size { 0 } else { end }, size);
         self.indent(depth);
         self.push("}");
     }

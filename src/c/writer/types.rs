@@ -31,7 +31,6 @@ impl Writer<'_> {
                     *Prelude::ALL.iter().find(|entry| entry.name() == name).expect("each vector has a typedef"),
                 )
             }
-            Base::Struct(id) => self.numbered("s", id.index() + 1),
             Base::Record(id) => {
                 self.need(Need::Tag(id));
                 self.push(self.types[id].tag.as_deref().expect("the type of a frame is never named"));
@@ -58,7 +57,7 @@ impl Writer<'_> {
                 if let Base::Record(id) = base {
                     self.keyword(id);
                 }
-                if matches!(base, Base::Struct(_) | Base::Results(_) | Base::Group(_)) {
+                if matches!(base, Base::Results(_) | Base::Group(_)) {
                     self.push("struct ");
                 }
                 self.base(base);
@@ -67,7 +66,7 @@ impl Writer<'_> {
                 self.need(Need::Pointer(base));
                 self.base(base);
                 // No name from the source ends so.
-                self.push(if matches!(base, Base::Record(_)) { "__ptr" } else { "_ptr" });
+                self.push(if matches!(base, Base::Record(id) if !self.types[id].is_inferred) { "__ptr" } else { "_ptr" });
             }
             Type { stars: 2.., .. } => unreachable!("a pointer to pointers is stored as `void *`"),
         }
@@ -156,15 +155,12 @@ impl Writer<'_> {
     }
 
     pub fn member(&mut self, member: Member) {
-        let (stem, number) = match member {
-            Member::Field(_, offset) => ("field_", offset as u64),
-            Member::Named(id, index) => return self.push(&self.types[id].members[index as usize].name),
-            Member::Gap(offset) => ("gap_", offset),
-            Member::Result(index) => return self.numbered("r", index as usize),
-            Member::Global(name) => return self.push(&self.names[name]),
-        };
-        self.push(stem);
-        self.digits::<16>(number);
+        match member {
+            Member::Named(id, index) => self.push(&self.types[id].members[index as usize].name),
+            Member::Gap(offset) => self.format(format_args!("gap_{offset:x}")),
+            Member::Result(index) => self.numbered("r", index as usize),
+            Member::Global(name) => self.push(&self.names[name]),
+        }
     }
 
     pub fn data_member(&mut self, DataMember { name, ty }: DataMember) {
@@ -173,11 +169,11 @@ impl Writer<'_> {
         self.push(";");
     }
 
-    fn packed_struct(&mut self, tag: Base, members: impl IntoIterator<Item = DataMember>) {
+    pub fn group_definition(&mut self, name: GlobalId, members: &[DataMember]) {
         self.push("struct __attribute__((packed, may_alias)) ");
-        self.base(tag);
+        self.base(Base::Group(name));
         self.push(" {\n");
-        for member in members {
+        for &member in members {
             self.indent(1);
             self.data_member(member);
             self.push("\n");
@@ -185,23 +181,13 @@ impl Writer<'_> {
         self.push("};\n");
     }
 
-    pub fn group_definition(&mut self, name: GlobalId, members: &[DataMember]) {
-        self.packed_struct(Base::Group(name), members.iter().copied());
-    }
-
     pub fn type_definition(&mut self, definition: TypeDefinition) {
         let types = self.types;
         match definition {
             TypeDefinition::Struct(id) => {
-                let members = types[id].members().map(|member| match member {
-                    Ok(field) => DataMember { name: Member::Field(id, field.offset), ty: field.ty.into() },
-                    Err(gap) => DataMember {
-                        name: Member::Gap(gap.start as u64),
-                        ty: DeclaredType::new(Type::CHAR, Extent::Array((gap.end - gap.start) as u64)),
-                    },
-                });
                 self.push("\n");
-                self.packed_struct(Base::Struct(id), members);
+                self.record_body(id, 0);
+                self.push(";\n");
             }
             TypeDefinition::Code(id) => {
                 self.push("typedef ");

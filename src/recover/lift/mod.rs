@@ -35,7 +35,7 @@ use super::frame::Frame;
 use super::image::{EnvironmentUse, Image};
 use super::liveness::liveness;
 use super::signatures::Summary;
-use super::stack::{Stack, is_realigned};
+use super::stack::{Stack};
 use crate::analysis::Uses;
 use crate::ir::{
     Arena, Block, BlockId, Class, ExprId, Form, Function, Intrinsic, Param, Slot, StemId, Stmt, StmtKind, Terminator,
@@ -172,8 +172,7 @@ fn lift(
         variadic: frame.is_variadic,
         results: summary.signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() }).collect(),
         stack_slots: Vec::from_iter(
-            (!is_realigned(frame.memory.start) && !frame.memory.is_empty())
-                .then(|| crate::ir::StackSlot::covering(frame.memory.start.into()..frame.memory.end.into())),
+            frame.slot(),
         ),
         blocks,
         exprs,

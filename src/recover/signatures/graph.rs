@@ -90,6 +90,8 @@ pub(super) struct SummaryGraph {
     pub writes: RegSet,
     pub departures: Departures,
     pub is_variadic: bool,
+    /// Whether it is unoptimized and has a `nop` before its epilogue, as gcc has where it returns nothing.
+    pub ends_idle: bool,
     /// The registers that a variadic function saves in case they hold arguments.
     pub saved_arguments: RegUnits,
     pub argument_sizes: Vec<u8>,
@@ -111,6 +113,10 @@ impl SummaryGraph {
             writes: RegSet::NONE,
             departures: Departures::of(image.convention, body),
             is_variadic: body.frame.is_variadic,
+            ends_idle: body.frame.is_unoptimized
+                && (body.code.insts.iter().rev().skip_while(|inst| inst.flow != Flow::Return))
+                    .find(|inst| !inst.effects().written.has(Reg::STACK_POINTER) && inst.flow != Flow::Return)
+                    .is_some_and(|inst| inst.is_padding()),
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),
             floats: FloatUses::default(),

@@ -53,7 +53,8 @@ impl Reaching {
         possible.iter().filter(has_first).collect()
     }
 
-    pub fn outputs(&self, convention: &Convention, reads: RegSet, is_given_float: bool) -> Outputs {
+    /// A function that `ends_idle` may still return what it inlined, but then nothing has read that.
+    pub fn outputs(&self, convention: &Convention, reads: RegSet, is_given_float: bool, ends_idle: bool) -> Outputs {
         let [int, float] = [Class::Int, Class::Float].map(|class| convention.first_result(class));
         let is_certain = |reg: Reg| self.otherwise_dead.has(reg) && (reg == int || self.obtainable.has(reg));
         let is_scalar = |reg: Reg| self.filled.width(reg) != Some(Width::W128);
@@ -71,7 +72,9 @@ impl Reaching {
             certain |= second.map_or(RegUnits::NONE, |second| self.value(second));
             certain |= if second.is_some() || is_certain(first) { self.value(first) } else { RegUnits::NONE };
         }
-        if certain.is_empty() {
+        if ends_idle && !(self.fresh | self.otherwise_dead | self.relayed).meets(convention.first_results()) {
+            (certain, possible) = (RegUnits::NONE, RegSet::NONE);
+        } else if certain.is_empty() {
             // Either class may be the result, and C can return both.
             let has_float =
                 is_scalar(float) && (self.fresh.has(float) || (possible & self.produced_on_some).has(float));

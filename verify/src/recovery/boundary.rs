@@ -30,7 +30,8 @@ impl Checker<'_> {
             results.eq(function.results.iter().copied()) && usual.eq(signature.results.iter().map(|it| it.0));
         self.require(has_results, || "the results are not those of the signature".into());
         let holds = |slot: &StackSlot, start, end| {
-            slot.offset <= start && end <= slot.offsets().end && slot.align >= StackSlot::STACK_ALIGN
+            let is_variable = || slot.size <= slot.align.into() && !self.routine.out_of_reach().is_empty();
+            slot.offset <= start && end <= slot.offsets().end && (slot.align >= StackSlot::STACK_ALIGN || is_variable())
         };
         let is_held = self.hints.exposed.iter().all(|bytes| {
             function.stack_slots.first().is_some_and(|slot| holds(slot, bytes.start, bytes.end))

@@ -2,7 +2,8 @@
 //!
 //! An address escapes when it is stored in shared memory, passed, returned, indexed, or merged with another at a join.
 //! The function then has to keep the whole local area in memory: from the stack pointer up to the first saved register or
-//! canary above every such address. Only what is pushed or passed below that memory may stay private.
+//! canary above every such address. Only what is pushed or passed below that memory may stay private,
+//! and variables that are known to be out of reach.
 
 use std::ops::Range;
 
@@ -90,7 +91,12 @@ impl Checker<'_> {
         }
     }
 
+    /// The extents of variables are taken on trust, and only looked up if the proof needs them.
     fn check_locals(&self, escapes: &[&Escape]) -> Outcome {
+        self.check_area(escapes, &[]).or_else(|_| self.check_area(escapes, &self.routine.out_of_reach()))
+    }
+
+    fn check_area(&self, escapes: &[&Escape], out_of_reach: &[Range<i64>]) -> Outcome {
         let Some(highest) = escapes.iter().max_by_key(|escape| escape.offset) else { return Ok(()) };
         let gap = |address, offset: i64| {
             Gap::new(address, format!("an address escapes, and the frame at {offset} is not kept in memory"))
@@ -107,8 +113,9 @@ impl Checker<'_> {
         let bottom = escapes.iter().map(reach).fold(start, i64::min);
         let below = |padding| used(Purpose::Arguments).map(move |bytes| bytes.start..start.min(bytes.end + padding));
         // The word after an odd number of arguments only aligns the stack.
-        let safe = Cover::new(self.shared_frame().chain(saves).chain(below(WORD)).chain(std::iter::once(0..WORD)));
-        let outgoing = Cover::new(below(0));
+        let unreached = || out_of_reach.iter().cloned();
+        let safe = self.shared_frame().chain(saves).chain(below(WORD)).chain(unreached()).chain(std::iter::once(0..WORD));
+        let (safe, outgoing) = (Cover::new(safe), Cover::new(below(0).chain(unreached())));
         let missed = safe.first_gap(&(bottom..top)).map(|offset| (highest.address, offset));
         let passed =
             escapes.iter().find(|it| !it.is_indexed && outgoing.meets(&(it.offset..it.offset.saturating_add(1))));
