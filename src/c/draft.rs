@@ -5,6 +5,9 @@ use std::sync::Arc;
 use super::{flow, tree, typing};
 use crate::ir::{Form, Function};
 
+/// So many parameters can be in general registers.
+const MAX_NAMED: usize = 6;
+
 /// A function that is out of SSA and structured, and waits for its types. Making one is most of the work.
 #[derive(Clone, Debug)]
 pub struct Draft {
@@ -28,5 +31,20 @@ impl Draft {
         let (tree, body) = flow::statements(function);
         let constraints = typing::infer(&tree, &body);
         Draft { name, address, variadic, guesses, tree, body, constraints }
+    }
+
+    /// How many parameters of a variadic function come before the first that it only saves in its frame.
+    pub(super) fn named_parameters(&self) -> usize {
+        let tree = &self.tree;
+        let is_saved = |node, local| {
+            matches!(tree[node], tree::Kind::Store { address, value, .. }
+                if matches!((tree[address], tree[value]), (tree::Kind::Address(..), tree::Kind::Local(own, _)) if own == local))
+        };
+        let nodes = || (0..tree.len()).map(tree::NodeId::new);
+        let is_only_saved = |param: &tree::Param| {
+            nodes().filter(|&node| matches!(tree[node], tree::Kind::Local(own, _) if own == param.local)).count() == 1
+                && nodes().any(|node| is_saved(node, param.local))
+        };
+        tree.params.iter().take(MAX_NAMED).position(is_only_saved).unwrap_or(usize::MAX)
     }
 }

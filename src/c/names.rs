@@ -145,11 +145,6 @@ pub fn identifier(text: &str) -> String {
     if starts_well && !is_reserved(&name) { name } else { format!("sym_{name}") }
 }
 
-/// The name of the variable that holds a stack slot.
-pub fn frame_name(index: usize) -> String {
-    if index == 0 { "frame".into() } else { format!("frame{}", index + 1) }
-}
-
 /// The identifier of a member or a variable of the source. The commonest reserved words only gain an underscore.
 pub fn member(text: &str) -> String {
     let name = identifier(text);

@@ -75,7 +75,7 @@ pub fn find(types: &Types, pointer: Type, offset: i64, scales: &[i64], goal: Goa
     );
     let inside = search.descend(start.clone());
     let among_others =
-        types.size(ty).filter(|&size| size > 0 && !types.is_frame(ty) && inside.fit < Fit::Exact).map(|size| {
+        types.size(ty).filter(|&size| size > 0 && !types.is_anonymous(ty) && inside.fit < Fit::Exact).map(|size| {
             let element = search.element(start, ty, size, None);
             search.descend(element)
         });
@@ -103,7 +103,7 @@ pub fn container(types: &Types, pointer: Type, offset: i64, width: Width) -> Opt
 impl Search<'_> {
     fn fit(&self, path: &Path) -> Fit {
         let is_array = matches!(path.ty, Type { base: Base::Array(_), stars: 0 });
-        let is_nameable = !self.types.is_frame(path.ty)
+        let is_nameable = !self.types.is_anonymous(path.ty)
             && !(is_array && self.types.as_array(path.ty).is_some_and(|it| self.types.as_array(it.0).is_some()));
         match self.goal {
             _ if path.offset != 0 || path.terms != 0 || !is_nameable => Fit::Partial,
@@ -135,11 +135,16 @@ impl Search<'_> {
                     let is_open = index + 1 == record.members.len()
                         && record.tag.is_some()
                         && self.types.as_array(member.ty).is_some_and(|it| it.1 <= 1);
+                    if member.is_filler() {
+                        continue;
+                    }
                     if is_open || Some(offset - member.offset) < self.types.size(member.ty) {
                         let mut next = Path { ty: member.ty, offset: offset - member.offset, ..path.clone() };
                         next.steps.push(Step::Member(id, index as u32));
                         let next = self.descend(next);
-                        inner = inner.filter(|best| best.fit >= next.fit).or(Some(next));
+                        if !self.types.is_anonymous(next.ty) {
+                            inner = inner.filter(|best| best.fit >= next.fit).or(Some(next));
+                        }
                     }
                 }
             }

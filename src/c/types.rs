@@ -202,10 +202,17 @@ pub struct Field {
     pub ty: Type,
 }
 
+impl Field {
+    /// Whether it only moves the next member to its offset.
+    pub fn is_filler(&self) -> bool {
+        self.name.starts_with("gap_")
+    }
+}
+
 /// A struct or a union: one of the source, an inferred one, or a frame.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Record {
-    /// A frame has none, and is defined where it is declared.
+    /// A frame and an anonymous member have none, and are defined where they are declared.
     pub tag: Option<String>,
     pub is_union: bool,
     pub is_inferred: bool,
@@ -250,6 +257,7 @@ pub struct Types {
     records: Vec<Record>,
     /// The inferred structs, by what they were before they had tags.
     struct_ids: FxHashMap<Record, RecordId>,
+    anonymous_ids: FxHashMap<Record, RecordId>,
     /// For a record, those that have it as a member, each with its offset there.
     containers: FxHashMap<RecordId, Vec<(RecordId, i64)>>,
     /// Each with its element and its length.
@@ -309,8 +317,15 @@ impl Types {
         RecordId::new(self.records.len() - 1)
     }
 
-    /// Whether it is the struct of a frame, which has no name.
-    pub fn is_frame(&self, ty: Type) -> bool {
+    /// The type of an anonymous member of an inferred struct.
+    pub fn anonymous(&mut self, is_union: bool, size: i64, members: Vec<Field>) -> Type {
+        let layout = Record { is_union, is_inferred: true, size: Some(size), members, ..Record::default() };
+        let id = self.anonymous_ids.get(&layout).copied().unwrap_or_else(|| self.add_record(layout.clone()));
+        Type::of(Base::Record(*self.anonymous_ids.entry(layout).or_insert(id)))
+    }
+
+    /// Whether it is a record without a tag, to which no pointer can be declared.
+    pub fn is_anonymous(&self, ty: Type) -> bool {
         matches!(ty, Type { base: Base::Record(id), stars: 0 } if self[id].tag.is_none())
     }
 

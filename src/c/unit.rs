@@ -47,6 +47,7 @@ pub struct Unit {
     writer: FileWriter,
     wants_origins: bool,
     wants_hints: bool,
+    wants_handles: bool,
 }
 
 impl Unit {
@@ -60,13 +61,18 @@ impl Unit {
         Unit { wants_hints: true, ..self }
     }
 
+    /// The same unit, which also says above each function by which handle a declaration can name each of its locals.
+    pub fn with_handles(self) -> Unit {
+        Unit { wants_handles: true, ..self }
+    }
+
     /// Translates the next batch, with the help of rayon's current pool. Functions share types only within a batch.
     pub fn translate(&mut self, mut drafts: Vec<Draft>, source: Source) -> Translation {
-        let Unit { types, globals, writer, wants_origins, wants_hints } = self;
+        let Unit { types, globals, writer, wants_origins, wants_hints, wants_handles } = self;
         let (plans, batch) = link::link(globals, types, &mut drafts, source);
         waits::keep_loads(&mut drafts, &plans);
         let write = |(draft, plan)| {
-            let definition = translate::definition(&draft, &plan, types, globals);
+            let definition = translate::definition(&draft, &plan, types, globals, *wants_handles);
             let hints = wants_hints.then(|| Hints::new(&draft, &plan, &definition, &globals.names));
             (WrittenFunction::new(&definition, types, &globals.names, *wants_origins), hints)
         };

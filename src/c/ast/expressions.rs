@@ -73,7 +73,7 @@ pub enum Builtin {
 }
 
 /// A member of a struct.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Member {
     /// The member of a record with this number.
     Named(RecordId, u32),

@@ -17,6 +17,7 @@ use crate::ir::Function;
 pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
     let webs = crate::passes::prepare_for_lowering(&mut function);
     let (mut tree, mut blocks) = lower::lower(function, webs);
+    tree.resolve_handles();
     let entries = conditions::simplify(&mut tree, &mut blocks);
     let cfg = graph::reachable_cfg(&blocks, |block| entries[block.index()] > 0);
     cfg.reverse_postorder().iter().for_each(|block| overwritten::keep_stores(&mut tree, &blocks[block.index()].stmts));

@@ -16,6 +16,10 @@ use crate::ir::{BinaryOp, SourceSignature, Width};
 
 /// How often the function is walked. A type gets one copy further against the flow in each round.
 const ROUNDS: usize = 3;
+/// So many bytes are more likely a scalar.
+const MIN_BUFFER: i64 = 8;
+/// Less than this lies unused after a buffer: its own alignment and that of the frame.
+const MAX_PADDING: i64 = 32;
 
 /// The types of a declared signature, where it has them.
 #[derive(Clone, Default)]
@@ -85,8 +89,23 @@ impl Declarations {
                 }
             }
         }
+        objects.extend(buffers(tree, &objects).into_iter().map(|(offset, length)| Object { offset, name: None, ty: types.array(Type::CHAR, length) }));
         objects
     }
+}
+
+/// The addresses in the frame that a call is given with a length, where nothing else in the frame is named up to that.
+fn buffers(tree: &Tree, known: &[Object]) -> Vec<(i64, u64)> {
+    let offset_of = |node| if let Kind::Address(Region::Frame(_), Offset(offset)) = tree[node] { Some(offset) } else { None };
+    let mut named: Vec<_> = (0..tree.len()).map(NodeId::new).filter_map(offset_of).collect();
+    named.extend(known.iter().map(|object| object.offset).chain(tree.stack_slots.iter().map(|slot| slot.offsets().end)));
+    named.sort_unstable();
+    let buffer = |pair: &[(NodeId, _)]| {
+        let (start, length) = (offset_of(pair[0].0)?, i64::try_from(tree.as_const(pair[1].0)?).ok()?);
+        let room = named.get(named.partition_point(|&offset| offset <= start))? - start;
+        (length > MIN_BUFFER && (0..MAX_PADDING).contains(&(room - length))).then_some((start, length as u64))
+    };
+    tree.calls.iter().flat_map(|call| call.args.windows(2)).filter_map(buffer).collect()
 }
 
 pub struct Flow<'a> {

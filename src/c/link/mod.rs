@@ -13,6 +13,7 @@ mod optimizer;
 mod places;
 mod plan;
 mod propagation;
+mod roles;
 mod signatures;
 mod variables;
 
@@ -70,6 +71,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         locals,
         frames,
         symbols,
+        roles: roles::of_locals(&drafts[index], &calls, index),
         calls: linker.dispatches(index, &calls, &declared, &mut layouts),
     };
     (locals.into_iter().zip(frames).zip(symbols).enumerate().map(plan).collect(), linker.out)

@@ -1,5 +1,10 @@
 //! What linking has decided about a function, for its translation.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::c::tree::LocalId;
 use super::globals::FunctionId;
 use crate::c::address::AddressConstant;
 use crate::c::types::Type;
@@ -28,6 +33,8 @@ pub struct Plan {
     pub function: FunctionId,
     pub locals: Vec<Type>,
     pub frames: Vec<Frame>,
+    /// The names that say what locals are for.
+    pub roles: FxHashMap<LocalId, Arc<str>>,
     pub symbols: Vec<AddressConstant>,
     pub calls: Vec<Dispatch>,
 }

@@ -2,6 +2,7 @@
 
 use super::calls::CallGraph;
 use super::linker::Linker;
+use crate::c::draft::Draft;
 use crate::c::tree::Position;
 use crate::c::typing::{Category, TypeTerm, Unifier, var_of};
 use crate::types::Type;
@@ -14,6 +15,8 @@ pub fn across_calls(linker: &Linker, calls: &CallGraph, vars: &mut Unifier) {
     // The caller's side and the callee's side of each argument and result.
     let mut pairs = Vec::new();
     for entry in &calls.entries {
+        let variadic = entry.draft.map(|callee| &linker.drafts[callee]).filter(|draft| draft.variadic);
+        let named = variadic.map_or(usize::MAX, Draft::named_parameters);
         for &(caller, index) in &entry.sites {
             let (call, site) =
                 (&linker.drafts[caller].tree.calls[index], &linker.drafts[caller].constraints.sites[index]);
@@ -21,6 +24,8 @@ pub fn across_calls(linker: &Linker, calls: &CallGraph, vars: &mut Unifier) {
             if let Some(callee) = entry.draft {
                 let draft = &linker.drafts[callee];
                 let params = draft.tree.params.iter().zip(&call.args).take_while(|(param, arg)| param.class == arg.1);
+                // The optional arguments of one call have nothing in common with those of another.
+                let params = params.take(named);
                 pairs.extend(args.zip(params.map(|(param, _)| linker.var(callee, var_of(param.local)))));
                 let positions = Position::of(draft.tree.results.iter().map(|slot| slot.class));
                 for (position, &result) in positions.zip(&draft.constraints.results) {

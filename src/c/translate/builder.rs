@@ -1,11 +1,12 @@
 //! Literals, and the conversions between integers, pointers and floats.
 
 use bumpalo::Bump;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::value::{Value, ZERO, any_of, converted};
 use crate::analysis::Facts;
-use crate::c::ast::{Builtin, Entity, Expr, ExprId, Exprs, Integer, Prefix, Radix};
+use crate::c::ast::{Builtin, Entity, Expr, ExprId, Exprs, Integer, Member, Prefix, Radix, VariableId};
 use crate::c::helpers::{self, Helper};
 use crate::c::types::{Base, Type, Types};
 use crate::ir::Width::{self, *};
@@ -17,6 +18,15 @@ pub struct Builder<'a> {
     pub types: &'a Types,
     /// Holds the facts of values, which are too large to copy with them.
     pub arena: &'a Bump,
+    /// For each array in a frame.
+    pub aliases: FxHashMap<Member, Alias>,
+}
+
+/// A pointer to an array in a frame, through which any subscript is safe.
+pub struct Alias {
+    pub variable: VariableId,
+    /// The array, once the pointer is used.
+    pub value: Option<ExprId>,
 }
 
 fn is_nan(pattern: u128, width: Width) -> bool {

@@ -1,40 +1,43 @@
 //! A function's definition: its variables and their names, and the prologue that sets them up.
 
 use bumpalo::Bump;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
 use super::expressions::{ExprTranslator, variable_of};
 use super::locals::Locals;
 use super::scopes::Scopes;
 use super::statements::StmtTranslator;
+use super::variables::{ParamCopy, VariableTable};
 use crate::analysis::Facts;
-use crate::c::ast::{
-    Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, RunItem, StmtKind, Variable, VariableId,
-};
+use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, StmtKind, VariableId};
 use crate::c::draft::Draft;
-use crate::c::link::{Frame, Globals, Plan};
-use crate::c::names::{self, LocalName, Names};
-use crate::c::tree::{Call, Kind, NodeId, Param, Position, Region, Tree};
-use crate::c::types::{Base, Signature, Type, Types};
-use crate::ir::{Class, StackSlot, Width};
+use crate::c::link::{Globals, Plan};
+use crate::c::names::LocalName;
+use crate::c::tree::{Call, Kind, NodeId, Region};
+use crate::c::types::{Base, Type, Types};
+use crate::ir::{Class, Width};
 
 /// How many integers a call passes in registers.
 const REGISTER_ARGUMENTS: usize = 6;
+const HANDLES_PER_LINE: usize = 6;
 
-pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) -> FunctionDefinition {
+/// With `shows_handles`, a comment gives the handle of each local.
+pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals, shows_handles: bool) -> FunctionDefinition {
     let (tree, declared) = (&draft.tree, &globals.functions[plan.function]);
     let (signature, scopes) = (&declared.signature, Scopes::new(tree, &draft.body));
     let mut table = VariableTable::new(&globals.names, &plan.locals);
     let (params, copies) = table.bind_parameters(tree, signature, &scopes);
-    let frame = |(index, (frame, slot)): (usize, (&Frame, &StackSlot))| {
-        let name = table.free_name(Some(&frame.name.clone().unwrap_or_else(|| names::frame_name(index))), index + 1);
-        table.add(name, frame.ty, Some(slot.align))
-    };
-    let frames: Vec<_> = plan.frames.iter().zip(&tree.stack_slots).enumerate().map(frame).collect();
-    table.name_from_source(tree, &scopes);
+    let frames = table.add_frames(&plan.frames, &tree.stack_slots);
+    table.name_locals(tree, &scopes, &plan.roles);
+    let aliases = table.add_aliases(&plan.frames, types);
     for local in copies.iter().map(|copy| &copy.param.local).chain(&scopes.order) {
         table.name_local(variable_of(*local));
+    }
+    let mut comments = comments(draft);
+    if shows_handles {
+        let handles = tree.handles().into_iter().filter(|(_, local)| scopes.mentions[local.index()] > 0);
+        let lines: Vec<_> = handles.map(|(handle, local)| format!("{} is {handle}", table.variables[local.index()].name)).collect();
+        comments.extend(lines.chunks(HANDLES_PER_LINE).map(|line| line.join(", ")));
     }
     let local_types = table.variables[..tree.locals.len()].iter().map(|variable| variable.ty.element).collect();
     let arena = &Bump::with_capacity(tree.len() / 4 * size_of::<Facts>());
@@ -43,7 +46,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
         plan,
         functions: &globals.functions,
         constraints: &draft.constraints,
-        build: Builder { exprs: Exprs::with_capacity(tree.len()), types, arena },
+        build: Builder { exprs: Exprs::with_capacity(tree.len()), types, arena, aliases },
         locals: Locals::new(tree, local_types, &scopes.duplicated, arena),
         frames: &frames,
         arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
@@ -54,7 +57,7 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals) 
     prologue(&mut translator, params.last().copied().filter(|_| signature.variadic), &copies);
     let body = translator.body(&draft.body);
     FunctionDefinition {
-        comments: comments(draft),
+        comments,
         header: FunctionHeader {
             name: declared.name,
             signature: signature.clone(),
@@ -76,14 +79,9 @@ fn comments(draft: &Draft) -> Vec<String> {
     let guessed = || format!("guessed: {}", draft.guesses.join("; ").replace("guessed:", "guessed"));
     let handlers = draft.tree.has_handler.then(|| "C cannot run the exception handlers of this function.".into());
     let demangled = crate::binary::demangle(&draft.name);
-    [demangled, handlers, (!draft.guesses.is_empty()).then(guessed)].into_iter().flatten().collect()
-}
-
-/// A parameter of the machine code that is not declared with the type of its local, and so is copied there.
-struct ParamCopy<'a> {
-    param: &'a Param,
-    /// The declared parameter. Without one it is the next variadic argument.
-    source: Option<VariableId>,
+    let unknown = &draft.tree.unknown_handles;
+    let unknown = (!unknown.is_empty()).then(|| format!("No local has the handle {}.", unknown.join(" or ")));
+    [demangled, handlers, unknown, (!draft.guesses.is_empty()).then(guessed)].into_iter().flatten().collect()
 }
 
 /// Declares the stack slots, starts the `va_list` after the last named parameter, and copies parameters.
@@ -124,123 +122,5 @@ fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<Variable
         });
         let value = translator.exprs.build.assignable(value, translator.exprs.locals.ty(param.local));
         translator.add(StmtKind::Define(variable_of(param.local), value.expr), None);
-    }
-}
-
-/// The name of a local until it is given one. Numbers start from 1.
-const UNNAMED: LocalName = LocalName::Numbered('v', 0);
-
-/// The variables of a function. The first are its locals.
-struct VariableTable<'a> {
-    variables: Vec<Variable>,
-    globals: &'a Names,
-    /// The names that are not numbered here.
-    given: FxHashSet<LocalName>,
-    /// The last number in the name of a local.
-    count: u32,
-}
-
-impl<'a> VariableTable<'a> {
-    fn new(globals: &'a Names, locals: &[Type]) -> Self {
-        let mut variables = Vec::with_capacity(locals.len() + 4);
-        variables.extend(locals.iter().map(|&ty| Variable::new(UNNAMED, ty)));
-        VariableTable { variables, globals, given: Default::default(), count: 0 }
-    }
-
-    fn add(&mut self, name: LocalName, ty: Type, alignment: Option<u32>) -> VariableId {
-        self.variables.push(Variable { alignment, ..Variable::new(name, ty) });
-        VariableId::new(self.variables.len() - 1)
-    }
-
-    /// Gives the variable of each declared parameter, and the copies that fill the other locals.
-    fn bind_parameters<'t>(
-        &mut self,
-        tree: &'t Tree,
-        signature: &Signature,
-        scopes: &Scopes,
-    ) -> (Vec<VariableId>, Vec<ParamCopy<'t>>) {
-        let (mut params, mut copies) = (vec![None; signature.params.len()], Vec::new());
-        let declared: Vec<_> = Position::of(signature.params.iter().map(|ty| ty.class())).collect();
-        let positions = Position::of(tree.params.iter().map(|param| param.class));
-        for ((param, position), number) in tree.params.iter().zip(positions).zip(1..) {
-            let name = self.free_name(param.name.as_deref(), number);
-            let (local, mentions) = (&mut self.variables[param.local.index()], scopes.mentions[param.local.index()]);
-            let Some(index) = declared.iter().position(|&other| other == position) else {
-                local.name = name;
-                copies.push(ParamCopy { param, source: None });
-                continue;
-            };
-            let (own, ty) = (local.ty.element, signature.params[index]);
-            let item =
-                RunItem::passed_on(ty, position.index).filter(|_| param.is_passed_on && own.width() == ty.width());
-            if let Some(item) = item {
-                *local = Variable { passed_on: Some(item), ..Variable::new(LocalName::new(item.name()), ty) };
-                params[index] = Some(variable_of(param.local));
-                continue;
-            }
-            // One cast is shorter than a copy, and a wider integer holds the same low bits.
-            if own == ty || ty.is_int() && own.is_int() && own != Type::BOOL && mentions == 1 {
-                (local.name, local.ty, params[index]) = (name, ty.into(), Some(variable_of(param.local)));
-            } else {
-                params[index] = Some(self.add(name, ty, None));
-                copies.extend((mentions > 0).then_some(ParamCopy { param, source: params[index] }));
-            }
-        }
-        while copies.pop_if(|copy| scopes.mentions[copy.param.local.index()] == 0).is_some() {}
-        let or_unused = |(index, param): (usize, Option<VariableId>)| {
-            param.unwrap_or_else(|| {
-                let name = self.free_name(Some("unused"), index + 1);
-                self.add(name, signature.params[index], None)
-            })
-        };
-        (params.into_iter().enumerate().map(or_unused).collect(), copies)
-    }
-
-    fn is_free(&self, name: &LocalName) -> bool {
-        !self.globals.is_shadowed_by(name) && !self.given.contains(name)
-    }
-
-    fn free_name(&mut self, wanted: Option<&str>, number: usize) -> LocalName {
-        let mut spelling = wanted.map_or_else(|| format!("a{number}"), names::identifier);
-        while !self.is_free(&LocalName::new(spelling.clone())) {
-            spelling = names::identifier(&format!("{spelling}_{number}"));
-        }
-        let name = LocalName::new(spelling);
-        self.given.insert(name.clone());
-        name
-    }
-
-    /// Gives the locals the names that they have in the source.
-    fn name_from_source(&mut self, tree: &Tree, scopes: &Scopes) {
-        let mut counts = FxHashMap::<String, u32>::default();
-        for &local in scopes.order.iter().filter(|_| !tree.sources.is_empty()) {
-            let source =
-                tree.sources.binary_search_by_key(&local, |source| source.0).ok().map(|at| &tree.sources[at].1);
-            let Some(stem) = source.and_then(|source| source.name.as_deref()).map(names::member) else { continue };
-            while self.variables[local.index()].name == UNNAMED {
-                let count = *counts.entry(stem.clone()).and_modify(|count| *count += 1).or_insert(1);
-                let name = LocalName::new(if count == 1 {
-                    stem.clone()
-                } else {
-                    names::identifier(&format!("{stem}_{count}"))
-                });
-                if self.is_free(&name) && name != UNNAMED {
-                    self.variables[local.index()].name = name.clone();
-                    self.given.insert(name);
-                }
-            }
-        }
-    }
-
-    /// Numbers a local, unless it has a name.
-    fn name_local(&mut self, id: VariableId) {
-        let stem = if self.variables[id.index()].ty.element.is_pointer() { 'p' } else { 'v' };
-        while self.variables[id.index()].name == UNNAMED {
-            self.count += 1;
-            let name = LocalName::Numbered(stem, self.count);
-            if self.is_free(&name) {
-                self.variables[id.index()].name = name;
-            }
-        }
     }
 }

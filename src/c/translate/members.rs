@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use super::pointers::Terms;
 use super::value::Value;
-use crate::c::ast::{ExprId, Infix, Member, Prefix};
+use crate::c::ast::{Entity, Expr, ExprId, Infix, Member, Prefix};
 use crate::c::paths::{self, Fit, Goal, Path, Step};
 use crate::c::types::Type;
 
@@ -25,6 +25,9 @@ impl<'a> Builder<'a> {
         };
         let mut object = None;
         for &step in &path.steps {
+            if matches!(step, Step::Member(id, index) if self.types[id].members[index as usize].name.is_empty()) {
+                continue;
+            }
             object = Some(match step {
                 Step::Member(id, index) => {
                     let whole = object.unwrap_or_else(|| self.exprs.prefix(Prefix::Dereference, base.expr));
@@ -66,6 +69,13 @@ impl<'a> Builder<'a> {
         match (index, length) {
             (None, None | Some(0)) => self.exprs.prefix(Prefix::Dereference, array),
             (Some(index), Some(length)) if !is_inside(&index, length) => {
+                if let Expr::Dot(_, member) = self.exprs[array]
+                    && let Some(alias) = self.aliases.get_mut(&member)
+                {
+                    alias.value = Some(array);
+                    let pointer = self.exprs.name(Entity::Variable(alias.variable), self.exprs.ty(array));
+                    return self.exprs.element(pointer, index.expr);
+                }
                 let pointer = self.exprs.infix(Infix::Add, array, index.expr);
                 self.exprs.prefix(Prefix::Dereference, pointer)
             }
@@ -89,7 +99,7 @@ impl<'a> Builder<'a> {
             Some(object) => self.prefix(Prefix::AddressOf, object),
         };
         let is_nameless =
-            pointer.ty.pointee().is_some_and(|ty| self.types.is_frame(ty) || self.types.as_array(ty).is_some());
+            pointer.ty.pointee().is_some_and(|ty| self.types.is_anonymous(ty) || self.types.as_array(ty).is_some());
         if is_nameless { self.cast(pointer, Type::OPAQUE) } else { pointer }
     }
 

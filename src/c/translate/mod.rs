@@ -15,6 +15,7 @@ mod pointers;
 mod scopes;
 mod statements;
 mod value;
+mod variables;
 mod vectors;
 
 pub use function::definition;

@@ -11,7 +11,7 @@ use crate::c::ast::{ExprId, Infix, Prefix};
 use crate::c::paths::{self, Fit, Goal};
 use crate::c::types::Type;
 use crate::c::typing::MAX_OFFSET;
-use crate::ir::Width::{self, *};
+use crate::ir::Width::*;
 use crate::ir::{BinaryOp, Reading};
 
 /// An access faults if its index is further from zero than this, and no object is larger.

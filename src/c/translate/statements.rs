@@ -66,8 +66,14 @@ impl<'a> StmtTranslator<'a> {
 
     /// The body of the function, after what has been added so far.
     pub fn body(&mut self, stmts: &[Stmt]) -> List<ast::Stmt> {
+        let prologue = self.open.len();
         self.declarations(None);
         self.list(stmts);
+        let used = self.exprs.build.aliases.values().filter_map(|alias| Some((alias.variable, alias.value?)));
+        let mut aliases: Vec<_> = used.collect();
+        aliases.sort_unstable_by_key(|alias| alias.0);
+        let define = |(variable, value)| ast::Stmt { kind: StmtKind::Define(variable, value), origin: None };
+        self.open.splice(prologue..prologue, aliases.into_iter().map(define));
         self.open.pop_if(|last| matches!(last.kind, StmtKind::Return(None)));
         self.stmts.lists.add(self.open.drain(..))
     }

@@ -2,6 +2,7 @@
 //!
 //! Operators mean what they mean in the IR, except that `And` and `Or` of truth values short-circuit, as in C.
 
+mod handles;
 mod lanes;
 mod nodes;
 mod queries;

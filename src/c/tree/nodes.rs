@@ -154,6 +154,8 @@ pub struct Tree {
     /// The variable of the source that each local holds, where that is known.
     pub sources: Vec<(LocalId, Arc<SourceVariable>)>,
     pub source: SourceInfo,
+    /// The handles in the user's declarations that no local has.
+    pub unknown_handles: Vec<Arc<str>>,
     pub params: Vec<Param>,
     pub results: Vec<Slot>,
     pub symbols: Vec<Symbol>,

@@ -10,7 +10,7 @@ use crate::c::types::{Base, Record, RecordId, Type, Types};
 use crate::ir::Width;
 
 /// How many structs deep the fields are followed. A pointer further down is `void *`.
-const MAX_NESTING: usize = 24;
+const MAX_NESTING: usize = 128;
 
 pub struct Layouts<'a> {
     pub vars: &'a mut Unifier,
@@ -111,7 +111,7 @@ impl<'a> Layouts<'a> {
             is_indexed: access.is_indexed && !is_record,
             ..*access
         };
-        self.record(class, shape.accesses.iter().map(wrapped), is_record.then_some(unit))
+        self.record(class, shape.accesses.iter().map(wrapped), is_record.then_some(unit), true)
     }
 
     /// The type of the elements of an array that is accessed at this width.
@@ -123,12 +123,12 @@ impl<'a> Layouts<'a> {
     }
 
     /// The struct that a class of pointers points to.
-    fn record(&mut self, class: TypeVar, accesses: impl Iterator<Item = Access>, size: Option<i64>) -> Type {
+    fn record(&mut self, class: TypeVar, accesses: impl Iterator<Item = Access>, size: Option<i64>, has_unions: bool) -> Type {
         let limit = size.unwrap_or(MAX_OFFSET as i64);
         let mut accesses: Vec<_> = accesses.filter(|access| access.offset >= 0 && access.end() <= limit).collect();
         accesses.sort_by_key(|access| (access.offset, access.width));
         self.open.push((class, None));
-        let members = self.struct_members(accesses, size);
+        let members = self.struct_members(accesses, size, has_unions);
         let own = self.open.pop().and_then(|open| open.1);
         self.types.define_struct(members, size, own)
     }
@@ -144,7 +144,7 @@ impl<'a> Layouts<'a> {
             shape.element().filter(|width| is_uniform && size.is_none_or(|size| size % i64::from(width.bytes()) == 0))
         else {
             let class = self.vars.find(pointer);
-            return (self.record(class, shape.accesses.iter().copied(), size), false);
+            return (self.record(class, shape.accesses.iter().copied(), size, false), false);
         };
         let element = self.element(&shape, width);
         let is_single = shape.accesses.iter().all(|access| access.offset == 0 && !access.is_indexed);

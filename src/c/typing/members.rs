@@ -12,6 +12,9 @@ use crate::ir::{StackSlot, Width};
 
 /// An index may be biased by so many elements, as in `a[i + 1]`, and still be one into the same array.
 const MAX_BIAS: i64 = 4;
+const ARRAY_ALIGN: i64 = 16;
+/// Scalars that overlap over more bytes make no union, and only the most used are members.
+const MAX_UNION: i64 = 16;
 
 /// A variable whose type is known, at its offset from the stack pointer at entry.
 pub struct Object {
@@ -45,7 +48,7 @@ impl Placed {
     fn finish(self, own_name: impl Fn(i64) -> String) -> Vec<Field> {
         let mut taken = FxHashSet::default();
         let field = |(offset, (_, ty, name)): (i64, (i64, Type, Option<String>))| {
-            let name = name.filter(|name| taken.insert(name.clone())).unwrap_or_else(|| own_name(offset));
+            let name = name.filter(|name| name.is_empty() || taken.insert(name.clone())).unwrap_or_else(|| own_name(offset));
             Field { name, offset, ty }
         };
         self.members.into_iter().map(field).collect()
@@ -53,11 +56,16 @@ impl Placed {
 }
 
 impl Layouts<'_> {
-    /// The members of an inferred struct. The accesses are in order.
-    pub(super) fn struct_members(&mut self, accesses: Vec<Access>, size: Option<i64>) -> Vec<Field> {
+    /// The members of an inferred struct. The accesses are in order. If it `has_unions`, none loses to one that it overlaps.
+    pub(super) fn struct_members(&mut self, accesses: Vec<Access>, size: Option<i64>, has_unions: bool) -> Vec<Field> {
         let mut placed = Placed { size, members: BTreeMap::new() };
-        self.place_accesses(&mut placed, accesses, false);
-        placed.finish(|offset| format!("field_{offset:x}"))
+        let name = |offset| format!("field_{offset:x}");
+        self.place_arrays(&mut placed, &accesses, false);
+        if has_unions {
+            self.place_unions(&mut placed, &accesses, name);
+        }
+        self.place_scalars(&mut placed, accesses);
+        placed.finish(name)
     }
 
     /// The type that covers a stack slot, how far below the stack pointer at entry it starts, and its name if it is one
@@ -83,22 +91,86 @@ impl Layouts<'_> {
         }
         let mut accesses = self.vars.take_shape(pointer).accesses;
         accesses.iter_mut().for_each(|access| access.offset = access.offset.wrapping_add(depth));
-        self.place_accesses(&mut placed, accesses, true);
-        let members = placed.finish(|offset| match depth - offset {
+        let name = |offset: i64| match depth - offset {
             below @ 1.. => format!("local_{below:x}"),
             above => format!("above_{:x}", -above),
-        });
+        };
+        self.place_arrays(&mut placed, &accesses, true);
+        self.place_unions(&mut placed, &accesses, name);
+        self.place_scalars(&mut placed, accesses);
+        let members = placed.finish(name);
         (Type::of(Base::Record(self.types.add_record(Record { size, members, ..Record::default() }))), depth, None)
     }
 
-    fn place_accesses(&mut self, placed: &mut Placed, mut accesses: Vec<Access>, has_buffers: bool) {
-        for (at, access) in accesses.iter().enumerate().filter(|(_, it)| it.is_indexed || has_buffers && it.width == Width::W1) {
+    fn place_arrays(&mut self, placed: &mut Placed, accesses: &[Access], is_frame: bool) {
+        for (at, access) in accesses.iter().enumerate().filter(|(_, it)| it.is_indexed || is_frame && it.width == Width::W1) {
             let first = accesses[..at].partition_point(|other| other.offset < access.offset);
             if let Some((element, length)) = placed.room(access.offset).and_then(|end| self.array_at(&accesses[first..], end)) {
-                let end = access.offset + length * i64::from(element.width().bytes());
-                placed.members.insert(access.offset, (end, self.types.array(element, length as u64), None));
+                let bytes = i64::from(element.width().bytes());
+                let (mut start, mut end) = (access.offset, access.offset + length * bytes);
+                // The convention aligns a local array of 16 bytes or more. What lies past its last 16 is another's.
+                if is_frame && access.is_indexed && length * bytes >= ARRAY_ALIGN {
+                    let (aligned, before) = (start & -ARRAY_ALIGN, accesses[..first].last().map_or(0, Access::end));
+                    if start - aligned <= MAX_BIAS * bytes && before <= aligned && placed.fits(aligned, start) {
+                        start = aligned;
+                    }
+                    let is_inside = |other: &Access| other.offset >= end & -ARRAY_ALIGN && other.offset < end;
+                    if start == aligned && end % ARRAY_ALIGN <= 4 && !accesses[first..].iter().take_while(|it| it.offset < end).any(is_inside) {
+                        end &= -ARRAY_ALIGN;
+                    }
+                }
+                let ty = self.types.array(element, ((end - start) / bytes) as u64);
+                self.types.pointer_to(element);
+                placed.members.insert(start, (start + (end - start) / bytes * bytes, ty, None));
             }
         }
+    }
+
+    /// Makes an anonymous union of each few scalars that overlap.
+    fn place_unions(&mut self, placed: &mut Placed, accesses: &[Access], name: impl Fn(i64) -> String) {
+        let is_scalar = |it: &&Access| (Width::W8..=Width::W64).contains(&it.width) && placed.fits(it.offset, it.end());
+        let scalars: Vec<_> = accesses.iter().filter(is_scalar).collect();
+        let mut end = i64::MIN;
+        for group in scalars.chunk_by(|a, b| {
+            end = end.max(a.end());
+            b.offset < end
+        }) {
+            let (start, end) = (group[0].offset, group.iter().map(|access| access.end()).max().unwrap_or(0));
+            if group.len() < 2 || end - start > MAX_UNION {
+                continue;
+            }
+            // Each goes into the first row that has room for it.
+            let mut rows: Vec<Vec<Field>> = Vec::new();
+            for same in group.chunk_by(|a, b| a.offset == b.offset) {
+                let commonest = same.iter().max_by_key(|access| access.count).map(|access| access.width);
+                for access in same.iter().rev() {
+                    let (offset, ty) = (access.offset - start, self.type_of(access.var));
+                    let suffix = if Some(access.width) == commonest { String::new() } else { format!("_w{}", access.width.bits()) };
+                    let field = Field { name: name(access.offset) + &suffix, offset, ty };
+                    let row_end = |row: &[Field]| row.last().map_or(0, |last| last.offset + i64::from(last.ty.width().bytes()));
+                    let at = rows.iter().position(|row| row_end(row) <= offset).unwrap_or(rows.len());
+                    rows.resize_with(rows.len().max(at + 1), Vec::new);
+                    let gap = row_end(&rows[at])..offset;
+                    if !gap.is_empty() {
+                        let ty = self.types.array(Type::CHAR, (gap.end - gap.start) as u64);
+                        rows[at].push(Field { name: format!("gap_{:x}_{at}", start + gap.start), offset: gap.start, ty });
+                    }
+                    rows[at].push(field);
+                }
+            }
+            let member = |mut row: Vec<Field>| match &row[..] {
+                [.., _, last] => {
+                    let size = last.offset + i64::from(last.ty.width().bytes());
+                    Field { name: String::new(), offset: 0, ty: self.types.anonymous(false, size, row) }
+                }
+                _ => row.remove(0),
+            };
+            let members = rows.into_iter().map(member).collect();
+            placed.members.insert(start, (end, self.types.anonymous(true, end - start, members), Some(String::new())));
+        }
+    }
+
+    fn place_scalars(&mut self, placed: &mut Placed, mut accesses: Vec<Access>) {
         // Of scalars that overlap, the most used stays.
         accesses.sort_by_key(|it| (it.width == Width::W1, it.width == Width::W128, !it.count, it.offset));
         accesses.retain(|it| placed.fits(it.offset, it.end()) && placed.members.insert(it.offset, (it.end(), Type::BYTE, None)).is_none());
@@ -123,6 +195,7 @@ impl Layouts<'_> {
                 width.max(Width::W8) == first.width.max(Width::W8) && access.offset - start <= MAX_BIAS * bytes
             }
             Width::W1 => false,
+            Width::W8 if is_buffer && access.offset - start < MAX_BIAS => true,
             width => {
                 (access.offset - start) % bytes == 0
                     && (width == Width::W128 || indexed.is_some() && width >= first.width && access.count == 1)

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::output::Writer;
 use super::prelude::Prelude;
 use crate::c::ast::{DataMember, Member};
-use crate::c::types::{Base, RecordId, Type, TypeDefinition};
+use crate::c::types::{Base, Field, RecordId, Type, TypeDefinition};
 
 /// What a piece of text needs to have declared before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,12 +41,17 @@ impl Writer<'_> {
     pub fn record_body(&mut self, id: RecordId, depth: usize) {
         let (types, record) = (self.types, &self.types[id]);
         self.keyword(id);
-        self.push("__attribute__((packed, may_alias)) ");
+        let is_member = record.tag.is_none() && record.is_inferred;
+        self.push(if is_member { "__attribute__((packed)) " } else { "__attribute__((packed, may_alias)) " });
         record.tag.iter().for_each(|tag| self.text.extend([tag, " "]));
         self.push("{\n");
         for part in types.parts(id) {
             self.indent(depth + 1);
             match part {
+                Ok((_, &Field { ty: Type { base: Base::Record(inner), stars: 0 }, .. })) if types[inner].tag.is_none() => {
+                    self.record_body(inner, depth + 1);
+                    self.push(";");
+                }
                 Ok((index, field)) => self.data_member(DataMember { name: Member::Named(id, index), ty: field.ty.into() }),
                 Err(gap) => self.format(format_args!("char gap_{:x}[{}];", gap.start, gap.end - gap.start)),
             }
@@ -58,7 +63,7 @@ impl Writer<'_> {
 
     /// Meets the needs so far that are not `met` yet. Gives the declarations, and the definitions that come after them.
     pub fn meet_needs(&mut self, met: &mut FxHashSet<Need>) -> (String, String) {
-        let (mut early, mut definitions) = (Vec::new(), String::new());
+        let (mut early, mut late, mut definitions) = (Vec::new(), Vec::new(), String::new());
         // Each with the text of a definition that waits for those of its members.
         let mut pending: Vec<(Need, Option<String>)> = self.needs.drain(..).rev().map(|need| (need, None)).collect();
         while let Some((need, text)) = pending.pop() {
@@ -73,6 +78,7 @@ impl Writer<'_> {
                 }
                 // Those of inferred types come with their definitions.
                 (Need::Pointer(base), _) if self.types.has_named_pointer(base) => {}
+                (Need::Pointer(base), _) if !matches!(base, Base::Record(id) if !self.types[id].is_early) => late.push(need),
                 _ => early.push(need),
             }
         }
@@ -84,6 +90,7 @@ impl Writer<'_> {
                 this.push(";\n");
             }
         };
-        (self.captured(|this| early.into_iter().for_each(|need| declare(this, need))), definitions)
+        let [early, late] = [early, late].map(|needs| self.captured(|this| needs.into_iter().for_each(|need| declare(this, need))));
+        (early, late + &definitions)
     }
 }

@@ -112,7 +112,7 @@ impl Writer<'_> {
         let first = &variables[ids[0].index()];
         first.alignment.inspect(|bytes| self.format(format_args!("_Alignas({bytes}) ")));
         match first.ty.element {
-            ty @ Type { base: Base::Record(id), .. } if self.types.is_frame(ty) => {
+            ty @ Type { base: Base::Record(id), .. } if self.types.is_anonymous(ty) => {
                 self.record_body(id, depth);
                 self.push(" ");
             }
