@@ -34,6 +34,9 @@ pub struct SourceInfo {
     pub variables: FxHashMap<VarId, Arc<SourceVariable>>,
     /// The variables that lie in the frame, each with its offset from the stack pointer at entry.
     pub objects: Vec<(i64, Arc<SourceVariable>)>,
+    /// The variables that the user has declared in registers, each with its handle: the address of the instruction that
+    /// first assigns it, as `0x1140`, or as `0x1140.2` if that assigns several.
+    pub locals: Vec<(Arc<str>, Arc<SourceVariable>)>,
     /// The signatures of the function and of its callees, by their addresses.
     pub functions: FxHashMap<u64, Arc<SourceSignature>>,
     /// The types of variables, by their addresses.
