@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use minidec::Routine;
 use minidec::c::Hints;
 use minidec::ir::Function;
 use minidec::passes::Options;
 use minidec::recover::Lifted;
+use minidec::{Program, Routine};
 use minidec_verify::c::{self, File, Linkage};
 use minidec_verify::checker::prove_all_passes;
 use minidec_verify::prover::Verdict;
@@ -80,8 +80,9 @@ impl Link {
     }
 
     /// `ir` is the function as it is prepared for C.
-    pub fn c(routine: Routine, ir: &Function, file: &File, hints: &Hints) -> Link {
-        let c::Proof { verdict, assumptions, helpers } = c::prove(file, hints, ir, &Linkage::new(Some(routine.unit())));
+    pub fn c(program: &Program, routine: Routine, ir: &Function, file: &File, hints: &Hints) -> Link {
+        let c::Proof { verdict, assumptions, helpers } =
+            c::prove(file, hints, ir, &Linkage::new(Some(routine.unit())).within(program));
         Link {
             verdict: described(verdict),
             grounds: Grounds { assumptions: assumptions.iter().map(|it| it.number()).collect(), helpers },
@@ -97,7 +98,7 @@ impl Link {
 }
 
 impl Proof {
-    pub fn of(routine: Routine, options: &Options, c: Option<(&File, &Hints)>) -> Proof {
+    pub fn of(program: &Program, routine: Routine, options: &Options, c: Option<(&File, &Hints)>) -> Proof {
         let lifted = match routine.lift() {
             Ok(lifted) => lifted,
             Err(error) => return Proof::undecided(&error.to_string()),
@@ -106,7 +107,7 @@ impl Proof {
         let chain = prove_all_passes(&mut function, options);
         let (pass, verdict) = chain.gap.unzip();
         let passes = Link { verdict: verdict.map_or(Verdict::Proved, described), grounds: Grounds::default() };
-        let printing = c.map(|(file, hints)| Link::c(routine, &function, file, hints));
+        let printing = c.map(|(file, hints)| Link::c(program, routine, &function, file, hints));
         Proof { links: [recovery, passes].into_iter().chain(printing).collect(), pass, stages: chain.stages }
     }
 

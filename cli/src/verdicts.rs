@@ -72,7 +72,9 @@ impl<'a> Examiner<'a> {
             (_, Some(hints)) => (emulator.check_c(routine, &self.file, hints), true),
             (_, None) => (emulator.check(routine), false),
         };
-        let proof = self.proves.then(|| Proof::of(routine, &self.options, hints.map(|hints| (&self.file, hints))));
+        let proof = self
+            .proves
+            .then(|| Proof::of(self.checker.program(), routine, &self.options, hints.map(|hints| (&self.file, hints))));
         Finding { report, ran_c, proof }
     }
 }

@@ -51,7 +51,11 @@ impl Hints {
             }
         }
         for ((frame, slot), variable) in plan.frames.iter().zip(&draft.tree.stack_slots).zip(&definition.frames) {
-            hints.frames.push(FrameHint { name: definition.variables[variable.index()].name.to_string(), start: -frame.depth, slot_offset: slot.offset });
+            hints.frames.push(FrameHint {
+                name: definition.variables[variable.index()].name.to_string(),
+                start: -frame.depth,
+                slot_offset: slot.offset,
+            });
         }
         hints.helpers.extend(definition.exprs.helpers().map(|helper| (helper.name.clone(), helper.primitive)));
         hints.helpers.push(("__unbounded".into(), Primitive::Bits));

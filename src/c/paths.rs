@@ -91,12 +91,19 @@ pub fn find(types: &Types, pointer: Type, offset: i64, scales: &[i64], goal: Goa
 /// the record, and where the pointer's own object lies in it.
 pub fn container(types: &Types, pointer: Type, offset: i64, width: Width) -> Option<(Type, i64)> {
     let (Type { base: Base::Record(id), stars: 1 }, ..0) = (pointer, offset) else { return None };
-    let all = types.containers(id).iter().take(MAX_VISITS as usize).map(|&(id, at)| (Type::of(Base::Record(id)).pointer(), at));
+    let all = types
+        .containers(id)
+        .iter()
+        .take(MAX_VISITS as usize)
+        .map(|&(id, at)| (Type::of(Base::Record(id)).pointer(), at));
     let mut fitting = all.filter(|&(outer, at)| {
-        at + offset >= 0 && find(types, outer, at + offset, &[], Goal::Access(width, None)).is_some_and(|path| path.fit >= Fit::Exact)
+        at + offset >= 0
+            && find(types, outer, at + offset, &[], Goal::Access(width, None))
+                .is_some_and(|path| path.fit >= Fit::Exact)
     });
     // A whole element back is more likely the one before in an array.
-    let steps_back = find(types, pointer, offset, &[], Goal::Access(width, None)).is_some_and(|path| path.fit >= Fit::Exact);
+    let steps_back =
+        find(types, pointer, offset, &[], Goal::Access(width, None)).is_some_and(|path| path.fit >= Fit::Exact);
     fitting.next().filter(|_| fitting.next().is_none() && (!steps_back || types.points_to_itself(id)))
 }
 

@@ -142,11 +142,7 @@ impl Importer {
                 name.push('_');
             }
             end = if record.is_union { 0 } else { offset + size };
-            members.push(Field {
-                name,
-                offset,
-                ty: own.unwrap_or_else(|| types.array(Type::BYTE, size as u64)),
-            });
+            members.push(Field { name, offset, ty: own.unwrap_or_else(|| types.array(Type::BYTE, size as u64)) });
         }
         types.complete(id, members);
     }

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::areas::Areas;
 use super::code::{Code, Flow, Inst};
 use super::image::Image;
-use super::variables;
 use super::stack::{Access, DYNAMIC, Escape, FrameUses, Stack, is_dynamic, is_realigned};
+use super::variables;
 use crate::ir::{Class, StackSlot, Width};
 use crate::x86::meaning::Op;
 use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, StackStep};
@@ -253,7 +253,13 @@ impl Frame {
     pub fn is_promoted(&self, offset: i32) -> bool {
         match offset {
             ..DYNAMIC => true,
-            _ if self.holes.get(self.holes.partition_point(|hole| hole.end <= offset)).is_some_and(|it| it.start <= offset) => true,
+            _ if self
+                .holes
+                .get(self.holes.partition_point(|hole| hole.end <= offset))
+                .is_some_and(|it| it.start <= offset) =>
+            {
+                true
+            }
             _ => {
                 !(is_dynamic(offset)
                     || self.memory.contains(&offset)
@@ -272,7 +278,11 @@ impl Frame {
         let Range { start, end } = self.memory;
         let slot = (!is_realigned(start) && start < end).then(|| StackSlot::covering(start.into()..end.into()))?;
         let own = 1 << (start - RETURN_ADDRESS_SIZE).trailing_zeros().min(slot.align.ilog2());
-        Some(if self.out_of_reach.is_empty() || slot.size > own.into() { slot } else { StackSlot { align: own, ..slot } })
+        Some(if self.out_of_reach.is_empty() || slot.size > own.into() {
+            slot
+        } else {
+            StackSlot { align: own, ..slot }
+        })
     }
 
     /// The local area without its holes.

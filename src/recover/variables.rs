@@ -32,7 +32,9 @@ pub(super) fn is_unoptimized(convention: &Convention, code: &Code, accesses: &[A
             && is_integer(load)
             && !code.insts[store.at..load.at].iter().any(|inst| inst.flow.is_call())
     };
-    sets_frame_pointer && accesses.iter().filter(is_save).count() <= MAX_SAVES && accesses.array_windows().any(is_reload)
+    sets_frame_pointer
+        && accesses.iter().filter(is_save).count() <= MAX_SAVES
+        && accesses.array_windows().any(is_reload)
 }
 
 /// The slot of each variable that DWARF describes, in order, and whether it is a scalar that is not volatile. `None` if one
@@ -72,10 +74,15 @@ pub(super) fn out_of_reach(
     let mut found = Vec::new();
     match description.and_then(declared).filter(|slots| !slots.is_empty()) {
         Some(slots) => {
-            let is_escaped = |it: &Range<i32>| escaped.get(escaped.partition_point(|&at| at < it.start)).is_some_and(|&at| at < it.end);
-            let mut kept: Vec<_> = slots.iter().filter(|slot| !slot.1 || is_escaped(&slot.0)).map(|slot| slot.0.clone()).collect();
+            let is_escaped = |it: &Range<i32>| {
+                escaped.get(escaped.partition_point(|&at| at < it.start)).is_some_and(|&at| at < it.end)
+            };
+            let mut kept: Vec<_> =
+                slots.iter().filter(|slot| !slot.1 || is_escaped(&slot.0)).map(|slot| slot.0.clone()).collect();
             merge(&mut kept);
-            let meets_kept = |it: &Range<i32>| kept.get(kept.partition_point(|kept| kept.end <= it.start)).is_some_and(|kept| kept.start < it.end);
+            let meets_kept = |it: &Range<i32>| {
+                kept.get(kept.partition_point(|kept| kept.end <= it.start)).is_some_and(|kept| kept.start < it.end)
+            };
             found.extend(slots.into_iter().map(|slot| slot.0).filter(|slot| !meets_kept(slot)));
             // Unless a temporary escapes too, nothing matters below and above the variables that stay.
             if let Some((first, last)) = kept.first().zip(kept.last())
@@ -99,7 +106,9 @@ pub(super) fn out_of_reach(
     found.retain(|part| area.start <= part.start && part.start < part.end && part.end <= area.end);
     merge(&mut found);
     let is_cut = |access: &Access| {
-        let edges = found[found.partition_point(|part| part.end <= access.offset)..].iter().flat_map(|part| [part.start, part.end]);
+        let edges = found[found.partition_point(|part| part.end <= access.offset)..]
+            .iter()
+            .flat_map(|part| [part.start, part.end]);
         edges.take(2).any(|edge| (access.offset + 1..access.offset + access.size).contains(&edge))
     };
     if accesses.iter().any(is_cut) { Vec::new() } else { found }

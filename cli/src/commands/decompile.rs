@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use minidec::Routine;
-use minidec::c::{self, Source};
+use minidec::c::{self, Source, Unit};
 use minidec::passes::Options;
 use minidec_verify::emulator::{Checker, Settings};
 use serde_json::json;
@@ -31,6 +31,9 @@ pub struct Decompile {
     /// Run each function against its machine code and prove it, and put the verdicts in comments above it
     #[arg(long)]
     check: bool,
+    /// Say above each function by which handle a prototypes file can name and type each of its locals
+    #[arg(long)]
+    handles: bool,
     /// Leave divisions by a constant as the multiplications and shifts that compute them
     #[arg(long)]
     no_division_idioms: bool,
@@ -63,8 +66,8 @@ impl Decompile {
         let routines = self.input.select(&program)?;
         let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
         let (jobs, is_whole, mut totals) = (&self.jobs, self.input.functions.is_empty(), Totals::default());
-        let mut batcher =
-            Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit: Default::default() };
+        let unit = if self.handles { Unit::default().with_handles() } else { Unit::default() };
+        let mut batcher = Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit };
         let print = |out: &mut (dyn Write + Send)| {
             let mut printer = Printer { command: self, out, is_first: true, totals: &mut totals };
             if self.check {

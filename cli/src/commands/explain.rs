@@ -50,7 +50,7 @@ impl Explain {
             }
         };
         let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
-        let story = match Story::new(&routine, &options) {
+        let story = match Story::new(&program, &routine, &options) {
             Ok(story) => story,
             Err(error) => {
                 note(format_args!("{}: not decompiled: {error}", title(&routine)));

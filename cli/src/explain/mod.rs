@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
-use minidec::Routine;
 use minidec::c::{Draft, Source, Unit};
 use minidec::ir::{Arena, BinaryOp, Expr, Function};
 use minidec::passes::{self, Fold, Options, Rule};
 use minidec::recover::LiftError;
+use minidec::{Program, Routine};
 use minidec_verify::c::File;
 use minidec_verify::checker;
 use minidec_verify::prover::Verdict;
@@ -59,7 +59,7 @@ pub struct Story {
 }
 
 impl Story {
-    pub fn new(routine: &Routine, options: &Options) -> Result<Story, LiftError> {
+    pub fn new(program: &Program, routine: &Routine, options: &Options) -> Result<Story, LiftError> {
         let instruction = |(address, text): (u64, String)| Line {
             text: format!("{address:#06x}  {}", printable(&text)),
             origin: Some(address),
@@ -104,7 +104,7 @@ impl Story {
         let (c, mut file) =
             (Unit::with_origins().with_hints().translate(vec![Draft::new(function)], source), File::default());
         file.extend(&c.to_string());
-        let printing = Link::c(*routine, &prepared, &file, &c.hints[0]);
+        let printing = Link::c(program, *routine, &prepared, &file, &c.hints[0]);
         status = [&recovery, &printing].map(|link| status_of(&link.verdict)).into_iter().fold(status, Status::max);
         let mut start = 0;
         let line = |text: &str| {

@@ -43,10 +43,13 @@ impl<'a, 'e> Initializer<'a, 'e> {
         let Type { base: Base::Record(id), stars: 0 } = ty else { return self.scalar(ty, 0) };
         let members = types.parts(id).filter_map(|member| {
             let (member, value) = match member {
-                Ok((index, field)) => (Member::Named(id, index), match types.as_array(field.ty) {
-                    Some((element, length)) => self.array(element, field.offset as u64, length as u64)?,
-                    None => self.scalar(field.ty, field.offset as u64)?,
-                }),
+                Ok((index, field)) => (
+                    Member::Named(id, index),
+                    match types.as_array(field.ty) {
+                        Some((element, length)) => self.array(element, field.offset as u64, length as u64)?,
+                        None => self.scalar(field.ty, field.offset as u64)?,
+                    },
+                ),
                 Err(gap) => {
                     let (start, length) = (gap.start as u64, (gap.end - gap.start) as u64);
                     (Member::Gap(start), self.array(Type::CHAR, start, length)?)

@@ -51,5 +51,14 @@ pub fn constructor(name: GlobalId, patches: &[Patch]) -> FunctionDefinition {
     let body = stmts.lists.add(patches.iter().map(statement));
     let attributes = vec![Attribute::Constructor(EARLIEST)];
     let header = FunctionHeader { name, signature: Signature::default(), storage: Storage::Static, attributes };
-    FunctionDefinition { frames: Vec::new(), comments: Vec::new(), header, params: Vec::new(), body, variables: Vec::new(), stmts, exprs }
+    FunctionDefinition {
+        frames: Vec::new(),
+        comments: Vec::new(),
+        header,
+        params: Vec::new(),
+        body,
+        variables: Vec::new(),
+        stmts,
+        exprs,
+    }
 }

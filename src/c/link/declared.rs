@@ -89,16 +89,22 @@ impl Declarations {
                 }
             }
         }
-        objects.extend(buffers(tree, &objects).into_iter().map(|(offset, length)| Object { offset, name: None, ty: types.array(Type::CHAR, length) }));
+        objects.extend(buffers(tree, &objects).into_iter().map(|(offset, length)| Object {
+            offset,
+            name: None,
+            ty: types.array(Type::CHAR, length),
+        }));
         objects
     }
 }
 
 /// The addresses in the frame that a call is given with a length, where nothing else in the frame is named up to that.
 fn buffers(tree: &Tree, known: &[Object]) -> Vec<(i64, u64)> {
-    let offset_of = |node| if let Kind::Address(Region::Frame(_), Offset(offset)) = tree[node] { Some(offset) } else { None };
+    let offset_of =
+        |node| if let Kind::Address(Region::Frame(_), Offset(offset)) = tree[node] { Some(offset) } else { None };
     let mut named: Vec<_> = (0..tree.len()).map(NodeId::new).filter_map(offset_of).collect();
-    named.extend(known.iter().map(|object| object.offset).chain(tree.stack_slots.iter().map(|slot| slot.offsets().end)));
+    named
+        .extend(known.iter().map(|object| object.offset).chain(tree.stack_slots.iter().map(|slot| slot.offsets().end)));
     named.sort_unstable();
     let buffer = |pair: &[(NodeId, _)]| {
         let (start, length) = (offset_of(pair[0].0)?, i64::try_from(tree.as_const(pair[1].0)?).ok()?);

@@ -35,8 +35,10 @@ impl Linker<'_> {
             self.declarations.objects(tree, importer, layouts.types)
         };
         let slots = draft.constraints.frames.iter().zip(&tree.stack_slots);
-        let frames: Vec<_> =
-            slots.map(|(&pointer, slot)| layouts.frame(self.var(index, pointer), slot, &objects)).map(|(ty, depth, name)| Frame { ty, depth, name }).collect();
+        let frames: Vec<_> = slots
+            .map(|(&pointer, slot)| layouts.frame(self.var(index, pointer), slot, &objects))
+            .map(|(ty, depth, name)| Frame { ty, depth, name })
+            .collect();
         let (types, declarations) = (&*layouts.types, &self.declarations);
         let spread = match tree.source.functions.is_empty() && tree.source.data.is_empty() && tree.sources.is_empty() {
             true => stated.clone(),

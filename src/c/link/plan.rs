@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::c::tree::LocalId;
 use super::globals::FunctionId;
 use crate::c::address::AddressConstant;
+use crate::c::tree::LocalId;
 use crate::c::types::Type;
 
 /// How a call reaches its callee.

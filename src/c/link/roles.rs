@@ -43,12 +43,15 @@ pub fn of_locals(draft: &Draft, calls: &CallGraph, index: usize) -> FxHashMap<Lo
         }
     }
     for (at, call) in tree.calls.iter().enumerate() {
-        let parameters = entry(at).and_then(|entry| entry.library.as_ref()).into_iter().flat_map(|it| &it.function.parameters);
+        let parameters =
+            entry(at).and_then(|entry| entry.library.as_ref()).into_iter().flat_map(|it| &it.function.parameters);
         for (&(arg, _), parameter) in call.args.iter().take_while(|arg| arg.1 == Class::Int).zip(parameters) {
             if let (Kind::Local(local, _), Some(name)) = (tree[arg], &parameter.name)
                 && name.trim_end_matches(|c: char| c.is_ascii_digit()).len() >= MIN_TELLING
             {
-                roles.entry(local).or_insert_with(|| name.rsplit_once("_format").map_or_else(|| name.clone(), |_| "format".into()));
+                roles
+                    .entry(local)
+                    .or_insert_with(|| name.rsplit_once("_format").map_or_else(|| name.clone(), |_| "format".into()));
             }
         }
     }
@@ -59,11 +62,15 @@ pub fn of_locals(draft: &Draft, calls: &CallGraph, index: usize) -> FxHashMap<Lo
 fn counters(tree: &Tree, stmts: &[Stmt], depth: usize, roles: &mut FxHashMap<LocalId, Arc<str>>) {
     for stmt in stmts {
         match stmt {
-            Stmt::If(_, then, otherwise) => [then, otherwise].into_iter().for_each(|arm| counters(tree, arm, depth, roles)),
+            Stmt::If(_, then, otherwise) => {
+                [then, otherwise].into_iter().for_each(|arm| counters(tree, arm, depth, roles))
+            }
             Stmt::Switch(_, cases) => cases.iter().for_each(|case| counters(tree, &case.body, depth, roles)),
             Stmt::Loop(looped) => {
                 let is_step = |local, step: NodeId| match tree[step] {
-                    Kind::Assign(own, sum) if let Kind::Binary(BinaryOp::Add, _, by) = tree[sum] => own == local && tree.as_const(by) == Some(1),
+                    Kind::Assign(own, sum) if let Kind::Binary(BinaryOp::Add, _, by) = tree[sum] => {
+                        own == local && tree.as_const(by) == Some(1)
+                    }
                     _ => false,
                 };
                 let counter = looped.init.and_then(|init| match tree[init] {

@@ -359,7 +359,8 @@ impl<'a> ExprTranslator<'a> {
         match region {
             Region::Frame(slot) => {
                 let frame = &self.plan.frames[slot as usize];
-                let (variable, array) = (Entity::Variable(self.frames[slot as usize]), self.build.types.as_array(frame.ty));
+                let (variable, array) =
+                    (Entity::Variable(self.frames[slot as usize]), self.build.types.as_array(frame.ty));
                 let variable = exprs.name(variable, array.map_or(frame.ty, |(element, _)| element.pointer()));
                 (if array.is_some() { variable } else { exprs.prefix(Prefix::AddressOf, variable) }, frame.depth)
             }

@@ -22,7 +22,13 @@ const REGISTER_ARGUMENTS: usize = 6;
 const HANDLES_PER_LINE: usize = 6;
 
 /// With `shows_handles`, a comment gives the handle of each local.
-pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals, shows_handles: bool) -> FunctionDefinition {
+pub fn definition(
+    draft: &Draft,
+    plan: &Plan,
+    types: &Types,
+    globals: &Globals,
+    shows_handles: bool,
+) -> FunctionDefinition {
     let (tree, declared) = (&draft.tree, &globals.functions[plan.function]);
     let (signature, scopes) = (&declared.signature, Scopes::new(tree, &draft.body));
     let mut table = VariableTable::new(&globals.names, &plan.locals);
@@ -36,7 +42,8 @@ pub fn definition(draft: &Draft, plan: &Plan, types: &Types, globals: &Globals, 
     let mut comments = comments(draft);
     if shows_handles {
         let handles = tree.handles().into_iter().filter(|(_, local)| scopes.mentions[local.index()] > 0);
-        let lines: Vec<_> = handles.map(|(handle, local)| format!("{} is {handle}", table.variables[local.index()].name)).collect();
+        let lines: Vec<_> =
+            handles.map(|(handle, local)| format!("{} is {handle}", table.variables[local.index()].name)).collect();
         comments.extend(lines.chunks(HANDLES_PER_LINE).map(|line| line.join(", ")));
     }
     let local_types = table.variables[..tree.locals.len()].iter().map(|variable| variable.ty.element).collect();

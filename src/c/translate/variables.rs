@@ -110,7 +110,8 @@ impl<'a> VariableTable<'a> {
     fn fresh(&mut self, stem: &str) -> LocalName {
         loop {
             let count = *self.stems.entry(stem.into()).and_modify(|count| *count += 1).or_insert(1);
-            let name = LocalName::new(if count == 1 { stem.into() } else { names::identifier(&format!("{stem}_{count}")) });
+            let name =
+                LocalName::new(if count == 1 { stem.into() } else { names::identifier(&format!("{stem}_{count}")) });
             if self.is_free(&name) && name != UNNAMED {
                 self.given.insert(name.clone());
                 return name;
@@ -135,9 +136,13 @@ impl<'a> VariableTable<'a> {
         for frame in frames.iter().filter(|frame| frame.name.is_none()) {
             let Base::Record(id) = frame.ty.base else { continue };
             for (index, member) in (0..).zip(&types[id].members) {
-                if let Some((element, _)) = types.as_array(member.ty).filter(|array| types.as_array(array.0).is_none()) {
+                if let Some((element, _)) = types.as_array(member.ty).filter(|array| types.as_array(array.0).is_none())
+                {
                     let name = self.fresh(&member.name);
-                    aliases.insert(Member::Named(id, index), Alias { variable: self.add(name, element.pointer(), None), value: None });
+                    aliases.insert(
+                        Member::Named(id, index),
+                        Alias { variable: self.add(name, element.pointer(), None), value: None },
+                    );
                 }
             }
         }

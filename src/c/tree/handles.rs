@@ -16,7 +16,9 @@ impl Tree {
         for node in (0..self.len()).map(NodeId::new) {
             match self[node] {
                 Kind::Assign(local, _) => _ = first.entry(local).or_insert(node),
-                Kind::Call(call) => self.calls[call as usize].outputs.iter().for_each(|it| _ = first.entry(it.1).or_insert(node)),
+                Kind::Call(call) => {
+                    self.calls[call as usize].outputs.iter().for_each(|it| _ = first.entry(it.1).or_insert(node))
+                }
                 _ => {}
             }
         }

@@ -37,6 +37,7 @@ impl<'a> Layouts<'a> {
     /// Gives a class of pointers the declared type that one of them has.
     pub fn declare(&mut self, var: TypeVar, ty: Type) {
         self.vars.suggest(var, Category::Pointer);
+        self.vars.freeze(var);
         self.pointers.entry(self.vars.find(var)).or_insert(ty);
     }
 
@@ -50,7 +51,9 @@ impl<'a> Layouts<'a> {
             Category::Pointer => {
                 let class = self.vars.find(var);
                 if let Some((_, own)) = self.open.iter_mut().find(|open| open.0 == class) {
-                    let id = *own.get_or_insert_with(|| self.types.add_record(Record { is_inferred: true, ..Record::default() }));
+                    let id = *own.get_or_insert_with(|| {
+                        self.types.add_record(Record { is_inferred: true, ..Record::default() })
+                    });
                     return Type::of(Base::Record(id)).pointer();
                 }
                 if let Some(&ty) = self.pointers.get(&class) {
@@ -94,7 +97,8 @@ impl<'a> Layouts<'a> {
                 .map(|access| u64::from(access.count))
                 .sum::<u64>()
         };
-        let is_mixed = first.offset >= 0
+        let backward: u64 = shape.informative().filter(|it| it.offset < 0).map(|it| u64::from(it.count)).sum();
+        let is_mixed = backward * 8 <= Width::ALL.map(uses).iter().sum::<u64>()
             && span > 16
             && Width::ALL.map(uses).into_iter().max() < Some(Width::ALL.map(uses).iter().sum::<u64>() * 4 / 5);
         if is_array || !is_record && (shape.step != 0 && !is_mixed || end <= 0) {
@@ -123,10 +127,25 @@ impl<'a> Layouts<'a> {
     }
 
     /// The struct that a class of pointers points to.
-    fn record(&mut self, class: TypeVar, accesses: impl Iterator<Item = Access>, size: Option<i64>, has_unions: bool) -> Type {
+    fn record(
+        &mut self,
+        class: TypeVar,
+        accesses: impl Iterator<Item = Access>,
+        size: Option<i64>,
+        has_unions: bool,
+    ) -> Type {
         let limit = size.unwrap_or(MAX_OFFSET as i64);
         let mut accesses: Vec<_> = accesses.filter(|access| access.offset >= 0 && access.end() <= limit).collect();
         accesses.sort_by_key(|access| (access.offset, access.width));
+        // Those to the same field of several elements.
+        accesses.dedup_by(|next, kept| {
+            let is_same = (next.offset, next.width) == (kept.offset, kept.width);
+            if is_same {
+                kept.count = kept.count.saturating_add(next.count);
+                self.vars.unify_fields(kept.var, next.var, true);
+            }
+            is_same
+        });
         self.open.push((class, None));
         let members = self.struct_members(accesses, size, has_unions);
         let own = self.open.pop().and_then(|open| open.1);

@@ -48,7 +48,8 @@ impl Placed {
     fn finish(self, own_name: impl Fn(i64) -> String) -> Vec<Field> {
         let mut taken = FxHashSet::default();
         let field = |(offset, (_, ty, name)): (i64, (i64, Type, Option<String>))| {
-            let name = name.filter(|name| name.is_empty() || taken.insert(name.clone())).unwrap_or_else(|| own_name(offset));
+            let name =
+                name.filter(|name| name.is_empty() || taken.insert(name.clone())).unwrap_or_else(|| own_name(offset));
             Field { name, offset, ty }
         };
         self.members.into_iter().map(field).collect()
@@ -72,7 +73,8 @@ impl Layouts<'_> {
     /// variable of the source.
     pub fn frame(&mut self, pointer: TypeVar, slot: &StackSlot, objects: &[Object]) -> (Type, i64, Option<String>) {
         let is_whole = |object: &&Object| {
-            Some(slot.offsets()) == self.types.size(object.ty).map(|size| object.offset..object.offset.saturating_add(size))
+            Some(slot.offsets())
+                == self.types.size(object.ty).map(|size| object.offset..object.offset.saturating_add(size))
         };
         if let Some(Object { offset: offset @ ..0, name: name @ Some(_), ty }) = objects.iter().find(is_whole) {
             return (*ty, -offset, name.clone());
@@ -103,9 +105,13 @@ impl Layouts<'_> {
     }
 
     fn place_arrays(&mut self, placed: &mut Placed, accesses: &[Access], is_frame: bool) {
-        for (at, access) in accesses.iter().enumerate().filter(|(_, it)| it.is_indexed || is_frame && it.width == Width::W1) {
+        for (at, access) in
+            accesses.iter().enumerate().filter(|(_, it)| it.is_indexed || is_frame && it.width == Width::W1)
+        {
             let first = accesses[..at].partition_point(|other| other.offset < access.offset);
-            if let Some((element, length)) = placed.room(access.offset).and_then(|end| self.array_at(&accesses[first..], end)) {
+            if let Some((element, length)) =
+                placed.room(access.offset).and_then(|end| self.array_at(&accesses[first..], end))
+            {
                 let bytes = i64::from(element.width().bytes());
                 let (mut start, mut end) = (access.offset, access.offset + length * bytes);
                 // The convention aligns a local array of 16 bytes or more. What lies past its last 16 is another's.
@@ -115,7 +121,10 @@ impl Layouts<'_> {
                         start = aligned;
                     }
                     let is_inside = |other: &Access| other.offset >= end & -ARRAY_ALIGN && other.offset < end;
-                    if start == aligned && end % ARRAY_ALIGN <= 4 && !accesses[first..].iter().take_while(|it| it.offset < end).any(is_inside) {
+                    if start == aligned
+                        && end % ARRAY_ALIGN <= 4
+                        && !accesses[first..].iter().take_while(|it| it.offset < end).any(is_inside)
+                    {
                         end &= -ARRAY_ALIGN;
                     }
                 }
@@ -145,15 +154,24 @@ impl Layouts<'_> {
                 let commonest = same.iter().max_by_key(|access| access.count).map(|access| access.width);
                 for access in same.iter().rev() {
                     let (offset, ty) = (access.offset - start, self.type_of(access.var));
-                    let suffix = if Some(access.width) == commonest { String::new() } else { format!("_w{}", access.width.bits()) };
+                    let suffix = if Some(access.width) == commonest {
+                        String::new()
+                    } else {
+                        format!("_w{}", access.width.bits())
+                    };
                     let field = Field { name: name(access.offset) + &suffix, offset, ty };
-                    let row_end = |row: &[Field]| row.last().map_or(0, |last| last.offset + i64::from(last.ty.width().bytes()));
+                    let row_end =
+                        |row: &[Field]| row.last().map_or(0, |last| last.offset + i64::from(last.ty.width().bytes()));
                     let at = rows.iter().position(|row| row_end(row) <= offset).unwrap_or(rows.len());
                     rows.resize_with(rows.len().max(at + 1), Vec::new);
                     let gap = row_end(&rows[at])..offset;
                     if !gap.is_empty() {
                         let ty = self.types.array(Type::CHAR, (gap.end - gap.start) as u64);
-                        rows[at].push(Field { name: format!("gap_{:x}_{at}", start + gap.start), offset: gap.start, ty });
+                        rows[at].push(Field {
+                            name: format!("gap_{:x}_{at}", start + gap.start),
+                            offset: gap.start,
+                            ty,
+                        });
                     }
                     rows[at].push(field);
                 }
@@ -173,7 +191,9 @@ impl Layouts<'_> {
     fn place_scalars(&mut self, placed: &mut Placed, mut accesses: Vec<Access>) {
         // Of scalars that overlap, the most used stays.
         accesses.sort_by_key(|it| (it.width == Width::W1, it.width == Width::W128, !it.count, it.offset));
-        accesses.retain(|it| placed.fits(it.offset, it.end()) && placed.members.insert(it.offset, (it.end(), Type::BYTE, None)).is_none());
+        accesses.retain(|it| {
+            placed.fits(it.offset, it.end()) && placed.members.insert(it.offset, (it.end(), Type::BYTE, None)).is_none()
+        });
         accesses.sort_unstable_by_key(|access| access.offset);
         for access in accesses.iter().filter(|access| access.width != Width::W1) {
             placed.members.insert(access.offset, (access.end(), self.type_of(access.var), None));
@@ -187,7 +207,8 @@ impl Layouts<'_> {
         let start = accesses[0].offset;
         let (here, later) = accesses.split_at(accesses.partition_point(|access| access.offset == start));
         let indexed = here.iter().filter(|it| it.is_indexed && it.width != Width::W1).max_by_key(|it| it.count);
-        let is_buffer = here[0].width == Width::W1 && here.iter().all(|it| !(Width::W16..Width::W128).contains(&it.width));
+        let is_buffer =
+            here[0].width == Width::W1 && here.iter().all(|it| !(Width::W16..Width::W128).contains(&it.width));
         let first = indexed.or(here.iter().rfind(|access| is_buffer && access.width <= Width::W8))?;
         let bytes = i64::from(first.width.bytes().max(1));
         let is_part = |access: &&Access| match access.width {

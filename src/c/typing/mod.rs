@@ -18,9 +18,9 @@ mod terms;
 mod unify;
 
 pub use constraints::{CallSite, Constraints, var_of};
-pub use members::Object;
 pub use layout::Layouts;
 pub use local::infer;
+pub use members::Object;
 pub use shape::Access;
 pub use solver::Solver;
 pub use sums::MAX_OFFSET;

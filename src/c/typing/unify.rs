@@ -13,6 +13,8 @@ use crate::ir::Width;
 struct Entry {
     /// Whether it has lost a union. Most never do, and need no look at the union-find.
     is_absorbed: bool,
+    /// Whether its class has its type, which would not show the accesses of another that joined it.
+    is_frozen: bool,
     width: Width,
     category: Category,
     /// Votes for a signed type: the type variable's own, and for a representative those of its class.
@@ -38,7 +40,15 @@ impl Unifier {
 
     pub fn add(&mut self, width: Width) -> TypeVar {
         let category = Category::Unknown;
-        self.entries.push(Entry { is_absorbed: false, width, category, own_sign: 0, class_sign: 0, shape: None });
+        self.entries.push(Entry {
+            is_absorbed: false,
+            is_frozen: false,
+            width,
+            category,
+            own_sign: 0,
+            class_sign: 0,
+            shape: None,
+        });
         TypeVar::new(self.entries.len() - 1)
     }
 
@@ -120,7 +130,12 @@ impl Unifier {
         self.class(var).shape.get_or_insert_default()
     }
 
+    pub fn freeze(&mut self, var: TypeVar) {
+        self.class(var).is_frozen = true;
+    }
+
     pub fn take_shape(&mut self, var: TypeVar) -> Shape {
+        self.freeze(var);
         self.class(var).shape.take().map_or_else(Shape::default, |shape| *shape)
     }
 
@@ -181,7 +196,12 @@ impl Unifier {
             if (size(small), large) > (size(large), small) {
                 std::mem::swap(&mut small, &mut large);
             }
-            if small == large || !self.agree(small, large) || checks_shapes && !self.shapes_agree(small, large) {
+            let is_frozen = self.entries[small.index()].is_frozen || self.entries[large.index()].is_frozen;
+            if small == large
+                || is_frozen
+                || !self.agree(small, large)
+                || checks_shapes && !self.shapes_agree(small, large)
+            {
                 continue;
             }
             self.classes.grow_to(self.entries.len());

@@ -48,11 +48,15 @@ impl Writer<'_> {
         for part in types.parts(id) {
             self.indent(depth + 1);
             match part {
-                Ok((_, &Field { ty: Type { base: Base::Record(inner), stars: 0 }, .. })) if types[inner].tag.is_none() => {
+                Ok((_, &Field { ty: Type { base: Base::Record(inner), stars: 0 }, .. }))
+                    if types[inner].tag.is_none() =>
+                {
                     self.record_body(inner, depth + 1);
                     self.push(";");
                 }
-                Ok((index, field)) => self.data_member(DataMember { name: Member::Named(id, index), ty: field.ty.into() }),
+                Ok((index, field)) => {
+                    self.data_member(DataMember { name: Member::Named(id, index), ty: field.ty.into() })
+                }
                 Err(gap) => self.format(format_args!("char gap_{:x}[{}];", gap.start, gap.end - gap.start)),
             }
             self.push("\n");
@@ -78,7 +82,9 @@ impl Writer<'_> {
                 }
                 // Those of inferred types come with their definitions.
                 (Need::Pointer(base), _) if self.types.has_named_pointer(base) => {}
-                (Need::Pointer(base), _) if !matches!(base, Base::Record(id) if !self.types[id].is_early) => late.push(need),
+                (Need::Pointer(base), _) if !matches!(base, Base::Record(id) if !self.types[id].is_early) => {
+                    late.push(need)
+                }
                 _ => early.push(need),
             }
         }
@@ -90,7 +96,8 @@ impl Writer<'_> {
                 this.push(";\n");
             }
         };
-        let [early, late] = [early, late].map(|needs| self.captured(|this| needs.into_iter().for_each(|need| declare(this, need))));
+        let [early, late] =
+            [early, late].map(|needs| self.captured(|this| needs.into_iter().for_each(|need| declare(this, need))));
         (early, late + &definitions)
     }
 }

@@ -66,7 +66,11 @@ impl Writer<'_> {
                 self.need(Need::Pointer(base));
                 self.base(base);
                 // No name from the source ends so.
-                self.push(if matches!(base, Base::Record(id) if !self.types[id].is_inferred) { "__ptr" } else { "_ptr" });
+                self.push(if matches!(base, Base::Record(id) if !self.types[id].is_inferred) {
+                    "__ptr"
+                } else {
+                    "_ptr"
+                });
             }
             Type { stars: 2.., .. } => unreachable!("a pointer to pointers is stored as `void *`"),
         }

@@ -35,7 +35,7 @@ use super::frame::Frame;
 use super::image::{EnvironmentUse, Image};
 use super::liveness::liveness;
 use super::signatures::Summary;
-use super::stack::{Stack};
+use super::stack::Stack;
 use crate::analysis::Uses;
 use crate::ir::{
     Arena, Block, BlockId, Class, ExprId, Form, Function, Intrinsic, Param, Slot, StemId, Stmt, StmtKind, Terminator,
@@ -171,9 +171,7 @@ fn lift(
         params,
         variadic: frame.is_variadic,
         results: summary.signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() }).collect(),
-        stack_slots: Vec::from_iter(
-            frame.slot(),
-        ),
+        stack_slots: Vec::from_iter(frame.slot()),
         blocks,
         exprs,
     };

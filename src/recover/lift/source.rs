@@ -86,8 +86,10 @@ impl Lifter<'_> {
 
     /// Notes the variables that stay in the frame, and what is declared of the function and of its symbols.
     pub(super) fn note_declarations(&mut self) {
-        let is_in_memory =
-            |slot: &&(i64, _)| i32::try_from(slot.0).is_ok_and(|offset| self.frame.memory.contains(&offset) && !self.frame.is_promoted(offset));
+        let is_in_memory = |slot: &&(i64, _)| {
+            i32::try_from(slot.0)
+                .is_ok_and(|offset| self.frame.memory.contains(&offset) && !self.frame.is_promoted(offset))
+        };
         self.exprs.source.objects = self.homes.slots.iter().filter(is_in_memory).cloned().collect();
         let own = self.summary.signature.follows_prototype.then_some((self.code.insts[0].address(), true));
         let symbols = (0..self.exprs.expr_count()).filter_map(|at| match self.exprs[ExprId::new(at)] {

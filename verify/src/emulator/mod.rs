@@ -234,6 +234,11 @@ impl<'a> Checker<'a> {
         Checker { settings, library: Library::default(), program }
     }
 
+    /// The program whose functions it checks.
+    pub fn program(&self) -> &'a Program<'a> {
+        self.program
+    }
+
     /// An emulator for this thread. It is worth keeping from one function to the next.
     pub fn emulator(&self) -> Emulator<'_> {
         Emulator { checker: self, harness: None }

@@ -114,7 +114,8 @@ impl Checker<'_> {
         let below = |padding| used(Purpose::Arguments).map(move |bytes| bytes.start..start.min(bytes.end + padding));
         // The word after an odd number of arguments only aligns the stack.
         let unreached = || out_of_reach.iter().cloned();
-        let safe = self.shared_frame().chain(saves).chain(below(WORD)).chain(unreached()).chain(std::iter::once(0..WORD));
+        let safe =
+            self.shared_frame().chain(saves).chain(below(WORD)).chain(unreached()).chain(std::iter::once(0..WORD));
         let (safe, outgoing) = (Cover::new(safe), Cover::new(below(0).chain(unreached())));
         let missed = safe.first_gap(&(bottom..top)).map(|offset| (highest.address, offset));
         let passed =

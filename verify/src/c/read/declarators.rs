@@ -203,9 +203,15 @@ impl TypeScope<'_> {
         for field in fields {
             let StructDeclaration::Field(field) = &field.node else { continue };
             let specifiers: Vec<_> = field.node.specifiers.iter().map(as_specifier).collect();
-            if field.node.declarators.is_empty() || field.node.declarators.iter().any(|it| it.node.bit_width.is_some())
-            {
-                return unread("a bit field or an anonymous member");
+            if field.node.declarators.iter().any(|it| it.node.bit_width.is_some()) {
+                return unread("a bit field");
+            }
+            if field.node.declarators.is_empty() {
+                let anonymous = self.declare_within(&specifiers, None)?;
+                if !matches!(anonymous.ty.kind, Kind::Record(_)) {
+                    return unread("a member that declares nothing");
+                }
+                members.push((String::new(), anonymous.ty, anonymous.align.unwrap_or(1)));
             }
             for declarator in &field.node.declarators {
                 let member = self.declare_within(&specifiers, declarator.node.declarator.as_ref())?;

@@ -41,6 +41,7 @@ impl<'a> Lowering<'a> {
             (Kind::Void, _) => Ok(Vec::new()),
             // Its variable only tells it from another.
             (Kind::VaList, _) => Ok(vec![W1]),
+            (_, Some(record)) if record.has_anonymous_member => unread("an anonymous member outside memory"),
             (_, Some(record)) if record.is_union => match Width::from_bits(8 * record.size.min(32) as u32) {
                 Some(width) => Ok(vec![width]),
                 None => unread("a union of this size"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use minidec::ir::Width::{self, *};
 use minidec::ir::{Class, Slot};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Result, unread};
 
@@ -56,6 +56,8 @@ pub struct Record {
     pub align: u64,
     pub is_union: bool,
     pub may_alias: bool,
+    /// Whether some of the members are those of an anonymous one, and so may overlap.
+    pub has_anonymous_member: bool,
     /// Whether it stands for `_Complex long double`.
     pub is_complex: bool,
 }
@@ -198,7 +200,18 @@ impl Records {
             let offset = if record.is_union { 0 } else { record.size.next_multiple_of(align) };
             let size = if matches!(ty.kind, Kind::Array(_, None)) { 0 } else { self.size(&ty)? };
             (record.size, record.align) = (record.size.max(offset.saturating_add(size)), record.align.max(align));
-            record.members.push(Member { name, ty, offset });
+            match &ty.kind {
+                Kind::Record(inner) if name.is_empty() => {
+                    let moved =
+                        |it: &Member| Member { name: it.name.clone(), ty: it.ty.clone(), offset: offset + it.offset };
+                    record.members.extend(inner.members.iter().map(moved));
+                    record.has_anonymous_member = true;
+                }
+                _ => record.members.push(Member { name, ty, offset }),
+            }
+        }
+        if record.members.iter().map(|member| &member.name).collect::<FxHashSet<_>>().len() < record.members.len() {
+            return unread("two members of one name");
         }
         let align = record.align.max(1);
         Ok(Record { size: record.size.next_multiple_of(align), align, ..record })
