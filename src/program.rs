@@ -9,7 +9,7 @@ pub use find::NotFound;
 
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
-use crate::recover::{self, Contract, Image, LiftError, Lifted, Summaries, Unwinding};
+use crate::recover::{self, Contract, Image, LiftError, Lifted, Outcome, Summaries, Unwinding};
 use crate::x86::{Convention, Thunk};
 
 /// An object, archive, executable or library. Threads can share one.
@@ -52,12 +52,23 @@ impl<'data> Program<'data> {
     }
 
     fn new(binaries: Vec<Binary<'data>>, prototypes: &Prototypes) -> Result<Self, binary::Error> {
-        let units: Vec<_> = binaries.into_iter().map(|binary| Unit::new(binary, prototypes)).collect();
-        for (label, name) in prototypes.labels() {
-            let faults: Option<Vec<_>> = units.iter().map(|unit| unit.image.label_fault(label)).collect();
-            if let Some(fault) = faults.and_then(|faults| faults.into_iter().next()) {
-                return Err(binary::Error::Label { label: label.clone(), name: name.clone(), fault });
+        let mut outcomes: Vec<Outcome> = Vec::new();
+        let mut units = Vec::new();
+        for binary in binaries {
+            let header = prototypes.on(binary.platform())?;
+            let mut image = Image::new(binary, header);
+            // In an archive, it is enough that one member bears a declaration out.
+            for (index, outcome) in recover::bind(&mut image, &header.claims).into_iter().enumerate() {
+                match (outcomes.get_mut(index), outcome) {
+                    (Some(known), outcome @ Ok(true)) | (Some(known @ Ok(false)), outcome) => *known = outcome,
+                    (Some(_), _) => {}
+                    (None, outcome) => outcomes.push(outcome),
+                }
             }
+            units.push(Unit { summaries: Summaries::new(&image), image });
+        }
+        if let Some(fault) = outcomes.into_iter().find_map(Result::err) {
+            return Err(prototypes.error(fault).into());
         }
         Ok(Program { units })
     }
@@ -74,11 +85,6 @@ impl<'data> Program<'data> {
 }
 
 impl<'data> Unit<'data> {
-    fn new(binary: Binary<'data>, prototypes: &Prototypes) -> Self {
-        let image = Image::new(binary, prototypes);
-        Unit { summaries: Summaries::new(&image), image }
-    }
-
     /// Its sections, symbols and relocations.
     pub fn binary(&self) -> &Binary<'data> {
         &self.image.binary

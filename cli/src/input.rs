@@ -19,7 +19,7 @@ pub struct Input {
     /// A function's name or 0xADDRESS; may be repeated [default: every function]
     #[arg(short, long = "function", value_name = "NAME")]
     pub functions: Vec<String>,
-    /// C declarations that correct what is inferred: signatures, names, functions that do not return
+    /// C declarations that correct what is inferred: signatures, structs, globals, locals and their names
     #[arg(long, value_name = "FILE")]
     pub prototypes: Option<PathBuf>,
     /// Read the file as bare instructions, with a function at their start
@@ -110,11 +110,15 @@ impl Input {
             Some(_) => bail!("--base is for bare instructions, and needs --raw"),
             None => Program::open(&loaded.bytes, &prototypes),
         };
+        let at_fault = match (&program, &self.prototypes) {
+            (Err(Error::Declaration(_)), Some(prototypes)) => prototypes,
+            _ => &self.file,
+        };
         let hinted = |error| match error {
             Error::UnknownFormat => anyhow!("{error}; bare instructions need --raw, and hex goes on standard input"),
             _ => error.into(),
         };
-        program.map_err(hinted).with_context(|| label(&self.file))
+        program.map_err(hinted).with_context(|| label(at_fault))
     }
 
     /// The functions that were asked for, each once, or else all.

@@ -1,7 +1,7 @@
 //! What a file says about the declarations of its functions: its DWARF, and the libraries that its symbols are bound to.
 
 use super::dwarf::Description;
-use super::{Binary, Binding, Definition, Format, Symbol};
+use super::{ANY_DLL, Binary, Binding, Definition, Format, Symbol};
 use crate::prototypes::{LibraryFunction, Prototype, Standard};
 
 /// The starts of the symbol versions of glibc, FreeBSD's libc, libgcc and libstdc++.
@@ -9,6 +9,10 @@ const LIBRARY_VERSIONS: [&str; 5] = ["GLIBC_", "FBSD_", "GCC_", "CXXABI_", "GLIB
 /// The starts of the names of the DLLs that hold what the table declares.
 const LIBRARY_DLLS: [&str; 9] =
     ["msvcr", "ucrtbase", "api-ms-win-", "vcruntime", "kernel32", "ntdll", "libgcc", "libstdc++", "libssp"];
+/// The DLLs that export the table's part of the Windows API.
+const SYSTEM_DLLS: [&str; 12] = [
+    "kernel32", "kernelbase", "ntdll", "user32", "advapi32", "sechost", "ws2_32", "wsock32", "shell32", "shlwapi", "ole32", "combase",
+];
 
 /// A symbol that has the name of a library's function, and that nothing shows to be another.
 #[derive(Clone, Copy)]
@@ -22,11 +26,6 @@ impl Binary<'_> {
     /// The prototype that DWARF gives for the function at an address.
     pub fn prototype_at(&self, address: u64) -> Option<&Prototype> {
         self.description(address).map(|description| &description.prototype)
-    }
-
-    /// The type that DWARF gives the variable at an address.
-    pub fn type_at(&self, address: u64) -> Option<crate::types::TypeRef> {
-        self.debug_info.as_ref()?.variable(address)
     }
 
     /// What DWARF says of the function or the import at an address.
@@ -58,13 +57,15 @@ impl Binary<'_> {
         if !symbol.imported && (origin.is_none() || matches!(symbol.definition, Definition::Indirect { .. })) {
             return None;
         }
-        let function = LibraryFunction::find(name, self.format.data_model())?;
+        let function = LibraryFunction::find(name, self.platform())?;
         let is_on_platform = match function.standard {
             Standard::C | Standard::Compiler | Standard::Windows => true,
+            Standard::WindowsApi => symbol.imported && origin.is_some(),
             Standard::Posix => self.format != Format::Windows,
             Standard::Gnu => self.format == Format::Elf && origin.is_none_or(|version| !version.starts_with("FBSD_")),
         };
         let is_library = |origin: &str| match self.format {
+            Format::Windows if function.standard == Standard::WindowsApi => is_system_dll(origin),
             Format::Windows => LIBRARY_DLLS.iter().any(|dll| origin.to_ascii_lowercase().starts_with(dll)),
             _ => LIBRARY_VERSIONS.iter().any(|version| origin.starts_with(version)),
         };
@@ -73,7 +74,14 @@ impl Binary<'_> {
             || function.standard != Standard::Posix
                 && function.standard != Standard::Gnu
                 && (function.is_no_return() || name.starts_with("str") || name.starts_with("mem"));
+        // An object does not say which DLL it means.
+        let origin = origin.filter(|&origin| origin != ANY_DLL);
         let is_certain = is_reserved || origin.is_some();
         (is_on_platform && origin.is_none_or(is_library)).then_some(LibraryMatch { function, is_certain })
     }
+}
+
+fn is_system_dll(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with("api-ms-win-") || SYSTEM_DLLS.contains(&name.strip_suffix(".dll").unwrap_or(&name))
 }

@@ -127,7 +127,9 @@ fn dll_imports(loader: &mut Loader) -> Result<FxHashMap<u64, u64>, Error> {
         loader.symbols.extract_if(.., |symbol| symbol.imported && symbol.name.starts_with("__imp_")).collect();
     let import = |pointer: super::Symbol| {
         let name = pointer.name["__imp_".len()..].to_owned();
-        Ok((pointer.address, loader.import(name.into(), SymbolKind::Data, Binding::Global)?))
+        let address = loader.import(name.clone().into(), SymbolKind::Data, Binding::Global)?;
+        loader.origins.insert((address, name.into()), super::ANY_DLL.into());
+        Ok((pointer.address, address))
     };
     pointers.into_iter().map(import).collect()
 }

@@ -252,6 +252,7 @@ impl<'data> Loader<'data> {
             thread_block: None,
             descriptors: self.descriptors,
             debug_info: None,
+            user_variables: Default::default(),
         };
         binary.extents = functions::extents(&binary, self.extents);
         binary

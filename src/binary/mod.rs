@@ -20,20 +20,26 @@ mod sections;
 mod segments;
 mod symbols;
 mod threads;
+mod variables;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use dwarf::{Description, FrameBase, Home, Location};
+pub(crate) use dwarf::{Description, FrameBase, Global, Home, Location};
 pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
 pub use names::demangle;
 pub(crate) use names::{cold_parent, parse_address};
 pub use threads::ThreadBlock;
 
+use crate::prototypes::{Platform, SyntaxError};
 use crate::types::DataModel;
+
+/// The [`Symbol::origin`] of what an object imports through an `__imp_` pointer.
+const ANY_DLL: &str = "*.dll";
 
 /// Why a file cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -63,16 +69,9 @@ pub enum Error {
     /// The member of an archive with this name cannot be read.
     #[error("member {}: {}", .0.escape_debug(), .1)]
     Member(String, Box<Error>),
-    /// A label in the prototypes means no function of the file.
-    #[error("the label \"{}\" in the prototype of `{name}` {fault}", label.escape_debug())]
-    Label {
-        /// The label.
-        label: String,
-        /// The name that it was to give.
-        name: String,
-        /// What is wrong with it.
-        fault: String,
-    },
+    /// A declaration in the prototypes does not fit the file.
+    #[error(transparent)]
+    Declaration(#[from] SyntaxError),
 }
 
 impl From<object::Error> for Error {
@@ -294,6 +293,8 @@ pub struct Binary<'data> {
     thread_block: Option<ThreadBlock>,
     descriptors: FxHashMap<u64, u64>,
     debug_info: Option<dwarf::Source<'data>>,
+    /// By address. They do not overlap, and no symbol starts inside one.
+    user_variables: BTreeMap<u64, Global>,
 }
 
 impl<'data> Binary<'data> {
@@ -340,6 +341,11 @@ impl<'data> Binary<'data> {
     /// Whether its system calls are Linux's: it is bare code, or an ELF file that names no other system.
     pub fn is_linux(&self) -> bool {
         self.is_linux
+    }
+
+    /// The system whose C library it is taken to use.
+    pub fn platform(&self) -> Platform {
+        if self.is_linux { Platform::Linux } else { self.format.data_model().into() }
     }
 
     /// The address that `fs` points to. An ELF file's thread-local sections lie just below it.

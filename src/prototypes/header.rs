@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
+use super::bodies;
+use super::platform::Platform;
 use super::prototype::Prototype;
-use super::scope::{Declared, Scope};
-use super::syntax;
-use super::tokens::{Fault, tokens};
-use crate::types::{DataModel, Integer, Rank, Type, TypeId, Types};
+use super::reading::{Header, Reading};
+use super::syntax::{self, End, Parsed};
+use super::tokens::{Fault, Token, tokens};
 
-/// A declaration that cannot be read.
+/// A declaration that cannot be read, or that does not fit the file.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}, column {column}: {message}")]
 pub struct SyntaxError {
@@ -19,121 +20,123 @@ pub struct SyntaxError {
     message: String,
 }
 
-/// Function declarations, by name.
+/// Declarations of functions, of variables and of their types.
 ///
-/// A declaration can also give a function a name: in `int parse(char *text) asm("0x1130");` the
-/// label says which function is meant, by its address or by the name that it had.
+/// A declaration can also give a name: in `int parse(char *text) asm("0x1130");` the label says which function is
+/// meant, by its address or by the name that it had. So it does for a variable, and for a local in a function's body.
 #[derive(Clone, Debug, Default)]
 pub struct Prototypes {
-    /// For each [`DataModel`], since the file that they are for is not known yet.
-    by_name: [FxHashMap<Arc<str>, Prototype>; 2],
-    /// Pairs of a label and the name that it is given.
-    labels: Vec<(String, String)>,
+    text: Arc<str>,
+    /// For each [`Platform`], since the file that they are for is not known yet.
+    headers: [Header; 3],
 }
 
 impl Prototypes {
-    /// Reads C declarations, such as a header or the output of `gcc -E`. Directives are skipped.
+    /// Reads C declarations, such as a header or the output of `gcc -E`. What is wrong on some platforms only is an
+    /// error once a file for one of those is opened.
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        read(text).map_err(|Fault { offset, message }| {
-            let column = text[..offset].chars().rev().take_while(|&c| c != '\n').count() + 1;
-            SyntaxError { line: text[..offset].matches('\n').count() + 1, column, message }
-        })
+        let found = Prototypes { text: text.into(), headers: Default::default() };
+        let headers = read(text).map_err(|fault| found.error(fault))?;
+        // The reading that gets furthest is the likeliest to be the one that is meant.
+        let faults: Option<Vec<_>> = headers.iter().rev().map(|header| header.fault.clone()).collect();
+        match faults.and_then(|faults| faults.into_iter().max_by_key(|fault| fault.offset)) {
+            Some(fault) => Err(found.error(fault)),
+            None => Ok(Prototypes { headers, ..found }),
+        }
     }
 
-    /// The declaration of a name, with the sizes of a platform.
-    pub fn get(&self, name: &str, model: DataModel) -> Option<&Prototype> {
-        self.by_name[model as usize].get(name)
+    /// The declaration of a function, with the sizes of a platform.
+    pub fn get(&self, name: &str, platform: impl Into<Platform>) -> Option<&Prototype> {
+        self.headers[platform.into() as usize].functions.get(name)
     }
 
-    /// The names that are declared, in no order.
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.by_name[0].keys().map(|name| &**name)
+    /// What the declarations mean on a platform.
+    pub(crate) fn on(&self, platform: Platform) -> Result<&Header, SyntaxError> {
+        let header = &self.headers[platform as usize];
+        header.fault.clone().map_or(Ok(header), |fault| Err(self.error(fault)))
     }
 
-    /// The labels, each with the name that it is given.
-    pub(crate) fn labels(&self) -> &[(String, String)] {
-        &self.labels
+    /// Gives a fault its line and column.
+    pub(crate) fn error(&self, Fault { offset, message }: Fault) -> SyntaxError {
+        let before = &self.text[..offset];
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        SyntaxError { line: before.matches('\n').count() + 1, column, message }
     }
 }
 
-fn read(text: &str) -> Result<Prototypes, Fault> {
-    let all = tokens(text);
-    let (mut rest, mut labels) = (&all[..], Vec::new());
-    let mut scopes = [DataModel::Lp64, DataModel::Llp64].map(|model| (Scope::new(model), Vec::new()));
-    // The functions that the user wrote, by their positions. A system header may declare what cannot be used.
-    let mut own = Vec::new();
-    while !rest.is_empty() {
+fn read(text: &str) -> Result<[Header; 3], Fault> {
+    let all = without_linkage_blocks(tokens(text)?);
+    let own_tags: FxHashSet<_> = all.windows(2).filter(|pair| pair[1].text == "{").map(|pair| pair[0].text).collect();
+    let mut readings = Platform::ALL.map(|platform| Reading::new(platform, &own_tags));
+    if let Err(Fault { offset, message }) = read_declarations(&all, text.len(), &mut readings) {
+        readings.iter_mut().for_each(|reading| reading.refuse(offset, message.clone()));
+    }
+    Ok(readings.map(Reading::finish))
+}
+
+/// Drops C++'s `extern "C"`, and the braces that may follow it.
+fn without_linkage_blocks(all: Vec<Token>) -> Vec<Token> {
+    let (mut kept, mut rest, mut is_linkage) = (Vec::with_capacity(all.len()), &all[..], Vec::new());
+    while let [first, after @ ..] = rest {
+        rest = after;
+        match (first.text, after) {
+            ("extern", [language, after @ ..]) if language.text == "\"C\"" => {
+                let opens = after.first().is_some_and(|next| next.text == "{");
+                is_linkage.extend(opens.then_some(true));
+                rest = &after[usize::from(opens)..];
+            }
+            ("}", _) if is_linkage.pop() == Some(true) => {}
+            _ => {
+                is_linkage.extend((first.text == "{").then_some(false));
+                kept.push(*first);
+            }
+        }
+    }
+    kept
+}
+
+/// `length` is that of the text.
+fn read_declarations(mut rest: &[Token], length: usize, readings: &mut [Reading; 3]) -> Result<(), Fault> {
+    while let Some(first) = rest.first() {
         let before = rest;
-        let (declaration, is_ended) = syntax::split_off(&mut rest);
-        let end = before.get(declaration.len()).map_or(text.len(), |token| token.offset);
-        let parsed = match syntax::parse(declaration, end, &|name| scopes[0].0.is_type(name)) {
-            Err(_) if before[0].is_system => continue,
-            Ok(_) if !is_ended => Err(Fault { offset: end, message: "expected `;`, found the end of the file".into() }),
-            Err(Fault { offset, message }) if offset == text.len() => {
-                Err(Fault { offset, message: message.replace("found `;`", "found the end of the file") })
+        let (declaration, ending) = syntax::split_off(&mut rest);
+        let end = before.get(declaration.len()).map_or(length, |token| token.offset);
+        let body = if ending == End::Body { syntax::take_group(&mut rest)? } else { &[] };
+        let parsed = match parse(declaration, end, ending != End::Missing, readings) {
+            Err(_) if first.is_system => continue,
+            Err(Fault { offset, message }) if offset == length => {
+                let found = message.rfind("found ").map_or("expected a declaration, ", |at| &message[..at]);
+                return Err(Fault { offset, message: format!("{found}found the end of the file") });
             }
-            parsed => parsed,
+            parsed => parsed?,
         };
-        let Some(parsed) = parsed? else { continue };
-        for (index, (scope, functions)) in scopes.iter_mut().enumerate() {
-            for mut function in scope.declare(&parsed) {
-                // A system header's label is only the linker's name. glibc writes it as two strings.
-                if !function.label.is_empty() && (parsed.first.is_system || function.label.len() > 1) {
-                    function.name = function.label.concat().into();
-                } else if index == 0 {
-                    labels.extend(function.label.pop().map(|label| (label, function.name.to_string())));
-                    own.extend((!parsed.first.is_system).then_some(functions.len()));
-                }
-                functions.push(function);
-            }
+        parsed.iter().for_each(|parsed| readings.iter_mut().for_each(|reading| reading.declare(parsed)));
+        if first.is_system || bodies::is_inline(declaration) {
+            continue;
+        }
+        for (local, end, is_ended) in bodies::labelled(body) {
+            let parsed = parse(local, end, is_ended, readings)?;
+            parsed.iter().for_each(|parsed| readings.iter_mut().for_each(|reading| reading.declare_local(parsed)));
         }
     }
-    own.into_iter().try_for_each(|position| check_sizes(&scopes[0].0.types, &scopes[0].1[position]))?;
-    Ok(Prototypes { by_name: scopes.map(|(scope, functions)| by_name(scope.types, functions)), labels })
+    Ok(())
 }
 
-fn check_sizes(types: &Types, Declared { name, function, offset, .. }: &Declared) -> Result<(), Fault> {
-    let result = Some(function.result).filter(|&result| *types.kind(result) != Type::Void);
-    let mut passed = function.parameters.iter().map(|parameter| parameter.ty).chain(result);
-    let Some(mut ty) = passed.find(|&ty| types.layout(ty).is_none()) else { return Ok(()) };
-    while let Type::Qualified(_, inner) = types[ty] {
-        ty = inner;
-    }
-    let spelled = match &types[ty] {
-        Type::Typedef { name, .. } => format!("`{name}`"),
-        Type::Record(record) if let Some(tag) = &record.name => {
-            format!("`{} {tag}`", if record.is_union { "union" } else { "struct" })
-        }
-        _ => "a type".into(),
-    };
-    let message = format!(
-        "`{name}` takes or returns {spelled}, whose size is not known; define it and its members, and expand macros \
-         with `gcc -E`"
-    );
-    Err(Fault { offset: *offset, message })
-}
-
-/// Of two declarations of a name the later counts, unless only the earlier lists the parameters.
-fn by_name(types: Types, functions: Vec<Declared>) -> FxHashMap<Arc<str>, Prototype> {
-    let (types, mut found) = (Arc::new(types), FxHashMap::<_, Prototype>::default());
-    for Declared { name, mut function, mut attributes, .. } in functions {
-        // People write `long` for a whole register, and on Windows that reading holds the narrower one.
-        for ty in function.parameters.iter_mut().map(|parameter| &mut parameter.ty).chain([&mut function.result]) {
-            if let Type::Integer(Integer { rank: Rank::Long, size: 4, is_signed }) = *types.kind(*ty) {
-                *ty = TypeId::integer(Rank::LongLong, is_signed);
-            }
-        }
-        if let Some(earlier) = found.remove(&name).filter(|_| function.is_unlisted) {
-            (function, attributes) = (earlier.function, earlier.attributes.union(attributes));
-        }
-        found.insert(name, Prototype { types: types.clone(), function, attributes });
-    }
-    found
+/// Parses a declaration that ends at the byte `end`.
+fn parse<'a>(
+    tokens: &[Token<'a>],
+    end: usize,
+    is_ended: bool,
+    readings: &[Reading],
+) -> Result<Option<Parsed<'a>>, Fault> {
+    let parsed = syntax::parse(tokens, end, &|name| readings.iter().any(|reading| reading.scope.is_type(name)))?;
+    if is_ended { Ok(parsed) } else { Err(Fault { offset: end, message: "expected `;`, found `}`".into() }) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::types::DataModel;
 
     /// The sizes of the parameters of `f`.
     fn sizes(text: &str, model: DataModel) -> Vec<u64> {
@@ -151,14 +154,16 @@ mod tests {
         let found = Prototypes::parse(text).unwrap();
         let [f, die] = ["f", "die"].map(|name| found.get(name, DataModel::Lp64).unwrap());
         assert!(f.function.variadic && !f.attributes.no_return && die.attributes.no_return);
-        assert_eq!(found.labels(), [("0x1130".into(), "die".into())]);
+        let [claim] = &found.on(Platform::Linux).unwrap().claims[..] else { panic!() };
+        assert_eq!((&*claim.name, claim.label.as_deref()), ("die", Some("0x1130")));
     }
 
     #[test]
     fn a_header_need_not_be_preprocessed() {
         let texts = [
             "#pragma once\rint f(Window *w, uint16_t, bool b) const;",
-            "struct s { char name[MAX]; LIST_ENTRY(s) link; }; enum e { A = BIT(1), B }; int f(struct s *, short, char);",
+            "#define HALF 1 // bytes\n#define MAX (2 * HALF)\nstruct s { char name[MAX]; }; enum e { A = BIT(1), B };
+             extern \"C\" { int f(char *, struct s, char); }",
             "[[nodiscard]] __declspec(dllimport) size_t const f(va_list a$, unsigned short[static 1][N], _Bool,);",
             "typedef int test(void); static inline int g(int x) { return x; } int f(test, int16_t, uint8_t) _Noreturn;",
             "API long f(IN char *asm, short, char);",
@@ -210,9 +215,60 @@ mod tests {
     fn errors_give_the_place() {
         let message = |text: &str| Prototypes::parse(text).unwrap_err().to_string();
         assert_eq!(message("int f(int a;"), "line 1, column 12: expected `,` or `)`, found `;`");
-        assert!(message("\nint f(struct big b);").starts_with("line 2, column 5: `f` takes or returns `struct big`"));
-        assert!(message("struct s { char c[MAX]; }; struct s f(void);").contains("`struct s`, whose size"));
         assert!(message("int f(int)").ends_with("found the end of the file"));
         assert!(message(&format!("int {};", "(".repeat(100_000))).contains("too deeply"));
+        let cases = [
+            ("\nint f(struct big b);", "2, column 5: `f` takes or returns a value that has no known size: `struct big`"),
+            ("int f(void); /* open", "1, column 14: the comment is not closed"),
+            ("#define X /* open\nint f(void);", "1, column 11: the comment is not closed"),
+            ("int f(void) { if (1) { }", "1, column 13: the `{` is not closed"),
+            ("struct s { char c[MAX]; };", "1, column 17: the member `c` has no known size: an array's length"),
+            ("#define N 1\n#define N 2\nstruct s { char c[N]; };", "3, column 17: the member `c` has no known size"),
+            ("struct s { word w; };", "1, column 17: the member `w` has no known size: the type `word` is not"),
+            ("struct s { struct s self; };", "1, column 21: the member `self` has no known size: `struct s` is not"),
+            ("struct s { int a int b; };", "1, column 18: expected"),
+            ("struct s { int a, a; };", "1, column 19: there is already a member `a`"),
+            ("struct s { char a : 9; };", "1, column 1: the members cannot be laid out"),
+            ("struct s { int a; }; struct s { int b; };", "1, column 29: `s` is already defined with other members"),
+            ("struct s; union s *p;", "1, column 17: `s` is already the tag of another kind of type"),
+            ("enum { A }; enum { B, A };", "1, column 23: `A` already has another value"),
+            ("int f(int);\nint f(char *);", "2, column 5: `f` is already declared with another type"),
+            ("int f(); void f(int);", "1, column 15: `f` is already declared with another type"),
+            ("int x[2]; int x[3];", "1, column 15: `x` is already declared with another type"),
+            ("typedef int t; typedef char t;", "1, column 29: `t` is already declared with another type"),
+            ("typedef int t; int t;", "1, column 20: `t` is already declared with another type"),
+            ("int x asm(\"a\"), x asm(\"b\");", "1, column 17: `x` is already declared with another label"),
+            ("int f() { int i asm(\"rbx\"); }", "1, column 15: the label \"rbx\" of `i` is neither"),
+            ("int f() { int i asm(\"0x10\") }", "1, column 29: expected `;`"),
+            ("int f() { thing t asm(\"local_8\"); }", "1, column 17: `t` has no known size: the type `thing`"),
+            ("int f() { char a[9] asm(\"local_10\"), b asm(\"local_8\"); }", "1, column 38: `a` overlaps `b`"),
+        ];
+        for (text, wanted) in cases {
+            assert!(message(text).starts_with(&format!("line {wanted}")), "{text}: {}", message(text));
+        }
+    }
+
+    #[test]
+    fn a_declaration_may_be_repeated() {
+        let text = "typedef struct { int a; } t; struct s { struct s *next; }; extern int x[]; int f(const t *, size_t);
+            typedef struct { int a; } t; struct s { struct s *next; }; int x[4]; int f(t *p, unsigned long n);
+            # 1 \"stdio.h\" 3
+            int f(void);";
+        assert_eq!(sizes(text, DataModel::Lp64), [8, 8]);
+        // There `size_t` is no `unsigned long`.
+        assert!(Prototypes::parse(text).unwrap().on(Platform::Windows).is_err());
+    }
+
+    #[test]
+    fn only_labelled_declarations_count_in_a_body() {
+        use super::super::claims::{Handle, Subject};
+        let text = r#"static inline long g(long a) { register long r asm("r10") = a; return r; }
+            int f(int n) { int plain = n; asm("nop"); if (n) asm("nop"); char name[32] asm("local_38");
+                while (n) { struct { int a; } *p asm("0x1140.2"); } }"#;
+        let found = Prototypes::parse(text).unwrap();
+        let [claim] = &found.on(Platform::Linux).unwrap().claims[..] else { panic!() };
+        let Subject::Function(locals) = &claim.subject else { panic!() };
+        let locals: Vec<_> = locals.iter().map(|local| (&*local.name, local.handle)).collect();
+        assert_eq!(locals, [("name", Handle::Frame(-0x38)), ("p", Handle::Register(0x1140, Some(2)))]);
     }
 }

@@ -3,14 +3,16 @@
 //! The table in `library/` has one C declaration on each line, with two conventions of its own. A line with the type
 //! `real` or `complex_real` declares a function for each floating type, named by its suffix. A `const char *` or a
 //! `const wchar_t *` is read up to its terminator and no further, so a
-//! buffer with a length is declared as an array.
+//! buffer with a length is declared as an array. Types and structs have files of their own, and are read when a line
+//! names them.
 
 use std::sync::Arc;
 
+use super::platform::Platform;
 use super::prototype::Prototype;
 use super::scope::Scope;
 use super::table::{self, Standard};
-use crate::types::{DataModel, FloatFormat, Type, TypeId, Types};
+use crate::types::{FloatFormat, Type, TypeId, Types};
 
 /// The suffixes of the mathematical functions.
 const SUFFIXES: [(&str, FloatFormat); 9] = [
@@ -43,23 +45,24 @@ pub struct LibraryFunction {
     pub standard: Standard,
     line: &'static str,
     real: FloatFormat,
-    model: DataModel,
+    platform: Platform,
 }
 
 impl LibraryFunction {
     /// The function of a name. This is cheap, since nothing is parsed yet.
-    pub fn find(name: &str, model: DataModel) -> Option<LibraryFunction> {
+    pub fn find(name: &str, platform: impl Into<Platform>) -> Option<LibraryFunction> {
+        let platform = platform.into();
         let plain = VARIANTS.iter().find_map(|(prefix, suffix)| name.strip_prefix(prefix)?.strip_suffix(suffix));
         let name = plain.unwrap_or(name);
         SUFFIXES.into_iter().find_map(|(suffix, real)| {
             // The suffix comes before that of a reentrant function, as in `lgammaf_r`.
             let reentrant = || Some(format!("{}_r", name.strip_suffix("_r")?.strip_suffix(suffix)?));
             let (standard, line) = match name.strip_suffix(suffix) {
-                Some(stem) => table::function(stem, model)?,
-                None => table::function(&reentrant()?, model)?,
+                Some(stem) => table::function(stem, platform)?,
+                None => table::function(&reentrant()?, platform)?,
             };
             let is_generic = || line.split([' ', '(']).any(|word| matches!(word, "real" | "complex_real"));
-            (suffix.is_empty() || is_generic()).then_some(LibraryFunction { standard, line, real, model })
+            (suffix.is_empty() || is_generic()).then_some(LibraryFunction { standard, line, real, platform })
         })
     }
 
@@ -75,19 +78,20 @@ impl LibraryFunction {
 
     /// Its declaration.
     pub fn prototype(&self) -> Prototype {
-        let mut scope = Scope::new(self.model);
+        let mut scope = Scope::new(self.platform, Default::default());
         // Windows' compilers disagree about `long double`.
-        let is_unsettled = self.model == DataModel::Llp64 && self.real == FloatFormat::Extended;
+        let is_unsettled = self.platform == Platform::Windows && self.real == FloatFormat::Extended;
         let real = if is_unsettled { TypeId::UNKNOWN } else { TypeId::float(self.real) };
         let complex = scope.types.add(Type::Complex(real));
         scope.define_type("real", real);
         scope.define_type("complex_real", complex);
         let mut declared = scope.declare_line(self.line).pop().expect("the line declares a function");
-        for (position, parameter) in declared.function.parameters.iter().enumerate() {
+        let Type::Function(function) = scope.types[declared.ty].clone() else { unreachable!("it is a function") };
+        for (position, parameter) in function.parameters.iter().enumerate() {
             let is_array = parameter.name.as_ref().is_some_and(|name| self.line.contains(&format!(" {name}[]")));
             declared.attributes.strings |= u32::from(is_text(&scope.types, parameter.ty) && !is_array) << position;
         }
-        Prototype { types: Arc::new(scope.types), function: declared.function, attributes: declared.attributes }
+        Prototype { types: Arc::new(scope.types), function: *function, attributes: declared.attributes }
     }
 }
 
@@ -103,15 +107,16 @@ fn is_text(types: &Types, ty: TypeId) -> bool {
 mod tests {
     use super::super::format::Format;
     use super::*;
+    use crate::types::DataModel;
 
-    fn prototype(name: &str, model: DataModel) -> Prototype {
+    fn prototype(name: &str, model: impl Into<Platform>) -> Prototype {
         LibraryFunction::find(name, model).unwrap_or_else(|| panic!("no {name}")).prototype()
     }
 
     #[test]
     fn every_line_declares_a_function_whose_types_have_sizes() {
         for (name, (standard, line)) in table::functions() {
-            let model = if standard == Standard::Windows { DataModel::Llp64 } else { DataModel::Lp64 };
+            let model = if standard.is_for_windows() { Platform::Windows } else { Platform::Linux };
             assert_eq!(table::function(name, model), Some((standard, line)), "{name} is declared twice");
             let found = prototype(name, model);
             let result = Some(found.function.result).filter(|&result| result != TypeId::VOID);

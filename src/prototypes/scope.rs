@@ -1,26 +1,36 @@
-//! Gives parsed declarations their meaning: the types that they define, and the functions that they declare.
+//! Gives parsed declarations their meaning: the types that they define, and the names that they declare.
 //!
-//! A type that cannot be worked out has no size. That is a fault only in a function that passes it by value.
+//! A type that cannot be worked out has no size. That is no fault behind a pointer.
 
 use std::sync::Arc;
 
 use lang_c::ast::{self, DeclarationSpecifier, DerivedDeclarator, Expression, Extension, TypeQualifier, TypeSpecifier};
 use lang_c::span::{Node, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::constants::{Environment, evaluate};
 use super::format::Format;
+use super::platform::Platform;
 use super::prototype::Attributes;
 use super::syntax::{self, DOLLAR, Parsed};
-use super::{table, tokens};
+use super::table;
+use super::tokens::{self, Fault};
 use crate::types::{
     DataModel, Enum, Field, FloatFormat, FunctionType, Parameter, Qualifiers, Rank, Record, Type, TypeId, Types,
 };
 
-/// A function that a declaration declares.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Function,
+    Variable,
+    Type,
+}
+
+/// A name that a declaration declares.
 pub(super) struct Declared {
     pub name: Arc<str>,
-    pub function: FunctionType,
+    pub kind: Kind,
+    pub ty: TypeId,
     pub attributes: Attributes,
     /// The strings of its `asm` label, without their quotes.
     pub label: Vec<String>,
@@ -103,6 +113,13 @@ pub(super) struct Scope {
     tags: FxHashMap<Arc<str>, TypeId>,
     enumerators: FxHashMap<Arc<str>, i128>,
     packing: Option<u64>,
+    platform: Platform,
+    /// The tags that are not the C library's, even before they are defined.
+    own_tags: FxHashSet<Box<str>>,
+    /// Why a type has no size. `None` if that is no fault of the text, as with a typedef that changes an alignment.
+    causes: FxHashMap<TypeId, Option<String>>,
+    /// The first thing that is wrong with the current declaration.
+    fault: Option<(Span, String)>,
 }
 
 impl Environment for Scope {
@@ -122,13 +139,14 @@ impl Environment for Scope {
 }
 
 impl Scope {
-    pub fn new(model: DataModel) -> Scope {
-        let (type_names, tags, enumerators) = Default::default();
-        Scope { types: Types::new(model), type_names, tags, enumerators, packing: None }
+    pub fn new(platform: Platform, own_tags: FxHashSet<Box<str>>) -> Scope {
+        let (type_names, tags, enumerators, packing, causes, fault) = Default::default();
+        let types = Types::new(platform.data_model());
+        Scope { types, type_names, tags, enumerators, packing, platform, own_tags, causes, fault }
     }
 
     pub fn is_type(&self, name: &str) -> bool {
-        self.type_names.contains_key(name) || table::type_definition(name, self.types.model()).is_some()
+        self.type_names.contains_key(name) || table::type_definition(name, self.platform).is_some()
     }
 
     pub fn define_type(&mut self, name: &str, ty: TypeId) {
@@ -137,32 +155,62 @@ impl Scope {
 
     /// Takes in a line of the C library's table.
     pub fn declare_line(&mut self, line: &str) -> Vec<Declared> {
-        let tokens = tokens::tokens(line);
+        let tokens = tokens::tokens(line).unwrap_or_default();
         let parsed = syntax::parse(syntax::split_off(&mut &tokens[..]).0, line.len(), &|_| false);
-        let packing = self.packing;
-        let declared = self.declare(&parsed.ok().flatten().expect("the built-in table is valid"));
-        self.packing = packing;
+        let outer = (self.packing, self.fault.take());
+        let (declared, _) = self.declare(&parsed.ok().flatten().expect("the built-in table is valid"));
+        (self.packing, self.fault) = outer;
         declared
     }
 
-    /// Takes in a declaration, and gives the functions among what it declares.
-    pub fn declare(&mut self, parsed: &Parsed) -> Vec<Declared> {
+    /// Takes in a declaration. Gives what it declares, and the first thing that is wrong with it.
+    pub fn declare(&mut self, parsed: &Parsed) -> (Vec<Declared>, Option<Fault>) {
         self.packing = parsed.first.packing;
         let specifiers = Specifiers::of_declaration(&parsed.declaration.specifiers);
-        let (base, mut functions) = (self.base_type(&specifiers), Vec::new());
+        let (base, mut declared) = (self.base_type(&specifiers), Vec::new());
         for declarator in nodes(&parsed.declaration.declarators) {
             let Entity { name, ty, extensions } = self.entity(base, &specifiers, Some(&declarator.declarator));
             let Some((name, span)) = name else { continue };
-            if specifiers.is_typedef {
+            let (kind, attributes) = if specifiers.is_typedef {
                 let target = self.aligned_typedef(ty, &extensions);
                 let ty = self.types.add(Type::Typedef { name: name.clone(), target });
-                self.type_names.insert(name, ty);
+                self.type_names.insert(name.clone(), ty);
+                (Kind::Type, Attributes::default())
             } else if let Type::Function(function) = self.types.kind(ty).clone() {
-                let (attributes, label) = (self.attributes(&function, &extensions), label(&extensions));
-                functions.push(Declared { name, function: *function, attributes, label, offset: parsed.offset(span) });
-            }
+                (Kind::Function, self.attributes(&function, &extensions))
+            } else {
+                (Kind::Variable, Attributes::default())
+            };
+            declared.push(Declared { name, kind, ty, attributes, label: label(&extensions), offset: parsed.offset(span) });
         }
-        functions
+        let fault = self.fault.take().map(|(span, message)| Fault { offset: parsed.offset(span), message });
+        (declared, parsed.skipped.clone().or(fault))
+    }
+
+    fn refuse(&mut self, span: Span, message: String) {
+        self.fault.get_or_insert((span, message));
+    }
+
+    /// What the text lacks, for a type to have a size.
+    pub fn why_sizeless(&self, mut ty: TypeId) -> Option<String> {
+        loop {
+            ty = match &self.types[ty] {
+                _ if let Some(cause) = self.causes.get(&ty) => return cause.clone(),
+                Type::Typedef { target, .. } | Type::Qualified(_, target) | Type::Array { element: target, .. } => *target,
+                Type::Record(record) if let (Some(tag), None) = (&record.name, record.size) => {
+                    return Some(format!("`{} {tag}` is not defined", if record.is_union { "union" } else { "struct" }));
+                }
+                Type::Void | Type::Function(_) => return Some("it is `void` or a function".into()),
+                _ => return None,
+            };
+        }
+    }
+
+    /// Adds a type that has no size because a name in it is not known, which may be a macro's.
+    fn sizeless(&mut self, ty: Type, cause: &str) -> TypeId {
+        let id = self.types.add(ty);
+        self.causes.insert(id, Some(format!("{cause}; define it, and expand macros with `gcc -E`")));
+        id
     }
 
     /// The arena has no alignment for a typedef, so one that changes it names a type of unknown layout.
@@ -207,12 +255,16 @@ impl Scope {
     /// A type name that the header does not declare may be one of the C library's.
     fn named_type(&mut self, name: Arc<str>) -> TypeId {
         if !self.type_names.contains_key(&name)
-            && let Some(line) = table::type_definition(&name, self.types.model())
+            && let Some(line) = table::type_definition(&name, self.platform)
         {
             self.declare_line(line);
         }
-        let unknown = Type::Typedef { name: name.clone(), target: TypeId::UNKNOWN };
-        *self.type_names.entry(name).or_insert_with(|| self.types.add(unknown))
+        self.type_names.get(&name).copied().unwrap_or_else(|| {
+            let unknown = Type::Typedef { name: name.clone(), target: TypeId::UNKNOWN };
+            let id = self.sizeless(unknown, &format!("the type `{name}` is not known"));
+            self.type_names.insert(name, id);
+            id
+        })
     }
 
     fn qualified<'a>(&mut self, ty: TypeId, list: impl IntoIterator<Item = &'a TypeQualifier>) -> TypeId {
@@ -246,7 +298,7 @@ impl Scope {
                 TypeSpecifier::Double => TypeId::DOUBLE,
                 TypeSpecifier::Complex if specifiers.types.len() == 1 => TypeId::DOUBLE,
                 TypeSpecifier::TS18661Float(float) => interchange_float(float),
-                TypeSpecifier::Struct(record) => self.record(&record.node, &specifiers.extensions),
+                TypeSpecifier::Struct(record) => self.record(record, &specifiers.extensions),
                 TypeSpecifier::Enum(enumeration) => self.enumeration(&enumeration.node, &specifiers.extensions),
                 TypeSpecifier::TypedefName(name) => self.named_type(name_of(name)),
                 TypeSpecifier::Atomic(name) => {
@@ -267,40 +319,76 @@ impl Scope {
         self.qualified(ty, specifiers.qualifiers.iter().copied())
     }
 
-    fn record(&mut self, record: &ast::StructType, extensions: &[&Extension]) -> TypeId {
-        let (name, is_union) = (record.identifier.as_ref().map(name_of), record.kind.node == ast::StructKind::Union);
-        let incomplete = Record { name: name.clone(), is_union, align: 1, ..Record::default() };
+    /// The type that a tag stands for so far, if it is of the kind that `is_kind` asks for.
+    fn tagged(&mut self, tag: &Node<ast::Identifier>, is_kind: impl Fn(&Type) -> bool) -> Option<TypeId> {
+        let name = name_of(tag);
+        let known = self.tags.get(&name).copied()?;
+        if !is_kind(&self.types[known]) {
+            self.refuse(tag.span, format!("`{name}` is already the tag of another kind of type"));
+            return None;
+        }
+        Some(known)
+    }
+
+    fn record(&mut self, Node { node: record, span }: &Node<ast::StructType>, extensions: &[&Extension]) -> TypeId {
+        let (tag, is_union) = (record.identifier.as_ref(), record.kind.node == ast::StructKind::Union);
+        let name = tag.map(name_of);
+        // A tag that the header does not define may be one of the C library's.
+        if let Some(name) = name.as_deref().filter(|&name| !self.tags.contains_key(name) && !self.own_tags.contains(name))
+            && let Some(line) = table::struct_definition(name, self.platform).filter(|_| record.declarations.is_none())
+        {
+            self.declare_line(line);
+        }
+        let incomplete = Record::incomplete(name.clone(), is_union);
+        let known = tag.and_then(|tag| self.tagged(tag, |ty| matches!(ty, Type::Record(it) if it.is_union == is_union)));
         // A second definition is a new type, or else it could contain itself.
-        let is_open = |id: &TypeId| matches!(&self.types[*id], Type::Record(it) if it.size.is_none());
-        let known = name.as_ref().and_then(|name| self.tags.get(name)).copied();
-        let known = known.filter(|id| record.declarations.is_none() || is_open(id));
-        let id = known.unwrap_or_else(|| self.types.add(Type::Record(Box::new(incomplete.clone()))));
+        let earlier = known.filter(|&id| record.declarations.is_some() && self.types.layout(id).is_some());
+        let id = known.filter(|_| earlier.is_none());
+        let id = id.unwrap_or_else(|| self.types.add(Type::Record(Box::new(incomplete.clone()))));
         self.tags.extend(name.map(|name| (name, id)));
         let Some(body) = &record.declarations else { return id };
         let fields = self.fields(body, attribute(extensions, "packed").is_some());
-        let is_open = matches!(&self.types[id], Type::Record(it) if it.size.is_none());
-        if let Some((fields, align)) = fields.zip(self.alignment(extensions)).filter(|_| is_open)
-            && let Some(complete) = self.types.place(Record { align, ..incomplete }, fields, self.packing)
-        {
-            self.types.complete(id, Type::Record(Box::new(complete)));
+        let has_sizes = fields.iter().flatten().all(|field| self.types.layout(field.ty).is_some());
+        let placed = fields.zip(self.alignment(extensions)).filter(|_| self.types.layout(id).is_none());
+        match placed.and_then(|(fields, align)| self.types.place(Record { align, ..incomplete }, fields, self.packing)) {
+            Some(complete) => self.types.complete(id, Type::Record(Box::new(complete))),
+            None if has_sizes => {
+                self.refuse(*span, "the members cannot be laid out: a width, an alignment or a size is wrong".into())
+            }
+            None => _ = self.causes.insert(id, None),
+        }
+        if let Some((tag, _)) = tag.zip(earlier).filter(|&(_, earlier)| !self.types.are_compatible(earlier, id)) {
+            self.refuse(tag.span, format!("`{}` is already defined with other members", name_of(tag)));
         }
         id
     }
 
     fn fields(&mut self, body: &[Node<ast::StructDeclaration>], is_packed: bool) -> Option<Vec<Field>> {
-        let mut fields = Vec::new();
+        let (mut fields, mut names) = (Vec::new(), FxHashSet::default());
         for declaration in nodes(body) {
             let ast::StructDeclaration::Field(Node { node: field, .. }) = declaration else { continue };
             let specifiers = Specifiers::of_type(&field.specifiers);
             let base = self.base_type(&specifiers);
-            let is_anonymous = matches!(&self.types[base], Type::Record(it) if it.name.is_none());
-            if field.declarators.is_empty() {
-                // Only Microsoft's compiler takes a named type with no declarator for a member.
-                let is_member = is_anonymous || self.types.model() == DataModel::Llp64;
-                fields.push(is_member.then_some(Field { name: None, ty: base, bit_width: None, align: 1, is_packed }));
+            // Only Microsoft's compiler takes a named record with no declarator for a member.
+            let is_microsoft = self.types.model() == DataModel::Llp64;
+            let is_member = matches!(self.types.kind(base), Type::Record(it) if it.name.is_none() || is_microsoft);
+            if field.declarators.is_empty() && is_member {
+                fields.push(Some(Field { name: None, ty: base, bit_width: None, align: 1, is_packed }));
+            } else if let ([], Some(first), Type::Unknown) =
+                (&field.declarators[..], field.specifiers.first(), self.types.kind(base))
+            {
+                self.refuse(first.span, "expected a member; expand macros with `gcc -E`".into());
+                fields.push(None);
             }
             for member in nodes(&field.declarators) {
                 let Entity { name, ty, extensions } = self.entity(base, &specifiers, member.declarator.as_ref());
+                if let Some((name, span)) = &name {
+                    if !names.insert(name.clone()) {
+                        self.refuse(*span, format!("there is already a member `{name}`"));
+                    } else if let (None, Some(why)) = (self.types.layout(ty), self.why_sizeless(ty)) {
+                        self.refuse(*span, format!("the member `{name}` has no known size: {why}"));
+                    }
+                }
                 let width = member.bit_width.as_ref().map(|width| self.count(&width.node)?.try_into().ok());
                 let (name, is_packed) = (name.map(|it| it.0), is_packed || attribute(&extensions, "packed").is_some());
                 let align = self.alignment(&extensions).filter(|_| width != Some(None));
@@ -311,19 +399,28 @@ impl Scope {
     }
 
     fn enumeration(&mut self, enumeration: &ast::EnumType, extensions: &[&Extension]) -> TypeId {
-        let name = enumeration.identifier.as_ref().map(name_of);
-        if let Some(&known) =
-            name.as_ref().and_then(|name| self.tags.get(name)).filter(|_| enumeration.enumerators.is_empty())
-        {
+        let tag = enumeration.identifier.as_ref();
+        let (name, earlier) = (tag.map(name_of), tag.and_then(|tag| self.tagged(tag, |ty| matches!(ty, Type::Enum(_)))));
+        if let Some(known) = earlier.filter(|_| enumeration.enumerators.is_empty()) {
             return known;
         }
         let (mut enumerators, mut next) = (Vec::new(), Some(0));
         for constant in nodes(&enumeration.enumerators) {
             let value = constant.expression.as_ref().map_or(next, |value| evaluate(self, &value.node));
             let known = value.map(|value| (name_of(&constant.identifier), value));
-            self.enumerators.extend(known.clone());
+            if let Some((name, value)) = &known
+                && self.enumerators.insert(name.clone(), *value).is_some_and(|earlier| earlier != *value)
+            {
+                self.refuse(constant.identifier.span, format!("`{name}` already has another value"));
+            }
             enumerators.extend(known);
             next = value.map(|value| value + 1);
+        }
+        if let Some((tag, Type::Enum(earlier))) = tag.zip(earlier.map(|id| &self.types[id]))
+            && !earlier.enumerators.is_empty()
+            && earlier.enumerators != enumerators
+        {
+            self.refuse(tag.span, format!("`{}` is already defined with other constants", name_of(tag)));
         }
         let is_signed = enumerators.iter().any(|&(_, value)| value < 0);
         let holds =
@@ -410,8 +507,11 @@ impl Scope {
             DerivedDeclarator::Array(array) => match &array.node.size {
                 ast::ArraySize::Unknown | ast::ArraySize::VariableUnknown => Type::Array { element: ty, length: None },
                 ast::ArraySize::VariableExpression(length) | ast::ArraySize::StaticExpression(length) => {
-                    let length = self.count(&length.node);
-                    Type::Array { element: if length.is_some() { ty } else { TypeId::UNKNOWN }, length }
+                    let Some(length) = self.count(&length.node) else {
+                        let unknown = Type::Array { element: TypeId::UNKNOWN, length: None };
+                        return self.sizeless(unknown, "an array's length is not a known count");
+                    };
+                    Type::Array { element: ty, length: Some(length) }
                 }
             },
             DerivedDeclarator::KRFunction(_) => {

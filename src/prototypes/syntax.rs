@@ -20,6 +20,8 @@ const UNREADABLE: &str = "__unreadable__";
 pub(super) struct Parsed<'a> {
     pub declaration: Declaration,
     pub first: Token<'a>,
+    /// Why the members of a struct in it had to be skipped.
+    pub skipped: Option<Fault>,
     origins: Origins,
 }
 
@@ -62,26 +64,47 @@ fn is_tag_keyword(word: &str) -> bool {
     matches!(word, "struct" | "union" | "enum")
 }
 
-/// Takes the first declaration off the tokens, without its `;`. A function's definition counts as its declaration.
-/// Tells whether it has an end.
-pub(super) fn split_off<'t, 'a>(tokens: &mut &'t [Token<'a>]) -> (&'t [Token<'a>], bool) {
+/// What follows a declaration.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    Semicolon,
+    /// The body of a function or of a statement.
+    Body,
+    Missing,
+}
+
+/// Takes the first declaration off the tokens, with its `;`, and gives it without. A body is left.
+pub(super) fn split_off<'t, 'a>(tokens: &mut &'t [Token<'a>]) -> (&'t [Token<'a>], End) {
     let (all, mut at, mut follows_parameters) = (*tokens, 0, false);
     while let Some(token) = all.get(at) {
-        let length = group_length(&all[at..]);
-        match token.text {
-            ";" => {}
-            "{" if follows_parameters => {}
+        let (end, length) = match token.text {
+            ";" => (End::Semicolon, 1),
+            "{" if follows_parameters => (End::Body, 0),
             text => {
-                follows_parameters = text == "(" && at > 0 && !is_attribute(all[at - 1].text);
-                at += length;
+                if !is_attribute(text) && !(at > 0 && is_attribute(all[at - 1].text)) {
+                    follows_parameters = text == "(" && at > 0;
+                }
+                at += group_length(&all[at..]);
                 continue;
             }
-        }
+        };
         *tokens = &all[at + length..];
-        return (&all[..at], true);
+        return (&all[..at], end);
     }
     *tokens = &[];
-    (all, false)
+    (all, End::Missing)
+}
+
+/// Takes the group in braces off the tokens, which start with it.
+pub(super) fn take_group<'t, 'a>(tokens: &mut &'t [Token<'a>]) -> Result<&'t [Token<'a>], Fault> {
+    let (group, rest) = tokens.split_at(group_length(tokens));
+    let count = |text| group.iter().filter(|token| token.text == text).count();
+    *tokens = rest;
+    if count("{") == count("}") {
+        Ok(group)
+    } else {
+        Err(Fault { offset: group[0].offset, message: "the `{` is not closed".into() })
+    }
 }
 
 /// Parses a declaration that ends at the byte `end`. `is_type` tells a cast from other parentheses.
@@ -91,7 +114,7 @@ pub(super) fn parse<'a>(
     is_type: &dyn Fn(&str) -> bool,
 ) -> Result<Option<Parsed<'a>>, Fault> {
     let Some(&first) = tokens.first() else { return Ok(None) };
-    // A body or an array's length may hold macros. It matters only to a function that passes the type by value.
+    // Enumerators, an initializer or a parameter's length may hold macros, and are seldom needed.
     let attempt = |skips_bodies| {
         let mut out = Respeller { is_type, skips_bodies, text: String::new(), origins: Origins::default() };
         out.group(tokens, Context::Declarations, 0)?;
@@ -105,9 +128,16 @@ pub(super) fn parse<'a>(
             Err(error) => Err(unexpected(tokens, out.origins.offset(error.offset), &error)),
         }
     };
-    let (unit, origins) = attempt(false).or_else(|_| attempt(true))?;
+    let ((unit, origins), skipped) = match attempt(false) {
+        Ok(parse) => (parse, None),
+        Err(fault) => {
+            let has_members = tokens.iter().any(|token| matches!(token.text, "struct" | "union"))
+                && tokens.iter().any(|token| token.text == ";");
+            (attempt(true)?, has_members.then_some(fault))
+        }
+    };
     Ok(match unit.0.into_iter().next().map(|item| item.node) {
-        Some(ExternalDeclaration::Declaration(found)) => Some(Parsed { declaration: found.node, first, origins }),
+        Some(ExternalDeclaration::Declaration(found)) => Some(Parsed { declaration: found.node, first, skipped, origins }),
         _ => None,
     })
 }

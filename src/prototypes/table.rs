@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
+use super::platform::Platform;
 use super::tokens::is_word_character;
-use crate::types::DataModel;
 
 /// Who defines the meaning of a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,14 +20,23 @@ pub enum Standard {
     Gnu,
     /// The C run time of Windows.
     Windows,
+    /// The Windows API. Only a function that is imported from one of the system's DLLs is the API's.
+    WindowsApi,
 }
 
-const FUNCTIONS: [(Standard, &str); 5] = [
+impl Standard {
+    pub(super) fn is_for_windows(self) -> bool {
+        matches!(self, Standard::Windows | Standard::WindowsApi)
+    }
+}
+
+const FUNCTIONS: [(Standard, &str); 6] = [
     (Standard::C, include_str!("library/c.h")),
     (Standard::Compiler, include_str!("library/compiler.h")),
     (Standard::Posix, include_str!("library/posix.h")),
     (Standard::Gnu, include_str!("library/gnu.h")),
     (Standard::Windows, include_str!("library/windows.h")),
+    (Standard::WindowsApi, include_str!("library/windows_api.h")),
 ];
 
 /// The lines of a file that are declarations.
@@ -46,21 +55,42 @@ pub(super) fn functions() -> impl Iterator<Item = (&'static str, (Standard, &'st
 }
 
 /// The line that declares a function. Windows' own come first there, and count nowhere else.
-pub(super) fn function(name: &str, model: DataModel) -> Option<(Standard, &'static str)> {
+pub(super) fn function(name: &str, platform: Platform) -> Option<(Standard, &'static str)> {
     type Index = FxHashMap<&'static str, (Standard, &'static str)>;
     static INDEX: LazyLock<(Index, Index)> =
-        LazyLock::new(|| functions().partition(|(_, (standard, _))| *standard == Standard::Windows));
+        LazyLock::new(|| functions().partition(|(_, (standard, _))| standard.is_for_windows()));
     let (windows, others) = &*INDEX;
-    windows.get(name).filter(|_| model == DataModel::Llp64).or_else(|| others.get(name)).copied()
+    windows.get(name).filter(|_| platform == Platform::Windows).or_else(|| others.get(name)).copied()
+}
+
+/// The lines that define types, on each platform. Its own come after the common ones, and replace them.
+fn type_lines(platform: Platform) -> impl Iterator<Item = &'static str> {
+    let own = match platform {
+        Platform::Linux => include_str!("library/linux_types.h"),
+        Platform::Unix => "",
+        Platform::Windows => include_str!("library/windows_types.h"),
+    };
+    lines(include_str!("library/types.h")).chain(lines(own))
 }
 
 /// The `typedef` of a name.
-pub(super) fn type_definition(name: &str, model: DataModel) -> Option<&'static str> {
-    static INDEX: LazyLock<[FxHashMap<&str, &str>; 2]> = LazyLock::new(|| {
-        let named =
-            |line: &'static str| (last_word(line.split_once(")(").map_or(&line[..line.len() - 1], |it| it.0)), line);
-        [include_str!("library/types.h"), include_str!("library/windows_types.h")]
-            .map(|text| lines(text).map(named).collect())
-    });
-    INDEX[model as usize].get(name).or_else(|| INDEX[0].get(name)).copied()
+pub(super) fn type_definition(name: &str, platform: Platform) -> Option<&'static str> {
+    fn named(line: &str) -> Option<(&str, &str)> {
+        let declarator = line.strip_prefix("typedef ")?.rsplit('}').next()?;
+        let end = declarator.find(")(").or_else(|| declarator.find(['[', ';']))?;
+        Some((last_word(&declarator[..end]), line))
+    }
+    static INDEX: LazyLock<[FxHashMap<&str, &str>; 3]> =
+        LazyLock::new(|| Platform::ALL.map(|platform| type_lines(platform).filter_map(named).collect()));
+    INDEX[platform as usize].get(name).copied()
+}
+
+/// The definition of the struct with a tag.
+pub(super) fn struct_definition(tag: &str, platform: Platform) -> Option<&'static str> {
+    fn named(line: &str) -> Option<(&str, &str)> {
+        Some((line.strip_prefix("struct ")?.split_once(' ')?.0, line))
+    }
+    static INDEX: LazyLock<[FxHashMap<&str, &str>; 3]> =
+        LazyLock::new(|| Platform::ALL.map(|platform| type_lines(platform).filter_map(named).collect()));
+    INDEX[platform as usize].get(tag).copied()
 }

@@ -1,8 +1,10 @@
-//! Splits C into tokens, without its comments and directives. Macros are not expanded.
+//! Splits C into tokens, without its comments and directives. Only macros that stand for numbers are expanded.
+
+use super::macros::Macros;
 
 /// What is wrong, and at which byte of the text.
 #[derive(Clone, Debug)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     pub offset: usize,
     pub message: String,
 }
@@ -24,38 +26,60 @@ pub(super) fn is_word_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '$'
 }
 
-pub(super) fn tokens(text: &str) -> Vec<Token<'_>> {
+pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
     let mut rest = text.trim_start_matches('\u{feff}');
     let (mut found, mut packing, mut is_system) = (Vec::new(), Packing::default(), false);
+    let mut macros = Macros::default();
+    let unclosed = |rest: &str| Fault { offset: text.len() - rest.len(), message: "the comment is not closed".into() };
     loop {
         rest = rest.trim_start();
-        let Some(first) = rest.chars().next() else { return found };
+        let Some(first) = rest.chars().next() else { return Ok(found) };
         rest = match rest.as_bytes() {
-            [b'/', b'*', ..] => past_comment(rest),
-            [b'/', b'/', ..] => past_line(rest),
+            [b'/', b'*', ..] => past_comment(rest).map_err(unclosed)?,
+            [b'/', b'/', ..] => past_line(rest).map_err(unclosed)?,
             [b'\\', b'\r' | b'\n', ..] => &rest[1..],
             [b'#', ..] => {
-                let after = past_line(rest);
+                let after = past_line(rest).map_err(unclosed)?;
                 let directive = rest[1..rest.len() - after.len()].trim();
                 if directive.starts_with(|c: char| c.is_ascii_digit()) {
                     is_system = directive.rsplit('"').next().is_some_and(|flags| flags.contains('3'));
                 }
                 packing.follow(directive);
+                macros.follow(&words(directive));
                 after
             }
             _ => {
-                let length = match first {
-                    '"' | '\'' => quoted_length(rest, first),
-                    '0'..='9' => rest.find(|c| !is_word_character(c) && c != '.').unwrap_or(rest.len()),
-                    _ if is_word_character(first) => rest.find(|c| !is_word_character(c)).unwrap_or(rest.len()),
-                    _ => OPERATORS.iter().find(|&it| rest.starts_with(it)).map_or(first.len_utf8(), |it| it.len()),
-                };
-                let offset = text.len() - rest.len();
-                found.push(Token { text: &rest[..length], offset, packing: packing.current, is_system });
+                let (length, offset) = (token_length(rest, first), text.len() - rest.len());
+                let token = |&text| Token { text, offset, packing: packing.current, is_system };
+                found.extend(macros.expand(&&rest[..length]).iter().map(token));
                 &rest[length..]
             }
         };
     }
+}
+
+fn token_length(text: &str, first: char) -> usize {
+    match first {
+        '"' | '\'' => quoted_length(text, first),
+        '0'..='9' => text.find(|c| !is_word_character(c) && c != '.').unwrap_or(text.len()),
+        _ if is_word_character(first) => text.find(|c| !is_word_character(c)).unwrap_or(text.len()),
+        _ => OPERATORS.iter().find(|&it| text.starts_with(it)).map_or(first.len_utf8(), |it| it.len()),
+    }
+}
+
+/// The tokens of a directive whose comments are closed.
+fn words(mut directive: &str) -> Vec<&str> {
+    let mut found = Vec::new();
+    while let Some(first) = directive.chars().next().filter(|_| !directive.starts_with("//")) {
+        if directive.starts_with("/*") {
+            directive = past_comment(directive).unwrap_or_default();
+            continue;
+        }
+        let (word, rest) = directive.split_at(token_length(directive, first));
+        found.extend((!first.is_whitespace() && first != '\\').then_some(word));
+        directive = rest;
+    }
+    found
 }
 
 /// The length of the literal that the text starts with, or of its quote alone if its line does not close it.
@@ -69,13 +93,13 @@ fn quoted_length(text: &str, quote: char) -> usize {
     end.filter(|end| text[1 + end..].starts_with(quote)).map_or(1, |end| end + 2)
 }
 
-/// What follows the `/*` comment that the text starts with.
-fn past_comment(text: &str) -> &str {
-    text[2..].split_once("*/").map_or("", |(_, after)| after)
+/// What follows the `/*` comment that the text starts with, or else the comment, which is not closed.
+fn past_comment(text: &str) -> Result<&str, &str> {
+    text[2..].split_once("*/").map(|(_, after)| after).ok_or(text)
 }
 
 /// What follows the directive or `//` comment that the text starts with. A backslash or a `/*` comment continues a line.
-fn past_line(mut text: &str) -> &str {
+fn past_line(mut text: &str) -> Result<&str, &str> {
     let (mut is_comment, mut is_quoted) = (false, false);
     while let Some(first) = text.chars().next() {
         is_comment |= !is_quoted && text.starts_with("//");
@@ -84,11 +108,11 @@ fn past_line(mut text: &str) -> &str {
             [b'\n' | b'\r', ..] => break,
             [b'\\', b'\r', b'\n', ..] => &text[3..],
             [b'\\', b'\n' | b'\r' | b'"', ..] => &text[2..],
-            [b'/', b'*', ..] if !is_comment && !is_quoted => past_comment(text),
+            [b'/', b'*', ..] if !is_comment && !is_quoted => past_comment(text)?,
             _ => &text[first.len_utf8()..],
         };
     }
-    text
+    Ok(text)
 }
 
 /// The state of `#pragma pack`.

@@ -8,7 +8,7 @@ use super::call_evidence::{self, Site};
 use super::labels;
 use crate::binary::{Binary, Description, Symbol};
 use crate::ir::SourceSignature;
-use crate::prototypes::{LibraryFunction, Prototype, Prototypes, Standard};
+use crate::prototypes::{Header, LibraryFunction, Prototype, Standard};
 use crate::types::{FunctionType, Type, TypeRef};
 use crate::x86::{Convention, Layout, Lowered, Place, Reg, Stubs};
 
@@ -89,7 +89,7 @@ impl Declarations {
     pub fn new(
         binary: &Binary,
         convention: &'static Convention,
-        user: &Prototypes,
+        user: &Header,
         user_names: &FxHashMap<u64, String>,
     ) -> Declarations {
         let (model, mut trusted, mut returning_twice) =
@@ -104,11 +104,11 @@ impl Declarations {
             }
         }
         let named = binary.symbols().iter().map(|symbol| (symbol.address, symbol.plain_name()));
-        let unnamed = user.names().filter_map(|name| {
+        let unnamed = user.functions.keys().map(|name| &**name).filter_map(|name| {
             Some((labels::made_up_address(name).filter(|&address| binary.symbol_at(address).is_none())?, name))
         });
         for (address, name) in named.chain(user_names.iter().map(|(&at, name)| (at, name.as_str()))).chain(unnamed) {
-            let Some(own) = user.get(name, model) else { continue };
+            let Some(own) = user.functions.get(name) else { continue };
             returning_twice.extend(own.attributes.returns_twice.then_some(address));
             trusted.insert(address, Trusted { own: Some(own.clone()), settled: OnceLock::new() });
         }

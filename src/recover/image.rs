@@ -11,7 +11,7 @@ use super::{discover, embedded, labels};
 use crate::binary::{
     Binary, Binding, Exceptions, Extent, Format, RelocationKind, SectionKind, Symbol, SymbolKind, demangle,
 };
-use crate::prototypes::Prototypes;
+use crate::prototypes::{Header, Local, Subject};
 use crate::x86::{Convention, Decoder, Instruction, Runtime, Thunk};
 
 /// No compiler aligns a function to more bytes.
@@ -75,6 +75,8 @@ pub(crate) struct Image<'data> {
     /// Functions and their fragments, by address, each with a size.
     pub extents: Vec<Extent>,
     user_names: FxHashMap<u64, String>,
+    /// The locals that the user declares, by the address of their function.
+    pub(super) user_locals: FxHashMap<u64, Vec<Local>>,
     /// The position in `extents` of each start.
     starts: FxHashMap<u64, u32>,
     /// For each extent.
@@ -95,19 +97,23 @@ pub(crate) struct Image<'data> {
 }
 
 impl<'data> Image<'data> {
-    pub fn new(binary: Binary<'data>, user_prototypes: &Prototypes) -> Self {
+    pub fn new(binary: Binary<'data>, header: &Header) -> Self {
         let convention =
             if binary.format() == Format::Windows { &Convention::MICROSOFT } else { &Convention::SYSTEM_V };
         let runtime = Runtime::new(&binary);
-        let labelled = user_prototypes.labels().iter();
-        let user_names: FxHashMap<_, _> = labelled
-            .filter_map(|(label, name)| Some((labels::resolve(&binary, &runtime.stubs, label).ok()?, name.clone())))
+        let functions = header.claims.iter().filter(|claim| matches!(claim.subject, Subject::Function(_)));
+        // Of two names for one function the first stays, so that the error points to the second.
+        let user_names: FxHashMap<_, _> = functions
+            .rev()
+            .filter_map(|claim| {
+                Some((labels::resolve(&binary, &runtime.stubs, claim.label.as_ref()?).ok()?, claim.name.to_string()))
+            })
             .collect();
         let mut extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied());
         extents.retain(|extent| !runtime.is_helper(&binary, extent.start));
         let (starts, returning) =
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
-        let declarations = Declarations::new(&binary, convention, user_prototypes, &user_names);
+        let declarations = Declarations::new(&binary, convention, header, &user_names);
         let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
         let listed = |symbol: &Symbol| {
             let name = symbol.plain_name();
@@ -119,6 +125,7 @@ impl<'data> Image<'data> {
             convention,
             extents,
             user_names,
+            user_locals: FxHashMap::default(),
             starts,
             names,
             declarations,
@@ -130,11 +137,6 @@ impl<'data> Image<'data> {
             exceptions: OnceLock::new(),
             beyond_c,
         }
-    }
-
-    /// Why a label in the user's declarations means no function here, if it does not.
-    pub fn label_fault(&self, label: &str) -> Option<String> {
-        labels::resolve(&self.binary, &self.runtime.stubs, label).err()
     }
 
     pub(super) fn decoder(&self, address: u64) -> Decoder<'_> {

@@ -12,6 +12,7 @@
 mod areas;
 mod body;
 mod call_evidence;
+mod claims;
 mod code;
 mod contract;
 mod control_flow;
@@ -40,6 +41,7 @@ mod trim;
 mod variables;
 
 pub(crate) use body::reaches;
+pub(crate) use claims::{Outcome, bind};
 pub use contract::Contract;
 pub(crate) use contract::contract;
 pub(crate) use embedded::{instruction_runs, may_be_function};

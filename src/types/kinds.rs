@@ -175,6 +175,14 @@ pub struct Record {
     pub is_nontrivial: bool,
 }
 
+impl Record {
+    /// One that is declared and not yet defined. Each C library hides `FILE` behind a tag of its own, which is dropped.
+    pub(crate) fn incomplete(tag: Option<Arc<str>>, is_union: bool) -> Record {
+        let name = tag.map(|tag| if matches!(&*tag, "_IO_FILE" | "_iobuf" | "__sFILE") { "FILE".into() } else { tag });
+        Record { name, is_union, align: 1, ..Record::default() }
+    }
+}
+
 /// A member of a [`Record`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {

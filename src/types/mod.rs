@@ -12,6 +12,7 @@
 //! ```
 
 mod arena;
+mod compatible;
 mod kinds;
 mod placement;
 

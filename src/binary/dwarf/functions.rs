@@ -9,7 +9,7 @@ use super::entries::{Entries, Entry};
 use super::index::{Index, Language, Unit};
 use super::sections::Dwarf;
 use super::types::{TypeReader, has_other_convention};
-use super::variables::{self, Variable};
+use super::variables::{self, Global, Variable};
 use crate::prototypes::{Attributes, Prototype};
 use crate::types::{DataModel, FloatFormat, FunctionType, Parameter, Type, TypeId, TypeRef};
 
@@ -41,8 +41,8 @@ pub(crate) struct Description {
 #[derive(Default)]
 pub(super) struct Contents {
     pub functions: FxHashMap<usize, Description>,
-    /// The types of the variables that have an address.
-    pub variables: FxHashMap<usize, TypeRef>,
+    /// The variables that have an address.
+    pub variables: FxHashMap<usize, Global>,
 }
 
 pub(super) fn read<'a>(dwarf: &'a Dwarf<'a>, index: &'a Index, unit: &Unit, model: DataModel) -> Contents {
@@ -57,7 +57,9 @@ pub(super) fn read<'a>(dwarf: &'a Dwarf<'a>, index: &'a Index, unit: &Unit, mode
     let found: Vec<_> = unit.functions.iter().filter_map(read).collect();
     let global = |&offset: &usize| {
         let chain = reader.entries.at(offset).and_then(|entry| reader.entries.chain(&entry, &ORIGIN_OR_DECLARATION))?;
-        Some((offset, reader.type_of(chain.iter().find(|entry| entry.has(dw::DW_AT_type))?)))
+        // Clang describes a string literal as a variable without a name.
+        let name = chain.iter().find_map(|entry| reader.entries.name(entry))?;
+        Some((offset, name, reader.type_of(chain.iter().find(|entry| entry.has(dw::DW_AT_type))?)))
     };
     let globals: Vec<_> = unit.variables.iter().filter_map(global).collect();
     let (types, is_rust) = (Arc::new(reader.finish()), unit.language == Language::Rust);
@@ -69,7 +71,8 @@ pub(super) fn read<'a>(dwarf: &'a Dwarf<'a>, index: &'a Index, unit: &Unit, mode
             Description { prototype, is_rust, is_from_gcc: unit.is_from_gcc, first_location, variables },
         ))
     };
-    let variables = globals.into_iter().map(|(offset, id)| (offset, TypeRef { types: types.clone(), id })).collect();
+    let global = |(offset, name, id)| (offset, Global { name, ty: TypeRef { types: types.clone(), id } });
+    let variables = globals.into_iter().map(global).collect();
     Contents { functions: found.into_iter().filter_map(describe).collect(), variables }
 }
 

@@ -1,5 +1,7 @@
 //! One quick pass over DWARF, which finds the entry of each function and reads no type.
 
+use std::collections::BTreeMap;
+
 use gimli::{AttributeValue, DwLang, UnitType, constants as dw};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -55,7 +57,7 @@ pub(super) struct Index {
     /// The entry of the function at each address.
     pub definitions: FxHashMap<u64, usize>,
     /// That of the variable at each address.
-    pub variables: FxHashMap<u64, usize>,
+    pub variables: BTreeMap<u64, usize>,
     /// The entries that declare each import.
     pub declarations: FxHashMap<Box<[u8]>, Vec<usize>>,
 }

@@ -17,12 +17,13 @@ use object::Object;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::functions::Contents;
+pub(crate) use self::variables::Global;
 pub(crate) use self::functions::{Description, Location};
 use self::index::Index;
 use self::sections::Sections;
 pub(crate) use self::variables::{FrameBase, Home};
 use super::loader::Loader;
-use crate::types::{DataModel, TypeRef};
+use crate::types::DataModel;
 
 /// A file with debug information.
 pub(super) struct Source<'data> {
@@ -69,10 +70,10 @@ impl<'data> Source<'data> {
         })
     }
 
-    /// The type of the variable at an address.
-    pub fn variable(&self, address: u64) -> Option<TypeRef> {
-        let entry = *self.open().index.variables.get(&address)?;
-        self.unit_of(entry)?.variables.get(&entry).cloned()
+    /// The last variable that starts at or before an address, with its start.
+    pub fn variable_before(&self, address: u64) -> Option<(u64, &Global)> {
+        let (&start, &entry) = self.open().index.variables.range(..=address).next_back()?;
+        Some((start, self.unit_of(entry)?.variables.get(&entry)?))
     }
 
     fn at(&self, entry: usize) -> Option<&Description> {

@@ -91,7 +91,7 @@ impl<'a> TypeReader<'a> {
             }
             dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => {
                 let (name, is_union) = (self.entries.name(entry), entry.tag() == dw::DW_TAG_union_type);
-                let incomplete = Record { name, is_union, align: 1, ..Record::default() };
+                let incomplete = Record::incomplete(name, is_union);
                 Type::Record(Box::new(self.record(entry, incomplete.clone()).unwrap_or(incomplete)))
             }
             dw::DW_TAG_enumeration_type => Type::Enum(Box::new(self.enumeration(entry)?)),

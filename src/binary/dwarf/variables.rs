@@ -7,7 +7,7 @@ use gimli::{AttributeValue, Expression, Operation, X86_64, constants as dw};
 use super::entries::{Entries, Entry};
 use super::sections::Reader;
 use super::types::TypeReader;
-use crate::types::TypeId;
+use crate::types::{TypeId, TypeRef};
 
 /// How many scopes deep variables are looked for.
 const MAX_NESTING: usize = 64;
@@ -35,6 +35,21 @@ pub(crate) struct Variable {
     pub ty: TypeId,
     pub is_parameter: bool,
     pub homes: Vec<Home>,
+}
+
+/// A variable at a fixed address.
+#[derive(Clone, Debug)]
+pub(crate) struct Global {
+    /// Its name, which is untrusted text.
+    pub name: Arc<str>,
+    pub ty: TypeRef,
+}
+
+impl Global {
+    /// The bytes that it is known to cover. An array of open length covers only its start.
+    pub fn size(&self) -> u64 {
+        self.ty.types.layout(self.ty.id).map_or(0, |layout| layout.size).max(1)
+    }
 }
 
 /// The only operation of an expression. Several describe a variable in pieces, or one that has to be computed.

@@ -29,6 +29,8 @@ impl Linker<'_> {
         let symbol =
             binary.and_then(|binary| binary.symbols_at(address).iter().find(|symbol| symbol.name == link_name));
         let versioned = symbol.filter(|symbol| binding != Binding::Local && is_versioned(symbol));
+        // Other objects know an exported variable by its own name, whatever the user calls it.
+        let wanted = binary.and_then(|binary| binary.user_variable(address)).map_or(wanted, |variable| &variable.name);
         let own =
             self.globals.names.claim(versioned.filter(|_| wanted == link_name).map_or(wanted, Symbol::plain_name));
         if binding == Binding::Local {

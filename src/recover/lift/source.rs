@@ -5,23 +5,48 @@ use std::sync::Arc;
 use super::Lifter;
 use crate::binary::{FrameBase, Home};
 use crate::ir::{Expr, ExprId, SourceVariable, SymbolKind, UnaryOp, VarId, Width};
+use crate::prototypes::{Handle, Local};
 use crate::recover::body::Body;
 use crate::recover::image::Image;
 use crate::recover::stack::is_dynamic;
 use crate::types::TypeRef;
 use crate::x86::{RETURN_ADDRESS_SIZE, Reg};
 
-/// Where DWARF has the variables of a function.
+/// Where the user and DWARF have the variables of a function.
 #[derive(Default)]
 pub(super) struct Homes {
     /// By the offset from the stack pointer at entry.
     slots: Vec<(i64, Arc<SourceVariable>)>,
     /// By the address of the instruction before which the register has come to hold it.
     registers: Vec<(u64, Reg, Arc<SourceVariable>)>,
+    /// The user's other variables, by their handles.
+    handles: Vec<(Arc<str>, Arc<SourceVariable>)>,
 }
 
 impl Homes {
-    pub fn new(image: &Image, Body { code, stack, .. }: &Body) -> Homes {
+    pub fn new(image: &Image, body: &Body) -> Homes {
+        let mut homes = Homes::described(image, body);
+        image.user_locals.get(&body.code.insts[0].address()).into_iter().flatten().for_each(|local| homes.add(local));
+        homes
+    }
+
+    /// A variable of the user's takes the place of those that it overlaps.
+    fn add(&mut self, Local { name, ty, handle, .. }: &Local) {
+        let source = Arc::new(SourceVariable { name: Some(name.clone()), ty: ty.clone(), is_parameter: false });
+        match *handle {
+            Handle::Frame(start) => {
+                let end = |start: i64, ty: &TypeRef| start.saturating_add_unsigned(size_of(ty).unwrap_or(1));
+                self.slots.retain(|(other, variable)| end(*other, &variable.ty) <= start || end(start, ty) <= *other);
+                self.slots.insert(self.slots.partition_point(|slot| slot.0 < start), (start, source));
+            }
+            Handle::Register(address, position) => {
+                let position = position.map_or(String::new(), |position| format!(".{position}"));
+                self.handles.push((format!("{address:#x}{position}").into(), source));
+            }
+        }
+    }
+
+    fn described(image: &Image, Body { code, stack, .. }: &Body) -> Homes {
         let mut homes = Homes::default();
         let Some(description) = image.binary.description(code.insts[0].address()) else { return homes };
         let deepest = (0..code.insts.len()).map(|at| stack.sp(at)).filter(|&sp| !is_dynamic(sp)).min().unwrap_or(0);
@@ -91,6 +116,7 @@ impl Lifter<'_> {
                 .is_ok_and(|offset| self.frame.memory.contains(&offset) && !self.frame.is_promoted(offset))
         };
         self.exprs.source.objects = self.homes.slots.iter().filter(is_in_memory).cloned().collect();
+        self.exprs.source.locals = std::mem::take(&mut self.homes.handles);
         let own = self.summary.signature.follows_prototype.then_some((self.code.insts[0].address(), true));
         let symbols = (0..self.exprs.expr_count()).filter_map(|at| match self.exprs[ExprId::new(at)] {
             Expr::Symbol(symbol) => Some((self.exprs[symbol].address, self.exprs[symbol].kind == SymbolKind::Function)),

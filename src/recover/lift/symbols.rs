@@ -62,6 +62,10 @@ impl<'a> Lifter<'a> {
             self.function_symbol(start)
         } else if start == binary.thread_pointer() {
             self.thread_pointer()
+        } else if let Some((address, name)) = binary.variable_containing(start) {
+            start = address;
+            let is_thread_local = binary.symbol_at(start).is_some_and(|it| it.kind == binary::SymbolKind::ThreadLocal);
+            self.symbol(name, start, if is_thread_local { SymbolKind::ThreadLocal } else { own_kind })
         } else if let Some(text) = image.literal_at(start).filter(|_| start == address) {
             self.symbol(format!("string_{start:x}").into(), start, SymbolKind::String(text.into()))
         } else if let Some(symbol) = owner(start) {
@@ -177,6 +181,7 @@ impl<'a> Lifter<'a> {
         }
         let is_literal =
             binary.symbol_containing(address).is_none_or(|symbol| symbol.kind == binary::SymbolKind::Function)
+                && binary.variable_containing(address).is_none()
                 || (inst.effects().read | inst.effects().written).meets(RegSet::VECTOR | RegSet::X87_STACK);
         let fields = binary.relocations_in(address.saturating_sub(7)..address + u64::from(width.bytes()));
         let is_relocated = fields.iter().any(|field| field.address + u64::from(field.size) > address);

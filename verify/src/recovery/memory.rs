@@ -51,6 +51,7 @@ impl Checker<'_> {
             _ => {
                 binary.symbols_at(address).iter().any(|known| *known.name == *symbol.name)
                     || *self.unit.name_at(self.past_stub(address)) == *symbol.name
+                    || binary.variable_containing(address) == Some((address, symbol.name.clone()))
                     || *symbol.name == format!("data_{address:x}")
             }
         };
