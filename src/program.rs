@@ -46,6 +46,11 @@ impl<'data> Program<'data> {
         Program::new(Binary::parse(data)?, prototypes)
     }
 
+    /// Reads an executable or a library with its separate debug file, which [`binary::find_debug_file`] finds.
+    pub fn open_with_debug(data: &'data [u8], debug: &'data [u8], prototypes: &Prototypes) -> Result<Self, binary::Error> {
+        Program::new(vec![Binary::parse_with_debug(data, debug)?], prototypes)
+    }
+
     /// Takes bare instructions that lie at `base`, with a function at their start.
     pub fn raw(code: &'data [u8], base: u64, prototypes: &Prototypes) -> Result<Self, binary::Error> {
         Program::new(vec![Binary::raw(code, base)?], prototypes)

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use minidec::binary::Error;
+use minidec::binary::{Error, SYSTEM_DEBUG_FOLDER, find_debug_file};
 use minidec::prototypes::Prototypes;
 use minidec::{Program, Routine};
 
@@ -82,6 +82,8 @@ fn hex_words(bytes: &[u8]) -> Option<Vec<&str>> {
 pub struct Loaded {
     pub bytes: Bytes,
     pub is_raw: bool,
+    /// Those of its separate debug file.
+    debug: Option<Vec<u8>>,
 }
 
 impl Input {
@@ -91,14 +93,23 @@ impl Input {
             bail!("{} is empty", label(&self.file));
         }
         let Some(words) = (self.file == *"-").then(|| hex_words(&bytes)).flatten() else {
-            return Ok(Loaded { bytes, is_raw: self.raw });
+            return Ok(Loaded { debug: self.debug_file(&bytes), bytes, is_raw: self.raw });
         };
         if let Some(word) = words.iter().find(|word| word.len() % 2 == 1) {
             bail!("standard input: `{word:.40}` has an odd number of hex digits");
         }
         let digits = words.concat();
         let code = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16));
-        Ok(Loaded { bytes: Bytes::Read(code.collect::<Result<_, _>>()?), is_raw: true })
+        Ok(Loaded { bytes: Bytes::Read(code.collect::<Result<_, _>>()?), is_raw: true, debug: None })
+    }
+
+    fn debug_file(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let search = (!self.raw).then(|| find_debug_file(bytes, &self.file, Path::new(SYSTEM_DEBUG_FOLDER)))?;
+        for stale in search.stale.iter().filter(|_| search.found.is_none()) {
+            let path = stale.to_string_lossy();
+            crate::output::note(format_args!("{} is from another build, and is not used", path.escape_debug()));
+        }
+        search.found.inspect(|(path, _)| crate::destination::protect(path)).map(|(_, debug)| debug)
     }
 
     pub fn open<'data>(&self, loaded: &'data Loaded) -> Result<Program<'data>> {
@@ -108,6 +119,7 @@ impl Input {
         let program = match self.base {
             base if loaded.is_raw => Program::raw(&loaded.bytes, base.unwrap_or(DEFAULT_BASE), &prototypes),
             Some(_) => bail!("--base is for bare instructions, and needs --raw"),
+            None if let Some(debug) = &loaded.debug => Program::open_with_debug(&loaded.bytes, debug, &prototypes),
             None => Program::open(&loaded.bytes, &prototypes),
         };
         let at_fault = match (&program, &self.prototypes) {

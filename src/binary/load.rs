@@ -93,7 +93,25 @@ fn is_for_linux(file: &object::File) -> bool {
         && notes.iter().all(|name| file.section_by_name(name).is_none())
 }
 
+pub(super) fn with_debug<'data>(data: &'data [u8], debug: &'data [u8]) -> Result<Binary<'data>, Error> {
+    let file = object::File::parse(data)?;
+    let debug = object::File::parse(debug).map_err(|error| Error::DebugFile(format!("cannot be read: {error}")))?;
+    let ids = file.build_id().ok().flatten().zip(debug.build_id().ok().flatten());
+    let sort = |file: &object::File| (file.format(), file.architecture(), file.kind());
+    if file.kind() == ObjectKind::Relocatable {
+        Err(Error::Unsupported("a debug file for an object".into()))
+    } else if sort(&file) != sort(&debug) || ids.is_some_and(|(own, other)| own != other) {
+        Err(Error::DebugFile("is from another build".into()))
+    } else {
+        described(data, Some(debug))
+    }
+}
+
 fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
+    described(data, None)
+}
+
+fn described<'data>(data: &'data [u8], debug: Option<object::File<'data>>) -> Result<Binary<'data>, Error> {
     let file = object::File::parse(data)?;
     if file.architecture() != Architecture::X86_64 || !file.is_little_endian() {
         return Err(Error::OtherProcessor(processor_name(file.architecture())));
@@ -120,6 +138,9 @@ fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
     }
     loader.place_sections(sections)?;
     symbols::read(&mut loader, &file)?;
+    if let Some(debug) = &debug {
+        symbols::read_separate(&mut loader, debug)?;
+    }
     if loader.is_object && loader.symbols.iter().any(|symbol| symbol.name == "__gnu_lto_slim") {
         return Err(Error::Intermediate);
     }
@@ -142,6 +163,6 @@ fn single(data: &[u8]) -> Result<Binary<'_>, Error> {
     }
     let has_fixed_addresses = format == Format::Elf && file.kind() == ObjectKind::Executable;
     let is_linux = is_for_linux(&file);
-    let debug_info = dwarf::Source::new(file, &loader);
+    let debug_info = dwarf::Source::new(debug.unwrap_or(file), &loader);
     Ok(Binary { has_fixed_addresses, is_linux, thread_block, debug_info, ..loader.finish() })
 }

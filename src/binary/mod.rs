@@ -5,6 +5,7 @@
 //! thread-local variables get addresses past the last section, and relocations are applied. They are
 //! also kept, since they are what tells a pointer from a number.
 
+mod debug_link;
 mod declared;
 mod dwarf;
 mod elf;
@@ -18,6 +19,7 @@ mod names;
 mod pe;
 mod sections;
 mod segments;
+mod short_names;
 mod symbols;
 mod threads;
 mod variables;
@@ -28,11 +30,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+pub use debug_link::{DebugSearch, SYSTEM_DEBUG_FOLDER, find_debug_file};
 pub(crate) use dwarf::{Description, FrameBase, Global, Home, Location};
 pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
 pub use names::demangle;
 pub(crate) use names::{cold_parent, parse_address};
+pub(crate) use short_names::short_name;
 pub use threads::ThreadBlock;
 
 use crate::prototypes::{Platform, SyntaxError};
@@ -63,6 +67,9 @@ pub enum Error {
     /// The file describes code that lies in another.
     #[error("only debug information, with no machine code; use the program or library that it belongs to")]
     DebugOnly,
+    /// The separate debug file cannot be used, for this reason.
+    #[error("the debug file {0}")]
+    DebugFile(String),
     /// Bare instructions are said to lie where none can.
     #[error("the code does not fit in the address space at {0:#x}")]
     Base(u64),
@@ -301,6 +308,11 @@ impl<'data> Binary<'data> {
     /// Reads a file. An archive gives one binary for each object in it, and any other file gives one.
     pub fn parse(data: &'data [u8]) -> Result<Vec<Self>, Error> {
         load::file(data)
+    }
+
+    /// Reads an executable or a library, with the DWARF and the symbols of its separate debug file.
+    pub fn parse_with_debug(data: &'data [u8], debug: &'data [u8]) -> Result<Self, Error> {
+        load::with_debug(data, debug)
     }
 
     /// Takes bare instructions that lie at `base`, with a function at their start.

@@ -3,7 +3,7 @@
 use undname::Flags;
 
 /// Microsoft's compiler hashes a longer name. The demangler recurses as deep as a name is long.
-const MAX_MICROSOFT_NAME: usize = 4096;
+pub(super) const MAX_MICROSOFT_NAME: usize = 4096;
 
 /// The readable form of a Rust or C++ symbol, or `None` if the name is not mangled.
 pub fn demangle(name: &str) -> Option<String> {

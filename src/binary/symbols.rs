@@ -79,6 +79,18 @@ fn weak_aliases<'data>(loader: &mut Loader<'data>, file: &object::File<'data>) -
     Ok(())
 }
 
+/// Adds the definitions that a linked file has lost to its debug file.
+pub(super) fn read_separate<'data>(loader: &mut Loader<'data>, debug: &object::File<'data>) -> Result<(), Error> {
+    // The two number their sections differently, and agree on their addresses.
+    let in_memory = debug.sections().filter(|section| section.address() != 0).map(|section| (section.index().0, 0));
+    let own = std::mem::replace(&mut loader.shifts, in_memory.collect());
+    for symbol in debug.symbols().filter(|symbol| !symbol.is_undefined()) {
+        read_symbol(loader, &symbol, &FxHashSet::default())?;
+    }
+    loader.shifts = own;
+    Ok(())
+}
+
 /// The alignment of a common symbol, or `None` for any other.
 fn common_alignment(file: &object::File, symbol: &object::Symbol) -> Option<u64> {
     match (file, symbol.flags()) {

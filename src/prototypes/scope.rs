@@ -146,7 +146,8 @@ impl Scope {
     }
 
     pub fn is_type(&self, name: &str) -> bool {
-        self.type_names.contains_key(name) || table::type_definition(name, self.platform).is_some()
+        self.type_names.contains_key(name)
+            || table::type_definition(name, self.platform).is_some() && !self.enumerators.contains_key(name)
     }
 
     pub fn define_type(&mut self, name: &str, ty: TypeId) {

@@ -116,7 +116,7 @@ pub(super) fn parse<'a>(
     let Some(&first) = tokens.first() else { return Ok(None) };
     // Enumerators, an initializer or a parameter's length may hold macros, and are seldom needed.
     let attempt = |skips_bodies| {
-        let mut out = Respeller { is_type, skips_bodies, text: String::new(), origins: Origins::default() };
+        let mut out = Respeller { is_type, skips_bodies, is_parenthesized: false, text: String::new(), origins: Origins::default() };
         out.group(tokens, Context::Declarations, 0)?;
         out.push(";", end);
         let config = Config { cpp_command: String::new(), cpp_options: Vec::new(), flavor: Flavor::ClangC11 };
@@ -198,6 +198,8 @@ fn respell(word: &str) -> (&str, Word) {
 struct Respeller<'a> {
     is_type: &'a dyn Fn(&str) -> bool,
     skips_bodies: bool,
+    /// Whether the innermost bracket is a parenthesis, outside of which an expression names no type.
+    is_parenthesized: bool,
     text: String,
     origins: Origins,
 }
@@ -296,7 +298,8 @@ impl Respeller<'_> {
                         _ => respell(text),
                     };
                     let is_tag = at > 0 && is_tag_keyword(tokens[at - 1].text);
-                    let is_type = expects_type || context == Context::Expression && !is_tag && (self.is_type)(text);
+                    let may_cast = context == Context::Expression && self.is_parenthesized && !is_tag;
+                    let is_type = expects_type || may_cast && (self.is_type)(text);
                     let name = text.replace('$', DOLLAR);
                     match word {
                         Word::Name if is_type => self.push(&format!("typeof({name})"), offset),
@@ -328,6 +331,7 @@ impl Respeller<'_> {
             _ => (rest, None),
         };
         self.push(open.text, open.offset);
+        let outer = std::mem::replace(&mut self.is_parenthesized, open.text == "(");
         match (self.skips_bodies && open.text != "(" && close.is_some(), context) {
             (true, Context::Declarations) => self.push(&format!("typeof({UNREADABLE}) unreadable;"), open.offset),
             (true, _) => {
@@ -335,6 +339,7 @@ impl Respeller<'_> {
             }
             (false, _) => self.group(inner, context, depth)?,
         }
+        self.is_parenthesized = outer;
         close.into_iter().for_each(|close| self.push(close.text, close.offset));
         Ok(())
     }

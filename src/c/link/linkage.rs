@@ -8,7 +8,7 @@ use super::calls::{CallGraph, Entry};
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::Places;
-use crate::binary::{Binary, Binding, Definition, Format, Symbol, Visibility};
+use crate::binary::{Binary, Binding, Definition, Format, Symbol, Visibility, short_name};
 use crate::c::ast::{Attribute, Directive, Item};
 use crate::c::data::Role;
 use crate::c::names::{self, GlobalId};
@@ -31,10 +31,13 @@ impl Linker<'_> {
         let versioned = symbol.filter(|symbol| binding != Binding::Local && is_versioned(symbol));
         // Other objects know an exported variable by its own name, whatever the user calls it.
         let wanted = binary.and_then(|binary| binary.user_variable(address)).map_or(wanted, |variable| &variable.name);
-        let own =
-            self.globals.names.claim(versioned.filter(|_| wanted == link_name).map_or(wanted, Symbol::plain_name));
+        let wanted = versioned.filter(|_| wanted == link_name).map_or(wanted, Symbol::plain_name);
+        let plain = self.globals.names.claim(wanted);
+        let own = self.claim_short(wanted, link_name).unwrap_or(plain);
         if binding == Binding::Local {
-            return (own, Vec::new());
+            // The assembler must not know it by the short name, which another file may export.
+            let label = (own != plain).then(|| Attribute::AsmLabel(self.globals.names[plain].into()));
+            return (own, Vec::from_iter(label));
         }
         let is_macho = binary.is_some_and(|binary| binary.format() == Format::MachO);
         let is_prefixed = is_macho && symbol.is_none_or(|symbol| symbol.had_underscore);
@@ -64,6 +67,19 @@ impl Linker<'_> {
             own,
             [label, (binding == Binding::Weak).then_some(Attribute::Weak), visibility].into_iter().flatten().collect(),
         )
+    }
+
+    /// A short identifier for a name that is mangled, or that is the mangled `link_name` with a suffix.
+    fn claim_short(&mut self, wanted: &str, link_name: &str) -> Option<GlobalId> {
+        let short = match wanted.strip_prefix(link_name).filter(|_| !link_name.is_empty()) {
+            Some(suffix) => short_name(link_name)? + suffix,
+            None => short_name(wanted)?,
+        };
+        // A compiler would take it for the C function of that name, whatever its label.
+        if (short == "main" || self.resolver.library_namesake(&short).is_some()) && !self.globals.names.is_taken(&short) {
+            return Some(self.globals.names.claim(&format!("{short}_1")));
+        }
+        Some(self.globals.names.claim(&short))
     }
 
     /// The other exported names for an address, each with the attributes that make it an alias of `target`, which is
