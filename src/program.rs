@@ -47,7 +47,11 @@ impl<'data> Program<'data> {
     }
 
     /// Reads an executable or a library with its separate debug file, which [`binary::find_debug_file`] finds.
-    pub fn open_with_debug(data: &'data [u8], debug: &'data [u8], prototypes: &Prototypes) -> Result<Self, binary::Error> {
+    pub fn open_with_debug(
+        data: &'data [u8],
+        debug: &'data [u8],
+        prototypes: &Prototypes,
+    ) -> Result<Self, binary::Error> {
         Program::new(vec![Binary::parse_with_debug(data, debug)?], prototypes)
     }
 

@@ -11,7 +11,18 @@ const LIBRARY_DLLS: [&str; 9] =
     ["msvcr", "ucrtbase", "api-ms-win-", "vcruntime", "kernel32", "ntdll", "libgcc", "libstdc++", "libssp"];
 /// The DLLs that export the table's part of the Windows API.
 const SYSTEM_DLLS: [&str; 12] = [
-    "kernel32", "kernelbase", "ntdll", "user32", "advapi32", "sechost", "ws2_32", "wsock32", "shell32", "shlwapi", "ole32", "combase",
+    "kernel32",
+    "kernelbase",
+    "ntdll",
+    "user32",
+    "advapi32",
+    "sechost",
+    "ws2_32",
+    "wsock32",
+    "shell32",
+    "shlwapi",
+    "ole32",
+    "combase",
 ];
 
 /// A symbol that has the name of a library's function, and that nothing shows to be another.

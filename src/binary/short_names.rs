@@ -30,7 +30,9 @@ pub(crate) fn short_name(name: &str) -> Option<String> {
             }
         }
         if parts.first().is_some_and(|first| first.ends_with("std")) {
-            parts.iter_mut().for_each(|part| *part = part.trim_start_matches("basic_").into());
+            let plain =
+                |part: &str| ["_M_", "_S_", "_", "basic_"].into_iter().fold(part, str::trim_start_matches).to_owned();
+            parts = parts.iter().map(|part| plain(part)).collect();
         }
     }
     // Rust's modules say little once a type is named.
@@ -125,6 +127,7 @@ mod tests {
             ("_ZNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE6appendEPKc", "std_string_append"),
             ("_ZNSt6vectorIiSaIiEE9push_backERKi", "std_vector_push_back"),
             ("_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc", "std_operator_shl"),
+            ("_ZNSt8_Rb_treeIiE8_M_eraseEv", "std_Rb_tree_erase"),
             ("_ZNSolsEi", "std_ostream_operator_shl"),
             ("_ZNK6Parser4nextEv", "Parser_next"),
             ("_ZN6ParserC2Ev", "Parser_ctor"),
@@ -143,7 +146,10 @@ mod tests {
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core_fmt_write"),
             ("_ZN5alloc3vec16Vec$LT$T$C$A$GT$4push17h0123456789abcdefE", "Vec_push"),
             ("_ZN60_$LT$alloc..string..String$u20$as$u20$core..fmt..Display$GT$3fmt17h0123456789abcdefE", "String_fmt"),
-            ("_ZN4core3fmt3num3imp52_$LT$impl$u20$core..fmt..Display$u20$for$u20$i32$GT$3fmt17h0123456789abcdefE", "i32_fmt"),
+            (
+                "_ZN4core3fmt3num3imp52_$LT$impl$u20$core..fmt..Display$u20$for$u20$i32$GT$3fmt17h0123456789abcdefE",
+                "i32_fmt",
+            ),
             ("_RNvNtCs1234_7mycrate3foo3bar", "mycrate_foo_bar"),
         ];
         assert_eq!(cases.map(|case| short_name(case.0).unwrap_or_default()), cases.map(|case| case.1));

@@ -57,6 +57,11 @@ fn value(scope: &mut impl Environment, expression: &Expression) -> Option<Value>
     };
     match expression {
         Expression::SizeOfTy(size) => measure(&size.node.0.node, |layout| layout.size),
+        Expression::SizeOfVal(size) if let Expression::StringLiteral(strings) = &size.node.0.node => {
+            let plain =
+                |text: &String| text.strip_prefix('"').filter(|text| !text.contains('\\')).map(|it| it.len() - 1);
+            Some(Value::new(strings.node.iter().map(plain).sum::<Option<usize>>()? as i128 + 1, 64, false))
+        }
         Expression::AlignOf(align) => measure(&align.node.0.node, |layout| layout.align),
         Expression::Identifier(name) => Value::fitted(scope.enumerator(&name.node.name)?, TYPES),
         Expression::Constant(constant) => literal(&constant.node, scope.types()),

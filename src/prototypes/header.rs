@@ -102,7 +102,7 @@ fn read_declarations(mut rest: &[Token], length: usize, readings: &mut [Reading;
         let (declaration, ending) = syntax::split_off(&mut rest);
         let end = before.get(declaration.len()).map_or(length, |token| token.offset);
         let body = if ending == End::Body { syntax::take_group(&mut rest)? } else { &[] };
-        let parsed = match parse(declaration, end, ending != End::Missing, readings) {
+        let mut parsed = match parse(declaration, end, ending != End::Missing, readings) {
             Err(_) if first.is_system => continue,
             Err(Fault { offset, message }) if offset == length => {
                 let found = message.rfind("found ").map_or("expected a declaration, ", |at| &message[..at]);
@@ -110,8 +110,13 @@ fn read_declarations(mut rest: &[Token], length: usize, readings: &mut [Reading;
             }
             parsed => parsed?,
         };
-        parsed.iter().for_each(|parsed| readings.iter_mut().for_each(|reading| reading.declare(parsed)));
-        if first.is_system || bodies::is_inline(declaration) {
+        // An inline function is there for a compiler, so it is no more the user's word than a system header is.
+        let is_borrowed = first.is_system || ending == End::Body && bodies::is_inline(declaration);
+        if let Some(parsed) = &mut parsed {
+            parsed.first.is_system = is_borrowed;
+            readings.iter_mut().for_each(|reading| reading.declare(parsed));
+        }
+        if is_borrowed {
             continue;
         }
         for (local, end, is_ended) in bodies::labelled(body) {
@@ -218,7 +223,10 @@ mod tests {
         assert!(message("int f(int)").ends_with("found the end of the file"));
         assert!(message(&format!("int {};", "(".repeat(100_000))).contains("too deeply"));
         let cases = [
-            ("\nint f(struct big b);", "2, column 5: `f` takes or returns a value that has no known size: `struct big`"),
+            (
+                "\nint f(struct big b);",
+                "2, column 5: `f` takes or returns a value that has no known size: `struct big`",
+            ),
             ("int f(void); /* open", "1, column 14: the comment is not closed"),
             ("#define X /* open\nint f(void);", "1, column 11: the comment is not closed"),
             ("int f(void) { if (1) { }", "1, column 13: the `{` is not closed"),
@@ -239,7 +247,7 @@ mod tests {
             ("typedef int t; int t;", "1, column 20: `t` is already declared with another type"),
             ("int x asm(\"a\"), x asm(\"b\");", "1, column 17: `x` is already declared with another label"),
             ("int f() { int i asm(\"rbx\"); }", "1, column 15: the label \"rbx\" of `i` is neither"),
-            ("int f() { int i asm(\"0x10\") }", "1, column 29: expected `;`"),
+            ("int f() { int i asm(\"0x10\") }", "1, column 29: expected `,` or `;`, found `}`"),
             ("int f() { thing t asm(\"local_8\"); }", "1, column 17: `t` has no known size: the type `thing`"),
             ("int f() { char a[9] asm(\"local_10\"), b asm(\"local_8\"); }", "1, column 38: `a` overlaps `b`"),
         ];
@@ -250,7 +258,8 @@ mod tests {
 
     #[test]
     fn a_declaration_may_be_repeated() {
-        let text = "typedef struct { int a; } t; struct s { struct s *next; }; extern int x[]; int f(const t *, size_t);
+        let text =
+            "typedef struct { int a; } t; struct s { struct s *next; }; extern int x[]; int f(const t *, size_t);
             typedef struct { int a; } t; struct s { struct s *next; }; int x[4]; int f(t *p, unsigned long n);
             # 1 \"stdio.h\" 3
             int f(void);";

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 const MAX_TOKENS: usize = 64;
 const OPERATORS: [&str; 13] = ["(", ")", "+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^", "~"];
 
-/// The text of each macro, if that is arithmetic on numbers. Conditions are not evaluated, so a macro that is defined in
-/// two ways has none.
+/// The text of each macro, if that is arithmetic on numbers. Conditions are not evaluated, so a macro that is defined
+/// in two ways has none.
 #[derive(Default)]
 pub(super) struct Macros<'a>(FxHashMap<&'a str, Option<Vec<&'a str>>>);
 
@@ -19,7 +19,10 @@ impl<'a> Macros<'a> {
             ["undef", name] if self.0.contains_key(name) => (name, None),
             _ => return,
         };
-        self.0.entry(name).and_modify(|known| _ = known.take_if(|known| Some(&*known) != text.as_ref())).or_insert(text);
+        self.0
+            .entry(name)
+            .and_modify(|known| _ = known.take_if(|known| Some(&*known) != text.as_ref()))
+            .or_insert(text);
     }
 
     fn arithmetic(&self, text: &[&'a str]) -> Option<Vec<&'a str>> {

@@ -1,7 +1,7 @@
 //! What C declarations say about functions and variables: the user's own, and those of the C library.
 //!
-//! Text goes through `tokens`, `syntax` and `scope`, to the types of [`crate::types`]. For the user's header, `reading` then
-//! gathers the declarations, once for each platform.
+//! Text goes through `tokens`, `syntax` and `scope`, to the types of [`crate::types`]. For the user's header,
+//! `reading` then gathers the declarations, once for each platform.
 
 mod bodies;
 mod claims;

@@ -63,14 +63,17 @@ impl Reading {
 
     /// Takes in a declaration at file scope.
     pub fn declare(&mut self, parsed: &Parsed) {
-        let is_system = parsed.first.is_system;
         for mut declared in self.declared(parsed) {
+            let is_system = parsed.first.is_system;
             // A system header's label is only the linker's name. glibc writes it as two strings.
             let (link_name, label) = match std::mem::take(&mut declared.label) {
                 strings if strings.is_empty() => (None, None),
                 strings if is_system || strings.len() > 1 => (Some(strings.concat().into()), None),
                 mut strings => (None, strings.pop()),
             };
+            // So is `__xpg_sigpause` for `sigpause`, where no line marker tells, and the file need not have it.
+            let is_system = is_system
+                || label.as_ref().is_some_and(|it: &String| it.starts_with("__") && it.ends_with(&*declared.name));
             if label.is_some() && declared.kind == Kind::Type {
                 self.refuse(declared.offset, format!("`{}` is a type, and cannot have a label", declared.name));
             }
@@ -83,8 +86,8 @@ impl Reading {
     /// The user's declaration outranks a system header's. Of two that agree, the later counts unless it says less.
     fn redeclare(&mut self, mut later: Entry) {
         let (types, earlier) = (&self.scope.types, &mut self.entries[self.last]);
-        let agrees =
-            earlier.declared.kind == later.declared.kind && types.are_compatible(earlier.declared.ty, later.declared.ty);
+        let agrees = earlier.declared.kind == later.declared.kind
+            && types.are_compatible(earlier.declared.ty, later.declared.ty);
         let is_moved = earlier.label.is_some() && later.label.is_some() && earlier.label != later.label;
         if is_moved || !agrees && !earlier.is_system && !later.is_system {
             let (name, what) = (later.declared.name, if agrees { "another label" } else { "another type" });
@@ -114,8 +117,8 @@ impl Reading {
             let message = match (Handle::parse(&label), function.filter(|_| declared.kind == Kind::Variable)) {
                 (_, None) => format!("`{name}` is no variable of a function"),
                 (None, _) => format!(
-                    "the label \"{}\" of `{name}` is neither a place in the frame, as `local_38`, nor the address of an \
-                     instruction, as `0x1140`",
+                    "the label \"{}\" of `{name}` is neither a place in the frame, as `local_38`, nor the address of \
+                     an instruction, as `0x1140`",
                     label.escape_debug()
                 ),
                 _ if types.layout(declared.ty).is_none_or(|layout| layout.size == 0) => {
@@ -174,8 +177,11 @@ impl Reading {
             let subject = match types.kind(declared.ty) {
                 _ if declared.kind == Kind::Type => continue,
                 Type::Function(function) => {
-                    let prototype =
-                        Prototype { types: types.clone(), function: *function.clone(), attributes: declared.attributes };
+                    let prototype = Prototype {
+                        types: types.clone(),
+                        function: *function.clone(),
+                        attributes: declared.attributes,
+                    };
                     let prototype = with_whole_longs(prototype);
                     // Several functions of a system header may have one name for the linker.
                     if !is_system || !header.functions.contains_key(&name) {
@@ -184,7 +190,8 @@ impl Reading {
                     if label.is_none() && locals.is_empty() {
                         continue;
                     }
-                    let local = |(handle, Declared { name, ty, offset, .. })| Local { name, ty: typed(ty), handle, offset };
+                    let local =
+                        |(handle, Declared { name, ty, offset, .. })| Local { name, ty: typed(ty), handle, offset };
                     Subject::Function(locals.into_iter().map(local).collect())
                 }
                 _ => Subject::Variable(sizeless.map_or_else(|| Ok(typed(declared.ty)), Err)),

@@ -167,8 +167,12 @@ impl Scope {
     /// Takes in a declaration. Gives what it declares, and the first thing that is wrong with it.
     pub fn declare(&mut self, parsed: &Parsed) -> (Vec<Declared>, Option<Fault>) {
         self.packing = parsed.first.packing;
-        let specifiers = Specifiers::of_declaration(&parsed.declaration.specifiers);
+        let mut specifiers = Specifiers::of_declaration(&parsed.declaration.specifiers);
         let (base, mut declared) = (self.base_type(&specifiers), Vec::new());
+        // The attributes around a record's definition are its own, and not those of a pointer to it.
+        if specifiers.types.iter().any(|it| matches!(it, TypeSpecifier::Struct(it) if it.node.declarations.is_some())) {
+            specifiers.extensions.clear();
+        }
         for declarator in nodes(&parsed.declaration.declarators) {
             let Entity { name, ty, extensions } = self.entity(base, &specifiers, Some(&declarator.declarator));
             let Some((name, span)) = name else { continue };
@@ -182,7 +186,14 @@ impl Scope {
             } else {
                 (Kind::Variable, Attributes::default())
             };
-            declared.push(Declared { name, kind, ty, attributes, label: label(&extensions), offset: parsed.offset(span) });
+            declared.push(Declared {
+                name,
+                kind,
+                ty,
+                attributes,
+                label: label(&extensions),
+                offset: parsed.offset(span),
+            });
         }
         let fault = self.fault.take().map(|(span, message)| Fault { offset: parsed.offset(span), message });
         (declared, parsed.skipped.clone().or(fault))
@@ -197,9 +208,14 @@ impl Scope {
         loop {
             ty = match &self.types[ty] {
                 _ if let Some(cause) = self.causes.get(&ty) => return cause.clone(),
-                Type::Typedef { target, .. } | Type::Qualified(_, target) | Type::Array { element: target, .. } => *target,
+                Type::Typedef { target, .. } | Type::Qualified(_, target) | Type::Array { element: target, .. } => {
+                    *target
+                }
                 Type::Record(record) if let (Some(tag), None) = (&record.name, record.size) => {
-                    return Some(format!("`{} {tag}` is not defined", if record.is_union { "union" } else { "struct" }));
+                    return Some(format!(
+                        "`{} {tag}` is not defined",
+                        if record.is_union { "union" } else { "struct" }
+                    ));
                 }
                 Type::Void | Type::Function(_) => return Some("it is `void` or a function".into()),
                 _ => return None,
@@ -335,13 +351,15 @@ impl Scope {
         let (tag, is_union) = (record.identifier.as_ref(), record.kind.node == ast::StructKind::Union);
         let name = tag.map(name_of);
         // A tag that the header does not define may be one of the C library's.
-        if let Some(name) = name.as_deref().filter(|&name| !self.tags.contains_key(name) && !self.own_tags.contains(name))
+        if let Some(name) =
+            name.as_deref().filter(|&name| !self.tags.contains_key(name) && !self.own_tags.contains(name))
             && let Some(line) = table::struct_definition(name, self.platform).filter(|_| record.declarations.is_none())
         {
             self.declare_line(line);
         }
         let incomplete = Record::incomplete(name.clone(), is_union);
-        let known = tag.and_then(|tag| self.tagged(tag, |ty| matches!(ty, Type::Record(it) if it.is_union == is_union)));
+        let known =
+            tag.and_then(|tag| self.tagged(tag, |ty| matches!(ty, Type::Record(it) if it.is_union == is_union)));
         // A second definition is a new type, or else it could contain itself.
         let earlier = known.filter(|&id| record.declarations.is_some() && self.types.layout(id).is_some());
         let id = known.filter(|_| earlier.is_none());
@@ -351,7 +369,8 @@ impl Scope {
         let fields = self.fields(body, attribute(extensions, "packed").is_some());
         let has_sizes = fields.iter().flatten().all(|field| self.types.layout(field.ty).is_some());
         let placed = fields.zip(self.alignment(extensions)).filter(|_| self.types.layout(id).is_none());
-        match placed.and_then(|(fields, align)| self.types.place(Record { align, ..incomplete }, fields, self.packing)) {
+        match placed.and_then(|(fields, align)| self.types.place(Record { align, ..incomplete }, fields, self.packing))
+        {
             Some(complete) => self.types.complete(id, Type::Record(Box::new(complete))),
             None if has_sizes => {
                 self.refuse(*span, "the members cannot be laid out: a width, an alignment or a size is wrong".into())
@@ -401,7 +420,8 @@ impl Scope {
 
     fn enumeration(&mut self, enumeration: &ast::EnumType, extensions: &[&Extension]) -> TypeId {
         let tag = enumeration.identifier.as_ref();
-        let (name, earlier) = (tag.map(name_of), tag.and_then(|tag| self.tagged(tag, |ty| matches!(ty, Type::Enum(_)))));
+        let (name, earlier) =
+            (tag.map(name_of), tag.and_then(|tag| self.tagged(tag, |ty| matches!(ty, Type::Enum(_)))));
         if let Some(known) = earlier.filter(|_| enumeration.enumerators.is_empty()) {
             return known;
         }

@@ -116,7 +116,13 @@ pub(super) fn parse<'a>(
     let Some(&first) = tokens.first() else { return Ok(None) };
     // Enumerators, an initializer or a parameter's length may hold macros, and are seldom needed.
     let attempt = |skips_bodies| {
-        let mut out = Respeller { is_type, skips_bodies, is_parenthesized: false, text: String::new(), origins: Origins::default() };
+        let mut out = Respeller {
+            is_type,
+            skips_bodies,
+            is_parenthesized: false,
+            text: String::new(),
+            origins: Origins::default(),
+        };
         out.group(tokens, Context::Declarations, 0)?;
         out.push(";", end);
         let config = Config { cpp_command: String::new(), cpp_options: Vec::new(), flavor: Flavor::ClangC11 };
@@ -137,7 +143,9 @@ pub(super) fn parse<'a>(
         }
     };
     Ok(match unit.0.into_iter().next().map(|item| item.node) {
-        Some(ExternalDeclaration::Declaration(found)) => Some(Parsed { declaration: found.node, first, skipped, origins }),
+        Some(ExternalDeclaration::Declaration(found)) => {
+            Some(Parsed { declaration: found.node, first, skipped, origins })
+        }
         _ => None,
     })
 }
@@ -225,8 +233,13 @@ impl Respeller<'_> {
                 let (length, is_gnu) = (1 + group_length(&tokens[1..]), first.text != "__declspec");
                 // The parser takes each pair of parentheses only as one token.
                 let inner = if is_gnu { 3..length - 2 } else { 2..length - 1 };
+                let inner = tokens.get(inner).unwrap_or_default();
+                // These mean nothing on x86-64, and stand where the parser takes no attribute.
+                if matches!(inner, [only] if matches!(only.text.trim_matches('_'), "cdecl" | "stdcall" | "fastcall")) {
+                    return Ok(length);
+                }
                 self.push("__attribute__((", first.offset);
-                self.group(tokens.get(inner).unwrap_or_default(), Context::Expression, depth + 1)?;
+                self.group(inner, Context::Expression, depth + 1)?;
                 self.text.push_str(")) ");
                 Ok(length)
             }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::body::reaches;
 use super::image::Image;
 use super::labels;
-use crate::binary::{Binary, Global, SectionKind, SymbolKind};
+use crate::binary::{Binary, Binding, Global, SectionKind, Symbol, SymbolKind};
 use crate::prototypes::{Claim, Fault, Handle, Local, Subject};
 use crate::types::TypeRef;
 
@@ -88,12 +88,18 @@ fn variable(image: &mut Image, claim: &Claim, ty: &Result<TypeRef, String>, symb
         Some(_) => return Err(misplaced(claim, "is not an address in the data")),
         None => return Err(misplaced(claim, "names no variable")),
     };
-    let refused = |fault: &String| Fault { offset: claim.offset, message: format!("`{}` {fault}", claim.name) };
+    let refused = |fault: &str| Fault { offset: claim.offset, message: format!("`{}` {fault}", claim.name) };
+    // In the C, the two would be one symbol.
+    let is_namesake =
+        |it: &Symbol| it.name == *claim.name && it.binding != Binding::Local && !addresses.contains(&it.address);
+    if claim.label.is_some() && image.binary.symbols().iter().any(is_namesake) {
+        return Err(refused("is already the name of another symbol"));
+    }
     let is_import = |&address: &u64| image.is_import(address);
     let ty = match ty {
         // C lets a header declare what it does not describe.
         Err(_) if claim.label.is_none() && addresses.iter().all(is_import) => return Ok(false),
-        ty => ty.as_ref().map_err(refused)?,
+        ty => ty.as_ref().map_err(|why| refused(why))?,
     };
     let declare = |address| image.binary.declare_variable(address, Global { name: claim.name.clone(), ty: ty.clone() });
     let outcome = addresses.into_iter().map(declare).reduce(Result::or).unwrap_or(Ok(()));

@@ -17,10 +17,10 @@ use object::Object;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::functions::Contents;
-pub(crate) use self::variables::Global;
 pub(crate) use self::functions::{Description, Location};
 use self::index::Index;
 use self::sections::Sections;
+pub(crate) use self::variables::Global;
 pub(crate) use self::variables::{FrameBase, Home};
 use super::loader::Loader;
 use crate::types::DataModel;

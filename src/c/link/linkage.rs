@@ -8,7 +8,7 @@ use super::calls::{CallGraph, Entry};
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::Places;
-use crate::binary::{Binary, Binding, Definition, Format, Symbol, Visibility, short_name};
+use crate::binary::{Binary, Binding, Definition, Format, Symbol, SymbolKind, Visibility, short_name};
 use crate::c::ast::{Attribute, Directive, Item};
 use crate::c::data::Role;
 use crate::c::names::{self, GlobalId};
@@ -33,7 +33,10 @@ impl Linker<'_> {
         let wanted = binary.and_then(|binary| binary.user_variable(address)).map_or(wanted, |variable| &variable.name);
         let wanted = versioned.filter(|_| wanted == link_name).map_or(wanted, Symbol::plain_name);
         let plain = self.globals.names.claim(wanted);
-        let own = self.claim_short(wanted, link_name).unwrap_or(plain);
+        // An object's own data may be reached through a macro of its name, and a short one could be a member's too.
+        let is_data = |symbol: &Symbol| symbol.kind != SymbolKind::Function && !symbol.imported;
+        let may_be_macro = self.resolver.object.and_then(|binary| binary.symbol_at(address)).is_some_and(is_data);
+        let own = if may_be_macro { plain } else { self.claim_short(wanted, link_name).unwrap_or(plain) };
         if binding == Binding::Local {
             // The assembler must not know it by the short name, which another file may export.
             let label = (own != plain).then(|| Attribute::AsmLabel(self.globals.names[plain].into()));
@@ -76,7 +79,8 @@ impl Linker<'_> {
             None => short_name(wanted)?,
         };
         // A compiler would take it for the C function of that name, whatever its label.
-        if (short == "main" || self.resolver.library_namesake(&short).is_some()) && !self.globals.names.is_taken(&short) {
+        if (short == "main" || self.resolver.library_namesake(&short).is_some()) && !self.globals.names.is_taken(&short)
+        {
             return Some(self.globals.names.claim(&format!("{short}_1")));
         }
         Some(self.globals.names.claim(&short))

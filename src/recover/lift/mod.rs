@@ -155,6 +155,7 @@ fn lift(
     lifter.body(first_block);
     lifter.fill_phis(first_block);
     lifter.note_declarations();
+    lifter.follow_mangled_name(&mut params);
     lifter.findings.homes = lifter.register_homes().chain(lifter.slot_homes()).collect();
     let Lifter { blocks, mut findings, reassigned, exprs, environment, .. } = lifter;
     findings.depends_on_environment = environment.is_pinned();

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::Lifter;
-use crate::binary::{FrameBase, Home};
-use crate::ir::{Expr, ExprId, SourceVariable, SymbolKind, UnaryOp, VarId, Width};
+use crate::binary::{FrameBase, Home, parameter_hints};
+use crate::ir::{Class, Expr, ExprId, Param, SourceSignature, SourceVariable, SymbolKind, UnaryOp, VarId, Width};
 use crate::prototypes::{Handle, Local};
 use crate::recover::body::Body;
 use crate::recover::image::Image;
 use crate::recover::stack::is_dynamic;
 use crate::types::TypeRef;
-use crate::x86::{RETURN_ADDRESS_SIZE, Reg};
+use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg};
 
 /// Where the user and DWARF have the variables of a function.
 #[derive(Default)]
@@ -107,6 +107,24 @@ impl Lifter<'_> {
                 self.exprs.source.variables.entry(var).or_insert_with(|| source.clone());
             }
         }
+    }
+
+    /// Describes the parameters that no declaration lists, as far as the function's mangled name does.
+    pub(super) fn follow_mangled_name(&mut self, params: &mut [Param]) {
+        let (signature, entry) = (&self.summary.signature, self.code.insts[0].address());
+        let is_open =
+            signature.follows_prototype || signature.named.is_some() || params.iter().any(|it| it.is_passed_on);
+        let symbol = self.image.binary.symbol_at(entry).filter(|it| it.name.starts_with("_Z"));
+        let Some(symbol) = symbol.filter(|_| !is_open && !self.image.convention.positional) else { return };
+        let seen = |&(place, width): &(Place, Width)| (width.bytes().into(), place.class(width) != Class::Int);
+        let Some(hints) = parameter_hints(&symbol.name, &Vec::from_iter(signature.params.iter().map(seen))) else {
+            return;
+        };
+        for (param, _) in params.iter_mut().zip(&hints).filter(|(_, hint)| hint.is_this) {
+            param.source_name = Some("this".into());
+        }
+        let params = hints.into_iter().map(|hint| hint.ty).collect();
+        self.exprs.source.functions.entry(entry).or_insert(Arc::new(SourceSignature { params, result: None }));
     }
 
     /// Notes the variables that stay in the frame, and what is declared of the function and of its symbols.

@@ -6,6 +6,7 @@ mod control;
 mod declarations;
 mod files;
 mod frames;
+mod headers;
 mod imports;
 mod names;
 #[cfg(feature = "prover")]

@@ -128,7 +128,10 @@ fn a_label_has_to_mean_a_function() {
         Program::open(&bytes, &prototypes).err().map(|error| error.to_string()).unwrap_or_default()
     };
     assert_eq!(["f", "0x0", "0h", "sub_0"].map(fault), ["", "", "", ""]);
-    assert_eq!(fault("0x2"), "line 1, column 5: the label \"0x2\" in the prototype of `g` lies inside the function at 0x0");
+    assert_eq!(
+        fault("0x2"),
+        "line 1, column 5: the label \"0x2\" in the prototype of `g` lies inside the function at 0x0"
+    );
     assert_has(&fault("0x9999"), "is not an address in the code");
     ["missing", "variable"].iter().for_each(|label| assert_has(&fault(label), "names no function"));
 }
