@@ -81,7 +81,7 @@ pub(super) fn split_off<'t, 'a>(tokens: &mut &'t [Token<'a>]) -> (&'t [Token<'a>
             ";" => (End::Semicolon, 1),
             "{" if follows_parameters => (End::Body, 0),
             text => {
-                if !is_attribute(text) && !(at > 0 && is_attribute(all[at - 1].text)) {
+                if !(is_attribute(text) || at > 0 && is_attribute(all[at - 1].text)) {
                     follows_parameters = text == "(" && at > 0;
                 }
                 at += group_length(&all[at..]);
