@@ -13,6 +13,8 @@ const MAX_VISITS: u32 = 200;
 pub enum Goal {
     Access(Width, Option<Type>),
     Address(Option<Type>),
+    /// The record with a bit field that holds this bit of the first byte.
+    Bit(u32),
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,14 @@ impl Path {
     /// The type of the object's address. An array stands for its first element.
     pub fn pointer(&self, types: &Types) -> Type {
         types.decayed_pointer(self.ty)
+    }
+
+    /// The bit field, by its record and its number, that holds a bit of the byte at the offset that is left.
+    pub fn bit_field(&self, types: &Types, bit: u32) -> Option<(RecordId, u32)> {
+        let (Type { base: Base::Record(id), stars: 0 }, 0) = (self.ty, self.terms) else { return None };
+        let (fields, position) = (&types[id].bit_fields, self.offset.checked_mul(8)? + i64::from(bit));
+        let index = fields.partition_point(|field| field.span().end <= position);
+        fields.get(index)?.span().contains(&position).then_some((id, index as u32))
     }
 }
 
@@ -113,6 +123,8 @@ impl Search<'_> {
         let is_nameable = !self.types.is_anonymous(path.ty)
             && !(is_array && self.types.as_array(path.ty).is_some_and(|it| self.types.as_array(it.0).is_some()));
         match self.goal {
+            Goal::Bit(bit) if path.bit_field(self.types, bit).is_some() => Fit::Wanted,
+            Goal::Bit(_) => Fit::Partial,
             _ if path.offset != 0 || path.terms != 0 || !is_nameable => Fit::Partial,
             Goal::Address(wanted) if wanted == Some(path.pointer(self.types)) => Fit::Wanted,
             Goal::Address(_) => Fit::Exact,

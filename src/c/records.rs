@@ -1,11 +1,12 @@
 //! Imports the source's types: its structs and unions, with their names and their members.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names;
-use super::types::{Base, Field, Record, RecordId, Type, Types};
+use super::types::{Base, BitField, Field, Record, RecordId, Type, Types};
 use crate::ir::Width::{self, *};
 use crate::types::{self as source, FloatFormat, TypeId, TypeRef};
 
@@ -120,7 +121,7 @@ impl Importer {
         *self.outlines.entry(outline).or_insert(id)
     }
 
-    /// A bit field, and a member that overlaps the one before, are left to the gaps.
+    /// A member that overlaps the one before is left to the gaps.
     fn define(&mut self, types: &mut Types, id: RecordId, TypeRef { types: arena, id: source }: &TypeRef) {
         let source::Type::Record(record) = &arena[*source] else { unreachable!("only records are pending") };
         let (mut members, mut taken, mut end) = (Vec::new(), FxHashSet::default(), 0);
@@ -137,13 +138,40 @@ impl Importer {
             if offset < end || Some(offset + size) > types[id].size || is_empty || record.is_union && offset > 0 {
                 continue;
             }
-            let mut name = wanted;
-            while self.macros.contains(&name) || !taken.insert(name.clone()) {
-                name.push('_');
-            }
+            let name = self.member_name(wanted, &mut taken);
             end = if record.is_union { 0 } else { offset + size };
             members.push(Field { name, offset, ty: own.unwrap_or_else(|| types.array(Type::BYTE, size as u64)) });
         }
         types.complete(id, members);
+        let gaps: Vec<_> = types.parts(id).filter_map(Result::err).filter(|_| !record.is_union).collect();
+        for member in record.members.iter().filter(|member| member.bit_offset < 8 * MAX_SIZE) {
+            let (Some(name), Some(count @ 1..=64)) = (&member.name, member.bit_width) else { continue };
+            let start = member.bit_offset as i64;
+            let is_free = types[id].bit_fields.last().is_none_or(|last| last.span().end <= start);
+            let ty = self.convert(types, arena, member.ty, None).filter(|ty| ty.is_int() && is_free);
+            if let Some((ty, (offset, width))) = ty.zip(unit(start..start + i64::from(count), &gaps)) {
+                let (name, low) = (self.member_name(names::member(name), &mut taken), (start - 8 * offset) as u32);
+                let ty = Type::int(width, ty.is_signed());
+                types[id].bit_fields.push(BitField { name, offset, ty, bits: low..low + count });
+                types.has_bit_fields = true;
+            }
+        }
     }
+
+    fn member_name(&self, mut name: String, taken: &mut FxHashSet<String>) -> String {
+        while self.macros.contains(&name) || !taken.insert(name.clone()) {
+            name.push('_');
+        }
+        name
+    }
+}
+
+/// The offset and the width of the narrowest integer in a gap that holds these bits. Machine code prefers an aligned one.
+fn unit(bits: Range<i64>, gaps: &[Range<i64>]) -> Option<(i64, Width)> {
+    let (first, end) = (bits.start / 8, (bits.end + 7) / 8);
+    let gap = gaps.get(gaps.partition_point(|gap| gap.end <= first))?;
+    let width = [W8, W16, W32, W64].into_iter().find(|width| i64::from(width.bytes()) >= end - first)?;
+    let size = i64::from(width.bytes());
+    let fits = |&offset: &i64| gap.start <= offset && (end..=gap.end).contains(&(offset + size));
+    Some(([first - first % size, first, end - size].into_iter().find(fits)?, width))
 }

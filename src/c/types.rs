@@ -209,6 +209,30 @@ impl Field {
     }
 }
 
+/// A bit field of a [`Record`]. It is declared in a unit of its own choice: the narrowest integer that holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BitField {
+    pub name: String,
+    /// Where its unit starts.
+    pub offset: i64,
+    /// The type of its unit, with its own sign.
+    pub ty: Type,
+    /// Its bits in the unit.
+    pub bits: Range<u32>,
+}
+
+impl BitField {
+    /// The bytes that an access to it may touch.
+    pub fn unit(&self) -> Range<i64> {
+        self.offset..self.offset + i64::from(self.ty.width().bytes())
+    }
+
+    /// Its bits in the record.
+    pub fn span(&self) -> Range<i64> {
+        8 * self.offset + i64::from(self.bits.start)..8 * self.offset + i64::from(self.bits.end)
+    }
+}
+
 /// A struct or a union: one of the source, an inferred one, or a frame.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Record {
@@ -222,6 +246,8 @@ pub struct Record {
     pub size: Option<i64>,
     /// By offset. Those of a struct do not overlap, and bytes fill the gaps.
     pub members: Vec<Field>,
+    /// In order. Their units lie in the gaps between the members.
+    pub bit_fields: Vec<BitField>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -266,6 +292,8 @@ pub struct Types {
     signatures: Vec<Signature>,
     signature_ids: FxHashMap<Signature, SignatureId>,
     named_pointers: FxHashSet<Base>,
+    /// Whether any record has one.
+    pub has_bit_fields: bool,
     result_lists: Vec<Vec<Type>>,
     /// The types that are not printed yet, each after those that it names.
     pending: Vec<TypeDefinition>,

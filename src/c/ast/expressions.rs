@@ -77,6 +77,8 @@ pub enum Builtin {
 pub enum Member {
     /// The member of a record with this number.
     Named(RecordId, u32),
+    /// Its bit field with this number.
+    Bits(RecordId, u32),
     /// The bytes at this offset or address, which no field or variable covers.
     Gap(u64),
     /// One of several results.

@@ -1,5 +1,7 @@
 //! The recursive descent over the nodes of a tree. It picks the C form of each, and the builder applies it.
 
+use rustc_hash::FxHashMap;
+
 use super::arithmetic::infix_of;
 use super::builder::Builder;
 use super::comparisons::equality;
@@ -31,6 +33,10 @@ pub struct ExprTranslator<'a> {
     pub passed_on: Vec<Option<RunItem>>,
     /// Whether a difference of pointers may be added to a pointer, and so has to be one of integers.
     pub keeps_provenance: bool,
+    /// The locals whose assignments are left out, each with the node that stands for it.
+    pub substitutes: FxHashMap<LocalId, NodeId>,
+    /// How often one of those has been needed whole.
+    pub reloads: u32,
 }
 
 /// The locals are the first variables of the function, in order.
@@ -45,6 +51,7 @@ impl<'a> ExprTranslator<'a> {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
             _ if let Some(vector) = (width == W128).then(|| self.vector(node, hint)).flatten() => vector,
+            Kind::Load { .. } | Kind::Unary(..) | Kind::Binary(..) if let Some(field) = self.field_read(node) => field,
             Kind::Unary(UnaryOp::Trunc, a) if let Some(lane) = self.extracted(a, width, hint) => lane,
             Kind::Unary(UnaryOp::LaneSigns(lane), a) => {
                 let helper = lanes::signs(lane);
@@ -60,6 +67,10 @@ impl<'a> ExprTranslator<'a> {
                     None => Reading::Plain,
                 };
                 self.build.constant(tree.as_const(node).unwrap_or_default(), width, reading)
+            }
+            Kind::Local(local, _) if let Some(&load) = self.substitutes.get(&local) => {
+                self.reloads += 1;
+                self.value(load, hint)
             }
             Kind::Local(local, version) => {
                 let (expr, ty) = (self.local(local), self.locals.ty(local));
@@ -92,6 +103,9 @@ impl<'a> ExprTranslator<'a> {
                 let args = [self.value(address, Some(Type::OPAQUE)), self.value(value, None)];
                 self.build.call_helper(helpers::store_extended(volatile || tree.as_const(address).is_some()), &args)
             }
+            Kind::Store { address, value, volatile: false } if let Some(store) = self.field_store(address, value) => {
+                self.build.value(store)
+            }
             Kind::Store { address, value, volatile } => {
                 let stored = self.value(value, None);
                 let target = self.memory(address, width, Some(stored.ty), volatile);
@@ -105,6 +119,14 @@ impl<'a> ExprTranslator<'a> {
             Kind::Trap => self.build.call_builtin(Builtin::Trap, &[]),
             Kind::Unreachable => self.build.call_builtin(Builtin::Unreachable, &[]),
             Kind::Return(_) => unreachable!("a return is a statement"),
+        }
+    }
+
+    /// The node that stands for a read of a local, or else the node itself.
+    pub fn substituted(&self, node: NodeId) -> NodeId {
+        match self.tree[node] {
+            Kind::Local(local, _) if let Some(&value) = self.substitutes.get(&local) => value,
+            _ => node,
         }
     }
 
@@ -304,6 +326,9 @@ impl<'a> ExprTranslator<'a> {
     fn equal(&mut self, a: NodeId, b: NodeId, is_equal: bool, is_test: bool) -> ExprId {
         use BinaryOp::*;
         let (a, b) = if self.tree.as_const(a).is_some() { (b, a) } else { (a, b) };
+        if let Some(test) = self.field_equality(a, b, is_equal, is_test) {
+            return test;
+        }
         let width = self.tree.width(a);
         let may_wrap = width == W64 && self.is_sum(a) && self.tree.as_const(b).is_some();
         let left = if may_wrap { self.integer_sum(a) } else { self.value(a, None) };
@@ -314,6 +339,9 @@ impl<'a> ExprTranslator<'a> {
     }
 
     fn order(&mut self, op: BinaryOp, a: NodeId, b: NodeId, negate: bool) -> ExprId {
+        if let Some(test) = self.field_order(op, a, b, negate) {
+            return test;
+        }
         let (tree, (a, b)) = (self.tree, if negate { (b, a) } else { (a, b) });
         let ty = Type::int(tree.width(a), matches!(op, BinaryOp::LtS | BinaryOp::LeS));
         let shares_local = |sum: NodeId, other: NodeId| {
@@ -331,7 +359,7 @@ impl<'a> ExprTranslator<'a> {
 /// Addresses and memory.
 impl<'a> ExprTranslator<'a> {
     /// Translates the terms of a sum.
-    fn terms(&mut self, node: NodeId) -> Terms<'a> {
+    pub fn terms(&mut self, node: NodeId) -> Terms<'a> {
         let sum = self.tree.sum(node);
         let mut terms = Terms { offset: sum.offset, ..Terms::default() };
         for term in &sum.terms {

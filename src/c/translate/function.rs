@@ -59,6 +59,8 @@ pub fn definition(
         arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
         passed_on: table.variables[..tree.locals.len()].iter().map(|variable| variable.passed_on).collect(),
         keeps_provenance: false,
+        substitutes: Default::default(),
+        reloads: 0,
     };
     let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
     prologue(&mut translator, params.last().copied().filter(|_| signature.variadic), &copies);

@@ -4,6 +4,7 @@
 //! `arithmetic`, `comparisons`, `pointers`). `expressions`, `calls` and `vectors` walk a tree's nodes, and `statements` its control flow.
 
 mod arithmetic;
+mod bit_fields;
 mod builder;
 mod calls;
 mod comparisons;

@@ -39,7 +39,7 @@ impl<'a> Terms<'a> {
     }
 
     /// Takes out the pointer that the other terms are an offset from, if there is one.
-    fn take_base(&mut self) -> Option<Value<'a>> {
+    pub fn take_base(&mut self) -> Option<Value<'a>> {
         let mut pointers = self.values.iter().enumerate().filter(|(_, term)| term.0.ty.is_pointer());
         let (index, &(_, scale)) = pointers.next()?;
         let is_near = self.offset.unsigned_abs() < MAX_OFFSET || self.region == Some(index);

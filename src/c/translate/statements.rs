@@ -132,6 +132,40 @@ impl<'a> StmtTranslator<'a> {
         is_alike
     }
 
+    /// Leaves out the assignment of a local that only the next statement reads, if that can do without it.
+    fn substitute(&mut self, stmts: &[Stmt]) -> bool {
+        let tree = self.exprs.tree;
+        let [Stmt::Do(first), Stmt::Do(next) | Stmt::If(next, ..), ..] = *stmts else { return false };
+        let Kind::Assign(local, value) = tree[first] else { return false };
+        let may_hold_fields = self.exprs.build.types.has_bit_fields && matches!(tree[value], Kind::Load { .. });
+        if !may_hold_fields
+            || self.undeclared.first() != Some(&(self.position, local))
+            || self.scopes.mentions[local.index()] as usize != 1 + tree.reads(next, local)
+        {
+            return false;
+        }
+        self.exprs.substitutes.insert(local, value);
+        let is_spared = self.takes_only_fields(next, value);
+        if !is_spared {
+            self.exprs.substitutes.remove(&local);
+        }
+        is_spared
+    }
+
+    /// Whether a statement needs only the bit fields of a load that is substituted, and may read them at any point.
+    fn takes_only_fields(&mut self, node: NodeId, load: NodeId) -> bool {
+        let (tree, before) = (self.exprs.tree, self.exprs.reloads);
+        let effects = |node| tree.count(node, Kind::has_effect);
+        if effects(load) > 0 || effects(node) > usize::from(tree[node].has_effect()) {
+            return false;
+        }
+        match tree[node] {
+            Kind::Return(values) => _ = self.returned(&tree.returns[values as usize]),
+            _ => _ = self.exprs.value(node, None),
+        }
+        self.exprs.reloads == before
+    }
+
     fn list(&mut self, stmts: &[Stmt]) {
         let mark = self.exprs.locals.mark();
         let mut rest = stmts.iter().enumerate();
@@ -146,6 +180,10 @@ impl<'a> StmtTranslator<'a> {
             }
             if self.forward_results(&stmts[index..]) {
                 rest.next();
+                continue;
+            }
+            if self.substitute(&stmts[index..]) {
+                self.undeclared = &self.undeclared[1..];
                 continue;
             }
             // A declaration becomes the initializer of what first assigns it, if its scope then holds every mention.

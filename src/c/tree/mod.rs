@@ -2,6 +2,7 @@
 //!
 //! Operators mean what they mean in the IR, except that `And` and `Or` of truth values short-circuit, as in C.
 
+mod bits;
 mod handles;
 mod lanes;
 mod nodes;
@@ -9,6 +10,7 @@ mod queries;
 mod statements;
 mod sums;
 
+pub use bits::Bit;
 pub use lanes::Source;
 pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version, Wait};
 pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};

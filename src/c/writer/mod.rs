@@ -3,6 +3,7 @@
 //! Each file builds on those before it: `escape`, `prelude`, `output`, `types`, `runs`, `expressions`, `statements`,
 //! `declarations`, `file`. Writing a name records the definition that it needs, so the prelude has no others.
 
+mod bit_fields;
 mod declarations;
 mod escape;
 mod expressions;

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::output::Writer;
 use super::prelude::Prelude;
 use crate::c::ast::{DataMember, Member};
-use crate::c::types::{Base, Field, RecordId, Type, TypeDefinition};
+use crate::c::types::{Base, RecordId, Type, TypeDefinition};
 
 /// What a piece of text needs to have declared before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,18 +46,20 @@ impl Writer<'_> {
         record.tag.iter().for_each(|tag| self.text.extend([tag, " "]));
         self.push("{\n");
         for part in types.parts(id) {
+            let (index, field) = match part {
+                Ok(member) => member,
+                Err(gap) => {
+                    self.gap(&record.bit_fields, gap, depth + 1);
+                    continue;
+                }
+            };
             self.indent(depth + 1);
-            match part {
-                Ok((_, &Field { ty: Type { base: Base::Record(inner), stars: 0 }, .. }))
-                    if types[inner].tag.is_none() =>
-                {
+            match field.ty {
+                Type { base: Base::Record(inner), stars: 0 } if types[inner].tag.is_none() => {
                     self.record_body(inner, depth + 1);
                     self.push(";");
                 }
-                Ok((index, field)) => {
-                    self.data_member(DataMember { name: Member::Named(id, index), ty: field.ty.into() })
-                }
-                Err(gap) => self.format(format_args!("char gap_{:x}[{}];", gap.start, gap.end - gap.start)),
+                ty => self.data_member(DataMember { name: Member::Named(id, index), ty: ty.into() }),
             }
             self.push("\n");
         }

@@ -161,6 +161,7 @@ impl Writer<'_> {
     pub fn member(&mut self, member: Member) {
         match member {
             Member::Named(id, index) => self.push(&self.types[id].members[index as usize].name),
+            Member::Bits(id, index) => self.push(&self.types[id].bit_fields[index as usize].name),
             Member::Gap(offset) => self.format(format_args!("gap_{offset:x}")),
             Member::Result(index) => self.numbered("r", index as usize),
             Member::Global(name) => self.push(&self.names[name]),

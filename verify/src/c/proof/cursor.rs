@@ -93,7 +93,7 @@ impl<'a> Product<'a> {
         }
     }
 
-    fn load(&mut self, cursor: &Cursor, address: ExprId, width: Width) -> Result<ExprId, String> {
+    pub fn load(&mut self, cursor: &Cursor, address: ExprId, width: Width) -> Result<ExprId, String> {
         if let Some(value) = cursor.loaded(&self.terms, address, width) {
             return Ok(value);
         }
@@ -102,6 +102,7 @@ impl<'a> Product<'a> {
         let found = loads.into_iter().find(|load| self.are_equal(&cursor.facts, load.0, address));
         found
             .map(|load| load.1)
+            .or_else(|| cursor.loads.iter().find_map(|&load| self.part_of(&cursor.facts, load, address, width)))
             .ok_or_else(|| format!("the IR is not shown to load what line {} does", self.line(cursor)))
     }
 

@@ -77,6 +77,14 @@ impl<'a> Product<'a> {
                 self.require_bits(&state.c, operands[0], Some(address), "the address")?;
                 self.require_bits(&state.c, operands[1], Some(value), "the stored value")?;
             }
+            // The IR has to write the other bytes back as it read them.
+            (.., Some((_, _, false)), Some((address, value, _))) if self.reading.has_bit_fields => {
+                let failure = || format!("the store in line {} is not shown to be that of the IR", own.origin);
+                let part = (self.term(&state.c, address)?, self.term(&state.c, value)?);
+                let whole = self.after_partial_store(&state.c, (operands[0], operands[1]), part).ok_or_else(failure)?;
+                let goal = self.equality(operands[1], whole);
+                self.require(&state.c.facts, goal, failure);
+            }
             (StmtKind::Call(theirs), StmtKind::Call(call), None, None) if self.are_alike(theirs, call) => {
                 self.match_call(state, theirs, &operands, call)?
             }

@@ -8,6 +8,7 @@ mod cursor;
 mod effects;
 mod invariants;
 mod lockstep;
+mod parts;
 mod product;
 mod solver;
 #[cfg(test)]

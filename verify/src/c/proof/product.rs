@@ -282,6 +282,7 @@ impl Product<'_> {
             Expr::Load(address, _) => {
                 return state.c.loaded(&self.terms, address, width).unwrap_or_else(|| {
                     let value = self.terms.unknown(width);
+                    self.relate_load(&mut state.c, (address, value));
                     state.c.loads.push((address, value));
                     value
                 });

@@ -11,7 +11,7 @@ use lang_c::span::Node;
 use minidec::ir::Width::*;
 
 use super::literals;
-use super::types::{Kind, Record, Records, Signature, Type};
+use super::types::{Field, Kind, Record, Records, Signature, Type};
 use super::{Result, unread};
 
 /// The attribute that holds those which stood between `struct` and its tag.
@@ -58,6 +58,10 @@ pub struct Declared {
 impl Declared {
     pub fn is(&self, storage: StorageClassSpecifier) -> bool {
         self.storage.contains(&storage)
+    }
+
+    fn into_field(self, bit_width: Option<u64>) -> Field {
+        Field { name: self.name.unwrap_or_default(), ty: self.ty, align: self.align.unwrap_or(1), bit_width }
     }
 }
 
@@ -203,19 +207,16 @@ impl TypeScope<'_> {
         for field in fields {
             let StructDeclaration::Field(field) = &field.node else { continue };
             let specifiers: Vec<_> = field.node.specifiers.iter().map(as_specifier).collect();
-            if field.node.declarators.iter().any(|it| it.node.bit_width.is_some()) {
-                return unread("a bit field");
-            }
             if field.node.declarators.is_empty() {
                 let anonymous = self.declare_within(&specifiers, None)?;
                 if !matches!(anonymous.ty.kind, Kind::Record(_)) {
                     return unread("a member that declares nothing");
                 }
-                members.push((String::new(), anonymous.ty, anonymous.align.unwrap_or(1)));
+                members.push(anonymous.into_field(None));
             }
             for declarator in &field.node.declarators {
                 let member = self.declare_within(&specifiers, declarator.node.declarator.as_ref())?;
-                members.push((member.name.unwrap_or_default(), member.ty, member.align.unwrap_or(1)));
+                members.push(member.into_field(declarator.node.bit_width.as_deref().map(number).transpose()?));
             }
         }
         let (mut record, mut is_packed) =
@@ -233,7 +234,7 @@ impl TypeScope<'_> {
                 }
             }
         }
-        let record = Arc::new(self.records.lay_out(record, members, is_packed)?);
+        let record = Arc::new(self.records.lay_out(record, &members, is_packed)?);
         *defines = tag.map(|tag| (tag, record.clone()));
         Ok(Kind::Record(record).into())
     }

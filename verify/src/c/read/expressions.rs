@@ -43,6 +43,16 @@ fn complex_part(cast: &CastExpression) -> Option<&str> {
     COMPLEX_PARTS.into_iter().find(|&part| part == name.node.name)
 }
 
+/// Whether an expression designates a member or an element. gcc counts on a subscript to stay inside such an array.
+fn is_part(syntax: &Syntax) -> bool {
+    match &syntax.node {
+        Expression::Member(_) => true,
+        Expression::UnaryOperator(it) => it.node.operator.node == Prefix::Indirection,
+        Expression::BinaryOperator(it) => it.node.operator.node == Infix::Index,
+        _ => false,
+    }
+}
+
 impl Lowering<'_> {
     /// The object that an expression designates. An rvalue gets a temporary one.
     pub fn place(&mut self, syntax: &Syntax) -> Result<Place> {
@@ -69,8 +79,14 @@ impl Lowering<'_> {
         }
     }
 
-    /// An object and its value. An assignment on the way to it is not sequenced with reading it, as in `p[p[0]++]`.
+    /// An object and its value.
     fn fetch(&mut self, syntax: &Syntax) -> Result<(Value, Place)> {
+        let (value, place) = self.fetch_for_cast(syntax)?;
+        if place.needs_cast() { unread("a bit field of a 64-bit type without a cast") } else { Ok((value, place)) }
+    }
+
+    /// The same, of any object. An assignment on the way to it is not sequenced with reading it, as in `p[p[0]++]`.
+    fn fetch_for_cast(&mut self, syntax: &Syntax) -> Result<(Value, Place)> {
         let (start, place) = (self.effects.len(), self.place(syntax)?);
         let (middle, value) = (self.effects.len(), self.load(&place)?);
         let (before, own) = self.effects[start..].split_at(middle - start);
@@ -104,6 +120,9 @@ impl Lowering<'_> {
 
     fn element(&mut self, syntax: &BinaryOperatorExpression) -> Result<Place> {
         let base = |this: &mut Self| {
+            if is_part(&syntax.lhs) {
+                return this.fetch(&syntax.lhs).map(|(value, place)| (Some(place), Some(value)));
+            }
             let is_object = matches!(syntax.lhs.node, Expression::Identifier(_));
             let place = is_object.then(|| this.place(&syntax.lhs)).transpose()?;
             let value = match &place {
@@ -116,7 +135,13 @@ impl Lowering<'_> {
         let ((place, value), index) = self.both(base, |this| this.offset(&syntax.rhs))?;
         let whole = match (value, place) {
             (Some(value), _) if matches!(value.ty.kind, Kind::Vector(_)) => self.held(&value)?,
-            (Some(value), _) => {
+            (Some(value), place) => {
+                if let Some(Kind::Array(_, Some(length))) = place.filter(|_| is_part(&syntax.lhs)).map(|it| it.ty.kind)
+                {
+                    let index = self.convert(&index, &Type::int(W64, false))?.bits()?;
+                    let is_inside = self.with_constant(BinaryOp::LtU, index, length.into());
+                    self.guard(is_inside, self.undefined("a subscript outside its array"));
+                }
                 return self.operate(&Infix::Plus, &value, &index, true).and_then(|it| self.dereference(&it));
             }
             (None, place) => place.expect("a vector in a variable is an object"),
@@ -164,7 +189,11 @@ impl Lowering<'_> {
             }
             Expression::Cast(cast) if complex_part(&cast.node).is_none() => {
                 let ty = self.with_types(|types| types.type_name(&cast.node.type_name.node))?;
-                self.value(&cast.node.expression).and_then(|value| self.convert(&value, &ty))
+                let value = match &*cast.node.expression {
+                    member @ Node { node: Expression::Member(_), .. } => self.fetch_for_cast(member)?.0,
+                    other => self.value(other)?,
+                };
+                self.convert(&value, &ty)
             }
             Expression::UnaryOperator(it) if it.node.operator.node != Prefix::Indirection => self.prefixed(&it.node),
             Expression::BinaryOperator(it) if it.node.operator.node != Infix::Index => self.infixed(syntax, &it.node),

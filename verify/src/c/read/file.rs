@@ -5,7 +5,7 @@ use lang_c::driver::{Config, Flavor, parse_preprocessed};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declarators::{Declared, TAG_ATTRIBUTES, TypeScope};
-use super::preprocess::{NO_CONTRACTION, Preprocessor, group_length, is_word, tokens};
+use super::preprocess::{NO_CONTRACTION, NO_STRICT_ALIASING, Preprocessor, group_length, is_word, tokens};
 use super::types::{Records, Type};
 use super::{Result, Unread, unread};
 use crate::c::helpers::Memo;
@@ -37,6 +37,8 @@ pub struct Body {
     pub globals: usize,
     /// Whether a pragma before it keeps the compiler from fusing a product and a sum.
     pub forbids_contraction: bool,
+    /// Whether one keeps it from telling accesses apart by their types.
+    pub forbids_strict_aliasing: bool,
     /// For a helper: how it compares with what it stands for.
     pub is_wrong: Memo<Result<bool>>,
     #[cfg(feature = "prover")]
@@ -57,6 +59,8 @@ pub struct File {
     pub(super) preprocessor: Preprocessor,
     pub(super) typedefs: FxHashMap<String, Type>,
     pub(super) records: Records,
+    /// The tags that were named before the end of their definitions.
+    pub(super) early_tags: FxHashSet<String>,
     pub(super) globals: FxHashMap<String, Global>,
     /// The first thing that could not be read. It explains a name that is missing.
     pub(super) failure: Option<Unread>,
@@ -65,6 +69,7 @@ pub struct File {
     /// A directive that could not be read, which may change what anything means.
     broken: Option<Unread>,
     forbids_contraction: bool,
+    forbids_strict_aliasing: bool,
 }
 
 impl File {
@@ -85,8 +90,12 @@ impl File {
 
     fn declare(&mut self, head: &[&str], body: &[&str]) -> Result<()> {
         self.forbids_contraction |= head == [NO_CONTRACTION];
-        if head.first().is_none_or(|&first| first == "__asm__" || first == NO_CONTRACTION) {
+        self.forbids_strict_aliasing |= head == [NO_STRICT_ALIASING];
+        if head.first().is_none_or(|&first| matches!(first, "__asm__" | NO_CONTRACTION | NO_STRICT_ALIASING)) {
             return Ok(());
+        }
+        for pair in head.windows(2).filter(|pair| matches!(pair[0], "struct" | "union")) {
+            self.early_tags.extend((!self.records.0.contains_key(pair[1])).then(|| pair[1].into()));
         }
         let (ExternalDeclaration::Declaration(declaration), _) = self.parse(&[head, &[";"]].concat())? else {
             return Ok(());
@@ -126,6 +135,7 @@ impl File {
                     is_inline,
                     globals,
                     forbids_contraction: self.forbids_contraction,
+                    forbids_strict_aliasing: self.forbids_strict_aliasing,
                     is_wrong: Memo::new(),
                     #[cfg(feature = "prover")]
                     is_proved: Memo::new(),

@@ -103,6 +103,8 @@ pub struct Reading {
     pub helpers: BTreeMap<String, Primitive>,
     /// Whether two of its literals are equal, and lie apart in the binary.
     pub has_twin_literals: bool,
+    /// Whether it names a bit field, and so may access a part of what the machine code does.
+    pub(in crate::c) has_bit_fields: bool,
     /// The bytes of each of its literals, with each address that the hints give it.
     pub(in crate::c) literals: BTreeSet<(Arc<[u8]>, u64)>,
     /// Its own name for the linker.

@@ -2,6 +2,8 @@
 //!
 //! A local variable lies in variables of the IR, unless the hints give it a place in the frame. Only then has it an address.
 
+use std::ops::Range;
+
 use minidec::ir::Width::{self, *};
 use minidec::ir::{
     BinaryOp, Call, Callee, Class, ExprId, Intrinsic, StackSlotId, StmtKind, Symbol, SymbolKind, UnaryOp, VarId,
@@ -28,10 +30,20 @@ pub enum Home {
         /// Whether the access is defined whatever else the bytes are used as, and however they are aligned.
         is_safe: bool,
     },
+    /// These bits of the integer of the place's type at an address.
+    BitField { address: ExprId, is_safe: bool, bits: Range<u32> },
     /// One variable for a scalar or a union, and one for each member of a struct.
     Variables(Vec<VarId>),
     /// A lane of a vector or a member of a union, from this bit on.
     Bits(VarId, ExprId),
+}
+
+impl Place {
+    /// Whether it is a bit field of a 64-bit type. gcc computes with one at its own width and clang does not, so they agree
+    /// only on what a cast makes of it.
+    pub fn needs_cast(&self) -> bool {
+        matches!((&self.home, &self.ty.kind), (Home::BitField { .. }, Kind::Int(W64, _)))
+    }
 }
 
 impl<'a> Lowering<'a> {
@@ -42,6 +54,7 @@ impl<'a> Lowering<'a> {
             // Its variable only tells it from another.
             (Kind::VaList, _) => Ok(vec![W1]),
             (_, Some(record)) if record.has_anonymous_member => unread("an anonymous member outside memory"),
+            (_, Some(record)) if record.has_bit_fields => unread("a bit field outside memory"),
             (_, Some(record)) if record.is_union => match Width::from_bits(8 * record.size.min(32) as u32) {
                 Some(width) => Ok(vec![width]),
                 None => unread("a union of this size"),
@@ -146,7 +159,10 @@ impl<'a> Lowering<'a> {
 
     pub fn dereference(&mut self, pointer: &Value) -> Result<Place> {
         let Kind::Pointer(ty) = &pointer.ty.kind else { return unread("a dereference of what is no pointer") };
-        let home = Home::Memory { address: pointer.bits()?, is_safe: self.file.records.fits_any_memory(ty) };
+        // gcc ignores `may_alias` through a pointer type that is older than the definition of its struct.
+        let is_stale = matches!(&ty.kind, Kind::Tag(tag) if self.file.early_tags.contains(&**tag));
+        let is_safe = self.file.records.fits_any_memory(ty) && (!is_stale || self.body.forbids_strict_aliasing);
+        let home = Home::Memory { address: pointer.bits()?, is_safe };
         Ok(Place { ty: Type::clone(ty), home })
     }
 
@@ -158,11 +174,13 @@ impl<'a> Lowering<'a> {
         };
         let home = match whole.home {
             Home::Memory { address, is_safe } => {
-                Home::Memory { address: self.with_constant(BinaryOp::Add, address, member.offset.into()), is_safe }
+                let address = self.with_constant(BinaryOp::Add, address, member.offset.into());
+                let whole = Home::Memory { address, is_safe };
+                member.bits.clone().map_or(whole, |bits| Home::BitField { address, is_safe, bits })
             }
             Home::Variables(vars) if !record.is_union => Home::Variables(vec![vars[index]]),
             Home::Variables(vars) => Home::Bits(vars[0], self.constant(0, W8)),
-            Home::Bits(..) => return unread("a member of a member of a union"),
+            Home::Bits(..) | Home::BitField { .. } => return unread("a member of a member of a union"),
         };
         let (is_const, is_volatile) =
             (whole.ty.is_const || member.ty.is_const, whole.ty.is_volatile || member.ty.is_volatile);
@@ -217,6 +235,11 @@ impl<'a> Lowering<'a> {
                 let bits = self.exprs().var(result);
                 vec![self.narrowed(bits, ty.width()?)]
             }
+            (Home::BitField { address, is_safe, bits }, _) => {
+                let unit = self.load_unit(&place.ty, *address, *is_safe)?;
+                self.effects.push(Effect::Load);
+                return Ok(self.bit_field(&ty, unit, bits));
+            }
             (Home::Variables(vars), _) => {
                 self.effects.extend(vars.iter().map(|&var| Effect::Read(var)));
                 vars.iter().map(|&var| self.exprs().var(var)).collect()
@@ -233,6 +256,37 @@ impl<'a> Lowering<'a> {
             }
         };
         Ok(Value { ty, parts })
+    }
+
+    /// Reads the integer that a run of bit fields fills.
+    fn load_unit(&mut self, ty: &Type, address: ExprId, is_safe: bool) -> Result<ExprId> {
+        if ty.is_volatile {
+            return unread("a volatile bit field");
+        }
+        let width = self.access(ty, is_safe)?;
+        let load = self.exprs().load(address, width);
+        self.reading.has_bit_fields = true;
+        Ok(self.named(load))
+    }
+
+    /// The value of a bit field in its unit, after the integer promotions.
+    fn bit_field(&mut self, ty: &Type, unit: ExprId, bits: &Range<u32>) -> Value {
+        let (width, count, signed) = (self.width(unit), bits.len() as u32, ty.is_signed());
+        let high = self.with_constant(BinaryOp::Shl, unit, (width.bits() - bits.end).into());
+        let right = if signed { BinaryOp::ShrS } else { BinaryOp::ShrU };
+        let low = self.with_constant(right, high, (width.bits() - count).into());
+        let width = width.max(W32);
+        Value::scalar(Type::int(width, signed || width == W32 && count < 32), self.resize(low, width, signed))
+    }
+
+    /// A unit with some of its bits replaced by the low ones of a value.
+    fn with_bits(&mut self, unit: ExprId, bits: &Range<u32>, value: ExprId) -> ExprId {
+        let hole = (1 << bits.end) - (1 << bits.start);
+        let moved = self.with_constant(BinaryOp::Shl, value, bits.start.into());
+        let (new, kept) =
+            (self.with_constant(BinaryOp::And, moved, hole), self.with_constant(BinaryOp::And, unit, !hole));
+        let merged = self.binary(BinaryOp::Or, kept, new);
+        self.named(merged)
     }
 
     /// The scalar in the low bits of a register or of memory. Compilers count on the whole byte of a `_Bool`.
@@ -265,6 +319,12 @@ impl<'a> Lowering<'a> {
                 let bits = self.resize(value.bits()?, width, false);
                 self.write(address, bits, place.ty.is_volatile);
                 Ok(value)
+            }
+            Home::BitField { address, is_safe, bits } => {
+                let (unit, value) = (self.load_unit(&place.ty, *address, *is_safe)?, value.bits()?);
+                let merged = self.with_bits(unit, bits, value);
+                self.write(*address, merged, false);
+                Ok(if place.needs_cast() { self.nothing() } else { self.bit_field(&place.ty, merged, bits) })
             }
             Home::Variables(vars) => {
                 self.effects.extend(vars.iter().map(|&var| Effect::Write(var)));

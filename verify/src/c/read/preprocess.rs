@@ -25,6 +25,8 @@ const NOT_PREDEFINED: [&str; 4] = ["__clang__", "__clang_major__", "__APPLE__", 
 
 /// The declaration that marks the place of the pragma against fusing a product and a sum.
 pub const NO_CONTRACTION: &str = "__no_contraction";
+/// The same for the pragma against type-based alias analysis.
+pub const NO_STRICT_ALIASING: &str = "__no_strict_aliasing";
 
 pub fn is_word(token: &str) -> bool {
     token.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && !token.ends_with(['"', '\''])
@@ -116,7 +118,9 @@ impl Preprocessor {
     pub fn run(&mut self, text: &str) -> Result<String> {
         let (all, mut out, mut pending) = (tokens(text), String::new(), Vec::new());
         let is_spliced = text.split('\n').any(|line| line.trim_end().ends_with('\\'));
-        let hides_directive = all.windows(2).any(|pair| matches!(pair, ["_Pragma" | NO_CONTRACTION, _] | ["%", ":"]));
+        let hides_directive = all
+            .windows(2)
+            .any(|pair| matches!(pair, ["_Pragma" | NO_CONTRACTION | NO_STRICT_ALIASING, _] | ["%", ":"]));
         if is_spliced || hides_directive || text.contains('\r') {
             return unread("a spliced line, a carriage return, a digraph or `_Pragma`");
         }
@@ -178,7 +182,9 @@ impl Preprocessor {
             ["undef", name] => _ = self.macros.remove(name),
             ["pragma", "GCC", "optimize", "(", "\"fp-contract=off\"", ")"] => out.extend([NO_CONTRACTION, " ; "]),
             ["pragma", "GCC", "diagnostic", ..] => {}
-            ["pragma", "GCC", "optimize", "(", "\"no-delete-null-pointer-checks\"" | "\"no-strict-aliasing\"", ")"] => {
+            ["pragma", "GCC", "optimize", "(", "\"no-delete-null-pointer-checks\"", ")"] => {}
+            ["pragma", "GCC", "optimize", "(", "\"no-strict-aliasing\"", ")"] => {
+                out.extend([NO_STRICT_ALIASING, " ; "])
             }
             _ => return unread(format_args!("the directive `#{}`", directive.join(" "))),
         }

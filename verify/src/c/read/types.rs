@@ -1,5 +1,6 @@
 //! C's types on x86-64, with their sizes, their layout, and the conversions that pick a type for an operator.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use minidec::ir::Width::{self, *};
@@ -42,11 +43,22 @@ pub struct Signature {
     pub is_variadic: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Member {
     pub name: String,
     pub ty: Type,
     pub offset: u64,
+    /// For a bit field, its bits in the integer of that type at that offset.
+    pub bits: Option<Range<u32>>,
+}
+
+/// A member as it is declared.
+pub struct Field {
+    pub name: String,
+    pub ty: Type,
+    /// The alignment that it asks for, which can only raise its own.
+    pub align: u64,
+    pub bit_width: Option<u64>,
 }
 
 #[derive(Debug, Default)]
@@ -58,8 +70,32 @@ pub struct Record {
     pub may_alias: bool,
     /// Whether some of the members are those of an anonymous one, and so may overlap.
     pub has_anonymous_member: bool,
+    pub has_bit_fields: bool,
     /// Whether it stands for `_Complex long double`.
     pub is_complex: bool,
+}
+
+impl Record {
+    /// Adds a run of adjacent bit fields, which is one memory location: an access to one may touch them all. They have to
+    /// fill just one integer of their type, since only then do all compilers and conventions lay them out alike.
+    fn add_bit_fields(&mut self, run: &[Field], is_packed: bool) -> Result<()> {
+        let (unit, mut end) = (run[0].ty.width()?, 0u32);
+        for Field { name, ty, align, bit_width } in run {
+            let is_plain = matches!(ty.kind, Kind::Int(width @ (W8 | W16 | W32 | W64), _) if width == unit);
+            if !is_plain || *align > 1 || ty.align > Some(1) || !is_packed || self.is_union {
+                return unread("this bit field");
+            }
+            let bits = end..end.saturating_add(bit_width.unwrap_or(0).min(u32::MAX.into()) as u32);
+            end = bits.end;
+            let member = Member { name: name.clone(), ty: ty.clone(), offset: self.size, bits: Some(bits) };
+            self.members.extend((!name.is_empty()).then_some(member));
+        }
+        if end != unit.bits() && (end, unit, &*run[0].name) != (0, W8, "") {
+            return unread("bit fields that do not fill their type");
+        }
+        (self.size, self.has_bit_fields) = (self.size + u64::from(end / 8), true);
+        Ok(())
+    }
 }
 
 impl From<Kind> for Type {
@@ -78,7 +114,7 @@ impl Type {
     }
 
     pub fn complex() -> Type {
-        let part = |name: &str, offset| Member { name: name.into(), ty: Type::float(W80), offset };
+        let part = |name: &str, offset| Member { name: name.into(), ty: Type::float(W80), offset, bits: None };
         let members = vec![part("__real_part", 0), part("__imaginary_part", 16)];
         Kind::Record(Arc::new(Record { members, size: 32, align: 16, is_complex: true, ..Record::default() })).into()
     }
@@ -193,21 +229,26 @@ impl Records {
         may_alias && self.align(ty).is_ok_and(|align| align == 1)
     }
 
-    /// Places the members of a record that has none yet. The alignment that a member asks for can only raise its own.
-    pub fn lay_out(&self, mut record: Record, members: Vec<(String, Type, u64)>, is_packed: bool) -> Result<Record> {
-        for (name, ty, least) in members {
+    /// Places the members of a record that has none yet.
+    pub fn lay_out(&self, mut record: Record, fields: &[Field], is_packed: bool) -> Result<Record> {
+        let is_in_run = |field: &Field| field.bit_width.is_some_and(|width| width > 0);
+        for run in fields.chunk_by(|a, b| is_in_run(a) && is_in_run(b)) {
+            let (name, ty, least) = (run[0].name.clone(), run[0].ty.clone(), run[0].align);
+            if run[0].bit_width.is_some() {
+                record.add_bit_fields(run, is_packed)?;
+                continue;
+            }
             let align = least.max(if is_packed { 1 } else { self.align(&ty)? });
             let offset = if record.is_union { 0 } else { record.size.next_multiple_of(align) };
             let size = if matches!(ty.kind, Kind::Array(_, None)) { 0 } else { self.size(&ty)? };
             (record.size, record.align) = (record.size.max(offset.saturating_add(size)), record.align.max(align));
             match &ty.kind {
                 Kind::Record(inner) if name.is_empty() => {
-                    let moved =
-                        |it: &Member| Member { name: it.name.clone(), ty: it.ty.clone(), offset: offset + it.offset };
+                    let moved = |it: &Member| Member { offset: offset + it.offset, ..it.clone() };
                     record.members.extend(inner.members.iter().map(moved));
                     record.has_anonymous_member = true;
                 }
-                _ => record.members.push(Member { name, ty, offset }),
+                _ => record.members.push(Member { name, ty, offset, bits: None }),
             }
         }
         if record.members.iter().map(|member| &member.name).collect::<FxHashSet<_>>().len() < record.members.len() {
