@@ -14,6 +14,7 @@
 
 mod address;
 mod ast;
+mod constants;
 mod data;
 mod draft;
 mod flow;

@@ -123,7 +123,12 @@ impl Names {
 
     /// A new entity, whose identifier is as close to `wanted` as can be.
     pub fn claim(&mut self, wanted: &str) -> GlobalId {
-        let stem: Arc<str> = identifier(wanted).into();
+        self.claim_trusted(&identifier(wanted))
+    }
+
+    /// The same for an identifier that is known to have no meaning of its own.
+    pub fn claim_trusted(&mut self, stem: &str) -> GlobalId {
+        let stem: Arc<str> = stem.into();
         let mut name = stem.clone();
         while self.is_taken(&name) {
             let suffix = self.taken.entry(stem.clone()).or_default();

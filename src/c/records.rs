@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ast::Member;
 use super::names;
 use super::types::{Base, BitField, Field, Record, RecordId, Type, Types};
 use crate::ir::Width::{self, *};
@@ -30,6 +31,8 @@ pub struct Importer {
     pending: Vec<(RecordId, TypeRef)>,
     /// The names that a member must not have, since macros do.
     pub macros: FxHashSet<String>,
+    /// The members that have been defined, each with its type in the source. Whoever names constants takes them.
+    pub members: Vec<(Member, TypeRef)>,
 }
 
 impl Importer {
@@ -105,7 +108,7 @@ impl Importer {
         let id = namesake.filter(|&id| size.is_none() || types[id].size.is_none()).unwrap_or_else(|| {
             let stem = names::tag(name.as_deref().unwrap_or("anonymous"));
             let mut tag = stem.clone();
-            while self.tags.contains_key(&tag) || self.macros.contains(&tag) {
+            while self.tags.contains_key(&tag) || self.is_macro(&tag) {
                 let count = self.tags.entry(stem.clone()).or_insert(1);
                 *count += 1;
                 tag = format!("{stem}_{count}");
@@ -125,6 +128,7 @@ impl Importer {
     fn define(&mut self, types: &mut Types, id: RecordId, TypeRef { types: arena, id: source }: &TypeRef) {
         let source::Type::Record(record) = &arena[*source] else { unreachable!("only records are pending") };
         let (mut members, mut taken, mut end) = (Vec::new(), FxHashSet::default(), 0);
+        let typed = |id| TypeRef { types: arena.clone(), id };
         let mut sorted: Vec<_> = record.members.iter().filter(|member| member.bit_width.is_none()).collect();
         sorted.sort_by_key(|member| member.bit_offset);
         for member in sorted {
@@ -140,6 +144,7 @@ impl Importer {
             }
             let name = self.member_name(wanted, &mut taken);
             end = if record.is_union { 0 } else { offset + size };
+            self.members.push((Member::Named(id, members.len() as u32), typed(member.ty)));
             members.push(Field { name, offset, ty: own.unwrap_or_else(|| types.array(Type::BYTE, size as u64)) });
         }
         types.complete(id, members);
@@ -152,14 +157,20 @@ impl Importer {
             if let Some((ty, (offset, width))) = ty.zip(unit(start..start + i64::from(count), &gaps)) {
                 let (name, low) = (self.member_name(names::member(name), &mut taken), (start - 8 * offset) as u32);
                 let ty = Type::int(width, ty.is_signed());
+                self.members.push((Member::Bits(id, types[id].bit_fields.len() as u32), typed(member.ty)));
                 types[id].bit_fields.push(BitField { name, offset, ty, bits: low..low + count });
                 types.has_bit_fields = true;
             }
         }
     }
 
+    /// Whether a macro has a name, or may get it in a later batch.
+    pub fn is_macro(&self, name: &str) -> bool {
+        self.macros.contains(name) || name == "errno"
+    }
+
     fn member_name(&self, mut name: String, taken: &mut FxHashSet<String>) -> String {
-        while self.macros.contains(&name) || !taken.insert(name.clone()) {
+        while self.is_macro(&name) || !taken.insert(name.clone()) {
             name.push('_');
         }
         name

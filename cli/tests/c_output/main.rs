@@ -6,6 +6,7 @@ mod declared;
 mod exact;
 mod floats;
 mod linkage;
+mod named;
 mod stack;
 mod system;
 

@@ -42,6 +42,19 @@ pub enum Entity {
     Builtin(Builtin),
     /// The macro for several arguments.
     Run(RunId),
+    /// An enumerator, with its value.
+    Constant(GlobalId, i32),
+    Macro(GlobalId, Macro),
+}
+
+/// A macro of the C library's headers, defined as what the machine code does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Macro {
+    /// `errno`, whose address this function gives.
+    Errno(GlobalId),
+    /// `isdigit(c)` and its kin, which test this bit in the table that this function leads to. Without one, the table is
+    /// the first argument.
+    Class(u32, Option<GlobalId>),
 }
 
 /// What the compilers, or the prelude of the output, provide.
@@ -98,7 +111,9 @@ pub enum Qualifier {
 pub enum Radix {
     Decimal,
     Hex,
-    /// A printable ASCII character.
+    /// Only for an `int`.
+    Octal,
+    /// An ASCII character.
     Character,
 }
 
@@ -215,6 +230,16 @@ impl Exprs {
 
     pub fn ty(&self, id: ExprId) -> Type {
         self.nodes[id.index()].1
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = ExprId> + use<> {
+        (0..self.nodes.len()).map(ExprId::new)
+    }
+
+    /// Puts an expression of the same type and value in the place of another, wherever that is used.
+    pub fn replace(&mut self, old: ExprId, new: ExprId) {
+        debug_assert_eq!(self.ty(old), self.ty(new));
+        self.nodes[old.index()] = self.nodes[new.index()];
     }
 
     fn push(&mut self, expr: Expr, ty: Type) -> ExprId {

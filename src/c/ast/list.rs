@@ -43,6 +43,10 @@ impl<T> Pool<T> {
         self.0.len()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+
     pub fn add(&mut self, items: impl IntoIterator<Item = T>) -> List<T> {
         let start = self.0.len() as u32;
         self.0.extend(items);

@@ -14,7 +14,9 @@ pub use declarations::{
     Attribute, Batch, DataMember, DeclaredType, Directive, Extent, FunctionDefinition, FunctionHeader, GlobalVariable,
     Item, Storage, Variable,
 };
-pub use expressions::{Builtin, Entity, Expr, ExprId, Exprs, HelperId, Integer, Member, Qualifier, Radix, VariableId};
+pub use expressions::{
+    Builtin, Entity, Expr, ExprId, Exprs, HelperId, Integer, Macro, Member, Qualifier, Radix, VariableId,
+};
 pub use list::List;
 pub use operators::{Infix, Prefix};
 pub use runs::{Carrier, Run, RunItem, RunKind};

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::identity::Key;
 use crate::c::address::StaticVariable;
 use crate::c::ast::{Attribute, Storage};
+use crate::c::constants::Constants;
 use crate::c::names::{GlobalId, Names};
 use crate::c::records::Importer;
 use crate::c::types::Signature;
@@ -72,6 +73,7 @@ impl IndexMut<FunctionId> for Functions {
 pub struct Globals {
     pub names: Names,
     pub functions: Functions,
+    pub constants: Constants,
     pub(super) importer: Importer,
     /// The variables that are declared `extern`.
     pub(super) variables: FxHashMap<Key, StaticVariable>,

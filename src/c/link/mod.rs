@@ -1,6 +1,7 @@
 //! Ties functions to one another and to data: it names every symbol, and settles the types that they share.
 
 mod calls;
+mod constants;
 mod declared;
 mod functions;
 mod globals;
@@ -66,6 +67,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.define_absolute_symbols();
     linker.out.paragraphs.push(std::mem::take(&mut linker.directives));
     linker.hide_builtins(&calls, &declared);
+    linker.name_constants(&calls, &declared, &symbols, layouts.types);
     let plan = |(index, ((locals, frames), symbols))| Plan {
         function: declared[index],
         locals,

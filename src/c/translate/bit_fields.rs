@@ -159,7 +159,8 @@ impl<'a> ExprTranslator<'a> {
         if tests.len() > MAX_TESTED_FIELDS || tree.count(a, Kind::has_effect) > 0 {
             return None;
         }
-        let (is_test, join) = (is_test || tests.len() > 1, if is_equal { Infix::And } else { Infix::Or });
+        // The machine code makes one test of them all, so the C does not branch between them.
+        let (is_test, join) = (is_test && tests.len() == 1, if is_equal { Infix::BitAnd } else { Infix::BitOr });
         let test = |(_, field, mask, number): &(_, Field<'a>, u128, u128)| {
             // One bit is tested for being set, and not for its value.
             let (number, is_equal) =

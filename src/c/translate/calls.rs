@@ -15,6 +15,9 @@ use crate::ir::{Class, Intrinsic};
 impl<'a> ExprTranslator<'a> {
     /// A call. Its value is the callee's result, or the struct of several.
     pub fn call(&mut self, index: usize) -> Value<'a> {
+        if let Some(address) = self.errno_address(index) {
+            return address;
+        }
         let (call, types) = (&self.tree.calls[index], self.build.types);
         let (function, signature) = match (self.plan.calls[index], &call.callee) {
             (Dispatch::Direct(function), _) => {
@@ -28,7 +31,8 @@ impl<'a> ExprTranslator<'a> {
             (_, &Callee::Intrinsic(intrinsic)) => return self.intrinsic(intrinsic, call),
             _ => unreachable!("only an intrinsic is neither named nor called through a pointer"),
         };
-        let args = self.arguments(call, signature);
+        let takes_mode = self.callee_name(index).is_some_and(|name| self.constants.mode_takers.contains(&name));
+        let args = self.arguments(call, signature, takes_mode);
         let call = self.build.exprs.call(function, &args, types.return_type(signature));
         self.build.value(call)
     }
@@ -42,8 +46,9 @@ impl<'a> ExprTranslator<'a> {
         self.build.value(member)
     }
 
-    /// Gives each parameter the argument that travels in its place, or `UNDEFINED` if the call sets none.
-    fn arguments(&mut self, call: &Call, signature: &Signature) -> SmallVec<[ExprId; 8]> {
+    /// Gives each parameter the argument that travels in its place, or `UNDEFINED` if the call sets none. A callee
+    /// that `takes_mode` reads 32 bits of its first optional argument.
+    fn arguments(&mut self, call: &Call, signature: &Signature, takes_mode: bool) -> SmallVec<[ExprId; 8]> {
         let mut by_class = [Class::Int, Class::Float, Class::Extended].map(|class| {
             call.args.iter().enumerate().filter(move |(_, arg)| arg.1 == class).map(|(index, arg)| (index, arg.0))
         });
@@ -61,6 +66,9 @@ impl<'a> ExprTranslator<'a> {
             args.push(match (group[0], slots[index]) {
                 (Some((kind, _)), _) if kind == RunKind::Arguments || group.len() > 1 => {
                     self.build.exprs.run(Run { kind, items: group.iter().flatten().map(|filler| filler.1).collect() })
+                }
+                (_, (Some(arg), ty)) if takes_mode && index == signature.params.len() && ty == Type::WORD => {
+                    self.number(arg).expr
                 }
                 (_, (Some(arg), ty)) if index >= signature.params.len() => self.variadic_argument(arg, ty.class()),
                 // The prototype converts it.

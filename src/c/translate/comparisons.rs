@@ -2,7 +2,7 @@
 
 use super::builder::Builder;
 use super::value::Value;
-use crate::c::ast::{ExprId, Infix, Integer, Prefix, Radix};
+use crate::c::ast::{ExprId, Infix, Prefix};
 use crate::c::types::{Base, Type};
 use crate::ir::Width::{self, W64};
 
@@ -39,16 +39,10 @@ impl<'a> Builder<'a> {
             _ if is_address && b.ty.is_pointer() => self.pointer_pair(a, b, true),
             _ => self.congruent_pair(a, b, width),
         };
-        let right = match b.as_literal() {
-            Some(0) if may_be_bare && (a.ty.width() <= width || a.fits(Type::int(width, false))) => {
-                return if is_equal { self.exprs.prefix(Prefix::Not, a.expr) } else { a.expr };
-            }
-            Some(letter @ 0x20..0x7f) if a.ty == Type::CHAR => {
-                self.exprs.integer(Integer { value: letter as u64, radix: Radix::Character }, Type::INT)
-            }
-            _ => b.expr,
-        };
-        self.exprs.infix(equality(is_equal), a.expr, right)
+        if b.is_null() && may_be_bare && (a.ty.width() <= width || a.fits(Type::int(width, false))) {
+            return if is_equal { self.exprs.prefix(Prefix::Not, a.expr) } else { a.expr };
+        }
+        self.exprs.infix(equality(is_equal), a.expr, b.expr)
     }
 
     /// Two integers that are equal in C just if they are congruent.

@@ -10,6 +10,7 @@ use super::pointers::Terms;
 use super::value::{Value, any_of};
 use crate::c::address::Object;
 use crate::c::ast::{Builtin, Entity, ExprId, Infix, Prefix, RunItem, VariableId};
+use crate::c::constants::Constants;
 use crate::c::link::{Functions, Plan};
 use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree};
 use crate::c::types::Type;
@@ -22,6 +23,7 @@ pub struct ExprTranslator<'a> {
     pub tree: &'a Tree,
     pub plan: &'a Plan,
     pub functions: &'a Functions,
+    pub constants: &'a Constants,
     pub constraints: &'a Constraints,
     pub build: Builder<'a>,
     pub locals: Locals<'a>,
@@ -293,6 +295,7 @@ impl<'a> ExprTranslator<'a> {
     pub fn condition(&mut self, node: NodeId, negate: bool, is_test: bool) -> ExprId {
         use BinaryOp::*;
         let truth = match self.tree[node] {
+            _ if let Some(test) = self.class_test(node) => return self.class_macro(&test, negate, is_test),
             Kind::Unary(UnaryOp::Not, opposite) => return self.condition(opposite, !negate, is_test),
             Kind::Binary(op @ (And | Or), a, b) => {
                 let [a, b] = [a, b].map(|part| self.condition(part, negate, true));

@@ -52,6 +52,7 @@ pub fn definition(
         tree,
         plan,
         functions: &globals.functions,
+        constants: &globals.constants,
         constraints: &draft.constraints,
         build: Builder { exprs: Exprs::with_capacity(tree.len()), types, arena, aliases },
         locals: Locals::new(tree, local_types, &scopes.duplicated, arena),
@@ -65,7 +66,7 @@ pub fn definition(
     let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
     prologue(&mut translator, params.last().copied().filter(|_| signature.variadic), &copies);
     let body = translator.body(&draft.body);
-    FunctionDefinition {
+    let mut definition = FunctionDefinition {
         comments,
         header: FunctionHeader {
             name: declared.name,
@@ -79,7 +80,9 @@ pub fn definition(
         variables: translator.variables,
         stmts: translator.stmts,
         exprs: translator.exprs.build.exprs,
-    }
+    };
+    super::constants::name_constants(&mut definition, tree, &globals.constants);
+    definition
 }
 
 /// What a reader is told above a function.

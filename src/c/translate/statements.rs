@@ -138,14 +138,16 @@ impl<'a> StmtTranslator<'a> {
         let [Stmt::Do(first), Stmt::Do(next) | Stmt::If(next, ..), ..] = *stmts else { return false };
         let Kind::Assign(local, value) = tree[first] else { return false };
         let may_hold_fields = self.exprs.build.types.has_bit_fields && matches!(tree[value], Kind::Load { .. });
-        if !may_hold_fields
+        let is_table = matches!(stmts[1], Stmt::If(..)) && self.exprs.gives_class_table(value).is_some();
+        if !(may_hold_fields || is_table)
             || self.undeclared.first() != Some(&(self.position, local))
             || self.scopes.mentions[local.index()] as usize != 1 + tree.reads(next, local)
         {
             return false;
         }
         self.exprs.substitutes.insert(local, value);
-        let is_spared = self.takes_only_fields(next, value);
+        let is_spared =
+            if is_table { self.exprs.starts_with_class_of(next, local) } else { self.takes_only_fields(next, value) };
         if !is_spared {
             self.exprs.substitutes.remove(&local);
         }

@@ -38,6 +38,7 @@ fn write_bytes(bytes: &[u8], out: &mut String) {
 pub fn write_character(byte: u8, out: &mut String) {
     let _ = match byte {
         b'\'' | b'\\' => write!(out, "'\\{}'", char::from(byte)),
+        b'\t' | b'\n' | b'\r' => write!(out, "'{}'", byte.escape_ascii()),
         b' '..=b'~' => write!(out, "'{}'", char::from(byte)),
         _ => write!(out, "'\\{byte:03o}'"),
     };

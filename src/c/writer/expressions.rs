@@ -226,10 +226,18 @@ impl Writer<'_> {
     }
 
     fn entity(&mut self, entity: Entity) {
-        self.push(match entity {
+        let name = match entity {
             Entity::Variable(id) => return self.variable(id),
             Entity::Run(id) => return self.run(&self.exprs[id]),
             Entity::Global(id) => &self.names[id],
+            Entity::Constant(id, value) => {
+                self.constants.push((id, value));
+                &self.names[id]
+            }
+            Entity::Macro(id, meaning) => {
+                self.macros.push((id, meaning));
+                &self.names[id]
+            }
             Entity::Helper(id) => &self.exprs[id].name,
             Entity::Builtin(Builtin::Alloca) => "__builtin_alloca",
             Entity::Builtin(Builtin::AnyException) => return self.predefined(Prelude::AnyException),
@@ -251,7 +259,8 @@ impl Writer<'_> {
             Entity::Builtin(Builtin::Undefined) => return self.predefined(Prelude::Undefined),
             Entity::Builtin(Builtin::Unreachable) => "__builtin_unreachable",
             Entity::Builtin(Builtin::VaStart) => "__builtin_va_start",
-        });
+        };
+        self.push(name);
         if let Entity::Helper(id) = entity {
             self.helpers.push(id);
         }
@@ -264,6 +273,10 @@ impl Writer<'_> {
             Radix::Hex => {
                 self.push("0x");
                 self.digits::<16>(integer.value);
+            }
+            Radix::Octal => {
+                self.push("0");
+                self.digits::<8>(integer.value);
             }
             Radix::Character => escape::write_character(integer.value as u8, &mut self.text),
         }

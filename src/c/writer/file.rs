@@ -6,9 +6,9 @@ use super::output::Writer;
 use super::prelude::{Prelude, PreludeSet};
 use super::records::Need;
 use super::runs::macro_name;
-use crate::c::ast::{Batch, FunctionDefinition, Run};
+use crate::c::ast::{Batch, FunctionDefinition, Macro, Run};
 use crate::c::helpers::Helper;
-use crate::c::names::Names;
+use crate::c::names::{GlobalId, Names};
 use crate::c::types::Types;
 
 /// The text of a function, and what it needs to have defined.
@@ -19,6 +19,8 @@ pub struct WrittenFunction {
     prelude: PreludeSet,
     helpers: Vec<Helper>,
     runs: Vec<Run>,
+    constants: Vec<(GlobalId, i32)>,
+    macros: Vec<(GlobalId, Macro)>,
     needs: Vec<Need>,
 }
 
@@ -28,11 +30,11 @@ impl WrittenFunction {
         writer.origins = wants_origins.then(Vec::new);
         writer.text.reserve(40 * function.stmts.lists.len() + 64);
         writer.function(function);
-        let Writer { text, prelude, mut helpers, runs, origins, needs, .. } = writer;
+        let Writer { text, prelude, mut helpers, runs, constants, macros, origins, needs, .. } = writer;
         helpers.sort_unstable();
         helpers.dedup();
         let helpers = helpers.into_iter().map(|id| function.exprs[id].clone()).collect();
-        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers, runs, needs }
+        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers, runs, constants, macros, needs }
     }
 }
 
@@ -42,6 +44,8 @@ pub struct FileWriter {
     prelude: PreludeSet,
     /// The names of the helpers, and of the macros for runs.
     defined: FxHashSet<String>,
+    /// The constants, and the macros of the library.
+    named: FxHashSet<GlobalId>,
     met: FxHashSet<Need>,
 }
 
@@ -60,6 +64,11 @@ impl FileWriter {
         let runs =
             functions.iter().flat_map(|function| &function.runs).filter(|run| self.defined.insert(macro_name(run)));
         let mut paragraphs = vec![writer.captured(|this| runs.for_each(|run| this.run_definition(run)))];
+        let constants = functions.iter().flat_map(|function| &function.constants).filter(|it| self.named.insert(it.0));
+        paragraphs.push(writer.captured(|this| this.enumeration(constants.copied().collect())));
+        let macros = functions.iter().flat_map(|function| &function.macros).filter(|it| self.named.insert(it.0));
+        paragraphs
+            .push(writer.captured(|this| macros.for_each(|&(name, meaning)| this.macro_definition(name, meaning))));
         for function in functions {
             writer.prelude.extend(function.prelude);
             writer.needs.extend(&function.needs);

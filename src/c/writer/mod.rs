@@ -4,6 +4,7 @@
 //! `declarations`, `file`. Writing a name records the definition that it needs, so the prelude has no others.
 
 mod bit_fields;
+mod constants;
 mod declarations;
 mod escape;
 mod expressions;

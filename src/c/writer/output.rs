@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use super::prelude::{Prelude, PreludeSet};
-use crate::c::ast::{Exprs, HelperId, Run, Variable, VariableId};
-use crate::c::names::{LocalName, Names};
+use crate::c::ast::{Exprs, HelperId, Macro, Run, Variable, VariableId};
+use crate::c::names::{GlobalId, LocalName, Names};
 use crate::c::types::Types;
 
 pub struct Writer<'a> {
@@ -17,6 +17,9 @@ pub struct Writer<'a> {
     pub prelude: PreludeSet,
     pub helpers: Vec<HelperId>,
     pub runs: Vec<Run>,
+    /// The constants and the macros that it names.
+    pub constants: Vec<(GlobalId, i32)>,
+    pub macros: Vec<(GlobalId, Macro)>,
     pub needs: Vec<super::records::Need>,
     /// The offset of each line that comes from an instruction, with its address. `None` if nobody asks.
     pub origins: Option<Vec<(usize, u64)>>,
@@ -24,8 +27,21 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(types: &'a Types, names: &'a Names, exprs: &'a Exprs) -> Self {
-        let (text, prelude, helpers, runs, needs) = Default::default();
-        Writer { types, names, exprs, variables: &[], text, prelude, helpers, runs, needs, origins: None }
+        let (text, prelude, helpers, runs, constants, macros, needs) = Default::default();
+        Writer {
+            types,
+            names,
+            exprs,
+            variables: &[],
+            text,
+            prelude,
+            helpers,
+            runs,
+            constants,
+            macros,
+            needs,
+            origins: None,
+        }
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use minidec::binary::Binding;
-use minidec::ir::{Slot, Terminator};
+use minidec::ir::{Slot, Terminator, Width};
 use minidec::x86::Convention;
 use minidec::{Program, Routine, Unit};
 use rustc_hash::FxHashMap;
@@ -75,7 +75,18 @@ impl<'a> Linkage<'a> {
             None if callee.is_variadic => u128::MAX,
             None => 0,
         };
-        args[at].width.mask() & self.callee(address).map_or(u128::MAX, own)
+        let unseen = if self.mode_argument(address) == Some(at) { Width::W32.mask() } else { u128::MAX };
+        args[at].width.mask() & self.callee(address).map_or(unseen, own)
+    }
+
+    /// Which argument of an import is POSIX's optional `mode_t`.
+    fn mode_argument(&self, address: u64) -> Option<usize> {
+        let binary = self.unit?.binary();
+        match binary.symbol_at(address).filter(|symbol| symbol.imported && binary.is_linux())?.plain_name() {
+            "open" | "open64" => Some(2),
+            "openat" | "openat64" => Some(3),
+            _ => None,
+        }
     }
 
     /// Whether the function at an address is known not to be variadic.

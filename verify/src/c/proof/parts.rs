@@ -23,7 +23,7 @@ impl Product<'_> {
 
     /// The value at an address, if it is a part of a wider load.
     pub fn part_of(&mut self, facts: &Facts, load: Access, address: ExprId, width: Width) -> Option<ExprId> {
-        let position = self.reading.has_bit_fields.then(|| self.position_in(facts, load, address, width))??;
+        let position = self.position_in(facts, load, address, width)?;
         let shifted = self.terms.with_constant(BinaryOp::ShrU, load.1, position.into());
         Some(self.terms.resize(shifted, width, false))
     }

@@ -71,7 +71,7 @@ pub struct TypeScope<'a> {
     pub typedef: &'a dyn Fn(&str) -> Option<Type>,
 }
 
-fn number(expression: &Node<Expression>) -> Result<u64> {
+pub fn number(expression: &Node<Expression>) -> Result<u64> {
     match &expression.node {
         Expression::Constant(constant) if let Constant::Integer(integer) = &constant.node => {
             Ok(literals::integer(integer)?.0)

@@ -187,6 +187,11 @@ impl Lowering<'_> {
                 };
                 Ok(Value::scalar(ty.clone(), self.constant(pattern, ty.width()?)))
             }
+            Expression::Identifier(name)
+                if let (None, Some(value)) = (self.local(&name.node.name), self.file.constant(&name.node.name)) =>
+            {
+                Ok(Value::scalar(Type::int(W32, true), self.constant((value as u32).into(), W32)))
+            }
             Expression::Cast(cast) if complex_part(&cast.node).is_none() => {
                 let ty = self.with_types(|types| types.type_name(&cast.node.type_name.node))?;
                 let value = match &*cast.node.expression {

@@ -1,10 +1,14 @@
 //! File scope: splits the text into declarations, has `lang-c` parse each, and keeps what they declare.
 
-use lang_c::ast::{ExternalDeclaration, FunctionDefinition, StorageClassSpecifier};
+use lang_c::ast::{
+    DeclarationSpecifier, Enumerator, Expression, ExternalDeclaration, FunctionDefinition, StorageClassSpecifier,
+    TypeSpecifier, UnaryOperator,
+};
 use lang_c::driver::{Config, Flavor, parse_preprocessed};
+use lang_c::span::Node;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::declarators::{Declared, TAG_ATTRIBUTES, TypeScope};
+use super::declarators::{Declared, TAG_ATTRIBUTES, TypeScope, number};
 use super::preprocess::{NO_CONTRACTION, NO_STRICT_ALIASING, Preprocessor, group_length, is_word, tokens};
 use super::types::{Records, Type};
 use super::{Result, Unread, unread};
@@ -62,6 +66,7 @@ pub struct File {
     /// The tags that were named before the end of their definitions.
     pub(super) early_tags: FxHashSet<String>,
     pub(super) globals: FxHashMap<String, Global>,
+    pub(super) enumerators: FxHashMap<String, i32>,
     /// The first thing that could not be read. It explains a name that is missing.
     pub(super) failure: Option<Unread>,
     /// The words of each declaration that could not be read. It may change what any of them means.
@@ -100,6 +105,12 @@ impl File {
         let (ExternalDeclaration::Declaration(declaration), _) = self.parse(&[head, &[";"]].concat())? else {
             return Ok(());
         };
+        if let ([specifier], []) = (&declaration.node.specifiers[..], &declaration.node.declarators[..])
+            && let DeclarationSpecifier::TypeSpecifier(specifier) = &specifier.node
+            && let TypeSpecifier::Enum(enumeration) = &specifier.node
+        {
+            return enumeration.node.enumerators.iter().try_for_each(|it| self.enumerator(&it.node));
+        }
         let declarators = declaration.node.declarators.iter().map(|it| Some(&it.node.declarator));
         for declarator in declarators.chain(declaration.node.declarators.is_empty().then_some(None)) {
             let scope = TypeScope { records: &self.records, typedef: &|name| self.typedefs.get(name).cloned() };
@@ -109,6 +120,9 @@ impl File {
             let Declared { name, ty, is_inline, never_returns, is_weak, align, label, defines, .. } = declared;
             self.records.0.extend(defines);
             let Some(name) = name else { continue };
+            if self.enumerators.contains_key(&name) {
+                return unread(format_args!("a second `{name}`"));
+            }
             if is_typedef {
                 self.typedefs.insert(name, ty);
                 continue;
@@ -143,6 +157,28 @@ impl File {
             }
         }
         Ok(())
+    }
+
+    fn enumerator(&mut self, Enumerator { identifier, expression, extensions }: &Enumerator) -> Result<()> {
+        let name = &identifier.node.name;
+        let value = match expression.as_deref().filter(|_| extensions.is_empty()) {
+            Some(Node { node: Expression::UnaryOperator(it), .. }) if it.node.operator.node == UnaryOperator::Minus => {
+                -i128::from(number(&it.node.operand)?)
+            }
+            Some(digits) => number(digits)?.into(),
+            None => return unread("an enumerator without a plain value"),
+        };
+        match i32::try_from(value) {
+            Ok(value) if !self.globals.contains_key(name) && self.enumerators.insert(name.clone(), value).is_none() => {
+                Ok(())
+            }
+            _ => unread(format_args!("the enumerator `{name}`")),
+        }
+    }
+
+    /// The value of an enumerator, unless a declaration that could not be read names it.
+    pub(super) fn constant(&self, name: &str) -> Option<i32> {
+        self.enumerators.get(name).copied().filter(|_| !self.tainted.contains_key(name))
     }
 
     /// What is declared of a name at file scope.
