@@ -26,7 +26,8 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
      __const __declspec __fastcall __float128 __float80 __fp16 __imag __inline __int128 __int128_t __uint128_t __linux \
      __real __restrict __seg_fs __seg_gs __signed __stdcall __thread __typeof __unix __volatile __amd64 __x86_64 __k8 \
      va_start va_end va_copy frame results arguments ANY_MEMORY ALIGNED IN_ORDER LINK_NAME UNDEFINED __unbounded \
-     IN_MEMORY STACK_SAVE STACK_RESTORE THREW CATCH CLEANUP ANY_EXCEPTION SELECTOR PREFIXED_NAME NO_BUILTINS NO_IPA OPAQUE __callee"
+     IN_MEMORY STACK_SAVE STACK_RESTORE THREW CATCH CLEANUP ANY_EXCEPTION SELECTOR PREFIXED_NAME NO_BUILTINS NO_IPA OPAQUE __callee \
+     REINTERPRET"
         .split_whitespace()
         .collect()
 });

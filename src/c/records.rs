@@ -48,7 +48,10 @@ impl Importer {
 
     /// The type of a value in a register.
     pub fn scalar(&mut self, types: &mut Types, ty: &TypeRef) -> Option<Type> {
-        self.import(types, ty).filter(|ty| ty.scalar_width().is_some())
+        match self.import(types, ty)? {
+            Type { base: Base::Record(id), stars: 0 } => types.in_register(id),
+            other => other.scalar_width().map(|_| other),
+        }
     }
 
     /// `alias` names a record that has no tag.

@@ -79,6 +79,8 @@ pub enum Base {
     Float(Width),
     Vector(Lane),
     Record(RecordId),
+    /// A record as a value that fills one register of this width, with whether that is a vector register.
+    Small(RecordId, Width, bool),
     Array(ArrayId),
     /// A function.
     Code(SignatureId),
@@ -163,15 +165,24 @@ impl Type {
         matches!(self, Type { base: Base::Int(_, true), stars: 0 })
     }
 
+    /// The record, if it is one in a register.
+    pub fn small_record(self) -> Option<RecordId> {
+        if let Type { base: Base::Small(id, ..), stars: 0 } = self { Some(id) } else { None }
+    }
+
     pub fn class(self) -> Class {
-        if self.is_float() && self.width() != W80 { Class::Float } else { Class::default_for(self.width()) }
+        if matches!(self.base, Base::Small(.., true)) || self.is_float() && self.width() != W80 {
+            Class::Float
+        } else {
+            Class::default_for(self.width())
+        }
     }
 
     /// The width of a number, a vector or a pointer.
     pub fn scalar_width(self) -> Option<Width> {
         match self.base {
             _ if self.is_pointer() => Some(W64),
-            Base::Int(width, _) | Base::Float(width) => Some(width),
+            Base::Int(width, _) | Base::Float(width) | Base::Small(_, width, _) => Some(width),
             Base::Vector(_) => Some(W128),
             _ => None,
         }
@@ -294,6 +305,8 @@ pub struct Types {
     named_pointers: FxHashSet<Base>,
     /// Whether any record has one.
     pub has_bit_fields: bool,
+    /// Whether any record is a value in a register.
+    pub has_small_records: bool,
     result_lists: Vec<Vec<Type>>,
     /// The types that are not printed yet, each after those that it names.
     pending: Vec<TypeDefinition>,
@@ -409,6 +422,22 @@ impl Types {
             }
         }
         self[id].members = members;
+    }
+
+    /// The type of a record as a value, if it is a struct of scalars that System V passes in one register.
+    pub fn in_register(&mut self, id: RecordId) -> Option<Type> {
+        let Record { size: Some(size @ (4 | 8)), is_union: false, members, bit_fields, .. } = &self[id] else {
+            return None;
+        };
+        let is_aligned =
+            |member: &Field| member.ty.scalar_width().is_some_and(|it| member.offset % i64::from(it.bytes()) == 0);
+        if members.is_empty() || !bit_fields.is_empty() || !members.iter().all(is_aligned) {
+            return None;
+        }
+        let is_float = self.parts(id).all(|part| part.is_ok_and(|(_, member)| member.ty.is_float()));
+        let width = if *size == 4 { W32 } else { W64 };
+        self.has_small_records = true;
+        Some(Type::of(Base::Small(id, width, is_float)))
     }
 
     /// Whether a record is a node of a list or a tree.

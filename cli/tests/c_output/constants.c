@@ -25,6 +25,8 @@ KEEP void paint(struct pen *pen, enum color color, enum style style) { pen->colo
 KEEP void highlight(struct pen *pen) { paint(pen, CYAN, BOLD | WIDE); }
 KEEP void clear(struct pen *pen) { pen->color = NONE; }
 KEEP void plain(struct pen *pen) { if (pen->style & WIDE) pen->style &= ~BOLD; }
+KEEP void pick(enum color *color) { *color = WHITE; }
+KEEP int picks_black(void) { enum color color; pick(&color); return color == BLACK; }
 KEEP void is_green(struct pen *pen) { if (pen->color == GREEN) puts("green"); }
 KEEP enum color next(enum color color) {
     switch (color) {
@@ -44,6 +46,11 @@ KEEP int refuse(void) { errno = EINVAL; return -1; }
 KEEP int unblock(int fd) { return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK); }
 KEEP void *page(void) { return mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 KEEP void ignore(void) { signal(SIGPIPE, SIG_IGN); }
+KEEP long skip_ahead(int fd) {
+    long result = 8;
+    __asm__ volatile("syscall" : "+a"(result) : "D"(fd), "S"(0L), "d"(SEEK_CUR) : "rcx", "r11", "memory");
+    return result;
+}
 KEEP int is_folder(struct stat *status) { return S_ISDIR(status->st_mode); }
 
 KEEP void classify(const char *text) { if (isdigit(*text)) puts("digit"); }

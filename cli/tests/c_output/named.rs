@@ -12,7 +12,8 @@ fn exact_c(name: &str, build: &str) -> String {
     let object = folder.path().join("subject.o");
     run(compiler(build).arg("-c").arg(source(name)).arg("-o").arg(&object));
     assert_replaces(&object, &[]);
-    let report = run(Command::new(MINIDEC).args(["check", "--prove"]).arg(&object));
+    let output = Command::new(MINIDEC).args(["check", "--prove"]).arg(&object).output().unwrap();
+    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let verdict = report.lines().find(|line| line.starts_with("c: "));
     assert!(verdict.is_some_and(|line| line.ends_with(" 0 refuted, 0 undecided")), "{build}: {report}");
     run(Command::new(MINIDEC).arg("decompile").arg(&object))
@@ -59,14 +60,30 @@ fn bit_fields_lie_alike_under_every_convention() {
 }
 
 #[test]
+fn a_struct_in_one_register_has_its_members() {
+    let parts = [
+        "f32 area(struct offset size)",
+        "pair.second",
+        "return color.green;",
+        "(struct pair){3, -4}",
+        "line->ends[1] = pair;",
+    ];
+    assert_reads("small_structs.c", &BUILDS[..2], &parts);
+    exact_c("small_structs.c", BUILDS[2]);
+}
+
+#[test]
 fn constants_characters_and_macros_have_their_names() {
     let parts = [
         "paint(pen, CYAN, BOLD | WIDE);",
         "pen->color = NONE;",
+        "*color = WHITE;",
+        "color == BLACK",
         "~BOLD;",
         "case GREEN:",
         "open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644)",
         "lseek(fd, 0, SEEK_END)",
+        "__sys_lseek(fd, 0, SEEK_CUR)",
         "errno == ENOENT",
         "errno = EINVAL;",
         "fcntl(fd, F_GETFL)",
@@ -116,14 +133,14 @@ fn each_class_of_characters_has_its_own_name() {
     let folder = tempfile::tempdir().unwrap();
     let [text, object] = ["subject.c", "subject.o"].map(|name| folder.path().join(name));
     let classes = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit".split(' ');
-    let test = |class| format!("void if_{class}(long c) {{ if (is{class}(c)) {class}(); }}\n");
+    let test = |class| format!("int if_{class}(int c) {{ if (is{class}(c)) {class}(); return 0; }}\n");
     let declare = |class| format!("void {class}(void);\n");
     let code: String = classes.clone().flat_map(|class| [declare(class), test(class)]).collect();
     std::fs::write(&text, format!("#include <ctype.h>\n{code}")).unwrap();
     run(compiler("gcc -O2 -c").arg(&text).arg("-o").arg(&object));
     let printed = run(Command::new(MINIDEC).arg("decompile").arg(&object));
     for class in classes {
-        let function = printed.split("\n\n").filter(|it| it.contains(&format!(" if_{class}("))).last().unwrap();
+        let function = printed.split("\n\n").filter(|it| it.contains(&format!("if_{class}("))).last().unwrap();
         assert!(function.contains(&format!("is{class}(")), "{function}");
     }
 }

@@ -151,6 +151,8 @@ pub enum Expr {
     Prefix(Prefix, ExprId),
     /// A conversion to the type of the node. The qualifier is that of what a pointer points to.
     Cast(Qualifier, ExprId),
+    /// The same bytes in the type of the node, to or from which no cast leads.
+    Reinterpret(ExprId),
     Infix(Infix, ExprId, ExprId),
     /// `a = b`, or with an operator `a += b` and its like.
     Assign(Option<Infix>, ExprId, ExprId),
@@ -311,6 +313,10 @@ impl Exprs {
 
     pub fn cast(&mut self, operand: ExprId, ty: Type) -> ExprId {
         self.push(Expr::Cast(Qualifier::None, operand), ty)
+    }
+
+    pub fn reinterpret(&mut self, operand: ExprId, ty: Type) -> ExprId {
+        self.push(Expr::Reinterpret(operand), ty)
     }
 
     /// The object of this type at an address, accessed as volatile.

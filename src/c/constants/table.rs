@@ -39,15 +39,17 @@ pub struct Constants {
     pub macros: FxHashMap<Macro, GlobalId>,
     /// The functions that give the address of glibc's table of character classes.
     pub class_tables: FxHashSet<GlobalId>,
+    /// What stands for the helper of a system call in a [`Site`], by that helper's name.
+    pub system_calls: FxHashMap<String, GlobalId>,
     /// The functions whose optional argument has 32 bits.
     pub mode_takers: FxHashSet<GlobalId>,
 }
 
 impl Default for Constants {
     fn default() -> Constants {
-        let (sites, enums, library, identifiers, macros, class_tables, mode_takers) = Default::default();
+        let (sites, enums, library, identifiers, macros, class_tables, system_calls, mode_takers) = Default::default();
         let sets = vec![ConstantSet { spelling: Spelling::Characters, constants: Vec::new() }];
-        Constants { sets, sites, enums, library, identifiers, macros, class_tables, mode_takers }
+        Constants { sets, sites, enums, library, identifiers, macros, class_tables, system_calls, mode_takers }
     }
 }
 

@@ -3,12 +3,15 @@
 use super::calls::CallGraph;
 use super::globals::{DeclaredFunction, FunctionId, Globals};
 use super::linker::Linker;
+use super::plan::Frame;
 use crate::binary::Binary;
 use crate::c::address::{AddressConstant, Object};
 use crate::c::ast::{Macro, Member};
-use crate::c::constants::{self, CHARACTER_CLASSES, LibraryPlace, Site};
+use crate::c::constants::{self, CHARACTER_CLASSES, Constants, LibraryPlace, Site};
+use crate::c::helpers;
+use crate::c::names::{GlobalId, Names};
 use crate::c::tree::Tree;
-use crate::c::types::Types;
+use crate::c::types::{Base, Types};
 
 impl Linker<'_> {
     pub(super) fn name_constants(
@@ -16,6 +19,7 @@ impl Linker<'_> {
         calls: &CallGraph,
         declared: &[FunctionId],
         symbols: &[Vec<AddressConstant>],
+        frames: &[Vec<Frame>],
         types: &Types,
     ) {
         let is_linux = self.resolver.binary.is_some_and(Binary::is_linux);
@@ -49,12 +53,42 @@ impl Linker<'_> {
                     constants.declare(Site::Variable(variable.name), ty, names);
                 }
             }
+            for (known, call) in draft.tree.calls.iter().filter_map(|call| Some((draft.tree.system_call(call)?, call)))
+            {
+                let helper = helpers::system_call(Some(known), call.args.len() - 1).name;
+                let name = *constants.system_calls.entry(helper).or_insert_with_key(|it| names.claim_trusted(it));
+                call_places(constants, names, name, known.name, is_linux);
+            }
+            for (offset, variable) in &source.objects {
+                let Some(member) = frames[index].iter().find_map(|frame| frame_member(frame, *offset, types)) else {
+                    constants.import(&variable.ty, names);
+                    continue;
+                };
+                constants.declare(Site::Member(member), &variable.ty, names);
+            }
             sources.iter().for_each(|(_, variable)| _ = constants.import(&variable.ty, names));
         }
     }
 }
 
-/// Notes what the arguments and the result of a function of the library hold, and the macros that it serves.
+/// The member that starts at an offset from the stack pointer at entry, in a frame of several variables.
+fn frame_member(frame: &Frame, offset: i64, types: &Types) -> Option<Member> {
+    let (Base::Record(id), None) = (frame.ty.base, &frame.name) else { return None };
+    let index =
+        types[id].members.binary_search_by_key(&offset.checked_add(frame.depth)?, |member| member.offset).ok()?;
+    Some(Member::Named(id, index as u32))
+}
+
+/// Notes what the arguments and the result hold, of a function that the library or the kernel knows by a label.
+fn call_places(constants: &mut Constants, names: &mut Names, name: GlobalId, label: &str, is_linux: bool) {
+    for place in LibraryPlace::all_of(label, is_linux) {
+        let Ok(number) = place.part.parse::<usize>() else { continue };
+        let site = number.checked_sub(1).map_or(Site::Result(name), |at| Site::Argument(name, at));
+        constants.declare_library(site, place, names);
+    }
+}
+
+/// The same for an import, with the macros that it serves.
 fn library_function(
     Globals { names, constants, functions, .. }: &mut Globals,
     label: &str,
@@ -62,11 +96,7 @@ fn library_function(
     is_linux: bool,
 ) {
     let DeclaredFunction { name, ref signature, .. } = functions[id];
-    for place in LibraryPlace::all_of(label, is_linux) {
-        let Ok(number) = place.part.parse::<usize>() else { continue };
-        let site = number.checked_sub(1).map_or(Site::Result(name), |at| Site::Argument(name, at));
-        constants.declare_library(site, place, names);
-    }
+    call_places(constants, names, name, label, is_linux);
     constants.mode_takers.extend((is_linux && constants::takes_mode(label)).then_some(name));
     if !signature.params.is_empty() || !matches!(signature.results[..], [ty] if ty.is_pointer()) {
         return;

@@ -233,7 +233,7 @@ impl Flow<'_> {
 /// The better of a declared type and an inferred one. A pointer to bytes may well be one to a struct that starts with them.
 pub fn better(types: &Types, declared: Option<Type>, inferred: Type) -> Type {
     let is_better = |declared: &Type| match declared.base {
-        _ if !declared.is_pointer() => !inferred.is_pointer() && declared.is_float() == inferred.is_float(),
+        _ if !declared.is_pointer() => !inferred.is_pointer() && declared.class() == inferred.class(),
         Base::Record(id) => types[id].size.is_some() || types.pointed_record(inferred).is_none(),
         _ => {
             let element = |pointer: Type| pointer.pointee().map(Type::scalar_width);

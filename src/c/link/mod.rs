@@ -67,7 +67,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.define_absolute_symbols();
     linker.out.paragraphs.push(std::mem::take(&mut linker.directives));
     linker.hide_builtins(&calls, &declared);
-    linker.name_constants(&calls, &declared, &symbols, layouts.types);
+    linker.name_constants(&calls, &declared, &symbols, &frames, layouts.types);
     let plan = |(index, ((locals, frames), symbols))| Plan {
         function: declared[index],
         locals,

@@ -233,14 +233,19 @@ impl<'a> ExprTranslator<'a> {
         let (first, last) = (changed.first()?.1, changed.last()?.1);
         let has_effect = [address, value].iter().any(|&node| tree.count(node, Kind::has_effect) > 0);
         let field = self.field_at(address, width, first).filter(|field| last < field.bits.end && !has_effect)?;
-        let value = self.extracted_bits(value, field.bits.clone());
+        let value = self.extracted_number(value, field.bits.clone());
         // A constant that the field does not hold would draw a warning.
         let value = value.as_literal().map_or(value, |number| self.held_by(&field, number));
         Some(self.build.exprs.assign(field.lvalue, value.expr))
     }
 
-    /// A number whose low bits are these bits of a node without effects. It leaves out what only makes the others.
-    fn extracted_bits(&mut self, node: NodeId, range: Range<u32>) -> Value<'a> {
+    fn extracted_number(&mut self, node: NodeId, range: Range<u32>) -> Value<'a> {
+        let value = self.extracted_bits(node, range);
+        self.build.integer(value)
+    }
+
+    /// A value whose low bits are these bits of a node without effects. It leaves out what only makes the others.
+    pub fn extracted_bits(&mut self, node: NodeId, range: Range<u32>) -> Value<'a> {
         use BinaryOp::*;
         let (tree, width, Range { start, end }) = (self.tree, self.tree.width(node), range.clone());
         let are = |node, range: Range<u32>, wanted| {
@@ -252,6 +257,7 @@ impl<'a> ExprTranslator<'a> {
             return self.build.constant(pattern, narrow, Reading::Unsigned);
         }
         match tree[node] {
+            _ if let Some(member) = self.member_in(node, own) => member,
             _ if let Some(slice) = self.slice(own).filter(|slice| slice.bits == (0..end - start)) => slice.field.value,
             _ if let Some((a, count)) = tree.as_left_shift(node).filter(|shift| shift.1 <= start) => {
                 self.extracted_bits(a, start - count..end - count)
@@ -275,7 +281,7 @@ impl<'a> ExprTranslator<'a> {
                     _ if are(b, range.clone(), neutral) => self.extracted_bits(a, range),
                     _ if are(a, range.clone(), neutral) && op != Sub => self.extracted_bits(b, range),
                     _ => {
-                        let (a, mut b) = (self.extracted_bits(a, range.clone()), self.extracted_bits(b, range));
+                        let (a, mut b) = (self.extracted_number(a, range.clone()), self.extracted_number(b, range));
                         // A sum with a large constant is a difference.
                         if let (Add, Some(number)) = (op, b.as_literal().filter(|&it| it > 1 << (end - start - 1))) {
                             b = self.build.constant(
@@ -296,7 +302,7 @@ impl<'a> ExprTranslator<'a> {
     }
 
     fn shifted_down(&mut self, node: NodeId, count: u32) -> Value<'a> {
-        let value = if count == 0 { self.number(node) } else { self.exact_number(node, false) };
+        let value = if count == 0 { self.value(node, None) } else { self.exact_number(node, false) };
         self.with_constant(BinaryOp::ShrU, value, count.into(), self.tree.width(node))
     }
 }

@@ -157,11 +157,29 @@ impl<'a> Builder<'a> {
     pub fn assignable(&mut self, value: Value<'a>, ty: Type) -> Value<'a> {
         match ty {
             _ if value.ty == ty => value,
+            _ if value.ty.small_record().is_some() => {
+                let bits = self.unpacked(value, Some(ty));
+                self.assignable(bits, ty)
+            }
+            _ if ty.small_record().is_some() => {
+                let is_whole = value.ty.width() == ty.width() && !value.ty.is_pointer();
+                let bits = if is_whole { value } else { self.typed(value, Type::int(ty.width(), false)) };
+                let record = self.exprs.reinterpret(bits.expr, ty);
+                self.value(record)
+            }
             _ if ty.is_pointer() => self.pointer(value, ty),
             _ if ty.lanes().is_some() => self.vector(value, ty),
             _ if ty.is_float() => self.float(value, ty),
             _ => self.integer(value),
         }
+    }
+
+    /// A record in a register as a number, in the type of `hint` if that fills it. Any other value stays as it is.
+    pub fn unpacked(&mut self, value: Value<'a>, hint: Option<Type>) -> Value<'a> {
+        let (Some(_), width) = (value.ty.small_record(), value.ty.width()) else { return value };
+        let ty = hint.filter(|&ty| ty == Type::float(width)).unwrap_or(Type::int(width, false));
+        let bits = self.exprs.reinterpret(value.expr, ty);
+        self.value(bits)
     }
 
     /// An expression of exactly this type, with the same bits.

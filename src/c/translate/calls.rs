@@ -87,7 +87,8 @@ impl<'a> ExprTranslator<'a> {
     /// The kind of run that an argument of this type belongs in, and its item there, if it only fills its position.
     fn filler(&self, arg: Option<NodeId>, ty: Type, position: Position) -> Option<(RunKind, RunItem)> {
         let Some(arg) = arg.filter(|&arg| !self.tree.is_undefined(arg)) else {
-            let carrier = if ty.is_float() || ty.width() > W64 { Carrier::of(ty)? } else { Carrier::Word };
+            let takes_zero = !ty.is_float() && ty.width() <= W64 && ty.small_record().is_none();
+            let carrier = if takes_zero { Carrier::Word } else { Carrier::of(ty)? };
             return Some((RunKind::Undefined, RunItem { carrier, number: 0 }));
         };
         let Kind::Local(local, _) = self.tree[arg] else { return None };

@@ -4,6 +4,8 @@ use super::expressions::variable_of;
 use super::spelling::{character, is_character, number, spell};
 use crate::c::ast::{Entity, Expr, ExprId, Exprs, FunctionDefinition, Infix, List, Macro, Member, Prefix, StmtKind};
 use crate::c::constants::{Constants, SetId, Site, Spelling};
+use crate::c::link::Plan;
+use crate::c::names::GlobalId;
 use crate::c::tree::Tree;
 use crate::c::types::Type;
 
@@ -27,8 +29,8 @@ struct Namer<'a> {
     variables: Vec<Option<SetId>>,
 }
 
-pub fn name_constants(function: &mut FunctionDefinition, tree: &Tree, constants: &Constants) {
-    let FunctionDefinition { exprs, stmts, variables, params, header, .. } = function;
+pub fn name_constants(function: &mut FunctionDefinition, tree: &Tree, plan: &Plan, constants: &Constants) {
+    let FunctionDefinition { exprs, stmts, variables, params, frames, header, .. } = function;
     let mut namer = Namer { exprs, constants, variables: vec![None; variables.len()] };
     for (at, param) in params.iter().enumerate() {
         namer.variables[param.index()] = constants.at(Site::Argument(header.name, at), |_| None);
@@ -36,6 +38,10 @@ pub fn name_constants(function: &mut FunctionDefinition, tree: &Tree, constants:
     for (local, source) in &tree.sources {
         let own = &mut namer.variables[variable_of(*local).index()];
         *own = constants.of_type(&source.ty).or(*own);
+    }
+    for (frame, variable) in plan.frames.iter().zip(frames).filter(|(frame, _)| frame.name.is_some()) {
+        let source = tree.source.objects.iter().find(|object| object.0 == -frame.depth);
+        namer.variables[variable.index()] = source.and_then(|(_, source)| constants.of_type(&source.ty));
     }
     let (mut flows, result) = (namer.flows(), constants.at(Site::Result(header.name), |_| None));
     flows.extend(stmts.lists.iter().filter_map(|stmt| match stmt.kind {
@@ -61,6 +67,15 @@ impl Namer<'_> {
         set.inspect(|&set| spell(self.exprs, value, &self.constants[set], is_whole));
     }
 
+    /// What a callee is known by in a [`Site`].
+    fn function(&self, callee: ExprId) -> Option<GlobalId> {
+        match self.exprs[callee] {
+            Expr::Name(Entity::Global(name)) => Some(name),
+            Expr::Name(Entity::Helper(id)) => self.constants.system_calls.get(&self.exprs[id].name).copied(),
+            _ => None,
+        }
+    }
+
     fn at_call(&self, site: Site, args: List<ExprId>) -> Option<SetId> {
         self.constants.at(site, |at| number(self.exprs, *self.exprs[args].get(at)?))
     }
@@ -73,7 +88,7 @@ impl Namer<'_> {
             Expr::Name(Entity::Global(name)) | Expr::Dot(_, Member::Global(name)) => at(Site::Variable(name)),
             Expr::Name(Entity::Macro(_, Macro::Errno(function))) => at(Site::Result(function)),
             Expr::Dot(_, member) | Expr::Arrow(_, member) => at(Site::Member(member)),
-            Expr::Call(callee, args) if let Expr::Name(Entity::Global(name)) = self.exprs[callee] => {
+            Expr::Call(callee, args) if let Some(name) = self.function(callee) => {
                 self.at_call(Site::Result(name), args)
             }
             // A pointer to something of another size points to something else.
@@ -110,7 +125,7 @@ impl Namer<'_> {
                     Expr::Name(Entity::Variable(variable)) => (Target::Variable(variable.index()), value),
                     _ => (Target::Place(place), value),
                 }),
-                Expr::Call(callee, args) if let Expr::Name(Entity::Global(name)) = exprs[callee] => {
+                Expr::Call(callee, args) if let Some(name) = self.function(callee) => {
                     // A run stands for several arguments.
                     let single =
                         exprs[args].iter().take_while(|&&arg| !matches!(exprs[arg], Expr::Name(Entity::Run(_))));

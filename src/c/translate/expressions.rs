@@ -50,6 +50,14 @@ pub fn variable_of(local: LocalId) -> VariableId {
 impl<'a> ExprTranslator<'a> {
     /// Translates a node. `hint` is the type that would suit its user best.
     pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
+        self.member_read(node).unwrap_or_else(|| {
+            let value = self.value_or_record(node, hint);
+            self.build.unpacked(value, hint)
+        })
+    }
+
+    /// The same, where a record in a register will do too.
+    pub fn value_or_record(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
         let (tree, width) = (self.tree, self.tree.width(node));
         match tree[node] {
             _ if let Some(vector) = (width == W128).then(|| self.vector(node, hint)).flatten() => vector,
@@ -108,6 +116,9 @@ impl<'a> ExprTranslator<'a> {
             Kind::Store { address, value, volatile: false } if let Some(store) = self.field_store(address, value) => {
                 self.build.value(store)
             }
+            Kind::Store { address, value, volatile: false } if let Some(store) = self.record_store(address, value) => {
+                store
+            }
             Kind::Store { address, value, volatile } => {
                 let stored = self.value(value, None);
                 let target = self.memory(address, width, Some(stored.ty), volatile);
@@ -136,7 +147,7 @@ impl<'a> ExprTranslator<'a> {
         self.build.exprs.name(Entity::Variable(variable_of(local)), self.locals.ty(local))
     }
 
-    fn assign(&mut self, target: ExprId, value: ExprId) -> Value<'a> {
+    pub fn assign(&mut self, target: ExprId, value: ExprId) -> Value<'a> {
         let assignment = self.build.exprs.assign(target, value);
         self.build.value(assignment)
     }
@@ -152,7 +163,7 @@ impl<'a> ExprTranslator<'a> {
 
     /// Translates a node for assignment to a type.
     pub fn value_for(&mut self, node: NodeId, ty: Type) -> Value<'a> {
-        let value = self.value(node, Some(ty));
+        let value = if ty.small_record().is_some() { self.record(node, ty) } else { self.value(node, Some(ty)) };
         self.build.assignable(value, ty)
     }
 

@@ -81,7 +81,7 @@ pub fn definition(
         stmts: translator.stmts,
         exprs: translator.exprs.build.exprs,
     };
-    super::constants::name_constants(&mut definition, tree, &globals.constants);
+    super::constants::name_constants(&mut definition, tree, plan, &globals.constants);
     definition
 }
 

@@ -16,6 +16,7 @@ mod macros;
 mod members;
 mod pointers;
 mod scopes;
+mod small_records;
 mod spelling;
 mod statements;
 mod value;

@@ -228,7 +228,7 @@ impl<'a> StmtTranslator<'a> {
     }
 
     fn effect(&mut self, node: NodeId) -> ExprId {
-        let value = self.exprs.value(node, None);
+        let value = self.exprs.value_or_record(node, None);
         self.exprs.build.exprs.for_effect(value.expr)
     }
 

@@ -67,9 +67,11 @@ impl Writer<'_> {
             | Expr::String(_)
             | Expr::WideString(..) => Precedence::Postfix,
             Expr::PostIncrement(..) | Expr::Dot(..) | Expr::Arrow(..) | Expr::Index(..) => Precedence::Postfix,
-            Expr::Call(..) | Expr::VaArg(_) | Expr::CompoundLiteral(_) | Expr::InitializerList(_) => {
-                Precedence::Postfix
-            }
+            Expr::Call(..)
+            | Expr::VaArg(_)
+            | Expr::Reinterpret(_)
+            | Expr::CompoundLiteral(_)
+            | Expr::InitializerList(_) => Precedence::Postfix,
         }
     }
 
@@ -177,6 +179,14 @@ impl Writer<'_> {
                 self.expr_at(function, Precedence::Postfix);
                 self.push("(");
                 self.exprs(arguments);
+                self.push(")");
+            }
+            Expr::Reinterpret(operand) => {
+                self.predefined(Prelude::Reinterpret);
+                self.push("(");
+                self.separated([exprs.ty(operand), ty], Self::type_name);
+                self.push(", ");
+                self.expr(operand);
                 self.push(")");
             }
             Expr::VaArg(list) => {

@@ -65,6 +65,7 @@ prelude! {
     NoContraction "" => NO_CONTRACTION,
     NoStrictAliasing "" => NO_STRICT_ALIASING,
     InMemory "IN_MEMORY" => IN_MEMORY,
+    Reinterpret "REINTERPRET" => REINTERPRET,
     StackSave "STACK_SAVE" => STACK_SAVE,
     StackRestore "STACK_RESTORE" => STACK_RESTORE,
     Threw "THREW" => "/* Whether the call before ended with an exception. In C one goes straight past. */\n#define THREW() 0\n",
@@ -165,6 +166,10 @@ const NO_STRICT_ALIASING: &str = r#"/* gcc ignores may_alias through a pointer t
 const IN_MEMORY: &str = r#"/* gcc drops even volatile accesses to a variable that nothing else can reach. */
 #define IN_MEMORY(variable) ({ __asm__ volatile("" : : "r"(&variable)); })
 "#;
+
+const REINTERPRET: &str = "/* The same bytes in another type. */
+#define REINTERPRET(from, to, ...) ((union { from __from__; to __to__; }){__VA_ARGS__}.__to__)
+";
 
 const STACK_SAVE: &str = r#"/* Marks the stack. */
 #if __clang_major__ >= 18

@@ -35,6 +35,10 @@ impl Writer<'_> {
                 self.need(Need::Tag(id));
                 self.push(self.types[id].tag.as_deref().expect("the type of a frame is never named"));
             }
+            Base::Small(id, ..) => {
+                self.need(Need::Members(id));
+                self.base(Base::Record(id));
+            }
             Base::Array(_) => unreachable!("an array is spelled by its declarator"),
             Base::Code(id) => self.numbered("code", id.index() + 1),
             Base::Results(id) => {
@@ -54,7 +58,7 @@ impl Writer<'_> {
             Type::OPAQUE => self.predefined(Prelude::VoidPtr),
             _ if self.types.is_complex(ty) => self.push("_Complex long double"),
             Type { base, stars: 0 } => {
-                if let Base::Record(id) = base {
+                if let Base::Record(id) | Base::Small(id, ..) = base {
                     self.keyword(id);
                 }
                 if matches!(base, Base::Results(_) | Base::Group(_)) {

@@ -2,6 +2,7 @@
 #![cfg(all(feature = "emulator", feature = "prover", target_os = "linux", target_arch = "x86_64"))]
 
 mod compilers;
+mod declared_types;
 mod properties;
 mod wrong_variants;
 

@@ -9,17 +9,17 @@ use minidec_verify::emulator::{Checker, Settings};
 use crate::{file, shell};
 
 /// What the proof says, and what the runs against the machine code do.
-type Outcome = (&'static str, &'static str);
+pub type Outcome = (&'static str, &'static str);
 
-const CAUGHT: Outcome = ("refuted", "differ");
+pub const CAUGHT: Outcome = ("refuted", "differ");
 /// The runs do not show it.
-const REFUTED: Outcome = ("refuted", "agree");
+pub const REFUTED: Outcome = ("refuted", "agree");
 /// The oracle's samples do not show it.
 const DIFFERS: Outcome = ("undecided", "differ");
 /// No run can show it.
 const UNPROVED: Outcome = ("undecided", "agree");
 /// The reader has a doubt, or does not take the text.
-const DOUBTED: Outcome = ("undecided", "inconclusive");
+pub const DOUBTED: Outcome = ("undecided", "inconclusive");
 
 struct Variant {
     what: &'static str,
@@ -52,7 +52,7 @@ fn printed(program: &Program) -> Translation {
         .translate(program.functions().map(draft).collect(), Source::Whole(program.units()[0].binary()))
 }
 
-fn outcome<'a>(
+pub fn outcome<'a>(
     program: &'a Program<'a>,
     checker: &'a Checker<'a>,
     index: usize,
@@ -67,7 +67,7 @@ fn outcome<'a>(
     (proof.verdict.word(), checker.emulator().check_c(routine, file, hints).verdict.to_string())
 }
 
-fn settings() -> Settings {
+pub fn settings() -> Settings {
     Settings { runs: 24, ..Settings::default() }
 }
 

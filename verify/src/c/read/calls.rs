@@ -24,10 +24,19 @@ pub struct Arguments {
 }
 
 impl Lowering<'_> {
+    /// The register that carries a value. Microsoft's convention has an integer one for any struct.
+    fn slot(&self, ty: &Type) -> Result<Slot> {
+        match self.file.records.register(ty) {
+            Some(slot) if self.convention.home_space() > 0 => Ok(Slot { class: Class::Int, ..slot }),
+            Some(slot) => Ok(slot),
+            None => ty.slot(),
+        }
+    }
+
     /// The registers in which a value comes back. `None` is memory.
     fn result_slots(&self, ty: &Type) -> Result<Option<Vec<Slot>>> {
-        let Some(record) = self.file.records.of(ty) else {
-            return Ok(Some(if matches!(ty.kind, Kind::Void) { Vec::new() } else { vec![ty.slot()?] }));
+        let Some(record) = self.file.records.of(ty).filter(|_| self.file.records.register(ty).is_none()) else {
+            return Ok(Some(if matches!(ty.kind, Kind::Void) { Vec::new() } else { vec![self.slot(ty)?] }));
         };
         let slots = record.members.iter().map(|member| member.ty.slot()).collect::<Result<Vec<_>>>()?;
         let has_own_eightbytes = record.members.iter().zip(0..).all(|(member, index)| member.offset == 8 * index);
@@ -51,7 +60,7 @@ impl Lowering<'_> {
         let Declared { name, ty, .. } =
             self.with_types(|types| types.declare(&syntax.specifiers, Some(&syntax.declarator)))?;
         let Kind::Function(signature) = &ty.kind else { return unread("a body for what is no function") };
-        let declared = signature.params.iter().map(|param| param.1.slot()).collect::<Result<Vec<_>>>()?;
+        let declared = signature.params.iter().map(|param| self.slot(&param.1)).collect::<Result<Vec<_>>>()?;
         self.note_by_reference(&declared);
         let (slots, results) = (outline.map_or(declared.clone(), param_slots), self.result_slots(&signature.result)?);
         let params = slots.iter().map(|slot| Param::new(self.variable(slot.width), slot.class)).collect();
@@ -84,7 +93,7 @@ impl Lowering<'_> {
     fn parameter(&mut self, source: Option<usize>, ty: &Type) -> Result<Value> {
         let function = &self.reading.function;
         let low = source.map(|at| function.exprs.var(function.params[at].var));
-        Ok(Value::scalar(ty.kind.clone().into(), self.junk(low, ty.width()?)))
+        Ok(Value::scalar(ty.kind.clone().into(), self.junk(low, self.file.records.width(ty)?)))
     }
 
     /// clang takes it that the caller has extended a narrow argument to 32 bits. No caller of the machine code had to.
@@ -94,7 +103,7 @@ impl Lowering<'_> {
         // C gives `main` an `int`, even where its code passes the whole register on.
         let is_argc = &*function.name == "main" && at == 0 && matches!(value.ty.kind, Kind::Int(W32, true));
         let width = if is_argc { self.width(register).min(W64) } else { W32 };
-        if value.ty.width()? < width {
+        if self.file.records.width(&value.ty)? < width {
             let (given, extended) =
                 (self.junk(Some(register), width), self.resize(value.bits()?, width, value.ty.is_signed()));
             let is_extended = self.binary(BinaryOp::Eq, given, extended);
@@ -202,11 +211,11 @@ impl Lowering<'_> {
             _ => return unread("a call of what is no function"),
         };
         let (callee, args) = (values[0].bits()?, self.converted_arguments(signature, &values[1..])?);
-        self.note_by_reference(&args.iter().map(|arg| arg.ty.slot()).collect::<Result<Vec<_>>>()?);
+        self.note_by_reference(&args.iter().map(|arg| self.slot(&arg.ty)).collect::<Result<Vec<_>>>()?);
         let args = args.iter().map(|arg| {
             // Both compilers extend a narrow argument to 32 bits.
-            let Slot { width, class } = arg.ty.slot()?;
-            Ok((self.resize(arg.bits()?, width.max(W32), arg.ty.is_signed()), class))
+            let Slot { width, class } = self.slot(&arg.ty)?;
+            Ok((self.resize(self.register(arg)?, width.max(W32), arg.ty.is_signed()), class))
         });
         let args = args.collect::<Result<_>>()?;
         let Some(slots) = self.result_slots(&signature.result)? else {

@@ -262,15 +262,25 @@ impl Lowering<'_> {
             (_, Some(record)) => record.members.iter().map(|member| member.ty.clone()).collect(),
             _ => vec![ty.clone()],
         };
-        let mut parts = Vec::new();
+        let (mut parts, is_small) = (Vec::new(), self.file.records.register(ty).is_some());
         for (at, ty) in types.iter().enumerate() {
             parts.push(match values.get(at) {
-                Some(value) => self.convert(value, ty)?.bits()?,
-                None => self.constant(0, ty.width()?),
+                Some(value) => self.convert(value, ty).and_then(|value| self.register(&value))?,
+                // The bits of the other members are zero as it is.
+                None if is_small => break,
+                None => self.constant(0, self.file.records.width(ty)?),
             });
         }
         if matches!(ty.kind, Kind::Vector(_)) {
             parts = vec![self.vector(&parts)];
+        } else if let Some((slot, record)) = self.file.records.register(ty).zip(record.as_ref()) {
+            let mut whole = self.constant(0, slot.width);
+            for (&part, member) in parts.iter().zip(&record.members) {
+                let part = self.resize(part, slot.width, false);
+                let placed = self.with_constant(BinaryOp::Shl, part, (8 * member.offset).into());
+                whole = self.binary(BinaryOp::Or, whole, placed);
+            }
+            parts = vec![whole];
         } else if record.is_some_and(|record| record.is_union) {
             parts = vec![self.widened(parts[0], self.part_widths(ty)?[0])];
         }

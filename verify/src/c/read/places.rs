@@ -32,9 +32,9 @@ pub enum Home {
     },
     /// These bits of the integer of the place's type at an address.
     BitField { address: ExprId, is_safe: bool, bits: Range<u32> },
-    /// One variable for a scalar or a union, and one for each member of a struct.
+    /// One variable for a scalar, a union or a struct in one register, and one for each member of any other struct.
     Variables(Vec<VarId>),
-    /// A lane of a vector or a member of a union, from this bit on.
+    /// A lane of a vector or a member that shares its variable, from this bit on.
     Bits(VarId, ExprId),
 }
 
@@ -53,6 +53,7 @@ impl<'a> Lowering<'a> {
             (Kind::Void, _) => Ok(Vec::new()),
             // Its variable only tells it from another.
             (Kind::VaList, _) => Ok(vec![W1]),
+            _ if let Some(slot) = self.file.records.register(ty) => Ok(vec![slot.width]),
             (_, Some(record)) if record.has_anonymous_member => unread("an anonymous member outside memory"),
             (_, Some(record)) if record.has_bit_fields => unread("a bit field outside memory"),
             (_, Some(record)) if record.is_union => match Width::from_bits(8 * record.size.min(32) as u32) {
@@ -178,8 +179,10 @@ impl<'a> Lowering<'a> {
                 let whole = Home::Memory { address, is_safe };
                 member.bits.clone().map_or(whole, |bits| Home::BitField { address, is_safe, bits })
             }
-            Home::Variables(vars) if !record.is_union => Home::Variables(vec![vars[index]]),
-            Home::Variables(vars) => Home::Bits(vars[0], self.constant(0, W8)),
+            Home::Variables(vars) if record.is_union || self.file.records.register(&whole.ty).is_some() => {
+                Home::Bits(vars[0], self.constant((8 * member.offset).into(), W8))
+            }
+            Home::Variables(vars) => Home::Variables(vec![vars[index]]),
             Home::Bits(..) | Home::BitField { .. } => return unread("a member of a member of a union"),
         };
         let (is_const, is_volatile) =
@@ -207,12 +210,17 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// The bits of a scalar, or of a struct in one register.
+    pub fn register(&self, value: &Value) -> Result<ExprId> {
+        self.file.records.width(&value.ty).map(|_| value.parts[0])
+    }
+
     /// The width of an access to memory.
     fn access(&mut self, ty: &Type, is_safe: bool) -> Result<Width> {
         if !is_safe {
             self.doubt("an access counts on the type or the alignment of memory");
         }
-        Ok(ty.width()?.max(W8))
+        Ok(self.file.records.width(ty)?.max(W8))
     }
 
     pub fn load(&mut self, place: &Place) -> Result<Value> {
@@ -233,7 +241,7 @@ impl<'a> Lowering<'a> {
                 }
                 self.effects.push(if place.ty.is_volatile { Effect::VolatileLoad(result) } else { Effect::Load });
                 let bits = self.exprs().var(result);
-                vec![self.narrowed(bits, ty.width()?)]
+                vec![self.narrowed(bits, self.file.records.width(&ty)?)]
             }
             (Home::BitField { address, is_safe, bits }, _) => {
                 let unit = self.load_unit(&place.ty, *address, *is_safe)?;
@@ -249,7 +257,7 @@ impl<'a> Lowering<'a> {
                 let whole = self.exprs().var(var);
                 let low = self.resize(low, self.width(whole), false);
                 let shifted = self.binary(BinaryOp::ShrU, whole, low);
-                vec![match ty.width()? {
+                vec![match self.file.records.width(&ty)? {
                     W80 => self.exprs().convert(UnaryOp::Bitcast, shifted, W80),
                     width => self.narrowed(shifted, width),
                 }]
@@ -316,7 +324,7 @@ impl<'a> Lowering<'a> {
                 if width == W80 {
                     self.doubt("an assignment may write the padding of a `long double`");
                 }
-                let bits = self.resize(value.bits()?, width, false);
+                let bits = self.resize(self.register(&value)?, width, false);
                 self.write(address, bits, place.ty.is_volatile);
                 Ok(value)
             }

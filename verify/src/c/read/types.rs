@@ -222,6 +222,24 @@ impl Records {
         }
     }
 
+    /// The register that holds a struct of at most a word under System V, if its scalars are aligned and leave no padding.
+    pub fn register(&self, ty: &Type) -> Option<Slot> {
+        let record = self.of(ty).filter(|it| !it.is_union && !it.has_anonymous_member && !it.has_bit_fields)?;
+        let (mut end, mut class) = (0, Class::Float);
+        for Member { ty, offset, .. } in &record.members {
+            let scalar = if let Kind::Array(element, _) = &ty.kind { element } else { ty };
+            let slot = scalar.slot().ok().filter(|slot| *offset == end && end % u64::from(slot.width.bytes()) == 0)?;
+            (end, class) = (end + self.size(ty).ok()?, if slot.class == Class::Float { class } else { Class::Int });
+        }
+        let width = [W32, W64].into_iter().find(|width| [end, record.size] == [width.bytes().into(); 2])?;
+        Some(Slot { width, class })
+    }
+
+    /// The width of a scalar, or of a struct in one register.
+    pub fn width(&self, ty: &Type) -> Result<Width> {
+        self.register(ty).map_or_else(|| ty.width(), |slot| Ok(slot.width))
+    }
+
     /// Whether an lvalue of this type may stand for any bytes at any address.
     pub fn fits_any_memory(&self, ty: &Type) -> bool {
         let may_alias =
