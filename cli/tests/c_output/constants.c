@@ -47,8 +47,8 @@ KEEP int unblock(int fd) { return fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONB
 KEEP void *page(void) { return mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 KEEP void ignore(void) { signal(SIGPIPE, SIG_IGN); }
 KEEP long skip_ahead(int fd) {
-    long result = 8;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(fd), "S"(0L), "d"(SEEK_CUR) : "rcx", "r11", "memory");
+    long result;
+    __asm__ volatile("syscall" : "=a"(result) : "a"(8L), "D"(fd), "S"(0L), "d"(SEEK_CUR) : "rcx", "r11", "memory");
     return result;
 }
 KEEP int is_folder(struct stat *status) { return S_ISDIR(status->st_mode); }

@@ -1,12 +1,13 @@
 //! The bytes between the members of a record, with the bit fields in them.
 //!
 //! A compiler may touch a whole run of adjacent bit fields to access one. So each unit is a run of its own, which unnamed
-//! fields fill and one of no width ends. Units that overlap go in the rows of a union.
+//! fields fill, and a field of no width or a struct ends. Units that overlap go in the rows of a union.
 
 use std::ops::Range;
 
 use super::output::Writer;
 use crate::c::types::{BitField, Type};
+use crate::ir::Width::W8;
 
 /// The fields of one unit, in order.
 type Unit<'a> = &'a [&'a BitField];
@@ -30,13 +31,12 @@ impl Writer<'_> {
             if let [row] = &rows[..] {
                 self.row(row, start, units.peek().is_some_and(|next| next[0].offset == end), depth);
             } else {
-                self.line("union __attribute__((packed)) {", depth);
-                for row in &rows {
-                    self.line("struct __attribute__((packed)) {", depth + 1);
-                    self.row(row, start, false, depth + 2);
-                    self.line("};", depth + 1);
-                }
-                self.line("};", depth);
+                self.anonymous("union", depth, |this| {
+                    rows.iter().for_each(|row| match row[..] {
+                        [unit] if unit[0].offset == start => this.enclosed_unit(unit, depth + 1),
+                        _ => this.anonymous("struct", depth + 1, |this| this.row(row, start, false, depth + 2)),
+                    })
+                });
             }
             at = end;
         }
@@ -61,18 +61,37 @@ impl Writer<'_> {
             if let skipped @ 1.. = (unit[0].offset - at) as usize {
                 self.line(&format!("char {};", vec![": 8, : 0"; skipped].join(", ")), depth);
             }
-            let mut end = 0;
-            for field in *unit {
-                self.padding(field.ty, end..field.bits.start, depth);
-                self.bit_field(field.ty, &field.name, field.bits.len(), depth);
-                end = field.bits.end;
-            }
-            self.padding(unit[0].ty, end..unit[0].ty.width().bits(), depth);
-            if is_next || index + 1 < units.len() {
-                self.line("char : 0;", depth);
+            if unit[0].ty.width() > W8 {
+                self.enclosed_unit(unit, depth);
+            } else {
+                self.unit(unit, depth);
+                if is_next || index + 1 < units.len() {
+                    self.line("char : 0;", depth);
+                }
             }
             at = unit[0].unit().end;
         }
+    }
+
+    fn anonymous(&mut self, keyword: &str, depth: usize, members: impl FnOnce(&mut Self)) {
+        self.line(&format!("{keyword} __attribute__((packed)) {{"), depth);
+        members(self);
+        self.line("};", depth);
+    }
+
+    /// A unit as a struct. With Microsoft's rules clang aligns a bit field in spite of `packed`, and not a struct.
+    fn enclosed_unit(&mut self, unit: Unit, depth: usize) {
+        self.anonymous("struct", depth, |this| this.unit(unit, depth + 1));
+    }
+
+    fn unit(&mut self, unit: Unit, depth: usize) {
+        let mut end = 0;
+        for field in unit {
+            self.padding(field.ty, end..field.bits.start, depth);
+            self.bit_field(field.ty, &field.name, field.bits.len(), depth);
+            end = field.bits.end;
+        }
+        self.padding(unit[0].ty, end..unit[0].ty.width().bits(), depth);
     }
 
     fn padding(&mut self, ty: Type, bits: Range<u32>, depth: usize) {

@@ -75,7 +75,7 @@ fn a_bit_field_is_read_from_no_more_bytes_than_the_code_reads() {
             (reads("u32 a : 3, b : 5;", "p->b"), DOUBTED),
         ],
     );
-    let wide = |value| reads("u64 a : 40, : 24;", value);
+    let wide = |value| reads("u64 a : 40, : 24;", value).replace("u32 f", "u64 f");
     assert_outcomes(
         "mov rax, [rdi]; shl rax, 24; shr rax, 56",
         &[(wide("(u64)p->a >> 32"), RIGHT), (wide("p->a >> 32"), DOUBTED)],
