@@ -14,6 +14,7 @@ struct tile {
     signed char small : 4;
 };
 struct packet { unsigned first : 1, length : 10, window : 10, last : 3; int sign : 1; };
+struct bytes { unsigned flag : 8, count : 16; };
 struct board { int count; struct tile tiles[4]; struct packet packet; };
 
 KEEP int height(struct tile *t) { return t->level + t->weight; }
@@ -36,6 +37,7 @@ KEEP void set_kind(struct tile *t, int v) { t->kind = v; }
 KEEP void set_delta(struct tile *t, int v) { t->delta = v; }
 KEEP void set_big(struct tile *t, long v) { t->big = v; }
 KEEP void set_window(struct packet *p, int v) { p->window = v; }
+KEEP void set_flag(struct bytes *b, int v) { b->flag = v; }
 KEEP void mark(struct tile *t) { t->dirty = 1; }
 KEEP void reset(struct tile *t) { t->delta = -5; }
 KEEP void climb(struct tile *t) { t->level++; }

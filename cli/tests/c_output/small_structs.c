@@ -15,6 +15,7 @@ struct line { long id; struct pair ends[2]; };
 KEEP float area(struct offset size) { return size.east * size.north; }
 KEEP int difference(struct pair pair) { return pair.first - pair.second; }
 KEEP float total(struct mixed mixed) { return mixed.scale * (mixed.count + mixed.step); }
+KEEP double weigh(struct mixed mixed) { return mixed.scale + mixed.count * 3.0 + mixed.step * 5.0; }
 KEEP int green(struct color color) { return color.green; }
 KEEP int initial(struct handle handle) { return *handle.name; }
 KEEP struct pair make(int low, int high) { return (struct pair){low, high}; }

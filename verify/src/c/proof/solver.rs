@@ -20,6 +20,8 @@ const OPERATORS: [usize; 3] = [12, 60, 600];
 const FACT_OPERATORS: usize = 12;
 /// Only the latest facts that bear on the goal are used.
 const MAX_FACTS: usize = 24;
+/// How many pairs of operands one goal on floats is taken apart into.
+const MAX_CONGRUENCES: u32 = 64;
 
 /// The truth values that hold on a path, the earliest first.
 #[derive(Clone, Default)]
@@ -84,7 +86,35 @@ pub fn implies(terms: &mut Terms, facts: &Facts, goal: ExprId) -> Result<(), Vec
         (a, b) = (x, y);
     }
     let inner = (a != whole && terms.resemble(a, b)).then(|| terms.binary(BinaryOp::Eq, a, b));
-    if inner.is_some_and(|inner| query(terms, facts, inner).is_ok()) { Ok(()) } else { query(terms, facts, goal) }
+    let mut fuel = MAX_CONGRUENCES;
+    let is_shown = inner.is_some_and(|inner| query(terms, facts, inner).is_ok())
+        || by_operands(terms, facts, (a, b), &mut fuel) == Some(true);
+    if is_shown { Ok(()) } else { query(terms, facts, goal) }
+}
+
+/// Whether two results of one operator on floats are shown to be equal by their operands, which spares the solver the
+/// operator. `None` if they are no such results.
+fn by_operands(terms: &mut Terms, facts: &Facts, (a, b): (ExprId, ExprId), fuel: &mut u32) -> Option<bool> {
+    let mut are_equal = |terms: &mut Terms, x, y| {
+        if x == y || *fuel == 0 || terms.width(x) != terms.width(y) {
+            return x == y;
+        }
+        *fuel -= 1;
+        by_operands(terms, facts, (x, y), fuel).unwrap_or_else(|| {
+            let goal = (terms.width(x) != Width::W80 && terms.resemble(x, y)).then(|| terms.binary(BinaryOp::Eq, x, y));
+            goal.is_some_and(|goal| query(terms, facts, goal).is_ok())
+        })
+    };
+    match (terms.exprs[a], terms.exprs[b]) {
+        (Expr::Unary(op @ (UnaryOp::IntToFloat | UnaryOp::FloatResize), x), Expr::Unary(other, y)) if op == other => {
+            Some(are_equal(terms, x, y))
+        }
+        (Expr::Binary(op @ BinaryOp::Float(_), w, x), Expr::Binary(other, y, z)) if op == other => Some(
+            are_equal(terms, w, y) && are_equal(terms, x, z)
+                || is_float_sum_or_product(op) && are_equal(terms, w, z) && are_equal(terms, x, y),
+        ),
+        _ => None,
+    }
 }
 
 fn query(terms: &Terms, facts: &Facts, goal: ExprId) -> Result<(), Vec<u128>> {

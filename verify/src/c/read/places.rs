@@ -329,8 +329,14 @@ impl<'a> Lowering<'a> {
                 Ok(value)
             }
             Home::BitField { address, is_safe, bits } => {
-                let (unit, value) = (self.load_unit(&place.ty, *address, *is_safe)?, value.bits()?);
-                let merged = self.with_bits(unit, bits, value);
+                let (width, value) = (self.access(&place.ty, *is_safe)?, value.bits()?);
+                // One that fills its unit has no neighbours to keep.
+                let merged = if bits.len() == width.bits() as usize && !place.ty.is_volatile {
+                    self.named(value)
+                } else {
+                    self.load_unit(&place.ty, *address, *is_safe).map(|unit| self.with_bits(unit, bits, value))?
+                };
+                self.reading.has_bit_fields = true;
                 self.write(*address, merged, false);
                 Ok(if place.needs_cast() { self.nothing() } else { self.bit_field(&place.ty, merged, bits) })
             }
