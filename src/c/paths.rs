@@ -119,9 +119,8 @@ pub fn container(types: &Types, pointer: Type, offset: i64, width: Width) -> Opt
 
 impl Search<'_> {
     fn fit(&self, path: &Path) -> Fit {
-        let is_array = matches!(path.ty, Type { base: Base::Array(_), stars: 0 });
-        let is_nameable = !self.types.is_anonymous(path.ty)
-            && !(is_array && self.types.as_array(path.ty).is_some_and(|it| self.types.as_array(it.0).is_some()));
+        let has_rows = self.types.as_array(path.ty).is_some_and(|it| self.types.as_array(it.0).is_some());
+        let is_nameable = !self.types.is_anonymous(path.ty) && !has_rows;
         match self.goal {
             Goal::Bit(bit) if path.bit_field(self.types, bit).is_some() => Fit::Wanted,
             Goal::Bit(_) => Fit::Partial,
