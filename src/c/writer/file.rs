@@ -2,9 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::output::Writer;
+use super::output::{Need, Writer};
 use super::prelude::{Prelude, PreludeSet};
-use super::records::Need;
 use super::runs::macro_name;
 use crate::c::ast::{Batch, FunctionDefinition, Macro, Run};
 use crate::c::helpers::Helper;

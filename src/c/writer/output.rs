@@ -5,7 +5,16 @@ use std::fmt::{self, Write};
 use super::prelude::{Prelude, PreludeSet};
 use crate::c::ast::{Exprs, HelperId, Macro, Run, Variable, VariableId};
 use crate::c::names::{GlobalId, LocalName, Names};
-use crate::c::types::Types;
+use crate::c::types::{Base, RecordId, Types};
+
+/// What a piece of text needs to have declared before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Need {
+    Tag(RecordId),
+    /// The typedef for a pointer to this, as an element.
+    Pointer(Base),
+    Members(RecordId),
+}
 
 pub struct Writer<'a> {
     pub types: &'a Types,
@@ -20,7 +29,7 @@ pub struct Writer<'a> {
     /// The constants and the macros that it names.
     pub constants: Vec<(GlobalId, i32)>,
     pub macros: Vec<(GlobalId, Macro)>,
-    pub needs: Vec<super::records::Need>,
+    pub needs: Vec<Need>,
     /// The offset of each line that comes from an instruction, with its address. `None` if nobody asks.
     pub origins: Option<Vec<(usize, u64)>>,
 }

@@ -2,19 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::output::Writer;
+use super::output::{Need, Writer};
 use super::prelude::Prelude;
 use crate::c::ast::{DataMember, Member};
 use crate::c::types::{Base, RecordId, Type, TypeDefinition};
-
-/// What a piece of text needs to have declared before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Need {
-    Tag(RecordId),
-    /// The typedef for a pointer to this, as an element.
-    Pointer(Base),
-    Members(RecordId),
-}
 
 impl Writer<'_> {
     /// Notes that the size or the members of a type are used.

@@ -1,8 +1,7 @@
 //! Type names, declarators, and the definitions of types.
 
-use super::output::Writer;
+use super::output::{Need, Writer};
 use super::prelude::Prelude;
-use super::records::Need;
 use crate::c::ast::{DataMember, DeclaredType, Extent, Member, Qualifier};
 use crate::c::names::GlobalId;
 use crate::c::types::{Base, Signature, Type, TypeDefinition};
