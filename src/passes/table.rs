@@ -3,7 +3,7 @@
 use self::ProofKind::*;
 use super::context::Context;
 use super::prepare::{
-    cross_jump, latch_copies, null_checks, range_checks, returns, single_entry_phis, sink, split_stores, switch_bias,
+    cross_jump, latch_copies, null_checks, range_checks, returns, single_entry_phis, sink, sink_scales, split_stores, switch_bias,
     switch_phis,
 };
 use super::{
@@ -147,6 +147,10 @@ static RETURNS: Pass = Pass {
 };
 static SPLIT_STORES: Pass =
     pass("split_stores", split_stores::run, SplitStores, "stores the two halves of a merged store one by one");
+static SINK_SCALES: Pass = Pass {
+    cleanup: Some(&DEAD_CODE),
+    ..pass("sink_scales", sink_scales::run, Values, "moves `t = i * 5` into the addresses that scale it further")
+};
 static SINK: Pass = pass("sink_updates", sink::run, Values, "moves `y = x + 1` below the other uses of `x`");
 static LATCH_COPIES: Pass =
     pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");
@@ -172,7 +176,7 @@ pub(super) static ROUND: [&Pass; 12] = [
 ];
 
 /// The passes of `prepare_for_c`, which runs each once.
-pub(super) static PREPARE: [&Pass; 10] = [
+pub(super) static PREPARE: [&Pass; 11] = [
     // A guard is recognised while it and its switch have the same bias, which the next two then remove.
     &RANGE_CHECKS,
     &SWITCH_PHIS,
@@ -185,6 +189,8 @@ pub(super) static PREPARE: [&Pass; 10] = [
     &RETURNS,
     // Its second addresses are rebased by the next pass.
     &SPLIT_STORES,
+    // It gives counters later uses, which the next pass moves their updates below.
+    &SINK_SCALES,
     &SINK,
     // It asks which values coalesce, so nothing may change a live range after it.
     &LATCH_COPIES,

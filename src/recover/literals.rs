@@ -10,8 +10,14 @@ use crate::x86;
 const MAX_CONTINUATION: usize = 256;
 /// A shorter text with zeros after it may as well be a number or one wide character, so it keeps the zeros.
 const MIN_PADDED_TEXT: usize = 4;
+/// So many letters before a short text show it to be the end of a string.
+const MIN_HOST: u64 = 4;
 /// Compilers align their constants to at most so many bytes.
 const MAX_ALIGNMENT: usize = 32;
+
+fn is_text(byte: &u8) -> bool {
+    matches!(byte, 0 | b'\t' | b'\n' | b'\r' | b' '..=b'~')
+}
 
 impl Image<'_> {
     /// The bytes of the literal that can stand for an address, without the zero byte that C adds.
@@ -22,8 +28,11 @@ impl Image<'_> {
             return None;
         }
         let starts_text = address == section.address || binary.constant_at(address - 1, 1) == Some(0);
+        // A linker merges a short string into the end of any longer one.
+        let is_letter = |back| binary.constant_at(address.wrapping_sub(back), 1).is_some_and(|byte| is_text(&(byte as u8)) && byte != 0);
+        let is_string = starts_text || !binary.is_object() && !text.is_empty() && (1..=MIN_HOST).all(is_letter);
         if section.name.contains(".str1.") || section.name == "__cstring" {
-            return (starts_text || !binary.is_object() && text.len() > 2).then_some(text.as_bytes());
+            return (is_string || !binary.is_object() && text.len() > 2).then_some(text.as_bytes());
         }
         // The first character of a wide string looks like a whole narrow one.
         let wide = [2, 4].into_iter().filter(|_| text.len() == 1).find_map(|unit| {
@@ -33,7 +42,7 @@ impl Image<'_> {
         });
         let length = wide.unwrap_or(text.len());
         // In a linked file, a few letters in the middle of something are more likely to be a number.
-        if !binary.is_object() && (length == 0 || length <= 2 && !starts_text) {
+        if !binary.is_object() && (length == 0 || length <= 2 && !is_string) {
             return None;
         }
         // A linker merges a string with the end of a longer one, so a reference to the inside ends nothing.
@@ -48,7 +57,6 @@ impl Image<'_> {
         let is_padding =
             padding == 0 || padding < alignment && (used >= MIN_PADDED_TEXT || !binary.is_object() && padding < 8);
         let kept = if used < MIN_PADDED_TEXT { used + padding } else { used };
-        let is_text = |byte: &u8| matches!(byte, 0 | b'\t' | b'\n' | b'\r' | b' '..=b'~');
         let continues_as_text = used - length <= MAX_CONTINUATION && bytes[length..used].iter().all(is_text);
         (is_padding && continues_as_text && binary.relocations_in(address..end).is_empty()).then_some(&bytes[..kept])
     }

@@ -9,6 +9,8 @@ use crate::ir::Width;
 
 /// What is known spreads one sum further in each sweep, at least. Longer chains are left as integers.
 const MAX_SWEEPS: usize = 6;
+/// Votes for a signed type from being added to a pointer, which takes a cast of an unsigned word.
+const OFFSET_VOTES: i32 = 3;
 /// A larger constant in an address is no field's offset, and is likely the base itself.
 pub const MAX_OFFSET: u64 = 1 << 20;
 
@@ -87,6 +89,8 @@ impl Unifier {
             }
             None => {
                 self.suggest(sum.var, Category::Pointer);
+                let offsets = sum.added.iter().chain(&sum.subtracted).filter(|&&term| term != base);
+                offsets.for_each(|&term| self.vote(term, OFFSET_VOTES));
                 derived.push((base, sum.var, gcd(scale, sum.offset.unsigned_abs()), scale > 1));
             }
         }

@@ -9,6 +9,7 @@ pub(super) mod range_checks;
 pub(super) mod returns;
 pub(super) mod single_entry_phis;
 pub(super) mod sink;
+pub(super) mod sink_scales;
 pub(super) mod split_stores;
 pub(super) mod switch_bias;
 pub(super) mod switch_phis;
