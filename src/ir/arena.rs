@@ -8,34 +8,9 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{BinaryOp, SourceInfo, TernaryOp, UnaryOp, Width, index_type};
+use super::ids::{ExprId, LoadId, StackSlotId, StemId, SymbolId, VarId};
+use super::{BinaryOp, SourceInfo, TernaryOp, UnaryOp, Width};
 use crate::types::TypeRef;
-
-index_type! {
-    /// An expression. Equal ids are equal trees, and an operand's id is below its user's.
-    ExprId
-}
-index_type! {
-    /// A variable.
-    VarId
-}
-index_type! {
-    /// The part of a name that the versions of a variable share, such as a register.
-    StemId
-}
-index_type! {
-    /// A named address.
-    SymbolId
-}
-index_type! {
-    /// The identity of one load, which keeps two loads of one address apart.
-    LoadId
-}
-
-index_type! {
-    /// One of a function's [`StackSlot`](super::StackSlot)s.
-    StackSlotId
-}
 
 /// One node of an expression tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

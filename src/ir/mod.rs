@@ -12,6 +12,7 @@ mod eval;
 mod extended;
 mod float;
 mod function;
+mod ids;
 mod interpret;
 mod lanes;
 mod names;
@@ -23,13 +24,14 @@ mod validate;
 mod width;
 
 pub use address::Address;
-pub use arena::{Arena, Expr, ExprId, LoadId, StackSlotId, StemId, Symbol, SymbolId, SymbolKind, VarId};
+pub use arena::{Arena, Expr, Symbol, SymbolKind};
 pub use builder::Builder;
 pub use extended::{extended_from_decimal, extended_to_decimal};
 pub use function::{
     Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, StackSlot, Stmt, StmtKind,
     Terminator,
 };
+pub use ids::{ExprId, LoadId, StackSlotId, StemId, SymbolId, VarId};
 pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpret, masked_lanes};
 pub use op::{BinaryOp, Condition, Flag, FloatOp, Fused, LaneOp, Rounding, TernaryOp, UnaryOp};
 pub use operation::{Operation, OperationKind};

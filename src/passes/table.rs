@@ -3,8 +3,8 @@
 use self::ProofKind::*;
 use super::context::Context;
 use super::prepare::{
-    cross_jump, latch_copies, null_checks, range_checks, returns, single_entry_phis, sink, sink_scales, split_stores, switch_bias,
-    switch_phis,
+    cross_jump, latch_copies, null_checks, range_checks, returns, single_entry_phis, sink, sink_scales, split_stores,
+    switch_bias, switch_phis,
 };
 use super::{
     congruent_phis, constants, control_flow, copies, dead_code, dead_stores, flag_phis, gcse, narrow, numbering,

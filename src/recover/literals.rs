@@ -29,7 +29,9 @@ impl Image<'_> {
         }
         let starts_text = address == section.address || binary.constant_at(address - 1, 1) == Some(0);
         // A linker merges a short string into the end of any longer one.
-        let is_letter = |back| binary.constant_at(address.wrapping_sub(back), 1).is_some_and(|byte| is_text(&(byte as u8)) && byte != 0);
+        let is_letter = |back| {
+            binary.constant_at(address.wrapping_sub(back), 1).is_some_and(|byte| is_text(&(byte as u8)) && byte != 0)
+        };
         let is_string = starts_text || !binary.is_object() && !text.is_empty() && (1..=MIN_HOST).all(is_letter);
         if section.name.contains(".str1.") || section.name == "__cstring" {
             return (is_string || !binary.is_object() && text.len() > 2).then_some(text.as_bytes());

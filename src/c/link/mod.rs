@@ -38,14 +38,13 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     let bases = drafts.iter_mut().map(|draft| solver.append(std::mem::take(&mut draft.constraints.solver))).collect();
     let resolver = Resolver::new(source);
     // The data of an object is reached through macros of its names.
-    let data = resolver
-        .object
-        .iter()
-        .flat_map(|binary| binary.symbols())
-        .filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
-    globals.importer.macros.extend(data.map(|symbol| names::identifier(&symbol.name)));
-    let mut declarations = Declarations::new(drafts, &mut globals.importer, types);
-    declarations.data.retain(|_, _| resolver.object.is_none());
+    if let Some(binary) = resolver.object {
+        let data = binary.symbols().iter().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
+        let declared = data.clone().filter_map(|symbol| binary.variable_containing(symbol.address));
+        let all = data.map(|symbol| names::identifier(&symbol.name)).chain(declared.map(|it| names::identifier(&it.1)));
+        globals.importer.macros.extend(all);
+    }
+    let declarations = Declarations::new(drafts, &mut globals.importer, types);
     let mut linker =
         Linker { globals, drafts, resolver, declarations, bases, directives: Vec::new(), out: Batch::default() };
 

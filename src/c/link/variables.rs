@@ -70,13 +70,22 @@ impl<'a> Linker<'a> {
         if let Some(function) = self.globals.functions.find(&identity.key) {
             return Object::Function(self.globals.functions[function].name);
         }
+        let declared =
+            self.declarations.data.get(&identity.address).map(|&ty| (ty, layouts.holds_accesses(external.var, ty)));
         let (mut ty, mut is_array) = layouts.variable(external.var, None);
         // An array of unknown length has no end for the compiler to count on.
         if external.is_open && !is_array {
             (ty, is_array) = (layouts.types.pointer_to(ty).pointee().unwrap_or(ty), true);
         }
-        if let Some(&declared) = self.declarations.data.get(&identity.address) {
-            (ty, is_array) = layouts.types.as_array(declared).map_or((declared, false), |(element, _)| (element, true));
+        match declared {
+            Some((declared, _)) if let Some((element, _)) = layouts.types.as_array(declared) => {
+                (ty, is_array) = (element, true)
+            }
+            Some((declared, true)) => (ty, is_array) = (declared, false),
+            Some((declared, false)) => {
+                (ty, is_array) = (layouts.types.pointer_to(declared).pointee().unwrap_or(declared), true)
+            }
+            None => {}
         }
         let is_homonym = matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name);
         let (name, attributes) = self.name(

@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use super::pointers::Terms;
 use super::value::Value;
-use crate::c::ast::{Entity, Expr, ExprId, Infix, Member, Prefix};
+use crate::c::ast::{Entity, Expr, ExprId, Member, Prefix};
 use crate::c::paths::{self, Fit, Goal, Path, Step};
 use crate::c::types::Type;
 
@@ -62,8 +62,8 @@ impl<'a> Builder<'a> {
 
     /// An element of an array of this length, or with none of what a pointer points into.
     ///
-    /// gcc counts on a subscript to stay inside a member, and on no such thing for a sum. Compilers flatten and bias their
-    /// indices, and a declaration may be wrong, so only the index's range can show that it does.
+    /// C compilers count on a subscript to stay inside a member, unless that is first made a pointer. Machine code has
+    /// flattened and biased indices, and a declaration may be wrong, so only the index's range can show that it does.
     fn element(&mut self, array: ExprId, index: Option<Value<'a>>, length: Option<i64>) -> ExprId {
         let is_inside = |index: &Value, length: i64| index.facts.smin >= 0 && index.facts.smax < i128::from(length);
         match (index, length) {
@@ -76,8 +76,16 @@ impl<'a> Builder<'a> {
                     let pointer = self.exprs.name(Entity::Variable(alias.variable), self.exprs.ty(array));
                     return self.exprs.element(pointer, index.expr);
                 }
-                let pointer = self.exprs.infix(Infix::Add, array, index.expr);
-                self.exprs.prefix(Prefix::Dereference, pointer)
+                let ty = self.exprs.ty(array);
+                let pointer = if ty.pointee().is_some_and(|row| self.types.as_array(row).is_some()) {
+                    let zero = self.exprs.zero();
+                    let first = self.exprs.element(array, zero);
+                    let pointer = self.exprs.prefix(Prefix::AddressOf, first);
+                    self.exprs.retyped(pointer, ty)
+                } else {
+                    self.exprs.cast(array, ty)
+                };
+                self.exprs.element(pointer, index.expr)
             }
             _ => {
                 let index = index.map_or_else(|| self.exprs.zero(), |index| index.expr);

@@ -55,7 +55,9 @@ impl Tree {
                     _ => None,
                 };
                 let is_nested = matches!(self[a], Kind::Binary(BinaryOp::Mul | BinaryOp::Shl, _, by) if self.as_const(by).is_some());
-                if let Some(scale) = factor.and_then(|factor| factor.checked_mul(sign.try_into().ok()?)).filter(|_| is_nested) {
+                if let Some(scale) =
+                    factor.and_then(|factor| factor.checked_mul(sign.try_into().ok()?)).filter(|_| is_nested)
+                {
                     return self.add_terms(a, scale.into(), sum);
                 }
                 term = factor.map_or(term, |factor| Term { node: a, scale: sign * i64::from(factor) });

@@ -152,6 +152,14 @@ impl<'a> Layouts<'a> {
         self.types.define_struct(members, size, own)
     }
 
+    /// Whether the accesses through a pointer stay inside one object of a type, as far as their offsets show.
+    pub fn holds_accesses(&mut self, pointer: TypeVar, ty: Type) -> bool {
+        let size = self.types.size(ty).unwrap_or(0);
+        let is_inside =
+            |it: &Access| it.offset >= 0 && it.end() <= size && !(it.is_indexed && ty.scalar_width().is_some());
+        self.vars.shape(pointer).accesses.iter().all(is_inside)
+    }
+
     /// The type of a variable, and whether it is an array of that type.
     pub fn variable(&mut self, pointer: TypeVar, size: Option<i64>) -> (Type, bool) {
         let shape = self.vars.take_shape(pointer);

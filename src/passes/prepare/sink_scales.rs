@@ -12,7 +12,9 @@ use crate::passes::context::Context;
 /// What a word is a constant multiple of.
 fn scaled(exprs: &Arena, id: ExprId) -> Option<ExprId> {
     match exprs[id] {
-        Expr::Binary(BinaryOp::Mul | BinaryOp::Shl, a, b) if exprs.width(id) == Width::W64 => exprs.as_const(b).map(|_| a),
+        Expr::Binary(BinaryOp::Mul | BinaryOp::Shl, a, b) if exprs.width(id) == Width::W64 => {
+            exprs.as_const(b).map(|_| a)
+        }
         _ => None,
     }
 }
@@ -24,7 +26,8 @@ pub(in crate::passes) fn run(function: &mut Function, _: &mut Context) -> usize 
         other => matches!(other, Expr::Var(_)),
     };
     let assignments = function.blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| stmt.as_assign());
-    let multiples = assignments.filter(|&(dst, value)| scaled(exprs, value).is_some_and(is_index) && !exprs.source.is_local(dst));
+    let multiples =
+        assignments.filter(|&(dst, value)| scaled(exprs, value).is_some_and(is_index) && !exprs.source.is_local(dst));
     // Each with the number of its uses that scale it further and add it to something.
     let mut found: FxHashMap<_, _> = multiples.map(|(dst, value)| (dst, (value, 0))).collect();
     if found.is_empty() {

@@ -31,7 +31,7 @@ fn padding_is_neither_an_argument_nor_a_result() {
 
 #[test]
 fn a_push_and_a_pop_that_move_a_value_are_no_padding() {
-    assert_has(&ir("fn f; push rsi; call rand; pop qword ptr [rax]; ret"), "rsi_0");
+    assert_has(&ir("fn f; push rsi; pop qword ptr [rdi]; ret"), "rsi_0");
     assert_has(&ir("fn f; lea rax, [rdi + 1]; push rsi; pop rdx; ret"), "rsi_0");
 }
 
