@@ -36,6 +36,9 @@ impl Draft {
     /// How many parameters of a variadic function come before the first that it only saves in its frame.
     pub(super) fn named_parameters(&self) -> usize {
         let tree = &self.tree;
+        if tree.lists.is_some() {
+            return tree.params.len();
+        }
         let is_saved = |node, local| {
             matches!(tree[node], tree::Kind::Store { address, value, .. }
                 if matches!((tree[address], tree[value]), (tree::Kind::Address(..), tree::Kind::Local(own, _)) if own == local))

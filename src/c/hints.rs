@@ -31,6 +31,8 @@ pub struct Hints {
     pub literals: Vec<(Arc<[u8]>, u64)>,
     /// Its variables that lie in memory.
     pub frames: Vec<FrameHint>,
+    /// Where the machine code saves the registers that `va_start` leads to, in bytes from the stack pointer at entry.
+    pub save_area: Option<i64>,
     /// Its helpers, by their identifiers.
     pub helpers: Vec<(String, Primitive)>,
 }
@@ -57,6 +59,7 @@ impl Hints {
                 slot_offset: slot.offset,
             });
         }
+        hints.save_area = draft.tree.lists.as_ref().map(|lists| lists.save_area);
         hints.helpers.extend(definition.exprs.helpers().map(|helper| (helper.name.clone(), helper.primitive)));
         hints.helpers.push(("__unbounded".into(), Primitive::Bits));
         hints

@@ -25,7 +25,7 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
      _Static_assert _Thread_local _Accum _Fract _Sat __alignof __asm __attribute __auto_type __bf16 __cdecl __complex \
      __const __declspec __fastcall __float128 __float80 __fp16 __imag __inline __int128 __int128_t __uint128_t __linux \
      __real __restrict __seg_fs __seg_gs __signed __stdcall __thread __typeof __unix __volatile __amd64 __x86_64 __k8 \
-     va_start va_end va_copy frame results arguments ANY_MEMORY ALIGNED IN_ORDER LINK_NAME UNDEFINED __unbounded \
+     va_list va_start va_end va_copy frame results arguments ANY_MEMORY ALIGNED IN_ORDER LINK_NAME UNDEFINED __unbounded \
      IN_MEMORY STACK_SAVE STACK_RESTORE THREW CATCH CLEANUP ANY_EXCEPTION SELECTOR PREFIXED_NAME NO_BUILTINS NO_IPA OPAQUE __callee \
      REINTERPRET"
         .split_whitespace()
@@ -160,6 +160,10 @@ pub fn member(text: &str) -> String {
 
 /// The tag of a record of the source. The struct of several results is named after their types.
 pub fn tag(text: &str) -> String {
+    // The library's, which the typedef of that name does not hide.
+    if text == "va_list" {
+        return text.into();
+    }
     let name = member(text).trim_end_matches('_').to_owned();
     let is_free =
         !name.is_empty() && !is_reserved(&name) && !name.split('_').all(|word| is_scalar_type(word) || word == "void");

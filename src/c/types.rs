@@ -349,6 +349,7 @@ impl Types {
             Type { base: Base::Record(id), stars: 0 } => self[id].size,
             _ if let Some((element, length)) = self.as_array(ty) => self.size(element)?.checked_mul(length),
             Type::VOID => Some(1),
+            Type { base: Base::VaList, stars: 0 } => Some(super::tree::LIST_BYTES),
             _ => ty.scalar_width().map(|width| width.bytes().into()),
         }
     }

@@ -44,6 +44,16 @@ pub struct SourceInfo {
 }
 
 impl SourceInfo {
+    /// Whether a parameter of the function at an address is declared as System V's `va_list`.
+    pub fn takes_list(&self, function: u64, at: usize) -> bool {
+        use crate::types::Type;
+        let Some(Some(TypeRef { types, id })) = self.functions.get(&function).and_then(|it| it.params.get(at)) else {
+            return false;
+        };
+        matches!(types.kind(*id), &Type::Pointer(target) if matches!(types.kind(target), Type::Record(record)
+            if matches!(record.name.as_deref(), Some("va_list" | "__va_list_tag"))))
+    }
+
     /// Says that a variable holds what another does, unless something is known of it.
     #[inline]
     pub fn inherit(&mut self, var: VarId, from: VarId) {

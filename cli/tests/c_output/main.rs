@@ -9,6 +9,7 @@ mod linkage;
 mod named;
 mod stack;
 mod system;
+mod variadic;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

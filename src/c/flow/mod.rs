@@ -9,6 +9,7 @@ mod overwritten;
 mod spin_loops;
 mod structure;
 mod tidy;
+mod variadic;
 
 use super::tree::{Stmt, Tree};
 use crate::ir::Function;
@@ -16,7 +17,9 @@ use crate::ir::Function;
 /// Leaves SSA and recovers the control structure.
 pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
     let webs = crate::passes::prepare_for_lowering(&mut function);
+    let lists = variadic::start_lists(&mut function);
     let (mut tree, mut blocks) = lower::lower(function, webs);
+    tree.lists = lists;
     tree.resolve_handles();
     let entries = conditions::simplify(&mut tree, &mut blocks);
     let cfg = graph::reachable_cfg(&blocks, |block| entries[block.index()] > 0);

@@ -12,7 +12,7 @@ use crate::c::records::Importer;
 use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree, for_each_root};
 use crate::c::types::{Base, Type, Types};
 use crate::c::typing::Object;
-use crate::ir::{BinaryOp, SourceSignature, Width};
+use crate::ir::{BinaryOp, Class, SourceSignature, Width};
 
 /// How often the function is walked. A type gets one copy further against the flow in each round.
 const ROUNDS: usize = 3;
@@ -58,6 +58,19 @@ impl Declarations {
             }
         }
         found
+    }
+
+    /// What is declared of a definition. One that starts lists has its integers first, whatever their order in the source.
+    pub fn own(&self, draft: &Draft) -> Option<Typed> {
+        let mut own = self.functions.get(&draft.address)?.clone();
+        if draft.tree.lists.is_some() && draft.tree.params.iter().any(|param| param.class != Class::Int) {
+            own.params.sort_by_key(|ty| ty.map(|ty| ty.class() != Class::Int));
+            // A part of a struct has no type that would tell its class.
+            if own.params.contains(&None) {
+                own.params.clear();
+            }
+        }
+        Some(own)
     }
 
     fn callee(&self, tree: &Tree, call: usize) -> Option<&Typed> {

@@ -196,10 +196,14 @@ impl Linker<'_> {
         if draft.is_some() {
             self.generalize(&mut signature, entry, layouts);
         }
-        self.declarations
-            .functions
-            .get(&identity.address)
-            .inspect(|declared| signatures::adopt(&mut signature, declared));
+        let declared = match draft {
+            Some(draft) => self.declarations.own(draft),
+            None => self.declarations.functions.get(&identity.address).cloned(),
+        };
+        declared.inspect(|declared| signatures::adopt(&mut signature, declared));
+        if draft.is_some_and(|draft| draft.tree.lists.is_some()) {
+            signatures::allow_start(&mut signature);
+        }
         if let [result] = &mut signature.results[..]
             && calls.resolvers.contains(&identity.address)
         {

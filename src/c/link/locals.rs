@@ -10,8 +10,8 @@ impl Linker<'_> {
     /// Lets inference carry the records that parameters point to into the functions that have no declaration.
     pub(super) fn seed_declared_types(&self, layouts: &mut Layouts) {
         for (index, draft) in self.drafts.iter().enumerate() {
-            let declared = self.declarations.functions.get(&draft.address).into_iter().flat_map(|own| &own.params);
-            for (param, &ty) in draft.tree.params.iter().zip(declared) {
+            let declared = self.declarations.own(draft).into_iter().flat_map(|own| own.params);
+            for (param, ty) in draft.tree.params.iter().zip(declared) {
                 if let Some(ty @ Type { base: Base::Record(_), stars: 1 }) = ty {
                     layouts.declare(self.var(index, var_of(param.local)), ty);
                 }
@@ -21,7 +21,8 @@ impl Linker<'_> {
 
     pub(super) fn type_locals(&mut self, index: usize, layouts: &mut Layouts) -> (Vec<Type>, Vec<Frame>) {
         let (draft, importer) = (&self.drafts[index], &mut self.globals.importer);
-        let (tree, own) = (&draft.tree, self.declarations.functions.get(&draft.address));
+        let declared = self.declarations.own(draft);
+        let (tree, own) = (&draft.tree, declared.as_ref());
         let mut stated = vec![None; tree.locals.len()];
         let variables = tree.sources.iter().map(|(local, source)| (*local, importer.scalar(layouts.types, &source.ty)));
         let params =
@@ -29,11 +30,14 @@ impl Linker<'_> {
         for (local, ty) in variables.chain(params) {
             stated[local.index()] = ty.filter(|ty| ty.width() == tree.locals[local.index()]).or(stated[local.index()]);
         }
-        let objects = if tree.stack_slots.is_empty() {
+        let mut objects = if tree.stack_slots.is_empty() {
             Vec::new()
         } else {
             self.declarations.objects(tree, importer, layouts.types)
         };
+        if let (Some(lists), [slot]) = (&tree.lists, &tree.stack_slots[..]) {
+            super::lists::add_objects(lists, slot, &mut objects, layouts.types);
+        }
         let slots = draft.constraints.frames.iter().zip(&tree.stack_slots);
         let frames: Vec<_> = slots
             .map(|(&pointer, slot)| layouts.frame(self.var(index, pointer), slot, &objects))

@@ -8,6 +8,7 @@ mod globals;
 mod identity;
 mod linkage;
 mod linker;
+mod lists;
 mod literals;
 mod locals;
 mod optimizer;

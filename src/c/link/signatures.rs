@@ -125,10 +125,17 @@ pub fn can_name(function: &DeclaredFunction, tree: &Tree, call: &Call) -> bool {
 /// Whether a function can be defined with the signature that it was declared with before.
 pub fn suits(signature: &Signature, draft: &Draft) -> bool {
     let tree = &draft.tree;
-    let mut params = tree.params.iter().zip(Position::of(tree.params.iter().map(|param| param.class)));
+    let params = || tree.params.iter().zip(Position::of(tree.params.iter().map(|param| param.class)));
     let holds = |width| move |ty: Type| ty.width() >= width;
+    // `va_start` goes on after the named parameters, so there may be no more and no fewer.
+    let has_named = || {
+        signature.params.len() == tree.params.len()
+            && params().all(|(_, position)| find(&signature.params, position).is_some())
+            && !ends_in_float(signature)
+    };
     signature.variadic == draft.variadic
-        && params.all(|(param, position)| {
+        && (tree.lists.is_none() || has_named())
+        && params().all(|(param, position)| {
             find(&signature.params, position).map_or(draft.variadic, holds(tree.locals[param.local.index()]))
         })
         && signature.results.len() == tree.results.len()
@@ -139,7 +146,7 @@ pub fn suits(signature: &Signature, draft: &Draft) -> bool {
             .all(|(ty, slot)| ty.class() == slot.class && ty.width() >= slot.width)
 }
 
-/// The signature of a definition. A variadic one names at most `named` parameters, and fetches the others.
+/// The signature of a definition. A variadic one without lists names at most `named` parameters, and fetches the others.
 pub fn of_definition(
     draft: &Draft,
     base: usize,
@@ -159,7 +166,7 @@ pub fn of_definition(
     for (ty, param) in params.iter_mut().zip(&tree.params).filter(|(_, param)| param.is_passed_on) {
         *ty = Type::passed(ty.width(), param.class);
     }
-    if draft.variadic {
+    if draft.variadic && tree.lists.is_none() {
         params.truncate(named.unwrap_or_else(|| params.iter().take_while(|ty| !ty.is_float()).count()).max(1));
         params.extend(params.is_empty().then_some(Type::WORD));
     }
@@ -172,6 +179,17 @@ pub fn of_definition(
     let mut signature = Signature { params, variadic: draft.variadic, results: results.collect() };
     signature.widen_results();
     signature
+}
+
+fn ends_in_float(signature: &Signature) -> bool {
+    signature.params.last().is_some_and(|ty| (ty.class(), ty.width()) == (Class::Float, Width::W32))
+}
+
+/// Moves the integers to the end if a `float` is there, after which `va_start` is undefined. Each keeps its register.
+pub fn allow_start(signature: &mut Signature) {
+    if ends_in_float(signature) {
+        signature.params.sort_by_key(|ty| ty.class() == Class::Int);
+    }
 }
 
 /// Takes each declared type that travels just as the signature's own does.

@@ -6,7 +6,7 @@ use super::expressions::ExprTranslator;
 use super::value::Value;
 use crate::c::ast::{Builtin, Carrier, Entity, ExprId, Member, Run, RunItem, RunKind};
 use crate::c::link::Dispatch;
-use crate::c::tree::{Call, Callee, Kind, NodeId, Position};
+use crate::c::tree::{Call, Callee, Kind, NodeId, Offset, Position};
 use crate::c::types::{Base, Signature, Type};
 use crate::c::{helpers, operations};
 use crate::ir::Width::*;
@@ -151,6 +151,7 @@ impl<'a> ExprTranslator<'a> {
                     &clauses,
                 )
             }
+            Intrinsic::VariadicArea if let [(list, _)] = call.args[..] => self.start_list(list),
             Intrinsic::VariadicArea => {
                 let list = self.argument_list();
                 self.build.call_helper(helpers::stack_arguments(), &[list])
@@ -164,6 +165,21 @@ impl<'a> ExprTranslator<'a> {
     fn builtin(&mut self, builtin: Builtin, call: &Call, ty: Type) -> Value<'a> {
         let args: SmallVec<[_; 1]> = call.args.iter().map(|&(arg, _)| self.value_for(arg, ty).expr).collect();
         self.build.call_builtin(builtin, &args)
+    }
+
+    /// `va_start`, of the variable or the member of the frame at an address.
+    fn start_list(&mut self, address: NodeId) -> Value<'a> {
+        let (Kind::Address(_, Offset(offset)), Some((last, ty))) = (self.tree[address], self.last_named) else {
+            unreachable!("a list lies in the frame of a function with a named parameter")
+        };
+        let frame = &self.plan.frames[0];
+        let mut list = self.build.exprs.name(Entity::Variable(self.frames[0]), frame.ty);
+        if let Base::Record(id) = frame.ty.base {
+            let index = self.build.types[id].members.partition_point(|member| member.offset < offset + frame.depth);
+            list = self.build.exprs.dot(list, Member::Named(id, index as u32), Type::of(Base::VaList));
+        }
+        let last = self.build.exprs.name(Entity::Variable(last), ty);
+        self.build.call_builtin(Builtin::VaStart, &[list, last])
     }
 
     /// The `va_list`, which is a pointer or an array that decays to one.

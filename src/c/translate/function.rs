@@ -47,6 +47,7 @@ pub fn definition(
         comments.extend(lines.chunks(HANDLES_PER_LINE).map(|line| line.join(", ")));
     }
     let local_types = table.variables[..tree.locals.len()].iter().map(|variable| variable.ty.element).collect();
+    let last_named = params.last().copied().filter(|_| signature.variadic);
     let arena = &Bump::with_capacity(tree.len() / 4 * size_of::<Facts>());
     let exprs = ExprTranslator {
         tree,
@@ -58,13 +59,14 @@ pub fn definition(
         locals: Locals::new(tree, local_types, &scopes.duplicated, arena),
         frames: &frames,
         arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
+        last_named: last_named.map(|id| (id, table.variables[id.index()].ty.element)),
         passed_on: table.variables[..tree.locals.len()].iter().map(|variable| variable.passed_on).collect(),
         keeps_provenance: false,
         substitutes: Default::default(),
         reloads: 0,
     };
     let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
-    prologue(&mut translator, params.last().copied().filter(|_| signature.variadic), &copies);
+    prologue(&mut translator, last_named.filter(|_| tree.lists.is_none()), &copies);
     let body = translator.body(&draft.body);
     let mut definition = FunctionDefinition {
         comments,

@@ -125,7 +125,7 @@ impl<'a> VariableTable<'a> {
                 Some(name) => self.fresh(name),
                 None => LocalName::new(if index == 0 { "frame".into() } else { format!("frame{}", index + 1) }),
             };
-            self.add(name, frame.ty, Some(slot.align))
+            self.add(name, frame.ty, Some(slot.align).filter(|_| frame.ty.base != Base::VaList))
         };
         frames.iter().zip(slots).enumerate().map(add).collect()
     }
@@ -135,7 +135,7 @@ impl<'a> VariableTable<'a> {
         let mut aliases = FxHashMap::default();
         for frame in frames.iter().filter(|frame| frame.name.is_none()) {
             let Base::Record(id) = frame.ty.base else { continue };
-            for (index, member) in (0..).zip(&types[id].members) {
+            for (index, member) in (0..).zip(&types[id].members).filter(|(_, member)| !member.is_filler()) {
                 if let Some((element, _)) = types.as_array(member.ty).filter(|array| types.as_array(array.0).is_none())
                 {
                     let name = self.fresh(&member.name);

@@ -5,6 +5,7 @@
 mod bits;
 mod handles;
 mod lanes;
+mod lists;
 mod nodes;
 mod queries;
 mod statements;
@@ -12,6 +13,7 @@ mod sums;
 
 pub use bits::Bit;
 pub use lanes::Source;
+pub use lists::{LIST_BYTES, Lists};
 pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version, Wait};
 pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};
 pub use sums::Sum;

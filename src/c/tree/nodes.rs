@@ -163,6 +163,8 @@ pub struct Tree {
     pub returns: Vec<SmallVec<[NodeId; 2]>>,
     /// The stack slots that are used.
     pub stack_slots: Vec<StackSlot>,
+    /// With these, a variadic function has only its named parameters.
+    pub lists: Option<super::Lists>,
     pub waits: Vec<Wait>,
     pub has_switch: bool,
     pub has_handler: bool,

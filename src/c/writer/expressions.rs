@@ -268,7 +268,7 @@ impl Writer<'_> {
             Entity::Builtin(Builtin::Unbounded) => return self.predefined(Prelude::Unbounded),
             Entity::Builtin(Builtin::Undefined) => return self.predefined(Prelude::Undefined),
             Entity::Builtin(Builtin::Unreachable) => "__builtin_unreachable",
-            Entity::Builtin(Builtin::VaStart) => "__builtin_va_start",
+            Entity::Builtin(Builtin::VaStart) => return self.predefined(Prelude::VaStart),
         };
         self.push(name);
         if let Entity::Helper(id) = entity {

@@ -50,6 +50,13 @@ impl Writer<'_> {
                     self.record_body(inner, depth + 1);
                     self.push(";");
                 }
+                // gcc warns of an array in a packed struct that it does not know to be aligned.
+                Type { base: Base::VaList, stars: 0 } => {
+                    self.predefined(Prelude::VaList);
+                    self.text.extend([" ", &field.name, " "]);
+                    self.predefined(Prelude::Aligned);
+                    self.push("(8);");
+                }
                 ty => self.data_member(DataMember { name: Member::Named(id, index), ty: ty.into() }),
             }
             self.push("\n");

@@ -47,7 +47,7 @@ impl Writer<'_> {
                 }
             }
             Base::Group(name) => self.push(&self.names[name]),
-            Base::VaList => self.push("__builtin_va_list"),
+            Base::VaList => self.predefined(Prelude::VaList),
         }
     }
 

@@ -26,6 +26,7 @@ mod linkage;
 #[cfg(feature = "prover")]
 mod proof;
 mod read;
+mod save_area;
 mod symbols;
 
 pub use linkage::Linkage;

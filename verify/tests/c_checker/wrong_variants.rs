@@ -308,7 +308,11 @@ fn the_reader_overlooks_nothing() {
             DOUBTED,
         ),
         variant("a symbol that is no longer weak", "maybe", &[(" __attribute__((weak))", "")], DOUBTED),
-        variant("a list that is not started", "relay", &[("__builtin_va_start(arguments, a6);", "")], DOUBTED),
+        variant("a list that is not started", "relay", &[("va_start(list, ", "(void)(")], CAUGHT),
+        variant("a list that starts too late", "relay", &[(", ...) {", ", u64 more, ...) {")], DOUBTED),
+        variant("a save area in another place", "relay", &[], DOUBTED)
+            .with_hints(|hints| hints.save_area = hints.save_area.map(|start| start + 8)),
+        variant("a list without a save area", "relay", &[], DOUBTED).with_hints(|hints| hints.save_area = None),
         variant(
             "a store to a lane in memory",
             "spread",

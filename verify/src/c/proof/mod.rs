@@ -7,6 +7,7 @@ mod bounds;
 mod cursor;
 mod effects;
 mod invariants;
+mod lists;
 mod lockstep;
 mod parts;
 mod product;
@@ -66,6 +67,8 @@ pub fn prove(file: &File, hints: &Hints, ir: &Function, linkage: &Linkage) -> Pr
             Ok(reading) => reading,
             Err(reason) => return undecided(reason),
         };
+    let gathered = reading.save_area.as_ref().map(|area| lists::gather(ir, area));
+    let ir = gathered.as_ref().unwrap_or(ir);
     let stack = STACK_BYTES_PER_STATEMENT * (128 + ir.statement_count() + reading.function.statement_count());
     let outcome = match reading.doubts.first() {
         Some(doubt) => Err(doubt.into()),

@@ -12,6 +12,7 @@ use super::places::{Home, Place};
 use super::types::{Kind, Signature, Type};
 use super::{Assumption, Guard, Promise, Reading, Result, unread};
 use crate::c::abi::{self, param_slots};
+use crate::c::save_area::SaveArea;
 
 /// What the function that is being read takes and gives.
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub struct Arguments {
     result: Option<Type>,
     /// The variable of the `va_list` that is started.
     list: Option<VarId>,
+    /// The variable with the address of the stack arguments, if the registers are saved.
+    pub stacked: Option<VarId>,
 }
 
 impl Lowering<'_> {
@@ -84,8 +87,9 @@ impl Lowering<'_> {
             self.bind(name, Entity::Object(place.clone()));
             values.push(self.store(&place, value)?);
         }
+        self.save_registers(outline, &declared)?;
         self.effects.clear();
-        self.arguments = Arguments { taken: declared, result: Some(signature.result.clone()), list: None };
+        (self.arguments.taken, self.arguments.result) = (declared, Some(signature.result.clone()));
         Ok(values)
     }
 
@@ -118,6 +122,8 @@ impl Lowering<'_> {
         self.reading.link_name = self.file.global(&self.reading.function.name)?.link_name.clone();
         self.body(&syntax.statement)?;
         self.return_with(None)?;
+        let Reading { function, save_area, .. } = &mut self.reading;
+        function.stack_slots.extend(save_area.as_ref().map(|_| SaveArea::slot()));
         self.finish()
     }
 
@@ -160,10 +166,16 @@ impl Lowering<'_> {
         }
     }
 
-    /// `va_start`. The list is followed here and not at run time, so there is one, and only the straight start of a function
-    /// may move it.
+    /// `va_start`. A list outside the frame is followed here and not at run time, so there is one, and only the straight
+    /// start of a function may move it.
     pub fn start_list(&mut self, syntax: &Node<Expression>) -> Result<Value> {
-        let list = self.list(syntax)?;
+        let list = match self.place(syntax)? {
+            Place { ty: Type { kind: Kind::VaList, .. }, home: Home::Variables(vars) } => vars[0],
+            Place { ty: Type { kind: Kind::VaList, .. }, home: Home::Memory { address, .. } } => {
+                return self.start_in_frame(address);
+            }
+            _ => return unread("this `va_list`"),
+        };
         if self.arguments.list.replace(list).is_some() || self.jumps.has_branched || !self.reading.function.variadic {
             return unread("this `va_start`");
         }

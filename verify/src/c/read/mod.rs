@@ -10,6 +10,7 @@ mod conversions;
 mod declarators;
 mod expressions;
 mod file;
+mod lists;
 mod literals;
 mod lowering;
 mod operators;
@@ -29,6 +30,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::file::File;
 use self::lowering::Lowering;
+use super::save_area::SaveArea;
 
 /// Why some C has no meaning here.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -111,6 +113,8 @@ pub struct Reading {
     pub(in crate::c) link_name: String,
     /// What it is told of each function and variable that it names, by the address.
     pub(in crate::c) promises: BTreeSet<(u64, Promise)>,
+    /// Where it saves the registers that `va_start` leads to. That is its second stack slot.
+    pub(in crate::c) save_area: Option<SaveArea>,
     /// The blocks that are dead ends.
     pub(in crate::c) guards: FxHashMap<BlockId, Guard>,
     /// For each branch inside a `?:`, `&&` or `||` whose value is used, the block at which that value is there.

@@ -81,7 +81,8 @@ impl<'a> Lowering<'a> {
             .position(|slot| slot.offset == hint.slot_offset && slot.size > 0)
             .or((slots.len() <= 1).then_some(0));
         // Each byte has to keep its address modulo the slot's alignment, wherever the compiler puts the object.
-        let holds_slot = slots.get(index.unwrap_or(usize::MAX)).is_none_or(|slot| {
+        let rest = self.reading.save_area.as_ref().map(|area| &area.rest);
+        let holds_slot = rest.or(slots.get(index.unwrap_or(usize::MAX))).is_none_or(|slot| {
             let is_aligned = align >= slot.align.into() && hint.start.wrapping_sub(8) % i64::from(slot.align) == 0;
             is_aligned && hint.start <= slot.offset && slot.offsets().end <= hint.start.saturating_add_unsigned(size)
         });
@@ -176,6 +177,7 @@ impl<'a> Lowering<'a> {
         let home = match whole.home {
             Home::Memory { address, is_safe } => {
                 let address = self.with_constant(BinaryOp::Add, address, member.offset.into());
+                self.forbid_save_area(address, self.file.records.size(&member.ty).unwrap_or(1));
                 let whole = Home::Memory { address, is_safe };
                 member.bits.clone().map_or(whole, |bits| Home::BitField { address, is_safe, bits })
             }

@@ -207,6 +207,7 @@ impl Records {
     pub fn size(&self, ty: &Type) -> Result<u64> {
         match &ty.kind {
             Kind::Void | Kind::Function(_) => Ok(1),
+            Kind::VaList => Ok(crate::c::save_area::LIST_BYTES as u64),
             Kind::Array(element, Some(length)) => Ok(self.size(element)?.saturating_mul(*length)),
             _ if let Some(record) = self.of(ty) => Ok(record.size),
             _ => Ok(u64::from(ty.width()?.bytes()).next_power_of_two()),
@@ -217,6 +218,7 @@ impl Records {
         match (ty.align, &ty.kind) {
             (Some(align), _) => Ok(align),
             (_, Kind::Array(element, _)) => self.align(element),
+            (_, Kind::VaList) => Ok(8),
             _ if let Some(record) = self.of(ty) => Ok(record.align),
             _ => self.size(ty),
         }

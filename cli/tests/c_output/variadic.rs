@@ -1,0 +1,47 @@
+//! A variadic function starts a `va_list`, and has no register save area.
+
+use std::process::Command;
+
+use super::{MINIDEC, assert_replaces_builds, compiler, run, source};
+
+const BUILDS: [&str; 6] = [
+    "gcc -O0",
+    "gcc -O2",
+    "gcc -O2 -g -fstack-protector-all",
+    "clang -O0 -g",
+    "clang -O2",
+    "clang -Os -fstack-protector",
+];
+
+#[test]
+fn the_arguments_arrive() {
+    assert_replaces_builds("variadic.c", &BUILDS);
+}
+
+#[test]
+fn a_struct_has_room_for_a_list_and_a_jump_buffer() {
+    let folder = tempfile::tempdir().unwrap();
+    let [text, header, object] = ["a.c", "a.h", "a.o"].map(|name| folder.path().join(name));
+    let declared = "struct job { va_list list; int first; jmp_buf back; int second; }; int both(struct job *job)";
+    let includes = "#include <setjmp.h>\n#include <stdarg.h>\n";
+    std::fs::write(&text, format!("{includes}{declared} {{ return job->first ^ job->second; }}")).unwrap();
+    std::fs::write(&header, format!("{declared};")).unwrap();
+    run(compiler("gcc -O2 -c").arg(&text).arg("-o").arg(&object));
+    let printed = run(Command::new(MINIDEC).arg("decompile").arg(&object).arg("--prototypes").arg(&header));
+    assert!(printed.contains("job->first") && printed.contains("job->second"), "{printed}");
+}
+
+#[test]
+fn a_list_that_is_handed_on_is_only_started() {
+    let folder = tempfile::tempdir().unwrap();
+    let object = folder.path().join("variadic.o");
+    for build in BUILDS {
+        run(compiler(build).arg("-c").arg(source("variadic.c")).arg("-o").arg(&object));
+        for name in ["on", "with_buffer", "twice", "two", "if_wanted", "after_six", "after_float", "in_struct"] {
+            let function = ["--function", &format!("hands_{name}")];
+            let text = run(Command::new(MINIDEC).arg("decompile").arg(&object).args(function).arg("--check"));
+            assert!(text.contains("va_start(") && !text.contains("va_arg"), "{build}: {text}");
+            assert!(text.contains("/* agree: "), "{build}: {text}");
+        }
+    }
+}
