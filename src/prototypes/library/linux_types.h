@@ -41,3 +41,8 @@ struct tms { clock_t tms_utime, tms_stime, tms_cutime, tms_cstime; };
 struct utimbuf { time_t actime, modtime; };
 struct utsname { char sysname[65], nodename[65], release[65], version[65], machine[65], domainname[65]; };
 struct winsize { unsigned short ws_row, ws_col, ws_xpixel, ws_ypixel; };
+// Each is an array of one struct, whose own tag no program spells.
+typedef struct va_list { unsigned gp_offset, fp_offset; void *overflow_arg_area, *reg_save_area; } __builtin_va_list[1];
+typedef __builtin_va_list va_list;
+typedef struct jmp_buf { long __jmpbuf[8]; int __mask_was_saved; unsigned long __saved_mask[16]; } jmp_buf[1];
+typedef jmp_buf sigjmp_buf;
