@@ -133,9 +133,12 @@ fn a_name_cannot_steer_the_terminal() {
     let mut object = sample("O1.o");
     let at = object.windows(6).position(|window| window == b"thirds").unwrap();
     object[at..at + 6].copy_from_slice(b"\x1b[2J\n\"");
-    for command in ["list -", "list - --json", "check -", "decompile - --ir"] {
+    // C cannot define a symbol of that name, so its check is inconclusive.
+    for (command, expected) in
+        [("list -", 0), ("list - --json", 0), ("check -", 3), ("check - --ir", 0), ("decompile - --ir", 0)]
+    {
         let (status, out, _) = minidec(command, &object);
-        assert!(status == 0 && out.contains("[2J") && !out.contains('\x1b'), "{command}: {out}");
+        assert!(status == expected && out.contains("[2J") && !out.contains('\x1b'), "{command}: {out}");
     }
 }
 

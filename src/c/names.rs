@@ -27,7 +27,9 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
      __real __restrict __seg_fs __seg_gs __signed __stdcall __thread __typeof __unix __volatile __amd64 __x86_64 __k8 \
      va_list va_start va_end va_copy frame results arguments ANY_MEMORY ALIGNED IN_ORDER LINK_NAME UNDEFINED __unbounded \
      IN_MEMORY STACK_SAVE STACK_RESTORE THREW CATCH CLEANUP ANY_EXCEPTION SELECTOR PREFIXED_NAME NO_BUILTINS NO_IPA OPAQUE __callee \
-     REINTERPRET"
+     _Null_unspecified _Nullable_result __pascal __regcall __vectorcall __thiscall __ibm128 __objc_yes __objc_no __null \
+     __is_target_arch __is_target_vendor __is_target_os __is_target_environment __is_identifier __building_module \
+     __transaction_atomic __transaction_relaxed __transaction_cancel REINTERPRET"
         .split_whitespace()
         .collect()
 });

@@ -140,7 +140,8 @@ impl Frame {
         let mut out_of_reach = Vec::new();
         if is_unoptimized && !memory.is_empty() && !returns_twice && is_fixed() {
             let description = image.binary.description(code.insts[0].address());
-            out_of_reach = variables::out_of_reach(description, code, &memory, &accesses, &escapes);
+            let area = variables::Area { code, stack, bytes: memory.clone(), accesses: &accesses, escapes: &escapes };
+            out_of_reach = area.out_of_reach(description);
             holes.extend(out_of_reach.iter().cloned());
             variables::merge(&mut holes);
             memory.end = holes.pop_if(|last| last.end == memory.end).map_or(memory.end, |last| last.start);

@@ -10,6 +10,7 @@ mod named;
 mod stack;
 mod system;
 mod variadic;
+mod variables;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -187,6 +188,8 @@ fn one_function_comes_with_just_what_it_needs() {
     assert_eq!(declarations.lines().skip(1).collect::<Vec<_>>(), ["typedef int i32 ANY_MEMORY;"]);
     let (verdict, definition) = function.split_once('\n').unwrap();
     assert!(verdict.starts_with("/* agree: "), "{verdict}");
+    let (proof, definition) = definition.split_once('\n').unwrap();
+    assert!(proof.starts_with("/* proved: recovery, "), "{proof}");
     let (guess, definition) = definition.split_once('\n').unwrap();
     assert!(guess.starts_with("/* guessed: no more of a result is in rdx"), "{guess}");
     assert_eq!(definition, "i32 tenths_and_fifths(i32 a1) {\n    return a1 / 10 + a1 / 5;\n}\n");

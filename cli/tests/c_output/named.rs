@@ -7,7 +7,7 @@ use crate::{MINIDEC, assert_replaces, compiler, run, source};
 const BUILDS: [&str; 3] = ["gcc -O0 -g", "gcc -O2 -g", "clang -O2 -g"];
 
 /// Asserts that the C of a build replaces its object and is proved, and gives it.
-fn exact_c(name: &str, build: &str) -> String {
+pub fn exact_c(name: &str, build: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     let object = folder.path().join("subject.o");
     run(compiler(build).arg("-c").arg(source(name)).arg("-o").arg(&object));
@@ -19,7 +19,7 @@ fn exact_c(name: &str, build: &str) -> String {
     run(Command::new(MINIDEC).arg("decompile").arg(&object))
 }
 
-fn assert_reads(name: &str, builds: &[&str], parts: &[&str]) {
+pub fn assert_reads(name: &str, builds: &[&str], parts: &[&str]) {
     for build in builds {
         let text = exact_c(name, build);
         parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` from {build} in\n{text}"));

@@ -34,6 +34,8 @@ pub(crate) struct Variable {
     pub name: Arc<str>,
     pub ty: TypeId,
     pub is_parameter: bool,
+    /// Whether its scope is less than the function, so that something else may share its slot.
+    pub is_nested: bool,
     pub homes: Vec<Home>,
 }
 
@@ -80,8 +82,8 @@ pub(super) fn of_function<'a>(reader: &mut TypeReader<'a>, function: &Entry<'a>)
                 dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine if depth < MAX_NESTING => {
                     scopes.push((child, depth + 1))
                 }
-                dw::DW_TAG_variable => found.extend(variable(reader, &child, base)),
-                dw::DW_TAG_formal_parameter if depth == 0 => found.extend(variable(reader, &child, base)),
+                dw::DW_TAG_variable => found.extend(variable(reader, &child, base, depth > 0)),
+                dw::DW_TAG_formal_parameter if depth == 0 => found.extend(variable(reader, &child, base, depth > 0)),
                 _ => {}
             }
         }
@@ -89,11 +91,16 @@ pub(super) fn of_function<'a>(reader: &mut TypeReader<'a>, function: &Entry<'a>)
     found
 }
 
-fn variable<'a>(reader: &mut TypeReader<'a>, entry: &Entry<'a>, base: Option<FrameBase>) -> Option<Variable> {
+fn variable<'a>(
+    reader: &mut TypeReader<'a>,
+    entry: &Entry<'a>,
+    base: Option<FrameBase>,
+    is_nested: bool,
+) -> Option<Variable> {
     let homes = homes(&reader.entries, entry, base).filter(|homes| !homes.is_empty())?;
     let origin = reader.entries.chain(entry, &[dw::DW_AT_abstract_origin])?.pop()?;
     let is_parameter = entry.tag() == dw::DW_TAG_formal_parameter;
-    Some(Variable { name: reader.entries.name(&origin)?, ty: reader.type_of(&origin), is_parameter, homes })
+    Some(Variable { name: reader.entries.name(&origin)?, ty: reader.type_of(&origin), is_parameter, is_nested, homes })
 }
 
 fn homes<'a>(entries: &Entries<'a>, entry: &Entry<'a>, base: Option<FrameBase>) -> Option<Vec<Home>> {

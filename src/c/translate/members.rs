@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use super::pointers::Terms;
 use super::value::Value;
-use crate::c::ast::{Entity, Expr, ExprId, Member, Prefix};
+use crate::c::ast::{Entity, Expr, ExprId, Infix, Member, Prefix};
 use crate::c::paths::{self, Fit, Goal, Path, Step};
 use crate::c::types::Type;
 
@@ -79,9 +79,7 @@ impl<'a> Builder<'a> {
                 let ty = self.exprs.ty(array);
                 let pointer = if ty.pointee().is_some_and(|row| self.types.as_array(row).is_some()) {
                     let zero = self.exprs.zero();
-                    let first = self.exprs.element(array, zero);
-                    let pointer = self.exprs.prefix(Prefix::AddressOf, first);
-                    self.exprs.retyped(pointer, ty)
+                    self.exprs.infix(Infix::Add, array, zero)
                 } else {
                     self.exprs.cast(array, ty)
                 };

@@ -1,6 +1,6 @@
 //! Verifies where the hints put the names and the literals of the C.
 
-use minidec::binary::{Binary, Binding, Section};
+use minidec::binary::{Binary, Binding, Section, SectionKind};
 use minidec::c::Hints;
 use minidec::ir::{Callee, Expr, ExprId, Function, StmtKind, Symbol, SymbolKind};
 use minidec::prototypes::LibraryFunction;
@@ -96,6 +96,9 @@ fn global(ir: &Function, binary: Option<&Binary>, own: &Symbol, named: &[&Symbol
         Some(binary) => binary.symbols().iter().any(|it| *it.name == *own.name),
         None => symbols(ir).any(|it| it.name == own.name),
     };
+    let is_code = |binary: &Binary| {
+        binary.is_object() && binary.section_at(own.address).is_some_and(|it| it.kind == SectionKind::Code)
+    };
     // Two names are two objects, unless the file gives both to one.
     let clashes = |other: &&Symbol| match (other.name == own.name, other.address == own.address) {
         (false, true) => !is_here(own) || !is_here(other),
@@ -107,6 +110,10 @@ fn global(ir: &Function, binary: Option<&Binary>, own: &Symbol, named: &[&Symbol
         _ if !is_here(own) && is_elsewhere() => return Err(Flaw::Wrong),
         _ if named.iter().any(clashes) => false,
         _ if theirs().any(|symbol| symbol.name == own.name) => true,
+        // The data among an object's code is a struct that starts where the section's first function does.
+        (name, Some(binary)) if own.kind == SymbolKind::Data && theirs().next().is_none() && is_code(binary) => {
+            spelled_address(name).is_none() && !is_elsewhere()
+        }
         (name, Some(binary)) => {
             (is_here(own) || spelled_address(name).is_none_or(|it| it == own.address)) && is_linked_to(binary, own)
         }

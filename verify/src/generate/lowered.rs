@@ -4,7 +4,7 @@ use arbitrary::Unstructured;
 use minidec::ir::{Form, Function};
 
 /// Bodies over `p0`, `p1:64` and `p2`. `<|a|b|>` is one of `a` and `b`, and `$` is one small constant throughout.
-const SHAPES: [&str; 6] = [
+const SHAPES: [&str; 7] = [
     // A jump table behind its range check.
     "b0: r = p2; i = <|(p0 & 7)|(load32(p1) & 7)|> - $
          if <|i <=u 2 goto table else out|i >u 2 goto out else table|i <=u 3 goto table else out|i <u 2 goto table else out|>
@@ -42,6 +42,9 @@ const SHAPES: [&str; 6] = [
     "b0: low:64 = zext64(p0); high:64 = <|sext64(p2)|low * low|>
          store128(p1 + $) = zext128(<|low|load64(p1 + 8)|>) | zext128(<|high|high|load64(p1 + $)|>) << 64
          return load32(p1 + 8)",
+    // An element of an array of structs, whose stride is made in two steps, and two small numbers stored as one word.
+    "b0: t:64 = <|zext64(p0)|sext64(p2)|> * 5; store64(p1 + t * 4) = <|0x700000000|0x3ffffffff|zext64(p2)|>
+         return load32(p1 + t * 4 + $) + <|p0|trunc32(t)|>",
 ];
 
 /// A valid function before SSA.

@@ -142,14 +142,18 @@ fn wrong_code_is_caught() {
         variant(
             "a frame that is too small",
             "framed",
-            &[("u64 local_18;\n    char gap_18[16];", "u32 local_18;")],
+            &[("u64 local_18;\n        char gap_18[16];", "u32 local_18;")],
             CAUGHT,
         ),
         variant("a misaligned frame", "framed", &[("_Alignas(16) ", "")], CAUGHT),
         variant(
             "a frame that has died",
             "framed",
-            &[("_Alignas(16) struct s4 frame;", "for (_Alignas(16) struct s4 frame;;) {"), ("_18;", "_18; }")],
+            &[
+                ("_Alignas(16) struct", "for (_Alignas(16) struct"),
+                ("} frame;", "} frame;;) {"),
+                ("^ frame.local_18;", "^ frame.local_18; }"),
+            ],
             CAUGHT,
         ),
         variant("an array that is never released", "grow", &[("STACK_RESTORE(p1);", "")], REFUTED),

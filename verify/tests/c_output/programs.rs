@@ -212,7 +212,12 @@ fn each_stack_slot_is_a_variable_with_its_alignment() {
             while (start < end) *start++ = -1;
         }
         int main(void) { return f(); }";
-    assert_runs(ir, &["_Alignas(32) struct s1 frame;", "_Alignas(4) struct s2 frame2;"], &[], main);
+    assert_runs(
+        ir,
+        &["_Alignas(32) struct", "char local_48[32];\n    } frame;\n    _Alignas(4) struct", "} frame2;"],
+        &[],
+        main,
+    );
 }
 
 #[test]

@@ -40,8 +40,8 @@ fn a_signed_step_is_unsigned_unless_a_test_rules_out_overflow() {
         b2: s = s ^ (i >>s 1)\n i = i + 1\n goto b1\n b3: return s }}"
         )
     };
-    assert_reads(&counted("<s"), &["for (i32 v2 = 0; v2 < a1; v2++)"]);
-    assert_reads(&counted("<=s"), &["v2 += 1u"]);
+    assert_reads(&counted("<s"), &["for (i32 i = 0; i < a1; i++)"]);
+    assert_reads(&counted("<=s"), &["i += 1u"]);
 }
 
 #[test]

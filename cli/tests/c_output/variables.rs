@@ -1,0 +1,60 @@
+//! Locals, lists, arrays and unions: as DWARF declares them, and as they are inferred.
+
+use std::process::Command;
+
+use crate::named::{assert_reads, exact_c};
+use crate::{MINIDEC, assert_replaces_builds, compiler, run, source};
+
+#[test]
+fn unoptimized_code_has_the_variables_of_its_source() {
+    let parts = ["char caption[16];", "i32 written = 0;", "row < n; row++", "bump(&counter);", "->priority * "];
+    assert_reads("variables.c", &["gcc -O0 -g", "clang -O0 -g"], &parts);
+}
+
+#[test]
+fn optimized_code_has_the_members_of_its_source() {
+    let parts = ["node = node->next", "row->b = 7;", "((struct job *)", "].c + ", "((i16 *)table->marks)[index] = 7;"];
+    assert_reads("variables.c", &["gcc -O2 -g"], &parts);
+}
+
+#[test]
+fn lists_arrays_unions_and_roles_are_inferred() {
+    let text = exact_c("variables.c", "gcc -O2");
+    for part in ["].field_8 + ", "union __attribute__((packed)) {", "length = strlen(", "char local_"] {
+        assert!(text.contains(part), "no `{part}` in\n{text}");
+    }
+    let list = text.lines().find_map(|line| line.strip_prefix("u64 walk(struct ")?.split(' ').next()).unwrap();
+    assert!(text.contains(&format!("{list} {{\n    u64 field_0;\n    struct {list} *field_8;\n}};")), "{text}");
+}
+
+#[test]
+fn unoptimized_code_that_returns_nothing_is_void() {
+    assert_reads("variables.c", &["gcc -O0"], &["void bump(", "void reset(", "for (i32 i = 0;"]);
+}
+
+#[test]
+fn the_first_member_of_a_struct_is_no_home_slot() {
+    assert_replaces_builds(
+        "variables.c",
+        &["clang -O0", "gcc -O2 -fno-omit-frame-pointer", "clang -O2 -fno-omit-frame-pointer -g"],
+    );
+}
+
+#[test]
+fn a_handle_names_a_local() {
+    let folder = tempfile::tempdir().unwrap();
+    let [object, header] = ["subject.o", "names.h"].map(|name| folder.path().join(name));
+    run(compiler("gcc -O2 -c").arg(source("variables.c")).arg("-o").arg(&object));
+    let decompile = || {
+        let mut command = Command::new(MINIDEC);
+        command.args(["decompile", "--function", "shout"]).arg(&object);
+        command
+    };
+    let text = run(decompile().arg("--handles"));
+    let handle = text.split_once("length is ").unwrap().1.split([',', ' ']).next().unwrap();
+    let locals = format!("long letters asm(\"{handle}\"); int stale asm(\"{handle}.9\");");
+    std::fs::write(&header, format!("long shout(const char *text) {{ {locals} }}")).unwrap();
+    let named = run(decompile().arg("--prototypes").arg(&header));
+    assert!(named.contains("i64 letters = strlen(text);"), "{named}");
+    assert!(named.contains(&format!("No local has the handle {handle}.9.")), "{named}");
+}
