@@ -121,7 +121,9 @@ impl Frame {
             if (RETURN_ADDRESS_SIZE..first_argument).contains(&highest) {
                 memory.end = first_argument;
             }
-            memory.start = lowest_local(convention, code, stack, &accesses, locals()).min(memory.end);
+            // A push may make room for locals too, of which only the end may be named.
+            let room = if has_padding { ceiling - 8 } else { memory.end };
+            memory.start = lowest_local(convention, code, stack, &accesses, locals()).min(memory.end).min(room);
             // A variadic function saves its arguments above the canary.
             holes.extend(
                 [canary.map(|at| at..at + 8), Some(ceiling..RETURN_ADDRESS_SIZE)]

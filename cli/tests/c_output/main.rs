@@ -9,8 +9,8 @@ mod linkage;
 mod named;
 mod stack;
 mod system;
-mod variadic;
 mod variables;
+mod variadic;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -190,6 +190,8 @@ fn one_function_comes_with_just_what_it_needs() {
     assert!(verdict.starts_with("/* agree: "), "{verdict}");
     let (proof, definition) = definition.split_once('\n').unwrap();
     assert!(proof.starts_with("/* proved: recovery, "), "{proof}");
+    let (assumed, definition) = definition.split_once('\n').unwrap();
+    assert_eq!(assumed, "/* assuming: no unseen result (3) */");
     let (guess, definition) = definition.split_once('\n').unwrap();
     assert!(guess.starts_with("/* guessed: no more of a result is in rdx"), "{guess}");
     assert_eq!(definition, "i32 tenths_and_fifths(i32 a1) {\n    return a1 / 10 + a1 / 5;\n}\n");

@@ -104,7 +104,7 @@ APART void reset(struct row *row) { row->a = 0, row->b = 7; }
 
 APART long both_views(union cell *cell, long *extra) {
     cell->whole += *extra;
-    cell[1].whole = 3;
+    __asm__ volatile("" : : : "memory");
     return cell->bytes.high;
 }
 

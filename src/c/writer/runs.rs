@@ -53,7 +53,8 @@ impl Writer<'_> {
                     this.type_name(ty);
                     this.push("){0}");
                 }
-                RunKind::Undefined => this.push("0"),
+                // Among optional arguments an `int` would fill only half of its register.
+                RunKind::Undefined => this.push("0ll"),
             }
         });
         self.push("\n");
