@@ -98,7 +98,11 @@ impl<'a> Builder<'a> {
 
     /// The address of the object that a path leads to, as a pointer that can be counted from and cast.
     pub fn address_along(&mut self, base: Value<'a>, path: &Path, terms: &mut Terms<'a>) -> Value<'a> {
-        let object = if path.steps.is_empty() { None } else { Some(self.follow(base, path, terms)) };
+        // A first member that accounts for nothing would only be cast away again.
+        let is_idle = path.fit == Fit::Partial
+            && path.offset == terms.offset
+            && path.terms.count_ones() as usize == terms.values.len();
+        let object = if path.steps.is_empty() || is_idle { None } else { Some(self.follow(base, path, terms)) };
         let pointer = match object {
             None => base,
             Some(array) if self.types.as_array(path.ty).is_some() => self.value(array),
