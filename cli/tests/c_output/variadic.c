@@ -136,6 +136,16 @@ APART double sums(int count, ...) {
     return sum;
 }
 
+/* gcc finds the first stack argument only by rounding up an address inside it. */
+__attribute__((noinline)) double takes_extended(int count, ...) {
+    va_list list;
+    va_start(list, count);
+    long double first = va_arg(list, long double);
+    double second = va_arg(list, double);
+    va_end(list);
+    return first + second;
+}
+
 int main(void) {
     struct sink sink = {stdout, 2};
     hands_on("%s %g %d %d %d %d %d %d\n", "tide", 2.5, 1, 2, 3, 4, 5, 6);
@@ -154,5 +164,6 @@ int main(void) {
     printf("%d\n", takes_the_rest("%d\n", 14, 15));
     printf("%g\n", hands_after_float("%g %d\n", 1.5f, 2, 16.5, 17));
     printf("%g\n", sums(7, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6, 6.5, 7, 7.5));
+    printf("%g\n", takes_extended(2, 1.5L, 2.25));
     return 0;
 }

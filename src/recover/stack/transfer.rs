@@ -225,7 +225,10 @@ impl<'a> Tracker<'a> {
                     self.copy([0, 1, 2].map(|arg| call.args[arg].0), width);
                 }
             }
-            _ => op.operands().for_each(|operand| self.escape_value(operand, false)),
+            // What is rounded to an alignment is no end of a loop, and is about to be used.
+            _ => op
+                .operands()
+                .for_each(|operand| self.escape_value(operand, matches!(op, Op::Binary(BinaryOp::And, ..)))),
         }
         Some(Abstract::Unknown)
     }

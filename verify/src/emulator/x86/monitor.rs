@@ -154,7 +154,11 @@ impl<'a> Monitor<'a> {
         for (&(place, width), &arg) in signature.params.iter().zip(&input.args) {
             match place {
                 Place::Register(reg) => engine.set(reg, engine.get(reg) & !width.mask() | arg & width.mask()),
-                Place::Stack(above) => self.memory.store(ENTRY_SP + 8 + u64::from(above), width, arg)?,
+                Place::Stack(above) => {
+                    // A copy of a `long double` may take its padding along, which is no part of the value.
+                    let padded = if width == Width::W80 { Width::W128 } else { width };
+                    self.memory.store(ENTRY_SP + 8 + u64::from(above), padded, arg)?
+                }
             }
         }
         if signature.takes_vector_count {
