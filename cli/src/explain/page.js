@@ -121,11 +121,11 @@ one("#graph").onclick = ({ target }) => {
 };
 document.onkeydown = ({ key }) => key === "Escape" && select(null, new Set(), null);
 
-const steps = stages.filter((stage) => stage.verdict), proved = steps.filter((stage) => stage.verdict[0] === "proved");
+const checked = stages.filter((stage) => stage.verdict), proved = checked.filter((stage) => stage.verdict[0] === "proved");
 document.title = `${story.title} - minidec explain`;
 one("#title").textContent = story.title;
 Object.assign(one("#proof"), {
-  textContent: `${proved.length} of ${steps.length} steps proved`,
-  className: proved.length === steps.length ? "proved" : "undecided",
+  textContent: `${proved.length} of ${checked.length} steps proved`,
+  className: proved.length === checked.length ? "proved" : "undecided",
 });
 [stages[0], stages.at(-2), stages.at(-1)].forEach(toggle);
