@@ -192,7 +192,9 @@ fn use_def(code: &Code, summary: &Summary, at: usize) -> UseDef {
 
 /// The units that may hold something else after the instruction in a position.
 fn changed_by(code: &Code, summary: &Summary, at: usize) -> RegUnits {
-    use_def(code, summary, at).defs | (code.insts[at].effects().written & RegSet::X87_STACK).units()
+    let effects = code.insts[at].effects();
+    // A shift by `cl` and a repeated comparison only may change the flags, so they define none.
+    use_def(code, summary, at).defs | effects.changed_flags | (effects.written & RegSet::X87_STACK).units()
 }
 
 impl Lifter<'_> {

@@ -203,6 +203,12 @@ fn odd_code_gets_an_honest_verdict() {
             "push rbx; call rdx; lea rsi, [rip + f]; mov rdi, rsi; mov ecx, 2; repz cmpsb; seta al; pop rbx; ret",
             Verdict::Agree,
         ),
+        // Nothing else in these loops changes the flags.
+        (
+            "test edx, edx; 1: jz 2f; mov ecx, 9; shl edx, cl; lea edi, [rdi + 1]; jmp 1b; 2: mov eax, edi; ret",
+            Verdict::Agree,
+        ),
+        ("xor eax, eax; 1: jnz 2f; mov ecx, 1; repz cmpsb; jmp 1b; 2: mov rax, rsi; ret", Verdict::Agree),
         // The jump leads into its own operand, to a call that ends where the `ret` does.
         (".byte 0xe3, 0xff, 0x96, 0xff, 0x00, 0xab, 0xc3", Verdict::Agree),
         ("mov eax, edx; .byte 0xf2, 0xf3; scasb; movsb; ret", Verdict::Inconclusive),
