@@ -1,15 +1,19 @@
 //! A file opened for decompiling: its functions, found by name or address and lifted one at a time.
 
+mod data;
 mod find;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
 
 pub use find::NotFound;
 
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
-use crate::recover::{self, Contract, Image, LiftError, Lifted, Outcome, Summaries, Unwinding};
+use crate::recover::{self, Contract, Image, LiftError, Lifted, Outcome, Startup, Summaries, Unwinding};
 use crate::x86::{Convention, Thunk};
 
 /// An object, archive, executable or library. Threads can share one.
@@ -31,6 +35,16 @@ pub struct Program<'data> {
 pub struct Unit<'data> {
     image: Image<'data>,
     summaries: Summaries,
+    clashes: OnceLock<FxHashMap<Box<str>, Clash>>,
+}
+
+/// Why a function of a linked file cannot simply have a name for the linker when the file is built again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Clash {
+    /// An import or an export has the name.
+    Linked,
+    /// Several local functions do.
+    Local,
 }
 
 /// A function in a [`Unit`].
@@ -74,7 +88,7 @@ impl<'data> Program<'data> {
                     (None, outcome) => outcomes.push(outcome),
                 }
             }
-            units.push(Unit { summaries: Summaries::new(&image), image });
+            units.push(Unit { summaries: Summaries::new(&image), image, clashes: OnceLock::new() });
         }
         if let Some(fault) = outcomes.into_iter().find_map(Result::err) {
             return Err(prototypes.error(fault).into());
@@ -145,6 +159,25 @@ impl<'data> Unit<'data> {
         self.image.is_named_helper(address)
     }
 
+    pub(crate) fn startup(&self) -> &Startup {
+        &self.image.startup
+    }
+
+    pub(crate) fn clash(&self, name: &str) -> Option<Clash> {
+        let find = || {
+            let (binary, mut seen, mut found) = (self.binary(), FxHashMap::default(), FxHashMap::default());
+            for symbol in binary.symbols().iter().filter(|symbol| symbol.kind == binary::SymbolKind::Function) {
+                found.extend(seen.insert(&*symbol.name, ()).map(|()| (Box::from(&*symbol.name), Clash::Local)));
+            }
+            let dynamic = binary.dynamic().into_iter();
+            let defined = dynamic.flat_map(|it| it.exports.iter().map(|export| &export.symbol).chain(&it.copies));
+            let linked = binary.symbols().iter().filter(|symbol| symbol.imported).chain(defined);
+            found.extend(linked.map(|symbol| (Box::from(&*symbol.name), Clash::Linked)));
+            found
+        };
+        self.clashes.get_or_init(find).get(name).copied()
+    }
+
     /// The function or import that a linker's stub at this address leads to, or else the address itself.
     pub fn past_stub(&self, address: u64) -> u64 {
         self.image.past_stub(address)
@@ -176,6 +209,11 @@ impl<'a> Routine<'a> {
     /// Its size in bytes, without any `.cold` part.
     pub fn size(&self) -> u64 {
         self.extent.size
+    }
+
+    /// Whether it is start-up code that a C compiler supplies, such as `_start`. The C of a whole file leaves that out.
+    pub fn is_startup(&self) -> bool {
+        self.unit.startup().functions.contains(&self.address())
     }
 
     /// The unit that holds it.

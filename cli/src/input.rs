@@ -9,6 +9,8 @@ use minidec::binary::{Error, SYSTEM_DEBUG_FOLDER, find_debug_file};
 use minidec::prototypes::Prototypes;
 use minidec::{Program, Routine};
 
+use crate::batches::BuildNames;
+
 /// Where bare instructions lie unless `--base` says otherwise.
 const DEFAULT_BASE: u64 = 0x1000;
 
@@ -131,6 +133,26 @@ impl Input {
             _ => error.into(),
         };
         program.map_err(hinted).with_context(|| label(at_fault))
+    }
+
+    /// The file's name without its folder.
+    pub fn name(&self) -> String {
+        let name = self.file.file_name().filter(|_| self.file != *"-");
+        name.map_or("program".into(), |name| name.to_string_lossy().into_owned())
+    }
+
+    /// The name for its C, without an extension: `libz` for `libz.so.1`.
+    pub fn stem(&self) -> String {
+        self.name().split('.').find(|part| !part.is_empty()).unwrap_or("program").into()
+    }
+
+    /// `source` is the file that the C goes to, if that is known.
+    pub fn build_names(&self, source: Option<&Path>) -> BuildNames {
+        let source = source.map_or_else(|| self.stem() + ".c", |path| path.to_string_lossy().into_owned());
+        // The command must not overwrite the original.
+        let is_original = same_file::is_same_file(self.name(), &self.file).unwrap_or(false);
+        let is_taken = is_original || source == self.name();
+        BuildNames { source, output: self.name() + if is_taken { ".new" } else { "" } }
     }
 
     /// The functions that were asked for, each once, or else all.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Result;
@@ -23,6 +23,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// The file that the results go to, unless that is standard output.
+    pub fn file(&self) -> Option<&Path> {
+        Some(&*self.out).filter(|&path| path != "-")
+    }
+
     /// Runs a command's printing, and flushes what it wrote.
     pub fn write<T>(&self, print: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>) -> Result<T> {
         destination::write(&self.out, ClosedPipe::Stops, print)

@@ -59,6 +59,12 @@ impl Binary<'_> {
         found.is_some_and(|(it, symbol)| it.is_from_gcc || !it.is_rust && symbol.binding != Binding::Local)
     }
 
+    /// Whether an address is that of glibc's `error`, which exits unless its first argument is 0.
+    pub fn exits_with_status(&self, address: u64) -> bool {
+        let symbol = self.symbol_at(address).filter(|symbol| symbol.imported && symbol.name == "error");
+        symbol.and_then(|symbol| self.library_match(symbol)).is_some_and(|found| found.is_certain)
+    }
+
     /// The library's function that a symbol is. A definition is one only in the library itself.
     pub(crate) fn library_match(&self, symbol: &Symbol) -> Option<LibraryMatch> {
         let (name, origin) = match symbol.name.split_once('@') {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::loader::Loader;
 use super::segments::{ENDIAN, Header, Rela64, Segments};
-use super::{Binding, Error, Extent, Relocation, RelocationKind, SymbolKind};
+use super::{Binding, Error, Extent, Relocation, RelocationKind, SectionKind, SymbolKind};
 
 /// Symbols and their names.
 type Table<'data> = (&'data [Sym64<Endianness>], StringTable<'data>);
@@ -73,8 +73,11 @@ fn relocate<'data>(
     let chosen_by = |loader: &mut Loader<'data>, resolver: u64| {
         let name = resolvers.get(&resolver).map(|name| loader.symbol_name(name));
         let name = name.unwrap_or_else(|| format!("ifunc_{resolver:x}").into());
-        loader.import(name, SymbolKind::Function, Binding::Global)
+        let import = loader.import(name, SymbolKind::Function, Binding::Global);
+        import.inspect(|&import| loader.indirect.push((import, resolver)))
     };
+    // The variable that each argument of `__tls_get_addr` stands for: a module, and then an offset in its block.
+    let mut thread_indices = FxHashMap::default();
     packed.for_each(|address| loader.point(address, loader.read_field(address, 8), 0));
     for entry in entries {
         let (address, addend) = (entry.r_offset(ENDIAN), entry.r_addend(ENDIAN));
@@ -96,6 +99,10 @@ fn relocate<'data>(
                 let kind = RelocationKind::ThreadOffset;
                 loader.apply(Relocation { address, size: 8, kind, target, anchor: target });
             }
+            (elf::R_X86_64_DTPMOD64, _) => {
+                let own = || loader.thread_block.wrapping_add(loader.read_field(address.wrapping_add(8), 8));
+                thread_indices.insert(address, symbol.filter(|_| index != 0).unwrap_or_else(own));
+            }
             (elf::R_X86_64_TLSDESC, _) => {
                 let variable = symbol.filter(|_| index != 0).unwrap_or(loader.thread_block);
                 loader.descriptors.insert(address, variable.wrapping_add_signed(addend));
@@ -103,8 +110,28 @@ fn relocate<'data>(
             _ => {}
         }
     }
+    loader.indirect.sort_unstable();
+    loader.indirect.dedup();
+    pass_thread_variables(loader, &thread_indices);
     let lists = loader.sections.iter().filter(|section| matches!(&*section.name, ".init_array" | ".fini_array"));
     let entries = lists.flat_map(|list| list.bytes.as_chunks().0).map(|pointer| u64::from_le_bytes(*pointer));
     loader.extents.extend(entries.map(Extent::entry));
     Ok(())
+}
+
+/// Hands each call to `__tls_get_addr` the variable itself, as linking an object does. The ABI fixes the instruction that
+/// loads the argument, so that linkers can rewrite it.
+fn pass_thread_variables(loader: &mut Loader, indices: &FxHashMap<u64, u64>) {
+    const LEA_RDI: [u8; 3] = [0x48, 0x8d, 0x3d];
+    let mut fields = Vec::new();
+    for section in loader.sections.iter().filter(|section| section.kind == SectionKind::Code && !indices.is_empty()) {
+        for (start, _) in (section.address..).zip(section.bytes.windows(7)).filter(|(_, it)| it[..3] == LEA_RDI) {
+            let (address, end) = (start + 3, start + 7);
+            let variable = indices.get(&end.wrapping_add(loader.read_field(address, 4)));
+            let kind = RelocationKind::RelativeTo(end);
+            fields.extend(variable.map(|&target| Relocation { address, size: 4, kind, target, anchor: target }));
+        }
+    }
+    loader.has_direct_thread_access |= !fields.is_empty();
+    fields.into_iter().for_each(|field| loader.apply(field));
 }

@@ -7,7 +7,9 @@ use object::{Architecture, BinaryFormat, FileKind, Object, ObjectKind};
 use super::loader::{Loader, PAGE};
 use super::sections::{is_debug_only, listed_sections, plain_segments};
 use super::segments::Segments;
-use super::{Binary, Error, Extent, Format, Section, SectionKind, dwarf, elf, link, macho, pe, symbols, threads};
+use super::{
+    Binary, Dynamic, Error, Extent, Format, Section, SectionKind, dwarf, elf, link, macho, pe, symbols, threads,
+};
 
 pub(super) fn file(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
     match FileKind::parse(data) {
@@ -163,6 +165,13 @@ fn described<'data>(data: &'data [u8], debug: Option<object::File<'data>>) -> Re
     }
     let has_fixed_addresses = format == Format::Elf && file.kind() == ObjectKind::Executable;
     let is_linux = is_for_linux(&file);
+    // With a section table, the code can be read even if the dynamic segment is damaged.
+    let dynamic = match &file {
+        object::File::Elf64(elf) if !loader.is_object => {
+            Segments::new(elf).and_then(|it| Dynamic::read(&loader, &it, file.entry(), has_fixed_addresses)).ok()
+        }
+        _ => None,
+    };
     let debug_info = dwarf::Source::new(debug.unwrap_or(file), &loader);
-    Ok(Binary { has_fixed_addresses, is_linux, thread_block, debug_info, ..loader.finish() })
+    Ok(Binary { has_fixed_addresses, is_linux, thread_block, debug_info, dynamic, ..loader.finish() })
 }

@@ -40,6 +40,9 @@ pub(super) struct Loader<'data> {
     pub descriptor_slots: Vec<u64>,
     /// The version or the DLL of a symbol, by its address and name.
     pub origins: FxHashMap<(u64, Cow<'data, str>), Cow<'data, str>>,
+    /// The made-up import and the resolver of each indirect function that a linked file uses.
+    pub indirect: Vec<(u64, u64)>,
+    pub has_direct_thread_access: bool,
     imports: FxHashMap<Cow<'data, str>, u64>,
     end: u64,
 }
@@ -61,6 +64,8 @@ impl<'data> Loader<'data> {
             descriptors: FxHashMap::default(),
             descriptor_slots: Vec::new(),
             origins: FxHashMap::default(),
+            indirect: Vec::new(),
+            has_direct_thread_access: is_object,
             imports: FxHashMap::default(),
             end: 0,
         }
@@ -252,6 +257,8 @@ impl<'data> Loader<'data> {
             thread_block: None,
             descriptors: self.descriptors,
             debug_info: None,
+            dynamic: None,
+            has_direct_thread_access: self.has_direct_thread_access,
             user_variables: Default::default(),
         };
         binary.extents = functions::extents(&binary, self.extents);

@@ -8,6 +8,7 @@
 mod debug_link;
 mod declared;
 mod dwarf;
+mod dynamic;
 mod elf;
 mod exceptions;
 mod functions;
@@ -33,6 +34,7 @@ use rustc_hash::FxHashMap;
 
 pub use debug_link::{DebugSearch, SYSTEM_DEBUG_FOLDER, find_debug_file};
 pub(crate) use dwarf::{Description, FrameBase, Global, Home, Location};
+pub(crate) use dynamic::{Dynamic, Export};
 pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
 pub(crate) use mangled::parameter_hints;
@@ -252,6 +254,8 @@ pub enum Definition {
         /// The address of that code.
         resolver: u64,
     },
+    /// Not at all. The name is worked out from what else the file holds, as that of `main` is from the start-up code.
+    Derived,
 }
 
 /// How a relocated field encodes its target.
@@ -302,6 +306,9 @@ pub struct Binary<'data> {
     thread_block: Option<ThreadBlock>,
     descriptors: FxHashMap<u64, u64>,
     debug_info: Option<dwarf::Source<'data>>,
+    dynamic: Option<Dynamic<'data>>,
+    /// Whether the calls to `__tls_get_addr` are handed the variables themselves.
+    has_direct_thread_access: bool,
     /// By address. They do not overlap, and no symbol starts inside one.
     user_variables: BTreeMap<u64, Global>,
 }
@@ -340,6 +347,25 @@ impl<'data> Binary<'data> {
     /// Whether its code may hold addresses that no relocation marks, as an executable that is not PIE does.
     pub fn has_fixed_addresses(&self) -> bool {
         self.has_fixed_addresses
+    }
+
+    /// For a linked ELF file, what the dynamic loader reads.
+    pub(crate) fn dynamic(&self) -> Option<&Dynamic<'data>> {
+        self.dynamic.as_ref()
+    }
+
+    /// Whether a copy relocation puts a library's variable at an address.
+    pub fn is_copied(&self, address: u64) -> bool {
+        self.dynamic().is_some_and(|dynamic| dynamic.copy_containing(address).is_some())
+    }
+
+    /// Adds names for addresses that have none.
+    pub(crate) fn derive_symbols(&mut self, mut derived: Vec<Symbol<'data>>) {
+        derived.retain(|symbol| self.symbol_at(symbol.address).is_none());
+        if !derived.is_empty() {
+            self.symbols.extend(derived.into_iter().map(|symbol| Symbol { definition: Definition::Derived, ..symbol }));
+            self.symbols.sort_by_key(|symbol| symbol.address);
+        }
     }
 
     /// The sections that are in memory at run time, by address. They do not overlap.
@@ -476,9 +502,9 @@ impl<'data> Binary<'data> {
         self.relocations_in(address..address + 1).first().filter(|field| field.size == 8)
     }
 
-    /// Whether this is an object's `__tls_get_addr`. Linking here hands it the variable itself, which it gives back.
+    /// Whether this is `__tls_get_addr`. Linking here hands it the variable itself, which it gives back.
     pub fn is_identity(&self, function: u64) -> bool {
-        self.is_object
+        self.has_direct_thread_access
             && self.symbol_at(function).is_some_and(|symbol| symbol.imported && symbol.name == "__tls_get_addr")
     }
 

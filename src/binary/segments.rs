@@ -39,17 +39,21 @@ impl<'data> Segments<'data> {
         Ok(Segments { data, headers, dynamic: dynamic.unwrap_or_default() })
     }
 
-    fn of_type(&self, kind: ProgramType) -> impl Iterator<Item = &'data ProgramHeader64<Endianness>> + use<'data> {
+    pub fn of_type(&self, kind: ProgramType) -> impl Iterator<Item = &'data ProgramHeader64<Endianness>> + use<'data> {
         self.headers.iter().filter(move |header| header.p_type(ENDIAN) == kind)
     }
 
     pub fn value(&self, tag: DynamicTag) -> Option<u64> {
-        let mut entries = self.dynamic.iter().take_while(|entry| entry.tag(ENDIAN) != elf::DT_NULL);
-        entries.find(|entry| entry.tag(ENDIAN) == tag).map(|entry| entry.val(ENDIAN))
+        self.values(tag).next()
+    }
+
+    pub fn values(&self, tag: DynamicTag) -> impl Iterator<Item = u64> {
+        let entries = self.dynamic.iter().take_while(|entry| entry.tag(ENDIAN) != elf::DT_NULL);
+        entries.filter(move |entry| entry.tag(ENDIAN) == tag).map(|entry| entry.val(ENDIAN))
     }
 
     /// The stored bytes from an address to the end of its segment.
-    fn bytes_at(&self, address: u64) -> &'data [u8] {
+    pub fn bytes_at(&self, address: u64) -> &'data [u8] {
         let holder = self.of_type(elf::PT_LOAD).find(|header| range_of(header).contains(&address));
         let rest = |header: &ProgramHeader64<_>| {
             header.data(ENDIAN, self.data).ok()?.get((address - header.p_vaddr(ENDIAN)) as usize..)
@@ -57,7 +61,7 @@ impl<'data> Segments<'data> {
         holder.and_then(rest).unwrap_or_default()
     }
 
-    fn word_at(&self, address: u64) -> Option<u32> {
+    pub fn word_at(&self, address: u64) -> Option<u32> {
         self.bytes_at(address).first_chunk().copied().map(u32::from_le_bytes)
     }
 
@@ -128,8 +132,12 @@ impl<'data> Segments<'data> {
 
     /// Of two that overlap, the first counts.
     fn known_parts(&self) -> Result<Vec<Part>, Error> {
-        let fills_got =
-            |entry: &&Rela64| matches!(entry.r_type(ENDIAN, false), elf::R_X86_64_GLOB_DAT | elf::R_X86_64_TPOFF64);
+        let fills_got = |entry: &&Rela64| {
+            matches!(
+                entry.r_type(ENDIAN, false),
+                elf::R_X86_64_GLOB_DAT | elf::R_X86_64_TPOFF64 | elf::R_X86_64_DTPMOD64 | elf::R_X86_64_DTPOFF64
+            )
+        };
         let fields = self.relocations()?.filter(fills_got).map(|entry| entry.r_offset(ENDIAN));
         let slots = fields.clone().min().zip(fields.max()).map(|(first, last)| first..last.saturating_add(8));
         // The dynamic loader has the first three for itself.

@@ -18,6 +18,17 @@ impl Binary<'_> {
         self.user_variables.get(&address)
     }
 
+    /// The address and the name of each of the user's variables.
+    pub(crate) fn user_variables(&self) -> impl Iterator<Item = (u64, &str)> {
+        self.user_variables.iter().map(|(&address, variable)| (address, &*variable.name))
+    }
+
+    /// The size that the user or a symbol gives the variable at an address.
+    pub(crate) fn variable_size(&self, address: u64) -> Option<u64> {
+        let by_symbol = || self.symbols_at(address).iter().map(|symbol| symbol.size).max();
+        self.user_variable(address).map(Global::size).or_else(by_symbol).filter(|&size| size > 0)
+    }
+
     /// The start and the name of the user's variable that holds an address, or else of DWARF's if no symbol holds it.
     #[inline]
     pub fn variable_containing(&self, address: u64) -> Option<(u64, Arc<str>)> {

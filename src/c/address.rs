@@ -78,6 +78,14 @@ impl AddressConstant {
         if self.offset != 0 {
             address = exprs.byte_offset(address, self.offset);
         }
+        let converts = match self.base {
+            Object::String(_) => ty == Type::OPAQUE || ty == Type::CHAR.pointer(),
+            Object::Function(_) => ty == Type::OPAQUE,
+            _ => false,
+        };
+        if converts {
+            return address;
+        }
         // The cast also takes away the `const` of a variable, which its type here does not show.
         exprs.cast(address, ty)
     }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use super::address::Object;
 use super::ast::FunctionDefinition;
 use super::draft::Draft;
-use super::link::Plan;
-use super::names::Names;
+use super::link::{Globals, Plan};
 use super::primitive::Primitive;
 
 /// A local variable that holds a stack slot.
@@ -38,7 +37,8 @@ pub struct Hints {
 }
 
 impl Hints {
-    pub(super) fn new(draft: &Draft, plan: &Plan, definition: &FunctionDefinition, names: &Names) -> Hints {
+    pub(super) fn new(draft: &Draft, plan: &Plan, definition: &FunctionDefinition, globals: &Globals) -> Hints {
+        let names = &globals.names;
         let mut hints = Hints { name: names[definition.header.name].into(), ..Hints::default() };
         for (symbol, constant) in draft.tree.symbols.iter().zip(&plan.symbols) {
             let address = symbol.address.wrapping_sub(constant.offset as u64);
@@ -52,6 +52,8 @@ impl Hints {
                 Object::WideString(bytes, unit) => hints.literals.push(literal(bytes, unit.bytes())),
             }
         }
+        let regions = globals.views.regions.0.values();
+        hints.globals.extend(regions.filter_map(|region| Some((names[region.name?].into(), region.base))));
         for ((frame, slot), variable) in plan.frames.iter().zip(&draft.tree.stack_slots).zip(&definition.frames) {
             hints.frames.push(FrameHint {
                 name: definition.variables[variable.index()].name.to_string(),

@@ -14,6 +14,7 @@
 
 mod address;
 mod ast;
+mod command;
 mod constants;
 mod data;
 mod draft;
@@ -35,6 +36,7 @@ mod unit;
 mod waits;
 mod writer;
 
+pub use command::build_comment;
 pub use draft::Draft;
 pub use hints::{FrameHint, Hints};
 pub use link::Source;

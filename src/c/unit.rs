@@ -1,6 +1,7 @@
 //! A translation unit, which takes its functions through linking, translation and writing.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -18,6 +19,8 @@ use crate::ir::Function;
 pub struct Translation {
     /// The types, helpers, prototypes and data that no earlier batch has given.
     pub declarations: String,
+    /// The part of the declarations that defines an object's data.
+    pub data: Range<usize>,
     /// The definition of each function, in the order of the drafts.
     pub definitions: Vec<String>,
     /// For each definition, the offsets at which its statements' lines start, each with its instruction's address.
@@ -27,8 +30,10 @@ pub struct Translation {
     pub hints: Vec<Hints>,
     /// What has to come after the definitions.
     pub closing: String,
-    /// For a whole object, its own symbols that the C fails to define. With any, the C cannot replace it.
+    /// For a whole file, its own symbols that the C fails to define. With any, the C cannot replace it.
     pub undefined: Vec<Arc<str>>,
+    /// What is guessed about the data. The text says so too.
+    pub guesses: Vec<String>,
 }
 
 impl fmt::Display for Translation {
@@ -73,17 +78,40 @@ impl Unit {
         waits::keep_loads(&mut drafts, &plans);
         let write = |(draft, plan)| {
             let definition = translate::definition(&draft, &plan, types, globals, *wants_handles);
-            let hints = wants_hints.then(|| Hints::new(&draft, &plan, &definition, &globals.names));
+            let hints = wants_hints.then(|| Hints::new(&draft, &plan, &definition, globals));
             (WrittenFunction::new(&definition, types, &globals.names, *wants_origins), hints)
         };
         let (functions, hints): (Vec<_>, Vec<_>) = match drafts.len() > 1 && rayon::current_num_threads() > 1 {
             true => drafts.into_par_iter().zip(plans).map(write).collect(),
             false => drafts.into_iter().zip(plans).map(write).collect(),
         };
-        let (declarations, closing) = writer.surround(&functions, &batch, types, &globals.names);
+        let (declarations, data, closing) = writer.surround(&functions, &batch, types, &globals.names);
         let (definitions, origins) = functions.into_iter().map(|function| (function.text, function.origins)).collect();
         let hints = hints.into_iter().flatten().collect();
-        Translation { declarations, definitions, origins, hints, closing, undefined: batch.undefined }
+        Translation {
+            declarations,
+            data,
+            definitions,
+            origins,
+            hints,
+            closing,
+            undefined: batch.undefined,
+            guesses: batch.guesses,
+        }
+    }
+
+    /// What follows the last batch of a file, all in [`Translation::declarations`]. After [`Source::Program`] that is the
+    /// data of an ELF executable or library. Otherwise it is the constants that have been declared `extern`.
+    pub fn finish(&mut self, file: &crate::Unit) -> Translation {
+        let batch = link::finish(&mut self.globals, &mut self.types, file);
+        let (declarations, _, closing) = self.writer.surround(&[], &batch, &mut self.types, &self.globals.names);
+        Translation {
+            declarations,
+            closing,
+            undefined: batch.undefined,
+            guesses: batch.guesses,
+            ..Translation::default()
+        }
     }
 }
 

@@ -33,6 +33,8 @@ enum Reading {
     /// Demangled, among the symbols that hold its last identifier. That spares demangling all the others.
     LikelySource,
     ColdPart,
+    /// By the name that it would have without a symbol.
+    MadeUp,
     Source,
 }
 
@@ -46,7 +48,8 @@ impl Program<'_> {
             let in_unit = |unit| Unit::find(unit, without_member(unit, wanted), reading);
             self.units.iter().flat_map(in_unit).collect()
         };
-        let mut matches = [Start, Symbol, Underscored, Inside, LikelySource, ColdPart, Source].into_iter().map(read);
+        let mut matches =
+            [Start, Symbol, Underscored, Inside, LikelySource, ColdPart, MadeUp, Source].into_iter().map(read);
         matches
             .find(|found| !found.is_empty())
             .ok_or_else(|| NotFound { wanted: wanted.into(), near: self.near(wanted) })
@@ -101,9 +104,18 @@ impl<'a> Unit<'a> {
                 let parts = self.image.extents.iter().filter(|extent| extent.is_fragment);
                 parts.filter(is_meant).flat_map(|part| self.owners(part)).collect()
             }
+            (Reading::MadeUp, None) => {
+                recover::made_up_address(wanted).and_then(|address| self.function_at(address)).into_iter().collect()
+            }
             (Reading::Source, None) => named(&is_spelled),
             _ => Vec::new(),
         }
+    }
+
+    /// The function that starts at an address, or that owns the fragment that does.
+    pub(crate) fn owner_of(&'a self, start: u64) -> Option<u64> {
+        let extent = &self.image.extents[self.image.extent_index(start)?];
+        if extent.is_fragment { self.owners(extent).first().map(Routine::address) } else { Some(start) }
     }
 
     /// The functions that a fragment is part of.

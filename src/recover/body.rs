@@ -35,6 +35,7 @@ impl Body {
                 Err(Failure::WrongGuess(
                     Guess::Returns(at)
                     | Guess::Throws(at)
+                    | Guess::Exits(at)
                     | Guess::Return(at)
                     | Guess::TailCall(at)
                     | Guess::Table(at)

@@ -18,7 +18,7 @@ use super::image::Image;
 use super::slice::Slicer;
 use super::tables::{Tables, labels};
 use crate::analysis::Cfg;
-use crate::ir::BlockId;
+use crate::ir::{BlockId, Width};
 use crate::x86::meaning::Control;
 use crate::x86::{Idiom, Instruction, Thunk};
 
@@ -40,6 +40,9 @@ pub(super) fn explore(image: &Image, entry: u64, wrong: &[Guess]) -> Result<Code
         let mut code = explorer.cut();
         let (found, has_grown) = explorer.resolve(&code, &tables)?;
         if !has_grown {
+            if let Some(call) = explorer.doubtful_exit(&code) {
+                return Err(Failure::WrongGuess(Guess::Exits(call)));
+            }
             found.iter().enumerate().for_each(|(index, (jump, table))| code.insts[*jump].flow = table.flow(index));
             code.has_unread_handlers |= explorer.guards_faults();
             code.tables = found.into_iter().map(|(_, table)| table).collect();
@@ -75,6 +78,8 @@ struct Explorer<'a> {
     handlers: Landings,
     /// The landing of each call that has one, by the call's address.
     landings: FxHashMap<u64, Landing>,
+    /// The calls that are taken to exit, for the status that they pass.
+    exits: FxHashSet<u64>,
     pending: BinaryHeap<Reverse<u64>>,
     leaders: Vec<u64>,
     seen_at_home: FixedBitSet,
@@ -96,6 +101,7 @@ impl<'a> Explorer<'a> {
             predicted: FxHashMap::default(),
             handlers: Landings::default(),
             landings: FxHashMap::default(),
+            exits: FxHashSet::default(),
             pending: BinaryHeap::new(),
             leaders: Vec::new(),
             seen_at_home: FixedBitSet::with_capacity(size),
@@ -226,6 +232,12 @@ impl<'a> Explorer<'a> {
             let Range { start: address, end } = self.insts[at].range();
             let flow = match self.flow(&self.insts[at], &extent) {
                 Flow::Computed if let Some(table) = self.predicted.remove(&address) => self.add_table(table)?,
+                Flow::Call { target: Some(target), tail: false, returns: true }
+                    if self.passes_status(target, first) =>
+                {
+                    self.exits.insert(address);
+                    Flow::Call { target: Some(target), tail: false, returns: false }
+                }
                 flow => flow,
             };
             self.insts[at].flow = flow;
@@ -249,6 +261,30 @@ impl<'a> Explorer<'a> {
             }
         }
         Err(LiftError::TooLarge)
+    }
+
+    /// Whether the last instruction calls a function like `error`, and the run from `first` on has set a status for it.
+    fn passes_status(&self, callee: u64, first: usize) -> bool {
+        let (Some((call, before)), status) = (self.insts[first..].split_last(), self.image.convention.int_arguments[0])
+        else {
+            return false;
+        };
+        let sets_status = || {
+            let setter = before.iter().rfind(|inst| inst.flow.is_call() || inst.effects().written.has(status))?;
+            setter.constant(setter.meaning().write_to(status).filter(|write| write.clears)?.value)
+        };
+        sets_status().is_some_and(|status| status as u32 != 0)
+            && self.image.binary.exits_with_status(callee)
+            && !self.wrong.contains(&Guess::Exits(call.address()))
+    }
+
+    /// A call that is taken to exit, and that some way reaches without such a status.
+    fn doubtful_exit(&self, code: &Code) -> Option<u64> {
+        let (slicer, status) = (Slicer::new(self.image, code), self.image.convention.int_arguments[0]);
+        let calls = code.blocks.iter().map(|block| block.insts.end - 1).filter(|_| !self.exits.is_empty());
+        let mut exits = calls.filter(|&at| self.exits.contains(&code.insts[at].address()));
+        let doubtful = exits.find(|&at| slicer.constant_in(status, Width::W32, at).is_none_or(|status| status == 0));
+        doubtful.map(|at| code.insts[at].address())
     }
 
     /// Makes the last instruction a jump, if it is a call to a label of the function or a return to what that has pushed.

@@ -6,11 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::call_evidence::{self, Site};
 use super::labels;
-use crate::binary::{Binary, Description, Symbol};
+use crate::binary::{Binary, Definition, Description, Symbol};
 use crate::ir::SourceSignature;
-use crate::prototypes::{Header, LibraryFunction, Prototype, Standard};
+use crate::prototypes::{Header, LibraryFunction, Prototype, Prototypes, Standard};
 use crate::types::{FunctionType, Type, TypeRef};
 use crate::x86::{Convention, Layout, Lowered, Place, Reg, Stubs};
+
+/// How the C library calls a program.
+const MAIN: &str = "int main(int argc, char **argv, char **envp);";
 
 /// What is declared of one function.
 #[derive(Clone, Debug)]
@@ -91,6 +94,7 @@ impl Declarations {
         convention: &'static Convention,
         user: &Header,
         user_names: &FxHashMap<u64, String>,
+        main: Option<u64>,
     ) -> Declarations {
         let (model, mut trusted, mut returning_twice) =
             (binary.format().data_model(), FxHashMap::default(), Vec::new());
@@ -103,10 +107,18 @@ impl Declarations {
                 returning_twice.push(symbol.address);
             }
         }
+        if let Some(main) = main.filter(|&main| binary.description(main).is_none()) {
+            let own = Prototypes::parse(MAIN).ok().and_then(|it| it.get("main", binary.platform()).cloned());
+            trusted.insert(main, Trusted { own, settled: OnceLock::new() });
+        }
+        let is_unnamed =
+            |&address: &u64| binary.symbol_at(address).is_none_or(|it| it.definition == Definition::Derived);
         let named = binary.symbols().iter().map(|symbol| (symbol.address, symbol.plain_name()));
-        let unnamed = user.functions.keys().map(|name| &**name).filter_map(|name| {
-            Some((labels::made_up_address(name).filter(|&address| binary.symbol_at(address).is_none())?, name))
-        });
+        let unnamed = user
+            .functions
+            .keys()
+            .map(|name| &**name)
+            .filter_map(|name| Some((labels::made_up_address(name).filter(is_unnamed)?, name)));
         for (address, name) in named.chain(user_names.iter().map(|(&at, name)| (at, name.as_str()))).chain(unnamed) {
             let Some(own) = user.functions.get(name) else { continue };
             returning_twice.extend(own.attributes.returns_twice.then_some(address));

@@ -27,6 +27,8 @@ pub(super) enum Guess {
     Returns(u64),
     /// That a call which an entry of the exception table covers can throw.
     Throws(u64),
+    /// That every way to a call passes the status with which the callee exits.
+    Exits(u64),
     /// That a return goes to the caller.
     Return(u64),
     /// That a jump to another function is a tail call.

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::declarations::{Declaration, Declarations};
+use super::startup::Startup;
 use super::{discover, embedded, labels};
 use crate::binary::{
     Binary, Binding, Exceptions, Extent, Format, RelocationKind, SectionKind, Symbol, SymbolKind, demangle,
@@ -74,6 +75,7 @@ pub(crate) struct Image<'data> {
     pub convention: &'static Convention,
     /// Functions and their fragments, by address, each with a size.
     pub extents: Vec<Extent>,
+    pub startup: Startup,
     user_names: FxHashMap<u64, String>,
     /// The locals that the user declares, by the address of their function.
     pub(super) user_locals: FxHashMap<u64, Vec<Local>>,
@@ -97,10 +99,13 @@ pub(crate) struct Image<'data> {
 }
 
 impl<'data> Image<'data> {
-    pub fn new(binary: Binary<'data>, header: &Header) -> Self {
+    pub fn new(mut binary: Binary<'data>, header: &Header) -> Self {
         let convention =
             if binary.format() == Format::Windows { &Convention::MICROSOFT } else { &Convention::SYSTEM_V };
         let runtime = Runtime::new(&binary);
+        let mut startup = Startup::new(&binary, &runtime.stubs);
+        let main = startup.main.map(|main| Symbol::new("main".into(), main, 0, SymbolKind::Function, Binding::Local));
+        binary.derive_symbols(Vec::from_iter(main));
         let functions = header.claims.iter().filter(|claim| matches!(claim.subject, Subject::Function(_)));
         // Of two names for one function the first stays, so that the error points to the second.
         let user_names: FxHashMap<_, _> = functions
@@ -109,11 +114,12 @@ impl<'data> Image<'data> {
                 Some((labels::resolve(&binary, &runtime.stubs, claim.label.as_ref()?).ok()?, claim.name.to_string()))
             })
             .collect();
-        let mut extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied());
+        let mut extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied().chain(startup.main));
         extents.retain(|extent| !runtime.is_helper(&binary, extent.start));
+        startup.add_constructors(&binary, &runtime.stubs, &extents);
         let (starts, returning) =
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
-        let declarations = Declarations::new(&binary, convention, header, &user_names);
+        let declarations = Declarations::new(&binary, convention, header, &user_names, startup.main);
         let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
         let listed = |symbol: &Symbol| {
             let name = symbol.plain_name();
@@ -124,6 +130,7 @@ impl<'data> Image<'data> {
             binary,
             convention,
             extents,
+            startup,
             user_names,
             user_locals: FxHashMap::default(),
             starts,
@@ -211,7 +218,7 @@ impl<'data> Image<'data> {
     }
 
     /// Whether an address in a section of code is that of data, unless it is one of a label in the function that asks.
-    pub(super) fn is_data_in_code(&self, address: u64) -> bool {
+    pub fn is_data_in_code(&self, address: u64) -> bool {
         let runs = |extent: &Extent| {
             embedded::instruction_runs(&self.binary, extent.start..extent.start + extent.size, |_| false)
         };

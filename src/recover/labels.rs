@@ -4,12 +4,12 @@ use crate::binary::{Binary, Format, SymbolKind, parse_address};
 use crate::x86::Stubs;
 
 /// The address in a name of the form that is made up for a function without one.
-pub(super) fn made_up_address(name: &str) -> Option<u64> {
+pub(crate) fn made_up_address(name: &str) -> Option<u64> {
     name.strip_prefix("sub_").and_then(|digits| u64::from_str_radix(digits, 16).ok())
 }
 
 /// The address that a variable's label is, or that it holds as the name that is made up for data without one.
-pub(super) fn data_address(label: &str) -> Option<u64> {
+pub(crate) fn data_address(label: &str) -> Option<u64> {
     let digits = ["data_", "const_", "string_"].into_iter().find_map(|stem| label.strip_prefix(stem));
     parse_address(label).or_else(|| u64::from_str_radix(digits?, 16).ok())
 }

@@ -20,8 +20,13 @@ fn is_text(byte: &u8) -> bool {
 }
 
 impl Image<'_> {
+    /// The addresses of constants that the file refers to, among others, in order.
+    pub fn referenced(&self) -> &[u64] {
+        self.referenced.get_or_init(|| references(&self.binary))
+    }
+
     /// The bytes of the literal that can stand for an address, without the zero byte that C adds.
-    pub(super) fn literal_at(&self, address: u64) -> Option<&[u8]> {
+    pub fn literal_at(&self, address: u64) -> Option<&[u8]> {
         let binary = &self.binary;
         let (text, section) = (binary.string_at(address)?, binary.section_at(address)?);
         if binary.symbol_containing(address).is_some_and(|symbol| !symbol.is_literal()) {
@@ -49,7 +54,7 @@ impl Image<'_> {
         }
         // A linker merges a string with the end of a longer one, so a reference to the inside ends nothing.
         let inside = if binary.is_object() { address } else { address + length as u64 };
-        let referenced = self.referenced.get_or_init(|| references(binary));
+        let referenced = self.referenced();
         let next = referenced.get(referenced.partition_point(|&other| other <= inside));
         let end = next.map_or(u64::MAX, |&next| next).min(section.range().end);
         let bytes = binary.bytes_at(address).get(..(end - address) as usize).filter(|bytes| bytes.len() > length)?;

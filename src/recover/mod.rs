@@ -34,6 +34,7 @@ mod saves;
 mod signatures;
 mod slice;
 mod stack;
+mod startup;
 mod system_calls;
 mod tables;
 mod threads;
@@ -50,9 +51,11 @@ pub use findings::{Allocation, CallSite, Findings, HelperCall, Home, Lifted};
 pub use handlers::Unwinding;
 pub(crate) use handlers::unwinding;
 pub(crate) use image::Image;
+pub(crate) use labels::made_up_address;
 pub(crate) use listing::disassemble;
 pub use signatures::Signature;
 pub(crate) use signatures::Summaries;
+pub(crate) use startup::{Startup, listed_functions};
 
 /// The parts of the local area of the function at `entry` that belong to no variable whose address is taken.
 pub(crate) fn out_of_reach(image: &Image, entry: u64) -> Vec<std::ops::Range<i64>> {

@@ -29,7 +29,7 @@ pub(crate) use references::{mentioned_addresses, transfer_targets};
 pub use registers::Reg;
 pub(crate) use registers::{RegSet, RegUnits};
 pub use runtime::Thunk;
-pub(crate) use runtime::{Runtime, Stubs};
+pub(crate) use runtime::{Footprint, Runtime, StartCall, Stubs};
 
 /// The bytes that a call pushes, and so how far the stack pointer at entry lies below the caller's.
 pub(crate) const RETURN_ADDRESS_SIZE: i32 = 8;

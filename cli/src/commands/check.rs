@@ -69,7 +69,7 @@ impl Check {
         let checker = Checker::new(&program, Settings { runs: self.runs, seed: self.seed, ..Settings::default() });
         let (jobs, options, is_whole) = (&self.jobs, Options::default(), self.input.functions.is_empty());
         let mut batcher =
-            Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit: Default::default() };
+            Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit: Default::default(), build: None };
         let mut examiner = Examiner {
             jobs,
             checker: &checker,

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use minidec::Routine;
-use minidec::c::{self, Source, Unit};
+use minidec::c::{self, Unit};
 use minidec::passes::Options;
 use minidec_verify::emulator::{Checker, Settings};
 use serde_json::json;
@@ -67,7 +67,8 @@ impl Decompile {
         let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
         let (jobs, is_whole, mut totals) = (&self.jobs, self.input.functions.is_empty(), Totals::default());
         let unit = if self.handles { Unit::default().with_handles() } else { Unit::default() };
-        let mut batcher = Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit };
+        let build = Some(self.input.build_names(self.output.file()));
+        let mut batcher = Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit, build };
         let print = |out: &mut (dyn Write + Send)| {
             let mut printer = Printer { command: self, out, is_first: true, totals: &mut totals };
             if self.check {
@@ -86,11 +87,8 @@ impl Decompile {
                 batcher.run(&routines, |batch| printer.batch(&batch, &[]))?;
             }
             // An object without code still has data.
-            let only_data = program.units().iter().filter(|unit| unit.functions().next().is_none());
-            only_data.filter(|_| is_whole && !self.ir && !self.output.json).try_for_each(|unit| {
-                let text = batcher.unit.translate(Vec::new(), Source::Whole(unit.binary()));
-                printer.batch(&Batch { functions: Vec::new(), text }, &[])
-            })
+            let mut only_data = program.units().iter().filter_map(|unit| batcher.without_functions(unit));
+            only_data.try_for_each(|batch| printer.batch(&batch, &[]))
         };
         if self.check { self.output.write_verdicts(print) } else { self.output.write(print) }?;
         let Totals { status, incomplete, catching, guessed } = totals;
@@ -121,7 +119,7 @@ impl Totals {
 
 impl Printer<'_> {
     /// `findings` has one for each function, or none.
-    fn batch(&mut self, Batch { functions, text }: &Batch, findings: &[Finding]) -> Result<()> {
+    fn batch(&mut self, Batch { functions, text, data }: &Batch, findings: &[Finding]) -> Result<()> {
         let refused: Vec<_> =
             functions.iter().filter_map(|(routine, summary)| Some((routine, summary.as_ref().err()?))).collect();
         refused.iter().for_each(|(routine, error)| note(format_args!("{}: not decompiled: {error}", title(routine))));
@@ -132,8 +130,11 @@ impl Printer<'_> {
             })
         };
         for name in text.undefined.iter().filter(|name| !is_refused(name)) {
-            note(format_args!("the C does not define `{}`, so it cannot replace the object", name.escape_debug()));
+            let is_object = functions.first().is_some_and(|(routine, _)| routine.unit().binary().is_object());
+            let what = if is_object { "object" } else { "file" };
+            note(format_args!("the C does not define `{}`, so it cannot replace the {what}", name.escape_debug()));
         }
+        text.guesses.iter().for_each(|guess| note(format_args!("guessed: {guess}")));
         if !refused.is_empty() || !text.undefined.is_empty() {
             self.totals.status = self.totals.status.max(Status::Undecided);
         }
@@ -141,17 +142,21 @@ impl Printer<'_> {
         if !self.command.output.json {
             self.paragraph(std::mem::take(&mut declarations))?;
         }
+        let last = functions.iter().rposition(|(_, summary)| summary.is_ok());
         for (at, (routine, summary)) in functions.iter().enumerate() {
             match summary {
                 Ok(summary) => {
                     self.totals.add(summary, findings.get(at));
                     let definition = &text.definitions[summary.index];
-                    self.function(routine, summary, findings.get(at), definition, std::mem::take(&mut declarations))?;
+                    let closing = if Some(at) == last { [&text.closing[..], data].concat() } else { String::new() };
+                    let around = [("declarations", std::mem::take(&mut declarations)), ("closing", &closing)];
+                    self.function(routine, summary, findings.get(at), definition, around)?;
                 }
                 Err(error) => self.refusal(routine, error)?,
             }
         }
-        self.paragraph(if self.command.output.json { "" } else { &text.closing })
+        let is_text = !self.command.output.json;
+        [&text.closing, data].into_iter().filter(|_| is_text).try_for_each(|text| self.paragraph(text))
     }
 
     fn function(
@@ -160,7 +165,7 @@ impl Printer<'_> {
         summary: &Summary,
         finding: Option<&Finding>,
         text: &str,
-        declarations: &str,
+        around: [(&str, &str); 2],
     ) -> Result<()> {
         if !self.command.output.json {
             let Some(Finding { report, proof, .. }) = finding else { return self.paragraph(text) };
@@ -178,9 +183,7 @@ impl Printer<'_> {
             });
         }
         keys["guesses"] = summary.guesses.clone().into();
-        if !declarations.is_empty() {
-            keys["declarations"] = declarations.into();
-        }
+        around.into_iter().filter(|(_, text)| !text.is_empty()).for_each(|(key, text)| keys[key] = text.into());
         Ok(writeln!(self.out, "{}", record(routine, keys))?)
     }
 

@@ -7,6 +7,7 @@ mod exact;
 mod floats;
 mod linkage;
 mod named;
+mod rebuilt;
 mod stack;
 mod system;
 mod variables;

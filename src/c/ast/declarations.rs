@@ -6,6 +6,7 @@ use super::expressions::{ExprId, Exprs, Member, Qualifier, VariableId};
 use super::list::List;
 use super::runs::RunItem;
 use super::statements::{Stmt, Stmts};
+use crate::binary::Visibility;
 use crate::c::names::{GlobalId, LocalName};
 use crate::c::types::{Signature, Type};
 
@@ -52,11 +53,15 @@ pub enum Attribute {
     Constructor(u16),
     /// It runs after `main`, with this priority.
     Destructor(u16),
+    /// It is a function that a rebuilt file exports.
+    Exported,
     Hidden,
     /// It is the function that the resolver with this name for the linker chooses.
     Ifunc(Arc<str>),
     /// It is placed in this section, in the order of the definitions, with this alignment.
     InOrder(String, u64),
+    /// It is a function of a rebuilt file that no other file sees.
+    Internal,
     /// The compiler takes no name in this definition for a library's function, and adds no call to one.
     NoBuiltins,
     /// Its callers are compiled as if they could not see it.
@@ -151,14 +156,59 @@ pub enum Item {
     OpaqueCalls(GlobalId, Signature),
     Undefine(GlobalId),
     Directive(Directive),
+    View(View),
+    /// From here on views stand for their places, or else for their own names.
+    ViewsArePlaces(bool),
+    /// Any text.
+    Comment(String),
+}
+
+/// A macro that makes a name stand for the variable at an address.
+pub struct View {
+    pub name: GlobalId,
+    /// Its type, or that of its elements.
+    pub ty: Type,
+    pub is_array: bool,
+    pub address: ExprId,
+}
+
+#[derive(Clone, Copy)]
+pub enum AliasKind {
+    Function,
+    /// The function that the target chooses.
+    Indirect,
+    Variable {
+        size: u64,
+        is_thread_local: bool,
+    },
+}
+
+/// A symbol that lies so many bytes past another.
+pub struct Alias {
+    pub name: Arc<str>,
+    pub target: Arc<str>,
+    pub offset: i64,
+    pub kind: AliasKind,
+    pub is_weak: bool,
+    pub visibility: Visibility,
 }
 
 /// What only the assembler can say of a symbol. `names::is_plain_symbol` holds of each name and version.
 pub enum Directive {
     /// The symbol with this label is `name@version`.
-    Version { label: Arc<str>, name: Arc<str>, is_defined: bool },
+    Version {
+        label: Arc<str>,
+        name: Arc<str>,
+        is_defined: bool,
+    },
     /// The symbol stands for a number.
-    Absolute { name: Arc<str>, value: u64, is_weak: bool, is_hidden: bool },
+    Absolute {
+        name: Arc<str>,
+        value: u64,
+        is_weak: bool,
+        is_hidden: bool,
+    },
+    Alias(Alias),
 }
 
 /// What a batch has at file scope, besides its types and its functions.
@@ -166,11 +216,15 @@ pub enum Directive {
 pub struct Batch {
     /// What precedes the functions, in runs that blank lines set apart.
     pub paragraphs: Vec<Vec<Item>>,
+    /// Those of the paragraphs that define the data.
+    pub data: std::ops::Range<usize>,
     /// What follows them.
     pub closing: Vec<Item>,
     pub exprs: Exprs,
     /// Whether a function of the C library is declared, with types that the compilers would warn of.
     pub declares_builtins: bool,
-    /// The symbols of an object that the C names or should export, and does not define.
+    /// The symbols of a file that the C names or should export, and does not define.
     pub undefined: Vec<Arc<str>>,
+    /// What is guessed about the data.
+    pub guesses: Vec<String>,
 }

@@ -11,8 +11,8 @@ mod runs;
 mod statements;
 
 pub use declarations::{
-    Attribute, Batch, DataMember, DeclaredType, Directive, Extent, FunctionDefinition, FunctionHeader, GlobalVariable,
-    Item, Storage, Variable,
+    Alias, AliasKind, Attribute, Batch, DataMember, DeclaredType, Directive, Extent, FunctionDefinition,
+    FunctionHeader, GlobalVariable, Item, Storage, Variable, View,
 };
 pub use expressions::{
     Builtin, Entity, Expr, ExprId, Exprs, HelperId, Integer, Macro, Member, Qualifier, Radix, VariableId,

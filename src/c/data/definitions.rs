@@ -58,12 +58,14 @@ pub fn define(
     if data.pieces.iter().any(|piece| !piece.fields(data.binary).is_empty()) {
         out.paragraphs.push(declarations);
     }
+    out.data.start = out.paragraphs.len();
     out.paragraphs.push(definitions);
     if !patches.is_empty() {
         let patches: Vec<_> = patches.into_iter().map(|(_, patch)| patch).collect();
         let constructor = relocations::constructor(names.claim("relocate"), &patches);
         out.paragraphs.push(vec![Item::Function(Box::new(constructor))]);
     }
+    out.data.end = out.paragraphs.len();
     // The next member of an archive must not see these macros.
     if data.binary.member().is_some() {
         out.closing.extend(views.iter().map(|&(name, _)| Item::Undefine(name)));
@@ -96,8 +98,8 @@ fn initializers<'a>(
                 }
             }
         }
-        let mut initializer = Initializer::new(exprs, piece, early.into_iter());
-        values[index] = initializer.variable(member(data, index).ty, types);
+        let mut initializer = Initializer::new(exprs, types, piece.bytes(), piece.range.start, early.into_iter());
+        values[index] = initializer.variable(member(data, index).ty);
         let patch =
             |(field, target)| (piece.section.address, Patch { variable, start: piece.range.start, field, target });
         patches.extend(initializer.leftovers().chain(late).map(patch));

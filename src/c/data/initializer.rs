@@ -1,15 +1,15 @@
 //! The first values of variables, as initializers of their types.
 
-use super::pieces::Piece;
 use crate::binary::{Relocation, RelocationKind};
 use crate::c::address::AddressConstant;
 use crate::c::ast::{DeclaredType, ExprId, Exprs, Extent, Infix, Member};
 use crate::c::types::{Base, Type, Types};
 use crate::ir::{Numeral, Reading, Width};
 
-/// The initializer of one piece.
+/// The initializer of one variable, whose bytes lie at an address.
 pub struct Initializer<'a, 'e> {
     exprs: &'e mut Exprs,
+    types: &'e Types,
     bytes: &'a [u8],
     start: u64,
     /// The relocated fields, each with the address that it holds, until a member takes it.
@@ -19,11 +19,13 @@ pub struct Initializer<'a, 'e> {
 impl<'a, 'e> Initializer<'a, 'e> {
     pub fn new(
         exprs: &'e mut Exprs,
-        piece: &Piece<'a>,
+        types: &'e Types,
+        bytes: &'a [u8],
+        start: u64,
         fields: impl Iterator<Item = (&'a Relocation, AddressConstant)>,
     ) -> Self {
         let fields = fields.map(|(field, address)| (field, Some(address))).collect();
-        Initializer { exprs, bytes: piece.bytes(), start: piece.range.start, fields }
+        Initializer { exprs, types, bytes, start, fields }
     }
 
     /// The fields that no constant expression can fill.
@@ -32,27 +34,22 @@ impl<'a, 'e> Initializer<'a, 'e> {
     }
 
     /// The value of the variable. `None` is all zeros.
-    pub fn variable(
-        &mut self,
-        DeclaredType { element: ty, extent, .. }: DeclaredType,
-        types: &Types,
-    ) -> Option<ExprId> {
-        if let Extent::Array(length) = extent {
-            return self.array(ty, 0, length);
+    pub fn variable(&mut self, DeclaredType { element, extent, .. }: DeclaredType) -> Option<ExprId> {
+        if let Extent::Array(length) = extent { self.array(element, 0, length) } else { self.value(element, 0) }
+    }
+
+    fn value(&mut self, ty: Type, offset: u64) -> Option<ExprId> {
+        let types = self.types;
+        if let Some((element, length)) = types.as_array(ty) {
+            return self.array(element, offset, length as u64);
         }
-        let Type { base: Base::Record(id), stars: 0 } = ty else { return self.scalar(ty, 0) };
+        let Type { base: Base::Record(id), stars: 0 } = ty else { return self.scalar(ty, offset) };
         let members = types.parts(id).filter_map(|member| {
             let (member, value) = match member {
-                Ok((index, field)) => (
-                    Member::Named(id, index),
-                    match types.as_array(field.ty) {
-                        Some((element, length)) => self.array(element, field.offset as u64, length as u64)?,
-                        None => self.scalar(field.ty, field.offset as u64)?,
-                    },
-                ),
+                Ok((index, field)) => (Member::Named(id, index), self.value(field.ty, offset + field.offset as u64)?),
                 Err(gap) => {
                     let (start, length) = (gap.start as u64, (gap.end - gap.start) as u64);
-                    (Member::Gap(start), self.array(Type::CHAR, start, length)?)
+                    (Member::Gap(start), self.array(Type::CHAR, offset + start, length)?)
                 }
             };
             Some(self.exprs.designated(member, value))
@@ -62,22 +59,23 @@ impl<'a, 'e> Initializer<'a, 'e> {
     }
 
     fn array(&mut self, element: Type, offset: u64, length: u64) -> Option<ExprId> {
-        let size = u64::from(element.width().bytes());
+        let size = self.types.size(element).filter(|&size| size > 0)? as u64;
         let rest = self.bytes.get(offset as usize..).unwrap_or_default();
         let bytes = &rest[..rest.len().min((length * size) as usize)];
         let bytes = &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-        let letters = bytes.iter().filter(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()).count();
-        if size == 1 && bytes.len() > 2 && letters * 10 >= bytes.len() * 9 {
+        if element.scalar_width() == Some(Width::W8) && is_text(bytes) {
             return Some(self.exprs.string(bytes.into()));
         }
-        let last_field = self.fields.last().filter(|_| size == 8);
+        let before_end = self.fields.partition_point(|(field, _)| field.address - self.start < offset + length * size);
+        let last_field = self.fields[..before_end].last().filter(|_| size >= 8);
         let last_field = last_field.map_or(0, |(field, _)| (field.address - self.start + 8).saturating_sub(offset));
         let count = (bytes.len() as u64).max(last_field).div_ceil(size).min(length);
         let zero = self.exprs.zero();
-        // Without braces of its own, a vector would take the items after it as its lanes.
-        let zero = if element.lanes().is_some() { self.exprs.initializer_list(&[zero], element) } else { zero };
+        // Without braces of its own, a vector or an aggregate would take the items after it as its parts.
+        let has_parts = element.lanes().is_some() || element.scalar_width().is_none();
+        let zero = if has_parts { self.exprs.initializer_list(&[zero], element) } else { zero };
         let items: Vec<_> =
-            (0..count).map(|index| self.scalar(element, offset + index * size).unwrap_or(zero)).collect();
+            (0..count).map(|index| self.value(element, offset + index * size).unwrap_or(zero)).collect();
         (count > 0).then(|| self.exprs.initializer_list(&items, element.pointer()))
     }
 
@@ -118,4 +116,11 @@ impl<'a, 'e> Initializer<'a, 'e> {
             _ => exprs.plain_number(Numeral::new(pattern, width, Reading::Unsigned)),
         })
     }
+}
+
+/// Whether bytes read best as a string: nearly all are letters, or they are several strings with their padding.
+pub fn is_text(bytes: &[u8]) -> bool {
+    let letters = bytes.iter().filter(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()).count();
+    let zeros = bytes.iter().filter(|&&byte| byte == 0).count();
+    bytes.len() > 2 && (letters * 10 >= bytes.len() * 9 || letters + zeros == bytes.len() && letters > zeros)
 }

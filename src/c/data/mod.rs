@@ -1,11 +1,16 @@
-//! The data of an object file: cut into pieces, grouped into C objects, and defined with their initializers.
+//! The data of a file. An object's is cut into `pieces`, grouped into C `objects`, and given `definitions`. A linked
+//! file's lies in `regions`, which are divided into `members`.
 
 mod definitions;
 mod initializer;
+mod members;
 mod objects;
 mod pieces;
+mod regions;
 mod relocations;
 
 pub use definitions::{Referent, define};
+pub use members::{Contents, Label, Pointer};
 pub use objects::{Data, Variable};
 pub use pieces::{Piece, Pieces, Reference, Role, is_label, merged_string, referent};
+pub use regions::{Region, Regions};

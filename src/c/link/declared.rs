@@ -73,7 +73,7 @@ impl Declarations {
         Some(own)
     }
 
-    fn callee(&self, tree: &Tree, call: usize) -> Option<&Typed> {
+    pub fn callee(&self, tree: &Tree, call: usize) -> Option<&Typed> {
         self.functions.get(&tree.symbols[tree.called_symbol(&tree.calls[call])?].address)
     }
 

@@ -82,8 +82,8 @@ impl Linker<'_> {
             let function = &mut self.globals.functions[id];
             if let Some(binary) = self.resolver.object.filter(|_| entry.draft.is_some()) {
                 function.definition_attributes = linkage::placement(binary, entry.identity.address);
-                function.definition_attributes.extend(guard.clone());
             }
+            function.definition_attributes.extend(guard.clone().filter(|_| entry.draft.is_some()));
             function.is_defined |= entry.draft.is_some();
             function.is_final |= entry.draft.is_some() && entry.identity.binding != Binding::Weak;
             id
@@ -213,10 +213,16 @@ impl Linker<'_> {
         let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
         // A function that was declared with other types before is defined under a second name, and the same label.
         let earlier = self.globals.functions.find(&identity.key).map(|earlier| &self.globals.functions[earlier]);
+        let keeps_name = self.resolver.rebuilt.is_some() && identity.binding != Binding::Local;
         let (label, binding) = match earlier {
             Some(earlier) if earlier.is_defined => (identity.name.clone(), Binding::Local),
-            Some(earlier) if matches!(identity.key, Key::Placed(..)) => (earlier.label.clone(), Binding::Global),
-            None if matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name) => {
+            Some(earlier) if matches!(identity.key, Key::Placed(..)) && !keeps_name => {
+                (earlier.label.clone(), Binding::Global)
+            }
+            None if matches!(identity.key, Key::Placed(..))
+                && !keeps_name
+                && self.globals.names.is_taken(&identity.name) =>
+            {
                 (Arc::from(""), Binding::Local)
             }
             _ => (identity.name.clone(), identity.binding),
@@ -227,8 +233,9 @@ impl Linker<'_> {
             && entry.sites.is_empty()
             && matches!(identity.key, Key::Placed(..));
         // A compiler would take the calls to it for calls to its builtin.
-        let is_namesake =
-            self.resolver.object.is_some() && draft.is_some() && !entry.sites.is_empty() && self.is_builtin(entry);
+        let is_rebuilt = self.resolver.rebuilt.is_some() && matches!(identity.key, Key::Placed(..));
+        let is_own = is_rebuilt || self.resolver.object.is_some() && draft.is_some();
+        let is_namesake = is_own && !entry.sites.is_empty() && self.is_builtin(entry);
         let wanted = match earlier {
             _ if is_namesake && identity.title == identity.name => format!("sym_{}", identity.name),
             _ if is_odd_main => "sym_main".into(),
@@ -240,7 +247,7 @@ impl Linker<'_> {
             &wanted,
             &label,
             identity.address,
-            if is_awaited && !label.is_empty() { Binding::Global } else { binding },
+            if is_awaited && !label.is_empty() && !keeps_name { Binding::Global } else { binding },
         );
         let has_label = matches!(attributes.first(), Some(Attribute::AsmLabel(_) | Attribute::PrefixedLabel(_)));
         let label = if has_label { label } else { self.globals.names[name].into() };
@@ -252,6 +259,8 @@ impl Linker<'_> {
         let returns_twice = self.resolver.library_namesake(&identity.name).is_some_and(|it| it.returns_twice());
         attributes.extend(returns_twice.then_some(Attribute::ReturnsTwice));
         attributes.extend((draft.is_some() && entry.is_pointed_to).then_some(Attribute::NoIpa));
+        let is_exported = identity.binding != Binding::Local && label == identity.name;
+        attributes.extend(is_rebuilt.then_some(if is_exported { Attribute::Exported } else { Attribute::Internal }));
         let resolver = self.resolver_label(identity, calls);
         let is_static =
             self.resolver.object.is_some() && (draft.is_some() || resolver.is_some()) && binding == Binding::Local;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::identity::Key;
+use super::views::Views;
 use crate::c::address::StaticVariable;
 use crate::c::ast::{Attribute, Storage};
 use crate::c::constants::Constants;
@@ -50,6 +51,12 @@ impl Functions {
         id
     }
 
+    /// The labels of a file's own functions that are declared and not defined.
+    pub(super) fn undefined(&self) -> impl Iterator<Item = Arc<str>> {
+        let own = self.latest.iter().filter(|(key, _)| matches!(key, Key::Placed(..))).map(|(_, &id)| &self[id]);
+        own.filter(|function| !function.is_defined).map(|function| function.label.clone())
+    }
+
     pub(super) fn find(&self, key: &Key) -> Option<FunctionId> {
         self.latest.get(key).copied()
     }
@@ -74,6 +81,7 @@ pub struct Globals {
     pub names: Names,
     pub functions: Functions,
     pub constants: Constants,
+    pub views: Views,
     pub(super) importer: Importer,
     /// The variables that are declared `extern`.
     pub(super) variables: FxHashMap<Key, StaticVariable>,

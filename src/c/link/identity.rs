@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::binary::{Binary, Binding};
+use crate::Unit;
+use crate::binary::{Binary, Binding, Definition, Dynamic, Export, SymbolKind};
 use crate::c::names;
 use crate::ir::Symbol;
+use crate::program::Clash;
 use crate::prototypes::{LibraryFunction, Prototype};
 use crate::types::DataModel;
 
@@ -18,6 +20,9 @@ pub enum Source<'a> {
     /// The unit gets all of a binary's functions. Those of an object come in one batch: the C then defines its data
     /// too, and can replace it.
     Whole(&'a Binary<'a>),
+    /// The same, and the C of an ELF executable or library can replace it too. It takes no function that
+    /// [is start-up code](crate::Routine::is_startup), and ends with [`finish`](crate::c::Unit::finish).
+    Program(&'a Unit<'a>),
 }
 
 /// What makes two symbols the same.
@@ -50,6 +55,32 @@ impl Identity {
         let (key, title) = (Key::Opaque(name.clone()), name.clone());
         Identity { key, name, title, address: 0, binding: Binding::Hidden, is_import: false }
     }
+
+    /// `__dso_handle`, which the compiler's start-up code defines again.
+    pub fn handle(address: u64) -> Identity {
+        let name: Arc<str> = "__dso_handle".into();
+        Identity {
+            key: Key::Linked(name.clone()),
+            title: name.clone(),
+            name,
+            address,
+            binding: Binding::Hidden,
+            is_import: true,
+        }
+    }
+
+    /// A place in a linked file, whatever symbol lies there.
+    pub fn unnamed_data(address: u64) -> Identity {
+        let name: Arc<str> = format!("data_{address:x}").into();
+        Identity {
+            key: Key::Placed(None, address),
+            title: name.clone(),
+            name,
+            address,
+            binding: Binding::Local,
+            is_import: false,
+        }
+    }
 }
 
 /// Whether an import is a function, as far as its name tells.
@@ -66,6 +97,8 @@ pub struct Resolver<'a> {
     member: Option<Arc<str>>,
     /// The object that the output replaces. The C then defines its data, and keeps its local symbols local.
     pub object: Option<&'a Binary<'a>>,
+    /// The executable or library that the output replaces.
+    pub rebuilt: Option<&'a Unit<'a>>,
     /// Whether the binary's other functions are defined in this unit too.
     pub has_more: bool,
 }
@@ -76,10 +109,12 @@ impl<'a> Resolver<'a> {
             Source::Ir => (None, false),
             Source::Part(binary) => (Some(binary), false),
             Source::Whole(binary) => (Some(binary), true),
+            Source::Program(unit) => (Some(unit.binary()), true),
         };
+        let rebuilt = if let Source::Program(unit) = source { unit.binary().dynamic().map(|_| unit) } else { None };
         let object = binary.filter(|binary| is_whole && binary.is_object());
         let member = binary.and_then(Binary::member).map(Arc::from);
-        Resolver { binary, member, object, has_more: is_whole && object.is_none() }
+        Resolver { binary, member, object, rebuilt, has_more: is_whole && object.is_none() }
     }
 
     /// Whether the unit gets all of a binary's functions.
@@ -87,7 +122,21 @@ impl<'a> Resolver<'a> {
         self.object.is_some() || self.has_more
     }
 
+    /// Whether the C of a rebuilt file has to leave it to the linker where the variable at an address is. An executable
+    /// may copy any that a library exports.
+    pub fn is_linked_data(&self, address: u64) -> bool {
+        self.rebuilt.and_then(|unit| unit.binary().dynamic()).is_some_and(|dynamic| {
+            let is_data = |export: &Export| export.symbol.kind != SymbolKind::Function && is_plain(export);
+            dynamic.copy_containing(address).is_some()
+                || dynamic.entry.is_none() && dynamic.exports_at(address).iter().any(is_data)
+        })
+    }
+
     pub fn identify(&self, name: &Arc<str>, address: u64) -> Identity {
+        let address = self.rebuilt.map_or(address, |unit| unit.past_stub(address));
+        if let Some(own) = self.rebuilt.and_then(|unit| identify_defined(unit, name, address)) {
+            return own;
+        }
         let Some(binary) = self.binary else {
             return Identity {
                 key: Key::Linked(name.clone()),
@@ -134,4 +183,42 @@ impl<'a> Resolver<'a> {
     pub fn identify_symbol(&self, symbol: &Symbol) -> Identity {
         self.identify(&symbol.name, symbol.address)
     }
+}
+
+/// Whether an export can simply be the name of what lies at its address.
+fn is_plain(Export { symbol, is_default }: &Export) -> bool {
+    *is_default && !matches!(symbol.definition, Definition::Indirect { .. }) && !Dynamic::is_supplied(&symbol.name)
+}
+
+/// The identity of what is no plain import in a file that is rebuilt. Only its exports keep their names for the linker.
+fn identify_defined(unit: &Unit, name: &Arc<str>, address: u64) -> Option<Identity> {
+    let (dynamic, startup) = (unit.binary().dynamic()?, unit.startup());
+    unit.binary().symbol_at(address).is_none_or(|symbol| !symbol.imported).then_some(())?;
+    let (key, title) = (Key::Placed(None, address), name.clone());
+    let mut own = Identity { key, name: name.clone(), title, address, binding: Binding::Local, is_import: false };
+    if let Some(copy) = dynamic.copy_containing(address).filter(|copy| copy.address == address) {
+        let is_alias = dynamic.copies.iter().any(|it| it.address == address && it.name == **name);
+        let name: Arc<str> = if is_alias { name.clone() } else { (*copy.name).into() };
+        return Some(Identity {
+            key: Key::Linked(name.clone()),
+            name,
+            binding: Binding::Global,
+            is_import: true,
+            ..own
+        });
+    }
+    let (root, root_name) = if startup.is_hosted { (startup.main, "main") } else { (dynamic.entry, "_start") };
+    let exports = dynamic.exports_at(address).iter().filter(|export| is_plain(export)).map(|export| &export.symbol);
+    let is_reserved = Dynamic::is_supplied(name) || root.is_some() && **name == *root_name;
+    match (exports.min_by_key(|export| export.name != **name), unit.clash(name)) {
+        _ if root == Some(address) => (own.name, own.binding) = (root_name.into(), Binding::Global),
+        (Some(export), _) => (own.name, own.binding) = ((*export.name).into(), export.binding),
+        (None, Some(Clash::Local)) if !is_reserved => own.name = format!("{name}_{address:x}").into(),
+        (None, clash) if clash.is_some() || is_reserved => {
+            own.name = format!("{name}_{address:x}").into();
+            own.title = own.name.clone();
+        }
+        (None, _) => {}
+    }
+    Some(own)
 }

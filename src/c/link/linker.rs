@@ -19,7 +19,12 @@ pub struct Linker<'a> {
     pub out: Batch,
 }
 
-impl Linker<'_> {
+impl<'a> Linker<'a> {
+    pub fn new(globals: &'a mut Globals, drafts: &'a [Draft], resolver: Resolver<'a>, bases: Vec<usize>) -> Self {
+        let (declarations, directives, out) = Default::default();
+        Linker { globals, drafts, resolver, declarations, bases, directives, out }
+    }
+
     pub fn var(&self, draft: usize, var: TypeVar) -> TypeVar {
         var.rebased(self.bases[draft])
     }

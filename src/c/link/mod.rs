@@ -2,7 +2,10 @@
 
 mod calls;
 mod constants;
+mod contents;
 mod declared;
+mod ends;
+mod exports;
 mod functions;
 mod globals;
 mod identity;
@@ -18,15 +21,17 @@ mod propagation;
 mod roles;
 mod signatures;
 mod variables;
+mod views;
 
 use self::calls::CallGraph;
+use self::contents::Definer;
 use self::declared::Declarations;
 pub use self::globals::{Functions, Globals};
 use self::identity::Resolver;
 pub use self::identity::Source;
 use self::linker::Linker;
 pub use self::plan::{Dispatch, Frame, Plan};
-use super::ast::Batch;
+use super::ast::{Batch, Item};
 use super::draft::Draft;
 use super::names;
 use super::types::Types;
@@ -45,9 +50,10 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         let all = data.map(|symbol| names::identifier(&symbol.name)).chain(declared.map(|it| names::identifier(&it.1)));
         globals.importer.macros.extend(all);
     }
-    let declarations = Declarations::new(drafts, &mut globals.importer, types);
-    let mut linker =
-        Linker { globals, drafts, resolver, declarations, bases, directives: Vec::new(), out: Batch::default() };
+    let mut linker = Linker::new(globals, drafts, resolver, bases);
+    linker.start_views();
+    linker.declarations = Declarations::new(drafts, &mut linker.globals.importer, types);
+    linker.note_uses();
 
     let mut calls = CallGraph::new(drafts, &linker.resolver);
     let places = linker.find_places(&mut calls, &mut solver.vars);
@@ -68,6 +74,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.out.paragraphs.push(std::mem::take(&mut linker.directives));
     linker.hide_builtins(&calls, &declared);
     linker.name_constants(&calls, &declared, &symbols, &frames, layouts.types);
+    linker.switch_views();
     let plan = |(index, ((locals, frames), symbols))| Plan {
         function: declared[index],
         locals,
@@ -77,4 +84,31 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         calls: linker.dispatches(index, &calls, &declared, &mut layouts),
     };
     (locals.into_iter().zip(frames).zip(symbols).enumerate().map(plan).collect(), linker.out)
+}
+
+/// Gives what follows the last batch of a file.
+pub fn finish(globals: &mut Globals, types: &mut Types, unit: &crate::Unit) -> Batch {
+    let is_rebuilt = globals.views.is_started;
+    let resolver = Resolver::new(if is_rebuilt { Source::Program(unit) } else { Source::Part(unit.binary()) });
+    let (mut linker, mut solver) = (Linker::new(globals, &[], resolver, Vec::new()), Solver::default());
+    let (calls, items, owners) = Default::default();
+    let mut layouts = Layouts::new(&mut solver.vars, types);
+    let mut definer = Definer { linker: &mut linker, layouts: &mut layouts, unit, calls, items, owners };
+    if is_rebuilt {
+        definer.define_regions();
+        linker.define_exports(unit);
+        let unmodelled = unit.binary().dynamic().and_then(|dynamic| dynamic.unmodelled_field);
+        let Linker { globals, out, .. } = &mut linker;
+        out.undefined.extend(unmodelled.map(|address| format!("the relocation at {address:#x}").into()));
+        out.undefined.extend(globals.functions.undefined().chain(globals.views.undefined.drain(..)));
+        out.undefined.sort_unstable();
+        out.undefined.dedup();
+    } else {
+        definer.define_constants();
+    }
+    let Linker { globals, directives, mut out, .. } = linker;
+    out.paragraphs.insert(0, out.guesses.iter().map(|guess| Item::Comment(format!("guessed: {guess}"))).collect());
+    out.paragraphs.push(directives);
+    globals.views = Default::default();
+    out
 }

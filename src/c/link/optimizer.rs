@@ -48,9 +48,10 @@ impl Linker<'_> {
         self.out.paragraphs.push(macros);
     }
 
-    /// What the definitions of an object need if one of them has the name of a builtin.
+    /// What the definitions of a file need if one of them has the name of a builtin.
     pub(super) fn builtin_guard(&self, calls: &CallGraph) -> Option<Attribute> {
-        let mut defined = calls.entries.iter().filter(|entry| entry.draft.is_some() && self.resolver.object.is_some());
+        let is_replaced = self.resolver.object.is_some() || self.resolver.rebuilt.is_some();
+        let mut defined = calls.entries.iter().filter(|entry| entry.draft.is_some() && is_replaced);
         // The C library's `memset` leads to one of its `__memset_*`.
         defined
             .any(|entry| self.is_builtin(entry) || entry.identity.name.starts_with("__mem"))

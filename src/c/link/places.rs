@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::calls::CallGraph;
+use super::ends::Ends;
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
 use super::literals;
@@ -33,6 +34,8 @@ pub struct External {
     pub is_thread_local: bool,
     /// Whether it may be read beyond the fields that are seen.
     pub is_open: bool,
+    /// Whether it is loaded from or stored to at a fixed offset.
+    pub is_accessed: bool,
 }
 
 /// The data that a batch names.
@@ -51,7 +54,13 @@ pub struct Places<'a> {
 impl Places<'_> {
     fn external(&mut self, identity: Identity, is_thread_local: bool, vars: &mut Unifier) -> Place {
         Place::External(*self.indices.entry(identity.key.clone()).or_insert_with(|| {
-            self.externals.push(External { identity, var: vars.add(Width::W64), is_thread_local, is_open: false });
+            self.externals.push(External {
+                identity,
+                var: vars.add(Width::W64),
+                is_thread_local,
+                is_open: false,
+                is_accessed: false,
+            });
             self.externals.len() - 1
         }))
     }
@@ -113,6 +122,8 @@ impl<'a> Linker<'a> {
             fields: FxHashMap::default(),
         };
         let lengths: Vec<_> = self.drafts.iter().map(|draft| literals::possible_lengths(&draft.tree)).collect();
+        let ends_of = |draft| self.resolver.rebuilt.map(|unit| Ends::new(draft, unit)).unwrap_or_default();
+        let ends: Vec<_> = self.drafts.iter().map(ends_of).collect();
         for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
             let (place, offset) = object
                 .filter(|binary| binary.thread_pointer() != symbol.address)
@@ -127,11 +138,14 @@ impl<'a> Linker<'a> {
                         {
                             Place::Anonymous(Object::SegmentBase)
                         }
-                        SymbolKind::String(text) if accesses.iter().all(|access| stays_in(access, text)) => {
+                        SymbolKind::String(text)
+                            if !ends[draft].variables.contains(&number)
+                                && accesses.iter().all(|access| stays_in(access, text)) =>
+                        {
                             Place::Anonymous(literals::literal(text.clone()))
                         }
                         kind => found.external(
-                            self.resolver.identify_symbol(symbol),
+                            self.identify_data(&self.drafts[draft].tree, symbol, &accesses),
                             *kind == SymbolKind::ThreadLocal,
                             vars,
                         ),
@@ -149,6 +163,7 @@ impl<'a> Linker<'a> {
                 Place::External(index) => {
                     let external = &mut found.externals[index];
                     external.is_open |= accesses.iter().any(|access| access.is_indexed || access.width == Width::W1);
+                    external.is_accessed |= accesses.iter().any(|it| !it.is_indexed && it.width != Width::W1);
                     Some(external.var)
                 }
                 _ => None,
@@ -160,6 +175,7 @@ impl<'a> Linker<'a> {
             }
             found.symbols[draft][number] = Some((place, offset));
         }
+        ends.iter().enumerate().for_each(|(draft, ends)| self.anchor_ends(draft, ends, &mut found));
         object.inspect(|binary| self.follow_pointers(binary, &mut found, calls, vars));
         found
     }

@@ -5,11 +5,14 @@ use super::globals::{FunctionId, Globals};
 use super::identity::Key;
 use super::linker::Linker;
 use super::places::{External, Place, Places};
+use super::views::Named;
 use crate::binary::{Binding, Relocation, SectionKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
-use crate::c::ast::{DeclaredType, Extent, GlobalVariable, Item, Storage};
+use crate::c::ast::{Attribute, DeclaredType, Extent, GlobalVariable, Item, Storage};
 use crate::c::data::{self, Data, Referent, Role, Variable};
+use crate::c::types::Type;
 use crate::c::typing::{Layouts, TypeVar};
+use crate::ir::SymbolKind;
 
 impl<'a> Linker<'a> {
     /// Gives the address of each symbol of each function. `declared` has the declaration of each entry of `calls`.
@@ -32,7 +35,15 @@ impl<'a> Linker<'a> {
         order.into_iter().for_each(|index| {
             variables[index] = Some(self.variable(&found.pieces.0[index], found.pointers[index], layouts))
         });
-        let Globals { names, functions, .. } = self.globals;
+        let Globals { names, functions, views, .. } = self.globals;
+        for (draft, places) in self.drafts.iter().zip(&found.symbols).filter(|_| self.resolver.rebuilt.is_some()) {
+            for (symbol, place) in draft.tree.symbols.iter().zip(places) {
+                // One that only the library reads may be cut short, and is never compared.
+                if let (SymbolKind::String(_), Some((Place::Anonymous(literal), 0))) = (&symbol.kind, place) {
+                    views.literals.entry(symbol.address).or_insert_with(|| literal.clone());
+                }
+            }
+        }
         let address = |&(ref place, offset): &(Place, i64)| {
             let base = match *place {
                 Place::Function(entry) => Object::Function(functions[declared[entry]].name),
@@ -62,7 +73,12 @@ impl<'a> Linker<'a> {
         found.symbols.iter().zip(&calls.symbols).map(addresses).collect()
     }
 
-    fn declare_external(&mut self, external: &External, layouts: &mut Layouts, items: &mut Vec<Item>) -> Object {
+    pub(super) fn declare_external(
+        &mut self,
+        external: &External,
+        layouts: &mut Layouts,
+        items: &mut Vec<Item>,
+    ) -> Object {
         let identity = &external.identity;
         if let Some(known) = self.globals.variables.get(&identity.key) {
             return Object::Variable(*known);
@@ -87,13 +103,35 @@ impl<'a> Linker<'a> {
             }
             None => {}
         }
-        let is_homonym = matches!(identity.key, Key::Placed(..)) && self.globals.names.is_taken(&identity.name);
+        let (variable, label) = match self.declare_view(external, (ty, is_array), items) {
+            Some(view) => (view, None),
+            None => self.declare_extern(external, (ty, is_array), items),
+        };
+        self.globals.variables.insert(identity.key.clone(), variable);
+        if !identity.is_import {
+            self.globals.views.named.insert(identity.address, Named { variable, label });
+        }
+        Object::Variable(variable)
+    }
+
+    /// Gives the variable, and its label if it needs one.
+    fn declare_extern(
+        &mut self,
+        external: &External,
+        (ty, is_array): (Type, bool),
+        items: &mut Vec<Item>,
+    ) -> (StaticVariable, Option<Attribute>) {
+        let identity = &external.identity;
+        let is_placed = matches!(identity.key, Key::Placed(..)) && !self.resolver.is_linked_data(identity.address);
+        let is_homonym = is_placed && self.globals.names.is_taken(&identity.name);
         let (name, attributes) = self.name(
             &identity.name,
             &identity.name,
             identity.address,
             if is_homonym { Binding::Local } else { identity.binding },
         );
+        let label =
+            attributes.first().filter(|it| matches!(it, Attribute::AsmLabel(_) | Attribute::PrefixedLabel(_))).cloned();
         items.push(Item::Variable(GlobalVariable {
             name,
             ty: DeclaredType::new(ty, if is_array { Extent::IncompleteArray } else { Extent::Single }),
@@ -102,9 +140,7 @@ impl<'a> Linker<'a> {
             attributes,
             initializer: None,
         }));
-        let variable = StaticVariable { name, group: None, ty, is_array };
-        self.globals.variables.insert(identity.key.clone(), variable);
-        Object::Variable(variable)
+        (StaticVariable { name, group: None, ty, is_array }, label)
     }
 
     fn variable(&mut self, piece: &data::Piece, pointer: TypeVar, layouts: &mut Layouts) -> Variable {

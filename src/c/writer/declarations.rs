@@ -4,8 +4,10 @@ use super::escape;
 use super::expressions::Precedence;
 use super::output::Writer;
 use super::prelude::Prelude;
+use crate::binary::Visibility;
 use crate::c::ast::{
-    Attribute, Directive, FunctionDefinition, FunctionHeader, GlobalVariable, Item, Run, RunKind, Storage,
+    Alias, AliasKind, Attribute, DeclaredType, Directive, Extent, FunctionDefinition, FunctionHeader, GlobalVariable,
+    Item, Run, RunKind, Storage, View,
 };
 use crate::c::helpers::Helper;
 use crate::c::names;
@@ -43,8 +45,68 @@ impl<'a> Writer<'a> {
                 let hiding = if *is_hidden { format!("\n.hidden {name}") } else { String::new() };
                 self.quoted("__asm__(", &format!(".{binding} {name}{hiding}\n.set {name}, {value:#x}"), ");\n");
             }
+            Item::Directive(Directive::Alias(alias)) => self.alias(alias),
             &Item::Undefine(name) => self.text.extend(["#undef ", &self.names[name], "\n"]),
+            Item::View(view) => self.view(view),
+            Item::ViewsArePlaces(true) => self.push(
+                "/* In functions a variable is its place in the data, which is defined after them. */\n\
+                 #undef VIEW\n#define VIEW(name, place) (place)\n",
+            ),
+            Item::ViewsArePlaces(false) => self.push("#undef VIEW\n#define VIEW(name, place) name\n"),
+            Item::Comment(text) => self.text.extend([&escape::comment(text), "\n"]),
         }
+    }
+
+    fn alias(&mut self, Alias { name, target, offset, kind, is_weak, visibility }: &Alias) {
+        let (ty, size) = match *kind {
+            AliasKind::Function => ("function", None),
+            AliasKind::Indirect => ("gnu_indirect_function", None),
+            AliasKind::Variable { size, is_thread_local } => {
+                (if is_thread_local { "tls_object" } else { "object" }, Some(size))
+            }
+        };
+        let directives = [
+            Some(format!(".{} {name}", if *is_weak { "weak" } else { "globl" })),
+            (*visibility == Visibility::Hidden).then(|| format!(".hidden {name}")),
+            (*visibility == Visibility::Protected).then(|| format!(".protected {name}")),
+            Some(format!(".type {name}, @{ty}")),
+            Some(if *offset == 0 {
+                format!(".set {name}, {target}")
+            } else {
+                format!(".set {name}, {target}{offset:+}")
+            }),
+            size.map(|size| format!(".size {name}, {size}")),
+        ];
+        directives.iter().flatten().for_each(|directive| self.quoted("__asm__(", directive, "); "));
+        self.text.pop();
+        self.push("\n");
+    }
+
+    fn view(&mut self, &View { name, ty, is_array, address }: &View) {
+        let name = &self.names[name];
+        // No cast can spell these so that they may alias anything.
+        let needs_typedef = ty.stars > 1 || self.types.as_array(ty).is_some();
+        if needs_typedef {
+            let declared = DeclaredType::new(ty, Extent::Single);
+            self.push("typedef ");
+            self.specifiers(declared);
+            self.declarator(declared, |this| this.text.extend([name, "__type"]));
+            if ty.is_pointer() {
+                self.push(" ");
+                self.predefined(Prelude::AnyMemory);
+            }
+            self.push(";\n");
+        }
+        self.text.extend(["#define ", name, " VIEW(", name, if is_array { ", (" } else { ", *(" }]);
+        if needs_typedef {
+            self.text.extend([name, "__type *"]);
+        } else {
+            self.open(ty);
+            self.type_name(ty.pointer());
+        }
+        self.push(")");
+        self.expr_at(address, Precedence::Prefix);
+        self.push(")\n");
     }
 
     pub fn function(&mut self, function: &'a FunctionDefinition) {
@@ -147,6 +209,10 @@ impl<'a> Writer<'a> {
             Attribute::Ifunc(resolver) => self.quoted("__attribute__((ifunc(", resolver, ")))"),
             Attribute::NoBuiltins => self.predefined(Prelude::NoBuiltins),
             Attribute::NoIpa => self.predefined(Prelude::NoIpa),
+            Attribute::Exported | Attribute::Internal => {
+                self.prelude.insert(Prelude::NoIpa);
+                self.predefined(if *attribute == Attribute::Exported { Prelude::Exported } else { Prelude::Internal });
+            }
             Attribute::Protected => self.push("__attribute__((visibility(\"protected\")))"),
             Attribute::Section(name) => self.quoted("__attribute__((section(", name, ")))"),
             Attribute::Alias(name) => self.quoted("__attribute__((alias(", name, ")))"),

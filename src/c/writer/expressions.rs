@@ -4,7 +4,7 @@ use super::escape;
 use super::output::Writer;
 use super::prelude::Prelude;
 use crate::c::ast::{Builtin, Entity, Expr, ExprId, Infix, Integer, List, Member, Prefix, Radix};
-use crate::c::types::Type;
+use crate::c::types::{Base, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::extended_to_decimal;
 
@@ -211,7 +211,7 @@ impl Writer<'_> {
                 self.exprs(members);
                 self.push("}");
             }
-            Expr::InitializerList(items) => self.initializer_list(&exprs[items]),
+            Expr::InitializerList(items) => self.initializer_list(&exprs[items], matches!(ty.base, Base::Group(_))),
             Expr::Designated(member, value) => {
                 self.push(".");
                 self.member(member);
@@ -327,7 +327,9 @@ impl Writer<'_> {
     pub fn initializer(&mut self, id: ExprId) {
         match self.exprs[id] {
             Expr::String(string) if self.exprs[string].len() > LINE => {
-                for (index, line) in self.exprs[string].chunks(LINE).enumerate() {
+                // A line ends with a line of the text, or with the zeros after one of several strings.
+                let lines = self.exprs[string].chunk_by(|&last, &next| next == 0 || last != 0 && last != b'\n');
+                for (index, line) in lines.flat_map(|line| line.chunks(LINE)).enumerate() {
                     self.push(if index > 0 { "\n    " } else { "" });
                     escape::write_string(line, &mut self.text);
                 }
@@ -336,8 +338,8 @@ impl Writer<'_> {
         }
     }
 
-    /// A short list stays on its line. A longer one fills lines of its own.
-    fn initializer_list(&mut self, items: &[ExprId]) {
+    /// A short list stays on its line. A longer one fills lines of its own, or has one for each variable of a group.
+    fn initializer_list(&mut self, items: &[ExprId], is_group: bool) {
         let mut texts = Vec::new();
         let mut length = 0;
         for &item in items.iter().take(LINE / 2) {
@@ -351,7 +353,7 @@ impl Writer<'_> {
         let (mut known, mut column) = (texts.into_iter(), LINE);
         for &item in items {
             let text = known.next().unwrap_or_else(|| self.captured(|this| this.initializer(item)));
-            if column + text.len() > LINE {
+            if is_group || column + text.len() > LINE {
                 self.push("\n   ");
                 column = 0;
             }

@@ -1,5 +1,7 @@
 //! The layout of a file, which is written a batch at a time: what is named comes first, and only once.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
 
 use super::output::{Need, Writer};
@@ -49,14 +51,14 @@ pub struct FileWriter {
 }
 
 impl FileWriter {
-    /// The text that precedes the functions of a batch, and the text that follows them.
+    /// The text that precedes the functions of a batch, the part of that which defines data, and the text that follows them.
     pub fn surround(
         &mut self,
         functions: &[WrittenFunction],
         batch: &Batch,
         types: &mut Types,
         names: &Names,
-    ) -> (String, String) {
+    ) -> (String, Range<usize>, String) {
         let definitions = types.take_definitions();
         let mut writer = Writer::new(types, names, &batch.exprs);
         let defined = writer.captured(|this| definitions.into_iter().for_each(|ty| this.type_definition(ty)));
@@ -74,6 +76,7 @@ impl FileWriter {
             let new = function.helpers.iter().filter(|helper| self.defined.insert(helper.name.clone()));
             paragraphs.extend(new.map(|helper| writer.captured(|this| this.helper(helper))));
         }
+        let first_item = paragraphs.len();
         for items in &batch.paragraphs {
             paragraphs.push(writer.captured(|this| items.iter().for_each(|item| this.item(item))));
         }
@@ -98,6 +101,12 @@ impl FileWriter {
         self.prelude.extend(needed);
         let first = typedefs + &tags + &defined + &records;
         let all = [first.trim_start_matches('\n'), &macros].into_iter().chain(paragraphs.iter().map(String::as_str));
-        (all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"), writer.text)
+        let text = all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+        let start_of = |index: usize| {
+            let later = paragraphs[first_item + index..].iter().filter(|part| !part.is_empty());
+            text.len().saturating_sub(later.map(|part| part.len() + 1).sum())
+        };
+        let data = start_of(batch.data.start)..start_of(batch.data.end);
+        (text, data, writer.text)
     }
 }

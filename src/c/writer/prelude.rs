@@ -59,6 +59,8 @@ prelude! {
     PrefixedName "PREFIXED_NAME" => PREFIXED_NAME,
     NoBuiltins "NO_BUILTINS" => NO_BUILTINS,
     NoIpa "NO_IPA" => NO_IPA,
+    Internal "INTERNAL" => INTERNAL,
+    Exported "EXPORTED" => "#define EXPORTED __attribute__((visibility(\"default\"))) NO_IPA\n",
     Opaque "OPAQUE" => OPAQUE,
     Unbounded "__unbounded" => UNBOUNDED,
     SegmentBase "__gs_base" => SEGMENT_BASE,
@@ -119,6 +121,8 @@ const NO_IPA: &str = "/* It may be called through a pointer of another type, whi
 #define NO_IPA __attribute__((noipa))
 #endif
 ";
+
+const INTERNAL: &str = "#define INTERNAL __attribute__((visibility(\"hidden\"))) NO_IPA\n";
 
 /// gcc has `nonnull` in the type of a builtin, which the pointer keeps.
 const OPAQUE: &str = r#"/* The same function, which the compiler no longer takes for its builtin. */
@@ -197,6 +201,7 @@ void STACK_RESTORE(void *) __asm__("llvm.stackrestore");
 const QUIET_BUILTINS: &str = r#"#ifdef __clang__
 #pragma clang diagnostic ignored "-Wincompatible-library-redeclaration"
 #pragma clang diagnostic ignored "-Wbuiltin-requires-header"
+#pragma clang diagnostic ignored "-Wstring-plus-int"
 #else
 #pragma GCC diagnostic ignored "-Wbuiltin-declaration-mismatch"
 #endif
@@ -211,7 +216,7 @@ impl Prelude {
 
 /// A set of entries of the prelude.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct PreludeSet(u64);
+pub struct PreludeSet(u128);
 
 impl PreludeSet {
     pub fn insert(&mut self, entry: Prelude) {

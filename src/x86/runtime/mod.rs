@@ -6,6 +6,7 @@
 
 mod canary;
 mod probes;
+mod startup;
 mod stubs;
 mod system_calls;
 mod threads;
@@ -15,6 +16,7 @@ mod unwinding;
 
 use std::ops::DerefMut;
 
+pub(crate) use self::startup::{Footprint, StartCall};
 pub(crate) use self::stubs::Stubs;
 pub use self::thunks::Thunk;
 use self::thunks::Thunks;

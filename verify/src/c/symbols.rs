@@ -59,6 +59,23 @@ fn verify(ir: &Function, reading: &Reading, binary: Option<&Binary>) -> Vec<(Fla
             flaws.push((Flaw::Unproved, *address, format!("`{name}` is not shown to be {what}")));
         }
     }
+    // The struct that holds a rebuilt file's data covers the copied variables too, and has other bytes there.
+    let is_missed = |it: &Symbol| {
+        binary.is_some_and(|binary| binary.is_copied(it.address)) && named.iter().all(|own| own.address != it.address)
+    };
+    if symbols(ir).any(is_missed) {
+        ir.for_each_expr(|root| {
+            ir.exprs.walk(root, &mut |expr| match ir.exprs[expr] {
+                Expr::Symbol(symbol)
+                    if let symbol @ Symbol { name, address, .. } = &ir.exprs[symbol]
+                        && is_missed(symbol) =>
+                {
+                    flaws.push((Flaw::Unproved, *address, format!("the copied variable `{name}` is not named")))
+                }
+                _ => {}
+            })
+        });
+    }
     let itself = Symbol::new(&*reading.link_name, ir.address, SymbolKind::Function);
     if binary.is_some() && global(ir, binary, &itself, &named).is_err() {
         flaws.push((Flaw::Unproved, ir.address, format!("`{}` is not shown to be this function", itself.name)));

@@ -49,6 +49,10 @@ impl<'a> Checker<'a> {
             None => self.require_equal(target, own, Tolerance::InChoice, "the target of a call"),
         }
         let contract = fixed.map_or(UNKNOWN, |callee| self.contract(callee));
+        // The arguments are shown to be the machine's below.
+        let status = args.first().and_then(|&status| self.terms.as_const(status)).map(|status| status as u32);
+        let exits =
+            fixed.is_some_and(|callee| self.binary.exits_with_status(callee)) && status.is_some_and(|it| it != 0);
         let stack_pointer = self.stack_pointer(&run.state)?;
         match end {
             Some(_) => self.round.makes_calls = true,
@@ -81,7 +85,7 @@ impl<'a> Checker<'a> {
         self.take_results(run, call, &results, &contract, fixed.is_some_and(|it| self.zero_extending.contains(&it)));
         let is_last = end.is_some_and(|end| self.is_last_call(end));
         Ok(match () {
-            () if !contract.returns && contract.signature.is_some() => Return::Never,
+            () if exits || !contract.returns && contract.signature.is_some() => Return::Never,
             () if !contract.returns || is_last => Return::Impossible,
             () => Return::Possible,
         })

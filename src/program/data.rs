@@ -1,0 +1,68 @@
+//! What a unit shows of its data without any function being lifted: pointers, strings and variables.
+
+use std::ops::Range;
+
+use super::Unit;
+use crate::binary::{Relocation, RelocationKind, SectionKind};
+
+impl Unit<'_> {
+    /// The fields in a range that hold addresses, in order. In an executable that is not PIE this is a guess: an aligned
+    /// word counts if it leads to a function or into the data.
+    pub fn pointers_in(&self, range: Range<u64>) -> Vec<Relocation> {
+        let binary = self.binary();
+        let is_pointer = |field: &&Relocation| (field.size, field.kind) == (8, RelocationKind::Absolute);
+        let mut found: Vec<_> = binary.relocations_in(range.clone()).iter().filter(is_pointer).copied().collect();
+        for section in
+            binary.sections().iter().filter(|it| binary.has_fixed_addresses() && it.kind != SectionKind::Code)
+        {
+            let stored_end = section.address + section.bytes.len() as u64;
+            let starts =
+                range.start.max(section.address).next_multiple_of(8)..range.end.min(stored_end.saturating_sub(7));
+            found.extend(starts.step_by(8).filter_map(|address| {
+                let target = self.guess_pointer(&section.bytes, (address - section.address) as usize)?;
+                Some(Relocation { address, size: 8, kind: RelocationKind::Absolute, target, anchor: target })
+            }));
+        }
+        // The sort is stable, so a relocation outranks a guess.
+        found.sort_by_key(|field| field.address);
+        found.dedup_by_key(|field| field.address);
+        found
+    }
+
+    fn guess_pointer(&self, bytes: &[u8], at: usize) -> Option<u64> {
+        let (binary, word) = (self.binary(), u64::from_le_bytes(*bytes[at..].first_chunk()?));
+        let is_data = |address| {
+            binary.section_at(address).is_some_and(|it| matches!(it.kind, SectionKind::Constant | SectionKind::Data))
+        };
+        let leads_somewhere = is_data(word)
+            || is_data(word.wrapping_sub(1))
+            || self.function_at(word).is_some()
+            || self.past_stub(word) != word;
+        // The last three letters of a string, with their padding, look like a small address.
+        let ends_text = at >= 2 && bytes[at - 2..at + 3].iter().all(|byte| matches!(byte, b'\n' | b' '..=b'~'));
+        (leads_somewhere && !ends_text).then_some(word)
+    }
+
+    /// The bytes of the literal that can stand for an address.
+    pub(crate) fn literal_at(&self, address: u64) -> Option<&[u8]> {
+        self.image.literal_at(address)
+    }
+
+    /// The next address of data after this one that anything refers to.
+    pub(crate) fn next_reference(&self, address: u64) -> Option<u64> {
+        let all = self.image.referenced();
+        all.get(all.partition_point(|&other| other <= address)).copied()
+    }
+
+    pub(crate) fn is_data_in_code(&self, address: u64) -> bool {
+        self.image.is_data_in_code(address)
+    }
+
+    /// The function around an address in a section of code with the gap after it, or the gap before the first.
+    pub(crate) fn stretch_around(&self, address: u64) -> Option<Range<u64>> {
+        let (section, extents) = (self.binary().section_at(address)?.range(), &self.image.extents);
+        let next = extents.partition_point(|extent| extent.start <= address);
+        let start = extents[..next].last().map_or(section.start, |extent| extent.start.max(section.start));
+        Some(start..extents.get(next).map_or(section.end, |extent| extent.start.min(section.end)))
+    }
+}
