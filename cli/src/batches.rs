@@ -140,6 +140,9 @@ impl Batcher<'_> {
 fn simplify(routine: Routine, options: &Options, is_ir: bool) -> Result<(Body, Summary), String> {
     let mut lifted = routine.lift().map_err(|error| error.to_string())?;
     let report = passes::optimize(&mut lifted.function, options);
+    if let Some(looping) = crate::rules::looping_note(&report.looping_rules) {
+        crate::output::note(format_args!("{}: {looping}", crate::output::title(&routine)));
+    }
     let summary = Summary {
         index: 0,
         statements: lifted.function.statement_count(),

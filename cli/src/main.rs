@@ -5,12 +5,15 @@ mod chain;
 mod commands;
 mod destination;
 mod explain;
+mod findings;
+mod formulas;
 mod highlight;
 mod input;
 mod number;
 mod output;
 mod parallel;
 mod proofs;
+mod rules;
 mod subjects;
 mod verdicts;
 
@@ -48,6 +51,7 @@ enum Command {
     Check(commands::check::Check),
     Optimize(commands::optimize::Optimize),
     Analyze(commands::analyze::Analyze),
+    Simplify(commands::simplify::Simplify),
     Prove(commands::prove::Prove),
     Explain(commands::explain::Explain),
     Completions(commands::completions::Completions),
@@ -79,6 +83,7 @@ fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Optimize(command) => command.run(),
         Command::Analyze(command) => command.run(),
+        Command::Simplify(command) => command.run(),
         Command::Prove(command) => command.run(),
         Command::Explain(command) => command.run(),
         Command::Completions(command) => command.run(),

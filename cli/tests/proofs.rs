@@ -10,7 +10,11 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// The status, the output and the messages.
 fn run_with(arguments: &str, input: &[u8]) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_minidec"));
-    command.args(arguments.split(' ')).current_dir(ROOT);
+    // Every other piece stands between single quotes.
+    for (at, piece) in arguments.split('\'').enumerate() {
+        command.args(if at % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() });
+    }
+    command.current_dir(ROOT);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     let output = child.wait_with_output().unwrap();

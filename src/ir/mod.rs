@@ -36,7 +36,7 @@ pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpre
 pub use op::{BinaryOp, Condition, Flag, FloatOp, Fused, LaneOp, Rounding, TernaryOp, UnaryOp};
 pub use operation::{Operation, OperationKind};
 pub use source::{SourceInfo, SourceSignature, SourceVariable};
-pub use text::{Numeral, ParseError, Reading, parse};
+pub use text::{Formulas, Numeral, ParseError, Reading, parse};
 pub use validate::{Invalid, MAX_BLOCKS, MAX_EXPR_DEPTH, MAX_EXPR_SIZE};
 pub use width::Width;
 

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use super::rules::RuleSet;
 use super::trace::Trace;
 use crate::analysis::{Cfg, Webs};
 
@@ -11,6 +12,11 @@ pub(super) struct Context {
     /// The webs, if a pass has found them and nothing has changed since.
     pub webs: Option<Webs>,
     pub recognize_division: bool,
+    /// The user's rules. They are dropped once some rules are found to loop, which are then named.
+    pub rules: RuleSet,
+    pub looping_rules: Vec<&'static str>,
+    /// Whether every expression is worth the algebra, and not only those that look obfuscated.
+    pub is_thorough: bool,
     /// Whether anybody will read the steps, which cost time to write out.
     pub wants_steps: bool,
     pub trace: Trace,

@@ -14,18 +14,22 @@ mod division;
 mod flag_phis;
 mod functions;
 mod gcse;
+mod mba;
 mod narrow;
 mod numbering;
+mod phi_tests;
 mod pipeline;
 mod prepare;
 mod rules;
 mod simplify;
+mod split_selects;
 mod ssa;
 mod substitute;
 mod table;
 mod trace;
 mod undefined;
 mod unextend;
+mod unflatten;
 mod unreachable;
 
 pub use division::{Division, DivisionKind, Fold, division_identity_holds, magic_divisor};
@@ -36,8 +40,9 @@ pub use functions::{
 pub(crate) use pipeline::prepare_for_lowering;
 pub use pipeline::{
     OptimizeReport, Options, Stage, optimize, optimize_observed, prepare_for_c, prepare_for_c_observed, run_passes,
+    simplify_expressions,
 };
-pub use rules::{Rule, RuleInstance};
+pub use rules::{Rule, RuleInstance, RuleSet};
 pub use simplify::{Simplifier, make_simplifier};
 pub use table::{Pass, ProofKind};
 pub use trace::{Step, Trace};

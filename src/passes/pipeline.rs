@@ -1,8 +1,8 @@
 //! The pass manager. It runs passes: a list of them once, or the standard round until nothing changes.
 
 use super::context::Context;
-use super::table::{DEAD_CODE, PREPARE, ROUND, SHARE, SSA, UNDEFINED};
-use super::{Fold, Pass, Trace, undefined};
+use super::table::{DEAD_CODE, LATE, MBA, PREPARE, ROUND, Run, SIMPLIFY, SSA, UNDEFINED};
+use super::{Fold, Pass, RuleSet, Trace, undefined};
 use crate::analysis::{Cfg, Webs};
 use crate::ir::{Expr, ExprId, Form, Function};
 
@@ -13,11 +13,15 @@ pub struct Options {
     pub recognize_division: bool,
     /// The most rounds to run; 400 by default.
     pub max_rounds: usize,
+    /// More rules for the simplifier.
+    pub rules: RuleSet,
+    /// More passes, which end each round of [`optimize`] in this order.
+    pub passes: Vec<&'static Pass>,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { recognize_division: true, max_rounds: 400 }
+        Options { recognize_division: true, max_rounds: 400, rules: RuleSet::default(), passes: Vec::new() }
     }
 }
 
@@ -35,6 +39,9 @@ pub struct OptimizeReport {
     pub redundant: usize,
     /// The name of each pass that changed something, with the number of its changes.
     pub changes: Vec<(&'static str, usize)>,
+    /// The rules that went on rewriting each other's results, if some of [`Options::rules`] did. The rest of the run did
+    /// without those options.
+    pub looping_rules: Vec<&'static str>,
 }
 
 impl OptimizeReport {
@@ -68,7 +75,7 @@ type Observer<'a> = &'a mut dyn FnMut(&Stage<'_>);
 /// # Ok::<(), minidec::ir::ParseError>(())
 /// ```
 pub fn optimize(function: &mut Function, options: &Options) -> OptimizeReport {
-    Runner::new(function, options, None).converge(options.max_rounds)
+    Runner::new(function, options, None).optimize(options)
 }
 
 /// [`optimize`], showing each stage to `observe`.
@@ -77,7 +84,19 @@ pub fn optimize_observed(
     options: &Options,
     mut observe: impl FnMut(&Stage<'_>),
 ) -> OptimizeReport {
-    Runner::new(function, options, Some(&mut observe)).converge(options.max_rounds)
+    Runner::new(function, options, Some(&mut observe)).optimize(options)
+}
+
+/// Rewrites each expression as far as the rules, the algebra and the user's passes go, and names no part of it. It spares
+/// no expression the search that [`optimize`] makes only for those that look obfuscated.
+pub fn simplify_expressions(
+    function: &mut Function,
+    options: &Options,
+    observe: Option<&mut dyn FnMut(&Stage<'_>)>,
+) -> OptimizeReport {
+    let mut runner = Runner::new(function, options, observe);
+    runner.context.is_thorough = true;
+    runner.converge(&[&SIMPLIFY], &[&MBA], options)
 }
 
 /// Gives a function the shape that needs the fewest variables and jumps in C. [`c`](crate::c) does this to each
@@ -133,6 +152,9 @@ impl<'f, 'o> Runner<'f, 'o> {
             cfg: Cfg::new(function),
             webs: None,
             recognize_division: options.recognize_division,
+            rules: options.rules.clone(),
+            looping_rules: Vec::new(),
+            is_thorough: false,
             wants_steps: observe.is_some(),
             trace: Trace::default(),
             redundant: 0,
@@ -142,25 +164,30 @@ impl<'f, 'o> Runner<'f, 'o> {
         Runner { function, context, observer, has_named_undefined: false, report: OptimizeReport::default() }
     }
 
-    fn converge(mut self, max_rounds: usize) -> OptimizeReport {
+    fn optimize(mut self, options: &Options) -> OptimizeReport {
         // Most flags that a lifter writes are never read.
         self.run(&DEAD_CODE);
-        let mut quiet = 0;
-        while !self.report.converged && self.report.rounds < max_rounds {
+        self.converge(&ROUND, &LATE, options)
+    }
+
+    /// Repeats a round and the user's passes. Whenever those are all quiet, the late passes have their turn.
+    fn converge(mut self, round: &[&'static Pass], late: &[&'static Pass], options: &Options) -> OptimizeReport {
+        let (mut quiet, length) = (0, round.len() + options.passes.len());
+        while !self.report.converged && self.report.rounds < options.max_rounds {
             self.report.rounds += 1;
-            self.report.converged = ROUND.iter().any(|pass| {
+            self.report.converged = round.iter().chain(&options.passes).any(|pass| {
                 quiet = if self.run(pass) { 0 } else { quiet + 1 };
-                if quiet == ROUND.len() && self.run(&SHARE) {
+                if quiet == length && late.iter().any(|pass| self.run(pass)) {
                     quiet = 0;
                 }
-                quiet == ROUND.len()
+                quiet == length
             });
         }
         self.finish()
     }
 
     fn finish(self) -> OptimizeReport {
-        OptimizeReport { redundant: self.context.redundant, ..self.report }
+        OptimizeReport { redundant: self.context.redundant, looping_rules: self.context.looping_rules, ..self.report }
     }
 
     /// Whether the pass changed anything.
@@ -172,7 +199,10 @@ impl<'f, 'o> Runner<'f, 'o> {
         if pass.needs_named_undefined && !std::mem::replace(&mut self.has_named_undefined, true) {
             self.run(&UNDEFINED);
         }
-        let changes = (pass.run)(self.function, &mut self.context);
+        let changes = match pass.run {
+            Run::BuiltIn(run) => run(self.function, &mut self.context),
+            Run::User(run) => run(self.function, &mut self.context.trace),
+        };
         let trace = std::mem::take(&mut self.context.trace);
         // The comparison keeps the chain of stages whole even if a pass miscounts.
         if let Some((observe, before)) = &mut self.observer
@@ -227,7 +257,7 @@ mod tests {
 
     /// The number of stages that are observed of a pass that makes this change, and reports none.
     fn stages(run: fn(&mut Function, &mut Context) -> usize) -> usize {
-        let (pass, mut count) = (Box::leak(Box::new(Pass { run, ..DEAD_CODE })), 0);
+        let (pass, mut count) = (Box::leak(Box::new(Pass { run: Run::BuiltIn(run), ..DEAD_CODE })), 0);
         run_passes(&mut parse(1), &[pass], &Options::default(), Some(&mut |_| count += 1));
         count
     }

@@ -9,7 +9,7 @@ use smallvec::smallvec;
 
 use super::context::{Context, NormalForms};
 use super::division::{self, Prefilter};
-use super::rules::{Match, Scope};
+use super::rules::{Match, RuleSet, Scope};
 use super::{Fold, READABLE_SIZE, Step, Trace};
 use crate::analysis::{Cfg, Ranges, Uses};
 use crate::ir::{
@@ -63,6 +63,10 @@ pub struct Simplifier {
     scope: Scope,
     memos: Vec<Memo>,
     normal_forms: NormalForms,
+    rules: RuleSet,
+    /// With rules from the user: the rules whose results are being simplified, and those found to loop.
+    active_rules: Vec<&'static str>,
+    looping_rules: Vec<&'static str>,
     recognize_division: bool,
     wants_steps: bool,
     trace: Trace,
@@ -92,7 +96,20 @@ impl Simplifier {
         let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses };
         let memos = vec![Memo::default(); function.exprs.expr_count() * 5 / 4 + 16];
         let (normal_forms, trace) = (NormalForms::new(), Trace::default());
-        Simplifier { scope, memos, normal_forms, recognize_division, wants_steps, trace, origin: 0, nesting: 0 }
+        let (rules, active_rules, looping_rules) = Default::default();
+        Simplifier {
+            scope,
+            memos,
+            normal_forms,
+            rules,
+            active_rules,
+            looping_rules,
+            recognize_division,
+            wants_steps,
+            trace,
+            origin: 0,
+            nesting: 0,
+        }
     }
 
     /// An expression with the same value. Its loads are among those of the original, each at most once. An operator
@@ -258,11 +275,33 @@ impl Simplifier {
             self.trace.folds.push(fold);
             return Some(self.tree(exprs, after));
         }
-        let found = Match::find(exprs, &mut self.scope, id, |_| true)?;
+        let own = Match::find_among(&self.rules, exprs, &mut self.scope, id);
+        let found = own.or_else(|| Match::find(exprs, &mut self.scope, id, |_| true))?;
         if self.wants_steps {
             self.trace.steps.push(found.step(exprs, &mut self.scope, self.origin));
         }
-        Some(found.result(exprs, self, Simplifier::node))
+        if self.rules.rules().is_empty() {
+            return Some(found.result(exprs, self, Simplifier::node));
+        }
+        self.enter_rule(found.rule.name());
+        let result = found.result(exprs, self, Simplifier::node);
+        self.active_rules.pop();
+        Some(result)
+    }
+
+    /// Drops the user's rules if one of them keeps coming back in a nest of rewrites that has reached its limit. Rules
+    /// that loop and grow would otherwise take exponential time.
+    fn enter_rule(&mut self, name: &'static str) {
+        self.active_rules.push(name);
+        if self.nesting == MAX_NESTED_REWRITES {
+            let mut names = self.active_rules.clone();
+            names.sort_unstable();
+            let repeated: Vec<_> =
+                names.chunk_by(|a, b| a == b).filter(|run| run.len() > 2).map(|run| run[0]).collect();
+            if self.rules.rules().iter().any(|rule| repeated.contains(&rule.name())) {
+                (self.rules, self.looping_rules) = (RuleSet::default(), repeated);
+            }
+        }
     }
 
     /// Turns `x == c` into `v == 0` where the block has `v = x - c`, as in a counted loop, so that `x` can end there.
@@ -289,6 +328,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
     let mut simplifier = Simplifier::new(function, cfg, context.recognize_division, context.wants_steps);
     simplifier.normal_forms = std::mem::take(&mut context.normal_forms);
+    simplifier.rules = std::mem::take(&mut context.rules);
     let Function { blocks, exprs, .. } = function;
     let mut changed = 0;
     let mut counted = |old: ExprId, new: ExprId| {
@@ -317,5 +357,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         }
     }
     (context.trace, context.normal_forms) = (simplifier.trace, simplifier.normal_forms);
+    context.rules = simplifier.rules;
+    context.looping_rules.extend(simplifier.looping_rules);
     changed
 }

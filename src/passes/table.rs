@@ -6,9 +6,10 @@ use super::prepare::{
     cross_jump, latch_copies, null_checks, range_checks, returns, single_entry_phis, sink, sink_scales, split_stores,
     switch_bias, switch_phis,
 };
+use super::trace::Trace;
 use super::{
-    congruent_phis, constants, control_flow, copies, dead_code, dead_stores, flag_phis, gcse, narrow, numbering,
-    simplify, ssa, substitute, undefined, unextend,
+    congruent_phis, constants, control_flow, copies, dead_code, dead_stores, flag_phis, gcse, mba, narrow, numbering,
+    phi_tests, simplify, split_selects, ssa, substitute, undefined, unextend, unflatten,
 };
 use crate::ir::Function;
 
@@ -22,6 +23,8 @@ pub enum ProofKind {
     ControlFlow,
     /// It keeps each block's statements, and rewrites the terminators, the phis' sources and the empty blocks.
     Simulation,
+    /// It copies blocks, and jumps where the constants that reach a copy decide its terminator. It may leave SSA.
+    Specialization,
     /// It only deletes stores to the frame.
     DeadStores,
     /// It only splits stores into narrower ones.
@@ -32,7 +35,14 @@ pub enum ProofKind {
     Renaming,
 }
 
-/// A pass.
+/// The code of a pass. It gives the number of changes, which is zero only if the function is as it was.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Run {
+    BuiltIn(fn(&mut Function, &mut Context) -> usize),
+    User(fn(&mut Function, &mut Trace) -> usize),
+}
+
+/// A pass: one of the table, or one from [`Pass::new`].
 #[derive(Debug)]
 pub struct Pass {
     /// Its name in `minidec optimize --passes`.
@@ -41,8 +51,7 @@ pub struct Pass {
     pub summary: &'static str,
     /// How a run of it is proved right.
     pub proof: ProofKind,
-    /// Gives the number of changes, which is zero only if the function is as it was.
-    pub(super) run: fn(&mut Function, &mut Context) -> usize,
+    pub(super) run: Run,
     pub(super) needs_ssa: bool,
     /// Whether it may copy an operand, and so needs [`UNDEFINED`] to have run.
     pub(super) needs_named_undefined: bool,
@@ -59,6 +68,10 @@ const fn pass(
     proof: ProofKind,
     summary: &'static str,
 ) -> Pass {
+    entry(name, Run::BuiltIn(run), proof, summary)
+}
+
+const fn entry(name: &'static str, run: Run, proof: ProofKind, summary: &'static str) -> Pass {
     Pass {
         name,
         summary,
@@ -109,6 +122,22 @@ pub(super) static DEAD_STORES: Pass =
     pass("remove_dead_stores", dead_stores::run, DeadStores, "deletes stores to the frame that nothing can read");
 pub(super) static SHARE: Pass =
     pass("share_values", numbering::run_share, Values, "`gvn`, where the result reads better");
+pub(super) static MBA: Pass = Pass {
+    cleanup: Some(&DEAD_CODE),
+    ..pass("simplify_mba", mba::run, Values, "shortens mixed boolean-arithmetic, and folds opaque predicates")
+};
+static PHI_TESTS: Pass = pass("merge_phi_tests", phi_tests::run, Values, "turns a phi of tests into the test of a phi");
+static UNFLATTEN: Pass = Pass {
+    changes_graph: true,
+    cleanup: Some(&SSA),
+    ..pass("unflatten", unflatten::run, Specialization, "threads the jumps through a dispatcher on a state variable")
+};
+static SPLIT_SELECTS: Pass = Pass {
+    changes_graph: true,
+    // A case that no constant names is now unreachable.
+    cleanup: Some(&SSA),
+    ..pass("split_selects", split_selects::run, Simulation, "turns a test of nested selects into branches")
+};
 pub(super) static LVN: Pass = pass("lvn", numbering::run_lvn, Values, "numbers values within a block");
 pub(super) static SVN: Pass = pass("svn", numbering::run_svn, Values, "numbers values within an extended basic block");
 pub(super) static DVN: Pass = pass("dvn", numbering::run_dvn, Values, "numbers values down the dominator tree");
@@ -155,7 +184,7 @@ static SINK: Pass = pass("sink_updates", sink::run, Values, "moves `y = x + 1` b
 static LATCH_COPIES: Pass =
     pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");
 
-/// One round of `optimize`. [`SHARE`] waits until these are all quiet, because a rule does not rewrite a shared value.
+/// One round of `optimize`.
 pub(super) static ROUND: [&Pass; 12] = [
     &SIMPLIFY,
     // The simplifier leaves the definitions that it saw through, and every later pass counts readers.
@@ -173,6 +202,18 @@ pub(super) static ROUND: [&Pass; 12] = [
     &CONSTANTS,
     &CONTROL_FLOW,
     &DEAD_STORES,
+];
+
+/// The passes that wait until the round is quiet. The first that changes anything starts it again.
+pub(super) static LATE: [&Pass; 5] = [
+    // A rule does not rewrite a shared value.
+    &SHARE,
+    // Ordinary code passes the rest just once. By now divisions are folded, and equal leaves have one name.
+    &MBA,
+    &PHI_TESTS,
+    // It needs its states as constants, and each test as one of the state.
+    &UNFLATTEN,
+    &SPLIT_SELECTS,
 ];
 
 /// The passes of `prepare_for_c`, which runs each once.
@@ -197,10 +238,24 @@ pub(super) static PREPARE: [&Pass; 11] = [
 ];
 
 impl Pass {
-    /// Every pass: those of [`optimize`](super::optimize) and of [`prepare_for_c`](super::prepare_for_c) in their
+    /// A pass of your own, for [`Options::passes`](super::Options::passes) or [`run_passes`](super::run_passes).
+    ///
+    /// `run` gets a function in SSA whose blocks are all reachable, and in which `undefined` is no operand. It leaves a
+    /// valid function, only adds to its arena, and gives the number of its changes, which is zero only if it made none.
+    /// Each run is a [`Stage`](super::Stage) for the checker that `proof` names, with the trace as its hints.
+    pub const fn new(
+        name: &'static str,
+        summary: &'static str,
+        proof: ProofKind,
+        run: fn(&mut Function, &mut Trace) -> usize,
+    ) -> Pass {
+        Pass { changes_graph: true, ..entry(name, Run::User(run), proof, summary) }
+    }
+
+    /// Every pass of the table: those of [`optimize`](super::optimize) and of [`prepare_for_c`](super::prepare_for_c) in their
     /// order, then the others.
     pub fn all() -> impl Iterator<Item = &'static Pass> {
-        [&SSA].into_iter().chain(ROUND).chain([&SHARE]).chain(PREPARE).chain([&LVN, &SVN, &DVN, &GCSE, &GVN])
+        [&SSA].into_iter().chain(ROUND).chain(LATE).chain(PREPARE).chain([&LVN, &SVN, &DVN, &GCSE, &GVN])
     }
 
     /// The pass with this name.

@@ -33,4 +33,6 @@ pub struct Trace {
     /// For a pass that changes the graph: the old block at which each new block starts. A block that the pass added
     /// has an id past the old ones. For [`ProofKind::Simulation`](super::ProofKind), none means that no id changed.
     pub block_starts: Vec<BlockId>,
+    /// For [`ProofKind::Specialization`](super::ProofKind): the phis whose values matter in each new block.
+    pub state_variables: Vec<Vec<VarId>>,
 }

@@ -4,6 +4,7 @@ mod cases;
 mod contracts;
 mod dataflow;
 mod division;
+mod formulas;
 mod reports;
 mod text;
 

@@ -16,6 +16,7 @@ use crate::chain::Tallies;
 use crate::input::Input;
 use crate::output::{Output, counted, note, printable, record, title};
 use crate::parallel::Jobs;
+use crate::rules::UserRules;
 use crate::verdicts::{Examiner, Finding, describe, status};
 
 /// How many reasons the summary lists for a verdict.
@@ -45,6 +46,8 @@ pub struct Check {
     #[arg(long, value_name = "N", default_value_t = Settings::default().seed, value_parser = crate::number::unsigned)]
     seed: u64,
     #[command(flatten)]
+    rules: UserRules,
+    #[command(flatten)]
     jobs: Jobs,
     #[command(flatten)]
     output: Output,
@@ -63,11 +66,16 @@ struct Summary {
 
 impl Check {
     pub fn run(&self) -> Result<Status> {
+        self.rules.with_options(|options| self.run_with(options))
+    }
+
+    fn run_with(&self, options: Options) -> Result<Status> {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
-        let checker = Checker::new(&program, Settings { runs: self.runs, seed: self.seed, ..Settings::default() });
-        let (jobs, options, is_whole) = (&self.jobs, Options::default(), self.input.functions.is_empty());
+        let settings = Settings { runs: self.runs, seed: self.seed, options: options.clone(), ..Settings::default() };
+        let checker = Checker::new(&program, settings);
+        let (jobs, is_whole) = (&self.jobs, self.input.functions.is_empty());
         let mut batcher =
             Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit: Default::default(), build: None };
         let mut examiner = Examiner {

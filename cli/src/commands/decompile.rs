@@ -14,6 +14,7 @@ use crate::batches::{Batch, Batcher, Summary};
 use crate::input::Input;
 use crate::output::{Output, counted, note, printable, record, title};
 use crate::parallel::Jobs;
+use crate::rules::UserRules;
 use crate::verdicts::{self, Examiner, Finding};
 
 /// Print the functions of a file as C
@@ -38,6 +39,8 @@ pub struct Decompile {
     #[arg(long)]
     no_division_idioms: bool,
     #[command(flatten)]
+    rules: UserRules,
+    #[command(flatten)]
     jobs: Jobs,
     #[command(flatten)]
     output: Output,
@@ -61,10 +64,14 @@ struct Totals {
 
 impl Decompile {
     pub fn run(&self) -> Result<Status> {
+        self.rules.with_options(|options| self.run_with(options))
+    }
+
+    fn run_with(&self, options: Options) -> Result<Status> {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routines = self.input.select(&program)?;
-        let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
+        let options = Options { recognize_division: !self.no_division_idioms, ..options };
         let (jobs, is_whole, mut totals) = (&self.jobs, self.input.functions.is_empty(), Totals::default());
         let unit = if self.handles { Unit::default().with_handles() } else { Unit::default() };
         let build = Some(self.input.build_names(self.output.file()));

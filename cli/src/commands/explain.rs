@@ -10,6 +10,7 @@ use crate::destination::{self, ClosedPipe};
 use crate::explain::{Story, page, terminal};
 use crate::input::Input;
 use crate::output::{Output, note, record, title};
+use crate::rules::UserRules;
 
 /// Show a function going from instructions to C, one pass at a time
 #[derive(clap::Args)]
@@ -29,11 +30,17 @@ pub struct Explain {
     #[arg(long)]
     no_division_idioms: bool,
     #[command(flatten)]
+    rules: UserRules,
+    #[command(flatten)]
     output: Output,
 }
 
 impl Explain {
     pub fn run(&self) -> Result<Status> {
+        self.rules.with_options(|options| self.run_with(options))
+    }
+
+    fn run_with(&self, options: Options) -> Result<Status> {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routine = match &self.input.select(&program)?[..] {
@@ -49,7 +56,7 @@ impl Explain {
                 bail!("choose one of {} functions with --function: {}{more}", several.len(), names.join(", "))
             }
         };
-        let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
+        let options = Options { recognize_division: !self.no_division_idioms, ..options };
         let story = match Story::new(&program, &routine, &options) {
             Ok(story) => story,
             Err(error) => {

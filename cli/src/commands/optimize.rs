@@ -10,6 +10,7 @@ use crate::Status;
 use crate::input::Input;
 use crate::output::{Output, note};
 use crate::parallel::Jobs;
+use crate::rules::{UserRules, looping_note};
 use crate::subjects::Subject;
 
 /// Run passes on an IR file, or on the functions of a binary, and print the IR
@@ -33,6 +34,8 @@ pub struct Optimize {
     #[arg(long)]
     no_division_idioms: bool,
     #[command(flatten)]
+    rules: UserRules,
+    #[command(flatten)]
     jobs: Jobs,
     #[command(flatten)]
     output: Output,
@@ -45,12 +48,17 @@ fn pass_parser() -> impl TypedValueParser<Value = &'static Pass> {
 
 impl Optimize {
     pub fn run(&self) -> Result<Status> {
+        self.rules.with_options(|options| self.run_with(options))
+    }
+
+    fn run_with(&self, options: Options) -> Result<Status> {
+        let options = Options { recognize_division: !self.no_division_idioms, ..options };
         let (mut status, mut is_first) = (Status::Holds, true);
         self.input.with_subjects(|subjects| {
             self.output.write(|out| {
                 self.jobs.for_each(
                     subjects,
-                    |subject| self.optimize(subject),
+                    |subject| self.optimize(subject, &options),
                     |subject, outcome| {
                         match outcome.flatten() {
                             Ok((text, shortfall)) => {
@@ -76,13 +84,12 @@ impl Optimize {
     }
 
     /// What to print, and why it is not all that was asked for, if it is not.
-    fn optimize(&self, subject: &Subject<'_>) -> Result<(String, Option<&'static str>), String> {
+    fn optimize(&self, subject: &Subject<'_>, options: &Options) -> Result<(String, Option<String>), String> {
         let mut function = subject.function()?;
         let before = function.statement_count();
-        let options = Options { recognize_division: !self.no_division_idioms, ..Options::default() };
         let report = match &self.passes[..] {
-            [] => passes::optimize(&mut function, &options),
-            chosen => passes::run_passes(&mut function, chosen, &options, None),
+            [] => passes::optimize(&mut function, options),
+            chosen => passes::run_passes(&mut function, chosen, options, None),
         };
         let after = function.statement_count();
         let text = if self.output.json {
@@ -105,9 +112,10 @@ impl Optimize {
         let is_opaque =
             |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Call(call) if matches!(call.callee, Callee::Opaque(_)));
         let shortfall = if function.blocks.iter().flat_map(|block| &block.stmts).any(is_opaque) {
-            Some("some operations are not modelled")
+            Some("some operations are not modelled".into())
         } else {
-            (!report.converged && self.passes.is_empty()).then_some("the passes did not settle")
+            let unsettled = (!report.converged && self.passes.is_empty()).then(|| "the passes did not settle".into());
+            looping_note(&report.looping_rules).or(unsettled)
         };
         Ok((text, shortfall))
     }

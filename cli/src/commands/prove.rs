@@ -6,20 +6,24 @@ use anyhow::{Context, Result, ensure};
 use minidec::ir::Width;
 use minidec::passes::{self, Options, Rule};
 use minidec_verify::checker::prove_folds;
-use minidec_verify::prover::{self, Counterexample, MagicDivision, Verdict};
-use serde_json::{Value, json};
+use minidec_verify::prover::{self, MagicDivision, Verdict};
+use serde_json::json;
 
+use super::equal::Equal;
 use crate::Status;
+use crate::findings::Finding;
 use crate::input::Input;
 use crate::number::integer;
 use crate::output::Output;
 use crate::parallel::Jobs;
 use crate::proofs::{Tally, status};
+use crate::rules::UserRules;
 use crate::subjects::Subject;
 
-/// Have z3 prove a division idiom, a file's folds, or the simplifier's rules
+/// Prove two expressions equal, a division idiom, a file's folds, or the simplifier's rules
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  minidec prove equal '(x | y) - (x & y)' 'x ^ y'
   minidec prove div --multiplier 0x66666667 --shift 34
   minidec prove folds samples/samples-x86_64-O1.o
   minidec prove rules")]
@@ -30,6 +34,7 @@ pub struct Prove {
 
 #[derive(clap::Subcommand)]
 enum What {
+    Equal(Equal),
     Div(Div),
     Folds(Folds),
     Rules(Rules),
@@ -38,68 +43,11 @@ enum What {
 impl Prove {
     pub fn run(&self) -> Result<Status> {
         match &self.what {
+            What::Equal(command) => command.run(),
             What::Div(command) => command.run(),
-            What::Folds(command) => command.run(),
+            What::Folds(command) => command.rules.with_options(|options| command.run(&options)),
             What::Rules(command) => command.run(),
         }
-    }
-}
-
-/// One claim, with its verdict.
-struct Finding {
-    claim: String,
-    verdict: Verdict,
-    /// Whether a counterexample's numbers read as signed.
-    signed: bool,
-}
-
-impl Finding {
-    fn number(&self, pattern: u128, width: Width) -> String {
-        if self.signed && width > Width::W1 { width.signed(pattern).to_string() } else { pattern.to_string() }
-    }
-
-    /// Each input, then the two sides.
-    fn values(&self, counterexample: &Counterexample) -> Vec<(String, String)> {
-        let inputs =
-            counterexample.inputs.iter().map(|(name, width, pattern)| (name.clone(), self.number(*pattern, *width)));
-        let sides = counterexample.sides.into_iter().flat_map(|(width, sides)| {
-            let spell =
-                move |side: Option<u128>| side.map_or("a fault".to_owned(), |pattern| self.number(pattern, width));
-            ["left", "right"].map(String::from).into_iter().zip(sides.map(spell))
-        });
-        inputs.chain(sides).collect()
-    }
-
-    fn as_json(&self) -> Value {
-        let mut keys = json!({ "claim": self.claim, "verdict": self.verdict.word(), "counterexample": null });
-        match &self.verdict {
-            Verdict::Proved => {}
-            Verdict::Undecided(reason) => keys["reason"] = json!(reason),
-            Verdict::Refuted(counterexample) => {
-                // A number that JSON cannot hold exactly stays text.
-                let exact = |text: String| {
-                    text.parse::<i128>().ok().and_then(serde_json::Number::from_i128).map_or(json!(text), Value::Number)
-                };
-                keys["counterexample"] =
-                    self.values(counterexample).into_iter().map(|(name, text)| (name, exact(text))).collect();
-            }
-        }
-        keys
-    }
-
-    fn as_text(&self) -> String {
-        let detail = match &self.verdict {
-            Verdict::Proved => String::new(),
-            Verdict::Undecided(reason) => format!("\n  {reason}"),
-            Verdict::Refuted(counterexample) => {
-                let spell = |(name, value): (String, String)| match &name[..] {
-                    "left" | "right" => format!("the {name} side gives {value}"),
-                    _ => format!("{name} = {value}"),
-                };
-                format!("\n  at {}", self.values(counterexample).into_iter().map(spell).collect::<Vec<_>>().join(", "))
-            }
-        };
-        format!("{:<10}{}{detail}", self.verdict.word(), self.claim)
     }
 }
 
@@ -207,42 +155,48 @@ struct Folds {
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
+    rules: UserRules,
+    #[command(flatten)]
     jobs: Jobs,
     #[command(flatten)]
     output: Output,
 }
 
 impl Folds {
-    fn run(&self) -> Result<Status> {
+    fn run(&self, options: &Options) -> Result<Status> {
         let mut tally = Tally::default();
         self.input.with_subjects(|subjects| {
             self.output.write_verdicts(|out| {
-                self.jobs.for_each(subjects, Folds::prove, |subject, findings| {
-                    let findings = findings.flatten().unwrap_or_else(|error| {
-                        vec![Finding {
-                            claim: format!("{}: its folds", subject.title()),
-                            verdict: Verdict::Undecided(error),
-                            signed: false,
-                        }]
-                    });
-                    for finding in findings {
-                        tally.add(&finding.verdict);
-                        writeln!(
-                            out,
-                            "{}",
-                            if self.output.json { subject.record(finding.as_json()) } else { finding.as_text() }
-                        )?;
-                    }
-                    Ok(())
-                })
+                self.jobs.for_each(
+                    subjects,
+                    |subject| Folds::prove(subject, options),
+                    |subject, findings| {
+                        let findings = findings.flatten().unwrap_or_else(|error| {
+                            vec![Finding {
+                                claim: format!("{}: its folds", subject.title()),
+                                verdict: Verdict::Undecided(error),
+                                signed: false,
+                            }]
+                        });
+                        for finding in findings {
+                            tally.add(&finding.verdict);
+                            writeln!(
+                                out,
+                                "{}",
+                                if self.output.json { subject.record(finding.as_json()) } else { finding.as_text() }
+                            )?;
+                        }
+                        Ok(())
+                    },
+                )
             })
         })?;
         Ok(tally.conclude("folds"))
     }
 
-    fn prove(subject: &Subject<'_>) -> Result<Vec<Finding>, String> {
+    fn prove(subject: &Subject<'_>, options: &Options) -> Result<Vec<Finding>, String> {
         let mut findings = Vec::new();
-        passes::optimize_observed(&mut subject.function()?, &Options::default(), |stage| {
+        passes::optimize_observed(&mut subject.function()?, options, |stage| {
             for (fold, verdict) in prove_folds(stage) {
                 let (exprs, division) = (&stage.after.exprs, fold.division);
                 let (matched, result) = (exprs.display(fold.matched), exprs.display(fold.result));
@@ -259,10 +213,12 @@ impl Folds {
     }
 }
 
-/// Prove every rule of the simplifier's table, at every width at which it applies
+/// Prove every rule of the simplifier's table, or else of your own files, at every width at which it applies
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  minidec prove rules")]
+#[command(after_help = "Examples:\n  minidec prove rules\n  minidec prove rules --rules my.rules")]
 struct Rules {
+    #[command(flatten)]
+    rules: UserRules,
     #[command(flatten)]
     jobs: Jobs,
     #[command(flatten)]
@@ -271,8 +227,18 @@ struct Rules {
 
 impl Rules {
     fn run(&self) -> Result<Status> {
-        let mut tally = Tally::default();
+        let (mut tally, (_, own)) = (Tally::default(), self.rules.admit()?);
         self.output.write_verdicts(|out| {
+            if !self.rules.files.is_empty() {
+                return own.iter().try_for_each(|finding| {
+                    tally.add(&finding.verdict);
+                    Ok(writeln!(
+                        out,
+                        "{}",
+                        if self.output.json { finding.as_json().to_string() } else { finding.as_text() }
+                    )?)
+                });
+            }
             let mut print = |out: &mut dyn Write, claim: String, outcome: Result<(usize, Verdict), String>| {
                 let (instances, verdict) = outcome.unwrap_or_else(|error| (0, Verdict::Undecided(error)));
                 tally.add(&verdict);

@@ -2,11 +2,13 @@
 
 use anyhow::{Result, bail};
 use minidec::ir::{Class, Slot, Width};
+use minidec::passes::Options;
 use minidec_verify::emulator::{self, Argument, RunError};
 use serde_json::json;
 
 use crate::input::Input;
 use crate::output::{Output, note, printable, record, title};
+use crate::rules::UserRules;
 use crate::{Status, number};
 
 /// Interpret one function's simplified IR, and print its result in decimal
@@ -27,6 +29,8 @@ pub struct Run {
     #[arg(long)]
     unsigned: bool,
     #[command(flatten)]
+    rules: UserRules,
+    #[command(flatten)]
     output: Output,
 }
 
@@ -43,13 +47,17 @@ fn argument(text: &str) -> Result<Argument, String> {
 
 impl Run {
     pub fn run(&self) -> Result<Status> {
+        self.rules.with_options(|options| self.run_with(options))
+    }
+
+    fn run_with(&self, options: Options) -> Result<Status> {
         let loaded = self.input.load()?;
         let program = self.input.open(&loaded)?;
         let routine = match self.input.select(&program)?[..] {
             [routine] => routine,
             ref several => bail!("{} functions are chosen, and `run` takes one", several.len()),
         };
-        let results = match emulator::run(routine, &self.args, &Default::default()) {
+        let results = match emulator::run(routine, &self.args, &options) {
             Ok(results) => results.into_iter().map(|(slot, bits)| self.decimal(slot, bits)).collect::<Vec<_>>(),
             Err(error @ RunError::Arguments(_)) => bail!("{}: {error}", title(&routine)),
             Err(error) => {

@@ -1,5 +1,6 @@
 //! The text form, which parses back to the function that was printed. `docs/ir.md` describes it.
 
+mod formula;
 mod lex;
 mod numeral;
 mod parse;
@@ -8,6 +9,7 @@ mod print;
 mod spelling;
 mod types;
 
+pub use formula::Formulas;
 pub use lex::ParseError;
 pub(crate) use lex::{Kind, Tokens};
 pub use numeral::{Numeral, Reading};

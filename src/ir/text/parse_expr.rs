@@ -1,4 +1,5 @@
-//! Parses expressions. A constant takes its width from its sibling or its place, and otherwise has 32 bits.
+//! Parses expressions. A constant, or arithmetic on constants alone, takes its width from its sibling or its place, and
+//! otherwise has 32 bits.
 
 use rustc_hash::FxHashMap;
 
@@ -19,11 +20,31 @@ enum Literal {
     Undefined,
 }
 
-/// An expression, or a literal that waits for its width.
+/// An expression, or one of literals alone that waits for its width.
 #[derive(Clone, Copy)]
 enum Operand {
     Built(ExprId),
     Pending(Literal, usize),
+    /// The place of an operator in [`ExprParser::deferred`], and the height of its tree.
+    Deferred(usize, usize),
+}
+
+/// An operator that gives its own width to its operands.
+#[derive(Clone, Copy)]
+enum Deferred {
+    Unary(UnaryOp, Operand),
+    Binary(BinaryOp, Operand, Operand),
+}
+
+impl Operand {
+    /// The height of a tree that has no width yet.
+    fn open_height(self) -> Option<usize> {
+        match self {
+            Operand::Built(_) => None,
+            Operand::Pending(..) => Some(1),
+            Operand::Deferred(_, height) => Some(height),
+        }
+    }
 }
 
 /// The names in one function, and the parser of its expressions.
@@ -33,6 +54,8 @@ pub(super) struct ExprParser<'t, 'a> {
     pub(super) vars: FxHashMap<&'a str, VarId>,
     pub(super) symbols: FxHashMap<(String, usize), ExprId>,
     pub(super) types: TypeParser,
+    /// Each with its offset in the text.
+    deferred: Vec<(Deferred, usize)>,
     nesting: usize,
 }
 
@@ -44,6 +67,7 @@ impl<'t, 'a> ExprParser<'t, 'a> {
             vars: FxHashMap::default(),
             symbols: FxHashMap::default(),
             types: TypeParser::default(),
+            deferred: Vec::new(),
             nesting: 0,
         }
     }
@@ -120,6 +144,16 @@ impl<'t, 'a> ExprParser<'t, 'a> {
         let width = inferred.unwrap_or(Width::W32);
         let pattern = match operand {
             Operand::Built(id) => return Ok(id),
+            Operand::Deferred(at, _) => {
+                let id = match self.deferred[at].0 {
+                    Deferred::Unary(op, a) => self.settle(a, inferred).map(|a| self.exprs.unary(op, a))?,
+                    Deferred::Binary(op, a, b) => {
+                        let (a, b) = (self.settle(a, inferred)?, self.settle(b, inferred)?);
+                        self.exprs.binary(op, a, b)
+                    }
+                };
+                return self.checked(id, self.deferred[at].1).map(|_| id);
+            }
             Operand::Pending(Literal::Undefined, _) => return Ok(self.exprs.undefined(width)),
             Operand::Pending(Literal::Integer { negative, magnitude }, offset) => {
                 self.fit(negative, magnitude, width, offset)?
@@ -131,6 +165,13 @@ impl<'t, 'a> ExprParser<'t, 'a> {
             },
         };
         Ok(self.exprs.constant(pattern, width))
+    }
+
+    /// Keeps an operator until its context gives it a width. `below` is the height of its operands.
+    fn defer(&mut self, operator: Deferred, below: usize, offset: usize) -> Parsed<Operand> {
+        self.deferred.push((operator, offset));
+        let operand = Operand::Deferred(self.deferred.len() - 1, below + 1);
+        if below < MAX_EXPR_DEPTH { Ok(operand) } else { Err(self.too_deep(offset)) }
     }
 
     fn checked(&self, id: ExprId, offset: usize) -> Parsed<Operand> {
@@ -187,6 +228,12 @@ impl<'t, 'a> ExprParser<'t, 'a> {
                 };
                 this.tokens.advance();
                 let right = this.infix(precedence + 1)?;
+                if let Some((a, b)) = left.open_height().zip(right.open_height())
+                    && op.result_width(Width::W32) == Width::W32
+                {
+                    left = this.defer(Deferred::Binary(op, left, right), a.max(b), token.offset)?;
+                    continue;
+                }
                 let (a, b) = this.pair(op, left, right)?;
                 left = this.binary(op, if mirrored { (b, a) } else { (a, b) }, token.offset)?;
             }
@@ -213,6 +260,9 @@ impl<'t, 'a> ExprParser<'t, 'a> {
         };
         self.tokens.advance();
         let operand = self.nested(Self::prefix)?;
+        if let Some(below) = operand.open_height().filter(|_| token.text != "!") {
+            return self.defer(Deferred::Unary(op, operand), below, token.offset);
+        }
         let operand = self.settle(operand, (token.text == "!").then_some(Width::W1))?;
         if token.text == "!" && self.exprs.width(operand) != Width::W1 {
             return Err(self.tokens.error_at(token.offset, "`!` takes a truth value; use `~` or `== 0`"));

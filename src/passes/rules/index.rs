@@ -116,32 +116,38 @@ impl Candidate {
     }
 }
 
-/// The candidates for a root's head and that of its first operand, in table order.
-static INDEX: LazyLock<FxHashMap<(Head, Head), Vec<Candidate>>> = LazyLock::new(|| {
-    let mut by_root: FxHashMap<Head, Vec<Candidate>> = FxHashMap::default();
-    for candidate in
-        Rule::table().iter().flat_map(|rule| rule.patterns.iter().map(|&pattern| Candidate::new(rule, pattern)))
-    {
-        by_root.entry(Head::of_term(candidate.root)).or_default().push(candidate);
-    }
-    let mut index = FxHashMap::default();
-    for (&root, candidates) in &by_root {
-        for first in candidates.iter().map(|candidate| candidate.first) {
-            let fitting = candidates.iter().filter(|candidate| [first, Head::ANY].contains(&candidate.first));
-            index.entry((root, first)).or_insert_with(|| fitting.copied().collect());
-        }
-    }
-    index
-});
+/// The candidates for a root's head and that of its first operand, in the order of their rules.
+pub(super) struct Index(FxHashMap<(Head, Head), Vec<Candidate>>);
 
-/// The rules that could match, in table order.
+pub(super) static TABLE: LazyLock<Index> = LazyLock::new(|| Index::new(Rule::table().iter()));
+
+impl Index {
+    pub fn new(rules: impl Iterator<Item = &'static Rule>) -> Index {
+        let mut by_root: FxHashMap<Head, Vec<Candidate>> = FxHashMap::default();
+        for candidate in rules.flat_map(|rule| rule.patterns.iter().map(move |&pattern| Candidate::new(rule, pattern)))
+        {
+            by_root.entry(Head::of_term(candidate.root)).or_default().push(candidate);
+        }
+        let mut index = FxHashMap::default();
+        for (&root, candidates) in &by_root {
+            for first in candidates.iter().map(|candidate| candidate.first) {
+                let fitting = candidates.iter().filter(|candidate| [first, Head::ANY].contains(&candidate.first));
+                index.entry((root, first)).or_insert_with(|| fitting.copied().collect());
+            }
+        }
+        Index(index)
+    }
+}
+
+/// The rules that could match, in their order.
 #[inline]
-pub(super) fn candidates(
+pub(super) fn candidates<'a>(
+    Index(index): &'a Index,
     exprs: &Arena,
     ranges: &Ranges,
     id: ExprId,
-) -> impl Iterator<Item = &'static Candidate> + use<> {
-    let (expr, index) = (exprs[id], &*INDEX);
+) -> impl Iterator<Item = &'a Candidate> + use<'a> {
+    let expr = exprs[id];
     let mut operands = expr.operands();
     let (a, b) = (operands.next().unwrap_or(id), operands.next().unwrap_or(id));
     let [first, second] = [a, b].map(|operand| Head::of(&exprs[ranges.look_through(exprs, operand)]));

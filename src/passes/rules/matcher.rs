@@ -1,6 +1,6 @@
 //! Matches rules against an expression, and builds their results.
 
-use super::{Bound, MAX_NAMES, Query, Rule, Shape, Term, TermId, Widths, index};
+use super::{Bound, MAX_NAMES, Query, Rule, RuleSet, Shape, Term, TermId, Widths, index};
 use crate::analysis::{Ranges, Uses};
 use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 use crate::passes::{READABLE_SIZE, Step};
@@ -95,10 +95,30 @@ impl Match<'static> {
         id: ExprId,
         allowed: impl Fn(&Rule) -> bool,
     ) -> Option<Match<'static>> {
-        index::candidates(exprs, &scope.ranges, id).filter(|candidate| allowed(candidate.rule)).find_map(|candidate| {
-            let mut found = Match::new(candidate.rule, candidate.pattern, candidate.rule.fixed);
-            (found.bind(exprs, scope, candidate.pattern, id, false) && found.applies(exprs, scope, id)).then_some(found)
-        })
+        Match::find_in(&index::TABLE, exprs, scope, id, allowed)
+    }
+
+    /// The first of a user's rules that applies to this node.
+    #[inline]
+    pub fn find_among(rules: &RuleSet, exprs: &Arena, scope: &mut Scope, id: ExprId) -> Option<Match<'static>> {
+        Match::find_in(rules.index.as_deref()?, exprs, scope, id, |_| true)
+    }
+
+    #[inline]
+    fn find_in(
+        rules: &index::Index,
+        exprs: &Arena,
+        scope: &mut Scope,
+        id: ExprId,
+        allowed: impl Fn(&Rule) -> bool,
+    ) -> Option<Match<'static>> {
+        index::candidates(rules, exprs, &scope.ranges, id).filter(|candidate| allowed(candidate.rule)).find_map(
+            |candidate| {
+                let mut found = Match::new(candidate.rule, candidate.pattern, candidate.rule.fixed);
+                (found.bind(exprs, scope, candidate.pattern, id, false) && found.applies(exprs, scope, id))
+                    .then_some(found)
+            },
+        )
     }
 }
 

@@ -17,11 +17,13 @@ mod index;
 mod instances;
 mod matcher;
 mod syntax;
+mod user;
 
 use std::sync::LazyLock;
 
 pub use instances::RuleInstance;
 pub(super) use matcher::{Match, Scope};
+pub use user::RuleSet;
 
 use crate::ir::{BinaryOp, Condition, Flag, UnaryOp, Width};
 

@@ -5,6 +5,11 @@ use crate::analysis::UnionFind;
 use crate::ir::text::{Kind, Operator, Tokens, infix_precedence};
 use crate::ir::{BinaryOp, ParseError, UnaryOp, Width};
 
+/// The most tokens in a rule, which bounds the parser's depth and the numbers of terms and names.
+const MAX_TOKENS: usize = 256;
+/// The most operators that commute in a pattern that is not `ordered`. Each doubles its forms.
+const MAX_COMMUTING: usize = 10;
+
 const QUERIES: [(&str, Query); 14] = [
     ("bits", Query::Bits),
     ("mask", Query::Mask),
@@ -29,6 +34,11 @@ impl std::str::FromStr for Rule {
     fn from_str(line: &str) -> Result<Rule, ParseError> {
         let classes = UnionFind::new(Width::ALL.len());
         let mut parser = Parser { tokens: Tokens::new(line)?, terms: Vec::new(), names: Vec::new(), classes };
+        if let token = parser.tokens.ahead(MAX_TOKENS)
+            && token.kind != Kind::End
+        {
+            return Err(parser.tokens.error_at(token.offset, format!("a rule has at most {MAX_TOKENS} tokens")));
+        }
         let name = parser.tokens.name()?;
         parser.tokens.expect(":")?;
         let (always, ordered) = (parser.tokens.eat("always"), parser.tokens.eat("ordered"));
@@ -56,6 +66,13 @@ impl std::str::FromStr for Rule {
             fixed,
         };
         parser.number_classes(&mut rule)?;
+        rule.check_scoping(pattern).map_err(|problem| parser.tokens.error_at(0, problem))?;
+        let commutes =
+            |node: &&Node| matches!(node.term, Term::Binary(op, _, b) if op.commutes() && !rule.node(b).is_constant);
+        if !ordered && rule.nodes[..=usize::from(pattern)].iter().filter(commutes).count() > MAX_COMMUTING {
+            let problem = format!("more than {MAX_COMMUTING} operators commute; mark the rule `ordered`");
+            return Err(parser.tokens.error_at(0, problem));
+        }
         rule.patterns = if ordered { vec![pattern] } else { rule.commuted_forms(pattern) };
         Ok(rule)
     }

@@ -15,6 +15,7 @@ mod faults;
 mod gap;
 mod renaming;
 mod simulation;
+mod specialization;
 mod split_stores;
 mod values;
 
@@ -52,6 +53,7 @@ impl Checker {
             ProofKind::ControlFlow => control_flow::check(before, after, &trace.block_starts),
             ProofKind::DeadStores => dead_stores::check(before, after),
             ProofKind::Simulation => simulation::check(before, after, &trace.block_starts),
+            ProofKind::Specialization => specialization::check(before, after, trace),
             ProofKind::SplitStores => split_stores::check(before, after),
             ProofKind::Available => available::check(before, after),
             ProofKind::Renaming => renaming::check(before, after),

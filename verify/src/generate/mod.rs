@@ -10,6 +10,7 @@ mod expressions;
 mod forgery;
 mod idioms;
 mod lowered;
+mod obfuscated;
 mod tampering;
 
 use arbitrary::Unstructured;
@@ -19,6 +20,7 @@ use minidec::ir::{
 };
 
 pub use self::forgery::{Forgery, forgery};
+pub use self::obfuscated::{flattened, mba_pair, obfuscated};
 pub use self::tampering::tamper;
 
 const COMMON_WIDTHS: [Width; 10] = {

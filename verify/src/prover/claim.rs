@@ -139,7 +139,7 @@ impl Claim {
     }
 
     /// Checks a solver's model with the IR's own evaluator, so that no abstraction can refute a true claim.
-    pub(super) fn refuted_by(&self, patterns: &[u128]) -> Option<Counterexample> {
+    pub(crate) fn refuted_by(&self, patterns: &[u128]) -> Option<Counterexample> {
         let exprs = &self.exprs;
         let mut values: Vec<Option<u128>> = Vec::new();
         for id in self.nodes() {

@@ -1,8 +1,9 @@
-//! Proves claims about expressions with z3.
+//! Proves claims about expressions, by algebra or with z3.
 //!
 //! No one encoding suits every claim, so they are tried in turn. Each is sound on its own, and each run is bounded by
 //! z3's resource limit and not by the clock, so that verdicts repeat. A refutation is always confirmed by evaluation.
 
+mod algebra;
 mod bit_vectors;
 mod claim;
 mod constants;
@@ -18,6 +19,7 @@ use rustc_hash::FxHashMap;
 use z3::ast::{Ast, Bool, Dynamic};
 use z3::{Params, SatResult, Solver, Tactic};
 
+pub use self::algebra::holds_by_algebra;
 use self::bit_vectors::Style;
 pub use self::bit_vectors::{interprets_binary, interprets_unary};
 use self::claim::Key;
@@ -186,6 +188,9 @@ pub(crate) fn prove_briefly(claim: &Claim) -> Verdict {
 }
 
 fn prove_within(claim: &Claim, most: u32) -> Verdict {
+    if holds_by_algebra(claim) {
+        return Verdict::Proved;
+    }
     let (key, remembered) = ((claim.key(), most), || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner));
     if let Some(verdict) = remembered().get(&key) {
         return verdict.clone();

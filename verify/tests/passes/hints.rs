@@ -126,7 +126,7 @@ fn no_checker_proves_another_frame_or_signature() {
         change(&mut after);
         Checker::of(kind).check(&before, &after, &trace).word()
     };
-    for kind in [Values, ControlFlow, Simulation, DeadStores, SplitStores, Available, Renaming] {
+    for kind in [Values, ControlFlow, Simulation, Specialization, DeadStores, SplitStores, Available, Renaming] {
         assert_eq!(verdict(kind, |_| {}), "proved");
         assert_eq!(verdict(kind, |f| f.stack_slots[0].size = 4), "refuted");
         assert_eq!(verdict(kind, |f| f.params.swap(0, 1)), "refuted");

@@ -1,8 +1,10 @@
 //! The passes under their checkers.
 
 mod checkers;
+mod extensions;
 mod folds;
 mod hints;
+mod obfuscation;
 mod properties;
 mod prover;
 mod undefined;

@@ -174,7 +174,11 @@ fn generated_functions_run_to_an_end_and_exercise_every_pass() {
         let mut lowered = generate::lowered(&generate::seeded_bytes(seed));
         passes::optimize(&mut lowered, &Options::default());
         let prepared = passes::prepare_for_c(&mut lowered);
-        idle.retain(|name| numbering.iter().chain([&report, &prepared]).all(|report| report.changes_by(name) == 0));
+        let plain = [generate::obfuscated, generate::flattened]
+            .map(|generate| passes::optimize(&mut generate(&generate::seeded_bytes(seed)), &Options::default()));
+        idle.retain(|name| {
+            numbering.iter().chain(&plain).chain([&report, &prepared]).all(|report| report.changes_by(name) == 0)
+        });
     }
     assert!(counted > 200 * 8 && divisions > 30, "{counted} runs, {divisions} divisions");
     assert!(determined > 200 * 6, "{determined} runs do not depend on `undefined`");

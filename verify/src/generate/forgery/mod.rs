@@ -77,6 +77,7 @@ fn honest_run(bytes: &mut Unstructured<'_>, shape: &[u8]) -> Forgery {
     table.iter().for_each(|pass| kinds.extend((!kinds.contains(&pass.proof)).then_some(pass.proof)));
     let kind = kinds[below(kinds.len())];
     let mut before = match below(4) {
+        _ if kind == ProofKind::Specialization => super::flattened(shape),
         0 | 1 => lowered::from_shapes(&SHAPES, &mut Unstructured::new(shape)),
         2 => super::lowered(shape),
         _ => super::function(&shape[..shape.len().min(32 << below(5))]),
@@ -88,7 +89,8 @@ fn honest_run(bytes: &mut Unstructured<'_>, shape: &[u8]) -> Forgery {
         }
     }
     let mut order: Vec<_> = table.into_iter().filter(|pass| pass.proof == kind).collect();
-    let (first, is_idle) = (below(order.len()), below(2) == 0 && kind != ProofKind::Renaming);
+    let (first, is_idle) =
+        (below(order.len()), below(2) == 0 && !matches!(kind, ProofKind::Renaming | ProofKind::Specialization));
     order.rotate_left(first);
     order.retain(|_| !is_idle);
     let mut run = None;
@@ -120,7 +122,7 @@ impl<'a> Forger<'a> {
     fn mutate(&mut self, kind: ProofKind) {
         let likely: &[Mutation<'a>] = match kind {
             ProofKind::Values => &[Self::replace_node, Self::replace_variable, Self::redefine, Self::argue_in_a_circle],
-            ProofKind::ControlFlow | ProofKind::Simulation => {
+            ProofKind::ControlFlow | ProofKind::Simulation | ProofKind::Specialization => {
                 &[Self::thread_edge, Self::retarget_edge, Self::replace_variable, Self::change_block_map]
             }
             ProofKind::DeadStores => &[Self::delete_statement],

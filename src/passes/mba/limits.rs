@@ -1,0 +1,26 @@
+//! How much work one expression gets.
+//!
+//! Code that mixes bits on purpose, as a hash does, looks like a candidate at every step, and its normal form grows with
+//! each. Once a value is found to be that tangled, those computed from it get only a look at the last few steps. That
+//! still undoes an obfuscated step of a hash.
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// The most definitions in a cone.
+    pub definitions: usize,
+    /// The most atoms with a definition.
+    pub defined: usize,
+    /// The highest degree.
+    pub degree: usize,
+    /// The most terms of a normal form that is searched, for each operator that could be saved.
+    pub terms_per_operator: usize,
+}
+
+impl Limits {
+    pub fn new(is_tangled: bool) -> Limits {
+        if is_tangled { Limits::TANGLED } else { Limits::FULL }
+    }
+
+    const FULL: Limits = Limits { definitions: 256, defined: 16, degree: 16, terms_per_operator: 6 };
+    pub const TANGLED: Limits = Limits { definitions: 16, defined: 3, degree: 4, terms_per_operator: 1 };
+}
