@@ -26,7 +26,7 @@ pub mod recover;
 pub mod types;
 pub mod x86;
 
-pub use program::{NotFound, Program, Routine, Unit};
+pub use program::{NotFound, Program, RenameError, Routine, Text, Unit, Variable};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -2,6 +2,8 @@
 
 mod data;
 mod find;
+mod inventory;
+mod rename;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -10,6 +12,8 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 pub use find::NotFound;
+pub use inventory::{Text, Variable};
+pub use rename::RenameError;
 
 use crate::binary::{self, Binary, Extent, demangle};
 use crate::prototypes::Prototypes;
@@ -67,6 +71,14 @@ impl<'data> Program<'data> {
         prototypes: &Prototypes,
     ) -> Result<Self, binary::Error> {
         Program::new(vec![Binary::parse_with_debug(data, debug)?], prototypes)
+    }
+
+    /// Reads the members of a thin archive, each with its name. [`binary::thin_members`] says which files they are.
+    pub fn open_members(
+        members: impl IntoIterator<Item = (String, &'data [u8])>,
+        prototypes: &Prototypes,
+    ) -> Result<Self, binary::Error> {
+        Program::new(Binary::parse_members(members)?, prototypes)
     }
 
     /// Takes bare instructions that lie at `base`, with a function at their start.

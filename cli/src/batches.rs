@@ -1,10 +1,16 @@
 //! Decompiles functions to text, a batch at a time. `decompile` prints just what `check` reads.
 
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use minidec::c::{self, Draft, Source, Translation};
+use minidec::ir::Function;
 use minidec::passes::{self, Options};
 use minidec::{Routine, Unit};
 
+use crate::input::{BuildNames, Input};
+use crate::output::title;
 use crate::parallel::Jobs;
 
 /// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
@@ -20,31 +26,98 @@ pub struct Summary {
     pub has_unmodelled: bool,
     pub has_handlers: bool,
     pub guesses: Vec<String>,
+    pub inputs: Inputs,
+    /// Its instructions, each with its address.
+    pub listing: Vec<(u64, String)>,
 }
 
+#[derive(Default)]
 pub struct Batch<'a> {
     /// Each with its summary, or with why it has no text.
     pub functions: Vec<(Routine<'a>, Result<Summary, String>)>,
+    /// The comment that starts the C of an executable or a library.
+    pub heading: String,
     pub text: Translation,
     /// The data that follows the last batch of a file.
     pub data: String,
+    /// Whether it is the last of its file, or of the archive's member with this name.
+    pub is_last: bool,
+    pub member: Option<String>,
+    is_ir: bool,
 }
 
-/// The names of the files in the command that builds the C.
-#[derive(Clone, Default)]
-pub struct BuildNames {
-    pub source: String,
-    pub output: String,
+/// A part of the text. A blank line sets each apart from the next.
+pub enum Paragraph<'a> {
+    /// The function in this position, or the comment that stands for it.
+    Function(usize, Cow<'a, str>),
+    Other(&'a str),
+}
+
+impl Paragraph<'_> {
+    pub fn text(&self) -> &str {
+        match self {
+            Paragraph::Function(_, text) => text,
+            Paragraph::Other(text) => text,
+        }
+    }
+}
+
+impl Batch<'_> {
+    /// In order, and without the ends of their last lines.
+    pub fn paragraphs(&self) -> impl Iterator<Item = Paragraph<'_>> {
+        let functions = self.functions.iter().enumerate().map(|(at, (routine, summary))| {
+            let text = match summary {
+                Ok(summary) => self.text.definitions[summary.index].trim_end().into(),
+                Err(error) if self.is_ir => format!("// {} is not decompiled: {error}", title(routine)).into(),
+                Err(error) => c::comment(&format!("{} is not decompiled: {error}", title(routine))).into(),
+            };
+            Paragraph::Function(at, text)
+        });
+        let [before, after] =
+            [[&self.heading, &self.text.declarations], [&self.text.closing, &self.data]].map(|texts| {
+                texts.into_iter().filter(|text| !text.is_empty()).map(|text| Paragraph::Other(text.trim_end()))
+            });
+        before.chain(functions).chain(after)
+    }
+}
+
+/// Counts the lines of paragraphs as they are printed.
+#[derive(Default)]
+pub struct Position(usize);
+
+impl Position {
+    /// Passes a paragraph, and gives the number of its first line.
+    pub fn advance(&mut self, text: &str) -> usize {
+        let first = self.0 + 1;
+        self.0 += text.lines().count() + 1;
+        first
+    }
+}
+
+/// What is made of each function. Each kind of C has all that those before it have.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Detail {
+    Ir,
+    Plain,
+    /// The origins of its lines, and what they name.
+    References,
+    /// [`Summary::inputs`].
+    Instructions,
+    /// [`Summary::listing`].
+    Listing,
 }
 
 pub struct Batcher<'a> {
-    pub jobs: &'a Jobs,
-    pub options: Options,
-    /// Whether the texts are IR, and not C.
-    pub is_ir: bool,
+    jobs: &'a Jobs,
+    options: Options,
+    detail: Detail,
     /// Whether the functions are all of the file's.
-    pub is_whole: bool,
-    pub unit: c::Unit,
+    is_whole: bool,
+    has_hints: bool,
+    unit: Option<c::Unit>,
+    pub has_handles: bool,
+    /// Whether each member of an archive is a translation unit of its own.
+    pub separates_members: bool,
     /// With these, the C of an executable or a library starts with the command that builds it.
     pub build: Option<BuildNames>,
 }
@@ -54,14 +127,20 @@ enum Body {
     C(Box<Draft>),
 }
 
-impl Batcher<'_> {
+impl<'j> Batcher<'j> {
+    pub fn new(jobs: &'j Jobs, options: Options, input: &Input, detail: Detail) -> Self {
+        let (is_whole, (has_hints, unit, has_handles, separates_members, build)) =
+            (input.functions.is_empty(), Default::default());
+        Batcher { jobs, options, detail, is_whole, has_hints, unit, has_handles, separates_members, build }
+    }
+
     pub fn run<'a>(
         &mut self,
         routines: &[Routine<'a>],
         mut consume: impl FnMut(Batch<'a>) -> Result<()> + Send,
     ) -> Result<()> {
         self.jobs.start_pool()?;
-        let (jobs, options, is_ir) = (self.jobs, &self.options.clone(), self.is_ir);
+        let (jobs, options, detail) = (self.jobs, &self.options.clone(), self.detail);
         let routines: Vec<_> = routines.iter().copied().filter(|routine| self.prints(routine)).collect();
         let mut flush = |functions: Vec<(Routine<'a>, _)>, bodies: Vec<Body>, is_last| {
             let Some(unit) = functions.last().map(|(routine, _)| routine.unit()) else { return Ok(()) };
@@ -70,7 +149,7 @@ impl Batcher<'_> {
         let (mut functions, mut bodies, mut statements) = (Vec::<(Routine, _)>::new(), Vec::new(), 0);
         jobs.for_each(
             &routines,
-            |routine| simplify(*routine, options, is_ir),
+            |routine| simplify(*routine, options, detail),
             |routine, outcome| {
                 let is_full = statements > BATCH_STATEMENTS && !routine.unit().binary().is_object();
                 let is_last = functions.last().is_some_and(|(last, _)| !std::ptr::eq(last.unit(), routine.unit()));
@@ -92,42 +171,48 @@ impl Batcher<'_> {
 
     /// The compiler links its start-up code in again.
     fn prints(&self, routine: &Routine) -> bool {
-        self.is_ir || !self.is_whole || !routine.is_startup()
+        self.detail == Detail::Ir || !self.is_whole || !routine.is_startup()
     }
 
     /// The batch for a unit that has data, and no function to print.
     pub fn without_functions<'a>(&mut self, unit: &'a Unit<'a>) -> Option<Batch<'a>> {
-        let is_wanted = self.is_whole && !self.is_ir && !unit.functions().any(|routine| self.prints(&routine));
+        let is_wanted =
+            self.is_whole && self.detail != Detail::Ir && !unit.functions().any(|routine| self.prints(&routine));
         is_wanted.then(|| self.translate(unit, Vec::new(), true))
     }
 
     fn translate<'a>(&mut self, unit: &'a Unit<'a>, bodies: Vec<Body>, is_last: bool) -> Batch<'a> {
-        let (mut drafts, mut text, mut data) = (Vec::new(), Translation::default(), String::new());
+        let (member, is_ir) = (unit.binary().member().map(Into::into), self.detail == Detail::Ir);
+        let (mut drafts, mut batch) = (Vec::new(), Batch { is_last, member, is_ir, ..Batch::default() });
         bodies.into_iter().for_each(|body| match body {
-            Body::Ir(ir) => text.definitions.push(ir),
+            Body::Ir(ir) => batch.text.definitions.push(ir),
             Body::C(draft) => drafts.push(*draft),
         });
-        if !self.is_ir {
-            let source = if self.is_whole { Source::Program(unit) } else { Source::Part(unit.binary()) };
-            text = self.unit.translate(drafts, source);
-            let build = self.build.take().filter(|_| self.is_whole);
-            text.declarations.insert_str(
-                0,
-                &build.and_then(|it| c::build_comment(unit, &it.source, &it.output)).unwrap_or_default(),
-            );
+        if is_ir {
+            return batch;
         }
-        if !self.is_ir && is_last {
-            let last = self.unit.finish(unit);
-            data = last.to_string();
-            text.undefined.extend(last.undefined);
-            text.guesses.extend(last.guesses);
+        let mut c = self.unit.take().unwrap_or_else(|| {
+            let c = if self.detail >= Detail::References { c::Unit::with_origins() } else { c::Unit::default() };
+            let c = if self.has_hints { c.with_hints() } else { c };
+            if self.has_handles { c.with_handles() } else { c }
+        });
+        batch.text =
+            c.translate(drafts, if self.is_whole { Source::Program(unit) } else { Source::Part(unit.binary()) });
+        let build = self.build.take().filter(|_| self.is_whole);
+        batch.heading = build.and_then(|it| c::build_comment(unit, &it.source, &it.output)).unwrap_or_default();
+        if is_last {
+            let last = c.finish(unit);
+            batch.data = last.to_string();
+            batch.text.undefined.extend(last.undefined);
+            batch.text.guesses.extend(last.guesses);
         }
-        Batch { functions: Vec::new(), text, data }
+        self.unit = (!is_last || !self.separates_members).then_some(c);
+        batch
     }
 
     /// All the batches at once, with what a checker needs.
     pub fn for_checking<'a>(&mut self, routines: &[Routine<'a>]) -> Result<Vec<Batch<'a>>> {
-        self.unit = std::mem::take(&mut self.unit).with_hints();
+        self.has_hints = true;
         let mut batches = Vec::new();
         self.run(routines, |batch| {
             batches.push(batch);
@@ -137,8 +222,9 @@ impl Batcher<'_> {
     }
 }
 
-fn simplify(routine: Routine, options: &Options, is_ir: bool) -> Result<(Body, Summary), String> {
+fn simplify(routine: Routine, options: &Options, detail: Detail) -> Result<(Body, Summary), String> {
     let mut lifted = routine.lift().map_err(|error| error.to_string())?;
+    let inputs = if detail >= Detail::Instructions { inputs(&lifted.function) } else { Inputs::new() };
     let report = passes::optimize(&mut lifted.function, options);
     if let Some(looping) = crate::rules::looping_note(&report.looping_rules) {
         crate::output::note(format_args!("{}: {looping}", crate::output::title(&routine)));
@@ -150,9 +236,35 @@ fn simplify(routine: Routine, options: &Options, is_ir: bool) -> Result<(Body, S
         has_unmodelled: !lifted.findings.unmodelled.is_empty(),
         has_handlers: lifted.findings.has_handlers,
         guesses: lifted.function.guesses.iter().map(ToString::to_string).collect(),
+        inputs,
+        listing: if detail == Detail::Listing { routine.disassemble().unwrap_or_default() } else { Vec::new() },
     };
     Ok((
-        if is_ir { Body::Ir(lifted.function.to_string()) } else { Body::C(Box::new(Draft::new(lifted.function))) },
+        if detail == Detail::Ir {
+            Body::Ir(lifted.function.to_string())
+        } else {
+            Body::C(Box::new(Draft::new(lifted.function)))
+        },
         summary,
     ))
+}
+
+/// For each instruction, those whose results it reads.
+pub type Inputs = BTreeMap<u64, BTreeSet<u64>>;
+
+/// Those of a function as it was lifted.
+pub fn inputs(function: &Function) -> Inputs {
+    let mut writers = vec![None; function.exprs.var_count()];
+    let stmts = || function.blocks.iter().flat_map(|block| &block.stmts);
+    stmts().for_each(|stmt| stmt.for_each_def(|var| writers[var.index()] = Some(stmt.origin)));
+    let mut inputs = Inputs::new();
+    let mut read = |origin, expr| {
+        function.exprs.for_each_var(expr, &mut |var| inputs.entry(origin).or_default().extend(writers[var.index()]))
+    };
+    stmts().for_each(|stmt| stmt.for_each_expr(|expr| read(stmt.origin, expr)));
+    function
+        .blocks
+        .iter()
+        .for_each(|block| block.terminator.exprs().iter().for_each(|&expr| read(block.terminator_origin, expr)));
+    inputs
 }

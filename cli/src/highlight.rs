@@ -14,9 +14,9 @@ pub enum Kind {
     Comment,
 }
 
-const KEYWORDS: &str = "break call case const continue default do else extern for function goto if inline phi return \
+pub const KEYWORDS: &str = "break call case const continue default do else extern for function goto if inline phi return \
                         static struct switch symbol trap typedef undefined union unreachable volatile while";
-const TYPES: &str = "_Bool char double f32 f64 f64x2 float i128 i16 i32 i64 int long short u128 u16 u32 u64 u8 unsigned \
+pub const TYPES: &str = "_Bool char double f32 f64 f64x2 float i128 i16 i32 i64 int long short u128 u16 u32 u64 u8 unsigned \
                      void void_ptr";
 
 impl Kind {

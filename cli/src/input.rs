@@ -4,12 +4,12 @@ use std::io::Read;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
-use minidec::binary::{Error, SYSTEM_DEBUG_FOLDER, find_debug_file};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use minidec::binary::{Error, SYSTEM_DEBUG_FOLDER, find_debug_file, thin_members};
 use minidec::prototypes::Prototypes;
 use minidec::{Program, Routine};
 
-use crate::batches::BuildNames;
+use crate::destination::plain_stem;
 
 /// Where bare instructions lie unless `--base` says otherwise.
 const DEFAULT_BASE: u64 = 0x1000;
@@ -24,12 +24,25 @@ pub struct Input {
     /// C declarations that correct what is inferred: signatures, structs, globals, locals and their names
     #[arg(long, value_name = "FILE")]
     pub prototypes: Option<PathBuf>,
+    /// Give the function or the variable with this name or 0xADDRESS a name of your own; may be repeated
+    #[arg(long = "rename", value_name = "OLD=NEW", value_parser = renaming)]
+    pub renamings: Vec<(String, String)>,
     /// Read the file as bare instructions, with a function at their start
     #[arg(long)]
     pub raw: bool,
     /// The address of bare instructions [default: 0x1000]
     #[arg(long, value_name = "ADDRESS", value_parser = crate::number::unsigned)]
     pub base: Option<u64>,
+}
+
+fn renaming(text: &str) -> Result<(String, String), &'static str> {
+    text.rsplit_once('=').map(|(old, new)| (old.into(), new.into())).ok_or("write OLD=NEW, as in sub_1130=parse")
+}
+
+/// The names of the files in the command that builds the C.
+pub struct BuildNames {
+    pub source: String,
+    pub output: String,
 }
 
 /// The contents of a file.
@@ -86,6 +99,8 @@ pub struct Loaded {
     pub is_raw: bool,
     /// Those of its separate debug file.
     debug: Option<Vec<u8>>,
+    /// The name and the bytes of each member, if it is a thin archive.
+    members: Option<Vec<(String, Bytes)>>,
 }
 
 impl Input {
@@ -95,14 +110,33 @@ impl Input {
             bail!("{} is empty", label(&self.file));
         }
         let Some(words) = (self.file == *"-").then(|| hex_words(&bytes)).flatten() else {
-            return Ok(Loaded { debug: self.debug_file(&bytes), bytes, is_raw: self.raw });
+            return Ok(Loaded {
+                debug: self.debug_file(&bytes),
+                members: self.members(&bytes)?,
+                bytes,
+                is_raw: self.raw,
+            });
         };
         if let Some(word) = words.iter().find(|word| word.len() % 2 == 1) {
             bail!("standard input: `{word:.40}` has an odd number of hex digits");
         }
         let digits = words.concat();
         let code = (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16));
-        Ok(Loaded { bytes: Bytes::Read(code.collect::<Result<_, _>>()?), is_raw: true, debug: None })
+        Ok(Loaded { bytes: Bytes::Read(code.collect::<Result<_, _>>()?), is_raw: true, debug: None, members: None })
+    }
+
+    fn members(&self, bytes: &[u8]) -> Result<Option<Vec<(String, Bytes)>>> {
+        let member = |name: String| {
+            let path = self.file.parent().unwrap_or(Path::new("")).join(".").join(&name);
+            // To read a device or a pipe might never end.
+            ensure!(path.is_file(), "the member {} is not a file", name.escape_debug());
+            Ok((name, read(&path)?))
+        };
+        let paths = thin_members(bytes).filter(|_| !self.raw);
+        paths
+            .map(|paths| paths?.into_iter().map(member).collect::<Result<_>>())
+            .transpose()
+            .with_context(|| label(&self.file))
     }
 
     fn debug_file(&self, bytes: &[u8]) -> Option<Vec<u8>> {
@@ -122,6 +156,9 @@ impl Input {
             base if loaded.is_raw => Program::raw(&loaded.bytes, base.unwrap_or(DEFAULT_BASE), &prototypes),
             Some(_) => bail!("--base is for bare instructions, and needs --raw"),
             None if let Some(debug) = &loaded.debug => Program::open_with_debug(&loaded.bytes, debug, &prototypes),
+            None if let Some(members) = &loaded.members => {
+                Program::open_members(members.iter().map(|(name, bytes)| (name.clone(), &bytes[..])), &prototypes)
+            }
             None => Program::open(&loaded.bytes, &prototypes),
         };
         let at_fault = match (&program, &self.prototypes) {
@@ -132,7 +169,11 @@ impl Input {
             Error::UnknownFormat => anyhow!("{error}; bare instructions need --raw, and hex goes on standard input"),
             _ => error.into(),
         };
-        program.map_err(hinted).with_context(|| label(at_fault))
+        let mut program = program.map_err(hinted).with_context(|| label(at_fault))?;
+        for (old, new) in &self.renamings {
+            program.rename(old, new).with_context(|| format!("--rename {old}={new}"))?;
+        }
+        Ok(program)
     }
 
     /// The file's name without its folder.
@@ -141,18 +182,17 @@ impl Input {
         name.map_or("program".into(), |name| name.to_string_lossy().into_owned())
     }
 
-    /// The name for its C, without an extension: `libz` for `libz.so.1`.
-    pub fn stem(&self) -> String {
-        self.name().split('.').find(|part| !part.is_empty()).unwrap_or("program").into()
+    /// The name for what its C is built into in a folder. The command must not overwrite the original.
+    pub fn rebuilt_name(&self, folder: &Path) -> String {
+        let is_original = same_file::is_same_file(folder.join(self.name()), &self.file).unwrap_or(false);
+        self.name() + if is_original { ".new" } else { "" }
     }
 
     /// `source` is the file that the C goes to, if that is known.
     pub fn build_names(&self, source: Option<&Path>) -> BuildNames {
-        let source = source.map_or_else(|| self.stem() + ".c", |path| path.to_string_lossy().into_owned());
-        // The command must not overwrite the original.
-        let is_original = same_file::is_same_file(self.name(), &self.file).unwrap_or(false);
-        let is_taken = is_original || source == self.name();
-        BuildNames { source, output: self.name() + if is_taken { ".new" } else { "" } }
+        let source = source.map_or_else(|| plain_stem(&self.name()) + ".c", |path| path.to_string_lossy().into_owned());
+        let output = self.rebuilt_name(Path::new("."));
+        BuildNames { output: if output == source { output + ".new" } else { output }, source }
     }
 
     /// The functions that were asked for, each once, or else all.

@@ -1,16 +1,21 @@
 //! The `minidec` command: arguments and presentation only.
 
 mod batches;
+mod browse;
 mod chain;
 mod commands;
 mod destination;
 mod explain;
 mod findings;
+mod folder;
 mod formulas;
 mod highlight;
 mod input;
+mod items;
+mod lines;
 mod number;
 mod output;
+mod page;
 mod parallel;
 mod proofs;
 mod rules;
@@ -47,6 +52,7 @@ struct Cli {
 enum Command {
     List(commands::list::List),
     Decompile(commands::decompile::Decompile),
+    Xrefs(commands::xrefs::Xrefs),
     Run(commands::run::Run),
     Check(commands::check::Check),
     Optimize(commands::optimize::Optimize),
@@ -79,6 +85,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::List(command) => command.run(),
         Command::Decompile(command) => command.run(),
+        Command::Xrefs(command) => command.run(),
         Command::Run(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Optimize(command) => command.run(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Result;
-use minidec::Routine;
+use minidec::{Routine, Unit};
 use serde_json::{Value, json};
 
 use crate::destination::{self, ClosedPipe};
@@ -26,6 +26,11 @@ impl Output {
     /// The file that the results go to, unless that is standard output.
     pub fn file(&self) -> Option<&Path> {
         Some(&*self.out).filter(|&path| path != "-")
+    }
+
+    /// The same if it is a folder, or ends as the name of one does.
+    pub fn folder(&self) -> Option<&Path> {
+        self.file().filter(|path| path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator))
     }
 
     /// Runs a command's printing, and flushes what it wrote.
@@ -81,21 +86,39 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// How a function is called in a line of text: by its readable name, after its archive member's.
 pub fn title(routine: &Routine) -> String {
-    let member = routine.unit().binary().member().map(|member| format!("{member}:")).unwrap_or_default();
-    printable(&(member + &routine.display_name())).into_owned()
+    in_member(routine.unit(), &routine.display_name())
+}
+
+/// A name after that of its archive member, safe for a terminal.
+pub fn in_member(unit: &Unit, name: &str) -> String {
+    let member = unit.binary().member().map(|member| format!("{member}:")).unwrap_or_default();
+    printable(&(member + name)).into_owned()
+}
+
+/// A string from a file in quotes, on one line and safe for a terminal.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", printable(&text.replace('\\', "\\\\").replace('"', "\\\"")))
 }
 
 /// A line of JSON: the keys that say which function is meant, and then these.
 pub fn record(routine: &Routine, keys: Value) -> String {
     let name = routine.name();
-    let mut record = json!({ "function": name, "address": routine.address() });
-    if let Some(demangled) = minidec::binary::demangle(&name) {
+    json_line(identified(json!({ "function": name, "address": routine.address() }), routine.unit(), &name), keys)
+}
+
+/// The same for anything that has a name, under a key of its own.
+pub fn named_record(unit: &Unit, key: &str, name: &str, keys: Value) -> String {
+    json_line(identified(json!({ key: name }), unit, name), keys)
+}
+
+fn identified(mut record: Value, unit: &Unit, name: &str) -> Value {
+    if let Some(demangled) = minidec::binary::demangle(name) {
         record["demangled"] = demangled.into();
     }
-    if let Some(member) = routine.unit().binary().member() {
+    if let Some(member) = unit.binary().member() {
         record["member"] = member.into();
     }
-    json_line(record, keys)
+    record
 }
 
 /// One object with the keys of both, on a line that is safe for a terminal.

@@ -31,6 +31,15 @@ pub struct Finding {
     pub proof: Option<Proof>,
 }
 
+impl Finding {
+    /// The verdict of the runs and then the lines of the proof, each with its label.
+    pub fn lines(&self) -> Vec<(String, String)> {
+        let proved =
+            self.proof.iter().flat_map(Proof::lines).map(|(label, detail)| (label.into(), printable(&detail).into()));
+        [(self.report.verdict.to_string(), describe(&self.report))].into_iter().chain(proved).collect()
+    }
+}
+
 impl<'a> Examiner<'a> {
     /// Hands on the finding for each function in order. The C is checked if the batch has hints, and else the IR.
     pub fn batch(

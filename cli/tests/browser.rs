@@ -1,4 +1,4 @@
-//! Clicks through the page of `minidec explain --html` in headless Chromium: `cargo test --test browser -- --ignored`.
+//! Clicks through the pages of `explain` and `decompile` in headless Chromium: `cargo test --test browser -- --ignored`.
 
 #![cfg(unix)]
 
@@ -15,29 +15,28 @@ const find = (selector, text, root = document) => [...root.querySelectorAll(sele
 const section = (name) => [...document.querySelectorAll("section")].find((node) => node.querySelector("h2").textContent.startsWith(name + " "));
 const click = (node) => node.dispatchEvent(new MouseEvent("click", { bubbles: true }));
 const expect = (holds, what) => { if (!holds) throw new Error(what); };
-try { steps(); document.title = "passed"; } catch (error) { document.title = "failed: " + error.message; }
+const follow = (node) => new Promise((done) => { addEventListener("hashchange", done, { once: true }); node.click(); });
+const type = (selector, text) => Object.assign(document.querySelector(selector), { value: text }).dispatchEvent(new Event("input"));
+steps().then(() => "passed", (error) => "failed: " + error.message).then((title) => (document.title = title));
 "#;
 
 fn browse(object: &[u8], function: &str, steps: &str) {
+    open(object, &["explain", "--function", function], steps);
+}
+
+/// Takes the steps in the page that a command makes of a file.
+fn open(file: &[u8], command: &[&str], steps: &str) {
     let folder = tempfile::tempdir().unwrap();
     let (input, page) = (folder.path().join("input.o"), folder.path().join("page.html"));
-    fs::write(&input, object).unwrap();
-    let mut explain = Command::new(env!("CARGO_BIN_EXE_minidec"));
-    assert!(
-        explain
-            .arg("explain")
-            .arg(&input)
-            .args(["--function", function, "--html"])
-            .arg(&page)
-            .status()
-            .unwrap()
-            .success()
-    );
+    fs::write(&input, file).unwrap();
+    let mut minidec = Command::new(env!("CARGO_BIN_EXE_minidec"));
+    assert!(minidec.args(command).arg(&input).arg("--html").arg(&page).status().unwrap().success());
     let html = fs::read_to_string(&page).unwrap();
-    fs::write(&page, format!("{html}<script>function steps() {{ {steps} }} {HARNESS}</script>")).unwrap();
+    fs::write(&page, format!("{html}<script>async function steps() {{ {steps} }} {HARNESS}</script>")).unwrap();
 
     let mut chromium = Command::new("chromium");
     chromium.args(["--headless", "--disable-gpu", "--no-first-run", "--window-size=1500,900", "--dump-dom"]);
+    chromium.arg("--virtual-time-budget=10000");
     chromium.args([
         "--disable-background-networking",
         "--disable-component-update",
@@ -104,4 +103,44 @@ fn a_symbol_s_name_stays_text() {
         expect(texts("section").length === 3, "the page still works");
     "#;
     browse(&object, "</script><img id=x", steps);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_string_leads_to_its_function_which_gets_a_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, program) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/navigation.c"), folder.path().join("program"));
+    assert!(Command::new("gcc").args(["-O1", "-s", source, "-o"]).arg(&program).status().unwrap().success());
+    let steps = r##"
+        const heading = () => texts("h1")[0];
+        const rename = (name) => { type("#new-name", name); one("#naming").requestSubmit(); };
+        expect(heading() === "main" && find("#verdict .agree", "agree"), "it starts at main, with its verdict");
+        type("#search", "IN THE FORMAT");
+        expect(texts("#results a").length === 1, "one string is found");
+        await follow(one("#results a"));
+        await follow(find("#uses a", "printf("));
+        const old = heading();
+        expect(old.startsWith("sub_") && find("#c .lit", "not in the format"), "its line is lit");
+        expect(find("#instructions .lit", "call printf"), "so is its instruction");
+        rename("main");
+        expect(heading() === old, "a name that is taken is refused");
+        rename("complain");
+        expect(find("#c .line", "complain(") && find("#uses a", "complain("), "the C has the name");
+        await follow(find("#c a", "data_"));
+        rename("failures");
+        expect(find("#uses a", "if (failures > 1)") && find("#uses a", "reads"), "so has the variable, at each use");
+        expect(/^--rename 0x\w+=complain --rename 0x\w+=failures$/.test(texts("#options")[0]), "the options are given");
+        await follow(one("#back"));
+        expect(heading() === "complain" && find("#c .lit", "failures"), "back returns to the line");
+        await follow(one("#forward"));
+        expect(heading() === "failures", "forward goes on");
+        await follow(find("#uses a", "takes the address"));
+        await follow(find("#c a", "char_ptr"));
+        expect(find("#c .line", "typedef char *char_ptr"), "a type leads to its definition");
+        type("#search", "<img");
+        await follow(one("#results a"));
+        await follow(find("#uses a", "points to it"));
+        expect(find("#c .text", "<img id=x>") && !one("img"), "a table shows its strings, as text");
+    "##;
+    open(&fs::read(program).unwrap(), &["decompile", "--check"], steps);
 }

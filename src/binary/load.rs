@@ -8,7 +8,7 @@ use super::loader::{Loader, PAGE};
 use super::sections::{is_debug_only, listed_sections, plain_segments};
 use super::segments::Segments;
 use super::{
-    Binary, Dynamic, Error, Extent, Format, Section, SectionKind, dwarf, elf, link, macho, pe, symbols, threads,
+    Binary, Dynamic, Error, Extent, Format, Section, SectionKind, dwarf, elf, link, macho, pe, rtti, symbols, threads,
 };
 
 pub(super) fn file(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
@@ -32,12 +32,27 @@ fn is_bitcode(data: &[u8]) -> bool {
 fn archive(data: &[u8]) -> Result<Vec<Binary<'_>>, Error> {
     let archive = ArchiveFile::parse(data)?;
     if archive.is_thin() {
-        return Err(Error::Unsupported("a thin archive, whose members are other files,".into()));
+        return Err(Error::Unsupported("a thin archive without the files that are its members".into()));
     }
-    let (mut binaries, mut without_code) = (Vec::new(), None);
-    for member in archive.members() {
+    members(archive.members().map(|member| {
         let member = member?;
-        let (bytes, name) = (member.data(data)?, String::from_utf8_lossy(member.name()).into_owned());
+        Ok((String::from_utf8_lossy(member.name()).into_owned(), member.data(data)?))
+    }))
+}
+
+/// The paths of a thin archive's members, which count from its own folder. `None` for any other file.
+pub fn thin_members(data: &[u8]) -> Option<Result<Vec<String>, Error>> {
+    let paths =
+        || ArchiveFile::parse(data)?.members().map(|it| Ok(String::from_utf8_lossy(it?.name()).into_owned())).collect();
+    data.starts_with(&object::archive::THIN_MAGIC).then(|| if data.len() == 8 { Ok(Vec::new()) } else { paths() })
+}
+
+pub(super) fn members<'data>(
+    members: impl Iterator<Item = Result<(String, &'data [u8]), Error>>,
+) -> Result<Vec<Binary<'data>>, Error> {
+    let (mut binaries, mut without_code) = (Vec::new(), None);
+    for member in members {
+        let (name, bytes) = member?;
         let loaded = match FileKind::parse(bytes) {
             _ if is_bitcode(bytes) => Err(Error::Intermediate),
             // Archives also hold import stubs and metadata, which have no code.
@@ -173,5 +188,7 @@ fn described<'data>(data: &'data [u8], debug: Option<object::File<'data>>) -> Re
         _ => None,
     };
     let debug_info = dwarf::Source::new(debug.unwrap_or(file), &loader);
-    Ok(Binary { has_fixed_addresses, is_linux, thread_block, debug_info, dynamic, ..loader.finish() })
+    let mut binary = Binary { has_fixed_addresses, is_linux, thread_block, debug_info, dynamic, ..loader.finish() };
+    binary.derive_symbols(if binary.is_object { Vec::new() } else { rtti::symbols(&binary) });
+    Ok(binary)
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
-    functions,
+    functions, go,
 };
 
 pub(super) const PAGE: u64 = 0x1000;
@@ -43,6 +43,7 @@ pub(super) struct Loader<'data> {
     /// The made-up import and the resolver of each indirect function that a linked file uses.
     pub indirect: Vec<(u64, u64)>,
     pub has_direct_thread_access: bool,
+    pub dll_exports: Vec<u64>,
     imports: FxHashMap<Cow<'data, str>, u64>,
     end: u64,
 }
@@ -65,6 +66,7 @@ impl<'data> Loader<'data> {
             descriptor_slots: Vec::new(),
             origins: FxHashMap::default(),
             indirect: Vec::new(),
+            dll_exports: Vec::new(),
             has_direct_thread_access: is_object,
             imports: FxHashMap::default(),
             end: 0,
@@ -238,6 +240,7 @@ impl<'data> Loader<'data> {
         for symbol in &mut self.symbols {
             symbol.origin = self.origins.remove(&(symbol.address, symbol.name.clone()));
         }
+        self.dll_exports.sort_unstable();
         // Of two for one field, the later counts.
         self.relocations.reverse();
         self.relocations.sort_by_key(|relocation| relocation.address);
@@ -260,7 +263,10 @@ impl<'data> Loader<'data> {
             dynamic: None,
             has_direct_thread_access: self.has_direct_thread_access,
             user_variables: Default::default(),
+            renamed: Default::default(),
+            dll_exports: self.dll_exports,
         };
+        binary.derive_symbols(if binary.is_object { Vec::new() } else { go::functions(&binary.sections) });
         binary.extents = functions::extents(&binary, self.extents);
         binary
     }

@@ -12,6 +12,7 @@ mod dynamic;
 mod elf;
 mod exceptions;
 mod functions;
+mod go;
 mod link;
 mod load;
 mod loader;
@@ -19,6 +20,7 @@ mod macho;
 mod mangled;
 mod names;
 mod pe;
+mod rtti;
 mod sections;
 mod segments;
 mod short_names;
@@ -37,6 +39,7 @@ pub(crate) use dwarf::{Description, FrameBase, Global, Home, Location};
 pub(crate) use dynamic::{Dynamic, Export};
 pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
+pub use load::thin_members;
 pub(crate) use mangled::parameter_hints;
 pub use names::demangle;
 pub(crate) use names::{cold_parent, parse_address};
@@ -152,6 +155,25 @@ impl Section<'_> {
     /// Whether the program may change it.
     pub fn is_writable(&self) -> bool {
         matches!(self.kind, SectionKind::Data | SectionKind::ThreadLocal)
+    }
+
+    /// Whether it holds the program's own data, as opposed to code or the tables that a linker makes.
+    pub fn holds_variables(&self) -> bool {
+        const TABLES: [&str; 11] = [
+            ".interp",
+            ".dynamic",
+            ".dynsym",
+            ".dynstr",
+            ".hash",
+            ".gnu.hash",
+            ".gnu.version",
+            ".rel",
+            ".init_array",
+            ".fini_array",
+            ".preinit_array",
+        ];
+        !matches!(self.kind, SectionKind::Code | SectionKind::Linkage)
+            && !TABLES.iter().any(|it| self.name.starts_with(it))
     }
 
     /// Whether it is protected only after start-up. Until then a copy relocation or the file's own code may write it.
@@ -311,12 +333,21 @@ pub struct Binary<'data> {
     has_direct_thread_access: bool,
     /// By address. They do not overlap, and no symbol starts inside one.
     user_variables: BTreeMap<u64, Global>,
+    /// The names that the user gives to variables, without types.
+    renamed: BTreeMap<u64, std::sync::Arc<str>>,
+    /// The addresses in the export table of a PE file, in order.
+    dll_exports: Vec<u64>,
 }
 
 impl<'data> Binary<'data> {
     /// Reads a file. An archive gives one binary for each object in it, and any other file gives one.
     pub fn parse(data: &'data [u8]) -> Result<Vec<Self>, Error> {
         load::file(data)
+    }
+
+    /// Reads the members of a thin archive, each with its name. [`thin_members`] says which files they are.
+    pub fn parse_members(members: impl IntoIterator<Item = (String, &'data [u8])>) -> Result<Vec<Self>, Error> {
+        load::members(members.into_iter().map(Ok))
     }
 
     /// Reads an executable or a library, with the DWARF and the symbols of its separate debug file.
@@ -352,6 +383,12 @@ impl<'data> Binary<'data> {
     /// For a linked ELF file, what the dynamic loader reads.
     pub(crate) fn dynamic(&self) -> Option<&Dynamic<'data>> {
         self.dynamic.as_ref()
+    }
+
+    /// Whether other files can refer to a symbol that is not local, in any file but a linked ELF one.
+    pub(crate) fn offers(&self, symbol: &Symbol) -> bool {
+        let is_listed = || self.format != Format::Windows || self.dll_exports.binary_search(&symbol.address).is_ok();
+        self.is_object || symbol.binding != Binding::Hidden && is_listed()
     }
 
     /// Whether a copy relocation puts a library's variable at an address.

@@ -45,6 +45,7 @@ pub(super) fn bind<'data>(loader: &mut Loader<'data>, file: &PeFile64<'data>) ->
             let is_code = holder.is_some_and(|section| section.kind == SectionKind::Code);
             let kind = if is_code { SymbolKind::Function } else { SymbolKind::Data };
             loader.define(String::from_utf8_lossy(name).into_owned().into(), address, 0, kind, Binding::Global);
+            loader.dll_exports.push(address);
         }
     }
     let sections = file.section_table();

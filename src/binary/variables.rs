@@ -14,13 +14,26 @@ impl Binary<'_> {
     }
 
     /// The user's variable that starts at an address.
-    pub(crate) fn user_variable(&self, address: u64) -> Option<&Global> {
+    fn user_variable(&self, address: u64) -> Option<&Global> {
         self.user_variables.get(&address)
     }
 
-    /// The address and the name of each of the user's variables.
-    pub(crate) fn user_variables(&self) -> impl Iterator<Item = (u64, &str)> {
-        self.user_variables.iter().map(|(&address, variable)| (address, &*variable.name))
+    /// The user's name for the variable that starts at an address.
+    pub(crate) fn user_name(&self, address: u64) -> Option<&Arc<str>> {
+        self.renamed.get(&address).or_else(|| Some(&self.user_variable(address)?.name))
+    }
+
+    /// Each address that has such a name, with it.
+    pub(crate) fn user_names(&self) -> impl Iterator<Item = (u64, &str)> {
+        let addresses = self.user_variables.keys().chain(self.renamed.keys());
+        addresses.filter_map(|&address| Some((address, &**self.user_name(address)?)))
+    }
+
+    /// Names the variable that holds an address, or else one that starts there.
+    pub(crate) fn rename_variable(&mut self, address: u64, name: &str) {
+        let holder = self.variable_containing(address).map(|(start, _)| start);
+        let start = holder.or(self.symbol_containing(address).map(|symbol| symbol.address)).unwrap_or(address);
+        self.renamed.insert(start, name.into());
     }
 
     /// The size that the user or a symbol gives the variable at an address.
@@ -32,6 +45,17 @@ impl Binary<'_> {
     /// The start and the name of the user's variable that holds an address, or else of DWARF's if no symbol holds it.
     #[inline]
     pub fn variable_containing(&self, address: u64) -> Option<(u64, Arc<str>)> {
+        let typed = self.typed_variable_containing(address);
+        if self.renamed.is_empty() {
+            return typed;
+        }
+        let holder = typed.as_ref().map(|&(start, _)| start);
+        let start = holder.or(self.symbol_containing(address).map(|symbol| symbol.address)).unwrap_or(address);
+        self.renamed.get(&start).map(|name| (start, name.clone())).or(typed)
+    }
+
+    #[inline]
+    fn typed_variable_containing(&self, address: u64) -> Option<(u64, Arc<str>)> {
         let holds = |&(start, variable): &(u64, &Global)| address - start < variable.size();
         let own = self.user_variables.range(..=address).next_back().map(|(&start, variable)| (start, variable));
         if let Some((start, variable)) = own.filter(holds) {

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::draft::Draft;
 use super::hints::Hints;
 use super::link::{self, Globals, Source};
+use super::references::{self, Reference};
 use super::types::Types;
 use super::writer::{FileWriter, WrittenFunction};
 use super::{translate, waits};
@@ -26,6 +27,8 @@ pub struct Translation {
     /// For each definition, the offsets at which its statements' lines start, each with its instruction's address.
     /// They are empty unless the unit is [`Unit::with_origins`].
     pub origins: Vec<Vec<(usize, u64)>>,
+    /// For each definition, what it names, in order. They are empty unless the unit is [`Unit::with_origins`].
+    pub references: Vec<Vec<Reference>>,
     /// For each definition, what a checker needs beside its text. There are none unless the unit is [`Unit::with_hints`].
     pub hints: Vec<Hints>,
     /// What has to come after the definitions.
@@ -56,7 +59,7 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// A unit that fills in [`Translation::origins`].
+    /// A unit that fills in [`Translation::origins`] and [`Translation::references`].
     pub fn with_origins() -> Unit {
         Unit { wants_origins: true, ..Unit::default() }
     }
@@ -79,12 +82,16 @@ impl Unit {
         let write = |(draft, plan)| {
             let definition = translate::definition(&draft, &plan, types, globals, *wants_handles);
             let hints = wants_hints.then(|| Hints::new(&draft, &plan, &definition, globals));
-            (WrittenFunction::new(&definition, types, &globals.names, *wants_origins), hints)
+            let written = WrittenFunction::new(&definition, types, &globals.names, *wants_origins);
+            let references =
+                wants_origins.then(|| references::resolve(&written.mentions, &draft, &plan, &definition.exprs, types));
+            (written, (hints, references.unwrap_or_default()))
         };
-        let (functions, hints): (Vec<_>, Vec<_>) = match drafts.len() > 1 && rayon::current_num_threads() > 1 {
-            true => drafts.into_par_iter().zip(plans).map(write).collect(),
-            false => drafts.into_iter().zip(plans).map(write).collect(),
-        };
+        let (functions, (hints, references)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            match drafts.len() > 1 && rayon::current_num_threads() > 1 {
+                true => drafts.into_par_iter().zip(plans).map(write).collect(),
+                false => drafts.into_iter().zip(plans).map(write).collect(),
+            };
         let (declarations, data, closing) = writer.surround(&functions, &batch, types, &globals.names);
         let (definitions, origins) = functions.into_iter().map(|function| (function.text, function.origins)).collect();
         let hints = hints.into_iter().flatten().collect();
@@ -93,6 +100,7 @@ impl Unit {
             data,
             definitions,
             origins,
+            references,
             hints,
             closing,
             undefined: batch.undefined,

@@ -1,7 +1,7 @@
 //! Finds a function by any of the ways in which people and tools write its name or its address.
 
 use super::{Program, Routine, Unit};
-use crate::binary::{Extent, Format, cold_parent, demangle, parse_address};
+use crate::binary::{Extent, Format, SymbolKind, cold_parent, demangle, parse_address, short_name};
 use crate::recover;
 
 /// How many names are suggested for one that is not found.
@@ -55,6 +55,24 @@ impl Program<'_> {
             .ok_or_else(|| NotFound { wanted: wanted.into(), near: self.near(wanted) })
     }
 
+    /// The addresses of the variables and the imports with this name, or this address if data lies there.
+    pub fn find_data(&self, wanted: &str) -> Vec<(&Unit<'_>, u64)> {
+        let mut found = Vec::new();
+        for unit in &self.units {
+            let (wanted, binary) = (without_member(unit, wanted), unit.binary());
+            let is_data = |&address: &u64| {
+                let section = binary.section_at(address).filter(|section| !section.holds_functions());
+                section.is_some() || unit.is_data_in_code(address)
+            };
+            let mut addresses = unit.data_named(wanted);
+            if addresses.is_empty() {
+                addresses.extend(recover::data_address(wanted).filter(is_data).map(|address| unit.past_stub(address)));
+            }
+            found.extend(addresses.into_iter().map(|address| (unit, address)));
+        }
+        found
+    }
+
     fn near(&self, wanted: &str) -> Vec<String> {
         let scored = |routine: Routine| {
             let (name, wanted) = (routine.display_name().into_owned(), without_member(routine.unit, wanted));
@@ -76,6 +94,24 @@ fn without_member<'a>(unit: &Unit, wanted: &'a str) -> &'a str {
 }
 
 impl<'a> Unit<'a> {
+    /// The variables and the imports that have a name: in the file, in the source, in the C or from the user.
+    pub(super) fn data_named(&self, wanted: &str) -> Vec<u64> {
+        let binary = self.binary();
+        let is_printed = |name: &str| name.contains('.') && name.replace('.', "_") == wanted;
+        let is_source = |name: &str| {
+            demangle(name).is_some_and(|it| spells(&it, wanted) || short_name(name).as_deref() == Some(wanted))
+        };
+        let symbols = || binary.symbols().iter().filter(|it| it.imported || it.kind != SymbolKind::Function);
+        let plain = symbols().filter(|it| it.name == wanted || it.plain_name() == wanted || is_printed(&it.name));
+        let own = binary.user_names().filter(|&(_, name)| name == wanted).map(|(address, _)| address);
+        let mut found: Vec<_> = plain.map(|symbol| symbol.address).chain(own).collect();
+        if found.is_empty() {
+            found.extend(symbols().filter(|symbol| is_source(&symbol.name)).map(|symbol| symbol.address));
+        }
+        found.dedup();
+        found
+    }
+
     fn find(&'a self, wanted: &str, reading: Reading) -> Vec<Routine<'a>> {
         let named = |test: &dyn Fn(&str) -> bool| {
             self.functions().filter(|routine| routine.names().any(|name| test(&name))).collect()
@@ -107,7 +143,13 @@ impl<'a> Unit<'a> {
             (Reading::MadeUp, None) => {
                 recover::made_up_address(wanted).and_then(|address| self.function_at(address)).into_iter().collect()
             }
-            (Reading::Source, None) => named(&is_spelled),
+            (Reading::Source, None) => {
+                let is_printed = |name: &str| match short_name(name) {
+                    Some(short) => short == wanted,
+                    None => name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).eq(wanted.chars()),
+                };
+                named(&|name| is_spelled(name) || is_printed(name))
+            }
             _ => Vec::new(),
         }
     }

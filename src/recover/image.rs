@@ -170,7 +170,12 @@ impl<'data> Image<'data> {
         self.given_name(address).map_or_else(|| format!("sub_{address:x}").into(), Cow::Borrowed)
     }
 
-    /// The same, kept for the next call to a function.
+    pub fn rename(&mut self, function: u64, name: &str) {
+        self.user_names.insert(function, name.into());
+        self.names.iter_mut().for_each(|name| _ = name.take());
+    }
+
+    /// The same as [`Image::name`], kept for the next call to a function.
     pub(super) fn shared_name(&self, address: u64) -> Arc<str> {
         let make = || self.name(address).into();
         self.extent_index(address).map_or_else(make, |index| self.names[index].get_or_init(make).clone())
@@ -181,7 +186,7 @@ impl<'data> Image<'data> {
         self.user_names.get(&address).map(String::as_str).or_else(symbol)
     }
 
-    pub(super) fn is_import(&self, address: u64) -> bool {
+    pub fn is_import(&self, address: u64) -> bool {
         self.binary.section_at(address).is_none()
             && self.binary.symbol_at(address).is_some_and(|symbol| symbol.imported)
     }

@@ -43,6 +43,9 @@ fn name_near(image: &Image, address: u64) -> Option<(String, u64)> {
     if image.extent_index(callee).is_some() || image.is_import(callee) {
         return Some((image.name(callee).into_owned(), address));
     }
+    if let Some((start, name)) = binary.variable_containing(address) {
+        return Some((name.to_string(), start));
+    }
     if image.literal_at(address).is_some() {
         return Some((format!("string_{address:x}"), address));
     }

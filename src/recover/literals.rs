@@ -20,7 +20,7 @@ fn is_text(byte: &u8) -> bool {
 }
 
 impl Image<'_> {
-    /// The addresses of constants that the file refers to, among others, in order.
+    /// The addresses of data that the file refers to, among others, in order.
     pub fn referenced(&self) -> &[u64] {
         self.referenced.get_or_init(|| references(&self.binary))
     }
@@ -76,15 +76,15 @@ fn references(binary: &Binary) -> Vec<u64> {
         field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
     });
     let mut addresses: Vec<_> = targets.chain(binary.symbols().iter().map(|symbol| symbol.address)).collect();
-    let is_constant = |&address: &u64| binary.section_at(address).is_some_and(|it| it.kind == SectionKind::Constant);
+    let is_data = |&address: &u64| binary.section_at(address).is_some_and(|it| it.kind != SectionKind::Code);
     for section in binary.sections().iter().filter(|_| !binary.is_object()) {
         if section.kind == SectionKind::Code {
             let operands = x86::mentioned_addresses(&section.bytes, section.address, binary.has_fixed_addresses());
-            addresses.extend(operands.filter(is_constant));
+            addresses.extend(operands.filter(is_data));
         } else if binary.has_fixed_addresses() {
             // No relocation marks the pointers in such a file.
             let words = section.bytes.get((section.address.wrapping_neg() % 8) as usize..).unwrap_or_default();
-            addresses.extend(words.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).filter(is_constant));
+            addresses.extend(words.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).filter(is_data));
         }
     }
     addresses.sort_unstable();

@@ -51,7 +51,7 @@ pub use findings::{Allocation, CallSite, Findings, HelperCall, Home, Lifted};
 pub use handlers::Unwinding;
 pub(crate) use handlers::unwinding;
 pub(crate) use image::Image;
-pub(crate) use labels::made_up_address;
+pub(crate) use labels::{data_address, made_up_address};
 pub(crate) use listing::disassemble;
 pub use signatures::Signature;
 pub(crate) use signatures::Summaries;

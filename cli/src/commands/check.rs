@@ -11,7 +11,7 @@ use minidec_verify::emulator::{Blame, Checker, Report, Settings, Verdict};
 use serde_json::json;
 
 use crate::Status;
-use crate::batches::Batcher;
+use crate::batches::{Batcher, Detail};
 use crate::chain::Tallies;
 use crate::input::Input;
 use crate::output::{Output, counted, note, printable, record, title};
@@ -75,9 +75,9 @@ impl Check {
         let routines = self.input.select(&program)?;
         let settings = Settings { runs: self.runs, seed: self.seed, options: options.clone(), ..Settings::default() };
         let checker = Checker::new(&program, settings);
-        let (jobs, is_whole) = (&self.jobs, self.input.functions.is_empty());
+        let jobs = &self.jobs;
         let mut batcher =
-            Batcher { jobs, options: options.clone(), is_ir: self.ir, is_whole, unit: Default::default(), build: None };
+            Batcher::new(jobs, options.clone(), &self.input, if self.ir { Detail::Ir } else { Detail::Plain });
         let mut examiner = Examiner {
             jobs,
             checker: &checker,

@@ -11,3 +11,4 @@ pub mod optimize;
 pub mod prove;
 pub mod run;
 pub mod simplify;
+pub mod xrefs;

@@ -3,7 +3,7 @@
 pub mod page;
 pub mod terminal;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use similar::{Algorithm, Change};
 
 use crate::Status;
+use crate::batches::{Inputs, inputs};
 use crate::chain::Link;
 use crate::output::{printable, title};
 use crate::proofs::status as status_of;
@@ -53,8 +54,7 @@ pub struct Story {
     pub title: String,
     /// The instructions, the lifted IR, the IR after each pass that changed it, and the C.
     pub stages: Vec<Stage>,
-    /// For each instruction, those whose results it reads.
-    pub inputs: BTreeMap<u64, BTreeSet<u64>>,
+    pub inputs: Inputs,
     pub status: Status,
 }
 
@@ -173,22 +173,6 @@ impl Stage {
             self.notes.iter().map(|note| json!({ "title": note.title, "details": note.details })).collect();
         json!({ "stage": self.name, "verdict": self.verdict.as_ref().map(|verdict| verdict.0), "notes": notes, "text": text })
     }
-}
-
-fn inputs(function: &Function) -> BTreeMap<u64, BTreeSet<u64>> {
-    let mut writers = vec![None; function.exprs.var_count()];
-    let stmts = || function.blocks.iter().flat_map(|block| &block.stmts);
-    stmts().for_each(|stmt| stmt.for_each_def(|var| writers[var.index()] = Some(stmt.origin)));
-    let mut inputs = BTreeMap::<u64, BTreeSet<u64>>::new();
-    let mut read = |origin, expr| {
-        function.exprs.for_each_var(expr, &mut |var| inputs.entry(origin).or_default().extend(writers[var.index()]))
-    };
-    stmts().for_each(|stmt| stmt.for_each_expr(|expr| read(stmt.origin, expr)));
-    function
-        .blocks
-        .iter()
-        .for_each(|block| block.terminator.exprs().iter().for_each(|&expr| read(block.terminator_origin, expr)));
-    inputs
 }
 
 /// One note for each rule that fired, in order.

@@ -1,24 +1,15 @@
 // Shows the stages that are switched on side by side, and lights up what belongs to the value or line clicked.
 
-const story = JSON.parse(document.getElementById("story").textContent);
-const { stages, lines } = story;
-const KINDS = ["", "name", "keyword", "type", "function", "number", "text", "comment"];
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const one = (selector) => document.querySelector(selector);
+const { stages, lines } = data;
+lines.forEach((line) => (line.tokens = tokenize(line.text)));
 let selection = { name: null, origins: new Set() };
 let drawn = null;
-
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
-}
 
 /** The instructions behind some statements: their own, and those that have no statement left in the stage. */
 function instructionsOf(stage, origins) {
   const kept = new Set(stage.rows.filter(([, change]) => change !== "removed").map(([line]) => lines[line].origin));
   const found = new Set(origins.filter(Boolean));
-  for (const origin of found) for (const input of story.inputs[origin] ?? []) if (!kept.has(input)) found.add(input);
+  for (const origin of found) for (const input of data.inputs[origin] ?? []) if (!kept.has(input)) found.add(input);
   return found;
 }
 
@@ -44,9 +35,7 @@ function select(name, origins, source) {
   selection = { name, origins };
   light();
   for (const code of all(".code").filter((code) => !code.contains(source))) {
-    const line = code.querySelector(".line.lit:not(.removed)") ?? code.querySelector(".name.lit");
-    const top = line ? line.getBoundingClientRect().top - code.getBoundingClientRect().top : 0;
-    if (top < 0 || top > code.clientHeight - 20) code.scrollTop += top - code.clientHeight / 3;
+    reveal(code, code.querySelector(".line.lit:not(.removed)") ?? code.querySelector(".name.lit"));
   }
 }
 
@@ -69,9 +58,8 @@ function column(stage) {
   }
   const code = element("div", "code");
   for (const [index, change] of stage.rows) {
-    const { tokens, origin } = lines[index];
-    const line = element("div", `line ${change ?? ""}`);
-    for (const [kind, text] of tokens) line.append(kind ? element("span", KINDS[kind], text) : text);
+    const { text, origin } = lines[index], line = codeLine(text);
+    if (change) line.classList.add(change);
     if (origin) line.dataset.origin = origin;
     code.append(line);
   }
@@ -122,8 +110,8 @@ one("#graph").onclick = ({ target }) => {
 document.onkeydown = ({ key }) => key === "Escape" && select(null, new Set(), null);
 
 const checked = stages.filter((stage) => stage.verdict), proved = checked.filter((stage) => stage.verdict[0] === "proved");
-document.title = `${story.title} - minidec explain`;
-one("#title").textContent = story.title;
+document.title = `${data.title} - minidec explain`;
+one("#title").textContent = data.title;
 Object.assign(one("#proof"), {
   textContent: `${proved.length} of ${checked.length} steps proved`,
   className: proved.length === checked.length ? "proved" : "undecided",

@@ -1,4 +1,4 @@
-//! A story as one web page. Its script builds the page from JSON, and only ever sets text.
+//! A story as one web page.
 
 use std::collections::HashMap;
 
@@ -6,20 +6,20 @@ use serde_json::{Value, json};
 use similar::ChangeTag;
 
 use super::{Line, Story};
-use crate::highlight;
+use crate::page::{Page, address};
 
-/// JavaScript's numbers cannot hold every address.
-fn address(address: u64) -> String {
-    format!("{address:x}")
-}
+const PAGE: Page = Page {
+    body: include_str!("page.html"),
+    style: include_str!("page.css"),
+    scripts: &[include_str!("graph.js"), include_str!("page.js")],
+};
 
 pub fn html(story: &Story) -> String {
     // Most lines are the same in many stages, so each is stored once.
     let (mut lines, mut numbers) = (Vec::new(), HashMap::new());
     let mut number = |line: &Line| {
         *numbers.entry(line.clone()).or_insert_with(|| {
-            let tokens: Vec<_> = highlight::tokens(&line.text).map(|(kind, text)| json!([kind as u8, text])).collect();
-            lines.push(json!({ "origin": line.origin.map(address), "tokens": tokens }));
+            lines.push(json!({ "origin": line.origin.map(address), "text": line.text }));
             lines.len() - 1
         })
     };
@@ -52,12 +52,5 @@ pub fn html(story: &Story) -> String {
         .iter()
         .map(|(&reader, writers)| (address(reader), writers.iter().copied().map(address).collect::<Value>()));
     let data = json!({ "title": story.title, "lines": lines, "stages": stages, "inputs": inputs.collect::<Value>() });
-    format!(
-        include_str!("page.html"),
-        style = include_str!("page.css"),
-        // Without a `<`, nothing can close the script or open a comment.
-        data = data.to_string().replace('<', "\\u003c"),
-        graph = include_str!("graph.js"),
-        script = include_str!("page.js"),
-    )
+    PAGE.html(data)
 }

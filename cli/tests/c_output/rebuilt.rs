@@ -122,3 +122,29 @@ fn one_function_comes_with_its_constants() {
         assert_has(&printed, r#"{"north", "south"}"#);
     }
 }
+
+#[test]
+fn an_indexed_literal_keeps_the_zeros_that_the_index_may_reach() {
+    let folder = Folder::with(
+        "static const char letters[18] = \"efIimnsxvVECabup\";
+        __attribute__((noipa)) int find(char c) { for (int at = 0; at < 18; at++) if (letters[at] == c) return at; return 40; }
+        __attribute__((noipa)) char digit(long x) { return \"0123456789abcdef\"[x & 15]; }
+        int main(int n) { __builtin_printf(\"%d %d %c\", find('u'), find('-'), digit(n)); }",
+    );
+    let script = format!("mkdir in; gcc -O2 -s case.c -o in/find; {}; build 'gcc -O2'; ./find", decompiled("in/find"));
+    assert_eq!(folder.run(&script), "14 40 1");
+    assert_has(&folder.run("cat out.c"), "\"efIimnsxvVECabup\\000");
+    assert_has(&folder.run("cat out.c"), "\"0123456789abcdef\"[");
+}
+
+#[test]
+fn one_call_that_counts_vectors_shows_an_import_to_be_variadic() {
+    // The second call has `al` at 0 from its test, and nothing in `rsi`.
+    let folder = Folder::with(
+        r#"asm(".globl with, without; .type with, @function; .type without, @function\n"
+        "with: push %rbx; mov (%rdi), %rsi; test %rsi, %rsi; je 1f; xor %eax, %eax; call report@plt; 1: pop %rbx; ret\n"
+        "without: push %rbx; call status@plt; test %eax, %eax; jne 1f; mov $7, %edi; call report@plt; 1: pop %rbx; ret");"#,
+    );
+    let printed = folder.run("gcc -shared case.c -o out; minidec decompile out --function with 2>/dev/null");
+    assert_has(&printed, "return report(a1, v1");
+}

@@ -17,20 +17,6 @@ const MAX_STORED_ZEROS: u64 = 16 << 20;
 const PAGE: u64 = 0x1000;
 /// The alignment of the widest vector, which is all that a table among code may need.
 const VECTOR_ALIGNMENT: u64 = 64;
-/// The starts of the names of the sections that a linker makes again.
-const LINKER_TABLES: [&str; 11] = [
-    ".interp",
-    ".dynamic",
-    ".dynsym",
-    ".dynstr",
-    ".hash",
-    ".gnu.hash",
-    ".gnu.version",
-    ".rel",
-    ".init_array",
-    ".fini_array",
-    ".preinit_array",
-];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum RegionKind {
@@ -100,7 +86,7 @@ impl Region {
 fn kind_of(section: &Section) -> Option<RegionKind> {
     match section.kind {
         SectionKind::Code | SectionKind::Linkage => None,
-        _ if LINKER_TABLES.iter().any(|prefix| section.name.starts_with(prefix)) => None,
+        _ if !section.holds_variables() => None,
         SectionKind::ThreadLocal => Some(RegionKind::ThreadLocal),
         SectionKind::Constant if section.is_relro() => Some(RegionKind::Relocated),
         SectionKind::Constant => Some(RegionKind::Constant),

@@ -11,9 +11,9 @@ use super::linker::Linker;
 use super::places::External;
 use super::views::view_name;
 use crate::Unit;
-use crate::binary::{Binary, Format, Relocation, RelocationKind, SectionKind, SymbolKind};
+use crate::binary::{Format, Relocation, RelocationKind, SectionKind, SymbolKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
-use crate::c::ast::{Attribute, DataMember, DeclaredType, Extent, GlobalVariable, Item, Member, Storage};
+use crate::c::ast::{Attribute, DataMember, DeclaredType, ExprId, Extent, GlobalVariable, Item, Member, Storage};
 use crate::c::data::{Contents, Label, Pointer, Region};
 use crate::c::names::GlobalId;
 use crate::c::types::Type;
@@ -177,16 +177,12 @@ impl<'a> Definer<'a, '_, '_> {
             return Target::Function(self.calls.add(identity), address.wrapping_sub(entry) as i64);
         }
         let (resolver, dynamic) = (&self.linker.resolver, binary.dynamic());
+        let is_library = resolver.rebuilt.is_some() && dynamic.is_some_and(|dynamic| dynamic.entry.is_none());
+        let copy = dynamic.and_then(|dynamic| dynamic.copy_containing(anchor));
         let is_linked = binary.symbol_at(anchor).is_some_and(|it| it.imported) || resolver.is_linked_data(anchor);
-        let holder = || binary.symbol_containing(address).filter(|_| resolver.rebuilt.is_none());
-        let holder = dynamic.and_then(|it| it.copy_containing(address)).or_else(holder).map(|it| it.address);
-        let identity = match is_linked.then_some(anchor).or(holder) {
-            _ if resolver.rebuilt.is_some()
-                && unit.startup().handle == Some(address)
-                && dynamic.is_some_and(|it| it.entry.is_none()) =>
-            {
-                Identity::handle(address)
-            }
+        let holder = binary.symbol_containing(address).filter(|_| resolver.rebuilt.is_none());
+        let identity = match copy.map(|it| it.address).or(is_linked.then_some(anchor)).or(holder.map(|it| it.address)) {
+            _ if is_library && unit.startup().handle == Some(address) => Identity::handle(address),
             Some(start) => resolver.identify(&unit.name_at(start).into(), start),
             None => match self.linker.place_in_region(address, false, &mut self.items) {
                 Some(place) => return Target::Own(address, place),
@@ -299,7 +295,7 @@ impl<'a> Definer<'a, '_, '_> {
         contents: &Contents,
         members: &[(Range<u64>, DataMember)],
         targets: &[AddressConstant],
-    ) -> Option<crate::c::ast::ExprId> {
+    ) -> Option<ExprId> {
         let exprs = &mut self.linker.out.exprs;
         let designated = |member: &(Range<u64>, DataMember)| {
             let value = contents.value(member, targets, self.layouts.types, exprs)?;
@@ -341,8 +337,10 @@ impl<'a> Definer<'a, '_, '_> {
             let targets: Vec<_> = targets.iter().map(|target| self.address(target, &declared, &Vec::new())).collect();
             let label: Arc<str> = self.linker.globals.names[own].into();
             let name = self.linker.globals.names.claim(&format!("{label}_contents"));
-            let comment =
-                (!has_size(binary, range.start)).then(|| format!("{label} is taken to end at {:#x}.", range.end));
+            let comment = binary
+                .variable_size(range.start)
+                .is_none()
+                .then(|| format!("{label} is taken to end at {:#x}.", range.end));
             let mut items = Vec::from_iter(comment.map(Item::Comment));
             let (ty, initializer) = match &members[..] {
                 [only] => (only.1.ty, contents.value(only, &targets, self.layouts.types, &mut self.linker.out.exprs)),
@@ -371,8 +369,4 @@ impl<'a> Definer<'a, '_, '_> {
         let is_pointer = |field: &Relocation| (field.size, field.kind) == (8, RelocationKind::Absolute);
         (!binary.is_copied(address) && binary.relocations_in(range.clone()).iter().all(is_pointer)).then_some(range)
     }
-}
-
-fn has_size(binary: &Binary, address: u64) -> bool {
-    binary.variable_size(address).is_some()
 }

@@ -3,8 +3,6 @@
 
 use rustc_hash::FxHashSet;
 
-use super::linker::Linker;
-use super::places::{Place, Places};
 use crate::Unit;
 use crate::c::draft::Draft;
 use crate::c::tree::{Kind, NodeId, Region, Tree, for_each_root};
@@ -13,7 +11,7 @@ use crate::ir::{BinaryOp, SymbolKind};
 /// The symbols of a function, by their numbers, that may be ends.
 #[derive(Default)]
 pub struct Ends {
-    all: FxHashSet<usize>,
+    pub all: FxHashSet<usize>,
     /// The strings that cannot be literals, since they end an array, or an end lies in them.
     pub variables: FxHashSet<usize>,
 }
@@ -56,7 +54,7 @@ fn passed_ends<'a>(tree: &'a Tree, unit: &'a Unit) -> impl Iterator<Item = usize
 }
 
 /// The numbers of a function's symbols of data, by address.
-fn in_order(tree: &Tree) -> Vec<usize> {
+pub fn in_order(tree: &Tree) -> Vec<usize> {
     let mut order: Vec<_> =
         (0..tree.symbols.len()).filter(|&at| tree.symbols[at].kind != SymbolKind::Function).collect();
     order.sort_by_key(|&at| tree.symbols[at].address);
@@ -88,29 +86,5 @@ impl Ends {
             }
         }
         Ends { all, variables }
-    }
-}
-
-impl Linker<'_> {
-    /// Makes an end count from its array, where it is the start of a section that the C does not put next to that.
-    pub(super) fn anchor_ends(&self, draft: usize, ends: &Ends, found: &mut Places) {
-        let Some(binary) = self.resolver.binary.filter(|_| !ends.all.is_empty()) else { return };
-        let (tree, regions, mut array) = (&self.drafts[draft].tree, &self.globals.views.regions, None);
-        for at in in_order(tree) {
-            let (address, own) = (tree.symbols[at].address, &mut found.symbols[draft][at]);
-            let Some((Place::External(index), _)) = *own else { continue };
-            let external = &found.externals[index];
-            let lies_apart = |start: u64| {
-                let region = regions.holding(start).filter(|region| address <= region.range.end);
-                region.is_some_and(|region| external.identity.is_import || address == region.range.end)
-            };
-            match array.filter(|&(start, _)| ends.all.contains(&at) && lies_apart(start)) {
-                Some((start, index)) if binary.section_at(address).is_some_and(|it| it.address == address) => {
-                    *own = Some((Place::External(index), (address - start) as i64))
-                }
-                _ if external.is_open && !external.identity.is_import => array = Some((address, index)),
-                _ => {}
-            }
-        }
     }
 }

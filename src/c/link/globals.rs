@@ -1,18 +1,19 @@
 //! What a translation unit has declared so far, which lasts from one batch to the next.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::identity::Key;
-use super::views::Views;
-use crate::c::address::StaticVariable;
+use crate::c::address::{Object, StaticVariable};
 use crate::c::ast::{Attribute, Storage};
 use crate::c::constants::Constants;
+use crate::c::data::Regions;
 use crate::c::names::{GlobalId, Names};
 use crate::c::records::Importer;
-use crate::c::types::Signature;
+use crate::c::types::{Signature, Type};
 use crate::ir::index_type;
 
 index_type! {
@@ -85,4 +86,32 @@ pub struct Globals {
     pub(super) importer: Importer,
     /// The variables that are declared `extern`.
     pub(super) variables: FxHashMap<Key, StaticVariable>,
+}
+
+/// A variable of the file that some function names.
+#[derive(Clone)]
+pub struct Named {
+    pub variable: StaticVariable,
+    /// Its name for the linker, if it is declared `extern` with one.
+    pub label: Option<Attribute>,
+}
+
+/// What the batches so far have shown of a file's data.
+#[derive(Default)]
+pub struct Views {
+    pub regions: Regions,
+    pub(super) named: BTreeMap<u64, Named>,
+    /// The addresses for which functions have literals.
+    pub(super) literals: FxHashMap<u64, Object>,
+    /// The struct that a callee is declared to find at an address.
+    pub(super) elements: FxHashMap<u64, Type>,
+    /// The functions with a switch, which gives their labels a meaning.
+    pub(super) switching: FxHashSet<u64>,
+    /// The identifiers of the symbols, which are claimed before any local can have one.
+    pub(super) identifiers: FxHashMap<u64, GlobalId>,
+    /// The addresses outside the data that are taken to count from a region.
+    pub(super) strays: Vec<u64>,
+    pub(super) undefined: Vec<Arc<str>>,
+    pub(super) is_started: bool,
+    pub(super) has_macros: bool,
 }

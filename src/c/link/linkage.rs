@@ -30,7 +30,7 @@ impl Linker<'_> {
             binary.and_then(|binary| binary.symbols_at(address).iter().find(|symbol| symbol.name == link_name));
         let versioned = symbol.filter(|symbol| binding != Binding::Local && is_versioned(symbol));
         // Other objects know an exported variable by its own name, whatever the user calls it.
-        let wanted = binary.and_then(|binary| binary.user_variable(address)).map_or(wanted, |variable| &variable.name);
+        let wanted = binary.and_then(|binary| binary.user_name(address)).map_or(wanted, |name| name);
         let wanted = versioned.filter(|_| wanted == link_name).map_or(wanted, Symbol::plain_name);
         let plain = self.globals.names.claim(wanted);
         // An object's own data may be reached through a macro of its name, and a short one could be a member's too.

@@ -7,13 +7,15 @@ use rustc_hash::FxHashMap;
 use super::calls::CallGraph;
 use crate::binary::Binary;
 use crate::c::address::Object;
-use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Tree};
-use crate::ir::Width;
+use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Term, Tree};
+use crate::ir::{BinaryOp, UnaryOp, Width};
 use crate::prototypes::Prototype;
 use crate::types::Type;
 
 /// A longer constant is better read as an array.
 const MAX_LENGTH: u128 = 4096;
+/// No more zeros after a text are taken for padding.
+pub const MAX_PADDING: usize = 32;
 
 /// A literal with these bytes, and a zero byte after them. One that spells a wide string is printed as such.
 pub fn literal(bytes: Arc<[u8]>) -> Object {
@@ -71,6 +73,34 @@ pub fn possible_lengths(tree: &Tree) -> FxHashMap<usize, Vec<usize>> {
         }
     }
     found
+}
+
+/// Whether an index may lead past the terminator of a function's symbol, into zeros that only look like padding.
+pub fn may_overrun(tree: &Tree, symbol: usize, length: usize) -> bool {
+    let is_text = |node| matches!(tree[node], Kind::Address(Region::Symbol(own), _) if own as usize == symbol);
+    let overruns = |node| {
+        let Kind::Load { address, .. } = tree[node] else { return false };
+        let sum = tree.sum(address);
+        let most = |term: &Term| Some(upper_bound(tree, term.node).saturating_mul(term.scale.try_into().ok()?));
+        let mut indices = sum.terms.iter().filter(|term| !is_text(term.node));
+        let end = indices.try_fold(sum.offset.max(0) as u128, |end, term| Some(end.saturating_add(most(term)?)));
+        sum.terms.iter().any(|term| is_text(term.node)) && end.is_none_or(|end| end > length as u128)
+    };
+    (0..tree.len()).map(NodeId::new).any(overruns)
+}
+
+/// The most that a value can be, going by its outermost operators.
+fn upper_bound(tree: &Tree, node: NodeId) -> u128 {
+    match tree[node] {
+        Kind::Unary(UnaryOp::Zext, inner) => upper_bound(tree, inner),
+        Kind::Binary(op, a, b) if let Some(constant) = tree.as_const(b) => match op {
+            BinaryOp::And => constant,
+            BinaryOp::RemU => constant.wrapping_sub(1),
+            BinaryOp::ShrU => upper_bound(tree, a) >> constant.min(127),
+            _ => tree.width(node).mask(),
+        },
+        _ => tree.width(node).mask(),
+    }
 }
 
 /// The text at an address, with as many of the zeros after it as one of these lengths covers. They look like padding.

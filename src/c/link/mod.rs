@@ -48,7 +48,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         let data = binary.symbols().iter().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
         let declared = data.clone().filter_map(|symbol| binary.variable_containing(symbol.address));
         let all = data.map(|symbol| names::identifier(&symbol.name)).chain(declared.map(|it| names::identifier(&it.1)));
-        globals.importer.macros.extend(all);
+        globals.importer.macros.extend(all.chain(binary.user_names().map(|(_, name)| names::identifier(name))));
     }
     let mut linker = Linker::new(globals, drafts, resolver, bases);
     linker.start_views();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::calls::CallGraph;
-use super::ends::Ends;
+use super::ends::{Ends, in_order};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
 use super::literals;
@@ -152,9 +152,14 @@ impl<'a> Linker<'a> {
                     };
                     (place, 0)
                 });
-            let place = match (place, self.resolver.binary.zip(lengths[draft].get(&number))) {
-                (Place::Anonymous(Object::String(text)), Some((binary, lengths))) if offset == 0 => {
-                    Place::Anonymous(Object::String(literals::with_zeros(binary, symbol.address, text, lengths)))
+            let place = match (place, self.resolver.binary) {
+                (Place::Anonymous(Object::String(text)), Some(binary)) if offset == 0 => {
+                    let mut lengths = lengths[draft].get(&number).cloned().unwrap_or_default();
+                    let is_indexed = !binary.is_object() && accesses.iter().any(|access| access.is_indexed);
+                    if is_indexed && literals::may_overrun(&self.drafts[draft].tree, number, text.len()) {
+                        lengths.extend(text.len()..=text.len() + literals::MAX_PADDING);
+                    }
+                    Place::Anonymous(Object::String(literals::with_zeros(binary, symbol.address, text, &lengths)))
                 }
                 (place, _) => place,
             };
@@ -178,6 +183,28 @@ impl<'a> Linker<'a> {
         ends.iter().enumerate().for_each(|(draft, ends)| self.anchor_ends(draft, ends, &mut found));
         object.inspect(|binary| self.follow_pointers(binary, &mut found, calls, vars));
         found
+    }
+
+    /// Makes an end count from its array, where it is the start of a section that the C does not put next to that.
+    fn anchor_ends(&self, draft: usize, ends: &Ends, found: &mut Places) {
+        let Some(binary) = self.resolver.binary.filter(|_| !ends.all.is_empty()) else { return };
+        let (tree, regions, mut array) = (&self.drafts[draft].tree, &self.globals.views.regions, None);
+        for at in in_order(tree) {
+            let (address, own) = (tree.symbols[at].address, &mut found.symbols[draft][at]);
+            let Some((Place::External(index), _)) = *own else { continue };
+            let external = &found.externals[index];
+            let lies_apart = |start: u64| {
+                let region = regions.holding(start).filter(|region| address <= region.range.end);
+                region.is_some_and(|region| external.identity.is_import || address == region.range.end)
+            };
+            match array.filter(|&(start, _)| ends.all.contains(&at) && lies_apart(start)) {
+                Some((start, index)) if binary.section_at(address).is_some_and(|it| it.address == address) => {
+                    *own = Some((Place::External(index), (address - start) as i64))
+                }
+                _ if external.is_open && !external.identity.is_import => array = Some((address, index)),
+                _ => {}
+            }
+        }
     }
 
     /// Finds what the relocated fields of the data refer to.

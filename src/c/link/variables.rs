@@ -1,11 +1,10 @@
 //! Gives each variable of a batch a type and a name, and declares or defines it.
 
 use super::calls::CallGraph;
-use super::globals::{FunctionId, Globals};
+use super::globals::{FunctionId, Globals, Named};
 use super::identity::Key;
 use super::linker::Linker;
 use super::places::{External, Place, Places};
-use super::views::Named;
 use crate::binary::{Binding, Relocation, SectionKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
 use crate::c::ast::{Attribute, DeclaredType, Extent, GlobalVariable, Item, Storage};
@@ -89,8 +88,9 @@ impl<'a> Linker<'a> {
         let declared =
             self.declarations.data.get(&identity.address).map(|&ty| (ty, layouts.holds_accesses(external.var, ty)));
         let (mut ty, mut is_array) = layouts.variable(external.var, None);
-        // An array of unknown length has no end for the compiler to count on.
-        if external.is_open && !is_array {
+        // An array of unknown length has no end for the compiler to count on. Nor has a view.
+        let is_view = self.resolver.rebuilt.is_some() && identity.binding == Binding::Local;
+        if external.is_open && !is_array && !is_view {
             (ty, is_array) = (layouts.types.pointer_to(ty).pointee().unwrap_or(ty), true);
         }
         match declared {

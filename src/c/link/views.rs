@@ -1,19 +1,14 @@
 //! How the functions of a rebuilt file see its data. Each variable is a *view*: a macro for a place in its region. So a
 //! batch can be printed before the data, which comes last, when all that names it is known.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::External;
-use crate::binary::{Binary, SectionKind, SymbolKind};
+use crate::binary::{Binary, Binding, SectionKind, SymbolKind, short_name};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
-use crate::c::ast::{Attribute, Item, View};
+use crate::c::ast::{Item, View};
 use crate::c::data::{Region, Regions};
-use crate::c::names::{self, GlobalId};
+use crate::c::names;
 use crate::c::tree::{Kind, Offset, Region as Storage, Tree};
 use crate::c::types::{Base, Type};
 use crate::c::typing::Access;
@@ -25,34 +20,6 @@ const MAX_BIAS: u64 = 1 << 16;
 /// The words of the attributes in a function's definition, which no macro may have.
 const ATTRIBUTES: [&str; 5] = ["packed", "may_alias", "aligned", "optimize", "no_builtin"];
 
-/// A variable of the file that some function names.
-#[derive(Clone)]
-pub struct Named {
-    pub variable: StaticVariable,
-    /// Its name for the linker, if it is declared `extern` with one.
-    pub label: Option<Attribute>,
-}
-
-/// What the batches so far have shown of a file's data.
-#[derive(Default)]
-pub struct Views {
-    pub regions: Regions,
-    pub(super) named: BTreeMap<u64, Named>,
-    /// The addresses for which functions have literals.
-    pub(super) literals: FxHashMap<u64, Object>,
-    /// The struct that a callee is declared to find at an address.
-    pub(super) elements: FxHashMap<u64, Type>,
-    /// The functions with a switch, which gives their labels a meaning.
-    pub(super) switching: FxHashSet<u64>,
-    /// The identifiers of the symbols, which are claimed before any local can have one.
-    pub(super) identifiers: FxHashMap<u64, GlobalId>,
-    /// The addresses outside the data that are taken to count from a region.
-    pub(super) strays: Vec<u64>,
-    pub(super) undefined: Vec<Arc<str>>,
-    pub(super) is_started: bool,
-    has_macros: bool,
-}
-
 impl<'a> Linker<'a> {
     /// Prepares for the first batch of a file that is rebuilt.
     pub(super) fn start_views(&mut self) {
@@ -63,7 +30,7 @@ impl<'a> Linker<'a> {
         }
         globals.views.regions = Regions::new(binary, |address| self.resolver.is_linked_data(address));
         let symbols = binary.symbols().iter().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
-        for (address, name) in binary.user_variables().chain(symbols.map(|symbol| (symbol.address, &*symbol.name))) {
+        for (address, name) in binary.user_names().chain(symbols.map(|symbol| (symbol.address, &*symbol.name))) {
             let is_viewed = !self.resolver.is_linked_data(address) && globals.views.regions.holding(address).is_some();
             if is_viewed && !globals.views.identifiers.contains_key(&address) {
                 let id = globals.names.claim(&view_name(name));
@@ -157,7 +124,7 @@ impl<'a> Linker<'a> {
             self.globals.views.undefined.push(identity.name.clone());
             return None;
         };
-        if self.resolver.is_linked_data(address) && identity.binding != crate::binary::Binding::Local {
+        if self.resolver.is_linked_data(address) && identity.binding != Binding::Local {
             return None;
         }
         let known = self.globals.views.identifiers.get(&address).copied();
@@ -185,6 +152,6 @@ fn starts_table(binary: &Binary, address: u64) -> bool {
 
 /// The identifier that a symbol's name asks for as a macro.
 pub fn view_name(name: &str) -> String {
-    let name = names::identifier(&crate::binary::short_name(name).filter(|it| it.contains('_')).unwrap_or(name.into()));
+    let name = names::identifier(&short_name(name).filter(|it| it.contains('_')).unwrap_or(name.into()));
     if ATTRIBUTES.contains(&&*name) { name + "_" } else { name }
 }

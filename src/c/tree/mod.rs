@@ -16,4 +16,4 @@ pub use lanes::Source;
 pub use lists::{LIST_BYTES, Lists};
 pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version, Wait};
 pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};
-pub use sums::Sum;
+pub use sums::{Sum, Term};

@@ -155,7 +155,11 @@ impl<'a> Writer<'a> {
 
     fn function_header(&mut self, header: &FunctionHeader, params: impl FnOnce(&mut Self)) {
         self.storage(header.storage, &header.attributes);
-        self.function_declarator(&header.signature, |this| this.push(&this.names[header.name]), params);
+        let name = |this: &mut Self| {
+            this.note_mention();
+            this.push(&this.names[header.name]);
+        };
+        self.function_declarator(&header.signature, name, params);
     }
 
     fn global_variable(&mut self, variable: &GlobalVariable) {

@@ -95,6 +95,18 @@ impl Writer<'_> {
     }
 
     pub fn expr(&mut self, id: ExprId) {
+        if self.origins.is_none() {
+            return self.node(id);
+        }
+        self.path.push(id);
+        if matches!(self.exprs[id], Expr::Name(Entity::Global(_)) | Expr::String(_) | Expr::WideString(..)) {
+            self.note_mention();
+        }
+        self.node(id);
+        self.path.pop();
+    }
+
+    fn node(&mut self, id: ExprId) {
         let (exprs, ty) = (self.exprs, self.exprs.ty(id));
         // A step from a pointer to a record needs its size or its members.
         if let Expr::Arrow(pointer, _)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::output::{Need, Writer};
+use super::output::{Mention, Need, Writer};
 use super::prelude::{Prelude, PreludeSet};
 use super::runs::macro_name;
 use crate::c::ast::{Batch, FunctionDefinition, Macro, Run};
@@ -17,6 +17,7 @@ pub struct WrittenFunction {
     pub text: String,
     /// The offset of each statement's line, with the address of its instruction.
     pub origins: Vec<(usize, u64)>,
+    pub mentions: Vec<Mention>,
     prelude: PreludeSet,
     helpers: Vec<Helper>,
     runs: Vec<Run>,
@@ -31,11 +32,21 @@ impl WrittenFunction {
         writer.origins = wants_origins.then(Vec::new);
         writer.text.reserve(40 * function.stmts.lists.len() + 64);
         writer.function(function);
-        let Writer { text, prelude, mut helpers, runs, constants, macros, origins, needs, .. } = writer;
+        let Writer { text, prelude, mut helpers, runs, constants, macros, origins, mentions, needs, .. } = writer;
         helpers.sort_unstable();
         helpers.dedup();
         let helpers = helpers.into_iter().map(|id| function.exprs[id].clone()).collect();
-        WrittenFunction { text, origins: origins.unwrap_or_default(), prelude, helpers, runs, constants, macros, needs }
+        WrittenFunction {
+            text,
+            origins: origins.unwrap_or_default(),
+            mentions,
+            prelude,
+            helpers,
+            runs,
+            constants,
+            macros,
+            needs,
+        }
     }
 }
 

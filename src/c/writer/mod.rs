@@ -18,3 +18,4 @@ mod types;
 
 pub use escape::comment;
 pub use file::{FileWriter, WrittenFunction};
+pub use output::Mention;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::prelude::{Prelude, PreludeSet};
-use crate::c::ast::{Exprs, HelperId, Macro, Run, Variable, VariableId};
+use crate::c::ast::{ExprId, Exprs, HelperId, Macro, Run, Variable, VariableId};
 use crate::c::names::{GlobalId, LocalName, Names};
 use crate::c::types::{Base, RecordId, Types};
 
@@ -14,6 +14,13 @@ pub enum Need {
     /// The typedef for a pointer to this, as an element.
     Pointer(Base),
     Members(RecordId),
+}
+
+/// The name of a global or a string literal in a function's text.
+pub struct Mention {
+    pub offset: usize,
+    /// The expressions around it from the outermost in, and then itself. It is empty for the name in the header.
+    pub path: Vec<ExprId>,
 }
 
 pub struct Writer<'a> {
@@ -32,6 +39,9 @@ pub struct Writer<'a> {
     pub needs: Vec<Need>,
     /// The offset of each line that comes from an instruction, with its address. `None` if nobody asks.
     pub origins: Option<Vec<(usize, u64)>>,
+    /// These are noted along with the origins.
+    pub mentions: Vec<Mention>,
+    pub path: Vec<ExprId>,
 }
 
 impl<'a> Writer<'a> {
@@ -50,6 +60,8 @@ impl<'a> Writer<'a> {
             macros,
             needs,
             origins: None,
+            mentions: Vec::new(),
+            path: Vec::new(),
         }
     }
 
@@ -82,6 +94,13 @@ impl<'a> Writer<'a> {
                 self.text.push(stem);
                 self.digits::<10>(number.into());
             }
+        }
+    }
+
+    /// Notes that a name or a literal starts here, if anybody asks.
+    pub fn note_mention(&mut self) {
+        if self.origins.is_some() {
+            self.mentions.push(Mention { offset: self.text.len(), path: self.path.clone() });
         }
     }
 
