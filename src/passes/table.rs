@@ -185,7 +185,7 @@ static LATCH_COPIES: Pass =
     pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");
 
 /// One round of `optimize`.
-pub(super) static ROUND: [&Pass; 12] = [
+pub(super) static ROUND: [&Pass; 13] = [
     &SIMPLIFY,
     // The simplifier leaves the definitions that it saw through, and every later pass counts readers.
     &DEAD_CODE,
@@ -194,10 +194,11 @@ pub(super) static ROUND: [&Pass; 12] = [
     &SUBSTITUTE,
     // The passes above bring a named `undefined` together with its reader.
     &UNDEFINED,
-    // These three leave casts and conditions for the next round's simplifier.
+    // These four leave casts and conditions for the next round's simplifier.
     &NARROW,
     &UNEXTEND,
     &FLAG_PHIS,
+    &PHI_TESTS,
     // It decides branches, which the next pass removes.
     &CONSTANTS,
     &CONTROL_FLOW,
@@ -205,13 +206,12 @@ pub(super) static ROUND: [&Pass; 12] = [
 ];
 
 /// The passes that wait until the round is quiet. The first that changes anything starts it again.
-pub(super) static LATE: [&Pass; 5] = [
+pub(super) static LATE: [&Pass; 4] = [
     // A rule does not rewrite a shared value.
     &SHARE,
     // Ordinary code passes the rest just once. By now divisions are folded, and equal leaves have one name.
     &MBA,
-    &PHI_TESTS,
-    // It needs its states as constants, and each test as one of the state.
+    // It needs its states as constants.
     &UNFLATTEN,
     &SPLIT_SELECTS,
 ];

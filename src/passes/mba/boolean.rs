@@ -93,6 +93,9 @@ impl Formulas {
     fn decompose(&mut self, truth: Truth, support: u64) -> (u32, Gate) {
         let mut gates = Vec::new();
         for left in (1..support).filter(|left| left & !support == 0 && *left < support ^ left) {
+            if !gates.is_empty() {
+                break;
+            }
             let sides = |combine| [support ^ left, left].map(|others| eliminate(truth, others, combine));
             let ([a, b], [c, d], [e, _]) = (sides(|a, b| a | b), sides(|a, b| a & b), sides(|low, _| low));
             gates.extend((a & b == truth).then_some((And, a, b)));
@@ -101,7 +104,7 @@ impl Formulas {
                 gates.extend([(Xor, e, truth ^ e), (Xor, !e, !truth ^ e)]);
             }
         }
-        let tried = if support.count_ones() > 4 { 2 } else { 4 };
+        let tried = if support.count_ones() > 4 { 1 } else { 4 };
         for input in members(support).take(if gates.is_empty() { tried } else { 0 }) {
             let ((low, high), on) = (cofactors(truth, input), INPUTS[input]);
             gates.extend([(Xor, low, on & (low ^ high)), (Xor, high, !on & (low ^ high))]);

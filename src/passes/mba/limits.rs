@@ -14,13 +14,16 @@ pub(super) struct Limits {
     pub degree: usize,
     /// The most terms of a normal form that is searched, for each operator that could be saved.
     pub terms_per_operator: usize,
+    /// How many operators a search must stand to save. Ordinary code that reads a value twice has one more than the
+    /// least, and an obfuscator adds at least two.
+    pub margin: usize,
 }
 
 impl Limits {
-    pub fn new(is_tangled: bool) -> Limits {
-        if is_tangled { Limits::TANGLED } else { Limits::FULL }
+    pub fn new(is_tangled: bool, is_thorough: bool) -> Limits {
+        Limits { margin: if is_thorough { 1 } else { 2 }, ..if is_tangled { Limits::TANGLED } else { Limits::FULL } }
     }
 
-    const FULL: Limits = Limits { definitions: 256, defined: 16, degree: 16, terms_per_operator: 6 };
-    pub const TANGLED: Limits = Limits { definitions: 16, defined: 3, degree: 4, terms_per_operator: 1 };
+    const FULL: Limits = Limits { definitions: 256, defined: 16, degree: 16, terms_per_operator: 6, margin: 2 };
+    pub const TANGLED: Limits = Limits { definitions: 16, defined: 3, degree: 4, terms_per_operator: 1, margin: 2 };
 }

@@ -31,7 +31,7 @@ use self::prefilter::Prefilter;
 use self::shorten::{Costs, Plan};
 use super::context::Context;
 use super::{READABLE_SIZE, Step};
-use crate::ir::{Arena, BinaryOp, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, VarId, Width};
+use crate::ir::{Arena, BinaryOp, Block, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, VarId, Width};
 
 /// What is known of a variable that is assigned a value which cannot fault.
 #[derive(Clone, Copy)]
@@ -57,37 +57,45 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let (places, (assigned, uses, steps)) = (vec![0; function.exprs.var_count()], Default::default());
     let mut sweep =
         Sweep { places, assigned, uses, is_thorough: context.is_thorough, steps, origin: 0, met_tangle: false };
-    let mut changes = 0;
+    let (Function { blocks, exprs, .. }, mut changes) = (function, 0);
     for &id in context.cfg.reverse_postorder() {
-        let mut rewrite = |function: &mut Function, sweep: &mut Sweep, old: ExprId| {
-            let (new, prefilter) = sweep.root(function, old);
-            changes += usize::from(new != old);
-            (new, prefilter)
-        };
-        for line in 0..function[id].stmts.len() {
-            let (stmt, mut roots) = (&function[id].stmts[line], SmallVec::<[_; 8]>::new());
-            let dst = stmt.as_assign().map(|(dst, _)| dst);
-            stmt.for_each_expr(|root| roots.push(root));
+        let at = id.index();
+        for line in 0..blocks[at].stmts.len() {
+            let stmt = &blocks[at].stmts[line];
             sweep.origin = stmt.origin;
-            for (at, old) in roots.into_iter().enumerate() {
-                let (new, prefilter) = rewrite(function, &mut sweep, old);
+            if let Some((dst, old)) = stmt.as_assign() {
+                let (new, prefilter) = sweep.root(blocks, exprs, old);
+                sweep.define(exprs, dst, new, prefilter);
                 if new != old {
-                    function[id].stmts[line].map_exprs(replacing(at, new));
+                    blocks[at].stmts[line].map_exprs(|_| new);
+                    changes += 1;
                 }
-                dst.inspect(|&dst| sweep.define(&function.exprs, dst, new, prefilter));
+                continue;
+            }
+            let mut has_candidate = sweep.is_thorough;
+            stmt.for_each_expr(|root| _ = (exprs.size(root) > 1).then(|| sweep.scan(exprs, root, &mut has_candidate)));
+            if has_candidate {
+                // The reads are counted in the function as it stands, so it keeps the statement meanwhile.
+                let mut stmt = stmt.clone();
+                stmt.map_exprs(|old| sweep.operand(blocks, exprs, old, &mut changes));
+                blocks[at].stmts[line] = stmt;
             }
         }
-        sweep.origin = function[id].terminator_origin;
-        for at in 0..function[id].terminator.exprs().len() {
-            let (new, _) = rewrite(function, &mut sweep, function[id].terminator.exprs()[at]);
-            function[id].terminator.map_exprs(replacing(at, new));
+        sweep.origin = blocks[at].terminator_origin;
+        for place in 0..blocks[at].terminator.exprs().len() {
+            let new = sweep.operand(blocks, exprs, blocks[at].terminator.exprs()[place], &mut changes);
+            blocks[at].terminator.map_exprs(replacing(place, new));
         }
-        for &next in context.cfg.successors(id) {
-            let Some(phi) = function[next].phis.first() else { continue };
-            let Ok(edge) = phi.sources.binary_search_by_key(&id, |&(from, _)| from) else { continue };
-            for line in 0..function[next].phis.len() {
-                let old = function[next].phis[line].sources[edge].1;
-                function[next].phis[line].sources[edge].1 = rewrite(function, &mut sweep, old).0;
+    }
+    // By now every definition that a source can read is known.
+    for at in 0..blocks.len() {
+        for line in 0..blocks[at].phis.len() {
+            for edge in 0..blocks[at].phis[line].sources.len() {
+                let (from, old) = blocks[at].phis[line].sources[edge];
+                if exprs.size(old) > 1 {
+                    sweep.origin = blocks[from.index()].terminator_origin;
+                    blocks[at].phis[line].sources[edge].1 = sweep.operand(blocks, exprs, old, &mut changes);
+                }
             }
         }
     }
@@ -127,27 +135,45 @@ impl Sweep {
         Cone::new(exprs, root, limit, |var| Some(self.assigned(var)?.definition), interior)
     }
 
-    /// Simplifies what a statement evaluates. Most are turned down by one walk that changes nothing.
+    /// Simplifies a value that is assigned to no variable, and counts a change.
     #[inline]
-    fn root(&mut self, function: &mut Function, root: ExprId) -> (ExprId, Prefilter) {
-        let mut has_candidate = self.is_thorough;
-        let prefilter = self.scan(&function.exprs, root, &mut has_candidate);
-        if !has_candidate || function.exprs.has_undefined(root) {
-            return (root, prefilter);
-        }
-        if self.uses.is_empty() {
-            self.uses = vec![0; function.exprs.var_count()];
-            function.for_each_expr(|root| self.count(&function.exprs, root, 1));
-        }
-        self.met_tangle = false;
-        let new = self.tree(&mut function.exprs, root, false);
-        let exprs = &function.exprs;
-        let new = if exprs.depth(new) <= MAX_EXPR_DEPTH && exprs.size(new) <= MAX_EXPR_SIZE { new } else { root };
-        let prefilter = if new == root { prefilter } else { self.scan(exprs, new, &mut has_candidate) };
-        (new, prefilter.tangled_if(self.met_tangle))
+    fn operand(&mut self, blocks: &[Block], exprs: &mut Arena, old: ExprId, changes: &mut usize) -> ExprId {
+        let (new, _) = self.root(blocks, exprs, old);
+        *changes += usize::from(new != old);
+        new
     }
 
+    /// Simplifies what a statement evaluates. Most are turned down by one walk that changes nothing.
     #[inline]
+    fn root(&mut self, blocks: &[Block], exprs: &mut Arena, root: ExprId) -> (ExprId, Prefilter) {
+        let mut has_candidate = self.is_thorough;
+        let prefilter = self.scan(exprs, root, &mut has_candidate);
+        if has_candidate && !exprs.has_undefined(root) {
+            self.candidate(blocks, exprs, root)
+        } else {
+            (root, prefilter)
+        }
+    }
+
+    #[inline(never)]
+    fn candidate(&mut self, blocks: &[Block], exprs: &mut Arena, root: ExprId) -> (ExprId, Prefilter) {
+        self.met_tangle = false;
+        let new = self.tree(blocks, exprs, root, false);
+        let new = if exprs.depth(new) <= MAX_EXPR_DEPTH && exprs.size(new) <= MAX_EXPR_SIZE { new } else { root };
+        (new, self.scan(exprs, new, &mut false).tangled_if(self.met_tangle))
+    }
+
+    fn count_reads(&mut self, blocks: &[Block], exprs: &Arena) {
+        if self.uses.is_empty() {
+            self.uses = vec![0; exprs.var_count()];
+            for block in blocks {
+                block.phis.iter().flat_map(|phi| &phi.sources).for_each(|&(_, source)| self.count(exprs, source, 1));
+                block.for_each_expr(|root| self.count(exprs, root, 1));
+            }
+        }
+    }
+
+    #[inline(always)]
     fn scan(&self, exprs: &Arena, id: ExprId, has_candidate: &mut bool) -> Prefilter {
         match exprs[id] {
             Expr::Const(_) => Prefilter::default(),
@@ -176,12 +202,13 @@ impl Sweep {
     }
 
     /// Works bottom-up, and on each region of algebraic operators of one width from its top.
-    fn tree(&mut self, exprs: &mut Arena, id: ExprId, is_inner: bool) -> ExprId {
+    fn tree(&mut self, blocks: &[Block], exprs: &mut Arena, id: ExprId, is_inner: bool) -> ExprId {
         if exprs.size(id) == 1 {
             return id;
         }
         let (in_region, width) = (is_algebraic(exprs, id), exprs.width(id));
-        let id = exprs.map_operands(id, |exprs, it| self.tree(exprs, it, in_region && exprs.width(it) == width));
+        let id =
+            exprs.map_operands(id, |exprs, it| self.tree(blocks, exprs, it, in_region && exprs.width(it) == width));
         let is_top = in_region && !is_inner && !matches!(exprs[id], Expr::Unary(_, a) if exprs.width(a) < width);
         if !is_top && !could_be_opaque(exprs, id) {
             return id;
@@ -189,20 +216,20 @@ impl Sweep {
         let prefilter = self.scan(exprs, id, &mut false);
         if prefilter.may_reconverge()
             && could_be_opaque(exprs, id)
-            && let Some(constant) = self.fold(exprs, id, prefilter.is_tangled())
+            && let Some(constant) = self.fold(blocks, exprs, id, prefilter.is_tangled())
         {
             return constant;
         }
         let needs_reconvergence = !self.is_thorough && !prefilter.may_cancel();
         let is_candidate = is_top && (prefilter.may_reconverge() || !needs_reconvergence);
         is_candidate
-            .then(|| self.shorten(exprs, id, needs_reconvergence, prefilter.is_tangled()))
+            .then(|| self.shorten(blocks, exprs, id, needs_reconvergence, prefilter.is_tangled()))
             .flatten()
             .unwrap_or(id)
     }
 
     /// The constant that an opaque predicate is.
-    fn fold(&mut self, exprs: &mut Arena, root: ExprId, is_tangled: bool) -> Option<ExprId> {
+    fn fold(&mut self, blocks: &[Block], exprs: &mut Arena, root: ExprId, is_tangled: bool) -> Option<ExprId> {
         let by_cases = self.cone(exprs, root, Limits::TANGLED.definitions, low_bits::is_followed);
         let cuts = by_cases.cuts_to_try(true, is_tangled);
         let view = |cut: &Cut| View { exprs, cone: &by_cases, depth: cut.depth };
@@ -210,7 +237,7 @@ impl Sweep {
         let (cone, (depth, value)) = match (found, exprs[root]) {
             (Some(found), _) => (by_cases, found),
             (None, Expr::Binary(op @ (BinaryOp::Eq | BinaryOp::Ne | BinaryOp::LeU | BinaryOp::LtU), a, b)) => {
-                let limits = Limits::new(is_tangled);
+                let limits = Limits::new(is_tangled, self.is_thorough);
                 let cone = self.cone(exprs, root, limits.definitions, is_algebraic);
                 let found = cone.cuts_to_try(true, is_tangled).into_iter().find_map(|Cut { depth, .. }| {
                     Some((depth, compare(View { exprs, cone: &cone, depth }, limits, op, [a, b])?.into()))
@@ -221,6 +248,7 @@ impl Sweep {
         };
         let constant = exprs.constant(value, exprs.width(root));
         let sides = cone.write_out(exprs, depth, [root, constant])?;
+        self.count_reads(blocks, exprs);
         self.commit(exprs, &cone, "opaque_predicate", &[sides], [root, constant]);
         Some(constant)
     }
@@ -228,14 +256,16 @@ impl Sweep {
     /// A spelling of a region with which the function has fewer operators.
     fn shorten(
         &mut self,
+        blocks: &[Block],
         exprs: &mut Arena,
         root: ExprId,
         needs_reconvergence: bool,
         is_tangled: bool,
     ) -> Option<ExprId> {
-        let limits = Limits::new(is_tangled);
+        let limits = Limits::new(is_tangled, self.is_thorough);
         let cone = self.cone(exprs, root, limits.definitions, is_algebraic);
         let cuts = Some(cone.cuts_to_try(needs_reconvergence, is_tangled)).filter(|cuts| !cuts.is_empty())?;
+        self.count_reads(blocks, exprs);
         let costs = Costs::new(exprs, &cone, &self.uses);
         let ((mut least, _), mut best) = (cone.cost(exprs, &self.uses, root), None);
         'cuts: for Cut { depth, .. } in cuts {

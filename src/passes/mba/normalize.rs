@@ -218,6 +218,28 @@ impl<'a> Normalizer<'a> {
         sum.plus(scale, &Polynomial::atom(self.width, atom).minus(definition))
     }
 
+    /// About the fewest operators that a normal form can be written with. In it and in each definition that it reads,
+    /// each further atom takes one, and so do constants, and multiples where there is no bitwise term to explain them.
+    pub fn least_operators(&self, form: &Polynomial) -> usize {
+        let own = |sum: &Polynomial| {
+            let definitions = members(sum.atoms()).filter_map(|atom| self.atoms[atom].definition.as_ref());
+            let atoms = sum.atoms() & !definitions.fold(0, |inner, definition| inner | definition.atoms());
+            let is_unit = |coefficient: u128| coefficient == 1 || coefficient == self.width.mask();
+            let constant = sum.coefficient(&[]);
+            let has_constant = sum.factors().any(|it| it.is_masked()) || constant != 0 && constant != self.width.mask();
+            let is_scaled = sum.factors().all(|it| it.is_atom())
+                && sum.terms.iter().any(|(monomial, coefficient)| !monomial.is_empty() && !is_unit(*coefficient));
+            (atoms.count_ones() as usize + usize::from(has_constant) + usize::from(is_scaled)).saturating_sub(1)
+        };
+        let (mut read, mut least) = (form.atoms(), own(form));
+        for (at, atom) in self.atoms.iter().enumerate().rev() {
+            if let Some(definition) = atom.definition.as_ref().filter(|_| read >> at & 1 != 0) {
+                (read, least) = (read | definition.atoms(), least + own(definition).max(1));
+            }
+        }
+        least
+    }
+
     /// How many leaves a normal form reads, through definitions too, and how many atoms with a definition.
     pub fn extent(&self, form: &Polynomial) -> (usize, usize) {
         let (mut read, mut defined) = (form.atoms(), 0);

@@ -31,6 +31,10 @@ pub(super) struct Factor {
 }
 
 impl Factor {
+    pub fn is_atom(&self) -> bool {
+        self.atoms.is_power_of_two() && !self.is_masked()
+    }
+
     pub fn is_masked(&self) -> bool {
         self.mask & 1 == 0
     }

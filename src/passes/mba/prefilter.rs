@@ -10,7 +10,7 @@ use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Prefilter {
     /// A Bloom filter of the leaves.
-    leaves: u32,
+    leaves: u64,
     flags: u8,
 }
 
@@ -25,7 +25,7 @@ const TANGLED: u8 = 32;
 impl Prefilter {
     #[inline]
     pub fn leaf(id: ExprId) -> Prefilter {
-        Prefilter { leaves: 1 << ((id.index() as u32).wrapping_mul(0x9e37_79b1) >> 27), flags: 0 }
+        Prefilter { leaves: 1 << ((id.index() as u32).wrapping_mul(0x9e37_79b1) >> 26), flags: 0 }
     }
 
     /// That of an operator, from those of its first two operands.

@@ -99,14 +99,11 @@ impl Plan {
 }
 
 impl Search<'_> {
-    /// Whether a normal form may have a spelling with fewer operators. It takes one to join each further leaf and one for
-    /// its constants, and two to make and to use each atom with a definition.
+    /// Whether a normal form may have a spelling with fewer operators. A small bitwise term is cheap to look up.
     fn could_shorten(&self, form: &Polynomial, operators: usize) -> bool {
-        let (leaves, defined) = self.normalizer.extent(form);
-        let has_constant =
-            form.factors().any(|it| it.is_masked()) || ![0, form.width.mask()].contains(&form.coefficient(&[]));
-        let least = (leaves + usize::from(has_constant)).saturating_sub(1).max(2 * defined);
-        least < operators && form.terms.len() <= self.limits.terms_per_operator * operators
+        let is_small = operators <= 3 && self.normalizer.extent(form).1 == 0 && form.factors().any(|it| !it.is_atom());
+        self.normalizer.least_operators(form) + if is_small { 1 } else { self.limits.margin } <= operators
+            && form.terms.len() <= self.limits.terms_per_operator * operators
     }
 
     /// The cost of the best spelling, and whether that is minimal.

@@ -168,8 +168,7 @@ impl<'a> Synthesizer<'a> {
         let mut spellings = vec![(plain.collect(), 0)];
         // Most parts are one atom alone, which needs no table.
         if let [(monomial, scale)] = &sum.terms[..]
-            && monomial[0].atoms.is_power_of_two()
-            && !monomial[0].is_masked()
+            && monomial[0].is_atom()
         {
             let [_, complement] = self.atom(monomial[0].atoms.ilog2() as usize);
             spellings.push((vec![(scale.wrapping_neg(), complement)], *scale));
@@ -227,8 +226,8 @@ impl<'a> Synthesizer<'a> {
         let orders: &[&[usize]] = match (classes.len(), MAX_ATOMS - term.atoms.count_ones()) {
             (1, _) => &[&[0]],
             (2, 1..) => &[&[0, 1], &[1, 0]],
-            (3, 2..) => &[&[0, 0, 1, 2], &[1, 1, 0, 2], &[2, 2, 0, 1]],
-            (4, 2..) => &[&[0, 1, 2, 3], &[0, 1, 3, 2], &[0, 3, 2, 1]],
+            (3, 3..) => &[&[0, 0, 1, 2], &[1, 1, 0, 2], &[2, 2, 0, 1]],
+            (4, 3..) => &[&[0, 1, 2, 3], &[0, 1, 3, 2], &[0, 3, 2, 1]],
             _ => &[],
         };
         let mut best = (classes.len() > 2 || orders.is_empty()).then(|| self.xor_of_conjunctions(term));

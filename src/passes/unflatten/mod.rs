@@ -18,7 +18,7 @@ use self::machine::{MIN_STATES, Machine, has_only_bookkeeping};
 use self::state::{Definitions, Valuation};
 use super::context::Context;
 use crate::analysis::Cfg;
-use crate::ir::{BinaryOp, Block, BlockId, ExprId, Form, Function, MAX_BLOCKS, Phi, Terminator, VarId, Width};
+use crate::ir::{BinaryOp, Block, BlockId, Expr, ExprId, Form, Function, MAX_BLOCKS, Phi, Terminator, VarId, Width};
 
 /// How many webs of constants are explored in one function, each at a cost that grows with the function.
 const MAX_ATTEMPTS: usize = 16;
@@ -111,7 +111,7 @@ fn find_dispatcher(function: &Function, cfg: &Cfg) -> Option<(Graph, Vec<Vec<Var
     None
 }
 
-/// What a loop tests first, if it does no work before that.
+/// What a loop tests first, if it does no work before that and does not compare two values.
 fn first_test(function: &Function, head: BlockId) -> Option<ExprId> {
     // A compiler may hoist the decoding of the state out of the default case's loop.
     let block = if let Terminator::Jump(next) = function[head].terminator { next } else { head };
@@ -121,7 +121,10 @@ fn first_test(function: &Function, head: BlockId) -> Option<ExprId> {
         return None;
     };
     let is_idle = [head, block].into_iter().all(|block| has_only_bookkeeping(function, block));
-    (is_idle && !function.exprs.may_fault(test)).then_some(test)
+    let exprs = &function.exprs;
+    let has_constant =
+        !matches!(exprs[test], Expr::Binary(_, a, b) if exprs.as_const(a).or(exprs.as_const(b)).is_none());
+    (has_constant && is_idle && !exprs.may_fault(test)).then_some(test)
 }
 
 impl Graph {
