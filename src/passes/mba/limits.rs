@@ -17,13 +17,21 @@ pub(super) struct Limits {
     /// How many operators a search must stand to save. Ordinary code that reads a value twice has one more than the
     /// least, and an obfuscator adds at least two.
     pub margin: usize,
+    /// Whether a long normal form with masks and arithmetic operands is searched.
+    pub searches_packed: bool,
 }
 
 impl Limits {
     pub fn new(is_tangled: bool, is_thorough: bool) -> Limits {
-        Limits { margin: if is_thorough { 1 } else { 2 }, ..if is_tangled { Limits::TANGLED } else { Limits::FULL } }
+        Limits {
+            margin: if is_thorough { 1 } else { 2 },
+            searches_packed: is_thorough,
+            ..if is_tangled { Limits::TANGLED } else { Limits::FULL }
+        }
     }
 
-    const FULL: Limits = Limits { definitions: 256, defined: 16, degree: 16, terms_per_operator: 6, margin: 2 };
-    pub const TANGLED: Limits = Limits { definitions: 16, defined: 3, degree: 4, terms_per_operator: 1, margin: 2 };
+    const FULL: Limits =
+        Limits { definitions: 256, defined: 16, degree: 16, terms_per_operator: 6, margin: 2, searches_packed: false };
+    pub const TANGLED: Limits =
+        Limits { definitions: 16, defined: 3, degree: 4, terms_per_operator: 1, margin: 2, searches_packed: false };
 }
