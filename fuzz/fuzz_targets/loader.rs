@@ -16,6 +16,9 @@ fuzz_target!(|data: &[u8]| {
             optimize(&mut function, &Default::default());
             Some(Draft::new(function))
         });
-        Unit::default().translate(drafts.collect(), Source::Whole(unit.binary()));
+        let mut c = Unit::default();
+        c.translate(drafts.collect(), Source::Program(unit));
+        c.finish(unit);
+        _ = (unit.strings(), unit.variables(), unit.imports(), unit.exports());
     }
 });

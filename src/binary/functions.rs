@@ -77,6 +77,14 @@ fn unwind_entries(section: &Section, found: &mut Vec<Extent>, is_named: impl Fn(
                     | CallFrameInstruction::Expression { .. }
             ))
         );
+        // The assembler moves the first instructions to a common entry of their own if it can.
+        let mut common = entry.cie().instructions(&table, &bases);
+        let starts_in_frame = starts_in_frame
+            || std::iter::from_fn(|| common.next().ok()?).any(|inst| match inst {
+                CallFrameInstruction::DefCfa { register, offset } => (register, offset) != (gimli::X86_64::RSP, 8),
+                CallFrameInstruction::DefCfaOffset { offset } => offset != 8,
+                _ => false,
+            });
         let start = entry.initial_address();
         found.push(Extent::new(start, entry.len(), starts_in_frame && !is_named(start)));
     }

@@ -1,6 +1,6 @@
 //! Finds the functions that a file's tables leave out, and the size of those that they give none for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::embedded::{Reading, reading};
@@ -10,6 +10,8 @@ use crate::x86::{Decoder, Instruction, Stubs, is_filler, transfer_targets};
 
 /// A cold part without a frame can make no call, and is short.
 const MAX_FRAMELESS_PART: u64 = 256;
+/// Past this much code, to scan all of it would slow the answer about one function.
+const MAX_SCANNED_BYTES: u64 = 4 << 20;
 /// Where a function follows data, it is aligned to so many bytes.
 const FUNCTION_ALIGNMENT: u64 = 16;
 
@@ -41,8 +43,41 @@ pub(super) fn functions(binary: &Binary, stubs: &Stubs, named: impl Iterator<Ite
         for index in 0..extents.len() {
             extents[index].is_fragment |= is_frameless_part(binary, &extents, &extents[index]);
         }
+    } else if binary.dynamic().is_some() && !binary.has_fixed_addresses() {
+        mark_branch_targets(binary, &mut extents);
     }
     extents
+}
+
+/// Makes a fragment of each short, nameless and unaligned stretch that a branch leads to, and that nothing refers to but by
+/// jumping. Every four bytes of the code are read as a displacement, so no reference is missed.
+fn mark_branch_targets(binary: &Binary, extents: &mut [Extent]) {
+    let may_be_part = |it: &&Extent| {
+        let is_short = it.is_size_known && !it.is_fragment && it.size <= MAX_FRAMELESS_PART;
+        is_short && !it.start.is_multiple_of(FUNCTION_ALIGNMENT) && binary.symbol_at(it.start).is_none()
+    };
+    // For each, whether a branch leads there.
+    let mut parts: BTreeMap<_, _> = extents.iter().filter(may_be_part).map(|part| (part.start, false)).collect();
+    let code = || binary.sections().iter().filter(|section| section.holds_functions());
+    let Some((&first, &last)) = parts.keys().next().zip(parts.keys().next_back()) else { return };
+    if code().map(|section| section.size).sum::<u64>() > MAX_SCANNED_BYTES {
+        return;
+    }
+    for section in code() {
+        for (end, bytes) in (section.address + 6..).zip(section.bytes.windows(6)) {
+            let target = end.wrapping_add_signed(i32::from_le_bytes([bytes[2], bytes[3], bytes[4], bytes[5]]).into());
+            match bytes {
+                _ if !(first..=last).contains(&target) => {}
+                [0x0f, 0x80..=0x8f, ..] => {
+                    parts.get_mut(&target).into_iter().for_each(|is_branched_to| *is_branched_to = true)
+                }
+                [_, 0xe9, ..] => {}
+                _ => _ = parts.remove(&target),
+            }
+        }
+    }
+    binary.relocations_in(0..u64::MAX).iter().for_each(|field| _ = parts.remove(&field.target));
+    extents.iter_mut().for_each(|extent| extent.is_fragment |= parts.get(&extent.start) == Some(&true));
 }
 
 /// Whether a nameless stretch jumps back into the middle of a function that branches to it. The unwind table tells the

@@ -7,7 +7,7 @@ const KINDS = { function: "Functions", string: "Strings", data: "Data", import: 
 const PAGE_SIZE = 200;
 const byId = new Map(items.map((item) => [item.id, item]));
 const storageKey = `minidec ${data.title} ${items.length}`;
-let current, shownKind = null, names = new Map();
+let current, litName, shownKind = null, names = new Map();
 try { names = new Map(JSON.parse(localStorage.getItem(storageKey))); } catch { /* Names then last as long as the page. */ }
 
 const nameOf = (item) => names.get(item.id) ?? item.name;
@@ -97,6 +97,25 @@ function useEntry([user, usage, line]) {
   return link(`${user.id}/${line}`, "", element("b", "", nameOf(user)), where, functionLine(user, line).textContent.trim());
 }
 
+const nearSight = new IntersectionObserver((seen) => seen.forEach((it) => it.isIntersecting && it.target.colour()), { scrollMargin: "100%" });
+const lightName = (root) => all(".name", root).forEach((token) => token.classList.toggle("lit", token.textContent === litName));
+
+/** Shows code in chunks that stay plain text until they come near sight, so that a long function opens at once. */
+function showCode(pane, lines, render) {
+  pane.replaceChildren();
+  for (let first = 0; first < lines.length; first += PAGE_SIZE) {
+    const own = lines.slice(first, first + PAGE_SIZE), chunk = pane.appendChild(element("div", "plain", own.join("\n")));
+    chunk.colour = () => {
+      if (!chunk.classList.replace("plain", "coloured")) return;
+      chunk.replaceChildren(...own.map((text, index) => render(text, first + index)));
+      lightName(chunk);
+    };
+    nearSight.observe(chunk);
+  }
+  pane.firstChild?.colour();
+  pane.scrollTo(0, 0);
+}
+
 function draw(item) {
   const isFunction = item.kind === "function";
   document.title = `${nameOf(item)} - ${data.title}`;
@@ -106,21 +125,19 @@ function draw(item) {
   one("#new-name").value = "";
   one("#verdict").replaceChildren(...(item.verdict ?? []).map(([word, detail]) => element("div", "", element("b", word, word), ` ${detail}`)));
 
-  const others = item.text ? linesOf(item) : definitions.get(item.identifier ?? item.name) ?? [];
-  const c = document.createDocumentFragment(), instructions = document.createDocumentFragment();
-  others.forEach((text, at) => {
+  const lines = item.text ? linesOf(item) : definitions.get(item.identifier ?? item.name) ?? [];
+  litName = null;
+  nearSight.disconnect();
+  showCode(one("#c"), lines, (text, at) => {
     const line = isFunction ? functionLine(item, at) : item.kind === "string" ? element("div", "line text", text) : declarationLine(text);
     Object.assign(line.dataset, { at }, item.line && { number: item.line + at });
-    c.append(line);
+    return line;
   });
-  (item.instructions?.split("\n") ?? []).forEach((text, index) => {
+  showCode(one("#instructions"), item.instructions?.split("\n") ?? [], (text, index) => {
     const line = codeLine(text, (kind, token) => byIdentifier.has(token) ? itemLink(byIdentifier.get(token), kind, token) : null);
     line.dataset.at = item.owners[index];
-    instructions.append(line);
+    return line;
   });
-  one("#c").replaceChildren(c);
-  one("#instructions").replaceChildren(instructions);
-  all(".code").forEach((pane) => pane.scrollTo(0, 0));
 
   const uses = item.uses ?? [];
   one("#uses-title").textContent = `${isFunction || item.kind === "import" ? "Callers" : "Uses"} (${uses.length})`;
@@ -132,6 +149,9 @@ function draw(item) {
 /** Lights up a line of the C and its instructions. */
 function light(at) {
   all(".line.lit").forEach((line) => line.classList.remove("lit"));
+  const colour = (pane, index) => one(pane).children[Math.floor(index / PAGE_SIZE)]?.colour();
+  colour("#c", at);
+  current?.owners?.forEach((owner, index) => at >= 0 && owner === at && colour("#instructions", index));
   for (const pane of all(".code")) {
     const lines = at >= 0 ? all(`[data-at="${at}"]`, pane) : [];
     lines.forEach((line) => line.classList.add("lit"));
@@ -154,8 +174,8 @@ one("#panes").onclick = ({ target }) => {
   history.replaceState(null, "", `#${current.id}${at < 0 ? "" : `/${at}`}`);
   if (target.closest("a")) return;
   light(Number(at));
-  const name = target.matches(".name") ? target.textContent : null;
-  all(".name", one("#panes")).forEach((token) => token.classList.toggle("lit", token.textContent === name));
+  litName = target.matches(".name") ? target.textContent : null;
+  lightName(one("#panes"));
 };
 
 function showOptions() {

@@ -148,3 +148,50 @@ fn one_call_that_counts_vectors_shows_an_import_to_be_variadic() {
     let printed = folder.run("gcc -shared case.c -o out; minidec decompile out --function with 2>/dev/null");
     assert_has(&printed, "return report(a1, v1");
 }
+
+#[test]
+fn a_table_without_a_guard_in_a_cold_part_ends_at_the_next() {
+    // Read from the first table's start, the second one's entries lead into the middle of `pop; pop`.
+    let folder = Folder::with(
+        r#"asm(".text; .type pick.cold, @function; pick.cold:\n"
+        "lea .Lfirst(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax\n"
+        ".Lone: mov $1, %eax; ret; .Ltwo: mov $2, %eax; ret; .fill 8, 1, 0x5b\n"
+        ".Lthree: lea .Lsecond(%rip), %rax; ret; .size pick.cold, .-pick.cold\n"
+        ".globl pick; .type pick, @function; pick: test %esi, %esi; jne pick.cold; mov $9, %eax; ret; .size pick, .-pick\n"
+        ".section .rodata; .Lfirst: .long .Lone-.Lfirst, .Ltwo-.Lfirst; .Lsecond: .long .Lthree-.Lsecond; .text");"#,
+    );
+    let printed = folder.run("gcc -shared case.c -o out; minidec decompile out --function pick 2>/dev/null");
+    ["return 1;", "return 2;"].iter().for_each(|case| assert_has(&printed, case));
+}
+
+#[test]
+fn a_result_may_be_compared_with_an_allocation() {
+    let folder = Folder::with(
+        "#include <string.h>
+        __attribute__((noipa)) char *look_up(char *key) { return *key == 'b' ? \"found\" : key; }
+        __attribute__((noipa)) char *get(char *text) {
+            char key[strlen(text) + 1];
+            char *found = look_up(strcpy(key, text));
+            return found == key ? text : found;
+        }
+        int main(void) { __builtin_printf(\"%s %s\", get(\"a\"), get(\"b\")); }",
+    );
+    let script = format!("mkdir in; gcc -O2 -s case.c -o in/get; {}; build 'gcc -O2'; ./get", decompiled("in/get"));
+    assert_eq!(folder.run(&script), "a found");
+}
+
+#[test]
+fn cold_parts_are_no_functions_in_a_stripped_file() {
+    // One has no frame, and the other's is described in a common entry.
+    let folder = Folder::with(
+        r#"asm(".text; .p2align 4; nop\n"
+        ".Lbare: .cfi_startproc; add $2, %eax; ret; .cfi_endproc\n"
+        ".p2align 4; .Lframed: .cfi_startproc simple; .cfi_def_cfa 7, 16; .cfi_offset 16, -8; mov %ebx, %eax; pop %rbx; ret; .cfi_endproc\n"
+        ".fill 200, 1, 0xcc; .globl bare, framed; .type bare, @function; .type framed, @function\n"
+        "bare: mov %edi, %eax; test %esi, %esi; jne .Lbare; ret; .size bare, .-bare\n"
+        "framed: push %rbx; lea 5(%rdi), %ebx; jmp .Lframed; .size framed, .-framed");"#,
+    );
+    let printed = folder.run("gcc -shared -s case.c -o out; minidec decompile out 2>/dev/null");
+    assert_lacks(&printed, "sub_");
+    [" + 2", " + 5"].iter().for_each(|sum| assert_has(&printed, sum));
+}

@@ -42,6 +42,13 @@ int scale_2(int x) { return 3 * x; }
 __asm__(".symver scale_1, scale@V1, remove");
 __asm__(".symver scale_2, scale@@V2, remove");
 
+int same_1(void) { return 8; }
+int same_2(void) __attribute__((alias("same_1")));
+__asm__(".symver same_1, same@V1, remove");
+__asm__(".symver same_2, same@@V2, remove");
+int same(void);
+int calls_same(void) { return same() + 1; }
+
 static int answer(void) { return 42; }
 static void *choose(void) { return answer; }
 int chosen(void) __attribute__((ifunc("choose")));

@@ -30,6 +30,17 @@ impl Linker<'_> {
                 self.out.undefined.push((*export.symbol.name).into());
             }
         }
+        // ld drops a plain name at the address of one of its old versions, so that one takes a directive too.
+        for Export { symbol, .. } in
+            dynamic.own_exports().filter(|it| it.is_default && is_plain_symbol(&it.symbol.name))
+        {
+            let has_old =
+                dynamic.exports_at(symbol.address).iter().any(|it| !it.is_default && it.symbol.name == symbol.name);
+            if let Some(version) = symbol.origin.as_deref().filter(|version| has_old && is_plain_symbol(version)) {
+                let (label, name) = ((*symbol.name).into(), format!("{}@@@{version}", symbol.name).into());
+                self.directives.push(Item::Directive(Directive::Version { label, name, is_defined: false }));
+            }
+        }
         for (name, version) in &dynamic.import_versions {
             let label: Arc<str> = (**name).into();
             let key = Key::Linked(label.clone());

@@ -245,13 +245,16 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Whether an attribute belongs to a definition, where that of a function cannot follow the declarator.
+/// Whether an attribute comes first: it reads as a storage class, or belongs to a definition, where that of a function
+/// cannot follow the declarator.
 fn leads(attribute: &Attribute) -> bool {
     matches!(
         attribute,
         Attribute::AlignedCode(_)
             | Attribute::Constructor(_)
             | Attribute::Destructor(_)
+            | Attribute::Exported
+            | Attribute::Internal
             | Attribute::NoBuiltins
             | Attribute::Section(_)
             | Attribute::Used

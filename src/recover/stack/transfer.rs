@@ -10,7 +10,7 @@ use crate::ir::{BinaryOp, BlockId, Callee, Intrinsic, Width};
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::liveness::OwnReads;
-use crate::recover::slice::{Operand, Slicer};
+use crate::recover::slice::{Operand, Origin, Slicer};
 use crate::x86::meaning::{Control, Field, Op, Value};
 use crate::x86::{Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, StackStep};
 
@@ -290,10 +290,16 @@ impl<'a> Tracker<'a> {
 
     /// To compare an address does not let it escape.
     fn compare(&mut self, operands: [Value; 2]) -> Option<()> {
+        // A loop of allocations runs to an address that it has worked out, and not to what a callee gave back.
+        let Context { slicer, code, .. } = self.context;
+        let is_result = |value| matches!(slicer.origin(Operand { at: self.at, value }).0, Origin::After(at, _) if code.insts[at].flow.is_call());
+        let is_dynamic_address =
+            |value: Value| matches!(self.values[value.index()], Abstract::Frame(offset, _) if is_dynamic(offset));
+        let may_be_loop = operands.into_iter().any(is_dynamic_address) && !operands.into_iter().any(is_result);
         for operand in operands {
             let Abstract::Frame(offset, _) = self.values[operand.index()] else { continue };
             // Separate allocations need not be adjacent in C, so a loop of them cannot stand for one.
-            if is_dynamic(offset) && self.inst.effects().written.is_empty() && !self.context.has_page_steps {
+            if may_be_loop && self.inst.effects().written.is_empty() && !self.context.has_page_steps {
                 return None;
             }
             // A realigned frame has no address unless it stays in memory.

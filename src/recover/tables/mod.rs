@@ -105,6 +105,10 @@ impl<'a> Tables<'a> {
         };
         let landmarks = (!bound.is_guard).then(|| self.landmarks());
         let next = landmarks.and_then(|landmarks| landmarks.mentioned.range(entry.table + 1..).next());
+        // The landmarks do not cover a cold part, which lies far from its function.
+        let is_cold = !bound.is_guard && !home.contains(&jump) && !image.binary.is_object();
+        let others = if is_cold { image.referenced() } else { &[] };
+        let next = next.into_iter().chain(others.get(others.partition_point(|&other| other <= entry.table))).min();
         let limit = next.map_or(bound.count, |next| bound.count.min((next - entry.table) / size));
         // A table inside the function throws the sweep out of step, and ends where the first case after it starts.
         let (is_inline, mut cases, mut end) = (home.contains(&entry.table), Vec::new(), u64::MAX);
