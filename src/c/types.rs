@@ -294,6 +294,8 @@ pub struct Types {
     records: Vec<Record>,
     /// The inferred structs, by what they were before they had tags.
     struct_ids: FxHashMap<Record, RecordId>,
+    /// How many have tags. Two that a field once led back to may be alike, and still get one each.
+    struct_count: usize,
     anonymous_ids: FxHashMap<Record, RecordId>,
     /// For a record, those that have it as a member, each with its offset there.
     containers: FxHashMap<RecordId, Vec<(RecordId, i64)>>,
@@ -474,7 +476,8 @@ impl Types {
             return Type::of(Base::Record(known));
         }
         let id = own.unwrap_or_else(|| self.add_record(Record::default()));
-        self[id] = Record { tag: Some(format!("s{}", self.struct_ids.len() + 1)), ..layout.clone() };
+        self.struct_count += 1;
+        self[id] = Record { tag: Some(format!("s{}", self.struct_count)), ..layout.clone() };
         self.struct_ids.insert(layout, id);
         self.pending.extend(own.is_none().then_some(TypeDefinition::Struct(id)));
         Type::of(Base::Record(id))
@@ -521,5 +524,21 @@ impl Types {
     /// The definitions that are needed since the last time.
     pub fn take_definitions(&mut self) -> Vec<TypeDefinition> {
         std::mem::take(&mut self.pending)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_structs_get_one_tag() {
+        let mut types = Types::default();
+        let mut define = |size, is_named_early: bool| {
+            let own = is_named_early.then(|| types.add_record(Record::default()));
+            let ty = types.define_struct(Vec::new(), Some(size), own);
+            types.pointed_record(ty.pointer()).and_then(|record| record.tag.clone()).unwrap()
+        };
+        assert_eq!([define(8, true), define(8, true), define(4, false), define(4, false)], ["s1", "s2", "s3", "s3"]);
     }
 }

@@ -162,7 +162,7 @@ function light(at) {
 function route() {
   const [prefix, key, line] = location.hash.slice(1).split("/");
   const declared = prefix === "t" && definitions.has(key) && { kind: "declaration", id: `t/${key}`, name: key };
-  const item = declared || byId.get(`${prefix}/${key}`) || items.find((item) => item.name === "main") || items[0];
+  const item = declared || byId.get(`${prefix}/${key}`) || items.find((item) => item.name === "main") || items.find((item) => item.line) || items[0];
   if (item && item !== current) draw((current = item));
   light(parseInt(line));
 }

@@ -195,3 +195,16 @@ fn cold_parts_are_no_functions_in_a_stripped_file() {
     assert_lacks(&printed, "sub_");
     [" + 2", " + 5"].iter().for_each(|sum| assert_has(&printed, sum));
 }
+
+#[test]
+fn a_count_at_one_call_does_not_make_a_function_of_the_file_variadic() {
+    let folder = Folder::with(
+        r#"asm(".globl plain, counted; .type plain, @function; .type counted, @function; .type relay, @function\n"
+        "relay: jmp *(%rdi)\n"
+        "plain: push %rbx; call status@plt; mov %rax, %rdi; call relay; pop %rbx; ret\n"
+        "counted: push %rbx; xor %eax, %eax; call relay; pop %rbx; ret");"#,
+    );
+    let printed = folder.run("gcc -shared case.c -o out; minidec decompile out --function plain 2>/dev/null");
+    assert_has(&printed, "relay(");
+    assert_lacks(&printed, "UNDEFINED");
+}

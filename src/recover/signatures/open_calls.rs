@@ -87,11 +87,11 @@ impl<'a> Solver<'a> {
                 false => RegSet::ALL,
             };
         }
-        // One call that sets the count of vectors shows it. Others may have had the count in place already.
-        let mut is_counted = vec![false; self.nodes.len()];
+        // One call that sets the count of vectors shows an import to be variadic. Others may have had it in place already.
+        let mut takes_count = vec![false; self.nodes.len()];
         for node in &self.nodes {
             for (site, &callee) in node.graph.iter().flat_map(|graph| &graph.sites).zip(&node.callees) {
-                is_counted[callee] |= site.vector_count.is_some();
+                takes_count[callee] |= site.vector_count.is_some() && self.nodes[callee].graph.is_none();
             }
         }
         self.settle(|solver, index, wake| {
@@ -100,10 +100,12 @@ impl<'a> Solver<'a> {
                 let relayable =
                     if solver.nodes[callee].graph.is_none() { solver.relayable_at(index, site) } else { RegSet::NONE };
                 let (held, written) = (solver.held_at(index, site) | relayable, node.before[site].fresh);
+                let is_counted =
+                    takes_count[callee] || node.graph.is_some_and(|graph| graph.sites[site].vector_count.is_some());
                 let node = &mut solver.nodes[callee];
                 node.written_for &= written;
                 // Each call to a variadic function has its own number of arguments.
-                if callee != 0 && !node.is_variadic && !is_counted[callee] && !(node.supplied - held).is_empty() {
+                if callee != 0 && !node.is_variadic && !is_counted && !(node.supplied - held).is_empty() {
                     node.supplied &= held;
                     wake.push(callee);
                 }
