@@ -11,9 +11,14 @@ use super::loader::Loader;
 use super::segments::{ENDIAN, Segments};
 use super::{Binding, Definition, Error, SectionKind, Symbol, SymbolKind, Visibility};
 
+type Entry = elf::Sym64<object::Endianness>;
+
 /// `DF_SYMBOLIC` in `DT_FLAGS`, and `DF_1_PIE` in `DT_FLAGS_1`.
 const SYMBOLIC: u64 = 2;
 const PIE: u64 = 1 << 27;
+/// The flags in `DT_FLAGS_1` that change how a library is loaded, with the keyword that `ld -z` takes for each.
+const LOADING_FLAGS: [(u64, &str); 5] =
+    [(0x1, "now"), (0x8, "nodelete"), (0x20, "initfirst"), (0x40, "nodlopen"), (0x400, "interpose")];
 /// The bit of a symbol's version that is set unless that is its default.
 const HIDDEN_VERSION: u16 = 0x8000;
 
@@ -51,8 +56,14 @@ pub(crate) struct Dynamic<'data> {
     pub soname: Option<Cow<'data, str>>,
     pub needed: Vec<Cow<'data, str>>,
     pub run_path: Option<Cow<'data, str>>,
+    /// Whether that is a `DT_RPATH`, which outranks `LD_LIBRARY_PATH` and also serves the libraries that it needs.
+    pub has_old_run_path: bool,
     /// Whether its own definitions outrank those of other files.
     pub is_symbolic: bool,
+    /// Whether a relocation names a function that it defines, so that another file's may take its place.
+    pub has_replaceable_functions: bool,
+    /// How it asks to be loaded, as keywords of `ld -z`.
+    pub loading_flags: Vec<&'static str>,
     pub has_executable_stack: bool,
     /// The versions that it defines.
     pub versions: Vec<Cow<'data, str>>,
@@ -98,6 +109,8 @@ impl<'data> Dynamic<'data> {
             soname,
             needed: segments.values(elf::DT_NEEDED).filter_map(text).collect(),
             run_path: segments.value(elf::DT_RUNPATH).or(segments.value(elf::DT_RPATH)).and_then(text),
+            has_old_run_path: segments.value(elf::DT_RUNPATH).is_none() && segments.value(elf::DT_RPATH).is_some(),
+            loading_flags: LOADING_FLAGS.iter().filter(|it| has_flag(elf::DT_FLAGS_1, it.0)).map(|it| it.1).collect(),
             is_symbolic: segments.value(elf::DT_SYMBOLIC).is_some() || has_flag(elf::DT_FLAGS, SYMBOLIC),
             has_executable_stack: segments.of_type(elf::PT_GNU_STACK).any(|it| it.p_flags(ENDIAN).contains(elf::PF_X)),
             versions: own_versions.filter_map(|version| text(version.name.into())).collect(),
@@ -109,7 +122,7 @@ impl<'data> Dynamic<'data> {
             fini_array: list(elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
             ..Dynamic::default()
         };
-        let copied = found.scan_relocations(loader, segments)?;
+        let copied = found.scan_relocations(loader, segments, symbols)?;
         let version_names: FxHashMap<_, _> = versions.iter().map(|version| (version.index, version.name)).collect();
         let indices = segments.value(elf::DT_VERSYM).map_or(&[][..], |table| segments.bytes_at(table)).as_chunks().0;
         for (at, entry) in symbols.iter().enumerate().filter(|(_, entry)| entry.st_bind() != elf::STB_LOCAL) {
@@ -134,10 +147,13 @@ impl<'data> Dynamic<'data> {
     }
 
     /// Gives the addresses of the copy relocations, in order.
-    fn scan_relocations(&mut self, loader: &Loader, segments: &Segments) -> Result<Vec<u64>, Error> {
+    fn scan_relocations(&mut self, loader: &Loader, segments: &Segments, symbols: &[Entry]) -> Result<Vec<u64>, Error> {
         let mut copied = Vec::new();
         for entry in segments.relocations()? {
             let address = entry.r_offset(ENDIAN);
+            self.has_replaceable_functions |= symbols.get(entry.r_sym(ENDIAN, false) as usize).is_some_and(|it| {
+                it.st_shndx(ENDIAN) != elf::SHN_UNDEF && !matches!(it.st_type(), elf::STT_OBJECT | elf::STT_TLS)
+            });
             let is_modelled = match entry.r_type(ENDIAN, false) {
                 elf::R_X86_64_NONE => true,
                 elf::R_X86_64_COPY => (copied.push(address), true).1,
@@ -184,7 +200,7 @@ impl<'data> Dynamic<'data> {
     }
 }
 
-fn described<'data>(loader: &Loader, name: Cow<'data, str>, entry: &elf::Sym64<object::Endianness>) -> Symbol<'data> {
+fn described<'data>(loader: &Loader, name: Cow<'data, str>, entry: &Entry) -> Symbol<'data> {
     let (value, is_shared) = (entry.st_value(ENDIAN), entry.st_bind() == elf::STB_GNU_UNIQUE);
     let (kind, address) = match entry.st_type() {
         elf::STT_FUNC | elf::STT_GNU_IFUNC => (SymbolKind::Function, value),

@@ -78,9 +78,12 @@ fn relocate<'data>(
     };
     // The variable that each argument of `__tls_get_addr` stands for: a module, and then an offset in its block.
     let mut thread_indices = FxHashMap::default();
-    packed.for_each(|address| loader.point(address, loader.read_field(address, 8), 0));
+    for address in packed {
+        let address = loader.field_at(address);
+        loader.point(address, loader.read_field(address, 8), 0);
+    }
     for entry in entries {
-        let (address, addend) = (entry.r_offset(ENDIAN), entry.r_addend(ENDIAN));
+        let (address, addend) = (loader.field_at(entry.r_offset(ENDIAN)), entry.r_addend(ENDIAN));
         let index = entry.r_sym(ENDIAN, false) as usize;
         let symbol = loader.symbol_addresses.get(&index).copied();
         match (entry.r_type(ENDIAN, false), symbol) {
@@ -100,8 +103,13 @@ fn relocate<'data>(
                 loader.apply(Relocation { address, size: 8, kind, target, anchor: target });
             }
             (elf::R_X86_64_DTPMOD64, _) => {
-                let own = || loader.thread_block.wrapping_add(loader.read_field(address.wrapping_add(8), 8));
-                thread_indices.insert(address, symbol.filter(|_| index != 0).unwrap_or_else(own));
+                // Its symbol gives only the module. gold names any variable there.
+                let own = loader.thread_block.wrapping_add(loader.read_field(address.wrapping_add(8), 8));
+                thread_indices.entry(address).or_insert(own);
+            }
+            (elf::R_X86_64_DTPOFF64, _) => {
+                let variable = symbol.filter(|_| index != 0).unwrap_or(loader.thread_block);
+                thread_indices.insert(address.wrapping_sub(8), variable.wrapping_add_signed(addend));
             }
             (elf::R_X86_64_TLSDESC, _) => {
                 let variable = symbol.filter(|_| index != 0).unwrap_or(loader.thread_block);

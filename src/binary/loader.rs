@@ -29,6 +29,8 @@ pub(super) struct Loader<'data> {
     pub segment_base: u64,
     /// Where the first thread-local section lies.
     pub thread_block: u64,
+    /// The addresses in a linked file of the thread-local sections with first values, and how far each was moved.
+    thread_images: Vec<(Range<u64>, u64)>,
     /// How far each section that is in memory was moved from the address in the file, by its index.
     pub shifts: FxHashMap<usize, u64>,
     /// The address of each entry of the symbol table, by its index.
@@ -59,6 +61,7 @@ impl<'data> Loader<'data> {
             thread_pointer: 0,
             segment_base: 0,
             thread_block: 0,
+            thread_images: Vec::new(),
             shifts: FxHashMap::default(),
             symbol_addresses: FxHashMap::default(),
             relocations: Vec::new(),
@@ -138,11 +141,12 @@ impl<'data> Loader<'data> {
             self.shifts.insert(index, address.wrapping_sub(section.address));
             self.add_section(Section { address, ..section })?;
         }
-        self.thread_block = self.reserve(if counts_up { PAGE } else { 0 }, PAGE)?;
-        let mut block_align = 1;
+        let block_align = thread_local.iter().map(|(_, section)| section.align).fold(1, u64::max);
+        self.thread_block = self.reserve(if counts_up { PAGE } else { 0 }, PAGE.max(block_align))?;
         for (index, section) in thread_local {
             let address = self.reserve(section.size.saturating_add(counts_up.into()), section.align)?;
-            block_align = block_align.max(section.align);
+            let stored = section.address..section.address.saturating_add(section.bytes.len() as u64);
+            self.thread_images.push((stored, address.wrapping_sub(section.address)));
             self.shifts.insert(index, address.wrapping_sub(section.address));
             self.add_section(Section { address, ..section })?;
         }
@@ -153,6 +157,12 @@ impl<'data> Loader<'data> {
             Some(pair) => Err(Error::Corrupt(format!("two sections overlap at {:#x}", pair[1].address))),
             None => Ok(()),
         }
+    }
+
+    /// Where the field lies that a linked file's relocation gives by its address. Thread-local sections are moved.
+    pub fn field_at(&self, address: u64) -> u64 {
+        let image = self.thread_images.iter().find(|(stored, _)| stored.contains(&address));
+        image.map_or(address, |(_, shift)| address.wrapping_add(*shift))
     }
 
     pub fn symbol_name(&self, name: &'data [u8]) -> Cow<'data, str> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::names::is_plain_symbol;
 use crate::Unit;
-use crate::binary::Dynamic;
+use crate::binary::{Dynamic, SymbolKind};
 
 /// The libraries that a C compiler links in by itself.
 const IMPLIED: [&str; 2] = ["libc.so.6", "ld-linux-x86-64.so.2"];
@@ -27,6 +27,8 @@ pub fn build_comment(unit: &Unit, source: &str, output: &str) -> Option<String> 
     let (binary, dynamic) = (unit.binary(), unit.binary().dynamic()?);
     let mut words = vec!["gcc -O2".into(), path(source), "-o".into(), path(output)];
     let is_executable = dynamic.entry.is_some();
+    let exports_functions = dynamic.own_exports().any(|export| export.symbol.kind == SymbolKind::Function);
+    let binds_functions = !is_executable && exports_functions && !dynamic.has_replaceable_functions;
     let flags = [
         (!is_executable, "-shared -fPIC"),
         (binary.has_fixed_addresses(), "-no-pie"),
@@ -34,11 +36,14 @@ pub fn build_comment(unit: &Unit, source: &str, output: &str) -> Option<String> 
         (is_executable && !unit.startup().is_hosted, "-nostartfiles -mstackrealign"),
         (is_executable && dynamic.own_exports().next().is_some(), "-rdynamic"),
         (dynamic.is_symbolic, "-Wl,-Bsymbolic"),
+        (binds_functions && !dynamic.is_symbolic, "-Wl,-Bsymbolic-functions"),
+        (dynamic.has_old_run_path, "-Wl,--disable-new-dtags"),
         (dynamic.has_executable_stack, "-Wl,-z,execstack"),
     ];
     words.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.into()));
     // A comma would start another option for the linker.
     let option = |name: &str, value: &str| word(&format!("-Wl,{name},{}", value.replace(',', "_")));
+    words.extend(dynamic.loading_flags.iter().filter(|_| !is_executable).map(|flag| option("-z", flag)));
     words.extend(dynamic.soname.iter().map(|name| option("-soname", name)));
     if let Some(run_path) = &dynamic.run_path {
         words.push(option("-rpath", run_path));

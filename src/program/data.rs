@@ -48,6 +48,16 @@ impl Unit<'_> {
         self.image.literal_at(address)
     }
 
+    /// The addresses of data that the file refers to, among others, in order.
+    pub(crate) fn references(&self) -> &[u64] {
+        self.image.referenced()
+    }
+
+    /// Whether the file refers to an address more than once.
+    pub(crate) fn is_shared(&self, address: u64) -> bool {
+        self.image.is_shared(address)
+    }
+
     /// The next address of data after this one that anything refers to.
     pub(crate) fn next_reference(&self, address: u64) -> Option<u64> {
         let all = self.image.referenced();

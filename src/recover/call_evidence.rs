@@ -2,6 +2,8 @@
 //!
 //! One linear sweep looks at the basic block around each call to an import.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::binary::{Binary, RelocationKind};
@@ -23,6 +25,8 @@ pub(super) struct Site {
     read_after: RegSet,
     /// Whether code follows that nothing else leads to.
     pub continues: bool,
+    /// The address of that code.
+    next: Option<u64>,
 }
 
 impl Site {
@@ -64,8 +68,34 @@ pub(super) fn sites(binary: &Binary, stubs: &Stubs, convention: &Convention) -> 
         for (&start, &end) in cuts.iter().zip(&cuts[1..]) {
             let code: Vec<_> = Decoder::at(binary, start).take_while(|inst| inst.address() < end).collect();
             targets.extend(code.iter().filter_map(Instruction::target));
+            targets.extend(table_targets(binary, &code));
             Sweep { binary, stubs, convention, targets: &targets }.run(&code, &mut found);
         }
+    }
+    // A cold part may lie before the function that jumps to it.
+    for site in found.values_mut().flatten().filter(|site| site.next.is_some_and(|next| targets.contains(&next))) {
+        (site.continues, site.read_after) = (false, RegSet::NONE);
+    }
+    found
+}
+
+/// Where the jump tables of a linked file's function seem to lead, which no relocation shows. Each ends at the next.
+fn table_targets(binary: &Binary, code: &[Instruction]) -> Vec<u64> {
+    let jumps = |inst: &Instruction| matches!(inst.meaning().control, Control::Jump(_)) && inst.target().is_none();
+    if binary.is_object() || !code.iter().any(jumps) {
+        return Vec::new();
+    }
+    // Each address with the size of its entries.
+    let table = |inst: &Instruction| match inst.effects().moved_field {
+        Some(Field::Relative) => Some((inst.field(Field::Relative), 4)),
+        _ => (binary.has_fixed_addresses() && jumps(inst)).then(|| (inst.field(Field::Displacement), 8)),
+    };
+    let (tables, mut found): (BTreeMap<u64, usize>, _) = (code.iter().filter_map(table).collect(), Vec::new());
+    for ((&table, &size), end) in tables.iter().zip(tables.keys().copied().skip(1).chain([u64::MAX])) {
+        let entries = (table..end).step_by(size).map_while(|entry| binary.constant_at(entry, size));
+        let target = |entry| if size == 8 { entry as u64 } else { table.wrapping_add_signed((entry as i32).into()) };
+        let is_code = |&target: &u64| binary.section_at(target).is_some_and(|section| section.holds_functions());
+        found.extend(entries.map(target).take_while(is_code));
     }
     found
 }
@@ -105,7 +135,8 @@ impl Sweep<'_> {
             match (control, callee) {
                 (Control::Call(_), Some(callee)) => {
                     let (read_after, continues) = self.after(&code[at + 1..]);
-                    found.entry(callee).or_default().push(Site { read_after, continues, ..site });
+                    let next = code[at + 1..].iter().find(|inst| !inst.is_padding()).map(Instruction::address);
+                    found.entry(callee).or_default().push(Site { read_after, continues, next, ..site });
                     let lost = self.convention.argument_set - self.convention.result_set;
                     // The helpers of the run time have conventions of their own.
                     let keeps_registers =

@@ -70,6 +70,13 @@ const BEYOND_C: [(&[&str], Beyond); 8] = [
     (&["__morestack", "__morestack_non_split"], Beyond::Unmodelled("split stack")),
 ];
 
+/// The addresses that symbols, relocations and instructions refer to, in order.
+pub(super) struct References {
+    pub all: Vec<u64>,
+    /// Those that more than one refers to.
+    pub repeated: Vec<u64>,
+}
+
 pub(crate) struct Image<'data> {
     pub binary: Binary<'data>,
     pub convention: &'static Convention,
@@ -87,8 +94,7 @@ pub(crate) struct Image<'data> {
     pub(super) runtime: Runtime,
     /// For each extent and each depth of search, whether a call to it can return.
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
-    /// The addresses that the file refers to, in order.
-    pub(super) referenced: OnceLock<Vec<u64>>,
+    pub(super) referenced: OnceLock<References>,
     /// The imports that some function ends by calling, in order.
     pub(super) called_last: OnceLock<Vec<u64>>,
     /// The target and the address of each pointer in data that leads into code, in order.

@@ -2,7 +2,7 @@
 //!
 //! A constant is taken to reach up to the next address that anything in the file refers to.
 
-use super::image::Image;
+use super::image::{Image, References};
 use crate::binary::{Binary, RelocationKind, SectionKind};
 use crate::x86;
 
@@ -22,7 +22,12 @@ fn is_text(byte: &u8) -> bool {
 impl Image<'_> {
     /// The addresses of data that the file refers to, among others, in order.
     pub fn referenced(&self) -> &[u64] {
-        self.referenced.get_or_init(|| references(&self.binary))
+        &self.referenced.get_or_init(|| references(&self.binary)).all
+    }
+
+    /// Whether the file refers to an address more than once.
+    pub fn is_shared(&self, address: u64) -> bool {
+        self.referenced.get_or_init(|| references(&self.binary)).repeated.binary_search(&address).is_ok()
     }
 
     /// The bytes of the literal that can stand for an address, without the zero byte that C adds.
@@ -30,6 +35,11 @@ impl Image<'_> {
         let binary = &self.binary;
         let (text, section) = (binary.string_at(address)?, binary.section_at(address)?);
         if binary.symbol_containing(address).is_some_and(|symbol| !symbol.is_literal()) {
+            return None;
+        }
+        // Without PIE, a pointer may look like three letters.
+        let word = binary.constant_at(address, 8).filter(|_| binary.has_fixed_addresses() && address.is_multiple_of(8));
+        if word.is_some_and(|word| binary.section_at(word as u64).is_some()) {
             return None;
         }
         let starts_text = address == section.address || binary.constant_at(address - 1, 1) == Some(0);
@@ -69,8 +79,7 @@ impl Image<'_> {
     }
 }
 
-/// The addresses that symbols, relocations and instructions refer to, in order.
-fn references(binary: &Binary) -> Vec<u64> {
+fn references(binary: &Binary) -> References {
     // A relative field in code counts from its own end.
     let targets = binary.relocations_in(0..u64::MAX).iter().map(|field| {
         field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
@@ -88,6 +97,7 @@ fn references(binary: &Binary) -> Vec<u64> {
         }
     }
     addresses.sort_unstable();
+    let repeated = addresses.chunk_by(|a, b| a == b).filter_map(|run| run.get(1).copied()).collect();
     addresses.dedup();
-    addresses
+    References { all: addresses, repeated }
 }

@@ -52,6 +52,7 @@ pub use handlers::Unwinding;
 pub(crate) use handlers::unwinding;
 pub(crate) use image::Image;
 pub(crate) use labels::{data_address, made_up_address};
+pub(crate) use lift::MAX_BIAS;
 pub(crate) use listing::disassemble;
 pub use signatures::Signature;
 pub(crate) use signatures::Summaries;

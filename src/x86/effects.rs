@@ -139,7 +139,7 @@ pub(crate) struct Effects {
     pub has_effect: bool,
     /// Whether it does more than compute one register, so that a write may be a by-product.
     pub has_by_products: bool,
-    /// Whether its [`Field::Immediate`] is used as an address can be: moved, added or compared.
+    /// Whether its [`Field::Immediate`] is used as an address can be: moved, added, subtracted or compared.
     pub immediate_may_point: bool,
     /// The field that it puts somewhere as it is.
     pub moved_field: Option<Field>,
@@ -200,7 +200,8 @@ impl Effects {
                 > 1
                 || (meaning.has_effect() && !meaning.is_opaque()),
             immediate_may_point: meaning.ops().all(|(_, op)| match op {
-                Op::Binary(BinaryOp::Add | BinaryOp::AddFlags | BinaryOp::SubFlags, ..) | Op::Store(..) => true,
+                Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::AddFlags | BinaryOp::SubFlags, ..)
+                | Op::Store(..) => true,
                 _ => !op.operands().any(is_immediate),
             }),
         }

@@ -10,6 +10,29 @@ fn decompiled(file: &str) -> String {
     )
 }
 
+const PIE: &str = "gcc -O2 -s";
+const FIXED: &str = "gcc -O2 -s -fno-pie -no-pie";
+
+/// Builds a program in each way, and checks that it prints this both before and after it is rebuilt.
+fn assert_prints(source: &str, builds: &[&str], wanted: &str) {
+    let folder = Folder::with(&format!("#include <stdio.h>\n#define KEPT __attribute__((noipa))\n{source}"));
+    for build in builds {
+        assert_eq!(folder.run(&format!("mkdir -p in; {build} -w case.c -o in/case; in/case")), wanted, "{build}");
+        assert_eq!(folder.run(&format!("{}; build 'gcc -O2'; ./case", decompiled("in/case"))), wanted, "{build}");
+    }
+}
+
+/// The same for a library, under the program that its source gives with `USER` defined.
+fn assert_library_prints(source: &str, flags: &str, wanted: &str) {
+    let folder = Folder::with(&format!("#include <stdio.h>\n{source}"));
+    let build = format!("mkdir in; gcc -shared -fPIC {flags} case.c -o in/libcase.so -Wl,-soname,libcase.so");
+    let original =
+        format!("{build}; gcc -DUSER case.c -Wl,--as-needed in/libcase.so -o user; LD_LIBRARY_PATH=in ./user");
+    assert_eq!(folder.run(&original), wanted, "{flags}");
+    let script = format!("{}; build 'gcc -O2'; LD_LIBRARY_PATH=. ./user", decompiled("in/libcase.so"));
+    assert_eq!(folder.run(&script), wanted, "{flags}");
+}
+
 #[test]
 fn a_program_does_the_same() {
     let folder = Folder::with(include_str!("whole_program.c"));
@@ -124,7 +147,7 @@ fn one_function_comes_with_its_constants() {
 }
 
 #[test]
-fn an_indexed_literal_keeps_the_zeros_that_the_index_may_reach() {
+fn an_indexed_string_keeps_the_zeros_that_the_index_may_reach() {
     let folder = Folder::with(
         "static const char letters[18] = \"efIimnsxvVECabup\";
         __attribute__((noipa)) int find(char c) { for (int at = 0; at < 18; at++) if (letters[at] == c) return at; return 40; }
@@ -133,7 +156,8 @@ fn an_indexed_literal_keeps_the_zeros_that_the_index_may_reach() {
     );
     let script = format!("mkdir in; gcc -O2 -s case.c -o in/find; {}; build 'gcc -O2'; ./find", decompiled("in/find"));
     assert_eq!(folder.run(&script), "14 40 1");
-    assert_has(&folder.run("cat out.c"), "\"efIimnsxvVECabup\\000");
+    let part = folder.run("gcc -O2 case.c -o named; strip -N letters named; minidec decompile named --function find");
+    assert_has(&part, "\"efIimnsxvVECabup\\000");
     assert_has(&folder.run("cat out.c"), "\"0123456789abcdef\"[");
 }
 
@@ -207,4 +231,133 @@ fn a_count_at_one_call_does_not_make_a_function_of_the_file_variadic() {
     let printed = folder.run("gcc -shared case.c -o out; minidec decompile out --function plain 2>/dev/null");
     assert_has(&printed, "relay(");
     assert_lacks(&printed, "UNDEFINED");
+}
+
+#[test]
+fn a_thread_local_variable_may_start_as_a_pointer() {
+    let source = r#"static int shared = 5; __thread int *number = &shared; __thread const char *text = "text";
+        int main(void) { printf("%d %s", *number, text); }"#;
+    assert_prints(source, &[PIE, "gcc -O2 -Wl,-z,pack-relative-relocs"], "5 text");
+}
+
+#[test]
+fn a_thread_local_variable_may_be_aligned_to_more_than_a_page() {
+    let source = r#"static __thread char small[3] = {1, 2, 3}; static __thread _Alignas(8192) long large[3];
+        int main(int n) { large[n] += n; small[n]++; printf("%d %ld", small[n & 1], large[n & 1]); }"#;
+    assert_prints(source, &["gcc -O2 -s -no-pie -fuse-ld=gold"], "3 1");
+}
+
+#[test]
+fn the_symbol_of_a_module_s_relocation_is_not_the_variable() {
+    let source = r#"#ifdef USER
+        int next(void); int main(void) { printf("%d", next()); }
+        #else
+        static __thread int a = 1, b = 20, c = 300; int next(void) { return ++a + ++b + ++c; }
+        #endif"#;
+    assert_library_prints(source, "-O0 -fuse-ld=gold", "324");
+}
+
+#[test]
+fn a_string_keeps_its_place_where_a_copy_would_show() {
+    let source = r#"static const char rows[][8] = {"Sunday", "Monday", "Tuesday"};
+        static const char one[] = "default", other[] = "default", text[] = "hello wonderful world";
+        const char *volatile chosen[] = {one, other}, *volatile end = text + sizeof text - 1;
+        KEPT const char *row(int at) { return rows[at]; }
+        KEPT const char *start(void) { return text; }
+        int main(int n) { printf("%s %s %d %ld", rows[1], row(n + 1), chosen[0] == chosen[1], end - start()); }"#;
+    assert_prints(source, &[PIE, FIXED], "Monday Tuesday 0 21");
+}
+
+#[test]
+fn the_end_of_an_array_is_not_the_string_after_it() {
+    let source = r#"static const int table[4] = {1, 2, 3, 4};
+        KEPT const int *start(void) { return table; }
+        KEPT const int *end(void) { return table + 4; }
+        int main(void) { printf("length %ld", end() - start()); }"#;
+    assert_prints(source, &["gcc -O0 -s"], "length 4");
+}
+
+#[test]
+fn a_struct_that_starts_with_text_keeps_its_zeros() {
+    let source = r#"struct setting { char name[12]; int a; long b, c; };
+        static const struct setting first = {"standard"}, second = {"another one"};
+        const struct setting *volatile kept = &second;
+        KEPT void show(const struct setting *it) { printf("%s %d %ld %ld,", it->name, it->a, it->b, it->c); }
+        int main(void) { show(&first); show(kept); printf("and the text that follows"); }"#;
+    assert_prints(source, &[PIE], "standard 0 0 0,another one 0 0 0,and the text that follows");
+}
+
+#[test]
+fn without_pie_an_address_may_be_subtracted_biased_or_loaded_in_a_vector() {
+    let source = r#"static const int table[4] = {1, 2, 3, 4}; char buffer[9];
+        static const char *const names[] = {"north", "south"};
+        __attribute__((section("last"), used)) static const int only = 7; extern const int __start_last[], __stop_last[];
+        KEPT long position(char *inside) { return inside - buffer; }
+        KEPT int letter(long code) { return table[code - 'a']; }
+        KEPT void fill(const char **pair) { pair[0] = "left"; pair[1] = "right"; }
+        KEPT const void *same(const void *pointer) { return pointer; }
+        int main(void) {
+            const char *pair[2];
+            fill(pair);
+            printf("%ld %d %s %s ", position(buffer + 3), letter('b'), pair[0], pair[1]);
+            printf("%s %ld", ((char **)same(names))[1], same(__stop_last) - same(__start_last));
+        }"#;
+    assert_prints(source, &[FIXED, &format!("{FIXED} -fuse-ld=gold")], "3 2 left right south 4");
+}
+
+#[test]
+fn what_would_change_its_meaning_gives_status_3() {
+    let versions = r#"asm(".symver old, realpath@GLIBC_2.2.5"); char *old(char *, char *), *realpath(char *, char *);
+        int main(void) { return !old("/", 0) + !realpath("/", 0); }"#;
+    let distances = r#"asm(".section .rodata; table: .long value - table; .text"); extern const int table[]; int value = 7;
+        int main(int n) { return *(int *)((char *)table + table[n - 1]); }"#;
+    for (source, named) in [(versions, "`realpath@GLIBC_"), (distances, "`the distances at ")] {
+        let said = Folder::with(source).run("gcc -O2 case.c -o out; minidec decompile out 2>&1 >/dev/null || echo $?");
+        assert!(said.contains(named) && said.ends_with("3\n"), "{said}");
+    }
+}
+
+#[test]
+fn a_library_keeps_how_it_binds_and_loads() {
+    let replaced = r#"#ifdef USER
+        int both(void); int plain(void) { return 8; } int guarded(void) { return 9; }
+        int main(void) { printf("%d", both()); }
+        #else
+        int plain(void) { return 1; } __attribute__((visibility("protected"))) int guarded(void) { return 2; }
+        int both(void) { return 10 * plain() + guarded(); }
+        #endif"#;
+    assert_library_prints(replaced, "-O0", "82");
+    assert_library_prints(replaced, "-O0 -Wl,-Bsymbolic-functions", "12");
+    let reloaded = r#"#ifdef USER
+        #include <dlfcn.h>
+        void use(void) { void *it = dlopen("libcase.so", RTLD_NOW); ((void (*)(void))dlsym(it, "count"))(); dlclose(it); }
+        int main(void) { use(); use(); }
+        #else
+        void count(void) { static int calls; printf("%d", ++calls); }
+        #endif"#;
+    assert_library_prints(reloaded, "-O2 -Wl,-z,nodelete", "12");
+}
+
+#[test]
+fn a_case_or_a_cold_part_after_a_call_does_not_show_it_to_return() {
+    let folder = Folder::with(
+        r#"asm(".text; .type cold, @function; cold: call quit@plt; .Lcold: call quit@plt; .size cold, .-cold\n"
+        ".globl pick; .type pick, @function; pick: push %rbx; cmp $1, %edi; ja .Lcold; mov %edi, %edi\n"
+        "lea .Ltable(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax\n"
+        ".Lzero: call quit@plt; .Lone: mov $1, %eax; pop %rbx; ret; .size pick, .-pick\n"
+        ".section .rodata; .Ltable: .long .Lzero-.Ltable, .Lone-.Ltable; .text");"#,
+    );
+    let printed = folder.run("gcc -shared case.c -o out; minidec decompile out --function pick 2>/dev/null");
+    assert_has(&printed, "quit does not return");
+}
+
+#[test]
+fn the_target_of_a_switch_may_be_left_in_a_register() {
+    let source = r#"asm(".text; .type pick, @function; pick: and $1, %edi; mov %rsi, %r8\n"
+        "lea .Ltable(%rip), %rsi; movslq (%rsi,%rdi,4), %rdx; add %rsi, %rdx; jmp *%rdx\n"
+        ".Lzero: mov $4, %edi; jmp *%r8; .Lone: mov $5, %edi; jmp *%r8; .size pick, .-pick\n"
+        ".section .rodata; .Ltable: .long .Lzero-.Ltable, .Lone-.Ltable; .text");
+        int pick(int, int (*)(int)); int twice(int x) { return 2 * x; }
+        int main(int n) { printf("%d", pick(n, twice)); }"#;
+    assert_prints(source, &["gcc -O2"], "10");
 }

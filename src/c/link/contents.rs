@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::calls::CallGraph;
+use super::copies;
 use super::globals::FunctionId;
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
@@ -102,10 +103,15 @@ impl<'a> Definer<'a, '_, '_> {
         let guesses = &mut self.linker.out.guesses;
         if self.unit.binary().has_fixed_addresses() {
             guesses.push(format!(
-                "no relocation says what is a pointer in this file, so a number that lies in its memory is taken for \
-                 one, in the code and in {pointers} words of the data"
+                "no relocation says what is a pointer in this file, so a number that lies in or near its data is \
+                 taken for one, in the code and in {pointers} aligned words of the data"
             ));
         }
+        // An earlier batch had printed the literal.
+        let views = &self.linker.globals.views;
+        let doubled = BTreeSet::from_iter(views.literals.keys().filter(|it| views.placed.contains(it)));
+        guesses
+            .extend(doubled.iter().map(|it| format!("a literal does as well as the text at {it:#x} that it copies")));
         let strays = BTreeSet::from_iter(self.linker.globals.views.strays.drain(..));
         guesses.extend(
             strays.iter().map(|it| format!("{it:#x} lies outside the data, and counts from the nearest region")),
@@ -168,7 +174,8 @@ impl<'a> Definer<'a, '_, '_> {
         let (unit, binary) = (self.unit, self.unit.binary());
         let views = &self.linker.globals.views;
         // Code may compare a pointer with its own literal.
-        let own = || Some(Object::String(unit.literal_at(address).filter(|_| may_be_literal)?.into()));
+        let may_be_literal = may_be_literal && !views.placed.contains(&address);
+        let own = || copies::padded_text(unit, address).filter(|_| may_be_literal).map(Object::String);
         if let Some(base) = views.literals.get(&address).cloned().or_else(own) {
             return Target::Known(AddressConstant { base, offset: 0 });
         }

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::identity::Key;
 use super::linker::Linker;
 use crate::Unit;
@@ -41,11 +43,15 @@ impl Linker<'_> {
                 self.directives.push(Item::Directive(Directive::Version { label, name, is_defined: false }));
             }
         }
+        let mut chosen = FxHashMap::default();
         for (name, version) in &dynamic.import_versions {
             let label: Arc<str> = (**name).into();
             let key = Key::Linked(label.clone());
             let is_used = self.globals.functions.find(&key).is_some() || self.globals.variables.contains_key(&key);
-            if is_used && is_plain_symbol(name) && is_plain_symbol(version) {
+            // The C has one name for all versions of an import.
+            if is_used && *chosen.entry(name).or_insert(version) != version {
+                self.out.undefined.push(format!("{name}@{version}").into());
+            } else if is_used && is_plain_symbol(name) && is_plain_symbol(version) {
                 let name = format!("{name}@{version}").into();
                 self.directives.push(Item::Directive(Directive::Version { label, name, is_defined: false }));
             }

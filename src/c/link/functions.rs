@@ -258,9 +258,11 @@ impl Linker<'_> {
         attributes.extend(never_returns.then_some(Attribute::NoReturn));
         let returns_twice = self.resolver.library_namesake(&identity.name).is_some_and(|it| it.returns_twice());
         attributes.extend(returns_twice.then_some(Attribute::ReturnsTwice));
-        attributes.extend((draft.is_some() && entry.is_pointed_to).then_some(Attribute::NoIpa));
+        let is_protected = is_rebuilt && attributes.contains(&Attribute::Protected);
+        attributes.extend((draft.is_some() && entry.is_pointed_to || is_protected).then_some(Attribute::NoIpa));
         let is_exported = identity.binding != Binding::Local && label == identity.name;
-        attributes.extend(is_rebuilt.then_some(if is_exported { Attribute::Exported } else { Attribute::Internal }));
+        let visibility = if is_exported { Attribute::Exported } else { Attribute::Internal };
+        attributes.extend((is_rebuilt && !is_protected).then_some(visibility));
         let resolver = self.resolver_label(identity, calls);
         let is_static =
             self.resolver.object.is_some() && (draft.is_some() || resolver.is_some()) && binding == Binding::Local;

@@ -101,8 +101,10 @@ pub struct Named {
 pub struct Views {
     pub regions: Regions,
     pub(super) named: BTreeMap<u64, Named>,
-    /// The addresses for which functions have literals.
+    /// The addresses for which functions have literals, other than those that only the library reads.
     pub(super) literals: FxHashMap<u64, Object>,
+    /// The strings that keep their place, since a copy may not do for them.
+    pub(super) placed: FxHashSet<u64>,
     /// The struct that a callee is declared to find at an address.
     pub(super) elements: FxHashMap<u64, Type>,
     /// The functions with a switch, which gives their labels a meaning.

@@ -60,7 +60,9 @@ impl Linker<'_> {
             None if is_prefixed => Some(Attribute::PrefixedLabel(link_name.into())),
             None => Some(Attribute::AsmLabel(link_name.into())),
         };
-        let visibility = match symbol.filter(|_| self.resolver.object.is_some()).map(|symbol| symbol.visibility) {
+        let exports = self.resolver.rebuilt.and_then(|unit| unit.binary().dynamic()).map(|it| it.exports_at(address));
+        let export = exports.into_iter().flatten().map(|export| &export.symbol).find(|it| it.name == link_name);
+        let visibility = match symbol.filter(|_| self.resolver.object.is_some()).or(export).map(|it| it.visibility) {
             _ if binding == Binding::Hidden => Some(Attribute::Hidden),
             Some(Visibility::Hidden) => Some(Attribute::Hidden),
             Some(Visibility::Protected) => Some(Attribute::Protected),

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::calls::CallGraph;
 use crate::binary::Binary;
 use crate::c::address::Object;
-use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Term, Tree};
-use crate::ir::{BinaryOp, UnaryOp, Width};
+use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Sum, Term, Tree};
+use crate::ir::{BinaryOp, Symbol, SymbolKind, UnaryOp, Width};
 use crate::prototypes::Prototype;
 use crate::types::Type;
 
@@ -77,16 +77,37 @@ pub fn possible_lengths(tree: &Tree) -> FxHashMap<usize, Vec<usize>> {
 
 /// Whether an index may lead past the terminator of a function's symbol, into zeros that only look like padding.
 pub fn may_overrun(tree: &Tree, symbol: usize, length: usize) -> bool {
-    let is_text = |node| matches!(tree[node], Kind::Address(Region::Symbol(own), _) if own as usize == symbol);
-    let overruns = |node| {
-        let Kind::Load { address, .. } = tree[node] else { return false };
-        let sum = tree.sum(address);
-        let most = |term: &Term| Some(upper_bound(tree, term.node).saturating_mul(term.scale.try_into().ok()?));
-        let mut indices = sum.terms.iter().filter(|term| !is_text(term.node));
-        let end = indices.try_fold(sum.offset.max(0) as u128, |end, term| Some(end.saturating_add(most(term)?)));
-        sum.terms.iter().any(|term| is_text(term.node)) && end.is_none_or(|end| end > length as u128)
-    };
+    let overruns =
+        |node| matches!(tree[node], Kind::Load { address, .. } if leads_past(tree, &tree.sum(address), symbol, length));
     (0..tree.len()).map(NodeId::new).any(overruns)
+}
+
+/// The addresses of the strings to which a function adds what may lead out of them, as in a table of rows of text.
+pub fn overrun_strings(tree: &Tree) -> Vec<u64> {
+    let mut found = Vec::new();
+    let has_strings = tree.symbols.iter().any(|symbol| matches!(symbol.kind, SymbolKind::String(_)));
+    for node in (0..if has_strings { tree.len() } else { 0 }).map(NodeId::new) {
+        let Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) = tree[node] else { continue };
+        let sum = tree.sum(node);
+        for term in sum.terms.iter().filter(|term| term.scale == 1) {
+            if let Kind::Address(Region::Symbol(number), _) = tree[term.node]
+                && let Symbol { address, kind: SymbolKind::String(text), .. } = &tree.symbols[number as usize]
+                && leads_past(tree, &sum, number as usize, text.len())
+            {
+                found.push(*address);
+            }
+        }
+    }
+    found
+}
+
+/// Whether a sum counts from a symbol, and may come to more than `length` bytes after it.
+fn leads_past(tree: &Tree, sum: &Sum, symbol: usize, length: usize) -> bool {
+    let is_text = |node| matches!(tree[node], Kind::Address(Region::Symbol(own), _) if own as usize == symbol);
+    let most = |term: &Term| Some(upper_bound(tree, term.node).saturating_mul(term.scale.try_into().ok()?));
+    let mut indices = sum.terms.iter().filter(|term| !is_text(term.node));
+    let end = indices.try_fold(sum.offset.max(0) as u128, |end, term| Some(end.saturating_add(most(term)?)));
+    sum.terms.iter().any(|term| is_text(term.node)) && end.is_none_or(|end| end > length as u128)
 }
 
 /// The most that a value can be, going by its outermost operators.

@@ -3,6 +3,7 @@
 mod calls;
 mod constants;
 mod contents;
+mod copies;
 mod declared;
 mod ends;
 mod exports;

@@ -8,7 +8,7 @@ use super::calls::CallGraph;
 use super::ends::{Ends, in_order};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
-use super::literals;
+use super::{copies, literals};
 use crate::binary::{self, Binary};
 use crate::c::address::Object;
 use crate::c::data::{self, Pieces, Reference, Role};
@@ -49,6 +49,8 @@ pub struct Places<'a> {
     pub symbols: Vec<Vec<Option<(Place, i64)>>>,
     /// The same for the relocated fields of the pieces, by address.
     pub fields: FxHashMap<u64, (Place, i64)>,
+    /// The literals of a rebuilt file that more than the library may see, with their addresses.
+    pub copies: Vec<(u64, Object)>,
 }
 
 impl Places<'_> {
@@ -120,6 +122,7 @@ impl<'a> Linker<'a> {
             indices: FxHashMap::default(),
             symbols,
             fields: FxHashMap::default(),
+            copies: Vec::new(),
         };
         let lengths: Vec<_> = self.drafts.iter().map(|draft| literals::possible_lengths(&draft.tree)).collect();
         let ends_of = |draft| self.resolver.rebuilt.map(|unit| Ends::new(draft, unit)).unwrap_or_default();
@@ -140,6 +143,7 @@ impl<'a> Linker<'a> {
                         }
                         SymbolKind::String(text)
                             if !ends[draft].variables.contains(&number)
+                                && !self.globals.views.placed.contains(&symbol.address)
                                 && accesses.iter().all(|access| stays_in(access, text)) =>
                         {
                             Place::Anonymous(literals::literal(text.clone()))
@@ -159,6 +163,8 @@ impl<'a> Linker<'a> {
                     if is_indexed && literals::may_overrun(&self.drafts[draft].tree, number, text.len()) {
                         lengths.extend(text.len()..=text.len() + literals::MAX_PADDING);
                     }
+                    let padded = self.resolver.rebuilt.and_then(|unit| copies::padded_text(unit, symbol.address));
+                    let text = padded.unwrap_or(text);
                     Place::Anonymous(Object::String(literals::with_zeros(binary, symbol.address, text, &lengths)))
                 }
                 (place, _) => place,
@@ -170,6 +176,10 @@ impl<'a> Linker<'a> {
                     external.is_open |= accesses.iter().any(|access| access.is_indexed || access.width == Width::W1);
                     external.is_accessed |= accesses.iter().any(|it| !it.is_indexed && it.width != Width::W1);
                     Some(external.var)
+                }
+                Place::Anonymous(ref literal @ (Object::String(_) | Object::WideString(..))) => {
+                    found.copies.extend(self.resolver.rebuilt.map(|_| (symbol.address, literal.clone())));
+                    None
                 }
                 _ => None,
             };

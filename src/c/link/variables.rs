@@ -11,7 +11,6 @@ use crate::c::ast::{Attribute, DeclaredType, Extent, GlobalVariable, Item, Stora
 use crate::c::data::{self, Data, Referent, Role, Variable};
 use crate::c::types::Type;
 use crate::c::typing::{Layouts, TypeVar};
-use crate::ir::SymbolKind;
 
 impl<'a> Linker<'a> {
     /// Gives the address of each symbol of each function. `declared` has the declaration of each entry of `calls`.
@@ -35,13 +34,8 @@ impl<'a> Linker<'a> {
             variables[index] = Some(self.variable(&found.pieces.0[index], found.pointers[index], layouts))
         });
         let Globals { names, functions, views, .. } = self.globals;
-        for (draft, places) in self.drafts.iter().zip(&found.symbols).filter(|_| self.resolver.rebuilt.is_some()) {
-            for (symbol, place) in draft.tree.symbols.iter().zip(places) {
-                // One that only the library reads may be cut short, and is never compared.
-                if let (SymbolKind::String(_), Some((Place::Anonymous(literal), 0))) = (&symbol.kind, place) {
-                    views.literals.entry(symbol.address).or_insert_with(|| literal.clone());
-                }
-            }
+        for (address, literal) in &found.copies {
+            views.literals.entry(*address).or_insert_with(|| literal.clone());
         }
         let address = |&(ref place, offset): &(Place, i64)| {
             let base = match *place {

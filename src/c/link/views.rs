@@ -4,31 +4,32 @@
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::External;
+use super::{copies, literals};
+use crate::Unit;
 use crate::binary::{Binary, Binding, SectionKind, SymbolKind, short_name};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
 use crate::c::ast::{Item, View};
 use crate::c::data::{Region, Regions};
 use crate::c::names;
-use crate::c::tree::{Kind, Offset, Region as Storage, Tree};
+use crate::c::tree::{Kind, NodeId, Offset, Region as Storage, Tree};
 use crate::c::types::{Base, Type};
 use crate::c::typing::Access;
-use crate::ir::{Symbol, Width};
-use crate::recover::may_be_function;
+use crate::ir::{BinaryOp, Symbol, UnaryOp, Width};
+use crate::recover::{MAX_BIAS, may_be_function};
 
-/// An index is taken to be biased by no more bytes than this.
-const MAX_BIAS: u64 = 1 << 16;
 /// The words of the attributes in a function's definition, which no macro may have.
 const ATTRIBUTES: [&str; 5] = ["packed", "may_alias", "aligned", "optimize", "no_builtin"];
 
 impl<'a> Linker<'a> {
     /// Prepares for the first batch of a file that is rebuilt.
     pub(super) fn start_views(&mut self) {
-        let Some(binary) = self.resolver.rebuilt.map(|unit| unit.binary()) else { return };
-        let globals = &mut *self.globals;
+        let Some(unit) = self.resolver.rebuilt else { return };
+        let (binary, globals) = (unit.binary(), &mut *self.globals);
         if std::mem::replace(&mut globals.views.is_started, true) {
             return;
         }
         globals.views.regions = Regions::new(binary, |address| self.resolver.is_linked_data(address));
+        globals.views.placed = copies::placed_strings(unit);
         let symbols = binary.symbols().iter().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
         for (address, name) in binary.user_names().chain(symbols.map(|symbol| (symbol.address, &*symbol.name))) {
             let is_viewed = !self.resolver.is_linked_data(address) && globals.views.regions.holding(address).is_some();
@@ -45,6 +46,11 @@ impl<'a> Linker<'a> {
         for draft in self.drafts {
             let (tree, views) = (&draft.tree, &mut self.globals.views);
             views.switching.extend(tree.has_switch.then_some(draft.address));
+            if let Some(unit) = self.resolver.rebuilt {
+                views.placed.extend(literals::overrun_strings(tree));
+                let broken = relative_tables(tree).filter(|&table| leaves_region(unit, &views.regions, table, tree));
+                views.undefined.extend(broken.map(|table| format!("the distances at {table:#x}").into()));
+            }
             for (index, call) in tree.calls.iter().enumerate() {
                 let params = self.declarations.callee(tree, index).into_iter().flat_map(|callee| &callee.params);
                 for (arg, param) in call.args.iter().zip(params) {
@@ -143,6 +149,33 @@ impl<'a> Linker<'a> {
             self.out.closing.push(Item::ViewsArePlaces(false));
         }
     }
+}
+
+/// The tables whose entries a function adds to their own address, as in `table + table[index]`.
+fn relative_tables(tree: &Tree) -> impl Iterator<Item = u64> {
+    let symbol = |node| if let Kind::Address(Storage::Symbol(it), _) = tree[node] { Some(it) } else { None };
+    let table = move |base, entry| {
+        let (own, Kind::Unary(UnaryOp::Sext, entry)) = (symbol(base)?, tree[entry]) else { return None };
+        let Kind::Load { address, .. } = tree[entry] else { return None };
+        let is_own = tree.sum(address).terms.iter().any(|term| symbol(term.node) == Some(own));
+        (is_own && tree.width(entry) == Width::W32).then(|| tree.symbols[own as usize].address)
+    };
+    (0..tree.len()).map(NodeId::new).filter_map(move |node| match tree[node] {
+        Kind::Binary(BinaryOp::Add, a, b) => table(a, b).or_else(|| table(b, a)),
+        _ => None,
+    })
+}
+
+/// Whether a relative table leads out of its region, to what lies at another distance in the rebuilt file. The
+/// labels of a switch do not count: their address may be left in a register, but nothing goes there by it.
+fn leaves_region(unit: &Unit, regions: &Regions, table: u64, tree: &Tree) -> bool {
+    let (binary, size) = (unit.binary(), unit.next_reference(table).map_or(u64::MAX, |next| next - table));
+    let entries = binary.bytes_at(table).as_chunks().0.iter().take((size / 4) as usize);
+    let targets = entries.map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into()));
+    let start = |address| regions.holding(address).map(|region| region.range.start);
+    let mut targets = targets.take_while(|&target| binary.section_at(target).is_some());
+    let is_label = |target| unit.code_around(target).is_some() && unit.function_at(target).is_none();
+    !(tree.has_switch && targets.clone().any(is_label)) && targets.any(|target| start(target) != start(table))
 }
 
 fn starts_table(binary: &Binary, address: u64) -> bool {

@@ -28,6 +28,7 @@ use self::environment::Environment;
 use self::registers::{Joins, Registers};
 use self::slots::Slots;
 pub(super) use self::slots::argument_area_end;
+pub(crate) use self::symbols::MAX_BIAS;
 use super::body::Body;
 use super::code::{Code, Flow, Index, Inst};
 use super::findings::{Findings, Lifted};

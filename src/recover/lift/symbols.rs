@@ -10,6 +10,9 @@ use crate::ir::{BinaryOp, ExprId, Symbol, SymbolKind, Width};
 use crate::x86::meaning::{Field, Op, Value};
 use crate::x86::{Idiom, RegSet};
 
+/// An index is taken to be biased by no more bytes than this.
+pub const MAX_BIAS: u64 = 1 << 16;
+
 impl<'a> Lifter<'a> {
     fn symbol(&mut self, name: Arc<str>, address: u64, kind: SymbolKind) -> ExprId {
         self.exprs.symbol(Symbol::new(name, address, kind))
@@ -131,13 +134,33 @@ impl<'a> Lifter<'a> {
             (Field::Immediate, None) if !self.inst.effects().immediate_may_point => None,
             // In an executable that is not PIE, a number that falls in the program's own memory is an address.
             (_, None) => {
-                let section = binary.has_fixed_addresses().then(|| binary.section_at(number))??;
+                binary.has_fixed_addresses().then_some(())?;
+                let Some(section) = binary.section_at(number) else {
+                    // It may be the end of a section's last array.
+                    let is_meant = self.is_in_data(number.wrapping_sub(1)) || self.biased_from(field).is_some();
+                    return is_meant.then(|| self.named(number, number));
+                };
                 let is_meant = section.kind != SectionKind::Code
                     || self.image.is_entry(self.image.past_stub(number))
                     || (field == Field::Displacement && self.is_data_in_code(number));
-                is_meant.then(|| self.named(number, number))
+                let anchor = if is_meant { number } else { self.biased_from(field)? };
+                Some(self.named(number, anchor))
             }
         }
+    }
+
+    /// The start of the data shortly after a displacement that memory is reached by, as in `table[index - 'a']`.
+    fn biased_from(&self, field: Field) -> Option<u64> {
+        let (sections, number) = (self.image.binary.sections(), self.inst.field(field));
+        let is_access = || self.inst.meaning().ops().any(|(_, op)| matches!(op, Op::Load(_) | Op::Store(..)));
+        let later = sections[sections.partition_point(|section| section.address <= number)..].iter();
+        let mut near = later.map(|section| section.address).take_while(|&start| start - number <= MAX_BIAS);
+        near.find(|&start| self.is_in_data(start)).filter(|_| field == Field::Displacement && is_access())
+    }
+
+    fn is_in_data(&self, address: u64) -> bool {
+        let section = self.image.binary.section_at(address);
+        section.is_some_and(|it| matches!(it.kind, SectionKind::Constant | SectionKind::Data) && it.holds_variables())
     }
 
     /// The variable that lies as far from the thread pointer as the displacement says.
@@ -186,6 +209,12 @@ impl<'a> Lifter<'a> {
         let fields = binary.relocations_in(address.saturating_sub(7)..address + u64::from(width.bytes()));
         let is_relocated = fields.iter().any(|field| field.address + u64::from(field.size) > address);
         let pattern = binary.constant_at(address, width.bytes() as usize)?;
+        // Without PIE, compilers load pairs of addresses as vectors, and no relocation shows it.
+        let is_address = |word: u64| self.is_in_data(word) || self.image.is_entry(self.image.past_stub(word));
+        let is_relocated = is_relocated
+            || binary.has_fixed_addresses()
+                && width.bytes() >= 8
+                && [pattern as u64, (pattern >> 64) as u64].into_iter().any(is_address);
         (matches!(kind, SectionKind::Constant | SectionKind::Code) && is_literal && !is_relocated)
             .then(|| self.exprs.constant(pattern, width))
     }

@@ -1,0 +1,58 @@
+//! Which strings of a rebuilt file a literal can replace. A literal is a copy: it has another address and other
+//! neighbours, and shares that address with every equal one. The strings for which that may show keep their place.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use crate::Unit;
+
+/// gcc aligns a literal of this length to a word, and no shorter one.
+const MIN_ALIGNED_LENGTH: usize = 30;
+/// Fewer letters may as well be a number.
+const MIN_TEXT: usize = 4;
+const WORD: u64 = 8;
+/// What is aligned to this may be a struct or an array that only starts with text.
+const RECORD_ALIGNMENT: u64 = 4;
+
+/// The strings that keep their place, whatever the functions do with them.
+pub fn placed_strings(unit: &Unit) -> FxHashSet<u64> {
+    let (all, mut texts, mut placed) = (unit.references(), FxHashSet::default(), FxHashSet::default());
+    for (at, &address) in all.iter().enumerate() {
+        let Some(text) = unit.literal_at(address) else { continue };
+        let inside = &all[at..at + all[at..].partition_point(|&other| other <= address + text.len() as u64)];
+        let is_repeated = !texts.insert(text);
+        // One use is the string's own.
+        let may_be_end = unit.is_shared(address) && all[..at].last().is_some_and(|&it| is_array(unit, it, address));
+        if is_repeated || may_be_end || is_number(text) || inside.iter().any(|&it| unit.literal_at(it).is_none()) {
+            placed.extend(inside);
+        }
+    }
+    placed
+}
+
+/// Whether what lies between two addresses is a constant other than text.
+fn is_array(unit: &Unit, start: u64, end: u64) -> bool {
+    let binary = unit.binary();
+    binary.section_at(start).is_some_and(|section| section.range().contains(&end))
+        && binary.string_at(start).is_none_or(|text| text.len() < MIN_TEXT)
+        && unit.literal_at(start).is_none()
+}
+
+/// Whether a literal is a small integer: a control character, and the zeros that make it wider.
+fn is_number(text: &[u8]) -> bool {
+    matches!(text, [first, 0, ..] if first.is_ascii_control())
+}
+
+/// The bytes of the literal for an address, with the zeros after it unless they are there to align a literal.
+pub fn padded_text(unit: &Unit, address: u64) -> Option<Arc<[u8]>> {
+    let (binary, text) = (unit.binary(), unit.literal_at(address)?);
+    let terminator = address + text.len() as u64;
+    let end = unit.next_reference(terminator).unwrap_or(u64::MAX).min(binary.section_at(address)?.range().end);
+    let is_aligned_literal =
+        |at: u64| at.is_multiple_of(WORD) && binary.string_at(at).is_some_and(|it| it.len() >= MIN_ALIGNED_LENGTH);
+    let is_padding = !address.is_multiple_of(RECORD_ALIGNMENT)
+        || end - terminator <= WORD && (is_aligned_literal(address) || is_aligned_literal(end));
+    let whole = binary.bytes_at(address).get(..(end - address) as usize).and_then(|it| it.strip_suffix(&[0]));
+    Some(whole.filter(|_| !is_padding).unwrap_or(text).into())
+}
