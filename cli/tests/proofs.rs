@@ -142,7 +142,7 @@ fn explain_and_prove_go_on_to_the_ir_that_the_c_is_printed_from() {
     let arguments = "samples/samples-x86_64-O1.o --function gcd";
     let stages = records(&format!("explain {arguments}"), 0);
     let passes: Vec<_> = stages.iter().filter(|stage| stage["verdict"] == "proved").collect();
-    assert!(passes.iter().any(|stage| stage["stage"] == "cross_jump"), "{stages:?}");
+    assert!(passes.iter().any(|stage| stage["stage"] == "unrotate_loops"), "{stages:?}");
     assert_eq!(records(&format!("check {arguments} --prove"), 0)[0]["proof"]["stages"], passes.len() - 2);
     assert_eq!([&passes[0]["stage"], &passes[passes.len() - 1]["stage"]], ["lift", "C"]);
 }

@@ -45,6 +45,9 @@ impl Facts {
         Facts { width, zeros: 0, ones: 0, umin: 0, umax: width.mask(), smin: -smax - 1, smax }
     }
 
+    /// What holds of `frame`: the stack pointer is aligned to 16 bytes before the call pushes the return address.
+    pub const FRAME: Facts = Facts { zeros: 7, ones: 8, umin: 8, ..Facts::any(Width::W64) };
+
     /// The value is this bit pattern.
     pub const fn exactly(pattern: u128, width: Width) -> Facts {
         let signed = width.signed(pattern);
@@ -192,18 +195,21 @@ impl Facts {
         let [least, most] = [b.umin, b.umax].map(|count| count.min(width.bits().into()) as u32);
         let count = (least == most && most < width.bits()).then_some(least);
         let (even_a, even_b) = (a.zeros.trailing_ones(), b.zeros.trailing_ones());
+        // The low bits of a sum are known as far as those of both operands are.
+        let low_part = |sum: u128| {
+            let known = low_bits(((a.zeros | a.ones) & (b.zeros | b.ones)).trailing_ones());
+            any.bits(!sum & known, sum & known)
+        };
         // A bitwise operator keeps the copies of the sign bit that both operands have.
         let bitwise = || {
             let greatest = low_bits(128 - (a.smax.max(!a.smin) | b.smax.max(!b.smin)).leading_zeros()) as i128;
             any.signed(Some(!greatest..=greatest))
         };
         match (op, count) {
-            (Add, _) => any
-                .bits(low_bits(even_a.min(even_b)), 0)
+            (Add, _) => low_part(a.ones.wrapping_add(b.ones))
                 .unsigned(a.umin.checked_add(b.umin), a.umax.checked_add(b.umax))
                 .signed(Facts::unwrapped(Add, a, b)),
-            (Sub, _) => any
-                .bits(low_bits(even_a.min(even_b)), 0)
+            (Sub, _) => low_part(a.ones.wrapping_sub(b.ones))
                 .unsigned(a.umin.checked_sub(b.umax), a.umax.checked_sub(b.umin))
                 .signed(Facts::unwrapped(Sub, a, b)),
             (Mul, _) => any

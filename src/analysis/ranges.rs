@@ -1,10 +1,11 @@
 //! Known bits and ranges of a function's values, worked out on demand through its definitions.
 //!
-//! The facts hold wherever the value exists: branches add nothing. A phi has what its sources share, and at the head
-//! of a loop nothing, so no fixed point is needed.
+//! These facts hold wherever the value exists. A phi has what its sources share, and at the head of a loop nothing, so
+//! no fixed point is needed. `conditions` adds what the branches on the way to one block say.
 
 use smallvec::SmallVec;
 
+use super::assumptions::Assumptions;
 use super::{Cfg, Facts};
 use crate::ir::{Arena, BlockId, Expr, ExprId, Form, Function, Phi, VarId};
 
@@ -27,6 +28,7 @@ pub struct Ranges {
     slots: Vec<u32>,
     facts: Vec<Facts>,
     pending: Vec<ExprId>,
+    pub(super) assumptions: Assumptions,
 }
 
 impl Ranges {
@@ -97,9 +99,14 @@ impl Ranges {
         (latest, exprs.depth(id))
     }
 
-    /// What is known of an expression of the function.
+    /// What is known of an expression of the function, given what has been [assumed](Ranges::assume).
     #[inline]
     pub fn of(&mut self, exprs: &Arena, id: ExprId) -> Facts {
+        if self.assumptions.count() == 0 { self.everywhere(exprs, id) } else { self.under_conditions(exprs, id) }
+    }
+
+    #[inline]
+    pub(super) fn everywhere(&mut self, exprs: &Arena, id: ExprId) -> Facts {
         if self.slots.len() <= id.index() || self.slots[id.index()] == 0 {
             self.slots.resize(exprs.expr_count(), 0);
             self.compute(exprs, id);
@@ -138,6 +145,7 @@ impl Ranges {
                 let width = exprs.width(id);
                 self.facts.push(match exprs[id] {
                     Expr::Const(pattern) => Facts::exactly(pattern, width),
+                    Expr::Frame(_) => Facts::FRAME,
                     Expr::Unary(op, a) => Facts::unary(op, self.known(a), width),
                     Expr::Binary(op, a, b) => Facts::binary(op, self.known(a), self.known(b)),
                     _ => inputs

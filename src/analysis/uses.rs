@@ -42,8 +42,9 @@ impl Uses {
         self.0[new.index()] += 1;
     }
 
+    /// Counts an expression's variables again, this many times. They existed when the uses were counted.
     #[inline]
-    fn add(&mut self, exprs: &Arena, expr: ExprId, times: u32) {
+    pub(crate) fn add(&mut self, exprs: &Arena, expr: ExprId, times: u32) {
         exprs.for_each_var(expr, &mut |var| self.0[var.index()] = self.0[var.index()].saturating_add(times));
     }
 }

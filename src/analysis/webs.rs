@@ -88,6 +88,12 @@ impl Webs {
         range.is_empty() || overlaps(range, (start, start))
     }
 
+    /// Whether the local of a phi holds nothing in a block, or from one of its lines on.
+    pub fn is_free(&self, phi: VarId, block: BlockId, line: Option<usize>) -> bool {
+        let (range, (start, end)) = (&self.ranges[self.leader(phi).index()], self.spans[block.index()]);
+        !range.is_empty() && !overlaps(range, (line.map_or(start, |line| start + 1 + 2 * line as u32), end))
+    }
+
     /// The copies that the phis of `to` need on the edge from `from`.
     pub fn copies(&self, function: &Function, from: BlockId, to: BlockId) -> Copies {
         let copy = |phi: &Phi| {
@@ -138,7 +144,7 @@ fn overlaps(intervals: &[Interval], (start, end): Interval) -> bool {
 fn affinities(function: &Function, cfg: &Cfg) -> (Vec<(VarId, VarId)>, Vec<bool>) {
     let exprs = &function.exprs;
     let mut is_related = vec![false; exprs.var_count()];
-    let (mut round_loops, mut forward, mut updates) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut round_loops, mut forward, mut moves, mut updates) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for &block in cfg.reverse_postorder() {
         for phi in &function[block].phis {
             is_related[phi.dst.index()] = true;
@@ -153,7 +159,16 @@ fn affinities(function: &Function, cfg: &Cfg) -> (Vec<(VarId, VarId)>, Vec<bool>
                 }
             }
         }
-        updates.extend(function[block].stmts.iter().filter_map(|stmt| stmt.as_assign()));
+        for (dst, value) in function[block].stmts.iter().filter_map(|stmt| stmt.as_assign()) {
+            updates.push((dst, value));
+            // A conditional move is an `if` that assigns one variable.
+            let is_same = |&var: &VarId| exprs.var_stem(var) == exprs.var_stem(dst);
+            let mut kept = choices(exprs, value).into_iter().flatten().filter_map(|arm| exprs.as_var(arm));
+            if let Some(old) = kept.clone().find(is_same).or(kept.next_back().filter(|_| kept.next().is_none())) {
+                (is_related[dst.index()], is_related[old.index()]) = (true, true);
+                moves.push((dst, old));
+            }
+        }
     }
     // `y = x + 1` joins two webs into one variable that is updated, if the machine code kept both in one register.
     let updates = updates.into_iter().filter_map(|(dst, value)| {
@@ -164,8 +179,17 @@ fn affinities(function: &Function, cfg: &Cfg) -> (Vec<(VarId, VarId)>, Vec<bool>
         (is_same && is_related[dst.index()] && is_related[old.index()]).then_some((dst, old))
     });
     round_loops.reverse();
-    round_loops.extend(forward.into_iter().chain(updates));
+    round_loops.extend(forward.into_iter().chain(moves).chain(updates));
     (round_loops, is_related)
+}
+
+/// The two values of which an expression is one.
+fn choices(exprs: &Arena, value: ExprId) -> Option<[ExprId; 2]> {
+    use BinaryOp::*;
+    match exprs[value] {
+        Expr::Select(_, a, b) | Expr::Binary(MinS | MinU | MaxS | MaxU, a, b) => Some([a, b]),
+        _ => None,
+    }
 }
 
 /// Whether a value may be the difference of two pointers, which is another kind of thing than either.

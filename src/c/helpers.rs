@@ -233,6 +233,12 @@ pub fn binary(op: BinaryOp, width: Width) -> Option<Helper> {
         MaxU => closed("max_$U", unsigned, "return a > b ? a : b;"),
         Float(FloatOp::Min) => closed("min_$F", float, "return a < b ? a : b;"),
         Float(FloatOp::Max) => closed("max_$F", float, "return a > b ? a : b;"),
+        ExactDivS | ExactDivU => {
+            let (name, ty) = if op == ExactDivS { ("exact_div_$I", signed) } else { ("exact_div_$U", unsigned) };
+            let body = "if (b == 0) return 0;\nint twos = __builtin_ctzll(b);\n$W odd = b >> twos, inverse = odd;\n\
+                for (int i = 0; i < 5; i++) inverse *= 2 - odd * inverse;\nreturn (a >> twos) * inverse;";
+            closed(name, ty, body)
+        }
         DepositBits => closed(
             "deposit_bits_$U",
             unsigned,

@@ -12,11 +12,11 @@ pub fn lanes_of(op: LaneOp, width: Width) -> (Lane, Lane) {
     let (unsigned, signed, half) = (Lane::Unsigned(width), Lane::Signed(width), Width::from_bits(width.bits() / 2));
     let half = half.unwrap_or(width);
     match op {
-        Add | Sub | Mul | MulHighU | AddSatU | SubSatU | MinU | MaxU | AverageU => (unsigned, unsigned),
+        Add | Sub | Mul | DivU | MulHighU | AddSatU | SubSatU | MinU | MaxU | AverageU => (unsigned, unsigned),
         Shl | ShrU | ShlEach | ShrUEach | InterleaveLow | InterleaveHigh | Shuffle | MulLowHalvesU => {
             (unsigned, unsigned)
         }
-        MulHighS | MulHighRoundS | AddSatS | SubSatS | MinS | MaxS | GtS | ShrS | ShrSEach => (signed, signed),
+        DivS | MulHighS | MulHighRoundS | AddSatS | SubSatS | MinS | MaxS | GtS | ShrS | ShrSEach => (signed, signed),
         Eq => (unsigned, signed),
         Float(_) => (Lane::Float(width), Lane::Float(width)),
         FloatEq | FloatLt | FloatLe | FloatUnordered => (Lane::Float(width), signed),
@@ -40,6 +40,8 @@ pub fn operator(op: LaneOp, width: Width) -> Option<Helper> {
     let (name, value): (_, String) = match op {
         Add | Sub | Mul | Eq | GtS | FloatEq | FloatLt | FloatLe => return None,
         Float(FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::Div) => return None,
+        DivS => ("div", "b[i] == -1 ? -($W)a[i] : b[i] ? a[i] / b[i] : 0".into()),
+        DivU => ("div", "b[i] ? a[i] / b[i] : 0".into()),
         MulHighS => ("mul_high", "(i128)a[i] * b[i] >> $N".into()),
         MulHighU => ("mul_high", "(u128)a[i] * b[i] >> $N".into()),
         MulHighRoundS => ("mul_high_rounded", "(((i128)a[i] * b[i] >> ($N - 2)) + 1) >> 1".into()),

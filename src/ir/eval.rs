@@ -2,6 +2,11 @@
 
 use super::{BinaryOp, Condition, Flag, TernaryOp, UnaryOp, Width, extended, float, lanes};
 
+/// The inverse of an odd number modulo 2^128, by Newton's iteration, which doubles the correct bits.
+pub(crate) fn inverse(odd: u128) -> u128 {
+    (0..6).fold(odd, |guess, _| guess.wrapping_mul(2u128.wrapping_sub(odd.wrapping_mul(guess))))
+}
+
 impl Condition {
     fn holds(self, flags: u128) -> bool {
         let set = |flag: Flag| flags & flag.mask() != 0;
@@ -78,6 +83,10 @@ impl BinaryOp {
                 let quotient = a.checked_div(b).filter(|quotient| quotient >> (bits / 2) == 0)?;
                 if self == WideDivU { quotient } else { a % b }
             }
+            ExactDivS | ExactDivU if b == 0 => 0,
+            ExactDivS => ((signed_a >> b.trailing_zeros()) as u128)
+                .wrapping_mul(inverse((signed_b >> b.trailing_zeros()) as u128)),
+            ExactDivU => (a >> b.trailing_zeros()).wrapping_mul(inverse(b >> b.trailing_zeros())),
             And => a & b,
             Or => a | b,
             Xor => a ^ b,

@@ -56,6 +56,8 @@ fn one_lane(op: LaneOp, lane: Width, a: u128, b: u128, index: u32) -> Option<u12
         Add => scalar(BinaryOp::Add)?,
         Sub => scalar(BinaryOp::Sub)?,
         Mul => scalar(BinaryOp::Mul)?,
+        DivS => signed_x.checked_div(signed_y).unwrap_or(0) as u128,
+        DivU => x.checked_div(y).unwrap_or(0),
         MulHighS => ((signed_x * signed_y) >> lane.bits()) as u128,
         MulHighU => (x * y) >> lane.bits(),
         MulHighRoundS => ((((signed_x * signed_y) >> (lane.bits() - 2)) + 1) >> 1) as u128,

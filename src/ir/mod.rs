@@ -26,6 +26,7 @@ mod width;
 pub use address::Address;
 pub use arena::{Arena, Expr, Symbol, SymbolKind};
 pub use builder::Builder;
+pub(crate) use eval::inverse;
 pub use extended::{extended_from_decimal, extended_to_decimal};
 pub use function::{
     Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, StackSlot, Stmt, StmtKind,

@@ -85,6 +85,10 @@ pub enum LaneOp {
     Sub,
     /// Low half of the product.
     Mul,
+    /// Signed quotient. It wraps on overflow, and is zero for a zero divisor.
+    DivS,
+    /// Unsigned quotient, or zero for a zero divisor.
+    DivU,
     /// High half of the signed product.
     MulHighS,
     /// High half of the unsigned product.
@@ -227,6 +231,11 @@ pub enum BinaryOp {
     WideRemS,
     /// The remainder of [`BinaryOp::WideDivU`], with its faults.
     WideRemU,
+    /// The signed quotient, if the divisor divides the dividend: a shift by the divisor's trailing zeros, times the
+    /// modular inverse of the rest of it. That product is the value for any dividend, and is zero for a zero divisor.
+    ExactDivS,
+    /// The unsigned form of [`BinaryOp::ExactDivS`].
+    ExactDivU,
     /// Bitwise and.
     And,
     /// Bitwise or.
@@ -407,7 +416,9 @@ impl BinaryOp {
             WideDivS | WideDivU | WideRemS | WideRemU => right.doubled() == Some(left),
             SetFlag(_) => left == W8 && right == W1,
             Lanes(op, lane) => left == W128 && right == W128 && op.accepts(lane),
-            DepositBits | ExtractBits | MulOverflowsS | MulOverflowsU => left == right && W1 < left && left < W128,
+            DepositBits | ExtractBits | MulOverflowsS | MulOverflowsU | ExactDivS | ExactDivU => {
+                left == right && W1 < left && left < W128
+            }
             _ => left == right && left > W1,
         }
     }

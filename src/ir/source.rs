@@ -41,6 +41,10 @@ pub struct SourceInfo {
     pub functions: FxHashMap<u64, Arc<SourceSignature>>,
     /// The types of variables, by their addresses.
     pub data: FxHashMap<u64, TypeRef>,
+    /// Whether the function was compiled without optimization, so that its blocks are the source's, in their order.
+    pub is_unoptimized: bool,
+    /// Whether such a function shows that it returns only at its end.
+    pub has_one_return: bool,
 }
 
 impl SourceInfo {

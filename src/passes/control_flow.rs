@@ -10,7 +10,7 @@ use super::context::Context;
 use super::undefined::would_be_copied;
 use super::unreachable::drop_stale_sources;
 use crate::analysis::Cfg;
-use crate::ir::{BlockId, Expr, ExprId, Function, Stmt, Terminator, evaluate};
+use crate::ir::{Block, BlockId, Expr, ExprId, Function, Stmt, Terminator, evaluate};
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
@@ -55,8 +55,15 @@ fn passable_blocks(function: &Function, cfg: &Cfg) -> Vec<bool> {
     let is_candidate = |id: BlockId| {
         let block = &function[id];
         let chooses = matches!(block.terminator, Terminator::Branch { .. } | Terminator::Switch { .. });
+        // In unoptimized code, an empty block that gives phis their values or returns is a statement of the source.
+        let is_statement = |next: &Block| {
+            function.exprs.source.is_unoptimized
+                && (!next.phis.is_empty() || next.stmts.is_empty() && matches!(next.terminator, Terminator::Return(_)))
+        };
         block.stmts.is_empty()
-            && (chooses || block.phis.is_empty() && matches!(block.terminator, Terminator::Jump(_)))
+            && (chooses
+                || block.phis.is_empty()
+                    && matches!(block.terminator, Terminator::Jump(next) if !is_statement(&function[next])))
             && !cfg.predecessors(id).iter().any(|&from| cfg.is_back_edge(from, id))
     };
     let mut passable: Vec<bool> = function.block_ids().map(is_candidate).collect();

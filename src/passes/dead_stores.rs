@@ -15,7 +15,7 @@ use crate::ir::{Arena, BlockId, Expr, ExprId, Function, StackSlot, Stmt, StmtKin
 const MAX_SLICES: usize = 512;
 
 /// The bytes of a direct access to the frame.
-fn frame_bytes(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {
+pub(super) fn frame_bytes(exprs: &Arena, address: ExprId, width: Width) -> Option<Range<i128>> {
     let (base, offset) = exprs.split_offset(address);
     matches!(exprs[base], Expr::Frame(_)).then(|| offset..offset + i128::from(width.bytes()))
 }
@@ -38,7 +38,7 @@ fn removable_bytes(function: &Function, stmt: &Stmt) -> Option<Range<i128>> {
 }
 
 /// Escape analysis: for each slot, whether its address is used for anything but a direct access.
-fn escaping_slots(function: &Function) -> FixedBitSet {
+pub(super) fn escaping_slots(function: &Function) -> FixedBitSet {
     fn mark(exprs: &Arena, id: ExprId, escaped: &mut FixedBitSet) {
         match exprs[id] {
             Expr::Frame(slot) => escaped.insert(slot.index()),

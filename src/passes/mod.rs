@@ -3,6 +3,7 @@
 //! Each function here takes a valid function and leaves a valid one that behaves the same. All but [`gcse`] work on
 //! SSA, and build it first if they have to. `minidec_verify::checker` holds a checker for each.
 
+mod branch_facts;
 mod congruent_phis;
 mod constants;
 mod context;
@@ -11,7 +12,9 @@ mod copies;
 mod dead_code;
 mod dead_stores;
 mod division;
+mod edges;
 mod flag_phis;
+mod forward_stores;
 mod functions;
 mod gcse;
 mod mba;
@@ -42,6 +45,7 @@ pub use pipeline::{
     OptimizeReport, Options, Stage, optimize, optimize_observed, prepare_for_c, prepare_for_c_observed, run_passes,
     simplify_expressions,
 };
+pub(crate) use prepare::byte_runs::{ByteRun, Content, is_text};
 pub use rules::{Rule, RuleInstance, RuleSet};
 pub use simplify::{Simplifier, make_simplifier};
 pub use table::{Pass, ProofKind};

@@ -1,10 +1,13 @@
 //! The pass manager. It runs passes: a list of them once, or the standard round until nothing changes.
 
 use super::context::Context;
-use super::table::{DEAD_CODE, LATE, MBA, PREPARE, ROUND, Run, SIMPLIFY, SSA, UNDEFINED};
+use super::table::{DEAD_CODE, LATE, LOWERINGS, MBA, PREPARE, RESHAPE, ROUND, Run, SIMPLIFY, SSA, TIDY, UNDEFINED};
 use super::{Fold, Pass, RuleSet, Trace, undefined};
 use crate::analysis::{Cfg, Webs};
 use crate::ir::{Expr, ExprId, Form, Function};
+
+/// The most rounds of merging in [`prepare_for_c`]. Each undoes one level of copies.
+const MAX_RESHAPES: usize = 8;
 
 /// How to optimize.
 #[derive(Clone, Debug)]
@@ -103,14 +106,15 @@ pub fn simplify_expressions(
 /// function that it is given, and prints the result. It is meant to run once, after [`optimize`], which would undo some
 /// of it.
 pub fn prepare_for_c(function: &mut Function) -> OptimizeReport {
-    run_passes(function, &PREPARE, &Options::default(), None)
+    Runner::new(function, &for_c(), None).prepare()
 }
 
 /// [`prepare_for_c`], with `undefined` written out again for the printer. Gives the webs of the result if its last pass
 /// had to find them.
 pub(crate) fn prepare_for_lowering(function: &mut Function) -> Option<Webs> {
-    let mut runner = Runner::new(function, &Options::default(), None);
+    let mut runner = Runner::new(function, &for_c(), None);
     let [passes @ .., latch_copies] = PREPARE;
+    runner.reshape();
     passes.iter().for_each(|pass| _ = runner.run(pass));
     // The last pass makes variables only to put copies where they print best, so those stay.
     let vars = runner.function.exprs.var_count();
@@ -120,7 +124,7 @@ pub(crate) fn prepare_for_lowering(function: &mut Function) -> Option<Webs> {
 
 /// [`prepare_for_c`], showing each stage to `observe`.
 pub fn prepare_for_c_observed(function: &mut Function, mut observe: impl FnMut(&Stage<'_>)) -> OptimizeReport {
-    run_passes(function, &PREPARE, &Options::default(), Some(&mut observe))
+    Runner::new(function, &for_c(), Some(&mut observe)).prepare()
 }
 
 /// Runs these passes once each, in order. SSA construction and `name_undefined` are stages of their own wherever a
@@ -133,7 +137,12 @@ pub fn run_passes(
 ) -> OptimizeReport {
     let mut runner = Runner::new(function, options, observe);
     passes.iter().for_each(|pass| _ = runner.run(pass));
-    OptimizeReport { rounds: 1, converged: runner.report.changes.is_empty(), ..runner.finish() }
+    runner.finish_once()
+}
+
+/// Whether to fold divisions was for `optimize` to say.
+fn for_c() -> Options {
+    Options { recognize_division: false, ..Options::default() }
 }
 
 struct Runner<'f, 'o> {
@@ -184,6 +193,32 @@ impl<'f, 'o> Runner<'f, 'o> {
             });
         }
         self.finish()
+    }
+
+    fn prepare(mut self) -> OptimizeReport {
+        self.reshape();
+        PREPARE.iter().for_each(|pass| _ = self.run(pass));
+        self.finish_once()
+    }
+
+    /// Undoes what the compiler has done to the graph.
+    fn reshape(&mut self) {
+        LOWERINGS.iter().for_each(|(pass, tidy)| _ = self.run_and_tidy(pass, tidy));
+        for _ in 0..if self.function.exprs.source.is_unoptimized { 0 } else { MAX_RESHAPES } {
+            if !RESHAPE.iter().fold(false, |changed, pass| self.run_and_tidy(pass, &TIDY) | changed) {
+                break;
+            }
+        }
+    }
+
+    fn run_and_tidy(&mut self, pass: &'static Pass, tidy: &[&'static Pass]) -> bool {
+        let changed = self.run(pass);
+        tidy.iter().filter(|_| changed).for_each(|pass| _ = self.run(pass));
+        changed
+    }
+
+    fn finish_once(self) -> OptimizeReport {
+        OptimizeReport { rounds: 1, converged: self.report.changes.is_empty(), ..self.finish() }
     }
 
     fn finish(self) -> OptimizeReport {

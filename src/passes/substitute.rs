@@ -3,7 +3,7 @@
 use super::READABLE_SIZE;
 use super::context::Context;
 use crate::analysis::Uses;
-use crate::ir::{Arena, Expr, ExprId, Function, StmtKind};
+use crate::ir::{Arena, BinaryOp, Expr, ExprId, Function, LaneOp, StmtKind};
 
 #[derive(Clone, Copy)]
 enum State {
@@ -42,6 +42,12 @@ impl Mover {
                 (self.states[var.index()], self.size) = (State::Moved, grown);
                 self.moved += 1;
                 (value, Some(position))
+            }
+            // A signed division reads this product twice, and could not take the load back out of it.
+            Expr::Binary(BinaryOp::Lanes(LaneOp::MulHighS, _), a, b)
+                if exprs.as_var(a).is_some() && exprs.as_const(b).is_some() =>
+            {
+                (id, None)
             }
             // Compilers mostly evaluate from left to right, so the order of the statements is that of the source.
             Expr::Binary(op, a, b) if op.commutes() => match [a, b].map(|operand| self.substitute(exprs, operand)) {

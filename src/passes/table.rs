@@ -3,13 +3,14 @@
 use self::ProofKind::*;
 use super::context::Context;
 use super::prepare::{
-    cross_jump, latch_copies, null_checks, range_checks, returns, single_entry_phis, sink, sink_scales, split_stores,
-    switch_bias, switch_phis,
+    byte_runs, implied_tests, initializers, joins, latch_copies, loops, null_checks, returns, single_entry_phis, sink,
+    sink_scales, split_stores, switch_phis, switches, tails, unthread,
 };
 use super::trace::Trace;
 use super::{
-    congruent_phis, constants, control_flow, copies, dead_code, dead_stores, flag_phis, gcse, mba, narrow, numbering,
-    phi_tests, simplify, split_selects, ssa, substitute, undefined, unextend, unflatten,
+    branch_facts, congruent_phis, constants, control_flow, copies, dead_code, dead_stores, division, flag_phis,
+    forward_stores, gcse, mba, narrow, numbering, phi_tests, simplify, split_selects, ssa, substitute, undefined,
+    unextend, unflatten,
 };
 use crate::ir::Function;
 
@@ -21,13 +22,15 @@ pub enum ProofKind {
     Values,
     /// It keeps the statements and the conditions, and merges, skips or deletes blocks.
     ControlFlow,
-    /// It keeps each block's statements, and rewrites the terminators, the phis' sources and the empty blocks.
+    /// It keeps the stores, calls and loads of each path, and rewrites the graph.
     Simulation,
     /// It copies blocks, and jumps where the constants that reach a copy decide its terminator. It may leave SSA.
     Specialization,
+    /// It keeps the graph and the statements, and relies on the branches and stores above them or on invariants of loops.
+    Invariants,
     /// It only deletes stores to the frame.
     DeadStores,
-    /// It only splits stores into narrower ones.
+    /// It only splits stores into narrower ones, or regroups stores of constants.
     SplitStores,
     /// It only names available expressions, outside SSA.
     Available,
@@ -126,6 +129,21 @@ pub(super) static MBA: Pass = Pass {
     cleanup: Some(&DEAD_CODE),
     ..pass("simplify_mba", mba::run, Values, "shortens mixed boolean-arithmetic, and folds opaque predicates")
 };
+static FORWARD_STORES: Pass = pass(
+    "forward_stores",
+    forward_stores::run,
+    Invariants,
+    "gives a load from the frame the value that was stored there",
+);
+static LATE_DIVISIONS: Pass = Pass {
+    cleanup: Some(&DEAD_CODE),
+    ..pass(
+        "fold_late_divisions",
+        division::late::run,
+        Values,
+        "recovers exact divisions, and those of vectors and of 128 bits",
+    )
+};
 static PHI_TESTS: Pass = pass("merge_phi_tests", phi_tests::run, Values, "turns a phi of tests into the test of a phi");
 static UNFLATTEN: Pass = Pass {
     changes_graph: true,
@@ -152,20 +170,39 @@ pub(super) static GCSE: Pass = Pass {
     ..pass("gcse", gcse::run, Available, "reuses the expressions that are available on every path")
 };
 
-static RANGE_CHECKS: Pass = Pass {
+pub(super) static BRANCH_FACTS: Pass =
+    pass("propagate_branch_facts", branch_facts::run, Invariants, "simplifies with what the branches above have found");
+
+static IMPLIED_TESTS: Pass = Pass {
     changes_graph: true,
-    // The switch may now be the only use of its index.
-    cleanup: Some(&SUBSTITUTE),
-    ..pass("absorb_range_checks", range_checks::run, Simulation, "makes a jump table's guard its `default`")
+    ..pass("remove_implied_tests", implied_tests::run, Simulation, "drops a test that the next one makes needless")
 };
 static SWITCH_PHIS: Pass =
     pass("factor_switch_phis", switch_phis::run, Values, "takes a common addend out of the phis that feed a switch");
-static SWITCH_BIAS: Pass =
-    pass("unbias_switches", switch_bias::run, Simulation, "moves a switch's addend into its cases");
-static CROSS_JUMP: Pass = Pass {
+static SWITCHES: Pass = Pass {
     changes_graph: true,
-    ..pass("cross_jump", cross_jump::run, Simulation, "merges branches with the same test and targets")
+    ..pass("recover_switches", switches::run, Simulation, "makes one switch of the tests and tables on one value")
 };
+static COUNTERS: Pass =
+    pass("recover_counters", loops::counters::run, Invariants, "gives a strength-reduced loop its index and its bound");
+static JOINS: Pass = Pass {
+    changes_graph: true,
+    ..pass("merge_joins", joins::run, Simulation, "merges a join that only hands its variables on into the next")
+};
+static ROTATION: Pass = Pass {
+    changes_graph: true,
+    ..pass("unrotate_loops", loops::rotation::run, Simulation, "makes one test of a loop's guard and its last test")
+};
+static TAILS: Pass = Pass {
+    changes_graph: true,
+    ..pass("merge_tails", tails::run, Simulation, "merges blocks that end alike and go to the same places")
+};
+static UNTHREAD: Pass = Pass {
+    changes_graph: true,
+    ..pass("unthread_jumps", unthread::run, Simulation, "sends an edge through the test that it has skipped")
+};
+static INITIALIZERS: Pass =
+    pass("hoist_initializers", initializers::run, Values, "assigns a constant above the `if` that may replace it");
 static SINGLE_ENTRY_PHIS: Pass =
     pass("fold_single_entry_phis", single_entry_phis::run, Values, "replaces a phi that has one source");
 static NULL_CHECKS: Pass =
@@ -176,6 +213,8 @@ static RETURNS: Pass = Pass {
 };
 static SPLIT_STORES: Pass =
     pass("split_stores", split_stores::run, SplitStores, "stores the two halves of a merged store one by one");
+static BYTE_RUNS: Pass =
+    pass("merge_constant_stores", byte_runs::run, SplitStores, "puts the stores of a text or of one byte in one run");
 static SINK_SCALES: Pass = Pass {
     cleanup: Some(&DEAD_CODE),
     ..pass("sink_scales", sink_scales::run, Values, "moves `t = i * 5` into the addresses that scale it further")
@@ -206,7 +245,7 @@ pub(super) static ROUND: [&Pass; 13] = [
 ];
 
 /// The passes that wait until the round is quiet. The first that changes anything starts it again.
-pub(super) static LATE: [&Pass; 4] = [
+pub(super) static LATE: [&Pass; 7] = [
     // A rule does not rewrite a shared value.
     &SHARE,
     // Ordinary code passes the rest just once. By now divisions are folded, and equal leaves have one name.
@@ -214,26 +253,43 @@ pub(super) static LATE: [&Pass; 4] = [
     // It needs its states as constants.
     &UNFLATTEN,
     &SPLIT_SELECTS,
+    &FORWARD_STORES,
+    &BRANCH_FACTS,
+    // A product with an inverse may also start a test of divisibility, which has had its chance by now.
+    &LATE_DIVISIONS,
 ];
 
-/// The passes of `prepare_for_c`, which runs each once.
+/// What `prepare_for_c` runs first, each with the passes that tidy up if it has changed anything.
+pub(super) static LOWERINGS: [(&Pass, &[&Pass]); 4] = [
+    (&IMPLIED_TESTS, &[&DEAD_CODE, &CONTROL_FLOW]),
+    (&SWITCHES, &[&DEAD_CODE]),
+    (&SWITCH_PHIS, &[&SWITCHES]),
+    (&COUNTERS, &[&DEAD_CODE, &SIMPLIFY, &DEAD_CODE]),
+];
+
+/// What it then repeats on optimized code, since each merge may show another. [`TIDY`] follows every change.
+pub(super) static RESHAPE: [&Pass; 3] = [&JOINS, &ROTATION, &TAILS];
+pub(super) static TIDY: [&Pass; 3] = [&SINGLE_ENTRY_PHIS, &DEAD_CODE, &CONTROL_FLOW];
+
+/// What it runs last, each once.
 pub(super) static PREPARE: [&Pass; 11] = [
-    // A guard is recognised while it and its switch have the same bias, which the next two then remove.
-    &RANGE_CHECKS,
-    &SWITCH_PHIS,
-    &SWITCH_BIAS,
-    &CROSS_JUMP,
+    // `simplify_cfg` would thread those edges again.
+    &UNTHREAD,
     &SINGLE_ENTRY_PHIS,
+    &SUBSTITUTE,
     // It needs the loop headers in their final form.
     &NULL_CHECKS,
-    // It gives branches different targets, which would hide them from cross-jumping.
+    // It gives branches different targets, which would hide them from tail merging.
     &RETURNS,
     // Its second addresses are rebased by the next pass.
     &SPLIT_STORES,
     // It gives counters later uses, which the next pass moves their updates below.
     &SINK_SCALES,
     &SINK,
-    // It asks which values coalesce, so nothing may change a live range after it.
+    // The passes above could move an assignment into a run.
+    &BYTE_RUNS,
+    // These two ask which values coalesce, so nothing else may change a live range after them.
+    &INITIALIZERS,
     &LATCH_COPIES,
 ];
 
@@ -255,7 +311,10 @@ impl Pass {
     /// Every pass of the table: those of [`optimize`](super::optimize) and of [`prepare_for_c`](super::prepare_for_c) in their
     /// order, then the others.
     pub fn all() -> impl Iterator<Item = &'static Pass> {
-        [&SSA].into_iter().chain(ROUND).chain(LATE).chain(PREPARE).chain([&LVN, &SVN, &DVN, &GCSE, &GVN])
+        let optimize = [&SSA].into_iter().chain(ROUND).chain(LATE);
+        let last = PREPARE.into_iter().filter(|pass| pass.name != SUBSTITUTE.name);
+        let prepare = LOWERINGS.into_iter().map(|step| step.0).chain(RESHAPE).chain(last);
+        optimize.chain(prepare).chain([&LVN, &SVN, &DVN, &GCSE, &GVN])
     }
 
     /// The pass with this name.

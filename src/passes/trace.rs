@@ -30,6 +30,9 @@ pub struct Trace {
     /// Phis, old or new, each with a value that it always equals on entering its block. The value may name variables
     /// from above that block, and those of its phis that have no later entry here.
     pub phi_values: Vec<(VarId, ExprId)>,
+    /// For [`ProofKind::Invariants`](super::ProofKind): blocks, each with a truth value that holds whenever it is entered.
+    /// It may name the block's phis, and variables from above it.
+    pub invariants: Vec<(BlockId, ExprId)>,
     /// For a pass that changes the graph: the old block at which each new block starts. A block that the pass added
     /// has an id past the old ones. For [`ProofKind::Simulation`](super::ProofKind), none means that no id changed.
     pub block_starts: Vec<BlockId>,

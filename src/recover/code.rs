@@ -8,7 +8,7 @@ use crate::analysis::Cfg;
 use crate::binary::Action;
 use crate::ir::{BinaryOp, BlockId};
 use crate::x86::meaning::{Meaning, Op, Value};
-use crate::x86::{Instruction, Reg, RegSet};
+use crate::x86::{Convention, Instruction, Reg, RegSet};
 
 /// Where control goes after an instruction, in the function that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,6 +180,24 @@ impl Code {
     #[inline]
     pub fn last_of(&self, block: BlockId) -> &Inst {
         &self.insts[self.range_of(block).end - 1]
+    }
+
+    /// The instruction before the last epilogue, and the epilogue.
+    pub fn before_epilogue(&self, convention: &Convention) -> Option<(&Inst, &[Inst])> {
+        let end = self.insts.iter().rposition(|inst| inst.flow == Flow::Return)?;
+        let is_body =
+            |inst: &Inst| (inst.effects().written - convention.caller_saved).is_empty() && inst.flow != Flow::Return;
+        let last = self.insts[..end].iter().rposition(is_body)?;
+        Some((&self.insts[last], &self.insts[last + 1..=end]))
+    }
+
+    /// Whether unoptimized code has no jump to its epilogue. gcc makes one for each `return` but the last, and is known
+    /// by a `nop` there or by restoring the stack pointer from the frame pointer.
+    pub fn has_one_return(&self, convention: &Convention) -> bool {
+        self.before_epilogue(convention).is_some_and(|(last, epilogue)| {
+            last.block == epilogue[0].block
+                && (last.is_padding() || epilogue.iter().any(|it| it.effects().read.has(Reg::FRAME_POINTER)))
+        })
     }
 
     pub fn block_ids(&self) -> impl Iterator<Item = BlockId> + use<> {

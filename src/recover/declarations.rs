@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::call_evidence::{self, Site};
 use super::labels;
 use crate::binary::{Binary, Definition, Description, Symbol};
-use crate::ir::SourceSignature;
+use crate::ir::{SourceSignature, Width};
 use crate::prototypes::{Header, LibraryFunction, Prototype, Prototypes, Standard};
 use crate::types::{FunctionType, Type, TypeRef};
 use crate::x86::{Convention, Layout, Lowered, Place, Reg, Stubs};
@@ -42,6 +42,16 @@ impl Declaration {
 
     pub fn is_variadic(&self) -> bool {
         self.prototype.function.variadic
+    }
+
+    /// The integers of 8 or 16 bits that it takes in registers.
+    pub fn narrow_parameters(&self) -> impl Iterator<Item = (Reg, Width)> {
+        self.lowered.params.iter().zip(&self.lowered.types).filter_map(|(&(place, _), &ty)| {
+            let (Place::Register(reg), types) = (place, &self.prototype.types) else { return None };
+            let width = Width::from_bits(u32::try_from(types.layout(ty?)?.size).ok()?.checked_mul(8)?)?;
+            let is_integer = matches!(types.kind(ty?), Type::Bool | Type::Integer(_) | Type::Enum(_));
+            (is_integer && width < Width::W32).then_some((reg, width))
+        })
     }
 
     /// Whether it says what the parameters are, as `int f();` does not.

@@ -27,6 +27,8 @@ pub(super) struct Frame {
     /// The parts of the local area that belong to no variable whose address is taken, where that is known.
     pub out_of_reach: Vec<Range<i32>>,
     pub is_unoptimized: bool,
+    /// The same on weaker evidence.
+    pub looks_unoptimized: bool,
     /// Where the locals end and the saved registers start.
     ceiling: i32,
     /// The offsets and widths at which known slots are read.
@@ -138,6 +140,7 @@ impl Frame {
             }
         }
         let is_unoptimized = !convention.positional && variables::is_unoptimized(convention, code, &accesses);
+        let looks_unoptimized = is_unoptimized || variables::homes_parameter(convention, code, &accesses);
         let is_fixed = || !is_realigned(memory.start) && (0..code.insts.len()).all(|at| !is_dynamic(stack.sp(at)));
         let mut out_of_reach = Vec::new();
         if is_unoptimized && !memory.is_empty() && !returns_twice && is_fixed() {
@@ -229,6 +232,7 @@ impl Frame {
             holes,
             out_of_reach,
             is_unoptimized,
+            looks_unoptimized,
             ceiling,
             loads,
             stale,

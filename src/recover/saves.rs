@@ -37,7 +37,7 @@ impl Departures {
                     _ if is_stored && effects.use_def.uses.width(reg) < Some(Width::W64) => {}
                     _ if is_stored && frame.dead_spills.contains(&at) => {}
                     Some(copy) if callee_saved.has(reg) => copied.push((reg, copy.reg)),
-                    _ if convention.vector_count == Some(reg) && reads_count(code, at, reg) => {
+                    _ if convention.vector_count == Some(reg) && reads_count(code, at, reg, frame.is_variadic) => {
                         found.takes_vector_count = true
                     }
                     Some(_) => found.inputs |= RegSet::of(reg),
@@ -71,9 +71,15 @@ impl Departures {
     }
 }
 
-/// Whether an instruction needs only the low byte of a register, or copies it for one that does.
-fn reads_count(code: &Code, at: usize, reg: Reg) -> bool {
-    let (inst, is_byte) = (&code.insts[at], |inst: &Inst, reg| inst.effects().needs.width(reg) == Some(Width::W8));
+/// Whether an instruction only tests the low byte of a register, or copies it for one that does. A function that is
+/// known to be variadic may also compute with it where to jump.
+fn reads_count(code: &Code, at: usize, reg: Reg, is_variadic: bool) -> bool {
+    let is_test = |inst: &Inst| {
+        inst.effects().written.is_empty() && !inst.meaning().ops().any(|(_, op)| matches!(op, Op::Store(..)))
+    };
+    let is_byte =
+        |inst: &Inst, reg| inst.effects().needs.width(reg) == Some(Width::W8) && (is_variadic || is_test(inst));
+    let inst = &code.insts[at];
     let copy = inst.meaning().writes.iter().find(|write| inst.meaning().register(write.value) == Some(reg));
     let reader = |holder: Reg| {
         code.insts[at + 1..code.range_of(inst.block).end].iter().find(|inst| inst.effects().read.has(holder))

@@ -13,17 +13,33 @@ use crate::x86::{Convention, RETURN_ADDRESS_SIZE, Reg, RegSet};
 
 /// Unoptimized code saves the frame pointer, and at times one register more.
 const MAX_SAVES: usize = 2;
+/// The most instructions before it stores its first parameter.
+const MAX_PROLOGUE: usize = 5;
 
-/// Whether a function has a frame pointer, has registers to spare, and still reads back what it has just stored. The
-/// accesses are by offset and position.
-pub(super) fn is_unoptimized(convention: &Convention, code: &Code, accesses: &[Access]) -> bool {
+/// Whether a function has a frame pointer and registers to spare.
+fn has_plain_frame(convention: &Convention, code: &Code, accesses: &[Access]) -> bool {
     let sets_frame_pointer = code.insts.iter().take(3).map(|inst| inst.meaning()).any(|meaning| {
         meaning.write_to(Reg::FRAME_POINTER).is_some_and(|it| meaning.register(it.value) == Some(Reg::STACK_POINTER))
     });
     let is_save = |it: &&Access| it.entry_value.is_some_and(|reg| !convention.caller_saved.has(reg));
-    sets_frame_pointer
-        && accesses.iter().filter(is_save).count() <= MAX_SAVES
+    sets_frame_pointer && accesses.iter().filter(is_save).count() <= MAX_SAVES
+}
+
+/// Whether such a function still reads back what it has just stored. The accesses are by offset and position.
+pub(super) fn is_unoptimized(convention: &Convention, code: &Code, accesses: &[Access]) -> bool {
+    has_plain_frame(convention, code, accesses)
         && accesses.chunk_by(|a, b| a.offset == b.offset).any(|slot| has_reload(code, slot))
+}
+
+/// Whether such a function starts by storing a parameter in its frame. That is weaker evidence, good only for layout.
+pub(super) fn homes_parameter(convention: &Convention, code: &Code, accesses: &[Access]) -> bool {
+    let is_home = |it: &Access| {
+        it.is_store
+            && !it.is_push
+            && it.at <= MAX_PROLOGUE
+            && it.entry_value.is_some_and(|reg| convention.caller_saved.has(reg))
+    };
+    has_plain_frame(convention, code, accesses) && accesses.iter().any(is_home)
 }
 
 /// Whether the accesses to a slot store an integer and load it again before any call or branch.

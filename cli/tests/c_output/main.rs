@@ -5,6 +5,7 @@
 mod declared;
 mod exact;
 mod floats;
+mod idioms;
 mod linkage;
 mod named;
 mod rebuilt;
@@ -202,7 +203,7 @@ fn one_function_comes_with_just_what_it_needs() {
 fn control_flow_and_memory_read_as_in_the_source() {
     for (name, part) in [
         ("band", "default:\n        return -1;"),
-        ("fold", "a1[v"),
+        ("fold", "for (i32 i = 0; i < a2; i++)"),
         ("record", "a1->field_4"),
         ("weight_up_to", "while ("),
     ] {

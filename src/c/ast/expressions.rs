@@ -65,11 +65,18 @@ pub enum Builtin {
     AnyException,
     Catch,
     Cleanup,
+    /// The first of two floats of this width, with the sign of the second.
+    CopySign(Width),
     /// The absolute value of a float of this width.
     Fabs(Width),
     Fence,
     /// Lets an address escape, so that what it points to is no longer the compiler's to keep in registers.
     InMemory,
+    Memcmp,
+    Memcpy,
+    Memset,
+    Strcpy,
+    Strncpy,
     Selector,
     StackRestore,
     StackSave,
@@ -384,7 +391,9 @@ impl Exprs {
             Builtin::Catch | Builtin::Cleanup | Builtin::StackSave => Type::OPAQUE,
             Builtin::Selector => Type::SIGNED_WORD,
             Builtin::Threw => Type::BOOL,
-            Builtin::Fabs(width) => Type::float(width),
+            Builtin::Memcmp => Type::INT,
+            Builtin::Memcpy | Builtin::Memset | Builtin::Strcpy | Builtin::Strncpy => Type::OPAQUE,
+            Builtin::CopySign(width) | Builtin::Fabs(width) => Type::float(width),
             Builtin::Fence
             | Builtin::InMemory
             | Builtin::StackRestore
@@ -439,6 +448,10 @@ impl Exprs {
     pub fn assign(&mut self, target: ExprId, value: ExprId) -> ExprId {
         let (operator, operand) = match self[value] {
             Expr::Infix(operator, ..) if operator.gives_truth() => (None, value),
+            // No instruction divides lanes of integers, so that is worth writing out.
+            Expr::Infix(Infix::Div, ..) if self.ty(target).lanes().is_some_and(|it| it == it.as_integer()) => {
+                (None, value)
+            }
             Expr::Infix(operator, a, b) if self.is_same(target, a) => (Some(operator), b),
             Expr::Infix(operator, a, b) if operator.commutes() && self.is_same(target, b) => (Some(operator), a),
             _ => (None, value),

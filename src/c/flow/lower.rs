@@ -1,7 +1,7 @@
 //! SSA destruction: webs become locals, and phis become copies on edges, which are split where they are critical.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::graph::{Block, Exit};
 use crate::analysis::{Cfg, Copies, Move, Uses, Webs};
@@ -10,6 +10,7 @@ use crate::ir::{
     self, BlockId, Expr, ExprId, Function, Intrinsic, StackSlot, StackSlotId, StmtKind, SymbolId, Terminator, UnaryOp,
     VarId, Width,
 };
+use crate::passes::ByteRun;
 
 /// The largest statement that is moved into the next one.
 const MAX_INLINED: usize = 24;
@@ -201,6 +202,13 @@ impl Lowering<'_> {
         (self.tree.push(Kind::Call(self.tree.calls.len() as u32 - 1), width), dst)
     }
 
+    fn byte_run(&mut self, address: ExprId, run: ByteRun) -> NodeId {
+        let (args, results, outputs) = (smallvec![(self.expr(address), ir::Class::Int)], SmallVec::new(), Vec::new());
+        let callee = Callee::Write(Box::new(run));
+        self.tree.calls.push(Call { callee, args, named_args: None, results, value: None, outputs });
+        self.tree.push(Kind::Call(self.tree.calls.len() as u32 - 1), Width::W1)
+    }
+
     /// Moves the last statement into `user` if that is the only use of its variable.
     fn inline(&mut self, stmts: &mut Vec<NodeId>, assigned: Option<VarId>, user: NodeId) {
         if let Some(Kind::Assign(local, value)) = stmts.last().map(|&last| self.tree[last])
@@ -216,7 +224,17 @@ impl Lowering<'_> {
     fn block(&mut self, id: BlockId) {
         let block = &self.function[id];
         let (mut stmts, mut assigned) = (Vec::with_capacity(block.stmts.len()), None);
-        for stmt in &block.stmts {
+        let mut rest = &block.stmts[..];
+        while let [stmt, ..] = rest {
+            if let StmtKind::Store { address, .. } = stmt.kind
+                && let Some((run, count)) = ByteRun::at(&self.function.exprs, rest)
+            {
+                self.tree.set_origin(stmt.origin);
+                stmts.push(self.byte_run(address, run));
+                (rest, assigned) = (&rest[count..], None);
+                continue;
+            }
+            rest = &rest[1..];
             if let Some((dst, value)) = stmt.as_assign()
                 && let Some(source) = self.function.exprs.as_var(value)
                 && self.webs.leader(source) == self.webs.leader(dst)
@@ -262,7 +280,7 @@ impl Lowering<'_> {
                 continue;
             }
             let nodes = self.parallel_copy(&copies);
-            if exit.node().is_none() && !block.stmts.is_empty() {
+            if exit.node().is_none() && (!block.stmts.is_empty() || self.function.exprs.source.is_unoptimized) {
                 stmts.extend(nodes);
             } else {
                 let split = BlockId::new(self.blocks.len());

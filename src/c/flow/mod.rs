@@ -1,6 +1,7 @@
 //! From a graph in SSA to structured statements over reassignable locals.
 
 mod accesses;
+mod choices;
 mod conditions;
 mod graph;
 mod loops;

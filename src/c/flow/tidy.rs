@@ -1,11 +1,9 @@
-//! Gives statements their plainest form: `while`, `do` and `for` loops, `?:`, and no label that nothing names.
+//! Gives statements their plainest form: `while`, `do` and `for` loops, and no label that nothing names.
 
+use super::choices::{self, MAX_CHOICE};
 use super::conditions::embed;
 use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree};
 use crate::ir::BinaryOp;
-
-/// The most nodes in a `?:` that replaces an `if`.
-const MAX_CHOICE: usize = 20;
 
 pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> {
     let mut out = Vec::with_capacity(stmts.iter().filter(|stmt| !matches!(stmt, Stmt::Label(_))).count());
@@ -19,7 +17,7 @@ pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> 
                 let shared = then.iter().rev().zip(otherwise.iter().rev()).take_while(is_shared).count();
                 otherwise.truncate(otherwise.len() - shared);
                 let tail = then.split_off(then.len() - shared);
-                let stmt = choice(tree, condition, then, otherwise);
+                let stmt = choices::branch(tree, condition, then, otherwise);
                 if !join_exits(tree, out.last_mut(), &stmt) {
                     out.push(stmt);
                 }
@@ -38,41 +36,28 @@ pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> 
                 cases.retain(|case| case.is_default || !case.values.is_empty() || !case.body.is_empty());
                 out.push(Stmt::Switch(value, cases));
             }
+            Stmt::Do(node) => {
+                choices::share_return(tree, &mut out, node);
+                let (first, last) = choices::split_return(tree, node);
+                if let Some(first) = first.filter(|first| !join_exits(tree, out.last_mut(), first)) {
+                    out.push(first);
+                }
+                out.push(choices::conditional_move(tree, last).unwrap_or(Stmt::Do(last)));
+                choices::join_returns(tree, &mut out);
+            }
             other => out.push(other),
         }
     }
     out
 }
 
-fn choice(tree: &mut Tree, condition: NodeId, mut then: Vec<Stmt>, otherwise: Vec<Stmt>) -> Stmt {
-    match (&mut then[..], &otherwise[..]) {
-        (&mut [Stmt::Do(a)], &[Stmt::Do(b)]) => {
-            if let (Kind::Assign(local, x), Kind::Assign(other, y)) = (tree[a], tree[b])
-                && local == other
-                && tree.size(condition) + tree.size(x) + tree.size(y) <= MAX_CHOICE
-                && [condition, x, y].iter().all(|&part| tree.count(part, |kind| matches!(kind, Kind::Assign(..))) == 0)
-            {
-                let value = tree.push_like(Kind::Select(condition, x, y), x);
-                return Stmt::Do(tree.push_like(Kind::Assign(local, value), x));
-            }
-        }
-        ([Stmt::If(inner, body, none)], [])
-            if none.is_empty() && tree.size(condition) + tree.size(*inner) <= 2 * MAX_CHOICE =>
-        {
-            let both = tree.push_like(Kind::Binary(BinaryOp::And, condition, *inner), *inner);
-            return Stmt::If(both, std::mem::take(body), Vec::new());
-        }
-        ([], [_, ..]) => return Stmt::If(tree.negation(condition), otherwise, then),
-        _ => {}
-    }
-    Stmt::If(condition, then, otherwise)
-}
-
 /// Makes `if (a) exit; if (b) exit;` one statement, in the place of the first.
 fn join_exits(tree: &mut Tree, first: Option<&mut Stmt>, second: &Stmt) -> bool {
     let (Some(Stmt::If(a, exit, none)), Stmt::If(b, other_exit, other_none)) = (first, second) else { return false };
     let is_same = match (&exit[..], &other_exit[..]) {
-        (&[Stmt::Do(x)], &[Stmt::Do(y)]) => matches!(tree[x], Kind::Return(_)) && tree.is_same(x, y),
+        (&[Stmt::Do(x)], &[Stmt::Do(y)]) => {
+            matches!(tree[x], Kind::Return(_)) && (x == y || !tree.source.is_unoptimized && tree.is_same(x, y))
+        }
         ([Stmt::Goto(x)], [Stmt::Goto(y)]) => x == y,
         ([Stmt::Break], [Stmt::Break]) | ([Stmt::Continue], [Stmt::Continue]) => true,
         _ => false,

@@ -52,7 +52,7 @@ impl Linker<'_> {
         let dispatch = |index: usize| {
             let call = &tree.calls[index];
             match (calls.callees[caller][index].map(|entry| declared[entry]), &call.callee) {
-                (_, Callee::Intrinsic(_)) => Dispatch::Intrinsic,
+                (_, Callee::Intrinsic(_) | Callee::Write(_)) => Dispatch::Intrinsic,
                 (Some(id), Callee::Opaque(_)) => Dispatch::Direct(id),
                 (Some(id), _) if signatures::can_name(&self.globals.functions[id], tree, call) => Dispatch::Direct(id),
                 _ => Dispatch::Indirect(layouts.types.code_pointer(self.site_signature((caller, index), layouts.vars))),

@@ -29,6 +29,7 @@ impl<'a> ExprTranslator<'a> {
                 (self.build.typed(pointer, ty).expr, types.signature(ty))
             }
             (_, &Callee::Intrinsic(intrinsic)) => return self.intrinsic(intrinsic, call),
+            (_, Callee::Write(run)) => return self.write_bytes(call.args[0].0, run),
             _ => unreachable!("only an intrinsic is neither named nor called through a pointer"),
         };
         let takes_mode = self.callee_name(index).is_some_and(|name| self.constants.mode_takers.contains(&name));

@@ -248,6 +248,7 @@ impl<'a> ExprTranslator<'a> {
                 let divisor = if narrow == ty { divisor } else { self.build.exact(divisor, narrow) };
                 self.build.divide(matches!(op, RemS | WideRemS | RemU | WideRemU), dividend, divisor, ty)
             }
+            Or if let Some(signed) = self.copy_sign(a, b, hint) => signed,
             Add | Sub | Mul | And | Or | Xor => self.modular(op, a, b, hint),
             _ if let Some(operator) = infix_of(op) => {
                 let [a, b] = [a, b].map(|operand| self.value_for(operand, Type::float(width)).expr);
@@ -293,6 +294,24 @@ impl<'a> ExprTranslator<'a> {
         let right = if is_count { self.value(b, None) } else { self.operand(op, b, None) };
         let (left, right) = (self.build.integer(left), self.build.integer(right));
         self.build.arithmetic(op, left, right, width)
+    }
+
+    /// `copysign`, for the sign bit of one float joined with the rest of another or with a constant.
+    fn copy_sign(&mut self, a: NodeId, b: NodeId, hint: Option<Type>) -> Option<Value<'a>> {
+        let (tree, width) = (self.tree, Some(self.tree.width(a)).filter(|width| matches!(width, W32 | W64))?);
+        let masked = |node, mask| match tree[node] {
+            Kind::Binary(BinaryOp::And, whole, own) if tree.as_const(own) == Some(mask) => Some(whole),
+            _ => None,
+        };
+        let (sign, float) = (width.sign_bit(), Type::float(width));
+        let is_float = |node| matches!(tree[node], Kind::Local(local, _) if self.locals.ty(local) == float);
+        let parts = [(a, b), (b, a)].into_iter().find_map(|(size, from)| {
+            let size = masked(size, sign - 1).or_else(|| tree.as_const(size).filter(|&it| it < sign).map(|_| size));
+            Some([size?, masked(from, sign)?])
+                .filter(|parts| hint == Some(float) || parts.iter().any(|&it| is_float(it)))
+        })?;
+        let args = parts.map(|part| self.value_for(part, float).expr);
+        Some(self.build.call_builtin(Builtin::CopySign(width), &args))
     }
 
     fn by_helper(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Value<'a> {
@@ -344,6 +363,10 @@ impl<'a> ExprTranslator<'a> {
         let (a, b) = if self.tree.as_const(a).is_some() { (b, a) } else { (a, b) };
         if let Some(test) = self.field_equality(a, b, is_equal, is_test) {
             return test;
+        }
+        if let Some(order) = self.compare_bytes(a, b) {
+            let zero = self.build.constant(0, W32, Reading::Plain);
+            return self.build.exprs.infix(equality(is_equal), order.expr, zero.expr);
         }
         let width = self.tree.width(a);
         let may_wrap = width == W64 && self.is_sum(a) && self.tree.as_const(b).is_some();

@@ -6,6 +6,7 @@
 mod arithmetic;
 mod bit_fields;
 mod builder;
+mod bytes;
 mod calls;
 mod comparisons;
 mod constants;

@@ -119,6 +119,9 @@ impl<'a> ExprTranslator<'a> {
                 );
                 return self.build.value(shifted);
             }
+            LaneOp::DivS | LaneOp::DivU if self.splat(b, input).is_some_and(|it| it != 0 && it != width.mask()) => {
+                Infix::Div
+            }
             _ if let Some(helper) = lanes::operator(op, width) => {
                 let [a, b] =
                     [a, b].map(|node| if op == LaneOp::InterleaveLow { self.with_any_high_half(node) } else { node });

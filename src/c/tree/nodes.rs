@@ -9,6 +9,7 @@ use crate::ir::{
     BinaryOp, Class, Intrinsic, Slot, SourceInfo, SourceVariable, StackSlot, Symbol, TernaryOp, UnaryOp, Width,
     index_type,
 };
+use crate::passes::ByteRun;
 use crate::prototypes::SystemCall;
 
 index_type! {
@@ -87,6 +88,8 @@ pub enum Callee {
     Address(NodeId),
     Intrinsic(Intrinsic),
     Opaque(Arc<str>),
+    /// Writes these bytes where its argument points.
+    Write(Box<ByteRun>),
 }
 
 /// Where an argument or a result travels: in the `index`th register or stack slot of its class.

@@ -405,7 +405,7 @@ impl<'a> Generator<'a> {
             Callee::Intrinsic(Intrinsic::CopyForward(_)) => pointers = 2,
             Callee::Intrinsic(Intrinsic::Allocate | Intrinsic::SystemCall) | Callee::Opaque(_) => {}
             Callee::Intrinsic(Intrinsic::Pin | Intrinsic::Operation(_)) => {}
-            Callee::Intrinsic(_) => pointers = 1,
+            Callee::Intrinsic(_) | Callee::Write(_) => pointers = 1,
         }
         let system_call = self.tree.system_call(call);
         let points = |at: usize| Some(system_call?.params().nth(at.checked_sub(1)?)?.is_pointer);

@@ -51,8 +51,8 @@ impl Numeral {
     pub fn operand_of(op: BinaryOp, pattern: u128, width: Width) -> Numeral {
         use BinaryOp::*;
         let reading = match op {
-            DivS | RemS | WideDivS | WideRemS | LtS | LeS | MinS | MaxS => Reading::Signed,
-            DivU | RemU | WideDivU | WideRemU | LtU | LeU | MinU | MaxU => Reading::Unsigned,
+            DivS | RemS | ExactDivS | WideDivS | WideRemS | LtS | LeS | MinS | MaxS => Reading::Signed,
+            DivU | RemU | ExactDivU | WideDivU | WideRemU | LtU | LeU | MinU | MaxU => Reading::Unsigned,
             // Narrow sums are mostly differences of characters.
             Add if width <= Width::W16 => Reading::Signed,
             And | Or | Xor | DepositBits | ExtractBits | Lanes(..) => Reading::Mask,

@@ -58,7 +58,7 @@ spellings!(
         InterleaveLow => "interleave_low", InterleaveHigh => "interleave_high", PackS => "pack_s", PackU => "pack_u",
         MulLowHalvesS => "mul_low_halves_s", MulLowHalvesU => "mul_low_halves_u", MulAddHalves => "mul_add_halves",
         SumAbsDiff => "sum_abs_diff", Shuffle => "shuffle", MulHighRoundS => "mul_high_round_s",
-        ShlEach => "shl_each", ShrUEach => "shr_u_each", ShrSEach => "shr_s_each",
+        DivS => "div_s", DivU => "div_u", ShlEach => "shl_each", ShrUEach => "shr_u_each", ShrSEach => "shr_s_each",
     }
     Float(op in FloatOp::all()) => "f{op}",
 );
@@ -80,6 +80,7 @@ spellings!(
     BinaryOp {
         Add => "+", Sub => "-", Mul => "*", DivS => "/", DivU => "/u", RemS => "%", RemU => "%u",
         WideDivS => "wide_div_s", WideDivU => "wide_div_u", WideRemS => "wide_rem_s", WideRemU => "wide_rem_u",
+        ExactDivS => "exact_div_s", ExactDivU => "exact_div_u",
         And => "&", Or => "|", Xor => "^", Shl => "<<", ShrU => ">>u", ShrS => ">>s",
         RotateLeft => "rotl", RotateRight => "rotr", MinS => "min_s", MinU => "min_u", MaxS => "max_s", MaxU => "max_u",
         DepositBits => "deposit_bits", ExtractBits => "extract_bits",

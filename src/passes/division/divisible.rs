@@ -6,12 +6,7 @@
 
 use super::{Division, DivisionKind};
 use crate::analysis::Ranges;
-use crate::ir::{Arena, BinaryOp, Expr, ExprId, Width};
-
-/// The inverse of an odd number modulo 2^128, by Newton's iteration, which doubles the correct bits.
-fn inverse(odd: u128) -> u128 {
-    (0..6).fold(odd, |guess, _| guess.wrapping_mul(2u128.wrapping_sub(odd.wrapping_mul(guess))))
-}
+use crate::ir::{Arena, BinaryOp, Expr, ExprId, Width, inverse};
 
 /// The test that a comparison makes, and its dividend.
 pub(super) fn recognize(exprs: &Arena, ranges: &Ranges, id: ExprId) -> Option<(Division, ExprId)> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::analysis::Facts;
-use crate::ir::{Arena, BinaryOp, ExprId, Width};
+use crate::ir::{Arena, BinaryOp, ExprId, LaneOp, Width};
 
 /// What a folded idiom computes from its dividend x and its divisor d.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +26,8 @@ pub enum DivisionKind {
     Divisible,
     /// `x % d != 0`.
     NotDivisible,
+    /// `x / d` for the multiples of d, and no quotient for any other x.
+    Exact,
 }
 
 /// A division by a constant.
@@ -35,7 +37,7 @@ pub struct Division {
     pub kind: DivisionKind,
     /// Whether the dividend is read as signed.
     pub signed: bool,
-    /// The dividend's width.
+    /// The dividend's width, or that of its lanes.
     pub width: Width,
     /// The divisor.
     pub divisor: i128,
@@ -46,6 +48,9 @@ pub struct Division {
 impl Division {
     /// The expression for this division of `dividend`, extended or truncated to `width`.
     pub fn build(&self, exprs: &mut Arena, dividend: ExprId, width: Width) -> ExprId {
+        if exprs.width(dividend) > self.width {
+            return self.build_lanes(exprs, dividend);
+        }
         let (divide, remainder) =
             if self.signed { (BinaryOp::DivS, BinaryOp::RemS) } else { (BinaryOp::DivU, BinaryOp::RemU) };
         let divides_first =
@@ -54,6 +59,10 @@ impl Division {
         let value = match self.kind {
             DivisionKind::Quotient | DivisionKind::Remainder | DivisionKind::Multiple { .. } => first,
             DivisionKind::Digit { base } => exprs.binary_const(remainder, first, base as u128),
+            DivisionKind::Exact => {
+                let op = if self.signed { BinaryOp::ExactDivS } else { BinaryOp::ExactDivU };
+                exprs.binary_const(op, dividend, self.divisor as u128)
+            }
             DivisionKind::Divisible => exprs.binary_const(BinaryOp::Eq, first, 0),
             DivisionKind::NotDivisible => exprs.binary_const(BinaryOp::Ne, first, 0),
         };
@@ -63,6 +72,19 @@ impl Division {
         } else {
             value
         }
+    }
+
+    /// A quotient or a remainder in each lane.
+    fn build_lanes(&self, exprs: &mut Arena, vector: ExprId) -> ExprId {
+        let lanes = |op| BinaryOp::Lanes(op, self.width);
+        let divisors = self.width.wrap(self.divisor) * (u128::MAX / self.width.mask());
+        let quotients =
+            exprs.binary_const(lanes(if self.signed { LaneOp::DivS } else { LaneOp::DivU }), vector, divisors);
+        if self.kind == DivisionKind::Quotient {
+            return quotients;
+        }
+        let multiples = exprs.binary_const(lanes(LaneOp::Mul), quotients, divisors);
+        exprs.binary(lanes(LaneOp::Sub), vector, multiples)
     }
 }
 
@@ -78,6 +100,7 @@ impl fmt::Display for Division {
             DivisionKind::Multiple { factor } => write!(out, "/ {divisor} * {factor}"),
             DivisionKind::Divisible => write!(out, "% {divisor} == 0"),
             DivisionKind::NotDivisible => write!(out, "% {divisor} != 0"),
+            DivisionKind::Exact => write!(out, "/ {divisor}, exactly"),
         }
     }
 }

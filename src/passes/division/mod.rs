@@ -5,17 +5,21 @@
 //! every x that the range analysis allows. A product that can wrap leaves a term that no quotient has.
 
 mod divisible;
+mod exact;
 mod fold;
+mod lanes;
+pub(super) mod late;
 mod linear;
 mod magic;
 mod reduce;
+mod wide;
 
 use ethnum::I256 as Int;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use self::fold::{Division, DivisionKind, Fold};
-use self::linear::{Piece, Sum};
+use self::linear::{Floor, Piece, Sum};
 pub use self::magic::{division_identity_holds, magic_divisor};
 use self::reduce::{MAX_NODES, Reducer};
 use super::rules::Scope;
@@ -24,6 +28,8 @@ use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 
 /// How far below an idiom's last operation its evidence may lie.
 const REACH: u8 = 14;
+/// The same for the two parts of a correction.
+const NEAR: u8 = 6;
 
 /// A cheap prefilter for whether an expression could end an idiom. Each field counts down from [`REACH`] with the
 /// distance from its evidence.
@@ -33,6 +39,9 @@ pub(super) struct Prefilter {
     scaling: u8,
     /// A right shift or a mask after that, or a division.
     rounding: u8,
+    /// A test of a sign, and any right shift or mask. A correction after the rounding brings the two together.
+    sign: u8,
+    cut: u8,
 }
 
 impl Prefilter {
@@ -43,6 +52,8 @@ impl Prefilter {
         let mut prefilter = expr.operands().map(operand).fold(Prefilter::default(), |most, next| Prefilter {
             scaling: most.scaling.max(next.scaling.saturating_sub(1)),
             rounding: most.rounding.max(next.rounding.saturating_sub(1)),
+            sign: most.sign.max(next.sign.saturating_sub(1)),
+            cut: most.cut.max(next.cut.saturating_sub(1)),
         });
         let is_constant = |id: ExprId| exprs.as_const(id).is_some();
         match expr {
@@ -50,6 +61,9 @@ impl Prefilter {
                 UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc | UnaryOp::Neg | UnaryOp::Not | UnaryOp::Abs,
                 _,
             ) => {}
+            Expr::Binary(Xor, ..) | Expr::Select(..) if prefilter.sign > 0 && prefilter.cut > 0 => {
+                prefilter.rounding = REACH
+            }
             Expr::Binary(Add | Sub | Or | Xor | Eq | Ne, ..) | Expr::Select(..) => {}
             Expr::Binary(Mul | Shl, a, b) if is_constant(b) => {
                 // A power of two only moves bits, unless it is the low part of a multiplier that is one bit too wide,
@@ -59,7 +73,10 @@ impl Prefilter {
                     matches!(expr, Expr::Binary(Shl, ..)) || exprs.as_const(b).is_some_and(u128::is_power_of_two);
                 prefilter.scaling = if only_moves && !is_widened { prefilter.scaling } else { REACH };
             }
-            Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => prefilter.scaling = REACH,
+            Expr::Binary(LtS | LeS, a, b) if is_constant(a) || is_constant(b) => {
+                prefilter.scaling = REACH;
+                prefilter.sign = if [a, b].iter().any(|&it| exprs.as_const(it) == Some(0)) { NEAR } else { 0 };
+            }
             Expr::Binary(DivS | DivU | RemS | RemU, _, b) if is_constant(b) => prefilter.rounding = REACH,
             Expr::Binary(op @ (ShrS | ShrU | And), a, b) if is_constant(b) => {
                 prefilter.rounding = if prefilter.scaling > 0 { REACH } else { prefilter.rounding };
@@ -67,6 +84,7 @@ impl Prefilter {
                 let takes_sign =
                     op != And && (exprs.as_const(b) == Some(u128::from(width.bits() - 1)) || is_sext(exprs, a));
                 prefilter.scaling = if takes_sign { REACH } else { prefilter.scaling };
+                *(if takes_sign { &mut prefilter.sign } else { &mut prefilter.cut }) = NEAR;
             }
             _ => return Prefilter::default(),
         }
@@ -91,8 +109,18 @@ pub(super) fn recognize(exprs: &mut Arena, scope: &mut Scope, id: ExprId, origin
         }
         _ => recognize_quotient(exprs, scope, id)?,
     };
-    let matched = write_out(exprs, &scope.ranges, id, dividend, &mut FxHashMap::default());
-    Some(Fold { division, dividend, matched, result: division.build(exprs, dividend, exprs.width(id)), origin })
+    Some(record(exprs, &scope.ranges, id, (division, dividend), origin))
+}
+
+fn record(
+    exprs: &mut Arena,
+    ranges: &Ranges,
+    id: ExprId,
+    (division, dividend): (Division, ExprId),
+    origin: u64,
+) -> Fold {
+    let matched = write_out(exprs, ranges, id, &[dividend]);
+    Fold { division, dividend, matched, result: division.build(exprs, dividend, exprs.width(id)), origin }
 }
 
 /// Whether the root's statement may use the dividend: a load cannot leave the statement that holds it.
@@ -104,24 +132,19 @@ fn is_at_hand(exprs: &Arena, root: ExprId, dividend: ExprId) -> bool {
     found
 }
 
-fn write_out(
-    exprs: &mut Arena,
-    ranges: &Ranges,
-    id: ExprId,
-    dividend: ExprId,
-    done: &mut FxHashMap<ExprId, ExprId>,
-) -> ExprId {
-    if id == dividend {
-        return id;
+/// The expression with the definitions of its variables written out, down to some parts.
+fn write_out(exprs: &mut Arena, ranges: &Ranges, root: ExprId, parts: &[ExprId]) -> ExprId {
+    fn write(exprs: &mut Arena, ranges: &Ranges, id: ExprId, done: &mut FxHashMap<ExprId, ExprId>) -> ExprId {
+        done.get(&id).copied().unwrap_or_else(|| {
+            let written = match ranges.look_through(exprs, id) {
+                definition if definition != id => write(exprs, ranges, definition, done),
+                _ => exprs.map_operands(id, |exprs, operand| write(exprs, ranges, operand, done)),
+            };
+            done.insert(id, written);
+            written
+        })
     }
-    done.get(&id).copied().unwrap_or_else(|| {
-        let written = match ranges.look_through(exprs, id) {
-            definition if definition != id => write_out(exprs, ranges, definition, dividend, done),
-            _ => exprs.map_operands(id, |exprs, operand| write_out(exprs, ranges, operand, dividend, done)),
-        };
-        done.insert(id, written);
-        written
-    })
+    write(exprs, ranges, root, &mut parts.iter().map(|&part| (part, part)).collect())
 }
 
 /// The values through which every path from `root` to a leaf passes, nearest first: each could be the unknown.
@@ -284,8 +307,15 @@ fn classify(mut reducer: Reducer<'_>, exprs: &Arena, root: ExprId) -> Option<Red
     let bits = exprs.width(root).bits();
     let sum = reducer.sum(root)?.reduced(bits);
     let piece = &mut reducer.piece;
-    let sum = piece.single_floor(&sum, Int::ONE).unwrap_or(sum).reduced(bits);
-    let mut floors = piece.floors(&sum)?;
+    let mut sum = piece.single_floor(&sum, Int::ONE).unwrap_or(sum).reduced(bits);
+    let (mut floors, half) = (piece.floors(&sum)?, piece.quotient(Int::from(2)));
+    // ⌊x / 2⌋ and ⌊(x + 1) / 2⌋ add up to x, so a negative x can have its half rounded either way.
+    if let [(floor, factor)] = &mut floors[..]
+        && half.b == 1
+        && *floor == (Floor { b: Int::ZERO, ..half })
+    {
+        (sum.slope, *floor, *factor) = (sum.slope + *factor, half, -*factor);
+    }
     floors.sort_by_key(|(floor, _)| floor.d);
     if sum.constant != 0 || floors.iter().any(|(floor, _)| *floor != piece.quotient(floor.d)) {
         return None;

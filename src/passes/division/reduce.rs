@@ -98,8 +98,8 @@ impl<'a> Reducer<'a> {
                 let value = self.exact(a, op == ShrS)?;
                 self.piece.floor(&value, shift()?)
             }
-            And => self.masked(a, constant?),
-            Or | Xor => self.disjoint(a, b),
+            And => self.with_mask(op, a, b),
+            Or | Xor => self.disjoint(a, b).or_else(|| self.with_mask(op, a, b)),
             DivU | DivS | RemU | RemS => {
                 let signed = matches!(op, DivS | RemS);
                 let divisor = if signed { Int::from(width.signed(constant?)) } else { Int::from(constant?) };
@@ -122,12 +122,29 @@ impl<'a> Reducer<'a> {
         }
     }
 
-    /// `v & mask` for one run of ones, from bit i up to bit j, is 2^i·⌊v / 2^i⌋ − 2^j·⌊v / 2^j⌋.
-    fn masked(&mut self, a: ExprId, mask: u128) -> Option<Sum> {
-        let (low, high, bits) = (mask.trailing_zeros(), 128 - mask.leading_zeros(), self.exprs.width(a).bits());
-        if mask.count_ones() != high.checked_sub(low)? {
-            return None;
+    /// A bitwise operator with one side c that is constant on this piece. `v | c` is v + c − (v & c), and `v ^ c` takes
+    /// that off twice.
+    fn with_mask(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> Option<Sum> {
+        let width = self.exprs.width(a);
+        let (value, mask) = [(a, b), (b, a)]
+            .into_iter()
+            .find_map(|(value, mask)| Some((value, self.sum(mask)?.reduced(width.bits()).as_constant()?)))?;
+        let (mut rest, mut common) = (width.wrap(mask.as_i128()), Sum::default());
+        while rest != 0 {
+            let low = rest.trailing_zeros();
+            let high = low + (rest >> low).trailing_ones();
+            common = common.plus(Int::ONE, &self.field(value, low, high)?)?;
+            rest &= u128::MAX.unbounded_shl(high);
         }
+        match op {
+            BinaryOp::And => Some(common),
+            _ => self.sum(value)?.offset(mask)?.plus(Int::from(if op == BinaryOp::Or { -1 } else { -2 }), &common),
+        }
+    }
+
+    /// The bits of v from i up to j, where they stand, are 2^i·⌊v / 2^i⌋ − 2^j·⌊v / 2^j⌋.
+    fn field(&mut self, a: ExprId, low: u32, high: u32) -> Option<Sum> {
+        let bits = self.exprs.width(a).bits();
         // Modulo 2, a coefficient of 1 would become -1.
         let value = self.sum(a)?.reduced(high.max(2));
         let kept = if low == 0 { value.clone() } else { self.piece.floor(&value, power(low))?.times(power(low))? };

@@ -54,7 +54,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
 }
 
 /// The first of the last statements that only feed the branch, each through the next. They print as part of the test.
-fn start_of_test(function: &Function, latch: &Block, uses: &Uses) -> usize {
+pub(super) fn start_of_test(function: &Function, latch: &Block, uses: &Uses) -> usize {
     let (mut line, mut read) = (latch.stmts.len(), SmallVec::<[VarId; 8]>::new());
     latch.terminator.exprs().iter().for_each(|&expr| function.exprs.for_each_var(expr, &mut |var| read.push(var)));
     for stmt in latch.stmts.iter().rev() {

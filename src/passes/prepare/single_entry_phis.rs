@@ -1,6 +1,6 @@
 //! Folds single-entry phis: in a block with one predecessor, a phi of a variable is that variable.
 //!
-//! Cross-jumping leaves them. Unlike `merge_congruent_phis`, this leaves every phi at a join, and the live ranges that
+//! Tail merging leaves them. Unlike `merge_congruent_phis`, this leaves every phi at a join, and the live ranges that
 //! those split.
 
 use rustc_hash::FxHashMap;

@@ -1,7 +1,7 @@
 //! Factors a common addend out of the phis that feed a switch.
 //!
 //! Partial redundancy elimination leaves a state machine subtracting its first state on each way into its switch.
-//! `switch phi(x + c, y + c, k)` becomes `switch phi(x, y, k - c) + c`, whose bias `unbias_switches` then removes.
+//! `switch phi(x + c, y + c, k)` becomes `switch phi(x, y, k - c) + c`, whose bias `recover_switches` then removes.
 
 use rustc_hash::FxHashMap;
 

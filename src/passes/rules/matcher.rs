@@ -51,6 +51,14 @@ impl Scope {
             Shape::Constant => exprs.as_const(id).is_some(),
             Shape::Leaf => exprs.size(id) == 1,
             Shape::Address => matches!(exprs[id], Expr::Symbol(_) | Expr::Frame(_)),
+            Shape::InFrame => {
+                let base = |&id: &ExprId| match exprs[self.ranges.look_through(exprs, id)] {
+                    Expr::Binary(BinaryOp::Add, base, _) => Some(base),
+                    _ => None,
+                };
+                std::iter::successors(Some(id), base).take(4).any(|id| matches!(exprs[id], Expr::Frame(_)))
+            }
+            Shape::Quotient => matches!(exprs[self.ranges.look_through(exprs, id)], Expr::Binary(BinaryOp::DivU, ..)),
             Shape::Narrows => self.narrows(exprs, id, root, SHAPE_DEPTH),
             Shape::Negates => self.negates(exprs, id, SHAPE_DEPTH),
             Shape::Scaled => matches!(

@@ -66,6 +66,10 @@ enum Shape {
     Scaled,
     /// `is_address`: a symbol or the frame.
     Address,
+    /// `in_frame`: the frame, plus offsets.
+    InFrame,
+    /// `is_quotient`: an unsigned division.
+    Quotient,
     /// `narrows`: truncating it to the pattern's width would cancel an extension.
     Narrows,
     /// `negates`: its negation needs no `!`.

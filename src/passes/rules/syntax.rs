@@ -10,7 +10,7 @@ const MAX_TOKENS: usize = 256;
 /// The most operators that commute in a pattern that is not `ordered`. Each doubles its forms.
 const MAX_COMMUTING: usize = 10;
 
-const QUERIES: [(&str, Query); 14] = [
+const QUERIES: [(&str, Query); 16] = [
     ("bits", Query::Bits),
     ("mask", Query::Mask),
     ("sign", Query::Sign),
@@ -23,6 +23,8 @@ const QUERIES: [(&str, Query); 14] = [
     ("is_leaf", Query::Shape(Shape::Leaf)),
     ("is_scaled", Query::Shape(Shape::Scaled)),
     ("is_address", Query::Shape(Shape::Address)),
+    ("in_frame", Query::Shape(Shape::InFrame)),
+    ("is_quotient", Query::Shape(Shape::Quotient)),
     ("narrows", Query::Shape(Shape::Narrows)),
     ("negates", Query::Shape(Shape::Negates)),
 ];

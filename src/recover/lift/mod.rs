@@ -40,7 +40,7 @@ use super::stack::Stack;
 use crate::analysis::Uses;
 use crate::ir::{
     Arena, Block, BlockId, Class, ExprId, Form, Function, Intrinsic, Param, Slot, StemId, Stmt, StmtKind, Terminator,
-    VarId, Width,
+    UnaryOp, VarId, Width,
 };
 use crate::passes::{self, Options};
 use crate::x86::{Place, RETURN_ADDRESS_SIZE, Reg, RegSet, RegUnits, UseDef};
@@ -230,7 +230,16 @@ impl Lifter<'_> {
         let mut params = Vec::with_capacity(signature.params.len());
         for (position, &(place, width)) in signature.params.iter().enumerate() {
             let var = match place {
-                Place::Register(reg) => self.register_parameter(reg, width),
+                Place::Register(reg) => {
+                    let var = self.register_parameter(reg, width);
+                    if let Some(signed) = signature.extension(reg) {
+                        let narrow = self.exprs.var(var);
+                        let wide =
+                            self.exprs.convert(if signed { UnaryOp::Sext } else { UnaryOp::Zext }, narrow, Width::W32);
+                        self.set(reg, wide);
+                    }
+                    var
+                }
                 Place::Stack(offset) => self.stack_parameter(
                     params.iter().filter(|param: &&Param| param.class != Class::Float).count(),
                     RETURN_ADDRESS_SIZE + offset as i32,

@@ -134,6 +134,9 @@ impl Lifter<'_> {
                 .is_ok_and(|offset| self.frame.memory.contains(&offset) && !self.frame.is_promoted(offset))
         };
         self.exprs.source.objects = self.homes.slots.iter().filter(is_in_memory).cloned().collect();
+        self.exprs.source.is_unoptimized = self.frame.looks_unoptimized;
+        self.exprs.source.has_one_return =
+            self.frame.looks_unoptimized && self.code.has_one_return(self.image.convention);
         self.exprs.source.locals = std::mem::take(&mut self.homes.handles);
         let own = self.summary.signature.follows_prototype.then_some((self.code.insts[0].address(), true));
         let symbols = (0..self.exprs.expr_count()).filter_map(|at| match self.exprs[ExprId::new(at)] {

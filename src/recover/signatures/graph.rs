@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::floats::{FloatUses, OutgoingPairs, StackEffect};
+use super::narrow::{self, NarrowUse};
 use crate::analysis::Cfg;
 use crate::ir::{BlockId, Class, UnaryOp, Width};
 use crate::recover::body::Body;
@@ -70,6 +71,9 @@ pub(super) struct Site {
     /// All its arguments, if it takes a format string and that is a constant.
     pub formatted: Option<Box<Layout>>,
     pub pairs: OutgoingPairs,
+    /// The registers of its callee's narrow parameters that hold just their zero extension, and their sign extension.
+    pub extensions: [RegSet; 2],
+    pub narrow_use: Option<NarrowUse>,
 }
 
 impl Site {
@@ -114,9 +118,7 @@ impl SummaryGraph {
             departures: Departures::of(image.convention, body),
             is_variadic: body.frame.is_variadic,
             ends_idle: body.frame.is_unoptimized
-                && (body.code.insts.iter().rev().skip_while(|inst| inst.flow != Flow::Return))
-                    .find(|inst| !inst.effects().written.has(Reg::STACK_POINTER) && inst.flow != Flow::Return)
-                    .is_some_and(|inst| inst.is_padding()),
+                && body.code.before_epilogue(image.convention).is_some_and(|(inst, _)| inst.is_padding()),
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),
             floats: FloatUses::default(),
@@ -231,6 +233,10 @@ impl Builder<'_> {
         let count = counter.and_then(|reg| self.slicer.constant_in(reg, Width::W8, at));
         let untouched = self.body.stack.untouched_at_calls.binary_search_by_key(&at, |&(call, _)| call);
         let stack_slots = self.body.frame.passed.get(&at).copied().filter(|_| !is_tail).unwrap_or(0);
+        let (code, convention) = (&self.body.code, self.image.convention);
+        let own = target.filter(|&target| self.image.extent_index(target).is_some());
+        let (described, result) =
+            (own.and_then(|own| self.image.description(own)), convention.first_result(Class::Int));
         Site {
             at,
             pairs: OutgoingPairs::of(self.body, at, stack_slots),
@@ -242,6 +248,8 @@ impl Builder<'_> {
             untouched: untouched.map_or(RegSet::NONE, |found| self.body.stack.untouched_at_calls[found].1),
             stack_slots,
             vector_count: count.filter(|&count| count <= 8).map(|count| count as u8),
+            extensions: described.map(|callee| narrow::extensions(code, at, &callee)).unwrap_or_default(),
+            narrow_use: own.filter(|_| !is_tail).and_then(|_| NarrowUse::after(code, convention, at, result)),
             formatted: target.and_then(|target| self.formatted(at, target)),
         }
     }

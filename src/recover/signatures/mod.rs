@@ -6,6 +6,7 @@ mod environment;
 mod floats;
 mod graph;
 mod infer;
+mod narrow;
 mod open_calls;
 mod reaching;
 mod results;

@@ -25,6 +25,8 @@ pub struct Signature {
     pub(crate) passed_on: RegSet,
     /// The registers among the parameters that only fill a gap, so that a call may leave anything in them.
     pub(crate) gaps: RegSet,
+    /// The registers of the narrow parameters that every call extends to 32 bits, with zeros and with their sign.
+    pub(crate) extensions: [RegSet; 2],
     /// The registers that it may change.
     pub(crate) clobbers: RegSet,
     /// Whether the parameters are in the order of a prototype, and so can take its names.
@@ -58,6 +60,11 @@ impl Signature {
     /// Whether a parameter in a register is only passed on to unknown code, in case it holds an argument.
     pub fn passes_on(&self, reg: Reg) -> bool {
         self.passed_on.has(reg)
+    }
+
+    /// If it counts on its callers to extend a narrow parameter to 32 bits, whether they do that with its sign.
+    pub fn extension(&self, reg: Reg) -> Option<bool> {
+        self.extensions.iter().position(|registers| registers.has(reg)).map(|kind| kind == 1)
     }
 
     /// Whether the parameters come in the order of the source. Otherwise only those of one class do.

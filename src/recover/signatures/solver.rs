@@ -1,15 +1,16 @@
 //! The interprocedural data-flow problems: clobbers, parameters and results, over the call graph.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::graph::{Site, Step, SummaryGraph};
+use super::narrow::NarrowUse;
 use super::reaching::{self, CallEffect, Outputs, Reaching};
 use super::results::{returnable, surely_read};
 use super::signature::Signature;
-use crate::binary::Binding;
+use crate::binary::{Binding, SectionKind};
 use crate::ir::{Class, Width};
 use crate::recover::declarations::Declaration;
 use crate::recover::image::{EnvironmentUse, Image};
@@ -36,6 +37,8 @@ pub(super) struct Node<'a> {
     pub callers: Vec<usize>,
     /// Whether every call to it is in sight.
     pub is_closed: bool,
+    /// The same, where no pointer to it can have gone unnoticed either. Only then do its calls narrow its signature.
+    pub is_sealed: bool,
     /// Whether the file takes its address.
     pub is_pointed_to: bool,
     /// For an unknown function, whether some call to it is followed by code that nothing else leads to.
@@ -183,6 +186,7 @@ impl<'a> Solver<'a> {
                 callees: Vec::new(),
                 callers: Vec::new(),
                 is_closed: false,
+                is_sealed: false,
                 is_pointed_to: false,
                 is_seen_to_return: address.is_none(),
                 is_variadic: signature.named.is_some() || graph.is_some_and(|graph| graph.is_variadic),
@@ -245,6 +249,21 @@ impl<'a> Solver<'a> {
                 .chain(pointers)
                 .filter_map(|address| index_of.get(&address))
                 .for_each(|&index| (nodes[index].is_closed, nodes[index].is_pointed_to) = (false, true));
+            nodes.iter_mut().for_each(|node| node.is_sealed = node.is_closed && !image.binary.has_fixed_addresses());
+            let is_data = |at| {
+                image
+                    .binary
+                    .section_at(at)
+                    .is_some_and(|it| matches!(it.kind, SectionKind::Constant | SectionKind::Data))
+            };
+            let offsets = image
+                .binary
+                .relocations_in(0..u64::MAX)
+                .iter()
+                .filter(|field| field.size < 8 && is_data(field.address));
+            let named =
+                offsets.flat_map(|field| [field.target, field.anchor]).filter_map(|address| index_of.get(&address));
+            named.for_each(|&index| nodes[index].is_sealed = false);
         }
         let order = callees_first(&nodes);
         Solver { convention, nodes, order }
@@ -335,6 +354,19 @@ impl<'a> Solver<'a> {
             })
         });
         let mut live_after = live_after.into_inner();
+        let (int, passes_more) = (
+            self.convention.first_result(Class::Int),
+            LazyCell::new(|| self.sites(index).any(|it| !it.1.inputs.is_empty())),
+        );
+        for ((site, callee), after) in self.sites(index).zip(&mut live_after) {
+            let Some(NarrowUse { width, block, holders }) = site.narrow_use.filter(|_| callee.is_sealed) else {
+                continue;
+            };
+            let at_end = if graph.returns_from(block) { at_return } else { live.on_exit[block.index()] };
+            if holders.iter().all(|reg| at_end.width(reg) <= Some(width)) && !*passes_more {
+                *after -= int.whole() - int.low(width);
+            }
+        }
         let node = &mut self.nodes[index];
         // What a variadic function saves is passed by the calls that have it, and is not for all calls to supply.
         let reads =
@@ -429,7 +461,13 @@ impl<'a> Solver<'a> {
                 if node.is_replaceable {
                     outputs.obtainable = convention.result_set;
                 }
-                node.results = convention.dense_results(if node.is_closed { outputs.certain } else { outputs.offered });
+                // Where the calls read only a byte or a word, the bits above it are what its arithmetic has left there.
+                let int = convention.first_result(Class::Int);
+                let read = node.read_results.width(int).filter(|&width| width < Width::W32);
+                let is_alone = node.is_sealed && outputs.certain.registers() == RegSet::of(int);
+                let certain =
+                    read.filter(|_| is_alone).map_or(outputs.certain, |width| outputs.certain & int.low(width));
+                node.results = convention.dense_results(if node.is_closed { certain } else { outputs.offered });
             }
             if outputs != std::mem::replace(&mut node.outputs, outputs) {
                 node.callers.iter().for_each(|&caller| is_awake[caller] = true);

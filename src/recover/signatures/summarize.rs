@@ -7,6 +7,7 @@ use super::results::{left_out, returnable, surely_read};
 use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::{Node, Solver};
 use crate::ir::{Class, Width};
+use crate::recover::declarations::Declaration;
 use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
 
 impl Solver<'_> {
@@ -23,8 +24,17 @@ impl Solver<'_> {
         let covers_code = (node.reads.registers() - units_in(&signature.params).registers()).is_empty()
             && node.stack_slots <= convention.stack_slots(&signature.params);
         if signature.follows_prototype && (node.has_trusted_parameters() || covers_code) && !graph.is_variadic {
+            let (extensions, narrow) =
+                (self.extensions(node), || node.listed.iter().flat_map(|it| it.narrow_parameters()));
             for (place, width) in &mut signature.params {
                 *width = match *place {
+                    Place::Register(reg)
+                        if node.reads.width(reg) == Some(Width::W32)
+                            && let Some(kind) = extensions.iter().position(|registers| registers.has(reg)) =>
+                    {
+                        signature.extensions[kind] |= RegSet::of(reg);
+                        narrow().find(|own| own.0 == reg).map_or(*width, |own| own.1)
+                    }
                     Place::Register(reg) => node.reads.width(reg).unwrap_or(*width),
                     Place::Stack(_) if is_passed_on => Width::W64.max(*width),
                     Place::Stack(_) => *width,
@@ -78,6 +88,20 @@ impl Solver<'_> {
         }
     }
 
+    /// The narrow parameters that every call extends, as clang's callees count on.
+    fn extensions(&self, node: &Node) -> [RegSet; 2] {
+        let is_plain = |listed: &Arc<Declaration>| {
+            listed.narrow_parameters().next().is_some()
+                && listed.lowered.params.iter().all(|param| matches!(param.0, Place::Register(_)))
+        };
+        if !node.is_sealed || node.declared.is_some() || !node.listed.as_ref().is_some_and(is_plain) {
+            return Default::default();
+        }
+        let sites =
+            node.callers.iter().flat_map(|&caller| self.sites(caller)).filter(|it| it.1.address == node.address);
+        sites.fold([RegSet::ALL; 2], |all, (site, _)| [0, 1].map(|kind| all[kind] & site.extensions[kind]))
+    }
+
     /// The parameters after the last of each class that the function or its callers show to be real.
     fn passed_on(&self, node: &Node) -> RegSet {
         let real = node.own_reads.registers() | node.written_for;
@@ -88,7 +112,11 @@ impl Solver<'_> {
         } else {
             spare(self.convention.int_arguments)
         };
-        if node.is_variadic { RegSet::NONE } else { ints | spare(self.convention.float_arguments) }
+        if node.is_variadic || node.callees.is_empty() {
+            RegSet::NONE
+        } else {
+            ints | spare(self.convention.float_arguments)
+        }
     }
 
     pub(super) fn summary(&self, index: usize, signatures: &[Arc<Signature>]) -> Summary {

@@ -8,11 +8,14 @@
 mod available;
 mod choices;
 mod congruence;
+mod constant_stores;
 mod control_flow;
 mod dead_stores;
 mod facts;
 mod faults;
 mod gap;
+mod invariants;
+mod premises;
 mod renaming;
 mod simulation;
 mod specialization;
@@ -54,6 +57,7 @@ impl Checker {
             ProofKind::DeadStores => dead_stores::check(before, after),
             ProofKind::Simulation => simulation::check(before, after, &trace.block_starts),
             ProofKind::Specialization => specialization::check(before, after, trace),
+            ProofKind::Invariants => invariants::check(before, after, trace),
             ProofKind::SplitStores => split_stores::check(before, after),
             ProofKind::Available => available::check(before, after),
             ProofKind::Renaming => renaming::check(before, after),
@@ -128,6 +132,12 @@ pub fn prove_all_passes(function: &mut Function, options: &Options) -> Chain {
 /// Proves each division that a stage folded, from the expression that it matched. A fact about the dividend is used
 /// only if it is proved too.
 pub fn prove_folds<'a>(stage: &Stage<'a>) -> Vec<(&'a Fold, Verdict)> {
+    if stage.pass.proof == ProofKind::Invariants {
+        // The range holds only where the division stands, so the proof is that of the whole stage.
+        let verdict = invariants::check(stage.before, stage.after, stage.trace);
+        let verdict = verdict.map_or_else(|gap| Verdict::Undecided(gap.reason), |()| Verdict::Proved);
+        return stage.trace.folds.iter().map(|fold| (fold, verdict.clone())).collect();
+    }
     let mut facts = facts::FactChecker::new(stage.after);
     let prove = |fold: &'a Fold| {
         let known = fold.division.known.map(|_| facts.verified(fold.dividend, &mut |_, _| true)).transpose();

@@ -1,4 +1,4 @@
-//! The checker for passes that split a store into narrower ones.
+//! The checker for passes that split a store into narrower ones, or [regroup](super::constant_stores) stores of constants.
 //!
 //! Nothing may change but that one store becomes a run of stores, which z3 shows to write its bytes in ascending order.
 //! Only the first of the run may load, since the others see changed memory, and only what the old store loaded.
@@ -6,6 +6,7 @@
 use minidec::ir::{Arena, BinaryOp, Expr, ExprId, Form, Function, Stmt, StmtKind};
 use rustc_hash::FxHashMap;
 
+use super::constant_stores::compare_stretches;
 use super::gap::{Gap, Proof, require};
 use crate::prover::Claim;
 
@@ -16,13 +17,22 @@ pub(super) fn check(before: &Function, after: &Function) -> Proof {
     for id in before.block_ids() {
         let (old, new) = (&before[id], &after[id]);
         require(old.phis == new.phis && old.terminator == new.terminator, "a phi or a terminator changed")?;
-        let mut rest = new.stmts.iter().peekable();
-        for stmt in &old.stmts {
-            if rest.next_if(|new| new.kind == stmt.kind).is_none() {
-                check_run(&after.exprs, stmt, &mut rest).map_err(|gap| gap.at(id, stmt.origin))?;
+        let (mut old, mut new) = (&old.stmts[..], new.stmts.iter());
+        while !old.is_empty() {
+            let (length, regrouped) = compare_stretches(&after.exprs, old, new.as_slice());
+            let stretch = old.split_off(..length.max(1)).unwrap_or_default();
+            if let Some(length) = regrouped {
+                new = new.as_slice()[length..].iter();
+                continue;
+            }
+            for stmt in stretch {
+                match new.as_slice().first() {
+                    Some(same) if same.kind == stmt.kind => _ = new.next(),
+                    _ => check_run(&after.exprs, stmt, &mut new).map_err(|gap| gap.at(id, stmt.origin))?,
+                }
             }
         }
-        require(rest.next().is_none(), "a statement is new")?;
+        require(new.next().is_none(), "a statement is new")?;
     }
     Ok(())
 }

@@ -175,6 +175,16 @@ impl Translator<'_> {
             Sub => a.bvsub(b),
             Mul => a.bvmul(b),
             DivS | DivU | RemS | RemU | WideDivS | WideDivU | WideRemS | WideRemU => self.divide(op, a, b).0,
+            // Expanded, the iteration would be a polynomial of degree 63.
+            ExactDivS | ExactDivU if self.style != Style::Exact && b.kind() != z3::AstKind::Numeral => {
+                uninterpreted(op, &[a, b], bits)
+            }
+            ExactDivS | ExactDivU => {
+                let twos = unary(UnaryOp::TrailingZeros, b, bits);
+                let [a, odd] = [a, b].map(|it| if op == ExactDivS { it.bvashr(&twos) } else { it.bvlshr(&twos) });
+                // Each step of Newton's iteration doubles the correct bits of the inverse, and keeps a zero.
+                a.bvmul((0..5).fold(odd.clone(), |it, _| it.bvmul(constant(2, size).bvsub(odd.bvmul(&it)))))
+            }
             And => a.bvand(b),
             Or => a.bvor(b),
             Xor => a.bvxor(b),

@@ -85,9 +85,10 @@ impl Claim {
     pub fn copy(&mut self, source: &Arena, id: ExprId, copies: &mut FxHashMap<ExprId, ExprId>) -> ExprId {
         copies.get(&id).copied().unwrap_or_else(|| {
             let copy = match source[id] {
-                Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) => {
+                Expr::Var(_) | Expr::Symbol(_) | Expr::Undefined | Expr::Load(..) => {
                     self.unknown(source.width(id), None)
                 }
+                Expr::Frame(_) => self.unknown(Width::W64, Some(Facts::FRAME)),
                 expr => {
                     let expr = expr.map(|operand| self.copy(source, operand, copies));
                     self.exprs.intern(expr, source.width(id))

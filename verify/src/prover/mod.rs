@@ -1,7 +1,7 @@
 //! Proves claims about expressions, by algebra or with z3.
 //!
 //! No one encoding suits every claim, so they are tried in turn. Each is sound on its own, and each run is bounded by
-//! z3's resource limit and not by the clock, so that verdicts repeat. A refutation is always confirmed by evaluation.
+//! z3's resource limit, so that verdicts repeat. A refutation is always confirmed by evaluation.
 
 mod algebra;
 mod bit_vectors;
@@ -9,6 +9,7 @@ mod claim;
 mod constants;
 mod division;
 mod integers;
+mod lanes;
 mod rewrites;
 
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -34,6 +35,9 @@ const MAX_REMEMBERED: usize = 200_000;
 
 /// The largest resource limit of [`prove_briefly`].
 const BRIEF_LIMIT: u32 = 3_000_000;
+
+/// Far fewer than z3 makes, so that the clock ends only a run whose numbers explode.
+const STEPS_PER_MILLISECOND: u32 = 100;
 
 /// Starting a solver costs more than most cases do.
 const CASES_AT_ONCE: usize = 32;
@@ -147,6 +151,8 @@ fn solve(claim: &Claim, negation: &Bool, unknowns: &[Dynamic], encoding: Encodin
         Encoding::Bits(_) | Encoding::Cases => &["solve-eqs", "ackermannize_bv", "simplify", "bit-blast", "sat"],
         Encoding::Integers(solver) => {
             params.set_u32("arith.solver", solver);
+            // z3 counts an operation on numbers as one step, however large they grow.
+            params.set_u32("timeout", limit / STEPS_PER_MILLISECOND);
             &["smt"]
         }
     };
@@ -188,7 +194,8 @@ pub(crate) fn prove_briefly(claim: &Claim) -> Verdict {
 }
 
 fn prove_within(claim: &Claim, most: u32) -> Verdict {
-    if holds_by_algebra(claim) {
+    let are_proved = |parts: Vec<Claim>| parts.iter().all(|part| prove_within(part, most).is_proved());
+    if holds_by_algebra(claim) || lanes::by_lanes(claim).is_some_and(are_proved) {
         return Verdict::Proved;
     }
     let (key, remembered) = ((claim.key(), most), || REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner));

@@ -3,7 +3,7 @@
 //! A callee with a closed signature says which there are. For any other that rests on the third assumption, and the checker
 //! only looks for signs against it.
 
-use minidec::ir::{Call, Class, Width};
+use minidec::ir::{Call, Class, UnaryOp, Width};
 use minidec::recover::{Contract, Home, Signature};
 use minidec::x86::Place;
 
@@ -11,7 +11,7 @@ use super::boundary::{home_of, stack_end};
 use super::checker::{Assumption, Checker};
 use super::gap::Outcome;
 use super::step::Run;
-use super::terms::{Junk, Leaf, Term};
+use super::terms::{Junk, Leaf, Node, Operator, Term};
 
 impl Checker<'_> {
     /// Stack arguments count from the offset `start`. Gives the offset at which they end.
@@ -36,6 +36,13 @@ impl Checker<'_> {
             None => self.convention.argument_places(classes).zip(widths).collect(),
         };
         for (&(place, width), &arg) in layout.iter().zip(args) {
+            if let (Place::Register(reg), Some(callee)) = (place, closed)
+                && let Some(signed) = callee.extension(reg)
+            {
+                let whole = run.state.read(&mut self.terms, Home::Register(reg), Width::W32);
+                let is_extended = self.is_extension(whole, width, signed);
+                self.require(is_extended, || "a narrow argument is not shown to be extended".into());
+            }
             let value = match home_of(place, start) {
                 Home::Slot(offset) => {
                     let address = self.terms.offset_from(Leaf::Frame, offset);
@@ -61,6 +68,19 @@ impl Checker<'_> {
             self.check_named(call, &layout, contract);
         }
         Ok(start + stack_end(&layout).max(self.convention.home_space().into()))
+    }
+
+    fn is_extension(&mut self, whole: Term, from: Width, signed: bool) -> bool {
+        let mut extends = |op, from| {
+            let low = self.terms.resize(whole, from);
+            self.terms.unary(op, low, Width::W32) == whole
+        };
+        if !signed {
+            return extends(UnaryOp::Zext, from);
+        }
+        extends(UnaryOp::Sext, from)
+            || from > Width::W8 && extends(UnaryOp::Zext, Width::W8)
+            || matches!(&self.terms[whole], Node::Apply(Operator::Unary(UnaryOp::Sext), low) if self.terms.width(low[0]) <= from)
     }
 
     /// A variadic callee has to get its named arguments, and an unknown one whole registers.

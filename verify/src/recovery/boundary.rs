@@ -1,6 +1,6 @@
 //! The function's own contract: what the machine holds at entry, and what it has to hold when it returns.
 
-use minidec::ir::{Class, Slot, StackSlot, Width};
+use minidec::ir::{Class, Slot, StackSlot, UnaryOp, Width};
 use minidec::recover::Home;
 use minidec::x86::{Place, Reg};
 
@@ -77,6 +77,13 @@ impl Checker<'_> {
                 state.write(&mut self.terms, home, rest);
             }
             if is_bound(place) {
+                // Each call is held to this extension.
+                let value = match place {
+                    Place::Register(reg) if let Some(signed) = signature.extension(reg) => {
+                        self.terms.unary(if signed { UnaryOp::Sext } else { UnaryOp::Zext }, value, Width::W32)
+                    }
+                    _ => value,
+                };
                 state.write(&mut self.terms, home, value);
             }
         }

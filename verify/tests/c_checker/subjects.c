@@ -87,3 +87,6 @@ int relay(const char *format, ...) {
     va_end(list);
     return count;
 }
+
+void banner(char *out) { __builtin_strcpy(out, "high water at noon"); }
+int is_tagged(const char *p) { return __builtin_memcmp(p, "WAVE", 4) == 0; }

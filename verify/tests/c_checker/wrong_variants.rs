@@ -109,6 +109,9 @@ fn address(hints: &Hints, name: &str) -> u64 {
 #[test]
 fn wrong_code_is_caught() {
     assert_caught(&[
+        variant("another text", "banner", &[("noon", "moon")], CAUGHT),
+        variant("a text without its end", "banner", &[("strcpy", "memcpy"), ("noon\"", "noon\", 18")], CAUGHT),
+        variant("a value that `memcmp` need not give", "is_tagged", &[("== 0", "!= 1")], DOUBTED),
         variant("a dropped cast", "widen", &[("(char)a1", "a1")], CAUGHT),
         variant("the wrong extension", "widen", &[("(char)a1", "(u8)a1")], CAUGHT),
         variant("a narrow parameter", "widen", &[("widen(i32 a1", "widen(char a1")], CAUGHT),

@@ -83,7 +83,7 @@ fn every_pushed_argument_is_passed() {
     let through_copy = ir(
         "fn f; sub rsp, 24; mov rax, rsp; mov qword ptr [rax], 7; mov qword ptr [rax + 8], 8; call g; add rsp, 24; ret",
     );
-    assert_has(&through_copy, "load64(frame - 24), load64(frame - 16))");
+    assert_has(&through_copy, ", 7:64, 8:64)");
 }
 
 #[test]
@@ -206,4 +206,19 @@ fn a_variadic_function_s_spare_arguments_do_not_spread() {
             __builtin_va_list list; __builtin_va_start(list, text); sink(text, list); __builtin_va_end(list); }
         void f(const char *text) { tick(); say(text); }";
     assert_lacks(&checked(&open(&build("gcc -O2 -c $FILE -o out", "case.c", source)), "f"), "undefined");
+}
+
+#[test]
+fn a_sum_with_al_is_no_count_of_vectors() {
+    let bytes = assemble("fn f; add byte ptr [rdi], al; ret");
+    assert_has(&open(&bytes).functions().next().unwrap().lift().unwrap().function.to_string(), "rax at entry");
+}
+
+#[test]
+fn a_result_is_as_narrow_as_all_its_calls_read_it() {
+    let callee = "static g; lea eax, [rdi + 1]; ret";
+    let kept = |read: &str| ir(&format!("fn f; push rbx; call g; mov ebx, eax; {read}; pop rbx; ret; {callee}"));
+    assert_has(&kept("movzx eax, bx"), ":16 = call @g(");
+    assert_has(&kept("lea eax, [rbx + 1]"), "eax_1 = call @g(");
+    assert_has(&kept("movzx eax, bl; test esi, esi; je 1f; mov eax, ebx; 1:"), "eax_1 = call @g(");
 }

@@ -113,7 +113,12 @@ proptest! {
             let arbitrary = |index: usize| seed.rotate_left(index as u32 * 13).wrapping_shr(index as u32 * 37) ^ (seed % 3).wrapping_sub(1);
             let mut values: Vec<_> = (0..exprs.var_count()).map(arbitrary).collect();
             let value = |values: &[u128], id| {
-                evaluate(exprs, id, &mut |leaf| Some(exprs.as_var(leaf).map_or(arbitrary(leaf.index()), |var| values[var.index()]) & exprs.width(leaf).mask()))
+                let pattern = |leaf: minidec::ir::ExprId| match exprs[leaf] {
+                    Expr::Var(var) => values[var.index()],
+                    Expr::Frame(_) => arbitrary(leaf.index()) << 4 | 8,
+                    _ => arbitrary(leaf.index()),
+                };
+                evaluate(exprs, id, &mut |leaf| Some(pattern(leaf) & exprs.width(leaf).mask()))
             };
             'run: for &block in cfg.reverse_postorder() {
                 for phi in &function[block].phis {
@@ -172,12 +177,17 @@ fn generated_functions_run_to_an_end_and_exercise_every_pass() {
         let report = passes::optimize(&mut function, &Options::default());
         divisions += report.divisions.len();
         let mut lowered = generate::lowered(&generate::seeded_bytes(seed));
-        passes::optimize(&mut lowered, &Options::default());
-        let prepared = passes::prepare_for_c(&mut lowered);
+        let late = passes::optimize(&mut lowered, &Options::default());
+        let prepared = [&mut lowered, &mut function].map(passes::prepare_for_c);
         let plain = [generate::obfuscated, generate::flattened]
             .map(|generate| passes::optimize(&mut generate(&generate::seeded_bytes(seed)), &Options::default()));
         idle.retain(|name| {
-            numbering.iter().chain(&plain).chain([&report, &prepared]).all(|report| report.changes_by(name) == 0)
+            numbering
+                .iter()
+                .chain(&plain)
+                .chain(&prepared)
+                .chain([&report, &late])
+                .all(|report| report.changes_by(name) == 0)
         });
     }
     assert!(counted > 200 * 8 && divisions > 30, "{counted} runs, {divisions} divisions");

@@ -56,7 +56,7 @@ fn a_range_check_absorbed_though_it_stops_a_case() {
             _ => operand,
         })
     });
-    assert_variant_caught("absorb_range_checks", loosen, |_| {});
+    assert_variant_caught("recover_switches", loosen, |_| {});
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_range_check_absorbed_though_the_table_has_a_default() {
             }
         }
     };
-    assert_variant_caught("absorb_range_checks", kill_defaults, |_| {});
+    assert_variant_caught("recover_switches", kill_defaults, |_| {});
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_bias_added_to_the_cases() {
             *value = exprs.binary_const(Add, operand, -bias as u128);
         }
     });
-    assert_variant_caught("unbias_switches", negate_bias, |_| {});
+    assert_variant_caught("recover_switches", negate_bias, |_| {});
 }
 
 #[test]
@@ -115,18 +115,18 @@ fn branches_with_different_bounds_merged() {
             _ => operand,
         })
     });
-    assert_variant_caught("cross_jump", same_bound, |_| {});
+    assert_variant_caught("unrotate_loops", same_bound, |_| {});
 }
 
 #[test]
 fn branches_merged_with_their_arms_exchanged() {
-    assert_variant_caught("cross_jump", |_| {}, |f| exchange_arms(&mut f.exprs, f.blocks.last_mut().unwrap()));
+    assert_variant_caught("unrotate_loops", |_| {}, |f| exchange_arms(&mut f.exprs, f.blocks.last_mut().unwrap()));
 }
 
 #[test]
 fn branches_merged_with_the_values_of_the_first() {
     let spoil = |f: &mut Function| first_source_on_every_edge(&mut f.exprs, f.blocks.last_mut().unwrap());
-    assert_variant_caught("cross_jump", |_| {}, spoil);
+    assert_variant_caught("unrotate_loops", |_| {}, spoil);
 }
 
 #[test]
@@ -231,4 +231,114 @@ fn a_swap_hoisted_one_copy_after_the_other() {
             }
         }
     });
+}
+
+/// Replaces one constant by another wherever it occurs.
+fn replace_constant(old: u128, new: u128) -> impl Fn(&mut Function) {
+    move |function| {
+        function.map_exprs(|exprs, root| {
+            exprs.rewrite(root, &mut |exprs, id| match exprs.as_const(id) {
+                Some(pattern) if pattern == old => exprs.constant(new, exprs.width(id)),
+                _ => id,
+            })
+        })
+    }
+}
+
+#[test]
+fn a_label_lost_from_a_bit_test() {
+    assert_variant_caught("recover_switches", replace_constant(0x640, 0x240), |_| {});
+}
+
+#[test]
+fn a_counter_for_an_end_that_is_twice_as_far() {
+    assert_variant_caught("recover_counters", replace_constant(8, 4), |_| {});
+}
+
+#[test]
+fn a_counter_that_runs_one_pass_too_far() {
+    let include_bound = each_block(|exprs, block| {
+        block.terminator.map_exprs(|operand| match exprs[operand] {
+            Expr::Binary(LtS, next, bound) if exprs.as_const(next).is_none() => exprs.binary(LeS, next, bound),
+            _ => operand,
+        })
+    });
+    assert_variant_caught("recover_counters", |_| {}, include_bound);
+}
+
+#[test]
+fn a_test_decided_by_a_bound_that_is_too_tight() {
+    assert_variant_caught("propagate_branch_facts", replace_constant(9, 1000), |_| {});
+}
+
+#[test]
+fn a_division_folded_beyond_the_range_of_its_branch() {
+    assert_variant_caught("propagate_branch_facts", replace_constant(30000, 1000), replace_constant(1000, 30000));
+}
+
+#[test]
+fn facts_taken_from_the_other_edge() {
+    let exchange_first = |f: &mut Function| exchange_arms(&mut f.exprs, &mut f.blocks[0]);
+    assert_variant_caught("propagate_branch_facts", exchange_first, exchange_first);
+}
+
+#[test]
+fn tails_merged_though_they_store_to_different_places() {
+    assert_variant_caught("merge_tails", replace_constant(8, 4), |_| {});
+}
+
+#[test]
+fn tails_merged_with_the_values_of_the_first() {
+    assert_variant_caught("merge_tails", |_| {}, each_block(first_source_on_every_edge));
+}
+
+#[test]
+fn an_edge_sent_through_a_test_that_it_fails() {
+    let hide = each_block(|exprs, block| {
+        let sources = block.phis.iter_mut().flat_map(|phi| &mut phi.sources);
+        sources.filter(|it| exprs.as_const(it.1) == Some(4)).collect::<Vec<_>>().into_iter().for_each(|source| {
+            source.1 = exprs.constant(8, Width::W32);
+        })
+    });
+    assert_variant_caught("unthread_jumps", hide, replace_constant(8, 4));
+}
+
+#[test]
+fn a_test_dropped_though_the_next_goes_elsewhere() {
+    let exchange_second =
+        |f: &mut Function| f.blocks.iter_mut().skip(1).take(1).for_each(|it| exchange_arms(&mut f.exprs, it));
+    assert_variant_caught("remove_implied_tests", exchange_second, exchange_second);
+}
+
+#[test]
+fn an_exact_division_for_a_factor_that_is_no_inverse() {
+    assert_variant_caught("fold_late_divisions", replace_constant(0xaaaaaaa9, 0xaaaaaaab), |_| {});
+}
+
+#[test]
+fn lanes_divided_though_one_has_another_factor() {
+    let disguise = replace_constant(0xcccdcccdcccccccdcccdcccdcccdcccd, 0xcccdcccdcccdcccdcccdcccdcccdcccd);
+    assert_variant_caught("fold_late_divisions", disguise, |_| {});
+}
+
+#[test]
+fn stores_merged_though_they_differ_where_they_overlap() {
+    let disguise = replace_constant(0x6f77206f6c6c6568, 0x6f77216f6c6c6568);
+    assert_variant_caught("merge_constant_stores", disguise, |_| {});
+}
+
+#[test]
+fn a_store_forwarded_past_another() {
+    let is_byte = |exprs: &Arena, stmt: &Stmt| matches!(stmt.kind, StmtKind::Store { value, .. } if exprs.width(value) == Width::W8);
+    let displace = |by: i128| {
+        each_block(move |exprs, block| {
+            for stmt in &mut block.stmts {
+                if let (true, StmtKind::Store { address, .. }) = (is_byte(exprs, stmt), &mut stmt.kind) {
+                    let (base, offset) = exprs.split_offset(*address);
+                    *address = exprs.binary_const(Add, base, (offset + by) as u128);
+                }
+            }
+        })
+    };
+    assert_variant_caught("forward_stores", displace(8), displace(-8));
 }

@@ -23,8 +23,12 @@ use crate::ir::BlockId;
 const MAX_DEPTH: usize = 60;
 /// The most nodes in a block that is repeated in place of a `goto`.
 const MAX_COPIED: usize = 12;
+/// The most nodes in all the copies of a larger block, whose ways in a compiler has probably cross-jumped.
+const MAX_CROSS_JUMPED: usize = 64;
 /// From this many statements on, an early exit reads better than nesting the rest.
 const HEAVY: u32 = 7;
+/// The most statements on a way to a call that does not return for it to read as the handling of an error.
+const MAX_ERROR: u32 = 12;
 /// How many statements of its own make a block as good a place to `break` to as one more exit that leads there.
 const WEIGHT_OF_EXIT: u32 = 16;
 
@@ -46,12 +50,18 @@ struct Place {
     is_claimed: bool,
     /// The blocks with an edge to this one, back edges aside, in preorder of the dominator tree.
     entries: SmallVec<[BlockId; 4]>,
+    /// The same for its back edges.
+    latches: SmallVec<[BlockId; 2]>,
     /// The number of edges to it that have not been replaced by a copy.
     live_edges: u32,
     /// The number of statements in the blocks that it dominates.
     weight: u32,
     preorder: u32,
+    /// Whether it is as cheap to repeat as to jump to, and whether a copy still reads better than a `goto`.
     is_small: bool,
+    is_copyable: bool,
+    /// Whether every path from it ends in a call that does not return, or in a trap.
+    is_cold: bool,
     /// For a loop header, the blocks that the loop is the outermost to lead to, and is the only way to.
     exits: Vec<BlockId>,
 }
@@ -84,19 +94,27 @@ fn survey(tree: &Tree, blocks: &[Block], cfg: &Cfg, dominators: &Dominators, loo
         places[block.index()].preorder = preorder;
         for &target in cfg.successors(block) {
             places[target.index()].live_edges += 1;
-            if !dominators.dominates(target, block) {
-                places[target.index()].entries.push(block);
+            match dominators.dominates(target, block) {
+                true => places[target.index()].latches.push(block),
+                false => places[target.index()].entries.push(block),
             }
         }
     }
     for &id in cfg.reverse_postorder().iter().rev() {
+        let is_cold = match blocks[id.index()].exit {
+            Exit::Stop(node) => !matches!(tree[node], Kind::Return(_)),
+            _ => cfg.successors(id).iter().all(|next| places[next.index()].is_cold),
+        };
         let (block, place) = (&blocks[id.index()], &mut places[id.index()]);
+        place.is_cold = is_cold;
         let nodes = block.stmts.iter().copied().chain(block.exit.node());
-        place.is_small = matches!(block.exit, Exit::Jump(_) | Exit::Stop(_))
-            && block.stmts.len() <= 2
-            && place.entries.len() > 1
-            && !loops.is_header(id)
-            && nodes.map(|node| tree.size(node)).sum::<usize>() <= MAX_COPIED;
+        let is_straight = matches!(block.exit, Exit::Jump(_) | Exit::Stop(_)) && !loops.is_header(id);
+        let size = (is_straight && block.stmts.len() <= 8).then(|| nodes.map(|node| tree.size(node)).sum::<usize>());
+        place.is_small =
+            block.stmts.len() <= 2 && place.entries.len() > 1 && size.is_some_and(|size| size <= MAX_COPIED);
+        let copies = place.entries.len().saturating_sub(1).max(1);
+        place.is_copyable =
+            place.is_small || !tree.source.is_unoptimized && size.is_some_and(|size| size * copies <= MAX_CROSS_JUMPED);
         place.weight += block.stmts.len() as u32 + 1;
         place.host = place.entries.first().copied().filter(|_| place.entries.len() == 1);
         let (weight, Some(parent)) = (place.weight, dominators.parent(id)) else { continue };
@@ -129,10 +147,10 @@ impl Structurer<'_> {
                 continue;
             }
             out.push(Stmt::Label(block));
-            if self.loops.is_header(block) && context.depth < MAX_DEPTH {
-                self.looped(block, &mut pending, context, out);
-            } else {
-                self.block(block, &mut pending, context, out);
+            let is_idle = (self.loops.is_header(block) && context.depth < MAX_DEPTH).then(|| self.examine(block));
+            match is_idle.filter(|&is_idle| is_idle || !self.hides_outer_loop(block, context)) {
+                Some(is_idle) => self.looped(block, is_idle, &mut pending, context, out),
+                None => self.block(block, &mut pending, context, out),
             }
         }
     }
@@ -201,7 +219,11 @@ impl Structurer<'_> {
 
     /// The number of forward edges to `target` from the blocks that `root` dominates.
     fn edges_from(&self, root: BlockId, target: BlockId) -> usize {
-        let entries = &self.places[target.index()].entries;
+        self.count_below(root, &self.places[target.index()].entries)
+    }
+
+    /// How many of some blocks, which are in preorder, `root` dominates.
+    fn count_below(&self, root: BlockId, entries: &[BlockId]) -> usize {
         let start =
             entries.partition_point(|from| self.places[from.index()].preorder < self.places[root.index()].preorder);
         entries[start..].partition_point(|&from| self.dominators.dominates(root, from))
@@ -226,28 +248,49 @@ impl Structurer<'_> {
         out: &mut Vec<Stmt>,
     ) {
         let weight = |target: BlockId| if self.hosts(block, target) { self.places[target.index()].weight } else { 0 };
-        let rank = |target| (weight(target), context.next == Some(target), context.on_break != Some(target));
+        // A short way to an error is what the `if` is about, however little follows it.
+        let is_error = |target: BlockId| self.hosts(block, target) && self.is_error(target);
+        let rank = |target| {
+            (!is_error(target), weight(target), context.next == Some(target), context.on_break != Some(target))
+        };
+        let are_errors = targets.into_iter().all(is_error);
         let test = |tree: &mut Tree, holds: bool| if holds { condition } else { tree.negation(condition) };
         let (light, heavy, to_light, to_heavy) = match targets {
             [then, otherwise] if rank(then) <= rank(otherwise) => (then, otherwise, true, false),
             [then, otherwise] => (otherwise, then, false, true),
         };
         let leaves_early = context.next.is_some_and(|next| {
-            self.is_cheap(next, context) && weight(heavy) >= HEAVY + 2 * weight(light) && !self.has_body(next, context)
+            self.is_cheap(next, context)
+                && weight(heavy) >= HEAVY + 2 * weight(light)
+                && !self.has_body(next, context)
+                && !(self.tree.source.is_unoptimized && self.is_small_stop(next))
         });
         let light_context = Context { next: context.next.filter(|_| !leaves_early), ..context };
+        let is_heavy_first = self.tree.source.is_unoptimized && self.origin(heavy) < self.origin(light);
         let light = self.arm(block, light, light_context);
-        if !falls_through(self.tree, &light) {
+        if !falls_through(self.tree, &light) && !are_errors {
             out.push(Stmt::If(test(self.tree, to_light), light, Vec::new()));
             return if self.hosts(block, heavy) { pending.push(heavy) } else { self.jump(heavy, context, out) };
         }
         let heavy = self.arm(block, heavy, context);
-        if light.is_empty() || !falls_through(self.tree, &heavy) {
+        if is_heavy_first && !light.is_empty() && (are_errors || falls_through(self.tree, &heavy)) {
+            out.push(Stmt::If(test(self.tree, to_heavy), heavy, light));
+        } else if light.is_empty() || !falls_through(self.tree, &heavy) && !are_errors {
             out.push(Stmt::If(test(self.tree, to_heavy), heavy, Vec::new()));
             out.extend(light);
         } else {
             out.push(Stmt::If(test(self.tree, to_light), light, heavy));
         }
+    }
+
+    fn is_error(&self, block: BlockId) -> bool {
+        self.places[block.index()].is_cold && self.places[block.index()].weight <= MAX_ERROR
+    }
+
+    /// The address of a block's first statement.
+    fn origin(&self, block: BlockId) -> Option<u64> {
+        let block = &self.blocks[block.index()];
+        block.stmts.first().copied().or(block.exit.node()).map(|node| self.tree.origin_of(node))
     }
 
     /// Whether reaching a cheap block other than by falling into it repeats statements.
@@ -287,19 +330,37 @@ impl Structurer<'_> {
     }
 
     fn is_worth_copying(&self, block: BlockId, context: Context) -> bool {
-        self.places[block.index()].is_small
+        self.places[block.index()].is_copyable
             && match self.blocks[block.index()].exit {
                 Exit::Jump(further) => context.next == Some(further) || self.is_cheap(further, context),
                 _ => true,
             }
     }
 
-    fn looped(&mut self, header: BlockId, pending: &mut Vec<BlockId>, context: Context, out: &mut Vec<Stmt>) {
+    /// Makes the loads volatile on which a loop waits, and tells whether it does nothing else.
+    fn examine(&mut self, header: BlockId) -> bool {
         let reads = |tree: &Tree| {
             &self.reads.get_or_init(|| spin_loops::count_reads(tree, self.blocks, self.cfg.reverse_postorder()))[..]
         };
-        let is_idle =
-            spin_loops::examine(self.tree, self.blocks, (self.cfg, self.loops, self.dominators), header, reads);
+        spin_loops::examine(self.tree, self.blocks, (self.cfg, self.loops, self.dominators), header, reads)
+    }
+
+    /// Whether a loop statement would cost more `continue`s of the loop around it than it gives.
+    fn hides_outer_loop(&self, header: BlockId, context: Context) -> bool {
+        let (Some(outer), own) = (context.on_continue, &self.places[header.index()]) else { return false };
+        let outer = &self.places[outer.index()];
+        let continues = |root| self.count_below(root, &outer.latches) + self.count_below(root, &outer.entries);
+        continues(header) - own.exits.iter().map(|&exit| continues(exit)).max().unwrap_or(0) > 2 * own.latches.len() + 1
+    }
+
+    fn looped(
+        &mut self,
+        header: BlockId,
+        is_idle: bool,
+        pending: &mut Vec<BlockId>,
+        context: Context,
+        out: &mut Vec<Stmt>,
+    ) {
         self.place_exits(header, pending, context);
         let after = pending.last().copied().or(context.next);
         let mut looped = Loop { init: None, test: Test::Never, step: Vec::new(), body: Vec::new(), is_idle };
@@ -327,10 +388,22 @@ impl Structurer<'_> {
             }
         }
         let mut exits = std::mem::take(&mut self.places[header.index()].exits);
-        exits.retain(|exit| !self.places[exit.index()].is_claimed);
+        // Unoptimized code has all of a loop's statement before what follows it.
+        let members = self.loops.members(header).iter().filter(|_| self.tree.source.is_unoptimized);
+        let end = members.filter_map(|&block| self.origin(block)).max();
+        let is_inside = |exit: BlockId| match end {
+            Some(_) => self.origin(exit) < end && self.places[exit.index()].host.is_some(),
+            None => {
+                self.is_error(exit)
+                    && self.places[exit.index()]
+                        .host
+                        .is_some_and(|host| host != header || !self.blocks[header.index()].stmts.is_empty())
+            }
+        };
+        exits.retain(|&exit| !self.places[exit.index()].is_claimed && !is_inside(exit));
         let score = |block: BlockId, weight: u32| {
             let votes = votes.get(&block).copied().unwrap_or(0);
-            if self.is_small_stop(block) { votes.min(WEIGHT_OF_EXIT * 3 / 2) } else { votes + weight }
+            if self.is_small_stop(block) && end.is_none() { votes.min(WEIGHT_OF_EXIT * 3 / 2) } else { votes + weight }
         };
         let own_score = |&exit: &BlockId| {
             let place = &self.places[exit.index()];

@@ -19,11 +19,17 @@ impl Structurer<'_> {
         let targets: FxHashSet<_> = self.cfg.successors(block).iter().copied().collect();
         let joins = self.joins(block);
         // `break` leads to the place that most cases end at. A return is as cheap to repeat.
-        let pull = |join: BlockId| if self.is_small_stop(join) { 1 } else { self.places[join.index()].entries.len() };
+        let is_return = |block: BlockId| {
+            self.is_small_stop(block)
+                && self.blocks[block.index()].stmts.is_empty()
+                && !self.tree.results.is_empty()
+                && !self.tree.source.is_unoptimized
+        };
+        let pull = |join: BlockId| if is_return(join) { 1 } else { self.places[join.index()].entries.len() };
         let outer = pending.last().copied().or(context.next);
         let outer_pull = outer
             .filter(|&outer| Some(outer) != context.on_continue)
-            .map_or(0, |outer| if self.is_small_stop(outer) { 0 } else { self.edges_from(block, outer) });
+            .map_or(0, |outer| if is_return(outer) { 0 } else { self.edges_from(block, outer) });
         let follow = joins.iter().copied().max_by_key(|&join| pull(join)).filter(|&join| pull(join) > outer_pull);
         for join in joins.into_iter().rev() {
             let is_later = follow.is_some() && self.cfg.rank(join) > self.cfg.rank(follow.unwrap_or(join));

@@ -156,6 +156,12 @@ impl<'a> Product<'a> {
                     cursor.values = values;
                     join
                 }
+                Terminator::Branch { .. } if matches!(until, Until::Block(_)) && self.pass_move(cursor) => {
+                    if matches!(until, Until::Block(wanted) if wanted == cursor.block) {
+                        return Ok(Halt::Arrived);
+                    }
+                    continue;
+                }
                 ref terminator => return Ok(Halt::End(terminator)),
             };
             cursor.enter(next);
@@ -166,6 +172,23 @@ impl<'a> Product<'a> {
             }
         }
         Err(format!("line {} loops for ever", self.line(cursor)))
+    }
+
+    /// If the C has stopped at an `if` that only assigns, runs that as a conditional move.
+    pub fn pass_move(&mut self, cursor: &mut Cursor) -> bool {
+        let block = &self.c.function[cursor.block];
+        let (Some(&join), &Terminator::Branch { condition, then, otherwise }, true) =
+            (self.reading.moves.get(&cursor.block), &block.terminator, cursor.line == block.stmts.len())
+        else {
+            return false;
+        };
+        let condition = self.term(cursor, condition).ok();
+        let Some(values) = condition.and_then(|it| self.predicate(cursor, it, [then, otherwise], join)) else {
+            return false;
+        };
+        cursor.values = values;
+        cursor.enter(join);
+        true
     }
 
     /// Whether states may meet at a block of the C.

@@ -8,6 +8,9 @@ use super::solver::implies;
 use crate::c::abi;
 use crate::c::read::Promise;
 
+/// How many branches the C may take to a result that the IR selects.
+const MAX_FORKS: u32 = 6;
+
 /// The address, the value and the volatility of a store.
 fn as_store(stmt: &Stmt) -> Option<(ExprId, ExprId, bool)> {
     match &stmt.kind {
@@ -20,8 +23,8 @@ fn as_store(stmt: &Stmt) -> Option<(ExprId, ExprId, bool)> {
 }
 
 impl<'a> Product<'a> {
-    /// Runs the C to its next effect or ending, through the branches that the path decides.
-    fn next_effect(&mut self, cursor: &mut Cursor, until: Until) -> Result<Halt<'a>, String> {
+    /// Runs the C to its next effect or ending, through conditional moves and the branches that the path decides.
+    pub fn next_effect(&mut self, cursor: &mut Cursor, until: Until) -> Result<Halt<'a>, String> {
         for _ in 0..self.c.function.blocks.len() {
             let halt = self.advance(cursor, until)?;
             let Halt::End(&Terminator::Branch { condition, then, otherwise }) = halt else { return Ok(halt) };
@@ -30,8 +33,11 @@ impl<'a> Product<'a> {
                 let outcome = self.terms.outcome(condition, holds);
                 then == otherwise || implies(&mut self.terms, &cursor.facts, outcome).is_ok()
             });
-            let Some((target, _)) = taken else { break };
-            cursor.enter(target);
+            match taken {
+                Some((target, _)) => cursor.enter(target),
+                None if self.pass_move(cursor) => {}
+                None => break,
+            }
         }
         Err(format!("the branch in line {} is not shown to be one of the IR", self.line(cursor)))
     }
@@ -170,13 +176,37 @@ impl<'a> Product<'a> {
 
     pub fn match_ending(&mut self, mut state: State, ending: &Terminator) -> Result<(), String> {
         let values: Vec<_> = ending.exprs().iter().map(|&value| self.evaluate(&mut state, value)).collect();
-        match (ending, self.next_effect(&mut state.c, Until::Effect)?) {
+        self.end_with(state.c, ending, &values, MAX_FORKS)
+    }
+
+    /// The C may branch where the IR selects its result, and then has to end alike on both ways.
+    fn end_with(
+        &mut self,
+        mut cursor: Cursor,
+        ending: &Terminator,
+        values: &[ExprId],
+        forks: u32,
+    ) -> Result<(), String> {
+        let halt = self.next_effect(&mut cursor, Until::Effect);
+        let block = &self.c.function[cursor.block];
+        if let (Err(_), &Terminator::Branch { condition, then, otherwise }, 1..) = (&halt, &block.terminator, forks)
+            && cursor.line == block.stmts.len()
+        {
+            let condition = self.term(&cursor, condition)?;
+            return [(then, true), (otherwise, false)].into_iter().try_for_each(|(target, holds)| {
+                let (mut way, fact) = (cursor.clone(), self.terms.outcome(condition, holds));
+                way.facts.add(&self.terms, fact);
+                way.enter(target);
+                self.end_with(way, ending, values, forks - 1)
+            });
+        }
+        match (ending, halt?) {
             (_, Halt::Dead) | (Terminator::Trap, Halt::End(Terminator::Trap)) => Ok(()),
             (Terminator::Return(_), Halt::End(Terminator::Return(own))) if own.len() == values.len() => values
-                .into_iter()
+                .iter()
                 .zip(own)
-                .try_for_each(|(value, &own)| self.require_bits(&state.c, value, Some(own), "the result")),
-            _ => Err(format!("line {} does not end as the IR does", self.line(&state.c))),
+                .try_for_each(|(&value, &own)| self.require_bits(&cursor, value, Some(own), "the result")),
+            _ => Err(format!("line {} does not end as the IR does", self.line(&cursor))),
         }
     }
 }

@@ -104,6 +104,7 @@ impl Product<'_> {
                 .filter(|&(target, _)| !self.c.is_retreating(cursor.block, target) && !self.c.is_header(cursor.block))
             {
                 Some((target, _)) => cursor.enter(target),
+                None if self.pass_move(&mut cursor) => {}
                 None => break,
             }
         }
@@ -120,7 +121,7 @@ impl Product<'_> {
     ) -> Result<Vec<(BlockId, State)>, Gap> {
         let value = self.evaluate(&mut state, value);
         let Halt::End(own @ Terminator::Switch { value: own_value, cases: own_cases, .. }) =
-            self.advance(&mut state.c, Until::Effect)?
+            self.next_effect(&mut state.c, Until::Effect)?
         else {
             return Err(format!("line {} is no `switch`", self.line(&state.c)).into());
         };
@@ -208,7 +209,7 @@ impl Product<'_> {
                     return Some(aligned);
                 }
             }
-            if !matches!(self.advance(&mut state.c, Until::Join), Ok(Halt::Arrived)) {
+            if !matches!(self.advance(&mut state.c, Until::Join), Ok(Halt::Arrived)) && !self.pass_move(&mut state.c) {
                 break;
             }
         }

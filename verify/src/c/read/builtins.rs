@@ -103,6 +103,9 @@ impl Lowering<'_> {
             (_, [a, b, result]) if let Some(op) = stem.strip_suffix("_overflow") => {
                 return self.checked(op, [a, b], result);
             }
+            ("strcpy" | "strncpy" | "memcpy" | "memset", [pointer, source, size @ ..]) => {
+                return self.on_bytes(stem, pointer, source, size);
+            }
             (_, [text]) if let Expression::StringLiteral(text) = &text.node => return self.nan(stem, &text.node),
             _ => {}
         }

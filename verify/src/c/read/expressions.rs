@@ -201,6 +201,7 @@ impl Lowering<'_> {
                 self.convert(&value, &ty)
             }
             Expression::UnaryOperator(it) if it.node.operator.node != Prefix::Indirection => self.prefixed(&it.node),
+            Expression::BinaryOperator(it) if let Some(truth) = self.comparison_of_bytes(&it.node)? => Ok(truth),
             Expression::BinaryOperator(it) if it.node.operator.node != Infix::Index => self.infixed(syntax, &it.node),
             Expression::Identifier(_)
             | Expression::StringLiteral(_)

@@ -320,9 +320,9 @@ impl<'a> Lowering<'a> {
 
     /// Skips the empty blocks, so that nested statements end at one join.
     pub fn finish(mut self) -> Result<Reading> {
-        let Reading { function, diamonds, .. } = &mut self.reading;
+        let Reading { function, diamonds, moves, .. } = &mut self.reading;
         let mut ends: Vec<_> = function.block_ids().map(Err).collect();
-        diamonds.values().for_each(|&join| ends[join.index()] = Ok(join));
+        diamonds.values().chain(moves.values()).for_each(|&join| ends[join.index()] = Ok(join));
         for start in function.block_ids() {
             let (mut chain, mut at) = (Vec::new(), start);
             while let Err(block) = ends[at.index()] {

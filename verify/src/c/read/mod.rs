@@ -5,6 +5,7 @@
 //! run reports and a proof has to rule out.
 
 mod builtins;
+mod bytes;
 mod calls;
 mod conversions;
 mod declarators;
@@ -119,6 +120,8 @@ pub struct Reading {
     pub(in crate::c) guards: FxHashMap<BlockId, Guard>,
     /// For each branch inside a `?:`, `&&` or `||` whose value is used, the block at which that value is there.
     pub(in crate::c) diamonds: FxHashMap<BlockId, BlockId>,
+    /// The same for the tests of each `if` that holds one expression, and so may be a conditional move.
+    pub(in crate::c) moves: FxHashMap<BlockId, BlockId>,
     /// The blocks that follow the assignment of such a value.
     pub(in crate::c) settled: FxHashSet<BlockId>,
     /// The results of volatile loads whose order among one another is open.

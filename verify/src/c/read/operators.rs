@@ -247,6 +247,14 @@ impl Lowering<'_> {
         let op = match operator {
             _ if is_float => BinaryOp::Lanes(LaneOp::Float(float_op(operator)?), width),
             _ if let Some(op) = bitwise(operator) => op,
+            Infix::Divide if matches!(b.ty.kind, Kind::Int(..)) => {
+                let divisor = self.convert(b, lane)?.bits()?;
+                for pattern in [0].into_iter().chain(lane.is_signed().then_some(width.mask())) {
+                    let is_safe = self.with_constant(BinaryOp::Ne, divisor, pattern);
+                    self.guard(is_safe, self.undefined("a division of lanes that may fault"));
+                }
+                BinaryOp::Lanes(if lane.is_signed() { LaneOp::DivS } else { LaneOp::DivU }, width)
+            }
             _ if lane.is_signed() => return unread("arithmetic on signed lanes"),
             Infix::Plus => BinaryOp::Lanes(LaneOp::Add, width),
             Infix::Minus => BinaryOp::Lanes(LaneOp::Sub, width),

@@ -149,7 +149,12 @@ impl Lowering<'_> {
             Statement::Expression(expression) => expression.iter().try_for_each(|it| self.discard(it))?,
             Statement::If(it) => {
                 let [then, otherwise, after] = [(); 3].map(|()| self.block());
+                let (head, first) = (self.current, self.reading.function.blocks.len());
                 self.test(&it.node.condition, then, otherwise)?;
+                if let (Statement::Expression(_), None) = (&it.node.then_statement.node, &it.node.else_statement) {
+                    let tests = (first..self.reading.function.blocks.len()).map(BlockId::new).chain([head]);
+                    self.reading.moves.extend(tests.map(|test| (test, after)));
+                }
                 for (start, arm) in
                     [(then, Some(&it.node.then_statement)), (otherwise, it.node.else_statement.as_ref())]
                 {

@@ -153,7 +153,14 @@ impl<'a> Monitor<'a> {
         let signature = &function.findings.signature;
         for (&(place, width), &arg) in signature.params.iter().zip(&input.args) {
             match place {
-                Place::Register(reg) => engine.set(reg, engine.get(reg) & !width.mask() | arg & width.mask()),
+                Place::Register(reg) => {
+                    let (arg, width) = match signature.extension(reg) {
+                        Some(true) => (width.signed(arg & width.mask()) as u128, Width::W32),
+                        Some(false) => (arg & width.mask(), Width::W32),
+                        None => (arg, width),
+                    };
+                    engine.set(reg, engine.get(reg) & !width.mask() | arg & width.mask())
+                }
                 Place::Stack(above) => {
                     // A copy of a `long double` may take its padding along, which is no part of the value.
                     let padded = if width == Width::W80 { Width::W128 } else { width };

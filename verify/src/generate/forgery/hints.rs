@@ -138,6 +138,20 @@ impl Forger<'_> {
         Some(())
     }
 
+    /// Replaces a variable that some block reads, and claims that the two are equal there, or that it is never entered.
+    pub(super) fn claim_invariant(&mut self) -> Option<()> {
+        let (block, old) =
+            (self.block(), self.node(|expr, width| matches!(expr, Expr::Var(_)) && width != Width::W80)?);
+        let new = self.value(self.after.exprs.width(old));
+        let (home, is_absurd) = (if self.one_in(3) { self.dominator(block)? } else { block }, self.one_in(4));
+        let exprs = &mut self.after.exprs;
+        let holds = if is_absurd { exprs.constant(0, Width::W1) } else { exprs.binary(BinaryOp::Eq, old, new) };
+        self.after.blocks[block.index()]
+            .map_exprs(|root| exprs.rewrite(root, &mut |_, id| if id == old { new } else { id }));
+        self.trace.invariants.push((home, holds));
+        Some(())
+    }
+
     /// Lets a new block start at another old one, or at none.
     pub(super) fn change_block_map(&mut self) -> Option<()> {
         let (at, start) = (self.below(self.trace.block_starts.len()), self.below(self.before.blocks.len() + 1));

@@ -122,6 +122,7 @@ impl<'a> Forger<'a> {
     fn mutate(&mut self, kind: ProofKind) {
         let likely: &[Mutation<'a>] = match kind {
             ProofKind::Values => &[Self::replace_node, Self::replace_variable, Self::redefine, Self::argue_in_a_circle],
+            ProofKind::Invariants => &[Self::replace_node, Self::replace_variable, Self::claim_invariant],
             ProofKind::ControlFlow | ProofKind::Simulation | ProofKind::Specialization => {
                 &[Self::thread_edge, Self::retarget_edge, Self::replace_variable, Self::change_block_map]
             }

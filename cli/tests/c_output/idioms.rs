@@ -1,0 +1,39 @@
+//! Control flow, divisions and string functions come back as the source had them.
+
+use super::assert_replaces_builds;
+use super::linkage::{Folder, assert_has, assert_lacks, assert_prints};
+
+/// The C of `idioms.c`, whose whole chain has to be proved.
+fn proved(build: &str) -> String {
+    let script = format!("{build} -c case.c; minidec check --prove case.o >&2; minidec decompile case.o");
+    Folder::with(include_str!("idioms.c")).run(&format!("({script}) 2>/dev/null"))
+}
+
+#[test]
+fn idioms_behave_the_same() {
+    assert_replaces_builds("idioms.c", &["gcc -O0", "gcc -O2", "clang -O2 -g"]);
+}
+
+#[test]
+fn idioms_read_as_in_the_source_and_are_proved() {
+    let (gcc, clang) = (proved("gcc -O2"), proved("clang -O2 -g"));
+    for text in [&gcc, &clang] {
+        let flow = ["for (; ", "for (i32 i = 0; i < ", "case 'h':", "case 300:", "= 1.0)", "__builtin_copysign("];
+        let divisions = ["__exact_div_i64(", ", 24)", " / 7;", " / 3;", " / 12", " / 11"];
+        let strings = ["\"the tide turns at seven\"", "0x20, 40)", "\"RIFF\", 4) == 0", "\"under the pier\", 32)"];
+        flow.iter().chain(&divisions).chain(&strings).for_each(|part| assert_has(text, part));
+        ["goto", "__unordered", "mul_high"].iter().for_each(|part| assert_lacks(text, part));
+    }
+    assert_has(&gcc, " / 20");
+    assert_has(&proved("gcc -O0"), "return a1 > 3 && a2 <= 8;");
+}
+
+#[test]
+fn a_narrow_parameter_stays_wide_if_a_call_does_not_extend_it() {
+    let source = "#ifndef OTHER
+        static __attribute__((noinline, used)) unsigned char third(unsigned char x) { return x / 3; }
+        __attribute__((naked)) int raw(int x) { __asm__(\"jmp third\"); }
+        int main(int argc, char **argv) { printf(\"%d %d\", third(argc + 8), raw(300) & 255); }
+        #endif";
+    assert_lacks(&assert_prints("clang -O2 -g", source, "3 100"), " / 3");
+}

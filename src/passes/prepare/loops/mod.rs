@@ -1,0 +1,99 @@
+//! Undoes what compilers do to loops: rotation, strength reduction, and the replacement of a bound by `!=`.
+
+pub(in crate::passes) mod counters;
+mod linear;
+pub(in crate::passes) mod rotation;
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{Cfg, Dominators, only_entry};
+use crate::ir::{BlockId, ExprId, Function, Terminator, VarId};
+
+/// A loop that has one way in and one way round, and ends with a test.
+#[derive(Clone, Copy)]
+struct Rotated {
+    header: BlockId,
+    /// The blocks whose edges give the phis their first values and their next ones.
+    entry: BlockId,
+    back: BlockId,
+    /// The block with the test, which is `back` or comes just before it.
+    latch: Test,
+    /// The branch that comes before the loop in the same way, if there is one.
+    guard: Option<Test>,
+}
+
+/// A branch that goes into a loop or past it.
+#[derive(Clone, Copy)]
+struct Test {
+    block: BlockId,
+    condition: ExprId,
+    /// The outcome that leads in.
+    enters: bool,
+    exit: BlockId,
+}
+
+/// The block that a block does nothing but follow with assignments, which could as well be made there.
+fn absorbing_predecessor(function: &Function, cfg: &Cfg, id: BlockId) -> Option<BlockId> {
+    let (block, exprs) = (&function[id], &function.exprs);
+    let is_pure = |value| !exprs.may_fault(value) && !exprs.has_undefined(value);
+    let &[only] = cfg.predecessors(id) else { return None };
+    (matches!(block.terminator, Terminator::Jump(_))
+        && id != BlockId::ENTRY
+        && block.phis.is_empty()
+        && block.stmts.iter().all(|stmt| stmt.as_assign().is_some_and(|(_, value)| is_pure(value))))
+    .then_some(only)
+}
+
+impl Test {
+    /// The branch that decides whether the edge from `last` to the header is taken.
+    fn before(function: &Function, cfg: &Cfg, last: BlockId, header: BlockId) -> Option<Test> {
+        let (block, inside) = absorbing_predecessor(function, cfg, last).map_or((last, header), |block| (block, last));
+        let Terminator::Branch { condition, then, otherwise } = function[block].terminator else { return None };
+        let exit = if then == inside { otherwise } else { then };
+        (exit != inside && exit != header).then_some(Test { block, condition, enters: then == inside, exit })
+    }
+}
+
+impl Rotated {
+    fn all(function: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<Rotated> {
+        let at = |&header: &BlockId| {
+            let &[a, b] = cfg.predecessors(header) else { return None };
+            let entry = only_entry(cfg, dominators, header)?;
+            let back = if entry == a { b } else { a };
+            let (latch, guard) =
+                (Test::before(function, cfg, back, header)?, Test::before(function, cfg, entry, header));
+            Some(Rotated { header, entry, back, latch, guard })
+        };
+        cfg.reverse_postorder().iter().filter_map(at).collect()
+    }
+}
+
+fn has_loop(cfg: &Cfg) -> bool {
+    cfg.reverse_postorder().iter().any(|&from| cfg.successors(from).iter().any(|&to| cfg.is_back_edge(from, to)))
+}
+
+/// The block that defines each variable but the parameters.
+fn homes(function: &Function) -> FxHashMap<VarId, BlockId> {
+    let mut homes = FxHashMap::default();
+    for id in function.block_ids() {
+        homes.extend(function[id].phis.iter().map(|phi| (phi.dst, id)));
+        function[id].stmts.iter().for_each(|stmt| stmt.for_each_def(|var| _ = homes.insert(var, id)));
+    }
+    homes
+}
+
+/// The blocks after a loop's exit that can name its variables, unless the `fuel` runs out.
+fn blocks_after(cfg: &Cfg, dominators: &Dominators, looped: &Rotated, fuel: &mut usize) -> Option<Vec<BlockId>> {
+    let is_after = |block: BlockId| block != looped.header && dominators.dominates(looped.header, block);
+    let mut found = Vec::from_iter(Some(looped.latch.exit).filter(|&exit| is_after(exit)));
+    let mut seen: rustc_hash::FxHashSet<_> = found.iter().copied().collect();
+    for at in 0.. {
+        let Some(&block) = found.get(at) else { break };
+        *fuel = fuel.checked_sub(1)?;
+        found.extend(cfg.successors(block).iter().filter(|&&next| is_after(next) && seen.insert(next)));
+    }
+    Some(found)
+}
+
+/// How many blocks [`blocks_after`] may visit for each block of the function.
+const VISITS_PER_BLOCK: usize = 16;
