@@ -149,7 +149,7 @@ impl Tree {
                 let block = &function[other];
                 span.contains(&block.stmts.first().map_or(block.terminator_origin, |stmt| stmt.origin))
                     && !is_dead(function, other)
-                    && !(only_tests(function, other) && !matches!(block.terminator, Terminator::Jump(_)))
+                    && (!only_tests(function, other) || matches!(block.terminator, Terminator::Jump(_)))
             })
     }
 
