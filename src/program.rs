@@ -1,5 +1,6 @@
 //! A file opened for decompiling: its functions, found by name or address and lifted one at a time.
 
+mod bindings;
 mod data;
 mod find;
 mod inventory;
@@ -40,6 +41,7 @@ pub struct Unit<'data> {
     image: Image<'data>,
     summaries: Summaries,
     clashes: OnceLock<FxHashMap<Box<str>, Clash>>,
+    mentions: OnceLock<bindings::Mentions>,
 }
 
 /// Why a function of a linked file cannot simply have a name for the linker when the file is built again.
@@ -100,7 +102,8 @@ impl<'data> Program<'data> {
                     (None, outcome) => outcomes.push(outcome),
                 }
             }
-            units.push(Unit { summaries: Summaries::new(&image), image, clashes: OnceLock::new() });
+            let (clashes, mentions) = Default::default();
+            units.push(Unit { summaries: Summaries::new(&image), image, clashes, mentions });
         }
         if let Some(fault) = outcomes.into_iter().find_map(Result::err) {
             return Err(prototypes.error(fault).into());

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use object::elf;
 use object::read::elf::{ProgramHeader, Rela, Sym};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loader::Loader;
 use super::segments::{ENDIAN, Segments};
@@ -46,6 +46,8 @@ pub(crate) struct Export<'data> {
     pub symbol: Symbol<'data>,
     /// Whether it is what a new link would choose of the versions of its name.
     pub is_default: bool,
+    /// Whether one of the file's own relocations names it.
+    pub is_named: bool,
 }
 
 /// The headers and the dynamic segment of an executable or a library.
@@ -62,6 +64,10 @@ pub(crate) struct Dynamic<'data> {
     pub is_symbolic: bool,
     /// Whether a relocation names a function that it defines, so that another file's may take its place.
     pub has_replaceable_functions: bool,
+    /// The addresses of the fields that are relocated by a symbol, in order.
+    pub named_fields: Vec<u64>,
+    /// Whether it asks for its relocated constants to be protected.
+    pub has_relro: bool,
     /// How it asks to be loaded, as keywords of `ld -z`.
     pub loading_flags: Vec<&'static str>,
     pub has_executable_stack: bool,
@@ -113,6 +119,7 @@ impl<'data> Dynamic<'data> {
             loading_flags: LOADING_FLAGS.iter().filter(|it| has_flag(elf::DT_FLAGS_1, it.0)).map(|it| it.1).collect(),
             is_symbolic: segments.value(elf::DT_SYMBOLIC).is_some() || has_flag(elf::DT_FLAGS, SYMBOLIC),
             has_executable_stack: segments.of_type(elf::PT_GNU_STACK).any(|it| it.p_flags(ENDIAN).contains(elf::PF_X)),
+            has_relro: segments.of_type(elf::PT_GNU_RELRO).next().is_some(),
             versions: own_versions.filter_map(|version| text(version.name.into())).collect(),
             indirect: loader.indirect.clone(),
             init: segments.value(elf::DT_INIT),
@@ -122,7 +129,7 @@ impl<'data> Dynamic<'data> {
             fini_array: list(elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
             ..Dynamic::default()
         };
-        let copied = found.scan_relocations(loader, segments, symbols)?;
+        let (copied, named) = found.scan_relocations(loader, segments, symbols)?;
         let version_names: FxHashMap<_, _> = versions.iter().map(|version| (version.index, version.name)).collect();
         let indices = segments.value(elf::DT_VERSYM).map_or(&[][..], |table| segments.bytes_at(table)).as_chunks().0;
         for (at, entry) in symbols.iter().enumerate().filter(|(_, entry)| entry.st_bind() != elf::STB_LOCAL) {
@@ -138,7 +145,11 @@ impl<'data> Dynamic<'data> {
                     found.import_versions.extend(symbol.origin.clone().map(|version| (symbol.name.clone(), version)));
                     found.copies.extend((section != elf::SHN_UNDEF).then_some(symbol));
                 }
-                _ => found.exports.push(Export { symbol, is_default: index & HIDDEN_VERSION == 0 }),
+                _ => found.exports.push(Export {
+                    symbol,
+                    is_default: index & HIDDEN_VERSION == 0,
+                    is_named: named.contains(&at),
+                }),
             }
         }
         found.exports.sort_by_key(|export| export.symbol.address);
@@ -146,11 +157,21 @@ impl<'data> Dynamic<'data> {
         Ok(found)
     }
 
-    /// Gives the addresses of the copy relocations, in order.
-    fn scan_relocations(&mut self, loader: &Loader, segments: &Segments, symbols: &[Entry]) -> Result<Vec<u64>, Error> {
-        let mut copied = Vec::new();
+    /// Gives the addresses of the copy relocations, in order, and the indices of the symbols that relocations name.
+    fn scan_relocations(
+        &mut self,
+        loader: &Loader,
+        segments: &Segments,
+        symbols: &[Entry],
+    ) -> Result<(Vec<u64>, FxHashSet<usize>), Error> {
+        let (mut copied, mut named) = (Vec::new(), FxHashSet::default());
         for entry in segments.relocations()? {
             let address = entry.r_offset(ENDIAN);
+            // The symbol of a module's relocation may be any of its variables.
+            if entry.r_sym(ENDIAN, false) != 0 && entry.r_type(ENDIAN, false) != elf::R_X86_64_DTPMOD64 {
+                named.insert(entry.r_sym(ENDIAN, false) as usize);
+                self.named_fields.push(loader.field_at(address));
+            }
             self.has_replaceable_functions |= symbols.get(entry.r_sym(ENDIAN, false) as usize).is_some_and(|it| {
                 it.st_shndx(ENDIAN) != elf::SHN_UNDEF && !matches!(it.st_type(), elf::STT_OBJECT | elf::STT_TLS)
             });
@@ -169,7 +190,13 @@ impl<'data> Dynamic<'data> {
             self.unmodelled_field = self.unmodelled_field.or((!is_modelled).then_some(address));
         }
         copied.sort_unstable();
-        Ok(copied)
+        self.named_fields.sort_unstable();
+        Ok((copied, named))
+    }
+
+    /// The resolver of the indirect function for which a made-up import stands.
+    pub fn resolver_of(&self, import: u64) -> Option<u64> {
+        self.indirect.binary_search_by_key(&import, |it| it.0).ok().map(|at| self.indirect[at].1)
     }
 
     /// Its exports for exactly this address.

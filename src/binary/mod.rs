@@ -380,6 +380,13 @@ impl<'data> Binary<'data> {
         self.has_fixed_addresses
     }
 
+    /// If its addresses are fixed, those from its first page to the word after its last variable.
+    pub(crate) fn fixed_span(&self) -> Option<Range<u64>> {
+        let first = self.sections.first().filter(|_| self.has_fixed_addresses)?;
+        let last = self.sections.iter().rfind(|section| section.kind != SectionKind::ThreadLocal)?;
+        Some(first.address & !(loader::PAGE - 1)..last.range().end.next_multiple_of(8) + 1)
+    }
+
     /// For a linked ELF file, what the dynamic loader reads.
     pub(crate) fn dynamic(&self) -> Option<&Dynamic<'data>> {
         self.dynamic.as_ref()

@@ -43,6 +43,27 @@ impl Unit<'_> {
         (leads_somewhere && !ends_text).then_some(word)
     }
 
+    /// The words in a range that may be pointers too, without PIE: those that are not aligned, or lead next to the data.
+    /// `pointers` are the addresses of the fields that are taken for pointers, in order.
+    pub(crate) fn words_like_pointers(&self, range: Range<u64>, pointers: &[u64]) -> Vec<u64> {
+        let (binary, mut found) = (self.binary(), Vec::new());
+        let Some(span) = binary.fixed_span() else { return found };
+        for section in binary.sections().iter().filter(|it| range.contains(&it.address) && it.holds_variables()) {
+            for (address, bytes) in (section.address..).zip(section.bytes.windows(8)) {
+                let word = u64::from_le_bytes(bytes.try_into().expect("a window is a word"));
+                let is_apart = || {
+                    let next = pointers.get(pointers.partition_point(|&field| field + 8 <= address));
+                    next.is_none_or(|&field| field >= address + 8)
+                };
+                // The entries of a switch's table lead into a function, and are not read again.
+                let is_label = || self.code_around(word).is_some() && self.function_at(word).is_none();
+                let is_placed = || address.is_multiple_of(8) || binary.section_at(word.wrapping_sub(1)).is_some();
+                found.extend((span.contains(&word) && is_apart() && is_placed() && !is_label()).then_some(address));
+            }
+        }
+        found
+    }
+
     /// The bytes of the literal that can stand for an address.
     pub(crate) fn literal_at(&self, address: u64) -> Option<&[u8]> {
         self.image.literal_at(address)

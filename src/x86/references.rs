@@ -21,3 +21,9 @@ pub(crate) fn transfer_targets(code: &[u8], address: u64) -> impl Iterator<Item 
     let transfers = raw_decoder(code, address).into_iter().filter(|inst| inst.is_call_near() || inst.is_jmp_near());
     transfers.map(|inst| (inst.near_branch_target(), inst.is_call_near()))
 }
+
+/// The address and the target of each direct call, jump and branch, with whether it is a call.
+pub(crate) fn branches(code: &[u8], address: u64) -> impl Iterator<Item = (u64, u64, bool)> {
+    let direct = raw_decoder(code, address).into_iter().filter(|inst| inst.op0_kind() == OpKind::NearBranch64);
+    direct.map(|inst| (inst.ip(), inst.near_branch_target(), inst.is_call_near()))
+}

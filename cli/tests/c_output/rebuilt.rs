@@ -361,3 +361,102 @@ fn the_target_of_a_switch_may_be_left_in_a_register() {
         int main(int n) { printf("%d", pick(n, twice)); }"#;
     assert_prints(source, &["gcc -O2"], "10");
 }
+
+/// The guesses above the data in the C of a file. Its status is 0.
+fn guesses(source: &str, build: &str) -> String {
+    let folder = Folder::with(&format!("#include <stdio.h>\n#define KEPT __attribute__((noipa))\n{source}"));
+    folder.run(&format!("{build} -w case.c -o out; {}; grep '^/. guessed' out.c || true", decompiled("out")))
+}
+
+#[test]
+fn a_walk_past_a_terminator_is_kept_or_marked() {
+    let program = |step: &str| {
+        format!(
+            r#"static const char list[] = "first\0second\0third\0";
+            KEPT const char *next(const char *at) {{ {step} }}
+            KEPT void show(const char *at) {{ for (; *at; at = next(at)) printf("%s,", at); }}
+            int main(void) {{ show(list); puts(list + 6); }}"#
+        )
+    };
+    let measured = program("return at + __builtin_strlen(at) + 1;");
+    assert_prints(&measured, &[PIE, FIXED, "gcc -O0 -s"], "first,second,third,second\n");
+    assert_has(&guesses(&program("while (*at++); return at;"), "gcc -O1 -s"), "these literals walks out of one");
+    let plain = r#"KEPT void say(const char *text) { printf("<%s>", text); } int main(void) { say("plain text"); }"#;
+    assert_lacks(&guesses(plain, PIE), "literals");
+}
+
+#[test]
+fn a_string_in_a_table_of_distances_keeps_its_place() {
+    let source = r#"__attribute__((noinline)) const char *name(int at) {
+            switch (at) { case 0: return "zero"; case 1: return "one"; case 2: return "two"; case 3: return "three"; }
+            return "many";
+        }
+        int main(int n) { const char *volatile own = "three"; printf("%s %d", name(n), own == name(n + 2)); }"#;
+    assert_prints(source, &["clang -O2 -s"], "one 1");
+}
+
+#[test]
+fn the_address_of_an_ifunc_is_marked() {
+    let source = r#"static int real(int x) { return x + 1; } static void *choose(void) { return real; }
+        int chosen(int) __attribute__((ifunc("choose")));"#;
+    let mark = "the address of these ifuncs";
+    for taken in [
+        "int (*volatile kept)(int) = chosen; int main(void) { return !kept; }",
+        "int main(void) { printf(\"%p\", chosen); }",
+    ] {
+        [PIE, FIXED].iter().for_each(|build| assert_has(&guesses(&format!("{source} {taken}"), build), mark));
+    }
+    assert_lacks(&guesses(&format!("{source} int main(int n) {{ return chosen(n) + chosen(2); }}"), PIE), mark);
+}
+
+#[test]
+fn what_may_be_a_linker_s_symbol_or_an_unaligned_pointer_is_marked() {
+    let source = r#"extern char etext, edata; int value = 3;
+        struct __attribute__((packed)) { char tag; int *pointer; } entry = {1, &value};
+        KEPT int part(char *at) { return at < &etext ? 1 : at < &edata ? 2 : 7; }
+        int main(void) { return part((char *)entry.pointer); }"#;
+    let marked = guesses(source, FIXED);
+    ["such as `etext`", "as `edata` and `end` do", "not unaligned pointers"]
+        .iter()
+        .for_each(|it| assert_has(&marked, it));
+    assert_lacks(&guesses("int main(int n) { printf(\"%d\", n & 0x400000); }", FIXED), "these");
+}
+
+#[test]
+fn each_export_is_bound_as_it_was_or_marked() {
+    let source = r#"#ifdef USER
+        int all(void), value = 6; int direct(void) { return 7; } int second(void) { return 8; } int open(void) { return 9; }
+        int main(void) { printf("%d", all()); }
+        #else
+        #define HIDDEN(name) __attribute__((alias(name), visibility("hidden")))
+        int value = 1; int direct(void) { return 2; } int first(void) { return 3; } int open(void) { return 4; }
+        extern int own_value HIDDEN("value"), own_direct(void) HIDDEN("direct"), second(void) __attribute__((alias("first")));
+        int all(void) { return 1000 * own_value + 100 * own_direct() + 10 * second() + open(); }
+        #endif"#;
+    ["-O0", "-O0 -s"].iter().for_each(|flags| assert_library_prints(source, flags, "1289"));
+    let build = "gcc -shared -fPIC -s";
+    assert_lacks(&guesses(source, build), "exports");
+    let both = guesses(&format!("{source}\nint more(void) {{ return first() + direct() + value; }}"), build);
+    ["bound in more than one way", "direct", "first", "second", "value"].iter().for_each(|it| assert_has(&both, it));
+}
+
+#[test]
+fn a_function_keeps_its_alignment() {
+    let source = r#"int odd(void) { return 1; } __attribute__((aligned(256))) int wide(void) { return 2; }
+        __attribute__((aligned(2))) int even(void) { return 3; } void *volatile kept[] = {odd, wide, even};
+        int main(void) { printf("%ld %ld", (long)kept[1] & 255, (long)kept[2] & 1); }"#;
+    let folder = Folder::with(&format!("#include <stdio.h>\n{source}"));
+    let rebuilds = "for cc in 'gcc -O0' 'gcc -Os' 'clang -O2'; do build \"$cc\"; ./case; echo; done";
+    let script = format!("mkdir in; gcc -O0 -s case.c -o in/case; {}; {rebuilds}", decompiled("in/case"));
+    assert_eq!(folder.run(&script), "0 0\n".repeat(3));
+}
+
+#[test]
+fn relocated_constants_are_protected_if_they_were() {
+    let source = r#"#include <signal.h>
+        #include <unistd.h>
+        static void refused(int signal) { write(1, "refused", 7); _exit(0); } int value, *const table[] = {&value};
+        int main(void) { signal(SIGSEGV, refused); int *volatile *volatile at = (void *)table; *at = 0; printf("written"); }"#;
+    assert_prints(source, &[PIE], "refused");
+    assert_prints(source, &[&format!("{PIE} -Wl,-z,norelro")], "written");
+}

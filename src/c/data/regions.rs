@@ -21,7 +21,7 @@ const VECTOR_ALIGNMENT: u64 = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum RegionKind {
     Constant,
-    /// It is protected only after start-up, so the C leaves it writable.
+    /// It is protected only after start-up, so it is not `const` in the C.
     Relocated,
     Writable,
     Zeroed,
@@ -36,6 +36,8 @@ pub struct Region {
     align: u64,
     kind: RegionKind,
     is_const: bool,
+    /// Whether it is not `const`, and the dynamic loader has to protect it.
+    is_protected: bool,
     /// It gets one when it is first needed.
     pub name: Option<GlobalId>,
 }
@@ -52,7 +54,9 @@ impl Region {
         let mut bases = std::iter::successors(Some(range.start & !(align - 1)), |base| base.checked_sub(align));
         let base = bases.find(|&base| !is_linked(base)).unwrap_or(0);
         let is_const = kind == RegionKind::Constant && binary.section_at(base).is_some_and(|it| !it.is_writable());
-        Region { range, base, align, kind, is_const, name: None }
+        let has_relro = binary.dynamic().is_some_and(|dynamic| dynamic.has_relro);
+        let is_protected = kind == RegionKind::Constant && !is_const || kind == RegionKind::Relocated && has_relro;
+        Region { range, base, align, kind, is_const, is_protected, name: None }
     }
 
     pub fn stem(&self) -> &'static str {
@@ -67,6 +71,11 @@ impl Region {
 
     pub fn variable(name: GlobalId) -> StaticVariable {
         StaticVariable { name, group: None, ty: Type::of(Base::Group(name)), is_array: false }
+    }
+
+    /// The section of its definition, if a compiler would choose one that stays writable.
+    pub fn section(&self) -> Option<Attribute> {
+        self.is_protected.then(|| Attribute::Section(".data.rel.ro.kept".into()))
     }
 
     /// Its declaration, while its struct is still incomplete.

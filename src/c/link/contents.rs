@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::calls::CallGraph;
 use super::copies;
-use super::globals::FunctionId;
+use super::globals::{Doubt, FunctionId};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
 use super::places::External;
@@ -87,7 +87,8 @@ impl<'a> Definer<'a, '_, '_> {
             self.linker.out.paragraphs.push(vec![Item::Group(name, members.collect())]);
             let targets: Vec<_> = targets.iter().map(|target| self.address(target, &declared, &all)).collect();
             let initializer = self.group_value(name, &Contents { binary, pointers }, &all[span], &targets);
-            let definition = GlobalVariable { storage: Storage::None, initializer, ..region.declaration(name) };
+            let mut definition = GlobalVariable { storage: Storage::None, initializer, ..region.declaration(name) };
+            definition.attributes.extend(region.section());
             definitions.push(vec![Item::Variable(definition)]);
         }
         self.linker.out.paragraphs.extend(definitions);
@@ -95,27 +96,12 @@ impl<'a> Definer<'a, '_, '_> {
             let targets: Vec<_> = targets.iter().map(|target| self.address(target, &declared, &all)).collect();
             self.define_list(section, &targets);
         }
-        let count = regions.iter().flat_map(|(_, pointers, _)| pointers).count();
-        self.mark_guesses(count);
-    }
-
-    fn mark_guesses(&mut self, pointers: usize) {
-        let guesses = &mut self.linker.out.guesses;
-        if self.unit.binary().has_fixed_addresses() {
-            guesses.push(format!(
-                "no relocation says what is a pointer in this file, so a number that lies in or near its data is \
-                 taken for one, in the code and in {pointers} aligned words of the data"
-            ));
+        for (region, pointers, _) in &regions {
+            let fields: Vec<_> = pointers.iter().map(|pointer| pointer.field.address).collect();
+            let words = self.unit.words_like_pointers(region.range.clone(), &fields);
+            self.linker.globals.views.doubts.extend(words.into_iter().map(|word| (Doubt::Word, word)));
         }
-        // An earlier batch had printed the literal.
-        let views = &self.linker.globals.views;
-        let doubled = BTreeSet::from_iter(views.literals.keys().filter(|it| views.placed.contains(it)));
-        guesses
-            .extend(doubled.iter().map(|it| format!("a literal does as well as the text at {it:#x} that it copies")));
-        let strays = BTreeSet::from_iter(self.linker.globals.views.strays.drain(..));
-        guesses.extend(
-            strays.iter().map(|it| format!("{it:#x} lies outside the data, and counts from the nearest region")),
-        );
+        self.linker.mark_guesses(self.unit, regions.iter().flat_map(|(_, pointers, _)| pointers).count());
     }
 
     /// Each region that is needed, by address, with its pointers and their targets.
@@ -172,11 +158,13 @@ impl<'a> Definer<'a, '_, '_> {
     /// What lies at an address that counts from `anchor`.
     fn target(&mut self, address: u64, anchor: u64, may_be_literal: bool) -> Target {
         let (unit, binary) = (self.unit, self.unit.binary());
-        let views = &self.linker.globals.views;
+        let views = &mut self.linker.globals.views;
+        views.doubts.extend(unit.indirect_at(address).map(|it| (Doubt::Indirect, it)));
         // Code may compare a pointer with its own literal.
         let may_be_literal = may_be_literal && !views.placed.contains(&address);
         let own = || copies::padded_text(unit, address).filter(|_| may_be_literal).map(Object::String);
         if let Some(base) = views.literals.get(&address).cloned().or_else(own) {
+            views.doubts.insert((Doubt::Literal, address));
             return Target::Known(AddressConstant { base, offset: 0 });
         }
         if let Some(entry) = self.function_around(address, anchor) {

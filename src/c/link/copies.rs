@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use crate::Unit;
+use crate::binary::SectionKind;
 
 /// gcc aligns a literal of this length to a word, and no shorter one.
 const MIN_ALIGNED_LENGTH: usize = 30;
@@ -19,6 +20,7 @@ const RECORD_ALIGNMENT: u64 = 4;
 pub fn placed_strings(unit: &Unit) -> FxHashSet<u64> {
     let (all, mut texts, mut placed) = (unit.references(), FxHashSet::default(), FxHashSet::default());
     for (at, &address) in all.iter().enumerate() {
+        placed.extend(distant_strings(unit, address));
         let Some(text) = unit.literal_at(address) else { continue };
         let inside = &all[at..at + all[at..].partition_point(|&other| other <= address + text.len() as u64)];
         let is_repeated = !texts.insert(text);
@@ -29,6 +31,17 @@ pub fn placed_strings(unit: &Unit) -> FxHashSet<u64> {
         }
     }
     placed
+}
+
+/// The strings that an address leads to, if it is that of a table of distances from itself. Those stay in the data.
+fn distant_strings<'a>(unit: &'a Unit, table: u64) -> impl Iterator<Item = u64> + 'a {
+    let (binary, end) = (unit.binary(), unit.next_reference(table).unwrap_or(u64::MAX));
+    let is_constant = |address| binary.section_at(address).is_some_and(|it| it.kind == SectionKind::Constant);
+    let count = if table.is_multiple_of(4) && is_constant(table) { (end - table) / 4 } else { 0 };
+    let entries = binary.bytes_at(table).as_chunks().0.iter().take(count as usize);
+    let targets = entries.map(move |&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into()));
+    let targets = targets.take_while(move |&target| is_constant(target));
+    targets.filter(move |&target| target != table && unit.literal_at(target).is_some())
 }
 
 /// Whether what lies between two addresses is a constant other than text.

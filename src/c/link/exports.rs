@@ -24,7 +24,7 @@ impl Linker<'_> {
             let plain = Symbol::new(name, resolver, 0, SymbolKind::Function, Binding::Global);
             let symbol =
                 Symbol { definition: Definition::Indirect { resolver }, visibility: Visibility::Hidden, ..plain };
-            Some(Export { symbol, is_default: true })
+            Some(Export { symbol, is_default: true, is_named: false })
         });
         let chosen: Vec<_> = chosen.collect();
         for export in dynamic.own_exports().chain(&chosen) {
@@ -59,7 +59,7 @@ impl Linker<'_> {
     }
 
     /// `None` if the C cannot define it.
-    fn define_export(&mut self, Export { symbol, is_default }: &Export) -> Option<()> {
+    fn define_export(&mut self, Export { symbol, is_default, .. }: &Export) -> Option<()> {
         let function = self.globals.functions.find(&Key::Placed(None, symbol.address));
         let (target, offset, kind) = match (function.map(|id| &self.globals.functions[id]), symbol.kind) {
             (Some(function), _) if function.is_defined => {

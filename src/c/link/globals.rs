@@ -1,6 +1,6 @@
 //! What a translation unit has declared so far, which lasts from one batch to the next.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -96,6 +96,23 @@ pub struct Named {
     pub label: Option<Attribute>,
 }
 
+/// A matter that is guessed about an address.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    /// Whether a pointer to a literal stays in it.
+    Literal,
+    /// Whether it matters which address an indirect function has.
+    Indirect,
+    /// Whether a constant in the code is an address.
+    Number,
+    /// Whether the end of a section stands for that of all data.
+    End,
+    /// Whether a word of the data is a pointer.
+    Word,
+    /// Whether another file replaces an export.
+    Binding,
+}
+
 /// What the batches so far have shown of a file's data.
 #[derive(Default)]
 pub struct Views {
@@ -105,6 +122,9 @@ pub struct Views {
     pub(super) literals: FxHashMap<u64, Object>,
     /// The strings that keep their place, since a copy may not do for them.
     pub(super) placed: FxHashSet<u64>,
+    /// The strings whose pointers may leave them, for all that is known.
+    pub(super) loose: FxHashSet<u64>,
+    pub(super) doubts: BTreeSet<(Doubt, u64)>,
     /// The struct that a callee is declared to find at an address.
     pub(super) elements: FxHashMap<u64, Type>,
     /// The functions with a switch, which gives their labels a meaning.

@@ -125,10 +125,12 @@ impl<'a> Resolver<'a> {
     /// Whether the C of a rebuilt file has to leave it to the linker where the variable at an address is. An executable
     /// may copy any that a library exports.
     pub fn is_linked_data(&self, address: u64) -> bool {
-        self.rebuilt.and_then(|unit| unit.binary().dynamic()).is_some_and(|dynamic| {
+        self.rebuilt.and_then(|unit| Some((unit, unit.binary().dynamic()?))).is_some_and(|(unit, dynamic)| {
             let is_data = |export: &Export| export.symbol.kind != SymbolKind::Function && is_plain(export);
             dynamic.copy_containing(address).is_some()
-                || dynamic.entry.is_none() && dynamic.exports_at(address).iter().any(is_data)
+                || dynamic.entry.is_none()
+                    && dynamic.exports_at(address).iter().any(is_data)
+                    && !unit.is_bound_directly(address)
         })
     }
 
@@ -186,7 +188,7 @@ impl<'a> Resolver<'a> {
 }
 
 /// Whether an export can simply be the name of what lies at its address.
-fn is_plain(Export { symbol, is_default }: &Export) -> bool {
+fn is_plain(Export { symbol, is_default, .. }: &Export) -> bool {
     *is_default && !matches!(symbol.definition, Definition::Indirect { .. }) && !Dynamic::is_supplied(&symbol.name)
 }
 
@@ -208,10 +210,15 @@ fn identify_defined(unit: &Unit, name: &Arc<str>, address: u64) -> Option<Identi
         });
     }
     let (root, root_name) = if startup.is_hosted { (startup.main, "main") } else { (dynamic.entry, "_start") };
-    let exports = dynamic.exports_at(address).iter().filter(|export| is_plain(export)).map(|export| &export.symbol);
+    let exports = dynamic.exports_at(address).iter().filter(|export| is_plain(export));
+    let export = exports.min_by_key(|it| (!it.is_named, it.symbol.name != **name)).map(|export| &export.symbol);
     let is_reserved = Dynamic::is_supplied(name) || root.is_some() && **name == *root_name;
-    match (exports.min_by_key(|export| export.name != **name), unit.clash(name)) {
+    match (export, unit.clash(name)) {
         _ if root == Some(address) => (own.name, own.binding) = (root_name.into(), Binding::Global),
+        // Its exports become aliases, which can be replaced without it.
+        (Some(export), _) if export.kind == SymbolKind::Function && unit.is_bound_directly(address) => {
+            own.name = format!("{name}_{address:x}").into()
+        }
         (Some(export), _) => (own.name, own.binding) = ((*export.name).into(), export.binding),
         (None, Some(Clash::Local)) if !is_reserved => own.name = format!("{name}_{address:x}").into(),
         (None, clash) if clash.is_some() || is_reserved => {

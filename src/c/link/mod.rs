@@ -9,6 +9,7 @@ mod ends;
 mod exports;
 mod functions;
 mod globals;
+mod guesses;
 mod identity;
 mod linkage;
 mod linker;
@@ -23,6 +24,7 @@ mod roles;
 mod signatures;
 mod variables;
 mod views;
+mod walks;
 
 use self::calls::CallGraph;
 use self::contents::Definer;
@@ -57,6 +59,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.note_uses();
 
     let mut calls = CallGraph::new(drafts, &linker.resolver);
+    linker.note_doubts(&calls);
     let places = linker.find_places(&mut calls, &mut solver.vars);
     linker.mark_pointed_to(&mut calls);
     linker.note_undefined(&calls, &places);

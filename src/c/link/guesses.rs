@@ -1,0 +1,130 @@
+//! What the C of a rebuilt file takes for granted, where the file does not settle it.
+
+use std::collections::BTreeSet;
+
+use super::calls::CallGraph;
+use super::globals::Doubt;
+use super::linker::Linker;
+use super::walks::Walks;
+use crate::Unit;
+use crate::binary::{Binary, SectionKind};
+use crate::c::tree::{Kind, NodeId, Offset, Region, Tree};
+use crate::ir::{BinaryOp, Width};
+
+/// So many of the addresses or names that a guess is about are listed.
+const MAX_LISTED: usize = 8;
+
+fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+    let rest = items.len().saturating_sub(MAX_LISTED);
+    let first = items.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
+    if rest == 0 { first } else { format!("{first} and {rest} more") }
+}
+
+impl Linker<'_> {
+    /// Notes what the functions of a batch do with addresses that the rebuilt file does not keep.
+    pub(super) fn note_doubts(&mut self, calls: &CallGraph) {
+        let Some(unit) = self.resolver.rebuilt else { return };
+        let (views, walks) = (&mut self.globals.views, Walks::new(self.drafts, calls));
+        views.placed.extend(walks.crossed);
+        views.loose.extend(walks.loose);
+        for tree in self.drafts.iter().map(|draft| &draft.tree) {
+            views.doubts.extend(taken_indirect(unit, tree).map(|it| (Doubt::Indirect, it)));
+            views.doubts.extend(ordered_ends(unit.binary(), tree).map(|it| (Doubt::End, it)));
+            views.doubts.extend(numbers_like_addresses(unit.binary(), tree).into_iter().map(|it| (Doubt::Number, it)));
+        }
+    }
+
+    /// `pointers` is the number of those in the data.
+    pub(super) fn mark_guesses(&mut self, unit: &Unit, pointers: usize) {
+        let (views, guesses) = (&mut self.globals.views, &mut self.out.guesses);
+        if unit.binary().has_fixed_addresses() {
+            guesses.push(format!(
+                "no relocation says what is a pointer in this file, so a number that lies in or near its data is \
+                 taken for one, in the code and in {pointers} aligned words of the data"
+            ));
+        }
+        // An earlier batch had printed the literal.
+        let doubled = BTreeSet::from_iter(views.literals.keys().filter(|it| views.placed.contains(it)));
+        guesses
+            .extend(doubled.iter().map(|it| format!("a literal does as well as the text at {it:#x} that it copies")));
+        let strays = BTreeSet::from_iter(views.strays.drain(..));
+        guesses.extend(
+            strays.iter().map(|it| format!("{it:#x} lies outside the data, and counts from the nearest region")),
+        );
+        let loose = views.loose.iter().filter(|it| views.literals.contains_key(it));
+        views.doubts.extend(loose.map(|&it| (Doubt::Literal, it)));
+        views.doubts.extend(unit.split_exports().map(|it| (Doubt::Binding, it)));
+        for group in Vec::from_iter(&views.doubts).chunk_by(|a, b| a.0 == b.0) {
+            let item = |&&(doubt, address): &&(Doubt, u64)| match doubt {
+                Doubt::Indirect => unit.name_at(address).escape_debug().to_string(),
+                Doubt::Binding => {
+                    let exports = unit.binary().dynamic().into_iter().flat_map(|it| it.exports_at(address));
+                    exports.map(|it| it.symbol.name.escape_debug().to_string()).collect::<Vec<_>>().join(" = ")
+                }
+                _ => format!("{address:#x}"),
+            };
+            guesses.push(format!("{}: {}", claim(group[0].0), listed(group.iter().map(item))));
+        }
+    }
+}
+
+fn claim(doubt: Doubt) -> &'static str {
+    match doubt {
+        Doubt::Literal => {
+            "no pointer to these literals walks out of one, or is compared with a pointer into its neighbours"
+        }
+        Doubt::Indirect => {
+            "nothing compares the address of these ifuncs, which may be a stub's or the chosen function's"
+        }
+        Doubt::Number => "these are numbers, and not addresses such as `etext` or `end`",
+        Doubt::End => "these addresses end a variable, and do not bound all data as `edata` and `end` do",
+        Doubt::Word => "the words here are numbers, and not unaligned pointers or pointers out of the data",
+        Doubt::Binding => "no other file replaces these exports, whose uses here are bound in more than one way",
+    }
+}
+
+fn nodes(tree: &Tree) -> impl Iterator<Item = NodeId> + use<> {
+    (0..tree.len()).map(NodeId::new)
+}
+
+/// The file's own indirect functions of which a function takes the address.
+fn taken_indirect<'a>(unit: &'a Unit, tree: &'a Tree) -> impl Iterator<Item = u64> + 'a {
+    tree.symbols.iter().enumerate().filter_map(|(number, symbol)| {
+        let address = unit.indirect_at(symbol.address)?;
+        let names =
+            |&node: &NodeId| matches!(tree[node], Kind::Address(Region::Symbol(it), _) if it as usize == number);
+        let calls = tree.calls.iter().filter(|call| tree.called_symbol(call) == Some(number));
+        (nodes(tree).filter(names).count() > calls.count()).then_some(address)
+    })
+}
+
+/// The ends of sections of variables that a function orders something against.
+fn ordered_ends<'a>(binary: &'a Binary, tree: &'a Tree) -> impl Iterator<Item = u64> + 'a {
+    use BinaryOp::*;
+    let operands = nodes(tree).filter_map(|node| match tree[node] {
+        Kind::Binary(LtU | LeU | LtS | LeS, a, b) => Some([a, b]),
+        _ => None,
+    });
+    operands.flatten().filter_map(|node| {
+        let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[node] else { return None };
+        let address = tree.symbols[symbol as usize].address.wrapping_add_signed(offset);
+        let mut variables = binary.sections().iter().filter(|it| it.kind == SectionKind::Data && it.holds_variables());
+        // A linker may round them up to a word.
+        variables.any(|it| (it.range().end..=it.range().end.next_multiple_of(8)).contains(&address)).then_some(address)
+    })
+}
+
+/// The constants of a function that lie among the addresses of an executable that is not PIE, and are no masks or factors.
+fn numbers_like_addresses(binary: &Binary, tree: &Tree) -> Vec<u64> {
+    use BinaryOp::*;
+    let (Some(span), mut found) = (binary.fixed_span(), Vec::new()) else { return Vec::new() };
+    for node in nodes(tree).filter(|&node| !matches!(tree[node], Kind::Binary(And | Or | Xor | Mul, ..))) {
+        tree.for_each_operand(node, |operand| {
+            let number = tree.as_const(operand).filter(|_| matches!(tree.width(operand), Width::W32 | Width::W64));
+            // One that is subtracted shows as its negative.
+            let both = number.into_iter().flat_map(|it| [it as u64, (it as u64).wrapping_neg()]);
+            found.extend(both.filter(|it| span.contains(it)));
+        });
+    }
+    found
+}
