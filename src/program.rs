@@ -108,6 +108,9 @@ impl<'data> Program<'data> {
         if let Some(fault) = outcomes.into_iter().find_map(Result::err) {
             return Err(prototypes.error(fault).into());
         }
+        // The members of an archive are printed as one file.
+        let has_own = units.iter().any(|unit: &Unit| unit.image.has_own_string_functions);
+        units.iter_mut().for_each(|unit| unit.image.has_own_string_functions = has_own);
         Ok(Program { units })
     }
 

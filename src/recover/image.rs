@@ -77,7 +77,12 @@ pub(super) struct References {
     pub repeated: Vec<u64>,
 }
 
+/// What a compiler may call for `__builtin_memset` and its kin.
+const STRING_BUILTINS: [&str; 9] =
+    ["memcpy", "memmove", "memset", "memcmp", "bcmp", "bzero", "strcpy", "stpcpy", "strncpy"];
+
 pub(crate) struct Image<'data> {
+    pub has_own_string_functions: bool,
     pub binary: Binary<'data>,
     pub convention: &'static Convention,
     /// Functions and their fragments, by address, each with a size.
@@ -132,7 +137,13 @@ impl<'data> Image<'data> {
             Some((symbol.address, BEYOND_C.iter().find(|(names, _)| names.contains(&name))?.1))
         };
         let beyond_c = binary.symbols().iter().filter_map(listed).collect();
+        let is_own = |symbol: &Symbol| !symbol.imported && STRING_BUILTINS.contains(&symbol.plain_name());
+        let has_own_string_functions = binary.symbols().iter().any(is_own)
+            || user_names
+                .iter()
+                .any(|(&address, name)| STRING_BUILTINS.contains(&&**name) && binary.section_at(address).is_some());
         Image {
+            has_own_string_functions,
             binary,
             convention,
             extents,

@@ -37,3 +37,15 @@ fn a_narrow_parameter_stays_wide_if_a_call_does_not_extend_it() {
         #endif";
     assert_lacks(&assert_prints("clang -O2 -g", source, "3 100"), " / 3");
 }
+
+#[test]
+fn no_builtin_calls_a_string_function_of_the_file_itself() {
+    let source = "#ifndef OTHER
+        int calls;
+        int memcmp(const void *a, const void *b, unsigned long n) { return ++calls; }
+        __attribute__((noipa)) int is_riff(int *p) { return *p == 0x46464952; }
+        __attribute__((noipa)) void clear(long *p) { p[0] = p[1] = p[2] = p[3] = 0; }
+        int main(void) { long v[4] = {0x46464952}; int was = is_riff((int *)v); clear(v); printf(\"%d %d\", was, calls); }
+        #endif";
+    assert_lacks(&assert_prints("gcc -O1 -fno-builtin", source, "1 0"), "__builtin_mem");
+}

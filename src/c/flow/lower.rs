@@ -227,6 +227,7 @@ impl Lowering<'_> {
         let mut rest = &block.stmts[..];
         while let [stmt, ..] = rest {
             if let StmtKind::Store { address, .. } = stmt.kind
+                && !self.function.exprs.source.has_own_string_functions
                 && let Some((run, count)) = ByteRun::at(&self.function.exprs, rest)
             {
                 self.tree.set_origin(stmt.origin);

@@ -3,8 +3,8 @@
 use super::expressions::ExprTranslator;
 use super::value::Value;
 use crate::c::ast::{Builtin, ExprId};
-use crate::c::tree::{Kind, NodeId};
-use crate::c::types::Type;
+use crate::c::tree::{Kind, NodeId, Offset, Region};
+use crate::c::types::{Base, Field, Type};
 use crate::ir::Reading;
 use crate::ir::Width::{W8, W32};
 use crate::passes::{ByteRun, Content, is_text};
@@ -29,15 +29,31 @@ impl<'a> ExprTranslator<'a> {
             }
         };
         let takes_text = matches!(builtin, Builtin::Strcpy | Builtin::Strncpy);
-        let args =
-            [self.value_for(address, if takes_text { Type::CHAR.pointer() } else { Type::OPAQUE }).expr, source, size];
+        let mut target = self.value_for(address, if takes_text { Type::CHAR.pointer() } else { Type::OPAQUE }).expr;
+        if takes_text && !self.has_room(address, bytes.len()) {
+            target = self.build.call_builtin(Builtin::Unbounded, &[target]).expr;
+        }
+        let args = [target, source, size];
         self.build.call_builtin(builtin, &args[..if builtin == Builtin::Strcpy { 2 } else { 3 }])
+    }
+
+    /// Whether a compiler cannot take an address for that of a member with fewer bytes.
+    fn has_room(&self, address: NodeId, bytes: usize) -> bool {
+        let Kind::Address(Region::Frame(slot), Offset(offset)) = self.tree[address] else {
+            return matches!(self.tree[address], Kind::Local(..));
+        };
+        let (frame, types) = (&self.plan.frames[slot as usize], self.build.types);
+        let Base::Record(id) = frame.ty.base else { return false };
+        let member = types[id].members.iter().find(|member| member.offset == offset + frame.depth);
+        let is_flat = |member: &&Field| !matches!(member.ty.base, Base::Record(_));
+        member.filter(is_flat).and_then(|member| types.size(member.ty)) >= Some(bytes as i64)
     }
 
     /// `memcmp`, for a test of whether a load equals a constant that is a text.
     pub(super) fn compare_bytes(&mut self, load: NodeId, constant: NodeId) -> Option<Value<'a>> {
         let Kind::Load { address, volatile: false } = self.tree[load] else { return None };
-        let bytes = &self.tree.as_const(constant)?.to_le_bytes()[..self.tree.width(load).bytes() as usize];
+        let constant = self.tree.as_const(constant).filter(|_| !self.tree.source.has_own_string_functions);
+        let bytes = &constant?.to_le_bytes()[..self.tree.width(load).bytes() as usize];
         let text = Some(bytes.strip_suffix(&[0]).unwrap_or(bytes)).filter(|text| is_text(text))?;
         let args =
             [self.value_for(address, Type::OPAQUE).expr, self.build.exprs.string(text.into()), self.count(bytes.len())];

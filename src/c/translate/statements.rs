@@ -229,6 +229,10 @@ impl<'a> StmtTranslator<'a> {
 
     fn effect(&mut self, node: NodeId) -> ExprId {
         let value = self.exprs.value_or_record(node, None);
+        // A test whose two ways have become one is kept for the call in it.
+        if matches!(self.exprs.tree[node], Kind::Unary(..) | Kind::Binary(..)) {
+            return self.exprs.build.exprs.cast(value.expr, Type::VOID);
+        }
         self.exprs.build.exprs.for_effect(value.expr)
     }
 

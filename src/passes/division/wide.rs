@@ -63,7 +63,8 @@ impl Rewriter<'_> {
     }
 
     fn remainder_of(&self, value: ExprId) -> Option<Remainder> {
-        let (total, divisor) = self.with_constant(value, RemU).filter(|it| it.1 > 1 && W64.mask().is_multiple_of(it.1))?;
+        let (total, divisor) =
+            self.with_constant(value, RemU).filter(|it| it.1 > 1 && W64.mask().is_multiple_of(it.1))?;
         let [a, b] = self.operands(total, Add)?;
         [(a, b), (b, a)].into_iter().find_map(|(sum, carry)| {
             let (words, [tested, bound]) =

@@ -67,11 +67,11 @@ impl Writer<'_> {
         match rule.node(id).term {
             Term::Value(name) | Term::Constant(name) => self.unknown(exprs, spelled(name), width),
             Term::Query(Query::Shape(shape), name) => {
-                self.unknown(exprs, format!("{shape:?}_{}", spelled(name)), width)
+                self.unknown(exprs, format!("{shape:?}({})", spelled(name)), width)
             }
             Term::Query(Query::Fact(bound), name) => {
                 let value = self.unknown(exprs, spelled(name), width);
-                let fact = self.unknown(exprs, format!("{bound:?}_{}", spelled(name)), width);
+                let fact = self.unknown(exprs, format!("{bound:?}({})", spelled(name)), width);
                 self.assumptions.push(match bound {
                     Bound::Umin => exprs.binary(BinaryOp::LeU, fact, value),
                     Bound::Umax => exprs.binary(BinaryOp::LeU, value, fact),

@@ -135,6 +135,7 @@ impl Lifter<'_> {
         };
         self.exprs.source.objects = self.homes.slots.iter().filter(is_in_memory).cloned().collect();
         self.exprs.source.is_unoptimized = self.frame.looks_unoptimized;
+        self.exprs.source.has_own_string_functions = self.image.has_own_string_functions;
         self.exprs.source.has_one_return =
             self.frame.looks_unoptimized && self.code.has_one_return(self.image.convention);
         self.exprs.source.locals = std::mem::take(&mut self.homes.handles);

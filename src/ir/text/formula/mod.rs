@@ -31,7 +31,7 @@ pub struct Formulas {
     vars: rustc_hash::FxHashMap<String, VarId>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Type {
     width: Width,
     is_signed: bool,
@@ -61,7 +61,8 @@ impl Formulas {
     /// Reads one more expression. It has the variables' width or more, so a condition is 0 or 1.
     pub fn parse(&mut self, text: &str) -> Result<ExprId, ParseError> {
         let (root, whole) = (syntax::parse(text)?, Type::unsigned(self.width));
-        let mut lowering = Lowering { formulas: self, text };
+        let mut lowering =
+            Lowering { has_long_constants: self.width < Width::W64 && !is_modular(&root), formulas: self, text };
         let ty = lowering.type_of(&root).filter(|own| own.width > whole.width).unwrap_or(whole);
         lowering.value(&root, ty)
     }
@@ -86,6 +87,30 @@ impl Formulas {
 struct Lowering<'a> {
     formulas: &'a mut Formulas,
     text: &'a str,
+    /// Whether the suffix `L` gives a constant 64 bits. Where no high bit can reach a low one, it need not.
+    has_long_constants: bool,
+}
+
+/// Whether the low bits of a value depend only on the low bits of all its parts.
+fn is_modular(node: &Node<'_>) -> bool {
+    use BinaryOp::*;
+    let is_own = match node.kind {
+        Kind::Infix(Infix::Plain([op, _], _)) => matches!(op, Add | Sub | Mul | And | Or | Xor | Shl),
+        Kind::Number(..) | Kind::Name(_) | Kind::Prefix(_) | Kind::Infix(Infix::Power) => true,
+        Kind::Cast(cast) => cast.width.is_none_or(|width| width < Width::W64),
+        Kind::LogicalNot | Kind::Infix(Infix::Logical(_)) | Kind::Select | Kind::Call(_) => false,
+    };
+    is_own && node.operands.iter().all(is_modular)
+}
+
+/// Whether a suffix makes arithmetic on constants unsigned.
+fn has_unsigned_constant(node: &Node<'_>) -> bool {
+    match node.kind {
+        Kind::Number(_, suffix, _) => suffix.is_unsigned,
+        Kind::Infix(Infix::Plain([BinaryOp::Shl | BinaryOp::ShrU, _], _)) => has_unsigned_constant(&node.operands[0]),
+        Kind::Select => node.operands[1..].iter().any(has_unsigned_constant),
+        _ => node.operands.iter().any(has_unsigned_constant),
+    }
 }
 
 impl Lowering<'_> {
@@ -115,15 +140,22 @@ impl Lowering<'_> {
         let types = [self.type_of(a), self.type_of(b)];
         let common = Type::common(types[0], types[1]);
         let is_logical = matches!(op, And | Or | Xor | Eq | Ne) && types.iter().all(Option::is_some);
-        let is_unsigned = [a, b].iter().any(|side| matches!(side.kind, Kind::Number(_, true, _)));
         let common = if is_logical { common } else { self.promoted(common) };
-        common.map(|ty| Type { is_signed: ty.is_signed && !is_unsigned, ..ty })
+        common.map(|ty| self.with_suffixes(ty, [a, b], types))
+    }
+
+    fn with_suffixes(&self, ty: Type, sides: [&Node<'_>; 2], types: [Option<Type>; 2]) -> Type {
+        let is_unsigned = sides.iter().zip(types).any(|(side, own)| own.is_none() && has_unsigned_constant(side));
+        Type { is_signed: ty.is_signed && !is_unsigned, ..ty }
     }
 
     /// `None` for constants alone, which take the type of their context.
     fn type_of(&self, node: &Node<'_>) -> Option<Type> {
         let operands = &node.operands;
         match node.kind {
+            Kind::Number(_, suffix, None) if suffix.is_long && self.has_long_constants => {
+                Some(Type { width: Width::W64, is_signed: !suffix.is_unsigned })
+            }
             Kind::Number(_, _, width) => width.map(Type::unsigned),
             Kind::Name(_) => Some(self.default_type()),
             Kind::Prefix(_) | Kind::Infix(Infix::Power) => self.promoted(self.type_of(&operands[0])),
@@ -133,7 +165,12 @@ impl Lowering<'_> {
                 (named, int) if named.width >= int => Some(named),
                 (_, int) => Some(Type { width: int, is_signed: true }),
             },
-            Kind::Select => Type::common(self.type_of(&operands[1]), self.type_of(&operands[2])),
+            Kind::Select => {
+                let types = [self.type_of(&operands[1]), self.type_of(&operands[2])];
+                let common = Type::common(types[0], types[1]);
+                let common = if types.contains(&None) { self.promoted(common) } else { common };
+                common.map(|ty| self.with_suffixes(ty, [&operands[1], &operands[2]], types))
+            }
             Kind::Infix(Infix::Plain([op, _], _)) | Kind::Call(Operator::Binary(op)) => {
                 match op.result_width(Width::W128) {
                     Width::W128 if op.accepts(Width::W64, Width::W32) => self.promoted(self.type_of(&operands[1])),
@@ -171,6 +208,18 @@ impl Lowering<'_> {
         let own = self.type_of(node).unwrap_or(self.default_type());
         let id = self.value(node, own)?;
         Ok(if own.width == Width::W1 { id } else { self.exprs().binary_const(BinaryOp::Ne, id, 0) })
+    }
+
+    /// A value that C evaluates only on one outcome of a test. The IR always does, so on the other it divides by 1.
+    fn only_if(&mut self, test: ExprId, outcome: bool, value: ExprId) -> ExprId {
+        self.exprs().rewrite(value, &mut |exprs, id| match exprs[id] {
+            Expr::Binary(op, a, b) if op.divides() && exprs.may_fault(id) => {
+                let one = exprs.constant(1, exprs.width(b));
+                let divisor = if outcome { exprs.select(test, b, one) } else { exprs.select(test, one, b) };
+                exprs.binary(op, a, divisor)
+            }
+            _ => id,
+        })
     }
 
     /// The value, which has this type.
@@ -211,10 +260,12 @@ impl Lowering<'_> {
             Kind::Select => {
                 let (p, a, b) =
                     (self.truth(&operands[0])?, self.value(&operands[1], ty)?, self.value(&operands[2], ty)?);
+                let (a, b) = (self.only_if(p, true, a), self.only_if(p, false, b));
                 self.exprs().select(p, a, b)
             }
             Kind::Infix(Infix::Logical(op)) => {
                 let (a, b) = (self.truth(&operands[0])?, self.truth(&operands[1])?);
+                let b = self.only_if(a, op == BinaryOp::And, b);
                 self.exprs().binary(op, a, b)
             }
             Kind::Infix(Infix::Power) => {

@@ -21,9 +21,15 @@ pub(super) enum Infix {
     Power,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct Suffix {
+    pub is_unsigned: bool,
+    pub is_long: bool,
+}
+
 pub(super) enum Kind<'a> {
-    /// With whether a suffix makes it unsigned, and the width that a suffix gives it.
-    Number(u128, bool, Option<Width>),
+    /// With C's suffix, and the width that the IR's gives it.
+    Number(u128, Suffix, Option<Width>),
     Name(&'a str),
     Prefix(UnaryOp),
     LogicalNot,
@@ -260,7 +266,9 @@ impl<'a> Parser<'a> {
             (!starts_operand(after) && self.is_width_suffix()).then_some((width, self.text.len() - after.len()))
         });
         self.at = stated.map_or(self.at, |(_, end)| end);
-        self.node(Kind::Number(value, word[plain.len()..].contains('u'), stated.map(|it| it.0)), [], offset)
+        let letters = &word[plain.len()..];
+        let suffix = Suffix { is_unsigned: letters.contains('u'), is_long: letters.contains(['l', 'i']) };
+        self.node(Kind::Number(value, suffix, stated.map(|it| it.0)), [], offset)
     }
 
     /// In `p?1:8` the colon belongs to the select. A text with widths has spaces round the colons of its selects.
@@ -272,7 +280,8 @@ impl<'a> Parser<'a> {
         let (offset, name) = (self.at, self.word());
         if !self.eat("(") {
             let truth = ["false", "true"].iter().position(|&word| word == name);
-            let kind = truth.map_or(Kind::Name(name), |value| Kind::Number(value as u128, false, Some(Width::W1)));
+            let kind =
+                truth.map_or(Kind::Name(name), |value| Kind::Number(value as u128, Suffix::default(), Some(Width::W1)));
             return self.node(kind, [], offset);
         }
         let Some(operator @ (Operator::Unary(..) | Operator::Binary(_))) = Operator::named(name) else {
