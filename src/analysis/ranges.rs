@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::assumptions::Assumptions;
 use super::{Cfg, Facts};
-use crate::ir::{Arena, BlockId, Expr, ExprId, Form, Function, Phi, VarId};
+use crate::ir::{Arena, BlockId, Expr, ExprId, Form, Function, Phi, Stmt, VarId};
 
 #[derive(Clone, Copy, Debug)]
 enum Definition {
@@ -34,17 +34,18 @@ pub struct Ranges {
 impl Ranges {
     /// The analysis of a function. Before SSA it knows nothing of variables.
     pub fn new(function: &Function) -> Ranges {
+        match function.form {
+            Form::Ssa => Ranges::on(function, &Cfg::new(function)),
+            Form::Mutable => Ranges::without_definitions(&function.exprs),
+        }
+    }
+
+    /// The same for a function in SSA whose graph is at hand.
+    pub(crate) fn on(function: &Function, cfg: &Cfg) -> Ranges {
         let mut ranges = Ranges::without_definitions(&function.exprs);
-        if function.form == Form::Ssa {
-            let cfg = Cfg::new(function);
-            for &id in cfg.reverse_postorder() {
-                ranges.define_phis(&cfg, id, &function[id].phis);
-                function[id]
-                    .stmts
-                    .iter()
-                    .filter_map(|stmt| stmt.as_assign())
-                    .for_each(|(dst, value)| ranges.define(dst, value));
-            }
+        for &id in cfg.reverse_postorder() {
+            ranges.define_phis(cfg, id, &function[id].phis);
+            function[id].stmts.iter().filter_map(Stmt::as_assign).for_each(|(dst, value)| ranges.define(dst, value));
         }
         ranges
     }

@@ -19,23 +19,27 @@ struct Propagator<'a> {
 }
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
-    let Context { cfg, trace, recognize_division, .. } = context;
+    let Context { cfg, dominators, trace, recognize_division, .. } = context;
     if function.blocks.len() == 1 {
         return 0;
     }
-    let dominators = Dominators::new(cfg);
+    let dominators = dominators.get_or_init(|| Dominators::new(cfg));
     let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses: Uses::new(function) };
     let mut propagator = Propagator { scope, recognize_division: *recognize_division, trace, origin: 0, changes: 0 };
     let mut open: Vec<(BlockId, usize)> = Vec::new();
     for &id in dominators.preorder() {
-        let ranges = &mut propagator.scope.ranges;
+        let Scope { ranges, uses } = &mut propagator.scope;
         while let Some((_, mark)) = open.pop_if(|(above, _)| !dominators.dominates(*above, id)) {
             ranges.forget(mark);
         }
         open.push((id, ranges.mark()));
-        only_entry(cfg, &dominators, id).inspect(|&from| ranges.assume_edge(function, from, id));
+        if let Some(from) = only_entry(cfg, dominators, id)
+            && function[from].terminator.exprs().iter().any(|&test| reaches_others(&function.exprs, ranges, uses, test))
+        {
+            ranges.assume_edge(function, from, id);
+        }
         if propagator.recognize_division {
-            propagator.convert_corrections(function, cfg, &dominators, id);
+            propagator.convert_corrections(function, cfg, dominators, id);
         }
         let Function { blocks, exprs, .. } = &mut *function;
         let block = &mut blocks[id.index()];
@@ -51,6 +55,18 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     propagator.changes
 }
 
+/// Whether a test can say anything of a value that is read elsewhere. Most test a load or a result just once.
+fn reaches_others(exprs: &Arena, ranges: &Ranges, uses: &Uses, id: ExprId) -> bool {
+    match exprs[id] {
+        Expr::Var(var) => {
+            uses[var] != 1 || ranges.definition(var).is_some_and(|value| !matches!(exprs[value], Expr::Load(..)))
+        }
+        Expr::Symbol(_) | Expr::Frame(_) => true,
+        Expr::Load(..) => false,
+        expr => expr.operands().any(|operand| reaches_others(exprs, ranges, uses, operand)),
+    }
+}
+
 impl Propagator<'_> {
     fn root(&mut self, exprs: &mut Arena, root: ExprId) -> ExprId {
         let is_open =
@@ -61,6 +77,9 @@ impl Propagator<'_> {
     /// Rewrites the outermost nodes that can be, each once.
     fn rewrite(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
         use BinaryOp::*;
+        if exprs.size(id) == 1 && exprs.width(id) != Width::W1 {
+            return id;
+        }
         if let Some(simpler) = self.simplified(exprs, id) {
             self.changes += 1;
             return simpler;

@@ -156,6 +156,17 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     for slot in escaping_slots(function).ones() {
         problem.escaped.insert_range(problem.overlapping(slot_bytes(&function.stack_slots[slot])));
     }
+    // Most stores are read in their own block, by a call. A store that is not counts as dead here.
+    let mut is_in_doubt = false;
+    for block in function
+        .block_ids()
+        .filter(|&id| function[id].stmts.iter().any(|stmt| stored_bytes(&function.exprs, stmt).is_some()))
+    {
+        problem.scan(block, &mut problem.top(), |_| is_in_doubt = true);
+    }
+    if !is_in_doubt {
+        return 0;
+    }
     let mut dead = Vec::new();
     for (block, mut live) in function.block_ids().zip(solve(&problem, &context.cfg, Strategy::Worklist).on_exit) {
         problem.scan(block, &mut live, |line| dead.push((block, line)));

@@ -1,5 +1,7 @@
 //! The pass manager. It runs passes: a list of them once, or the standard round until nothing changes.
 
+use std::cell::OnceCell;
+
 use super::context::Context;
 use super::table::{DEAD_CODE, LATE, LOWERINGS, MBA, PREPARE, RESHAPE, ROUND, Run, SIMPLIFY, SSA, TIDY, UNDEFINED};
 use super::{Fold, Pass, RuleSet, Trace, undefined};
@@ -159,7 +161,9 @@ impl<'f, 'o> Runner<'f, 'o> {
     fn new(function: &'f mut Function, options: &Options, observe: Option<Observer<'o>>) -> Runner<'f, 'o> {
         let context = Context {
             cfg: Cfg::new(function),
+            dominators: OnceCell::new(),
             webs: None,
+            may_have_undefined: true,
             recognize_division: options.recognize_division,
             rules: options.rules.clone(),
             looping_rules: Vec::new(),
@@ -204,8 +208,10 @@ impl<'f, 'o> Runner<'f, 'o> {
     /// Undoes what the compiler has done to the graph.
     fn reshape(&mut self) {
         LOWERINGS.iter().for_each(|(pass, tidy)| _ = self.run_and_tidy(pass, tidy));
-        for _ in 0..if self.function.exprs.source.is_unoptimized { 0 } else { MAX_RESHAPES } {
-            if !RESHAPE.iter().fold(false, |changed, pass| self.run_and_tidy(pass, &TIDY) | changed) {
+        let (mut quiet, rounds) = (0, if self.function.exprs.source.is_unoptimized { 0 } else { MAX_RESHAPES });
+        for pass in std::iter::repeat_n(RESHAPE, rounds).flatten() {
+            quiet = if self.run_and_tidy(pass, &TIDY) { 0 } else { quiet + 1 };
+            if quiet == RESHAPE.len() {
                 break;
             }
         }
@@ -238,6 +244,7 @@ impl<'f, 'o> Runner<'f, 'o> {
             Run::BuiltIn(run) => run(self.function, &mut self.context),
             Run::User(run) => run(self.function, &mut self.context.trace),
         };
+        self.context.may_have_undefined |= !pass.needs_ssa || matches!(pass.run, Run::User(_));
         let trace = std::mem::take(&mut self.context.trace);
         // The comparison keeps the chain of stages whole even if a pass miscounts.
         if let Some((observe, before)) = &mut self.observer
@@ -249,7 +256,7 @@ impl<'f, 'o> Runner<'f, 'o> {
         if changes > 0 {
             self.context.webs = None;
             if pass.changes_graph {
-                self.context.cfg = Cfg::new(self.function);
+                (self.context.cfg, self.context.dominators) = (Cfg::new(self.function), OnceCell::new());
                 self.has_named_undefined = false;
             }
             self.report.divisions.extend(trace.folds);

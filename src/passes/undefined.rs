@@ -13,10 +13,12 @@ use crate::ir::{
     Width,
 };
 
-pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
-    let mut occurs = false;
-    function.for_each_expr(|root| occurs |= function.exprs.has_undefined(root));
-    if !occurs {
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    if context.may_have_undefined {
+        context.may_have_undefined = false;
+        function.for_each_expr(|root| context.may_have_undefined |= function.exprs.has_undefined(root));
+    }
+    if !context.may_have_undefined {
         return 0;
     }
     let named = name_operands(function);

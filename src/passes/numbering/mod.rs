@@ -149,11 +149,11 @@ impl Rewriter<'_> {
 
 fn run(function: &mut Function, context: &mut Context, method: Method) -> usize {
     let cfg = &context.cfg;
-    let dominators = Dominators::new(cfg);
+    let dominators = context.dominators.get_or_init(|| Dominators::new(cfg));
     let mut numbers = Numbers::new(&function.exprs, method != Method::Readable);
     let global = method >= Method::Global;
     let equal_phis = if global { numbers.number_globally(function, cfg) } else { Vec::new() };
-    let leaders = Leaders::new(function, cfg, &dominators, global);
+    let leaders = Leaders::new(function, cfg, dominators, global);
     let code = Code { blocks: &function.blocks, exprs: &mut function.exprs, numbers };
     let mut rewriter = Rewriter { code, leaders, method, block: BlockId::ENTRY, line: 0, region: 0, replaced: 0 };
     let mut regions = vec![0; function.blocks.len()];

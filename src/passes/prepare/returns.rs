@@ -19,7 +19,7 @@ type Results = SmallVec<[ExprId; 2]>;
 pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> usize {
     let returns = function.block_ids().filter(|&id| matches!(function[id].terminator, Terminator::Return(_)));
     let (returns, mut split) = (Vec::from_iter(returns), Vec::new());
-    let known = known_results(function, &context.cfg, &returns);
+    let known = known_results(function, context, &returns);
     let mut changes = 0;
     for id in returns {
         let statements = bare_returns(function, &context.cfg, id);
@@ -38,19 +38,20 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
 
 /// The constant that a returned variable is on an edge, where a branch has found that. A compiler reuses the register
 /// that it has just tested.
-fn known_results(function: &Function, cfg: &Cfg, returns: &[BlockId]) -> Known {
+fn known_results(function: &Function, context: &Context, returns: &[BlockId]) -> Known {
+    let cfg = &context.cfg;
     let (exprs, mut known) = (&function.exprs, Known::default());
     if exprs.source.is_unoptimized || function.results.len() != 1 || function.blocks.len() == 1 {
         return known;
     }
-    let (dominators, mut ranges) = (Dominators::new(cfg), Ranges::without_definitions(exprs));
+    let mut ranges = Ranges::without_definitions(exprs);
     for &id in returns.iter().filter(|&&id| function[id].stmts.is_empty()) {
         let result = function[id].terminator.exprs()[0];
         let phi = function[id].phis.iter().find(|phi| exprs.var(phi.dst) == result);
         for &from in cfg.predecessors(id).iter().filter(|_| phi.is_some() || cfg.predecessors(id).len() == 1) {
             let value = phi.and_then(|phi| phi.source(from)).unwrap_or(result);
             if exprs.as_var(value).is_some() {
-                ranges.assume_path(function, cfg, &dominators, from);
+                ranges.assume_path(function, cfg, context.dominators.get_or_init(|| Dominators::new(cfg)), from);
                 ranges.assume_edge(function, from, id);
                 let facts = ranges.of(exprs, value);
                 known.extend((facts.umin == facts.umax).then_some(((from, id), facts.umin)));

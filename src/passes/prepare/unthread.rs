@@ -34,7 +34,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         return 0;
     }
     // The analyses speak of the function as it is now, so each block takes part in one change.
-    let (dominators, mut ranges) = (Dominators::new(cfg), Ranges::new(function));
+    let (dominators, mut ranges) = (context.dominators.get_or_init(|| Dominators::new(cfg)), Ranges::on(function, cfg));
     let mut found = Vec::new();
     for test in tests {
         let is_switch = matches!(function[test].terminator, Terminator::Switch { .. });
@@ -42,12 +42,12 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         let above = dominators.parent(test).unwrap_or(test);
         for &arm in cfg.successors(test).iter().filter(|&&arm| arm != test && !dominators.dominates(arm, test)) {
             let is_skipping = |&from: &BlockId| match dominators.dominates(test, from) {
-                true => is_header && from != test && !(is_switch && falls_into(cfg, &dominators, test, from, arm)),
+                true => is_header && from != test && !(is_switch && falls_into(cfg, dominators, test, from, arm)),
                 false => !is_header && dominators.dominates(above, from) && !dominators.dominates(arm, from),
             };
             let entries = cfg.predecessors(arm).iter().copied().filter(is_skipping);
             for from in entries.take(if is_switch { usize::MAX } else { MAX_ENTRIES }) {
-                let values = reroute(function, (cfg, &dominators), &mut ranges, test, (from, arm));
+                let values = reroute(function, (cfg, dominators), &mut ranges, test, (from, arm));
                 found.extend(values.map(|values| (from, arm, test, values)));
             }
         }

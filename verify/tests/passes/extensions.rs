@@ -23,6 +23,8 @@ fn a_rule_that_z3_cannot_prove_alone_is_admitted_and_fires() {
 #[test]
 fn rules_that_are_wrong_undecided_or_circular_are_refused() {
     assert!(matches!(admit_all("wide: x * 256 => 0"), Err(Refusal::Refuted(_))));
+    let named_like_a_fact = "clash: min_u(x, Umin_x) => Umin_x if umin(x) == umin(x)";
+    assert!(matches!(admit_all(named_like_a_fact), Err(Refusal::Refuted(_))));
     assert!(matches!(admit_all("faults: 0 * x => 0 * (1 / x)"), Err(Refusal::Refuted(_))));
     assert!(matches!(admit_all("floats: fmin(fmin(x, y), y) => fmin(x, y)"), Err(Refusal::Undecided(_))));
     for (text, others) in [

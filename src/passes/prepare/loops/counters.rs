@@ -39,12 +39,12 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     if !has_loop(cfg) {
         return 0;
     }
-    let dominators = &Dominators::new(cfg);
+    let dominators = context.dominators.get_or_init(|| Dominators::new(cfg));
     let loops = Rotated::all(function, cfg, dominators);
     if loops.is_empty() {
         return 0;
     }
-    let (mut ranges, homes) = (Ranges::new(function), homes(function));
+    let (mut ranges, homes) = (Ranges::on(function, cfg), homes(function));
     let mut found = Vec::new();
     for looped in &loops {
         let varies = |var: VarId| homes.get(&var).is_some_and(|&home| dominators.dominates(looped.header, home));

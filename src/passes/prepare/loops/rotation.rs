@@ -31,12 +31,12 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     if !has_loop(cfg) {
         return 0;
     }
-    let dominators = &Dominators::new(cfg);
+    let dominators = context.dominators.get_or_init(|| Dominators::new(cfg));
     let loops = Rotated::all(function, cfg, dominators);
     if loops.is_empty() {
         return 0;
     }
-    let (ranges, merger) = (Ranges::new(function), Merger::new(function, cfg));
+    let (ranges, merger) = (Ranges::on(function, cfg), Merger::new(function, cfg));
     let fuel = VISITS_PER_BLOCK * function.blocks.len();
     let mut unrotator = Unrotator { cfg, dominators, homes: homes(function), ranges, merger, fuel };
     let plans: Vec<_> = loops.iter().filter_map(|looped| Some((looped, unrotator.plan(function, looped)?))).collect();

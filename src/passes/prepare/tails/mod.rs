@@ -24,7 +24,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     if function.blocks.len() < 3 {
         return 0;
     }
-    let dominators = &Dominators::new(cfg);
+    let dominators = context.dominators.get_or_init(|| Dominators::new(cfg));
     let mut merger = Merger::new(function, cfg);
     let mut earlier = FxHashMap::<[BlockId; 2], SmallVec<[BlockId; 1]>>::default();
     for &id in cfg.reverse_postorder() {

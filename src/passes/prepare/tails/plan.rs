@@ -155,6 +155,9 @@ impl<'a> Merger<'a> {
         if blocks.len() > MAX_BLOCKS || !blocks.iter().chain(&join).all(|&block| self.is_intact(block)) {
             return false;
         }
+        if join.is_some_and(|join| extent == Extent::Best && !self.may_pay(function, blocks, join)) {
+            return false;
+        }
         let Some(mut tail) = self.start(function, blocks, join) else { return false };
         let (mut best, bonus) = (tail.clone(), if extent == Extent::Best { 0 } else { WORTH_OF_LOOP });
         for _ in 0..MAX_STEPS {
@@ -176,6 +179,30 @@ impl<'a> Merger<'a> {
             self.commit(function, blocks, join, best);
         }
         is_worthwhile
+    }
+
+    /// A quick test of whether the ways to a join end with like statements, or give a phi like computations.
+    fn may_pay(&self, function: &Function, blocks: &[BlockId], join: BlockId) -> bool {
+        let exprs = &function.exprs;
+        let last = |&block: &BlockId| {
+            let stmts = &function[block].stmts;
+            stmts
+                .iter()
+                .rfind(|stmt| !is_pure(exprs, stmt))
+                .filter(|_| function[block].terminator == Terminator::Jump(join))
+        };
+        let is_computed_alike = |phi: &Phi| {
+            let value =
+                |source: ExprId| exprs.as_var(source).and_then(|var| self.pure.get(&var)).map_or(source, |&it| it);
+            let sources = || blocks.iter().filter_map(|&block| phi.source(block));
+            let is_alike = |values: Tuple| {
+                values.first().is_some_and(|&it| exprs.size(it) > 1) && have_one_operator(exprs, &values)
+            };
+            is_alike(sources().map(value).collect())
+        };
+        last(&blocks[0])
+            .is_some_and(|first| blocks.iter().all(|it| last(it).is_some_and(|it| are_alike(exprs, it, first))))
+            || function[join].phis.iter().any(is_computed_alike)
     }
 
     /// The tail that is only the terminator and the edges out.
