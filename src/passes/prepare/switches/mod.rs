@@ -192,13 +192,21 @@ impl Tree {
     fn replace(mut self, function: &mut Function, cfg: &Cfg, subject: &Subject) -> bool {
         let (root, origin) = (self.blocks[0], function[self.blocks[0]].terminator_origin);
         let value = subject.build(&mut function.exprs);
-        if self.blocks.len() == 1 && function[root].terminator.exprs() == [value] {
-            return false;
-        }
         // Values that cannot occur need no label, and are the default only where no other way has many.
         let is_many = |leaf: &Leaf| leaf.values.len() > MAX_LABELS + self.table_cases as u128;
-        let rank = |leaf: &Leaf| (is_many(leaf), !is_dead(function, leaf.target), leaf.values.len());
+        let rank = |leaf: &Leaf| {
+            let (is_live, count) = (!is_dead(function, leaf.target), leaf.values.len());
+            (is_live && count > MAX_RUN, is_many(leaf), is_live, count)
+        };
         let Some(last) = (0..self.leaves.len()).max_by_key(|&at| rank(&self.leaves[at])) else { return false };
+        if let (Terminator::Switch { value: own, default, .. }, 1) = (&function[root].terminator, self.blocks.len())
+            && *own == value
+            && (!is_dead(function, *default)
+                || self.leaves[last].values.len() <= MAX_RUN
+                || *default == self.leaves[last].target)
+        {
+            return false;
+        }
         let default = self.leaves.swap_remove(last);
         self.leaves.retain(|leaf| !is_dead(function, leaf.target));
         for &block in &self.blocks {
