@@ -202,7 +202,8 @@ impl Namer<'_> {
             numbers.iter().filter(|&&it| u8::try_from(it).is_ok_and(|byte| byte.is_ascii_alphabetic())).count();
         // Long options and tokens are numbered above the characters.
         let may_mix = |&it: &i32| !(1..128).contains(&it) || is_character(it);
-        let is_text = letters >= MIN_LETTERS.max(numbers.len() / 2) && numbers.iter().all(may_mix);
+        let is_text = letters >= MIN_LETTERS.max(numbers.iter().filter(|&&it| it < 128).count() / 2)
+            && numbers.iter().all(may_mix);
         let set = self.set_of(value).or(is_text.then(Constants::characters));
         labels.into_iter().for_each(|label| self.spell(label, set, true));
     }
