@@ -12,7 +12,7 @@ use crate::passes::unreachable::remove_unreachable_blocks;
 /// The most nodes in the returned expressions that are repeated on each path.
 const MAX_DUPLICATED: usize = 4;
 
-/// The result on some edges.
+/// The result on some edges, and for a block and itself the result of that block.
 type Known = FxHashMap<(BlockId, BlockId), u128>;
 type Results = SmallVec<[ExprId; 2]>;
 
@@ -22,6 +22,12 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     let known = known_results(function, context, &returns);
     let mut changes = 0;
     for id in returns {
+        if let (Some(&pattern), Terminator::Return(values)) =
+            (known.get(&(id, id)), &mut function.blocks[id.index()].terminator)
+        {
+            values[0] = function.exprs.constant(pattern, function.exprs.width(values[0]));
+            changes += 1;
+        }
         let statements = bare_returns(function, &context.cfg, id);
         split.extend((!statements.is_empty()).then_some(id));
         changes += statements.len() + usize::from(duplicate(function, &context.cfg, id, &known));
@@ -45,8 +51,17 @@ fn known_results(function: &Function, context: &Context, returns: &[BlockId]) ->
         return known;
     }
     let mut ranges = Ranges::without_definitions(exprs);
-    for &id in returns.iter().filter(|&&id| function[id].stmts.is_empty()) {
+    for &id in returns {
         let result = function[id].terminator.exprs()[0];
+        if !function[id].stmts.is_empty() {
+            if exprs.as_var(result).is_some() {
+                ranges.assume_path(function, cfg, context.dominators.get_or_init(|| Dominators::new(cfg)), id);
+                let facts = ranges.of(exprs, result);
+                known.extend((facts.umin == facts.umax).then_some(((id, id), facts.umin)));
+                ranges.forget(0);
+            }
+            continue;
+        }
         let phi = function[id].phis.iter().find(|phi| exprs.var(phi.dst) == result);
         for &from in cfg.predecessors(id).iter().filter(|_| phi.is_some() || cfg.predecessors(id).len() == 1) {
             let value = phi.and_then(|phi| phi.source(from)).unwrap_or(result);

@@ -101,6 +101,16 @@ impl Reader<'_> {
         match exprs[id] {
             Expr::Const(pattern) => Linear::number(pattern),
             Expr::Var(var) if let Some(value) = self.ranges.definition(var).filter(is_pure) => scaled(1, value),
+            // A bound that is loaded and extended at once has no narrow name, so the guard truncates it again.
+            Expr::Var(var)
+                if let (Some(span), Some(value)) = (self.span, self.ranges.definition(var))
+                    && let Expr::Unary(op @ (UnaryOp::Zext | UnaryOp::Sext), a) = exprs[value]
+                    && (exprs[span.end], exprs.width(span.end))
+                        == (Expr::Unary(UnaryOp::Trunc, id), exprs.width(a)) =>
+            {
+                let extended = self.extended(span, scaled(1, span.end), op == UnaryOp::Sext, span.end, width);
+                extended.unwrap_or_else(|| Linear::of(Atom::Value(id)))
+            }
             Expr::Unary(UnaryOp::Neg, a) => scaled(-1, a),
             Expr::Unary(UnaryOp::Not, a) => scaled(-1, a).plus(-1, &Linear::number(1), width),
             Expr::Unary(op @ (UnaryOp::Zext | UnaryOp::Sext), a) => {
