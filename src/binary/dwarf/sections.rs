@@ -6,6 +6,9 @@ use gimli::{DwarfSections, EndianSlice, LittleEndian, ReaderOffset, Relocate, Re
 use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget, SectionIndex};
 use rustc_hash::FxHashMap;
 
+/// The most that deflate can expand. A section that claims more is not read, since the size is allocated first.
+const MAX_RATIO: u64 = 1032;
+
 pub(super) type Reader<'a> = RelocateReader<EndianSlice<'a, LittleEndian>, &'a Relocations>;
 pub(super) type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 
@@ -53,7 +56,11 @@ fn section(
             relocations.0.insert(offset as usize, (symbol.address().wrapping_add(shift), addend));
         }
     }
-    let contents = match section.uncompressed_data().ok()? {
+    let stored = section.compressed_data().ok()?;
+    if stored.uncompressed_size / MAX_RATIO > stored.data.len() as u64 {
+        return None;
+    }
+    let contents = match stored.decompress().ok()? {
         Cow::Borrowed(_) => Contents::Stored(section.index()),
         Cow::Owned(bytes) => Contents::Decompressed(bytes),
     };

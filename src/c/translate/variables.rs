@@ -56,12 +56,12 @@ impl<'a> VariableTable<'a> {
         scopes: &Scopes,
     ) -> (Vec<VariableId>, Vec<ParamCopy<'t>>) {
         let (mut params, mut copies) = (vec![None; signature.params.len()], Vec::new());
-        let declared: Vec<_> = Position::of(signature.params.iter().map(|ty| ty.class())).collect();
+        let declared: FxHashMap<_, _> = Position::of(signature.params.iter().map(|ty| ty.class())).zip(0..).collect();
         let positions = Position::of(tree.params.iter().map(|param| param.class));
         for ((param, position), number) in tree.params.iter().zip(positions).zip(1..) {
             let name = self.parameter_name(param.name.as_deref(), number);
             let (local, mentions) = (&mut self.variables[param.local.index()], scopes.mentions[param.local.index()]);
-            let Some(index) = declared.iter().position(|&other| other == position) else {
+            let Some(&index): Option<&usize> = declared.get(&position) else {
                 local.name = name;
                 copies.push(ParamCopy { param, source: None });
                 continue;

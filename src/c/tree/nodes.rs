@@ -93,7 +93,7 @@ pub enum Callee {
 }
 
 /// Where an argument or a result travels: in the `index`th register or stack slot of its class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
     pub class: Class,
     pub index: usize,

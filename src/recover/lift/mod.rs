@@ -227,7 +227,7 @@ impl Lifter<'_> {
         if self.code.has_unread_handlers {
             self.opaque_effect("exception handlers", &[]);
         }
-        let mut params = Vec::with_capacity(signature.params.len());
+        let (mut params, mut words) = (Vec::with_capacity(signature.params.len()), 0);
         for (position, &(place, width)) in signature.params.iter().enumerate() {
             let var = match place {
                 Place::Register(reg) => {
@@ -240,12 +240,9 @@ impl Lifter<'_> {
                     }
                     var
                 }
-                Place::Stack(offset) => self.stack_parameter(
-                    params.iter().filter(|param: &&Param| param.class != Class::Float).count(),
-                    RETURN_ADDRESS_SIZE + offset as i32,
-                    width,
-                ),
+                Place::Stack(offset) => self.stack_parameter(words, RETURN_ADDRESS_SIZE + offset as i32, width),
             };
+            words += usize::from(place.class(width) != Class::Float);
             let source_name = names.get(position).cloned().flatten();
             let is_passed_on = matches!(place, Place::Register(reg) if signature.passed_on.has(reg));
             params.push(Param { source_name, is_passed_on, ..Param::new(var, place.class(width)) });
