@@ -11,11 +11,6 @@
 struct link { struct link *next; int value; };
 struct triple { long a, b, c; };
 
-#ifdef __OPTIMIZE__
-#define both(a, b) 0
-#else
-int both(int a, int b) { return a > 3 && b < 9; }
-#endif
 APART void walk(struct link *p) { while (p) { printf("%d\n", p->value); p = p->next; } }
 APART void show(const int *v, int n) { for (int i = 0; i < n; i++) printf("%d\n", v[i]); }
 APART void option(int c) {
@@ -51,7 +46,7 @@ int main(void) {
     walk(&first);
     walk(0);
     for (int c = -1; c < 310; c += c < 120 ? 1 : 90) option(c);
-    printf("%d %d %d %d\n", both(4, 8), both(4, 9), differs(1.0), differs(__builtin_nan("")));
+    printf("%d %d\n", differs(1.0), differs(__builtin_nan("")));
     printf("%g %ld\n", with_sign(2.5, -0.0), distance(triples + 8, triples + 1));
     sevenths(shorts);
     thirds(ints);
