@@ -83,9 +83,6 @@ impl Linker<'_> {
             if let Some(binary) = self.resolver.object.filter(|_| entry.draft.is_some()) {
                 function.definition_attributes = linkage::placement(binary, entry.identity.address);
             }
-            if let Some(unit) = self.resolver.rebuilt.filter(|_| entry.draft.is_some()) {
-                function.definition_attributes.extend(linkage::alignment(unit, entry.identity.address));
-            }
             function.definition_attributes.extend(guard.clone().filter(|_| entry.draft.is_some()));
             function.is_defined |= entry.draft.is_some();
             function.is_final |= entry.draft.is_some() && entry.identity.binding != Binding::Weak;
@@ -266,7 +263,8 @@ impl Linker<'_> {
         let is_exported = identity.binding != Binding::Local && label == identity.name;
         let visibility = if is_exported { Attribute::Exported } else { Attribute::Internal };
         attributes.extend((is_rebuilt && !is_protected).then_some(visibility));
-        attributes.extend(is_protected.then_some(Attribute::AlignedCode(linkage::CODE_ALIGNMENT)));
+        let own = self.resolver.rebuilt.filter(|_| draft.is_some());
+        attributes.extend(own.and_then(|unit| linkage::alignment(unit, identity.address)));
         let resolver = self.resolver_label(identity, calls);
         let is_static =
             self.resolver.object.is_some() && (draft.is_some() || resolver.is_some()) && binding == Binding::Local;

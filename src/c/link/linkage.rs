@@ -15,8 +15,6 @@ use crate::c::names::{self, GlobalId};
 
 /// The priority of a constructor that asks for none, and runs last.
 const DEFAULT_PRIORITY: u16 = u16::MAX;
-/// Every function of a rebuilt file has this alignment, which is part of `INTERNAL` and `EXPORTED`.
-pub const CODE_ALIGNMENT: u64 = 16;
 
 impl Linker<'_> {
     /// A new identifier for the symbol that has a name for the linker and an address, and the attributes of its linkage.
@@ -154,10 +152,10 @@ fn is_versioned(symbol: &Symbol) -> bool {
     names::is_plain_symbol(name) && names::is_plain_symbol(version.strip_prefix('@').unwrap_or(version))
 }
 
-/// The alignment of a function of a rebuilt file, if it is more than that of all, and a pointer may show it.
+/// The alignment of a function of a rebuilt file, if a pointer may show it.
 pub fn alignment(unit: &crate::Unit, address: u64) -> Option<Attribute> {
     let align = unit.binary().section_at(address)?.align.min(1 << address.trailing_zeros().min(30));
-    (align > CODE_ALIGNMENT && unit.is_pointed_to(address)).then_some(Attribute::AlignedCode(align))
+    (align > 1 && unit.is_pointed_to(address)).then_some(Attribute::AlignedCode(align))
 }
 
 /// What places the definition of a function: a section of its own, and Mach-O's lists of constructors and destructors.

@@ -60,7 +60,7 @@ prelude! {
     NoBuiltins "NO_BUILTINS" => NO_BUILTINS,
     NoIpa "NO_IPA" => NO_IPA,
     Internal "INTERNAL" => INTERNAL,
-    Exported "EXPORTED" => "#define EXPORTED __attribute__((visibility(\"default\"), aligned(16))) NO_IPA\n",
+    Exported "EXPORTED" => "#define EXPORTED __attribute__((visibility(\"default\"))) NO_IPA\n",
     Opaque "OPAQUE" => OPAQUE,
     Unbounded "__unbounded" => UNBOUNDED,
     SegmentBase "__gs_base" => SEGMENT_BASE,
@@ -122,7 +122,7 @@ const NO_IPA: &str = "/* It may be called through a pointer of another type, whi
 #endif
 ";
 
-const INTERNAL: &str = "#define INTERNAL __attribute__((visibility(\"hidden\"), aligned(16))) NO_IPA\n";
+const INTERNAL: &str = "#define INTERNAL __attribute__((visibility(\"hidden\"))) NO_IPA\n";
 
 /// gcc has `nonnull` in the type of a builtin, which the pointer keeps.
 const OPAQUE: &str = r#"/* The same function, which the compiler no longer takes for its builtin. */
