@@ -263,7 +263,7 @@ fn a_library_call_may_set_errno() {
 #[test]
 fn a_function_keeps_an_unusual_alignment() {
     let text = printed("gcc -O2 -c case.c -o out", "__attribute__((aligned(512))) int tagged(void) { return 1; }");
-    assert_has(&text, "ALIGNED(512) u32 tagged(void) {");
+    assert_has(&text, "__attribute__((aligned(512))) u32 tagged(void) {");
 }
 
 #[test]

@@ -220,7 +220,9 @@ impl<'a> Writer<'a> {
             Attribute::Protected => self.push("__attribute__((visibility(\"protected\")))"),
             Attribute::Section(name) => self.quoted("__attribute__((section(", name, ")))"),
             Attribute::Alias(name) => self.quoted("__attribute__((alias(", name, ")))"),
-            Attribute::Aligned(bytes) | Attribute::AlignedCode(bytes) => {
+            // A tool that expands no macros would take `ALIGNED(16)` for the function's declarator.
+            Attribute::AlignedCode(bytes) => self.format(format_args!("__attribute__((aligned({bytes})))")),
+            Attribute::Aligned(bytes) => {
                 self.predefined(Prelude::Aligned);
                 self.format(format_args!("({bytes})"));
             }
