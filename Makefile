@@ -4,6 +4,7 @@ BUILD_PACKAGES := build-essential pkg-config cmake libclang-dev libz3-dev
 # The tests compile the printed C with both compilers.
 TEST_PACKAGES := $(BUILD_PACKAGES) clang
 BENCH_PACKAGES := $(BUILD_PACKAGES) binutils libsqlite3-0 zlib1g-dev
+FIGURES_PACKAGES := $(TEST_PACKAGES) csmith libcsmith-dev bzip2 file git jq mawk sqlite3 xz-utils
 
 SAMPLE := samples/samples-x86_64-O1.o
 
@@ -19,4 +20,9 @@ bench:
 	@scripts/need-packages $(BENCH_PACKAGES)
 	cargo bench --locked --package minidec-cli --bench speed
 
-.PHONY: run test bench
+# For example: make figures ARGS=--quick
+figures:
+	@scripts/need-packages $(FIGURES_PACKAGES)
+	cargo bench --locked --package minidec-cli --bench figures -- $(ARGS)
+
+.PHONY: run test bench figures
