@@ -44,19 +44,25 @@ pub fn round_trips(function: &Function) -> Result<(), Violation> {
 
 /// Runs a pass on a copy of the function. The result is valid, refines the function and round-trips through text.
 pub fn pass_is_sound(before: &Function, pass: impl FnOnce(&mut Function)) -> Result<Function, Violation> {
-    let mut after = before.clone();
-    pass(&mut after);
-    after.validate().map_err(|invalid| violation(format!("the result is invalid: {invalid}"), before, &after))?;
-    oracle::compare(before, &after, &[]).map_err(|difference| violation(difference, before, &after))?;
-    round_trips(&after).map(|()| after)
+    check_pass(before, pass, |before, after| oracle::compare(before, after, &[]))
 }
 
 /// [`pass_is_sound`], and a pass that makes `undefined` definite makes it zero. All of minidec's passes do, so what the
 /// interpreter and the C give does not depend on which have run.
 pub fn pass_is_exact(before: &Function, pass: impl FnOnce(&mut Function)) -> Result<Function, Violation> {
-    let after = pass_is_sound(before, pass)?;
-    oracle::compare_exactly(before, &after).map_err(|difference| violation(difference, before, &after))?;
-    Ok(after)
+    check_pass(before, pass, oracle::compare_exactly)
+}
+
+fn check_pass(
+    before: &Function,
+    pass: impl FnOnce(&mut Function),
+    compare: fn(&Function, &Function) -> Result<usize, oracle::Difference>,
+) -> Result<Function, Violation> {
+    let mut after = before.clone();
+    pass(&mut after);
+    after.validate().map_err(|invalid| violation(format!("the result is invalid: {invalid}"), before, &after))?;
+    compare(before, &after).map_err(|difference| violation(difference, before, &after))?;
+    round_trips(&after).map(|()| after)
 }
 
 /// `optimize` is exact and converges, and running it again changes nothing. It gives the same result when it is

@@ -6,7 +6,8 @@
 //! to a call or stored outside the frame. Some calls throw. A volatile access is logged with its place among the calls, and
 //! with the memory before it.
 //!
-//! [`compare`] tests refinement, in which `undefined` is any value. [`compare_exactly`] takes it as zero, as the C does.
+//! [`compare`] tests refinement, in which `undefined` is any value. [`compare_exactly`] also takes it as zero, as the
+//! C does.
 
 mod reading;
 mod undefined;
@@ -213,18 +214,30 @@ struct Subject<'a> {
     function: Cow<'a, Function>,
     /// The number of parameters that it had before it was instrumented.
     params: usize,
+    /// How long it may run as the original.
+    fuel: usize,
 }
 
-impl Subject<'_> {
-    fn plain(function: &Function) -> Subject<'_> {
-        Subject { function: Cow::Borrowed(function), params: function.params.len() }
+impl<'a> Subject<'a> {
+    fn new(function: Cow<'a, Function>, params: usize) -> Subject<'a> {
+        Subject { fuel: FUEL + 2 * function.statement_count(), function, params }
     }
 
-    fn instrumented(function: &Function, instrument: fn(&Function) -> Function) -> Subject<'_> {
-        match undefined::may_occur(function) {
-            true => Subject { function: Cow::Owned(instrument(function)), params: function.params.len() },
+    fn plain(function: &'a Function) -> Subject<'a> {
+        Subject::new(Cow::Borrowed(function), function.params.len())
+    }
+
+    /// The original with shadow bits and the result with junk, each only if it may meet `undefined`.
+    fn for_refinement(before: &'a Function, after: &'a Function) -> (Subject<'a>, Subject<'a>) {
+        let subject = |function, instrument: fn(&Function) -> Function| match undefined::may_occur(function) {
+            true => Subject::new(Cow::Owned(instrument(function)), function.params.len()),
             false => Subject::plain(function),
-        }
+        };
+        (subject(before, undefined::with_shadows), subject(after, undefined::with_junk))
+    }
+
+    fn is_plain(&self) -> bool {
+        matches!(self.function, Cow::Borrowed(_))
     }
 
     fn arguments(&self, own: &[u128], extra: impl FnMut() -> u128) -> Vec<u128> {
@@ -236,20 +249,32 @@ impl Subject<'_> {
 /// Compares the functions on one input with zero for `undefined`, and tells whether it counted: it does not if `before`
 /// faults or runs too long.
 pub fn compare_on(before: &Function, after: &Function, args: &[u128], seed: u64) -> Result<bool, Difference> {
-    compare_once(&Subject::plain(before), &Subject::plain(after), args, seed)
+    compare_once(&Subject::plain(before), &Subject::plain(after), args, seed).map(|outcome| outcome.counts)
 }
 
-fn compare_once(before: &Subject<'_>, after: &Subject<'_>, args: &[u128], seed: u64) -> Result<bool, Difference> {
-    let (fuel, mut random) = (FUEL + 2 * before.function.statement_count(), Rng::with_seed(seed));
-    let expected = run(&before.function, &before.arguments(args, || 1), seed, fuel, OpenOperands::new());
-    let ended = expected.has_ended();
-    if !ended && expected.end != Err(Stop::OutOfFuel) {
-        return Ok(false);
+/// A comparison that found no difference.
+struct Outcome {
+    counts: bool,
+    /// Neither run depended on `undefined`, so with zero for it they would be the same runs.
+    is_definite: bool,
+}
+
+fn compare_once(before: &Subject<'_>, after: &Subject<'_>, args: &[u128], seed: u64) -> Result<Outcome, Difference> {
+    let mut random = Rng::with_seed(seed);
+    let expected = run(&before.function, &before.arguments(args, || 1), seed, before.fuel, OpenOperands::new());
+    let (ended, is_cut_short) = (expected.has_ended(), expected.end == Err(Stop::OutOfFuel));
+    let is_definite = match is_cut_short {
+        true => before.is_plain(),
+        false => !expected.open.values().flatten().any(|&is_open| is_open),
+    };
+    // Of a run that is cut short, only the calls are compared.
+    if !ended && (!is_cut_short || expected.calls.is_empty()) {
+        return Ok(Outcome { counts: false, is_definite });
     }
     // A pass may give each operator a statement of its own, which costs more fuel.
-    let fuel = if ended { 100 * fuel } else { fuel };
+    let fuel = if ended { 100 * before.fuel } else { before.fuel };
     let actual = run(&after.function, &after.arguments(args, || junk(&mut random)), seed, fuel, expected.open.clone());
-    judge(&expected, &actual, args, seed)
+    Ok(Outcome { counts: judge(&expected, &actual, args, seed)?, is_definite: is_definite && after.is_plain() })
 }
 
 /// Tells whether a run counted.
@@ -281,28 +306,45 @@ fn judge(expected: &Behaviour, actual: &Behaviour, args: &[u128], seed: u64) -> 
 /// Tests that `after` refines `before`, on edge values, the first one's constants, `suspects`, and random values. Gives
 /// the number of runs that counted.
 pub fn compare(before: &Function, after: &Function, suspects: &[u128]) -> Result<usize, Difference> {
-    let old = Subject::instrumented(before, undefined::with_shadows);
-    let new = Subject::instrumented(after, undefined::with_junk);
-    sample(before, suspects, |args, seed| compare_once(&old, &new, args, seed))
+    let (old, new) = Subject::for_refinement(before, after);
+    sample(before, suspects, |args, seed| compare_once(&old, &new, args, seed).map(|outcome| outcome.counts))
 }
 
-/// [`compare`] with zero for `undefined` in both, so that the runs which depend on it count too.
+/// [`compare`], and then the same with zero for `undefined` in both, so that the runs which depend on it count too.
 pub fn compare_exactly(before: &Function, after: &Function) -> Result<usize, Difference> {
-    sample(before, &[], |args, seed| compare_on(before, after, args, seed))
+    let (old, new) = Subject::for_refinement(before, after);
+    let (plain_old, plain_new) = (Subject::plain(before), Subject::plain(after));
+    sample(before, &[], |args, seed| match compare_once(&old, &new, args, seed)? {
+        Outcome { counts, is_definite: true } => Ok(counts),
+        _ => compare_once(&plain_old, &plain_new, args, seed).map(|outcome| outcome.counts),
+    })
 }
 
+/// Whether the function runs out of fuel on one of a few inputs. Such a run costs the most and shows the least.
+pub fn may_run_long(function: &Function) -> bool {
+    let fuel = Subject::plain(function).fuel;
+    let is_long =
+        |(args, seed): (Vec<_>, _)| run(function, &args, seed, fuel, OpenOperands::new()).end == Err(Stop::OutOfFuel);
+    inputs(function, &[]).take(4).any(is_long)
+}
+
+/// Compares on each of the [`inputs`], and gives the number of runs that counted.
 fn sample(
     before: &Function,
     suspects: &[u128],
     compare: impl Fn(&[u128], u64) -> Result<bool, Difference>,
 ) -> Result<usize, Difference> {
+    inputs(before, suspects).map(|(args, seed)| compare(&args, seed).map(usize::from)).sum()
+}
+
+/// The arguments and the seed of each run.
+fn inputs(function: &Function, suspects: &[u128]) -> impl Iterator<Item = (Vec<u128>, u64)> {
     let mut constants = vec![0];
-    before.for_each_expr(|root| before.exprs.walk(root, &mut |id| constants.extend(before.exprs.as_const(id))));
-    let mut counted = 0;
-    for seed in 0..RUNS * (1 + suspects.len().min(8) as u64) {
+    function.for_each_expr(|root| function.exprs.walk(root, &mut |id| constants.extend(function.exprs.as_const(id))));
+    (0..RUNS * (1 + suspects.len().min(8) as u64)).map(move |seed| {
         let (mut random, mut args) = (Rng::with_seed(seed), Vec::new());
-        for param in &before.params {
-            let width = before.exprs.var_width(param.var);
+        for param in &function.params {
+            let width = function.exprs.var_width(param.var);
             let value = match random.u8(..8) {
                 _ if seed >= RUNS && random.bool() => suspects[random.usize(..suspects.len())],
                 0 => random.i8(-40..=40) as u128,
@@ -314,7 +356,6 @@ fn sample(
             };
             args.push(value & width.mask());
         }
-        counted += usize::from(compare(&args, seed)?);
-    }
-    Ok(counted)
+        (args, seed)
+    })
 }

@@ -162,3 +162,17 @@ fn the_passes_copy_no_undefined() {
         properties::optimize_is_sound(&function(body)).unwrap();
     }
 }
+
+#[test]
+fn the_exact_comparison_also_holds_undefined_to_zero() {
+    for (before, after, is_refinement) in [
+        ("b0: return undefined", "b0: return 7", true),
+        ("b0: call @g(undefined:32); return x", "b0: call @g(7:32); return x", true),
+        ("b0: if undefined goto b1 else b2  b1: return 1  b2: return 2", "b0: return 1", true),
+        ("b0: return 0", "b0: return undefined", false),
+    ] {
+        let (before, after) = (function(before), function(after));
+        assert_eq!(oracle::compare(&before, &after, &[]).is_ok(), is_refinement, "{before}");
+        assert!(oracle::compare_exactly(&before, &after).is_err(), "{before}");
+    }
+}

@@ -2,9 +2,11 @@
 
 #![no_main]
 
+mod engine;
+
 use libfuzzer_sys::{Corpus, fuzz_mutator, fuzz_target};
 use minidec::ir::Function;
-use minidec_verify::{generate, properties};
+use minidec_verify::{generate, oracle, properties};
 
 fn parse(data: &[u8]) -> Option<Function> {
     std::str::from_utf8(data).ok()?.parse().ok()
@@ -12,8 +14,9 @@ fn parse(data: &[u8]) -> Option<Function> {
 
 fuzz_target!(|data: &[u8]| -> Corpus {
     let Some(function) = parse(data) else { return Corpus::Reject };
-    properties::optimize_is_sound(&function).unwrap();
-    Corpus::Keep
+    let optimized = properties::optimize_is_sound(&function).unwrap();
+    // An endless loop is tested but not kept, since nearly all of its mutants would inherit it.
+    if oracle::may_run_long(&optimized) { Corpus::Reject } else { Corpus::Keep }
 });
 
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
