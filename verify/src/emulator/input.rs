@@ -7,7 +7,7 @@ use minidec::ir::{Class, Expr, Function, StmtKind, Width};
 use super::memory::FILLINGS;
 use super::random::{Random, mix};
 
-/// How many blocks a run may take, unless its input says more.
+/// How many blocks a run of a small function may take, unless its input says more.
 pub(super) const FUEL: usize = 3000;
 
 /// A part of an input that can be set by itself.

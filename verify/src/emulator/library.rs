@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 
 pub(super) struct Compiled {
     pub lifted: Function,
+    /// Its statements, counted once for all runs.
+    pub size: usize,
     pub findings: Findings,
     optimized: OnceLock<Function>,
 }
@@ -61,7 +63,12 @@ impl Library {
         let key = (std::ptr::from_ref::<Unit>(routine.unit()).addr(), routine.address());
         let entry = self.entries.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         let compile = |Lifted { function, findings }| {
-            Arc::new(Compiled { lifted: function, findings, optimized: OnceLock::new() })
+            Arc::new(Compiled {
+                size: function.statement_count(),
+                lifted: function,
+                findings,
+                optimized: OnceLock::new(),
+            })
         };
         entry.get_or_init(|| routine.lift().map(compile)).clone()
     }

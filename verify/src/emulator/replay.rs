@@ -118,7 +118,7 @@ impl<'r, 'a> Replay<'r, 'a> {
             record,
             options,
             next_event: 0,
-            fuel: record.steps * STEPS_PER_BLOCK + function.lifted.statement_count(),
+            fuel: record.steps * STEPS_PER_BLOCK + function.size,
             areas,
             own_area: function.area(ENTRY_SP),
             variadic_area: ENTRY_SP + 8 + u64::from(unit.convention().home_space()),

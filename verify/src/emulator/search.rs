@@ -27,11 +27,13 @@ const CHASE_LENGTH: usize = 10;
 const REPAIRS: usize = 5;
 /// How many steered runs a function gets for each of its blocks.
 const RUNS_PER_BLOCK: usize = 12;
-/// The fuel of the few runs that a function gets when the usual amount is never enough.
-const LONG_FUEL: usize = 30 * FUEL;
+/// The fuel of a large function's runs, for each of its blocks. It is enough for any path without a loop.
+const FUEL_PER_BLOCK: usize = 2;
+/// How many times the usual fuel a few runs get when that is never enough.
+const LONG_FUEL: usize = 30;
 const LONG_RUNS: usize = 3;
-/// That of one last run, when no other has counted.
-const LAST_FUEL: usize = 500 * FUEL;
+/// The same for one last run, when no other has counted.
+const LAST_FUEL: usize = 500;
 
 /// A block, and the successor that is to follow it.
 type Edge = (BlockId, BlockId);
@@ -65,10 +67,13 @@ struct Search<'s, 'a> {
     coverage: Coverage,
     /// Where each block of the machine code starts, in order.
     starts: Vec<u64>,
+    /// How many of them are not confirmed.
+    unconfirmed: usize,
     /// The pairs of stretches of machine code that have run one after the other, and whether that run agreed.
     seen: FxHashMap<(u64, u64), bool>,
     taken: FxHashSet<Edge>,
-    chases: FxHashMap<Edge, usize>,
+    /// From how many runs the ways out of each block have been made goals.
+    chases: FxHashMap<BlockId, usize>,
     goals: VecDeque<(Edge, Rc<Seed>)>,
     broken: Vec<Rc<Seed>>,
     out_of_fuel: Vec<Input>,
@@ -88,6 +93,7 @@ pub(super) fn search(harness: &mut Harness, subject: Subject, runs: usize, seed:
         subject,
         random: Random(seed),
         coverage,
+        unconfirmed: starts.len(),
         starts,
         seen,
         taken,
@@ -112,11 +118,12 @@ impl Search<'_, '_> {
         self.budget = runs + (runs / 2 + RUNS_PER_BLOCK * self.starts.len()) * runs.div_ceil(128);
         let is_last = is_isolated || self.subject.compiled.findings.calls.is_empty();
         let sampler = Sampler::new(self.subject.function);
+        let fuel = FUEL.max(FUEL_PER_BLOCK * self.starts.len());
         for number in 0..runs {
-            let input = Input { is_isolated, ..sampler.input(number, runs, &mut self.random) };
+            let input = Input { is_isolated, fuel, ..sampler.input(number, runs, &mut self.random) };
             self.attempt(input, false)?;
         }
-        while self.coverage.confirmed.contains(&false) {
+        while self.unconfirmed > 0 {
             if let Some(seed) = self.broken.pop() {
                 self.repair(seed)?;
             } else if let Some((edge, seed)) = self.goals.pop_front() {
@@ -125,13 +132,13 @@ impl Search<'_, '_> {
                 break;
             }
         }
-        if self.coverage.confirmed.iter().filter(|&&is_confirmed| is_confirmed).count() * 2 < self.starts.len() {
+        if self.unconfirmed * 2 > self.starts.len() {
             let out_of_fuel = std::mem::take(&mut self.out_of_fuel);
             for input in out_of_fuel.iter().take(LONG_RUNS) {
-                self.attempt(Input { fuel: LONG_FUEL, ..input.clone() }, false)?;
+                self.attempt(Input { fuel: LONG_FUEL * fuel, ..input.clone() }, false)?;
             }
             if let Some(input) = out_of_fuel.into_iter().next().filter(|_| self.coverage.runs == 0 && is_last) {
-                self.attempt(Input { fuel: LAST_FUEL, ..input }, false)?;
+                self.attempt(Input { fuel: LAST_FUEL * fuel, ..input }, false)?;
             }
         }
         Ok(())
@@ -140,7 +147,9 @@ impl Search<'_, '_> {
     fn confirm(&mut self, stretch: &Range<u64>) {
         let first = self.starts.partition_point(|&start| start < stretch.start);
         let count = self.starts[first..].iter().take_while(|&&start| start < stretch.end).count();
-        self.coverage.confirmed[first..first + count].fill(true);
+        for is_confirmed in &mut self.coverage.confirmed[first..first + count] {
+            self.unconfirmed -= usize::from(!std::mem::replace(is_confirmed, true));
+        }
     }
 
     /// Runs one input. Gives whether it agreed, and its trace if that was asked for or it went somewhere new.
@@ -176,7 +185,7 @@ impl Search<'_, '_> {
         } else if is_new && record.ending == Err(Discard::OutOfFuel) {
             self.out_of_fuel.push(input.clone());
         }
-        let is_open = self.coverage.confirmed.contains(&false);
+        let is_open = self.unconfirmed > 0;
         let seed = (is_open && (is_new || wants_trace)).then(|| self.follow(input, &record, is_new));
         self.broken.extend(seed.clone().filter(|_| is_new && !agrees));
         Ok((agrees, seed))
@@ -212,19 +221,20 @@ impl Search<'_, '_> {
         passed.sort_unstable();
         passed.dedup();
         for block in passed.into_iter().filter(|_| is_new) {
+            let chases = self.chases.entry(block).or_default();
+            *chases += 1;
+            if *chases > CHASES {
+                continue;
+            }
             let mut successors: Vec<_> = function[block].terminator.successors().collect();
             successors.sort_unstable();
             successors.dedup();
             for edge in successors.into_iter().map(|next| (block, next)).filter(|edge| !self.taken.contains(edge)) {
-                let (chases, next) = (self.chases.entry(edge).or_default(), &function[edge.1]);
-                if *chases < CHASES && !(next.stmts.is_empty() && next.terminator == Terminator::Unreachable) {
+                match &function[edge.1] {
+                    next if next.stmts.is_empty() && next.terminator == Terminator::Unreachable => {}
                     // A first try at any goal comes before a second try at another.
-                    if *chases == 0 {
-                        self.goals.push_front((edge, seed.clone()))
-                    } else {
-                        self.goals.push_back((edge, seed.clone()))
-                    }
-                    *chases += 1;
+                    _ if *chases == 1 => self.goals.push_front((edge, seed.clone())),
+                    _ => self.goals.push_back((edge, seed.clone())),
                 }
             }
         }

@@ -133,3 +133,11 @@ fn an_import_that_a_function_ends_with_is_guessed_not_to_return() {
         "unreachable",
     );
 }
+
+#[test]
+fn every_run_through_thousands_of_branches_counts() {
+    // mov eax, edi; then many times cmp eax, esi; jl +2; add eax, esi; and ret
+    let code = [&[0x89, 0xf8], &*[0x39, 0xf0, 0x7c, 0x02, 0x01, 0xf0].repeat(3200), &[0xc3]].concat();
+    let report = check_code(&code, &minidec_verify::emulator::Settings { runs: 8, ..Default::default() });
+    assert_eq!((report.verdict, report.discarded), (Verdict::Agree, 0));
+}
