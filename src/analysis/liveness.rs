@@ -1,8 +1,9 @@
 //! Live variables: those that some path reads before it writes them.
 
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
 
-use super::{Direction, Problem};
+use super::{Cfg, Direction, Problem};
 use crate::ir::{BlockId, ExprId, Function, VarId};
 
 /// The liveness problem, on sets of variable indices. A phi reads its source at the end of the predecessor, and its
@@ -56,6 +57,30 @@ impl Liveness {
     /// The variables that the successors' phis read. They are live at the block's end, beside those of the solution.
     pub fn read_by_phis(&self, block: BlockId) -> &[VarId] {
         &self.read_by_phis[block.index()]
+    }
+
+    /// The variables that are live on entry to each block, in order. This explores the paths back from each read, so it
+    /// costs only as much as its answer, where the solver takes a bit for each pair of a block and a variable.
+    pub fn sparse(&self, cfg: &Cfg) -> Vec<Vec<VarId>> {
+        let pairs = |lists: &[Vec<VarId>]| -> Vec<_> {
+            let numbered = lists.iter().enumerate();
+            numbered.flat_map(|(block, vars)| vars.iter().map(move |&var| (var, BlockId::new(block)))).collect()
+        };
+        let written: FxHashSet<_> = pairs(&self.written).into_iter().collect();
+        let mut reads = pairs(&self.read_first);
+        reads.extend(pairs(&self.read_by_phis).into_iter().filter(|read| !written.contains(read)));
+        reads.sort_unstable();
+        let (mut live, mut pending) = (vec![Vec::new(); self.written.len()], Vec::new());
+        for (var, start) in reads {
+            pending.push(start);
+            while let Some(block) = pending.pop() {
+                if live[block.index()].last() != Some(&var) {
+                    live[block.index()].push(var);
+                    pending.extend(cfg.predecessors(block).iter().filter(|&&from| !written.contains(&(var, from))));
+                }
+            }
+        }
+        live
     }
 }
 

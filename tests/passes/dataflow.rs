@@ -126,7 +126,9 @@ proptest! {
     #[test]
     fn a_variable_is_live_if_some_path_reads_it(function in functions()) {
         let solution = solve(&Liveness::new(&function), &Cfg::new(&function), Order::Worklist);
+        let sparse = Liveness::new(&function).sparse(&Cfg::new(&function));
         for (block, var) in function.block_ids().flat_map(|block| (0..VARS).map(move |var| (block, var))) {
+            prop_assert_eq!(sparse[block.index()].binary_search(&VarId::new(var)).is_ok(), solution.on_entry[block.index()][var]);
             prop_assert_eq!(solution.on_entry[block.index()][var], is_read_first(&function, block, VarId::new(var), &mut BTreeSet::new()));
         }
     }

@@ -56,7 +56,13 @@ pub(super) fn edges(claim: &mut Claim, terminator: &Terminator, operands: &[Expr
         Terminator::Switch { ref cases, default, .. } => {
             let test = |&(case, to): &(u64, _)| (to, claim.exprs.binary_const(BinaryOp::Eq, operands[0], case.into()));
             let mut tests: Vec<_> = cases.iter().map(test).collect();
-            let any_case = join(claim, BinaryOp::Or, &Vec::from_iter(tests.iter().map(|test| test.1)));
+            // A dense table is one range, which spares z3 a search through its cases.
+            let is_in = |run: &[(u64, BlockId)]| {
+                let offset = claim.exprs.binary_const(BinaryOp::Sub, operands[0], run[0].0.into());
+                claim.exprs.binary_const(BinaryOp::LeU, offset, run.len() as u128 - 1)
+            };
+            let ranges: Vec<_> = cases.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0)).map(is_in).collect();
+            let any_case = join(claim, BinaryOp::Or, &ranges);
             tests.push((default, claim.exprs.unary(UnaryOp::Not, any_case)));
             tests
         }

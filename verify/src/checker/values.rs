@@ -148,6 +148,16 @@ fn drop_dependent(exprs: &Arena, operands: &mut Vec<(ExprId, Option<Facts>)>) ->
     operands.len() < all.len()
 }
 
+/// Whether a test of the flags of a comparison with a constant is rewritten soundly whatever that constant is. The prover
+/// remembers this more general claim, so one query serves all such branches.
+fn holds_for_any_bound(exprs: &Arena, step: &Step, operands: &[(ExprId, Option<Facts>)]) -> bool {
+    let (Expr::Unary(UnaryOp::Cond(_), flags), result) = (exprs[step.before], exprs[step.after]) else { return false };
+    let is_kept = |&bound: &ExprId| exprs.as_const(bound).is_some() && result.operands().any(|own| own == bound);
+    exprs[flags].operands().find(is_kept).is_some_and(|bound| {
+        prove(&Claim::equation(exprs, step.before, step.after, &[operands, &[(bound, None)]].concat())).is_proved()
+    })
+}
+
 impl Prover<'_> {
     fn run(&mut self, trace: &Trace, cfg: &Cfg) -> Proof {
         let (before, after) = (self.before, self.after);
@@ -237,7 +247,11 @@ impl Prover<'_> {
         }
         let is_typed = exprs.width(step.before) == exprs.width(step.after);
         let mut holds = |operands: &[_]| self.decide(&Claim::equation(exprs, step.before, step.after, operands));
-        if !is_typed || !(holds(&operands) || drop_dependent(exprs, &mut operands) && holds(&operands)) {
+        let is_proved = is_typed
+            && (holds_for_any_bound(exprs, step, &operands)
+                || holds(&operands)
+                || drop_dependent(exprs, &mut operands) && holds(&operands));
+        if !is_proved {
             let (old, new) = (exprs.display(step.before), exprs.display(step.after));
             return Err(Gap::new(format!("`{}` is not proved to take {old} to {new}", step.rule)));
         }

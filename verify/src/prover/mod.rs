@@ -11,6 +11,7 @@ mod division;
 mod integers;
 mod lanes;
 mod rewrites;
+mod sampling;
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -38,6 +39,10 @@ const BRIEF_LIMIT: u32 = 3_000_000;
 
 /// Far fewer than z3 makes, so that the clock ends only a run whose numbers explode.
 const STEPS_PER_MILLISECOND: u32 = 100;
+
+/// A claim with more nodes is large. Long runs in integer arithmetic would last until the clock ends them, and if it also
+/// multiplies variables, only the encodings that abstract from products have a chance.
+const LARGE_NODES: usize = 100;
 
 /// Starting a solver costs more than most cases do.
 const CASES_AT_ONCE: usize = 32;
@@ -91,16 +96,26 @@ fn ladder(claim: &Claim) -> Vec<(Encoding, u32)> {
         claim.nodes().any(|id| matches!(exprs[id], Expr::Binary(op, _, b) if test(op, exprs.as_const(b).is_some())))
     };
     let integers = [(Encoding::Integers(6), 300_000), (Encoding::Integers(2), 300_000)];
+    let abstractions = [(Encoding::Bits(Style::Polynomial), 200_000), (Encoding::Bits(Style::Opaque), 2_000_000)];
+    let is_large = exprs.expr_count() > LARGE_NODES;
+    if is_large && has(&|op, by_constant| op == BinaryOp::Mul && !by_constant) {
+        return [&abstractions[..], &[(Encoding::Bits(Style::Exact), 300_000)]].concat();
+    }
     let mut ladder = Vec::new();
     if has(&|op, by_constant| by_constant && (op.divides() || op == BinaryOp::Mul && !claim.bounds.is_empty())) {
         ladder.extend(integers);
     }
     if has(&|op, _| op == BinaryOp::Mul || op.divides()) {
-        ladder.extend([(Encoding::Bits(Style::Polynomial), 200_000), (Encoding::Bits(Style::Opaque), 2_000_000)]);
+        ladder.extend(abstractions);
     }
-    ladder.extend([(Encoding::Bits(Style::Exact), 300_000), (Encoding::Cases, 3_000_000), integers[0]]);
+    ladder.extend([(Encoding::Bits(Style::Exact), 300_000), (Encoding::Cases, 3_000_000)]);
+    if !ladder.contains(&integers[0]) {
+        ladder.push(integers[0]);
+    }
     ladder.push((Encoding::Bits(Style::Exact), 30_000_000));
-    ladder.extend(integers.map(|(encoding, limit)| (encoding, 10 * limit)));
+    if !is_large {
+        ladder.extend(integers.map(|(encoding, limit)| (encoding, 10 * limit)));
+    }
     ladder
 }
 
@@ -188,9 +203,9 @@ pub fn prove(claim: &Claim) -> Verdict {
     prove_within(claim, u32::MAX)
 }
 
-/// The same with lower resource limits, for a caller that has many claims and can do without some.
+/// The same with lower resource limits, for a caller that has many claims, false ones too, and can do without some.
 pub(crate) fn prove_briefly(claim: &Claim) -> Verdict {
-    prove_within(claim, BRIEF_LIMIT)
+    sampling::counterexample(claim).map_or_else(|| prove_within(claim, BRIEF_LIMIT), Verdict::Refuted)
 }
 
 fn prove_within(claim: &Claim, most: u32) -> Verdict {

@@ -43,6 +43,7 @@ mod step;
 mod sums;
 mod tables;
 mod terms;
+mod words;
 mod x86;
 
 use std::collections::{BTreeMap, BTreeSet};

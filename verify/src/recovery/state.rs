@@ -1,8 +1,6 @@
 //! The symbolic state of the machine: its registers, its flags and the private part of its frame.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
 
 use minidec::ir::Width;
 use minidec::recover::Home;
@@ -10,6 +8,7 @@ use minidec::x86::Reg;
 
 use super::bits::Bits;
 use super::terms::{Junk, Leaf, Term, Terms};
+use super::words::Words;
 
 pub(super) const WORD: i64 = 8;
 
@@ -18,7 +17,7 @@ pub(super) struct State {
     pub registers: [Term; Reg::COUNT],
     pub flags: Term,
     /// By offset. One that is missing is unset if it is the function's own, and unknown if it is its caller's.
-    words: Rc<BTreeMap<i64, Term>>,
+    words: Words,
 }
 
 /// The offsets of the words that hold some bytes.
@@ -46,12 +45,12 @@ pub(super) fn width_of(home: Home) -> Width {
 
 impl State {
     pub fn new(registers: [Term; Reg::COUNT], flags: Term) -> State {
-        State { registers, flags, words: Rc::default() }
+        State { registers, flags, words: Words::default() }
     }
 
     fn word(&self, terms: &mut Terms, offset: i64) -> Term {
         let missing = if offset < 0 { Junk::Unset } else { Junk::Unknown };
-        self.words.get(&offset).copied().unwrap_or_else(|| terms.junk(missing, Width::W64))
+        self.words.get(offset).unwrap_or_else(|| terms.junk(missing, Width::W64))
     }
 
     pub fn read(&self, terms: &mut Terms, home: Home, width: Width) -> Term {
@@ -81,7 +80,7 @@ impl State {
                     let old = self.word(terms, at);
                     let kept = terms.bits(old).masked(!written);
                     let word = terms.splice(&kept.beside(moved(&bits, offset - at)), Width::W64);
-                    Rc::make_mut(&mut self.words).insert(at, word);
+                    self.words.insert(at, word);
                 }
             }
         }
@@ -90,15 +89,12 @@ impl State {
     /// Leaves all of the frame below an offset unset.
     pub fn clear_below(&mut self, terms: &mut Terms, end: i64) {
         let unset = terms.junk(Junk::Unset, Width::W64);
-        if self.words.first_key_value().is_some_and(|(&first, _)| first < end) || end > 0 {
-            let words = Rc::make_mut(&mut self.words);
-            words.retain(|&offset, _| offset >= end);
-            words.extend(words_over(0..end).map(|offset| (offset, unset)));
-        }
+        self.words.remove_below(end);
+        words_over(0..end).for_each(|offset| self.words.insert(offset, unset));
     }
 
     pub fn replace_words(&mut self, replace: impl Fn(Term) -> Term) {
-        Rc::make_mut(&mut self.words).values_mut().for_each(|word| *word = replace(*word));
+        self.words.replace(replace);
     }
 
     /// How far the stack pointer is from where it was at entry, if that is fixed.
@@ -111,11 +107,7 @@ impl State {
         let registers = Reg::all().filter(|reg| self.registers[reg.index()] != other.registers[reg.index()]);
         let mut homes: Vec<_> = registers.map(Home::Register).collect();
         homes.extend((self.flags != other.flags).then_some(Home::Flags));
-        if !Rc::ptr_eq(&self.words, &other.words) {
-            let changed = self.words.iter().filter(|&(offset, word)| other.words.get(offset) != Some(word));
-            let added = other.words.iter().filter(|(offset, _)| !self.words.contains_key(offset));
-            homes.extend(changed.chain(added).map(|(&offset, _)| Home::Slot(offset)));
-        }
+        homes.extend(self.words.differences(&other.words).map(Home::Slot));
         homes
     }
 }

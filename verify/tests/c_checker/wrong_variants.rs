@@ -127,6 +127,12 @@ fn wrong_code_is_caught() {
             &[("return last(UNDEFINED_I6", "u64 x; return last(x, 0, 0, 0, 0, 0")],
             UNPROVED,
         ),
+        variant(
+            "a value from before a jump into its scope",
+            "wrap",
+            &[("return a1 + a2;", "{ u32 sum = a1 + a2; goto out; in: return sum; } out: goto in;")],
+            CAUGHT,
+        ),
         variant("a loop that does not end", "wrap", &[("return", "while (a1 == 12345678); return")], UNPROVED),
         variant("a wrong case label", "dispatch", &[("case 4:", "case 6:")], CAUGHT),
         variant("a `break` out of the wrong loop", "search", &[("return v2 + v3;", "break;")], CAUGHT),

@@ -24,9 +24,9 @@ pub struct Bounds<'a> {
 
 impl<'a> Bounds<'a> {
     /// Under these truth values.
-    pub fn new(exprs: &'a Arena, facts: &[ExprId]) -> Bounds<'a> {
+    pub fn new(exprs: &'a Arena, facts: impl Iterator<Item = ExprId>) -> Bounds<'a> {
         let mut comparisons = FxHashMap::<_, Vec<_>>::default();
-        for &fact in facts {
+        for fact in facts {
             let (test, holds) = if let Expr::Unary(UnaryOp::Not, test) = exprs[fact] {
                 (exprs[test], false)
             } else {

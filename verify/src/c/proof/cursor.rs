@@ -5,8 +5,8 @@
 
 use minidec::ir::{BlockId, Expr, ExprId, Intrinsic, Stmt, StmtKind, Terminator, Width};
 
+use super::facts::Facts;
 use super::product::{Product, Values};
-use super::solver::Facts;
 use super::terms::Terms;
 use crate::c::{Assumption, Guard};
 

@@ -5,7 +5,6 @@
 //! them wrong.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use minidec::ir::{ExprId, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -76,9 +75,9 @@ impl Product<'_> {
             (state.c.loads, state.c.has_moved) = (Vec::new(), false);
         }
         if let Some(count) = shape.and_then(|shape| shape.facts) {
-            Rc::make_mut(&mut state.c.facts.0).truncate(count);
+            state.c.facts.truncate(count);
         }
-        let assigned = if is_header { self.c.assigned_before(pair.1) } else { FxHashSet::default() };
+        let assigned = if is_header { self.c.assigned_before(pair.1, &state.c.values) } else { FxHashSet::default() };
         let phis: FxHashSet<_> =
             self.ir.function[block].phis.iter().filter(|_| is_header).map(|phi| Variable::Ir(phi.dst)).collect();
         let varies = |variable: &Variable| shape.is_some_and(|shape| shape.varying.contains(variable));
@@ -132,8 +131,7 @@ impl Product<'_> {
             failures.extend((own.is_none() || own != wanted).then_some((variable, entry.unknowns.contains(&general))));
         }
         let (general, own) = (&entry.state.c, &late.c);
-        let known: FxHashSet<_> = own.facts.0.iter().collect();
-        let lost = general.facts.0.iter().position(|fact| !known.contains(fact));
+        let lost = general.facts.first_missing_from(&own.facts);
         if failures.is_empty()
             && lost.is_none()
             && general.loads.iter().all(|load| own.loads.contains(load))

@@ -70,8 +70,7 @@ impl Product<'_> {
                 let targets = self.reach_branch(&mut state, atom);
                 let fork = |holds: bool| {
                     let [fact, opposite] = [holds, !holds].map(|outcome| self.terms.outcome(atom, outcome));
-                    let is_possible =
-                        self.terms.exprs.as_const(fact) != Some(0) && !state.c.facts.0.contains(&opposite);
+                    let is_possible = self.terms.exprs.as_const(fact) != Some(0) && !state.c.facts.contains(opposite);
                     let mut state = is_possible.then(|| state.clone())?;
                     state.c.facts.add(&self.terms, fact);
                     targets.inspect(|targets| state.c.enter(targets[usize::from(holds)]));
@@ -97,7 +96,7 @@ impl Product<'_> {
             // An earlier branch of the IR may have decided it.
             let is_known = |this: &mut Self, holds| {
                 let fact = this.terms.outcome(condition, holds);
-                this.terms.exprs.as_const(fact) == Some(1) || cursor.facts.0.contains(&fact)
+                this.terms.exprs.as_const(fact) == Some(1) || cursor.facts.contains(fact)
             };
             let target = [(then, true), (otherwise, false)].into_iter().find(|&(_, holds)| is_known(self, holds));
             match target
@@ -160,7 +159,7 @@ impl Product<'_> {
         let phis = &self.ir.function[to].phis;
         let values: Vec<_> =
             phis.iter().filter_map(|phi| Some((phi.dst, self.evaluate(&mut state, phi.source(from)?)))).collect();
-        state.ir.retain(|var, _| self.ir.live[to.index()].contains(var.index()));
+        state.ir.retain(|var, _| self.ir.is_live(*var, to));
         state.ir.extend(values);
         if self.ir.is_join(to) {
             // A loop rests at the head of a loop if it can.
@@ -222,7 +221,7 @@ impl Product<'_> {
         if state.c.line > 0 {
             return;
         }
-        state.c.values.retain(|var, _| self.c.live[state.c.block.index()].contains(var.index()));
+        state.c.values.retain(|var, _| self.c.is_live(*var, state.c.block));
         if !unifies {
             return;
         }

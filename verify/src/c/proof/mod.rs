@@ -6,6 +6,7 @@
 mod bounds;
 mod cursor;
 mod effects;
+mod facts;
 mod invariants;
 mod lists;
 mod lockstep;
@@ -28,6 +29,8 @@ use crate::prover::Verdict;
 
 /// The stack that each statement may take, since terms are as deep as the function is long.
 const STACK_BYTES_PER_STATEMENT: usize = 8 << 10;
+/// The system may refuse to map more.
+const MAX_STACK_BYTES: usize = 4 << 30;
 
 /// The outcome for one function.
 #[derive(Clone, Debug)]
@@ -72,6 +75,7 @@ pub fn prove(file: &File, hints: &Hints, ir: &Function, linkage: &Linkage) -> Pr
     let stack = STACK_BYTES_PER_STATEMENT * (128 + ir.statement_count() + reading.function.statement_count());
     let outcome = match reading.doubts.first() {
         Some(doubt) => Err(doubt.into()),
+        None if stack > MAX_STACK_BYTES => Err("the function is too long".into()),
         None => stacker::maybe_grow(stack, stack, || simulate(ir, &reading, linkage)),
     };
     match outcome {

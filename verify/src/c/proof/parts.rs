@@ -4,8 +4,8 @@
 use minidec::ir::{BinaryOp, ExprId, Width};
 
 use super::cursor::Cursor;
+use super::facts::Facts;
 use super::product::Product;
-use super::solver::Facts;
 
 /// An address, and the value there.
 type Access = (ExprId, ExprId);

@@ -12,15 +12,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use minidec::analysis::{Cfg, Dominators, FixedBitSet, Liveness, Strategy, solve};
+use minidec::analysis::{Cfg, Dominators, Liveness};
 use minidec::ir::Width::*;
 use minidec::ir::{BinaryOp, BlockId, Expr, ExprId, Form, Function, StackSlotId, UnaryOp, VarId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Gap;
 use super::cursor::Cursor;
+use super::facts::Facts;
 use super::invariants::{Entry, Shape};
-use super::solver::{Facts, implies};
+use super::solver::implies;
 use super::terms::{Terms, is_float_sum_or_product, whole_division};
 use crate::c::{Assumption, Linkage, Reading};
 
@@ -54,19 +55,18 @@ pub struct Side<'a> {
     pub function: &'a Function,
     pub cfg: Cfg,
     dominators: Dominators,
-    /// A variable that is wrongly taken to be dead has no value, which only fails the proof.
-    pub live: Vec<FixedBitSet>,
+    live: Vec<Vec<VarId>>,
 }
 
 impl Side<'_> {
     fn new(function: &Function) -> Side<'_> {
         let cfg = Cfg::new(function);
-        Side {
-            function,
-            live: solve(&Liveness::new(function), &cfg, Strategy::Worklist).on_entry,
-            dominators: Dominators::new(&cfg),
-            cfg,
-        }
+        Side { function, live: Liveness::new(function).sparse(&cfg), dominators: Dominators::new(&cfg), cfg }
+    }
+
+    /// A variable that is wrongly taken to be dead has no value, which only fails the proof.
+    pub fn is_live(&self, var: VarId, block: BlockId) -> bool {
+        self.live[block.index()].binary_search(&var).is_ok()
     }
 
     fn entries(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
@@ -85,13 +85,15 @@ impl Side<'_> {
         self.entries(block).any(|from| self.is_retreating(from, block))
     }
 
-    /// The variables that are assigned on some way to a block from its immediate dominator. In SSA they would have phis.
-    pub fn assigned_before(&self, join: BlockId) -> FxHashSet<VarId> {
+    /// Which of some variables are assigned on some way to a block from its immediate dominator. In SSA they would have phis.
+    pub fn assigned_before(&self, join: BlockId, among: &Values) -> FxHashSet<VarId> {
         let (mut seen, mut assigned) = (FxHashSet::from_iter(self.dominators.parent(join)), FxHashSet::default());
         let mut pending: Vec<_> = self.entries(join).collect();
-        while let Some(block) = pending.pop() {
+        while let Some(block) = pending.pop().filter(|_| assigned.len() < among.len()) {
             if seen.insert(block) {
-                self.function[block].stmts.iter().for_each(|stmt| stmt.for_each_def(|var| _ = assigned.insert(var)));
+                for stmt in &self.function[block].stmts {
+                    stmt.for_each_def(|var| assigned.extend(among.contains_key(&var).then_some(var)));
+                }
                 pending.extend(self.entries(block));
             }
         }

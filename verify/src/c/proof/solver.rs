@@ -4,13 +4,13 @@
 //! within its interval. That can lose a proof, and cannot give one.
 
 use std::collections::VecDeque;
-use std::rc::Rc;
 
 use minidec::analysis::Facts as Range;
 use minidec::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bounds::Bounds;
+use super::facts::Facts;
 use super::terms::{Terms, is_float_sum_or_product};
 use crate::prover::{Claim, Verdict, prove_briefly};
 
@@ -22,40 +22,6 @@ const FACT_OPERATORS: usize = 12;
 const MAX_FACTS: usize = 24;
 /// How many pairs of operands one goal on floats is taken apart into.
 const MAX_CONGRUENCES: u32 = 64;
-
-/// The truth values that hold on a path, the earliest first.
-#[derive(Clone, Default)]
-pub struct Facts(pub Rc<Vec<ExprId>>);
-
-impl Facts {
-    pub fn add(&mut self, terms: &Terms, fact: ExprId) {
-        match terms.exprs[fact] {
-            Expr::Const(1) => {}
-            _ if self.0.contains(&fact) => {}
-            Expr::Binary(BinaryOp::And, a, b) => {
-                Rc::make_mut(&mut self.0).push(fact);
-                [a, b].into_iter().for_each(|part| self.add(terms, part));
-            }
-            _ => Rc::make_mut(&mut self.0).push(fact),
-        }
-    }
-
-    /// Keeps those that hold on another path too.
-    pub fn meet(&mut self, other: &Facts) {
-        let shared = self.0.iter().zip(other.0.iter()).take_while(|(a, b)| a == b).count();
-        if shared < self.0.len() {
-            let rest: FxHashSet<_> = other.0[shared..].iter().collect();
-            self.0 = Rc::new(
-                self.0
-                    .iter()
-                    .enumerate()
-                    .filter(|(at, fact)| *at < shared || rest.contains(fact))
-                    .map(|it| *it.1)
-                    .collect(),
-            );
-        }
-    }
-}
 
 /// The terms nearest to a root, breadth first, and how many of them are to be spelled out.
 fn top(exprs: &Arena, root: ExprId, operators: usize) -> (Vec<ExprId>, usize) {
@@ -119,10 +85,10 @@ fn by_operands(terms: &mut Terms, facts: &Facts, (a, b): (ExprId, ExprId), fuel:
 
 fn query(terms: &Terms, facts: &Facts, goal: ExprId) -> Result<(), Vec<u128>> {
     let exprs = &terms.exprs;
-    if exprs.as_const(goal) == Some(1) || facts.0.contains(&goal) {
+    if exprs.as_const(goal) == Some(1) || facts.contains(goal) {
         return Ok(());
     }
-    let mut bounds = Bounds::new(exprs, &facts.0);
+    let mut bounds = Bounds::new(exprs, facts.iter());
     if bounds.decide(goal) == Some(true) {
         return Ok(());
     }
@@ -133,7 +99,7 @@ fn query(terms: &Terms, facts: &Facts, goal: ExprId) -> Result<(), Vec<u128>> {
         let mut spelled: FxHashSet<_> = order[..count].iter().copied().collect();
         let mut seen: FxHashSet<_> = order.into_iter().filter(|&term| exprs.as_const(term).is_none()).collect();
         let mut relevant = Vec::new();
-        for &fact in facts.0.iter().rev() {
+        for fact in facts.iter().rev() {
             let (order, count) = top(exprs, fact, FACT_OPERATORS);
             if relevant.len() < MAX_FACTS
                 && (order.iter().any(|term| seen.contains(term)) || exprs.as_const(goal).is_some())

@@ -191,7 +191,7 @@ fn bounds_hold_wherever_their_facts_do() {
             let known: Vec<_> = truths.iter().filter(|_| pool.random.bool()).collect();
             let facts: Vec<_> =
                 known.into_iter().map(|&(truth, value)| pool.terms.outcome(truth, value == 1)).collect();
-            let mut bounds = Bounds::new(&pool.terms.exprs, &facts);
+            let mut bounds = Bounds::new(&pool.terms.exprs, facts.iter().copied());
             for &(term, value) in numbers.iter().rev() {
                 let ((least, most), width) = (bounds.of(term), pool.terms.width(term));
                 assert!(

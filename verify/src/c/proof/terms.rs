@@ -150,7 +150,7 @@ impl Terms {
 
     /// An extension that sinks into a sum which cannot wrap, or whose operand has no sign to extend.
     fn extended(&mut self, signed: bool, a: ExprId, width: Width) -> Option<ExprId> {
-        let mut bounds = Bounds::new(&self.exprs, &[]);
+        let mut bounds = Bounds::new(&self.exprs, std::iter::empty());
         let is_natural = bounds.of(a).0 >= 0;
         match self.exprs[a] {
             Expr::Binary(op @ (BinaryOp::Add | BinaryOp::Mul), x, y)

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::calls::Arguments;
 use super::declarators::TypeScope;
 use super::file::Body;
-use super::places::Place;
+use super::places::{Home, Place};
 use super::statements::Jumps;
 use super::types::Type;
 use super::{File, Guard, Reading, Result, unread};
@@ -44,6 +44,13 @@ impl Value {
 pub enum Entity {
     Object(Place),
     Typedef(Type),
+}
+
+impl Entity {
+    /// The variables that hold it, unless it is in memory.
+    pub fn vars(&self) -> &[VarId] {
+        if let Entity::Object(Place { home: Home::Variables(vars), .. }) = self { vars } else { &[] }
+    }
 }
 
 /// A declaration in a block. They form a tree, in which the way to the root is all that is in scope.

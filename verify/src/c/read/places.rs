@@ -98,8 +98,7 @@ impl<'a> Lowering<'a> {
 
     /// Makes the value of a variable indeterminate.
     pub fn forget(&mut self, entity: &Entity) {
-        let Entity::Object(Place { home: Home::Variables(vars), .. }) = entity else { return };
-        for &var in vars {
+        for &var in entity.vars() {
             let width = self.exprs().var_width(var);
             let any = self.exprs().undefined(width);
             self.assign(var, any);

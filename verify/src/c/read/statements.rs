@@ -7,8 +7,9 @@ use lang_c::ast::{
     StorageClassSpecifier, SwitchStatement,
 };
 use lang_c::span::Node;
+use minidec::analysis::{Cfg, Liveness};
 use minidec::ir::Width::W64;
-use minidec::ir::{BlockId, Terminator};
+use minidec::ir::{BlockId, Terminator, VarId};
 use rustc_hash::FxHashMap;
 
 use super::lowering::{Entity, Lowering, Value};
@@ -50,29 +51,41 @@ impl Lowering<'_> {
     /// The body of a function. Control may go on after it.
     pub fn body(&mut self, body: &Node<Statement>) -> Result<()> {
         self.statement(body)?;
-        let end = self.current;
+        let (end, mut entering) = (self.current, Vec::new());
         for ((block, scope), name) in std::mem::take(&mut self.jumps.gotos) {
-            let Some(&label) = self.jumps.labels.get(&name) else {
+            let Some(&(label, inner)) = self.jumps.labels.get(&name) else {
                 return unread(format_args!("a jump to `{name}`, which is no label"));
             };
             self.current = block;
-            self.jump_in(scope, label);
+            self.fall_into(label);
+            entering.extend(self.entered(scope, inner).next().map(|_| (block, scope, label, inner)));
+        }
+        if !entering.is_empty() {
+            // Each of many jumps may skip many declarations, so only the variables that are live at its label are unset.
+            let function = &self.reading.function;
+            let live = Liveness::new(function).sparse(&Cfg::new(function));
+            for (block, scope, label, inner) in entering {
+                let is_live = |var: &VarId| live[label.index()].binary_search(var).is_ok();
+                let unset = self.entered(scope, inner).filter(|entity| entity.vars().iter().any(is_live));
+                let unset: Vec<_> = unset.cloned().collect();
+                self.current = block;
+                unset.iter().for_each(|entity| self.forget(entity));
+            }
         }
         self.current = end;
         Ok(())
     }
 
-    /// Jumps to a label. The variables whose scope that enters are not set.
-    fn jump_in(&mut self, mut from: Option<usize>, (label, mut to): Point) {
-        while let Some(at) = to.filter(|_| from != to) {
-            if from > to {
+    /// The declarations whose scope a jump enters. Their variables are not set.
+    fn entered(&self, mut from: Option<usize>, mut to: Option<usize>) -> impl Iterator<Item = &Entity> {
+        std::iter::from_fn(move || {
+            while from > to {
                 from = from.and_then(|at| self.bindings[at].outer);
-            } else {
-                self.forget(&self.bindings[at].entity.clone());
-                to = self.bindings[at].outer;
             }
-        }
-        self.fall_into(label);
+            let binding = &self.bindings[to.filter(|_| from != to)?];
+            to = binding.outer;
+            Some(&binding.entity)
+        })
     }
 
     pub fn item(&mut self, item: &Node<BlockItem>) -> Result<()> {
@@ -270,7 +283,9 @@ impl Lowering<'_> {
                     None
                 };
                 let case = case.map(|case| self.as_constant(case.parts[0]));
-                self.jump_in(scope, (start, self.scope));
+                let unset: Vec<_> = self.entered(scope, self.scope).cloned().collect();
+                unset.iter().for_each(|entity| self.forget(entity));
+                self.fall_into(start);
                 let switch = self.jumps.switches.last_mut().expect("it was there above");
                 match case {
                     Some(Some(pattern)) => switch.cases.insert(pattern as u64, entry).is_none(),
