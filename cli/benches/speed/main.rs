@@ -85,21 +85,26 @@ fn check(file: &Path) {
 }
 
 fn scaling(folder: &Path) {
-    println!("\nOne function, from 5,000 to 50,000 instructions:");
-    for (name, body) in shapes::SHAPES {
-        let sized = |size| {
-            minidec("decompile --jobs 1", &build(folder, &format!("shape{size}.s"), &shapes::source(&body(size)), "-c"))
-        };
-        let [small, large] = compare(5, [5_000, 50_000].map(sized));
-        println!(
-            "  {name:<20}{:>7.3} s to{:>7.3} s ({:>4.1} x){:>6.0} MB to{:>5.0} MB ({:.1} x)",
-            small.cpu_seconds,
-            large.cpu_seconds,
-            large.cpu_seconds / small.cpu_seconds,
-            small.peak_megabytes,
-            large.peak_megabytes,
-            large.peak_megabytes / small.peak_megabytes,
-        );
+    let page = format!("explain --html {}", folder.join("page.html").display());
+    // The slower commands vary less, so they get fewer rounds.
+    for (title, words, rounds) in
+        [("decompile", "decompile --jobs 1", 5), ("check", "check --jobs 1", 3), ("explain --html", &*page, 1)]
+    {
+        println!("\n{title} on one function, from 5,000 to 50,000 instructions:");
+        for (name, body) in shapes::SHAPES {
+            let sized =
+                |size| minidec(words, &build(folder, &format!("shape{size}.s"), &shapes::source(&body(size)), "-c"));
+            let [small, large] = compare(rounds, [5_000, 50_000].map(sized));
+            println!(
+                "  {name:<20}{:>7.3} s to{:>7.3} s ({:>4.1} x){:>6.0} MB to{:>5.0} MB ({:.1} x)",
+                small.cpu_seconds,
+                large.cpu_seconds,
+                large.cpu_seconds / small.cpu_seconds,
+                small.peak_megabytes,
+                large.peak_megabytes,
+                large.peak_megabytes / small.peak_megabytes,
+            );
+        }
     }
 }
 

@@ -5,10 +5,12 @@ use std::fmt::Write;
 /// Makes a body of about so many instructions.
 type Shape = fn(usize) -> String;
 
-pub const SHAPES: [(&str, Shape); 6] = [
+pub const SHAPES: [(&str, Shape); 8] = [
     ("straight-line code", straight),
     ("hash mixing", mixing),
     ("chain of branches", branches),
+    ("nested ifs", ifs),
+    ("branches over slots", slots),
     ("nested loops", loops),
     ("huge switch", switch),
     ("stores and loads", memory),
@@ -38,6 +40,32 @@ fn mixing(size: usize) -> String {
 
 fn branches(size: usize) -> String {
     repeat(size / 5, |i| format!("cmp ${i}, %rax\njl .L{i}\nadd %rsi, %rax\nxor ${i}, %rsi\n.L{i}: add %rdx, %rax\n"))
+}
+
+/// Every `if` lies inside the one before it, as an unoptimized build leaves them.
+fn ifs(size: usize) -> String {
+    let depth = size / 10;
+    let test = |i| {
+        format!(
+            "mov -8(%rsp), %rcx\nmov {}(%rcx), %edx\nlea {i}(%rsi), %eax\ncmp %eax, %edx\nje .L{i}\naddl ${i}, -12(%rsp)\n",
+            i % 64 * 4
+        )
+    };
+    let join =
+        |i| format!("mov -12(%rsp), %eax\nxor %esi, %eax\nrol $3, %eax\nmov %eax, -12(%rsp)\n.L{}:\n", depth - 1 - i);
+    format!(
+        "mov %rdi, -8(%rsp)\nmovl $0, -12(%rsp)\n{}{}mov -12(%rsp), %eax\n",
+        repeat(depth, test),
+        repeat(depth, join)
+    )
+}
+
+/// Every branch updates a stack slot of its own, and every run goes through them all.
+fn slots(size: usize) -> String {
+    let count = size / 5;
+    let set = repeat(count, |i| format!("mov %rdi, {}(%rsp)\n", i * 8));
+    let step = |i| format!("cmp %rdx, %rax\njl .L{i}\nadd %rsi, {0}(%rsp)\n.L{i}: add {0}(%rsp), %rax\n", i * 8);
+    format!("sub ${0}, %rsp\n{set}{1}add ${0}, %rsp\n", count * 8, repeat(count, step))
 }
 
 /// Every loop lies inside the one before it.

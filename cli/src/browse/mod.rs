@@ -10,7 +10,7 @@ use crate::batches::{Batch, Paragraph, Position};
 use crate::items::{Item, Items, Kind};
 use crate::lines::Lines;
 use crate::output::printable;
-use crate::page::{Page, address};
+use crate::page::{Page, address, array};
 use crate::verdicts::Finding;
 
 const PAGE: Page =
@@ -112,10 +112,9 @@ impl<'a> Browser<'a> {
             }
             value
         };
-        let items: Value = self.items.all.iter().enumerate().map(item).collect();
-        let mut data = json!({ "title": printable(title) });
-        (data["items"], data["declarations"]) = (items, self.declarations.into());
-        PAGE.html(data)
+        let items = array(self.items.all.iter().enumerate().map(item));
+        let (title, declarations) = (json!(printable(title)), Value::from(self.declarations));
+        PAGE.html(&[("title", &title), ("items", &items), ("declarations", &declarations)])
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use similar::ChangeTag;
 
-use super::{Line, Story};
-use crate::page::{Page, address};
+use super::{Note, Story};
+use crate::page::{Page, address, array, object};
 
 const PAGE: Page = Page {
     body: include_str!("page.html"),
@@ -17,40 +17,39 @@ const PAGE: Page = Page {
 pub fn html(story: &Story) -> String {
     // Most lines are the same in many stages, so each is stored once.
     let (mut lines, mut numbers) = (Vec::new(), HashMap::new());
-    let mut number = |line: &Line| {
-        *numbers.entry(line.clone()).or_insert_with(|| {
-            lines.push(json!({ "origin": line.origin.map(address), "text": line.text }));
+    let mut row = |line, change: Option<&str>| {
+        let number = *numbers.entry(line).or_insert_with(|| {
+            lines.push(line);
             lines.len() - 1
-        })
+        });
+        change.map_or_else(|| json!([number]), |change| json!([number, change]))
     };
-    let mut stages = Vec::new();
-    for (index, stage) in story.stages.iter().enumerate() {
-        let rows: Vec<_> = match story.changes(index) {
-            Some(changes) => {
-                let row = |change: &similar::Change<&Line>| match (change.tag(), change.new_index()) {
-                    (ChangeTag::Equal, Some(new)) => json!([number(&stage.lines[new])]),
-                    (tag, _) => {
-                        json!([number(change.value()), if tag == ChangeTag::Insert { "added" } else { "removed" }])
-                    }
-                };
-                changes.iter().map(row).collect()
-            }
-            None => stage.lines.iter().map(|line| json!([number(line)])).collect(),
+    let stages = array(story.stages.iter().enumerate().map(|(index, stage)| {
+        let rows = match story.changes(index) {
+            Some(changes) => array(changes.iter().map(|change| match (change.tag(), change.new_index()) {
+                (ChangeTag::Equal, Some(new)) => row(&stage.lines[new], None),
+                (tag, _) => row(change.value(), Some(if tag == ChangeTag::Insert { "added" } else { "removed" })),
+            })),
+            None => array(stage.lines.iter().map(|line| row(line, None))),
         };
-        let note = |note: &super::Note| json!({ "title": note.title, "details": note.details, "origins": note.origins.iter().copied().map(address).collect::<Value>() });
-        stages.push(json!({
-            "name": stage.name,
-            "summary": stage.summary,
-            "verdict": stage.verdict,
-            "notes": stage.notes.iter().map(note).collect::<Value>(),
-            "rows": rows,
-            "graph": stage.graph,
-        }));
-    }
-    let inputs = story
-        .inputs
-        .iter()
-        .map(|(&reader, writers)| (address(reader), writers.iter().copied().map(address).collect::<Value>()));
-    let data = json!({ "title": story.title, "lines": lines, "stages": stages, "inputs": inputs.collect::<Value>() });
-    PAGE.html(data)
+        object(&[
+            ("name", &json!(stage.name)),
+            ("summary", &json!(stage.summary)),
+            ("verdict", &json!(stage.verdict)),
+            ("notes", &array(stage.notes.iter().map(note))),
+            ("rows", &rows),
+            ("graph", &array(stage.graph.iter().map(|block| json!(block)))),
+        ])
+    }));
+    let lines = array(lines.iter().map(|line| json!({ "origin": line.origin.map(address), "text": line.text })));
+    let inputs: Value = story.inputs.iter().map(|(&reader, writers)| (address(reader), addresses(writers))).collect();
+    PAGE.html(&[("title", &json!(story.title)), ("lines", &lines), ("stages", &stages), ("inputs", &inputs)])
+}
+
+fn note(note: &Note) -> Value {
+    json!({ "title": note.title, "details": note.details, "origins": addresses(&note.origins) })
+}
+
+fn addresses<'a>(list: impl IntoIterator<Item = &'a u64>) -> Value {
+    list.into_iter().copied().map(address).collect()
 }
