@@ -386,6 +386,23 @@ fn a_walk_past_a_terminator_is_kept_or_marked() {
 }
 
 #[test]
+fn a_biased_pointer_counts_from_what_it_reaches_or_is_marked() {
+    let program = |bias: u32, index: &str| {
+        format!(
+            r#"const int filler[8000] = {{1}}; int value = 3; int *volatile biased = &value - {bias};
+            int main(int n) {{ printf("%d %d", biased[{index}], filler[n]); }}"#
+        )
+    };
+    // Between the sections, and among the constants.
+    for bias in [500, 5000] {
+        assert_prints(&program(bias, &bias.to_string()), &[PIE, "gcc -Os -Wl,-z,norelro"], "3 0");
+    }
+    let mark = "reach only the struct";
+    assert_has(&guesses(&program(5000, "n * 5000"), PIE), mark);
+    assert_lacks(&guesses(&program(0, "n - 1"), "gcc -O2"), mark);
+}
+
+#[test]
 fn a_string_in_a_table_of_distances_keeps_its_place() {
     let source = r#"__attribute__((noinline)) const char *name(int at) {
             switch (at) { case 0: return "zero"; case 1: return "one"; case 2: return "two"; case 3: return "three"; }

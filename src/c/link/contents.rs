@@ -148,7 +148,11 @@ impl<'a> Definer<'a, '_, '_> {
             });
             let is_whole =
                 !ends_array && inner.range(field.target..=field.target.saturating_add(length)).next().is_none();
-            let target = self.target(field.target, field.anchor, is_whole);
+            let biased = self.linker.place_biased(&field, &mut self.items);
+            let target = biased.map_or_else(|| self.target(field.target, field.anchor, is_whole), Target::Known);
+            if let Target::Own(..) = target {
+                self.linker.doubt_bias(&field);
+            }
             let is_text = matches!(target, Target::Known(AddressConstant { base: Object::String(_), .. }));
             (Pointer { field, is_text }, target)
         };

@@ -109,6 +109,8 @@ pub(super) enum Doubt {
     End,
     /// Whether a word of the data is a pointer.
     Word,
+    /// Which region a pointer of the data is used to reach.
+    Bias,
     /// Whether another file replaces an export.
     Binding,
 }
@@ -133,6 +135,8 @@ pub struct Views {
     pub(super) identifiers: FxHashMap<u64, GlobalId>,
     /// The addresses outside the data that are taken to count from a region.
     pub(super) strays: Vec<u64>,
+    /// The addresses of pointers, each with a constant that code adds to it for an access.
+    pub(super) displacements: BTreeSet<(u64, i64)>,
     pub(super) undefined: Vec<Arc<str>>,
     pub(super) is_started: bool,
     pub(super) has_macros: bool,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::biased;
 use super::calls::CallGraph;
 use super::globals::Doubt;
 use super::linker::Linker;
@@ -28,6 +29,7 @@ impl Linker<'_> {
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);
         for tree in self.drafts.iter().map(|draft| &draft.tree) {
+            views.displacements.extend(biased::displacements(tree));
             views.doubts.extend(taken_indirect(unit, tree).map(|it| (Doubt::Indirect, it)));
             views.doubts.extend(ordered_ends(unit.binary(), tree).map(|it| (Doubt::End, it)));
             views.doubts.extend(numbers_like_addresses(unit.binary(), tree).into_iter().map(|it| (Doubt::Number, it)));
@@ -79,6 +81,7 @@ fn claim(doubt: Doubt) -> &'static str {
         Doubt::Number => "these are numbers, and not addresses such as `etext` or `end`",
         Doubt::End => "these addresses end a variable, and do not bound all data as `edata` and `end` do",
         Doubt::Word => "the words here are numbers, and not unaligned pointers or pointers out of the data",
+        Doubt::Bias => "the pointers here reach only the struct that their initializers name",
         Doubt::Binding => "no other file replaces these exports, whose uses here are bound in more than one way",
     }
 }

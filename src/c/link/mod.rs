@@ -1,5 +1,6 @@
 //! Ties functions to one another and to data: it names every symbol, and settles the types that they share.
 
+mod biased;
 mod calls;
 mod constants;
 mod contents;
