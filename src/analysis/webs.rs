@@ -164,7 +164,7 @@ fn affinities(function: &Function, cfg: &Cfg) -> (Vec<(VarId, VarId)>, Vec<bool>
             // A conditional move is an `if` that assigns one variable.
             let is_same = |&var: &VarId| exprs.var_stem(var) == exprs.var_stem(dst);
             let mut kept = choices(exprs, value).into_iter().flatten().filter_map(|arm| exprs.as_var(arm));
-            if let Some(old) = kept.clone().find(is_same).or(kept.next_back().filter(|_| kept.next().is_none())) {
+            if let Some(old) = kept.clone().find(is_same).or(kept.next_back()) {
                 (is_related[dst.index()], is_related[old.index()]) = (true, true);
                 moves.push((dst, old));
             }

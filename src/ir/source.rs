@@ -45,6 +45,8 @@ pub struct SourceInfo {
     pub is_unoptimized: bool,
     /// Whether such a function shows that it returns only at its end.
     pub has_one_return: bool,
+    /// Whether it is optimized, and its result is only what its code leaves in a register.
+    pub has_leftover_result: bool,
     /// Whether the file defines a function that a compiler may call for a string builtin, which then means something else.
     pub has_own_string_functions: bool,
 }

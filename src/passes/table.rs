@@ -3,8 +3,8 @@
 use self::ProofKind::*;
 use super::context::Context;
 use super::prepare::{
-    byte_runs, implied_tests, initializers, joins, latch_copies, loops, null_checks, returns, single_entry_phis, sink,
-    sink_scales, split_stores, switch_phis, switches, tails, unthread,
+    byte_runs, conditional_moves, implied_tests, initializers, joins, latch_copies, loops, null_checks, returns,
+    single_entry_phis, single_exit, sink, sink_scales, split_stores, switch_phis, switches, tails, unthread,
 };
 use super::trace::Trace;
 use super::{
@@ -211,6 +211,16 @@ static RETURNS: Pass = Pass {
     changes_graph: true,
     ..pass("duplicate_returns", returns::run, Simulation, "returns each source of a returned phi directly")
 };
+static SINGLE_EXIT: Pass = Pass {
+    changes_graph: true,
+    ..pass("merge_returns", single_exit::run, Simulation, "gives one return to a function whose result is a leftover")
+};
+static CONDITIONAL_MOVES: Pass = pass(
+    "name_conditional_moves",
+    conditional_moves::run,
+    Values,
+    "makes a statement of a select that updates a value",
+);
 static SPLIT_STORES: Pass =
     pass("split_stores", split_stores::run, SplitStores, "stores the two halves of a merged store one by one");
 static BYTE_RUNS: Pass =
@@ -260,11 +270,12 @@ pub(super) static LATE: [&Pass; 7] = [
 ];
 
 /// What `prepare_for_c` runs first, each with the passes that tidy up if it has changed anything.
-pub(super) static LOWERINGS: [(&Pass, &[&Pass]); 4] = [
+pub(super) static LOWERINGS: [(&Pass, &[&Pass]); 5] = [
     (&IMPLIED_TESTS, &[&DEAD_CODE, &CONTROL_FLOW]),
     (&SWITCHES, &[&DEAD_CODE]),
     (&SWITCH_PHIS, &[&SWITCHES]),
     (&COUNTERS, &[&DEAD_CODE, &SIMPLIFY, &DEAD_CODE]),
+    (&SINGLE_EXIT, &[&CONTROL_FLOW]),
 ];
 
 /// What it then repeats on optimized code, since each merge may show another. [`TIDY`] follows every change.
@@ -272,7 +283,7 @@ pub(super) static RESHAPE: [&Pass; 3] = [&JOINS, &ROTATION, &TAILS];
 pub(super) static TIDY: [&Pass; 3] = [&SINGLE_ENTRY_PHIS, &DEAD_CODE, &CONTROL_FLOW];
 
 /// What it runs last, each once.
-pub(super) static PREPARE: [&Pass; 11] = [
+pub(super) static PREPARE: [&Pass; 12] = [
     // `simplify_cfg` would thread those edges again.
     &UNTHREAD,
     &SINGLE_ENTRY_PHIS,
@@ -286,6 +297,8 @@ pub(super) static PREPARE: [&Pass; 11] = [
     // It gives counters later uses, which the next pass moves their updates below.
     &SINK_SCALES,
     &SINK,
+    // It has to come after the last substitution.
+    &CONDITIONAL_MOVES,
     // The passes above could move an assignment into a run.
     &BYTE_RUNS,
     // These two ask which values coalesce, so nothing else may change a live range after them.

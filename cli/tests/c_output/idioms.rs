@@ -55,3 +55,48 @@ fn no_builtin_calls_a_string_function_of_the_file_itself() {
         #endif";
     assert_lacks(&assert_prints("gcc -O1 -fno-builtin", source, "1 0"), "__builtin_mem");
 }
+
+#[test]
+fn a_clamp_is_an_if_and_a_leftover_result_is_returned_once() {
+    let source = "int level; __attribute__((noipa)) void keep(int x) { level = x; }
+        void clamp(int x, int y) { int sum = x + y; if (sum < 20) sum = 20; keep(sum); }
+        void mark(int *p) { int old = p[1]; if (old > 4) p[2] = p[3] ^ old; }";
+    let script = "gcc -O2 -c case.c; minidec check --prove case.o >/dev/null 2>&1; minidec decompile case.o";
+    let text = Folder::with(source).run(script);
+    assert_has(&text, "if (v1 < 20)\n        v1 = 20;");
+    let (_, mark) = text.rsplit_once(" mark(").unwrap();
+    assert_eq!(mark.matches("return ").count(), 1, "{mark}");
+}
+
+#[test]
+fn a_short_tail_is_copied_and_what_one_goto_reaches_takes_its_place() {
+    let source = r#"#ifndef OTHER
+        #define KEPT __attribute__((noipa))
+        int total;
+        KEPT int step(int x) { total = total * 3 % 1000 + x; return x & 1; }
+        KEPT void tail(int x) {
+            if (x & 4) { step(1); total ^= 5; if (step(x >> 1)) goto out; }
+            do step(2); while (step(total) && x-- > 0);
+        out:
+            if (step(x)) step(9);
+        }
+        KEPT int fetch(int *state) {
+            for (;;) {
+                for (int i = 0; i < 3; i++) {
+                    if (step(*state++)) { step(6); goto found; }
+                    if (total == 77) return -1;
+                }
+                step(4);
+            }
+        found:
+            for (int i = 0; i < *state; i++) step(i);
+            return total;
+        }
+        int main(void) {
+            int states[] = {0, 2, 6, 4, 1, 5};
+            for (int i = 0; i < 8; i++) tail(i);
+            printf("%d", fetch(states));
+        }
+        #endif"#;
+    assert_lacks(&assert_prints("gcc -O1", source, "423"), "goto");
+}

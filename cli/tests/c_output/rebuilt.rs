@@ -170,7 +170,7 @@ fn one_call_that_counts_vectors_shows_an_import_to_be_variadic() {
         "without: push %rbx; call status@plt; test %eax, %eax; jne 1f; mov $7, %edi; call report@plt; 1: pop %rbx; ret");"#,
     );
     let printed = folder.run("gcc -shared case.c -o out; minidec decompile out --function with 2>/dev/null");
-    assert_has(&printed, "return report(a1, v1");
+    assert_has(&printed, "report(a1, v1");
 }
 
 #[test]

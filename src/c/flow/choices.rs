@@ -96,13 +96,21 @@ pub fn join_returns(tree: &mut Tree, stmts: &mut Vec<Stmt>) {
     }
 }
 
+/// The two values that an assignment chooses from, if one is that of its own local.
+pub fn kept_choices(tree: &Tree, node: NodeId) -> Option<[NodeId; 2]> {
+    use BinaryOp::*;
+    let Kind::Assign(local, value) = tree[node] else { return None };
+    let (Kind::Select(_, a, b) | Kind::Binary(MinS | MinU | MaxS | MaxU, a, b)) = tree[value] else { return None };
+    Some([a, b]).filter(|arms| arms.iter().any(|&arm| matches!(tree[arm], Kind::Local(read, _) if read == local)))
+}
+
 /// `if (c) x = y;` for `x = c ? y : x`, and likewise for a minimum or a maximum.
 pub fn conditional_move(tree: &mut Tree, node: NodeId) -> Option<Stmt> {
     use BinaryOp::*;
     let Kind::Assign(local, value) = tree[node] else { return None };
     let is_kept = |arm: NodeId| matches!(tree[arm], Kind::Local(read, _) if read == local);
     let (condition, moved) = match tree[value] {
-        _ if tree.count(value, Kind::has_effect) > 0 || tree.width(value) > Width::W64 => return None,
+        _ if assigns(tree, value) || tree.width(value) > Width::W64 => return None,
         Kind::Select(condition, a, b) if is_kept(b) => (condition, a),
         Kind::Select(condition, a, b) if is_kept(a) => (tree.negation(condition), b),
         Kind::Binary(op @ (MinS | MinU | MaxS | MaxU), a, b) if is_kept(a) != is_kept(b) => {

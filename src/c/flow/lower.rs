@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::choices::kept_choices;
 use super::graph::{Block, Exit};
 use crate::analysis::{Cfg, Copies, Move, Uses, Webs};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
@@ -209,9 +210,14 @@ impl Lowering<'_> {
         self.tree.push(Kind::Call(self.tree.calls.len() as u32 - 1), Width::W1)
     }
 
-    /// Moves the last statement into `user` if that is the only use of its variable.
+    /// Moves the last statement into `user` if that is the only use of its variable. What will be an `if` that assigns
+    /// keeps its statement and its operands.
     fn inline(&mut self, stmts: &mut Vec<NodeId>, assigned: Option<VarId>, user: NodeId) {
-        if let Some(Kind::Assign(local, value)) = stmts.last().map(|&last| self.tree[last])
+        let is_read = |node: NodeId, local| matches!(self.tree[node], Kind::Local(read, _) if read == local);
+        if let Some(&last) = stmts.last()
+            && let Kind::Assign(local, value) = self.tree[last]
+            && kept_choices(&self.tree, last).is_none()
+            && !kept_choices(&self.tree, user).is_some_and(|arms| arms.iter().any(|&arm| is_read(arm, local)))
             && assigned.is_some_and(|var| self.uses[var] == 1 && !self.function.exprs.source.is_local(var))
             && (matches!(self.tree[user], Kind::Return(_)) || self.tree.size(value) <= MAX_INLINED)
             && let Some(place) = self.tree.place_for(value, local, user)
@@ -282,6 +288,9 @@ impl Lowering<'_> {
             }
             let nodes = self.parallel_copy(&copies);
             if exit.node().is_none() && (!block.stmts.is_empty() || self.function.exprs.source.is_unoptimized) {
+                if let Some(&first) = nodes.first() {
+                    self.inline(&mut stmts, assigned, first);
+                }
                 stmts.extend(nodes);
             } else {
                 let split = BlockId::new(self.blocks.len());

@@ -3,6 +3,7 @@
 mod accesses;
 mod choices;
 mod conditions;
+mod gotos;
 mod graph;
 mod loops;
 mod lower;
@@ -26,6 +27,9 @@ pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
     let cfg = graph::reachable_cfg(&blocks, |block| entries[block.index()] > 0);
     cfg.reverse_postorder().iter().for_each(|block| overwritten::keep_stores(&mut tree, &blocks[block.index()].stmts));
     let (stmts, labels) = structure::structure(&mut tree, &blocks, &cfg);
-    let stmts = tidy::tidy(&mut tree, stmts, &labels);
+    let mut stmts = tidy::tidy(&mut tree, stmts, &labels);
+    if labels.contains(&true) {
+        gotos::reduce(&tree, &mut stmts);
+    }
     (tree, stmts)
 }

@@ -3,6 +3,7 @@
 //! They save variables and jumps in the C. Some undo what `optimize` does, so they run once, after it.
 
 pub(super) mod byte_runs;
+pub(super) mod conditional_moves;
 pub(super) mod implied_tests;
 pub(super) mod initializers;
 pub(super) mod joins;
@@ -11,6 +12,7 @@ pub(super) mod loops;
 pub(super) mod null_checks;
 pub(super) mod returns;
 pub(super) mod single_entry_phis;
+pub(super) mod single_exit;
 pub(super) mod sink;
 pub(super) mod sink_scales;
 pub(super) mod split_stores;

@@ -47,13 +47,15 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
 fn known_results(function: &Function, context: &Context, returns: &[BlockId]) -> Known {
     let cfg = &context.cfg;
     let (exprs, mut known) = (&function.exprs, Known::default());
-    if exprs.source.is_unoptimized || function.results.len() != 1 || function.blocks.len() == 1 {
+    let source = &exprs.source;
+    if source.is_unoptimized || source.has_leftover_result || function.results.len() != 1 || function.blocks.len() == 1
+    {
         return known;
     }
     let mut ranges = Ranges::without_definitions(exprs);
     for &id in returns {
         let result = function[id].terminator.exprs()[0];
-        if !function[id].stmts.is_empty() {
+        if !function[id].stmts.is_empty() || function[id].phis.is_empty() && cfg.predecessors(id).len() > 1 {
             if exprs.as_var(result).is_some() {
                 ranges.assume_path(function, cfg, context.dominators.get_or_init(|| Dominators::new(cfg)), id);
                 let facts = ranges.of(exprs, result);
@@ -93,6 +95,7 @@ fn duplicate(function: &mut Function, cfg: &Cfg, id: BlockId, known: &Known) -> 
     let is_unoptimized = function.exprs.source.is_unoptimized;
     let mut entries = function[id].phis.iter().take(1).flat_map(|phi| &phi.sources);
     if function.exprs.source.has_one_return
+        || function.exprs.source.has_leftover_result
         || is_unoptimized && entries.any(|&(from, _)| matches!(function[from].terminator, Terminator::Branch { .. }))
     {
         return false;

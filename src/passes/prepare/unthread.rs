@@ -5,8 +5,11 @@
 
 use std::cell::LazyCell;
 
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
 use crate::analysis::{Cfg, Dominators, Liveness, Ranges, Strategy, solve};
-use crate::ir::{BlockId, ExprId, Function, StmtKind, Terminator};
+use crate::ir::{BlockId, ExprId, Function, Phi, StmtKind, Terminator, VarId};
 use crate::passes::context::Context;
 use crate::passes::edges::{self, Sources};
 use crate::passes::unreachable::remove_unreachable_blocks;
@@ -48,29 +51,51 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
             let entries = cfg.predecessors(arm).iter().copied().filter(is_skipping);
             for from in entries.take(if is_switch { usize::MAX } else { MAX_ENTRIES }) {
                 let values = reroute(function, (cfg, dominators), &mut ranges, test, (from, arm));
-                found.extend(values.map(|values| (from, arm, test, values)));
+                found.extend(values.map(|(values, joined)| (from, arm, test, values, joined)));
             }
         }
     }
     let live = LazyCell::new(|| solve(&Liveness::new(function), cfg, Strategy::Worklist).on_entry);
-    found.retain(|(_, arm, test, values)| {
+    found.retain(|(_, arm, test, values, _)| {
         let mut changed =
             function[*test].phis.iter().zip(values).filter(|(phi, value)| function.exprs.var(phi.dst) != **value);
         !dominators.dominates(*test, *arm) || changed.all(|(phi, _)| !live[arm.index()].contains(phi.dst.index()))
     });
-    let (mut roles, mut rerouted) = (vec![None; function.blocks.len()], 0);
-    for (from, arm, test, values) in found {
-        let parts = [(from, test), (test, test), (arm, test)];
-        if parts.iter().all(|&(block, _)| roles[block.index()].is_none_or(|own| own == test)) {
-            parts.iter().for_each(|&(block, _)| roles[block.index()] = Some(test));
+    let (mut roles, mut widened, mut rerouted) = (vec![None; function.blocks.len()], FxHashSet::default(), 0);
+    for (from, arm, test, values, joined) in found {
+        // New phis change what any other edge has to give to the test.
+        let (parts, owner) = ([from, test, arm], if joined.is_empty() { test } else { BlockId::ENTRY });
+        if parts.iter().all(|block| roles[block.index()].is_none_or(|own| own == test && joined.is_empty())) {
+            parts.iter().for_each(|block| roles[block.index()] = Some(owner));
+            widened.extend((!joined.is_empty()).then_some(test));
+            joined.iter().for_each(|&var| add_phi(function, cfg, test, var));
             edges::redirect(function, (from, arm), test, &values);
             rerouted += 1;
         }
     }
     if rerouted > 0 {
-        context.trace.block_starts = remove_unreachable_blocks(function);
+        // A test with new phis is no cut point.
+        let added = BlockId::new(function.blocks.len());
+        let start = |old: BlockId| if widened.contains(&old) { added } else { old };
+        context.trace.block_starts = remove_unreachable_blocks(function).into_iter().map(start).collect();
     }
     rerouted
+}
+
+/// Makes a test, and what it gives to its successors, read a variable through a new phi.
+fn add_phi(function: &mut Function, cfg: &Cfg, test: BlockId, var: VarId) {
+    let Function { blocks, exprs, .. } = function;
+    let (old, dst) = (exprs.var(var), exprs.new_version(var, exprs.var_width(var)));
+    let mut sources: SmallVec<_> = cfg.predecessors(test).iter().map(|&from| (from, old)).collect();
+    sources.sort_unstable();
+    blocks[test.index()].phis.push(Phi { dst, sources });
+    let new = exprs.var(dst);
+    let mut rename = |id| exprs.replace_vars(id, &mut |other| (other == var).then_some(new));
+    blocks[test.index()].terminator.map_exprs(&mut rename);
+    for &next in cfg.successors(test) {
+        let sources = blocks[next.index()].phis.iter_mut().flat_map(|phi| &mut phi.sources);
+        sources.filter(|source| source.0 == test).for_each(|source| source.1 = rename(source.1));
+    }
 }
 
 /// Whether an edge is the one way from another case into this one, which C writes by putting it next.
@@ -80,18 +105,29 @@ fn falls_into(cfg: &Cfg, dominators: &Dominators, switch: BlockId, from: BlockId
     dominators.dominates(case, from) || others.nth(1).is_none() && !cfg.is_back_edge(from, case)
 }
 
-/// The values for the phis of a test with which an edge could go through it, to where it goes now.
+/// The values for the phis of a test with which an edge could go through it, to where it goes now. The last are for
+/// new phis, of these variables.
 fn reroute(
     function: &mut Function,
     (cfg, dominators): (&Cfg, &Dominators),
     ranges: &mut Ranges,
     test: BlockId,
     (from, arm): (BlockId, BlockId),
-) -> Option<Sources> {
-    let phis: Sources = function[test].phis.iter().map(|phi| function.exprs.var(phi.dst)).collect();
-    let mut values = vec![None; phis.len()];
+) -> Option<(Sources, Vec<VarId>)> {
+    let mut phis: Sources = function[test].phis.iter().map(|phi| function.exprs.var(phi.dst)).collect();
     let pairs: Vec<_> =
         edges::sources(function, test, arm).into_iter().zip(edges::sources(function, from, arm)).collect();
+    let mut joined = Vec::new();
+    // Then no block goes on with the old variables beside the phis, and the edge closes no new cycle.
+    let is_later_join = |&next: &BlockId| !dominators.dominates(test, next) && cfg.rank(from) < cfg.rank(next);
+    let is_last = cfg.successors(test).iter().all(is_later_join);
+    for &(passed, given) in pairs.iter().filter(|_| is_last && !dominators.dominates(test, from)) {
+        if let Some(var) = function.exprs.as_var(passed).filter(|_| passed != given && !phis.contains(&passed)) {
+            phis.push(passed);
+            joined.push(var);
+        }
+    }
+    let mut values = vec![None; phis.len()];
     for &(passed, given) in &pairs {
         phis.iter().position(|&phi| phi == passed).inspect(|&at| _ = values[at].get_or_insert(given));
     }
@@ -121,7 +157,7 @@ fn reroute(
         constant => constant,
     };
     ranges.forget(0);
-    (function[test].terminator.target_for(outcome?) == Some(arm)).then_some(values)
+    (function[test].terminator.target_for(outcome?) == Some(arm)).then_some((values, joined))
 }
 
 /// A constant for which a switch goes to the edge's target, and that has been stored on the way to the edge.

@@ -31,6 +31,8 @@ pub struct Signature {
     pub(crate) clobbers: RegSet,
     /// Whether the parameters are in the order of a prototype, and so can take its names.
     pub(crate) follows_prototype: bool,
+    /// Whether its result is only offered in case a caller reads it.
+    pub(crate) has_leftover_result: bool,
 }
 
 impl Signature {

@@ -78,6 +78,7 @@ impl Solver<'_> {
             } else {
                 convention.results(results)
             },
+            has_leftover_result: !results.is_empty() && node.read_results.is_empty() && !self.makes_result(node),
             takes_vector_count: has_floats && (graph.is_variadic || graph.departures.takes_vector_count),
             passed_on: if signature.follows_prototype { RegSet::NONE } else { self.passed_on(node) },
             gaps: if node.is_variadic { RegSet::NONE } else { convention.argument_set - node.reads.registers() },
@@ -86,6 +87,13 @@ impl Solver<'_> {
                 | if node.x87_results > 0 { RegSet::X87_STACK } else { RegSet::NONE },
             ..signature
         }
+    }
+
+    /// Whether a function computes a result that nothing in it uses, or ends by jumping to one of the file that does.
+    fn makes_result(&self, node: &Node) -> bool {
+        let sites = node.graph.into_iter().flat_map(|graph| &graph.sites).zip(&node.callees);
+        let tails = sites.filter(|(site, _)| site.is_tail).map(|(_, &callee)| &self.nodes[callee]);
+        tails.chain([node]).any(|it| it.graph.is_some() && !it.outputs.certain.is_empty())
     }
 
     /// The narrow parameters that every call extends, as clang's callees count on.

@@ -131,5 +131,6 @@ pub(super) fn from_shapes(shapes: &[&str], bytes: &mut Unstructured<'_>) -> Func
     let text = format!("function generated(p0, p1:64, p2) -> 32 {{ frame -32..0\n {body} }}");
     let mut function = Function { form: Form::Mutable, ..text.parse().expect("every choice in a shape is valid") };
     function.exprs.source.is_unoptimized = below(3) == 2;
+    function.exprs.source.has_leftover_result = below(4) == 3 && !function.exprs.source.is_unoptimized;
     function
 }

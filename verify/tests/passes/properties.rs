@@ -64,7 +64,8 @@ proptest! {
         prop_assert_eq!(chain.gap, None, "{}", function);
         prop_assert_eq!(observed, counted);
         passes::prepare_for_c(&mut function);
-        prop_assert_eq!(function.blocks, prepared.blocks);
+        // The hints for an observer take ids of their own.
+        prop_assert_eq!(function.to_string(), prepared.to_string());
     }
 
     #[test]

@@ -20,11 +20,11 @@ use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree, falls_through};
 use crate::ir::BlockId;
 
 /// Statements nest no deeper, which bounds recursion and indentation. Beyond it the layout is flat, with `goto`.
-const MAX_DEPTH: usize = 60;
+pub(super) const MAX_DEPTH: usize = 60;
 /// The most nodes in a block that is repeated in place of a `goto`.
 const MAX_COPIED: usize = 12;
 /// The most nodes in all the copies of a larger block, whose ways in a compiler has probably cross-jumped.
-const MAX_CROSS_JUMPED: usize = 64;
+pub(super) const MAX_CROSS_JUMPED: usize = 64;
 /// From this many statements on, an early exit reads better than nesting the rest.
 const HEAVY: u32 = 7;
 /// The most statements on a way to a call that does not return for it to read as the handling of an error.
@@ -263,7 +263,8 @@ impl Structurer<'_> {
             self.is_cheap(next, context)
                 && weight(heavy) >= HEAVY + 2 * weight(light)
                 && !self.has_body(next, context)
-                && !(self.tree.source.is_unoptimized && self.is_small_stop(next))
+                && !((self.tree.source.is_unoptimized || self.tree.source.has_leftover_result)
+                    && self.is_small_stop(next))
         });
         let light_context = Context { next: context.next.filter(|_| !leaves_early), ..context };
         let is_heavy_first = self.tree.source.is_unoptimized && self.origin(heavy) < self.origin(light);

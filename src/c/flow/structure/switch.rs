@@ -24,6 +24,7 @@ impl Structurer<'_> {
                 && self.blocks[block.index()].stmts.is_empty()
                 && !self.tree.results.is_empty()
                 && !self.tree.source.is_unoptimized
+                && !self.tree.source.has_leftover_result
         };
         let pull = |join: BlockId| if is_return(join) { 1 } else { self.places[join.index()].entries.len() };
         let outer = pending.last().copied().or(context.next);

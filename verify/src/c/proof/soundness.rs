@@ -210,3 +210,20 @@ fn bounds_hold_wherever_their_facts_do() {
     }
     assert!(narrowed > 10_000 && decided > 1000, "only {narrowed} are narrowed and {decided} decided");
 }
+
+#[test]
+fn a_select_that_becomes_a_minimum_or_a_maximum_keeps_its_value() {
+    const EDGES: [u128; 7] = [0, 1, 2, 126, 127, 128, 255];
+    let mut terms = Terms::new();
+    let x = terms.unknown(W8);
+    let pairs = EDGES.into_iter().flat_map(|bound| EDGES.map(|arm| [bound, arm]));
+    for ([bound, arm], op) in pairs.flat_map(|pair| [(pair, BinaryOp::LtS), (pair, BinaryOp::LtU)]) {
+        let (condition, constant) = (terms.with_constant(op, x, bound), terms.constant(arm, W8));
+        for (term, keeps) in [(terms.select(condition, x, constant), 1), (terms.select(condition, constant, x), 0)] {
+            for input in 0..256 {
+                let wanted = if op.eval(input, bound, W8) == Some(keeps) { input } else { arm };
+                assert_eq!(minidec::ir::evaluate(&terms.exprs, term, &mut |_| Some(input)), Some(wanted));
+            }
+        }
+    }
+}

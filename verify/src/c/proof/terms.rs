@@ -414,12 +414,27 @@ impl Terms {
         Some(vector)
     }
 
+    /// The minimum or the maximum that `x < y ? a : b` is. A constant `y` may be the successor of an arm.
+    fn extreme(&self, signed: bool, [x, y]: [ExprId; 2], [a, b]: [ExprId; 2]) -> Option<BinaryOp> {
+        let last = self.width(y).mask() >> u32::from(signed);
+        let next =
+            |arm| self.exprs.as_const(arm).filter(|&it| it != last).map(|it| it.wrapping_add(1) & self.width(y).mask());
+        let is_bound = |arm| arm == y || next(arm).is_some_and(|it| Some(it) == self.exprs.as_const(y));
+        let [min, max] = if signed { [BinaryOp::MinS, BinaryOp::MaxS] } else { [BinaryOp::MinU, BinaryOp::MaxU] };
+        (a == x && is_bound(b)).then_some(min).or((b == x && is_bound(a)).then_some(max))
+    }
+
     pub fn select(&mut self, condition: ExprId, a: ExprId, b: ExprId) -> ExprId {
         let (width, exprs) = (self.width(a), &self.exprs);
         match (exprs[condition], exprs[a], exprs[b]) {
             _ if a == b => a,
             (Expr::Const(holds), ..) => [b, a][holds as usize],
             (Expr::Unary(UnaryOp::Not, opposite), ..) => self.select(opposite, b, a),
+            (Expr::Binary(op @ (BinaryOp::LtS | BinaryOp::LtU), x, y), ..)
+                if let Some(extreme) = self.extreme(op == BinaryOp::LtS, [x, y], [a, b]) =>
+            {
+                self.binary(extreme, a, b)
+            }
             // Jumping code nests one choice in another for `&&` and `||`.
             (_, Expr::Select(inner, x, y), _) if x == b || y == b => {
                 let inner = self.outcome(inner, y == b);
