@@ -41,7 +41,7 @@ pub struct Unit<'data> {
     image: Image<'data>,
     summaries: Summaries,
     clashes: OnceLock<FxHashMap<Box<str>, Clash>>,
-    mentions: OnceLock<bindings::Mentions>,
+    pointed_to: OnceLock<Vec<u64>>,
 }
 
 /// Why a function of a linked file cannot simply have a name for the linker when the file is built again.
@@ -102,8 +102,8 @@ impl<'data> Program<'data> {
                     (None, outcome) => outcomes.push(outcome),
                 }
             }
-            let (clashes, mentions) = Default::default();
-            units.push(Unit { summaries: Summaries::new(&image), image, clashes, mentions });
+            let (clashes, pointed_to) = Default::default();
+            units.push(Unit { summaries: Summaries::new(&image), image, clashes, pointed_to });
         }
         if let Some(fault) = outcomes.into_iter().find_map(Result::err) {
             return Err(prototypes.error(fault).into());

@@ -10,13 +10,16 @@ pub(super) type Relation = (BinaryOp, ExprId, ExprId);
 
 #[derive(Clone, Debug)]
 enum Undo {
-    Facts(ExprId, Option<Facts>),
+    /// An expression, and the slot that it had.
+    Facts(ExprId, u32),
     Relation(Relation),
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Assumptions {
-    facts: FxHashMap<ExprId, Facts>,
+    /// For each expression, one more than its place in `facts`, or zero.
+    slots: Vec<u32>,
+    facts: Vec<Facts>,
     relations: FxHashMap<Relation, bool>,
     undo: Vec<Undo>,
 }
@@ -29,8 +32,8 @@ impl Assumptions {
     }
 
     #[inline]
-    pub fn facts(&self, id: ExprId) -> Option<Facts> {
-        self.facts.get(&id).copied()
+    pub fn facts(&self, id: ExprId) -> Option<&Facts> {
+        self.facts.get(self.slots.get(id.index())?.wrapping_sub(1) as usize)
     }
 
     pub fn holds(&self, relation: Relation) -> Option<bool> {
@@ -38,7 +41,11 @@ impl Assumptions {
     }
 
     pub fn bound(&mut self, id: ExprId, facts: Facts) {
-        self.undo.push(Undo::Facts(id, self.facts.insert(id, facts)));
+        if id.index() >= self.slots.len() {
+            self.slots.resize(id.index() * 2 + 1, 0);
+        }
+        self.facts.push(facts);
+        self.undo.push(Undo::Facts(id, std::mem::replace(&mut self.slots[id.index()], self.facts.len() as u32)));
     }
 
     pub fn relate(&mut self, relation: Relation, holds: bool) {
@@ -53,8 +60,10 @@ impl Assumptions {
     pub fn truncate(&mut self, count: usize) {
         for step in self.undo.drain(count..).rev() {
             match step {
-                Undo::Facts(id, Some(outer)) => _ = self.facts.insert(id, outer),
-                Undo::Facts(id, None) => _ = self.facts.remove(&id),
+                Undo::Facts(id, outer) => {
+                    self.slots[id.index()] = outer;
+                    self.facts.pop();
+                }
                 Undo::Relation(relation) => _ = self.relations.remove(&relation),
             }
         }

@@ -30,6 +30,11 @@ fn relation(exprs: &Arena, op: BinaryOp, a: ExprId, b: ExprId) -> Option<(Relati
     })
 }
 
+/// Whether there is nothing to learn of a value: it is a constant, or a load, which occurs nowhere else.
+fn is_sealed(exprs: &Arena, id: ExprId) -> bool {
+    matches!(exprs[id], Expr::Const(_) | Expr::Load(..))
+}
+
 /// The block from which every path first comes to this one, if there is just one.
 pub fn only_entry(cfg: &Cfg, dominators: &Dominators, block: BlockId) -> Option<BlockId> {
     let mut entries = cfg.predecessors(block).iter().filter(|&&from| !dominators.dominates(block, from));
@@ -92,7 +97,7 @@ impl Ranges {
     /// Records facts of a value, and carries them backward to its operands.
     fn refine(&mut self, exprs: &Arena, id: ExprId, facts: Facts, fuel: &mut u32) {
         use BinaryOp::*;
-        if *fuel == 0 || exprs.as_const(id).is_some() || exprs.has_undefined(id) {
+        if *fuel == 0 || is_sealed(exprs, id) || exprs.has_undefined(id) {
             return;
         }
         *fuel -= 1;
@@ -122,6 +127,7 @@ impl Ranges {
                     [(FloatEq, a.min(b), a.max(b)), (FloatLt, a, b), (FloatLt, b, a), (FloatLe, a, b), (FloatLe, b, a)];
                 orders.into_iter().filter(|_| outcome).for_each(|order| self.assumptions.relate(order, false));
             }
+            (Expr::Binary(_, a, b), _) if is_sealed(exprs, a) && is_sealed(exprs, b) => {}
             (Expr::Binary(op, a, b), Some(outcome)) if let Some((asked, sense)) = relation(exprs, op, a, b) => {
                 let (kind, x, y) = asked;
                 self.assumptions.relate(asked, outcome == sense);
@@ -144,29 +150,42 @@ impl Ranges {
     }
 
     fn conditional(&mut self, exprs: &Arena, id: ExprId, fuel: &mut u32) -> Facts {
-        let everywhere = self.everywhere(exprs, id);
-        if *fuel == 0 || everywhere.umin == everywhere.umax {
-            return everywhere;
+        self.sharpened(exprs, id, fuel).unwrap_or_else(|| self.everywhere(exprs, id))
+    }
+
+    /// The facts of a value, unless they are plainly those that hold everywhere. Most are, and cost no arithmetic.
+    fn sharpened(&mut self, exprs: &Arena, id: ExprId, fuel: &mut u32) -> Option<Facts> {
+        if *fuel == 0 || exprs.as_const(id).is_some() {
+            return None;
         }
         *fuel -= 1;
         let derived = match exprs[id] {
-            Expr::Var(var) => self.definition(var).map(|value| self.conditional(exprs, value, fuel)),
-            Expr::Unary(op, a) => Some(Facts::unary(op, &self.conditional(exprs, a, fuel), everywhere.width)),
+            Expr::Var(var) => self.definition(var).and_then(|value| self.sharpened(exprs, value, fuel)),
+            Expr::Unary(op, a) => self.sharpened(exprs, a, fuel).map(|a| Facts::unary(op, &a, exprs.width(id))),
             Expr::Binary(op, a, b) => {
-                let [left, right] = [a, b].map(|operand| self.conditional(exprs, operand, fuel));
-                match relation(exprs, op, a, b) {
-                    Some((asked, sense)) => (self.assumptions.holds(asked).map(|holds| holds == sense))
-                        .or_else(|| {
-                            [true, false].into_iter().find(|&it| Facts::assuming(op, !it, &left, &right).is_none())
-                        })
-                        .map(|outcome| Facts::exactly(outcome.into(), Width::W1)),
-                    None => Some(Facts::binary(op, &left, &right)),
+                let (left, right, asked) =
+                    (self.sharpened(exprs, a, fuel), self.sharpened(exprs, b, fuel), relation(exprs, op, a, b));
+                if let Some(outcome) = asked.and_then(|(asked, sense)| Some(self.assumptions.holds(asked)? == sense)) {
+                    Some(Facts::exactly(outcome.into(), Width::W1))
+                } else if left.is_some() || right.is_some() || asked.is_some() {
+                    let left = left.unwrap_or_else(|| self.everywhere(exprs, a));
+                    let right = right.unwrap_or_else(|| self.everywhere(exprs, b));
+                    match asked {
+                        Some(_) => Facts::outcome(op, &left, &right).map(|it| Facts::exactly(it.into(), Width::W1)),
+                        None => Some(Facts::binary(op, &left, &right)),
+                    }
+                } else {
+                    None
                 }
             }
             _ => None,
         };
+        if derived.is_none() && !self.is_constrained(id) {
+            return None;
+        }
         // Facts that contradict each other speak of code that never runs, and are left out.
-        let more = derived.into_iter().chain(self.assumptions.facts(id));
-        more.fold(everywhere, |facts, more| facts.meet(&more).unwrap_or(facts))
+        let everywhere = self.everywhere(exprs, id);
+        let more = derived.iter().chain(self.assumptions.facts(id));
+        Some(more.fold(everywhere, |facts, more| facts.meet(more).unwrap_or(facts)))
     }
 }

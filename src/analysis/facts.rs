@@ -276,6 +276,15 @@ impl Facts {
         }
     }
 
+    /// The outcome of a comparison, if it can have only one.
+    pub(super) fn outcome(op: BinaryOp, a: &Facts, b: &Facts) -> Option<bool> {
+        // The usual test of a value of which nothing is known.
+        if matches!(op, BinaryOp::Eq | BinaryOp::Ne) && *a == Facts::any(a.width) {
+            return None;
+        }
+        [true, false].into_iter().find(|&outcome| Facts::assuming(op, !outcome, a, b).is_none())
+    }
+
     /// What holds of a value that differs from another. An interval can only lose a constant at one of its ends.
     fn other_than(&self, other: &Facts) -> Option<Facts> {
         if other.umin != other.umax {

@@ -64,17 +64,20 @@ impl Ranges {
         self.definitions[var.index()] = Definition::Value(value, self.assignments);
     }
 
-    pub(crate) fn define_phis(&mut self, cfg: &Cfg, block: BlockId, phis: &[Phi]) {
+    /// Tells whether the phis have what their sources share.
+    #[inline]
+    pub(crate) fn define_phis(&mut self, cfg: &Cfg, block: BlockId, phis: &[Phi]) -> bool {
         if phis.is_empty()
             || cfg.predecessors(block).iter().any(|&from| !cfg.is_reachable(from) || cfg.is_back_edge(from, block))
         {
-            return;
+            return false;
         }
         for phi in phis {
             let start = self.sources.len() as u32;
             self.sources.extend(phi.sources.iter().map(|&(_, source)| source));
             self.definitions[phi.dst.index()] = Definition::OneOf(start, self.sources.len() as u32);
         }
+        true
     }
 
     /// The expression assigned to a variable, if an assignment defines it.
@@ -108,6 +111,11 @@ impl Ranges {
 
     #[inline]
     pub(super) fn everywhere(&mut self, exprs: &Arena, id: ExprId) -> Facts {
+        match exprs[id] {
+            Expr::Const(pattern) => return Facts::exactly(pattern, exprs.width(id)),
+            Expr::Load(..) => return Facts::any(exprs.width(id)),
+            _ => {}
+        }
         if self.slots.len() <= id.index() || self.slots[id.index()] == 0 {
             self.slots.resize(exprs.expr_count(), 0);
             self.compute(exprs, id);

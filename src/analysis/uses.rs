@@ -17,6 +17,11 @@ impl Uses {
         uses
     }
 
+    /// Takes counts that were made on the way, one for each variable.
+    pub(crate) fn from_counts(counts: Vec<u32>) -> Uses {
+        Uses(counts)
+    }
+
     /// The counts that a function in SSA would have if each assigned value that passes `is_inlined` were written out at
     /// all its uses.
     pub fn after_inlining(function: &Function, cfg: &Cfg, is_inlined: impl Fn(&Arena, ExprId) -> bool) -> Uses {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -52,8 +52,17 @@ impl Expr {
         operands.into_iter().take(count)
     }
 
+    /// Visits the operands, left to right.
+    #[inline(always)]
+    pub fn for_each_operand(self, mut visit: impl FnMut(ExprId)) {
+        self.map(|operand| {
+            visit(operand);
+            operand
+        });
+    }
+
     /// The same node over other operands.
-    #[inline]
+    #[inline(always)]
     pub fn map(self, mut replace: impl FnMut(ExprId) -> ExprId) -> Expr {
         match self {
             Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => self,
@@ -99,15 +108,34 @@ impl Symbol {
     }
 }
 
+/// The most occurrences of variables that a node lists. A larger tree is walked.
+const MAX_LISTED: u8 = 24;
+const UNLISTED: u8 = u8::MAX;
+
+// What a tree holds somewhere, so that a walk can skip it.
+const LOAD: u8 = 1;
+const UNDEFINED: u8 = 1 << 1;
+const FAULT: u8 = 1 << 2;
+const FRAME: u8 = 1 << 3;
+const TRUNCATION: u8 = 1 << 4;
+
 #[derive(Clone, Copy, Debug)]
 struct Node {
     expr: Expr,
     width: Width,
     depth: u8,
     size: u16,
-    has_load: bool,
-    has_undefined: bool,
-    may_fault: bool,
+    holds: u8,
+    /// Its part of [`Arena::reads`].
+    read_count: u8,
+    first_read: u32,
+}
+
+impl Node {
+    #[inline]
+    fn read_range(&self) -> Range<usize> {
+        self.first_read as usize..self.first_read as usize + usize::from(self.read_count)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -137,6 +165,8 @@ struct Var {
 pub struct Arena {
     nodes: Vec<Node>,
     interned: HashTable<ExprId>,
+    /// The variables of each tree, left to right. Most passes ask only for those, and a flat list spares them the walk.
+    reads: Vec<VarId>,
     vars: Vec<Var>,
     stems: Vec<Stem>,
     plain_stems: FxHashMap<Cow<'static, str>, StemId>,
@@ -170,6 +200,8 @@ impl Arena {
     pub fn reserve(&mut self, exprs: usize) {
         let nodes = &mut self.nodes;
         nodes.reserve(exprs);
+        self.reads.reserve(exprs);
+        self.vars.reserve(exprs / 3);
         self.interned.reserve(exprs, |id| hash(&nodes[id.index()].expr, nodes[id.index()].width));
     }
 
@@ -195,26 +227,49 @@ impl Arena {
     }
 
     fn push(&mut self, expr: Expr, width: Width) -> ExprId {
-        let has_load = matches!(expr, Expr::Load(..));
-        let may_fault = match expr {
-            Expr::Binary(op, a, b) if op.divides() => {
-                let safe = |divisor: u128| divisor != 0 && divisor != width.mask();
-                self.width(a) != width || !self.as_const(b).is_some_and(safe)
+        let is_safe = |divisor: u128| divisor != 0 && divisor != width.mask();
+        let holds = match expr {
+            Expr::Load(..) => LOAD | FAULT,
+            Expr::Binary(op, a, b)
+                if op.divides() && (self.width(a) != width || !self.as_const(b).is_some_and(is_safe)) =>
+            {
+                FAULT
             }
-            _ => has_load,
+            Expr::Undefined => UNDEFINED,
+            Expr::Frame(_) => FRAME,
+            Expr::Unary(UnaryOp::Trunc, _) => TRUNCATION,
+            _ => 0,
         };
-        let has_undefined = matches!(expr, Expr::Undefined);
-        let mut node = Node { expr, width, depth: 1, size: 1, has_load, has_undefined, may_fault };
-        for operand in expr.operands() {
-            let operand = &self.nodes[operand.index()];
-            node.depth = node.depth.max(operand.depth.saturating_add(1));
-            node.size = node.size.saturating_add(operand.size);
-            node.has_load |= operand.has_load;
-            node.has_undefined |= operand.has_undefined;
-            node.may_fault |= operand.may_fault;
+        let mut node = Node { expr, width, depth: 1, size: 1, holds, read_count: 0, first_read: 0 };
+        match expr {
+            Expr::Var(var) => {
+                (node.first_read, node.read_count) = (self.reads.len() as u32, 1);
+                self.reads.push(var);
+            }
+            _ => expr.for_each_operand(|operand| self.adopt(&mut node, operand)),
         }
         self.nodes.push(node);
         ExprId::new(self.nodes.len() - 1)
+    }
+
+    /// Adds an operand to the summary of a new node.
+    #[inline(always)]
+    fn adopt(&mut self, node: &mut Node, operand: ExprId) {
+        let operand = &self.nodes[operand.index()];
+        node.depth = node.depth.max(operand.depth.saturating_add(1));
+        node.size = node.size.saturating_add(operand.size);
+        node.holds |= operand.holds;
+        if node.read_count == 0 {
+            (node.first_read, node.read_count) = (operand.first_read, operand.read_count);
+        } else if node.read_count.saturating_add(operand.read_count) > MAX_LISTED {
+            node.read_count = UNLISTED;
+        } else if operand.read_count > 0 {
+            let first = self.reads.len() as u32;
+            for at in node.read_range().chain(operand.read_range()) {
+                self.reads.push(self.reads[at]);
+            }
+            (node.first_read, node.read_count) = (first, node.read_count + operand.read_count);
+        }
     }
 
     /// A constant, wrapped to the width.
@@ -331,7 +386,7 @@ impl Arena {
     pub fn replace_vars(&mut self, id: ExprId, replacement: &mut impl FnMut(VarId) -> Option<ExprId>) -> ExprId {
         match self[id] {
             Expr::Var(var) => replacement(var).unwrap_or(id),
-            Expr::Const(_) => id,
+            _ if self.nodes[id.index()].read_count == 0 => id,
             _ => self.map_operands(id, |arena, operand| arena.replace_vars(operand, replacement)),
         }
     }
@@ -364,19 +419,31 @@ impl Arena {
     /// Whether the tree reads memory.
     #[inline]
     pub fn has_load(&self, id: ExprId) -> bool {
-        self.nodes[id.index()].has_load
+        self.nodes[id.index()].holds & LOAD != 0
     }
 
     /// Whether the tree holds [`Expr::Undefined`].
     #[inline]
     pub fn has_undefined(&self, id: ExprId) -> bool {
-        self.nodes[id.index()].has_undefined
+        self.nodes[id.index()].holds & UNDEFINED != 0
     }
 
     /// Whether the tree reads memory or holds a division that could fault.
     #[inline]
     pub fn may_fault(&self, id: ExprId) -> bool {
-        self.nodes[id.index()].may_fault
+        self.nodes[id.index()].holds & FAULT != 0
+    }
+
+    /// Whether the tree holds an [`Expr::Frame`].
+    #[inline]
+    pub fn has_frame(&self, id: ExprId) -> bool {
+        self.nodes[id.index()].holds & FRAME != 0
+    }
+
+    /// Whether the tree holds a [`UnaryOp::Trunc`].
+    #[inline]
+    pub fn has_truncation(&self, id: ExprId) -> bool {
+        self.nodes[id.index()].holds & TRUNCATION != 0
     }
 
     /// The bit pattern, if this is a constant.
@@ -410,30 +477,36 @@ impl Arena {
     /// Visits every node of the tree, each before its operands.
     pub fn walk(&self, id: ExprId, visit: &mut impl FnMut(ExprId)) {
         visit(id);
-        self[id].operands().for_each(|operand| self.walk(operand, visit));
+        self[id].for_each_operand(|operand| self.walk(operand, visit));
     }
 
     /// Visits every occurrence of a variable in the tree.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_var(&self, id: ExprId, visit: &mut impl FnMut(VarId)) {
-        // Half of all nodes are leaves, which are not worth a call.
-        match self[id] {
-            Expr::Var(var) => visit(var),
-            Expr::Const(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => {}
-            _ => self.for_each_var_below(id, visit),
-        }
+        let node = &self.nodes[id.index()];
+        let unlisted;
+        let reads = if node.read_count == UNLISTED {
+            unlisted = self.collect_vars(id);
+            &unlisted
+        } else {
+            &self.reads[node.read_range()]
+        };
+        reads.iter().for_each(|&var| visit(var));
     }
 
-    #[inline(never)]
-    fn for_each_var_below(&self, id: ExprId, visit: &mut impl FnMut(VarId)) {
-        match self[id] {
-            Expr::Binary(_, a, b) => {
-                self.for_each_var(a, visit);
-                self.for_each_var(b, visit);
-            }
-            Expr::Load(a, _) | Expr::Unary(_, a) => self.for_each_var(a, visit),
-            ref expr => expr.operands().for_each(|operand| self.for_each_var(operand, visit)),
-        }
+    #[cold]
+    fn collect_vars(&self, id: ExprId) -> Vec<VarId> {
+        let mut vars = Vec::new();
+        self.walk(id, &mut |part| vars.extend(self.as_var(part)));
+        vars
+    }
+
+    /// Whether the tree reads a variable that passes a test.
+    #[inline(always)]
+    pub fn reads_any(&self, id: ExprId, mut test: impl FnMut(VarId) -> bool) -> bool {
+        let mut found = false;
+        self.for_each_var(id, &mut |var| found |= test(var));
+        found
     }
 }
 

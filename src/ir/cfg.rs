@@ -15,15 +15,36 @@ impl BlockLists {
         blocks: usize,
         pairs: impl DoubleEndedIterator<Item = (BlockId, BlockId)> + Clone,
     ) -> BlockLists {
-        let mut starts = vec![0; blocks + 1];
-        pairs.clone().for_each(|(owner, _)| starts[owner.index()] += 1);
-        (0..blocks).for_each(|index| starts[index + 1] += starts[index]);
-        let mut items = vec![BlockId::ENTRY; starts[blocks] as usize];
-        for (owner, item) in pairs.rev() {
-            starts[owner.index()] -= 1;
-            items[starts[owner.index()] as usize] = item;
+        let mut sizes = vec![0; blocks + 1];
+        pairs.clone().for_each(|(owner, _)| sizes[owner.index()] += 1);
+        let mut lists = BlockLists::with_sizes(sizes);
+        pairs.rev().for_each(|(owner, item)| lists.push_front(owner, item));
+        lists
+    }
+
+    /// Empty lists with room for so many items each. One more size, a zero, ends them.
+    fn with_sizes(mut sizes: Vec<u32>) -> BlockLists {
+        let mut total = 0;
+        for size in &mut sizes {
+            total += *size;
+            *size = total;
         }
-        BlockLists { starts, items }
+        BlockLists { starts: sizes, items: vec![BlockId::ENTRY; total as usize] }
+    }
+
+    #[inline]
+    fn push_front(&mut self, owner: BlockId, item: BlockId) {
+        self.starts[owner.index()] -= 1;
+        self.items[self.starts[owner.index()] as usize] = item;
+    }
+
+    /// For each block, the owners of the lists that hold it, given their numbers.
+    fn transposed(&self, sizes: Vec<u32>) -> BlockLists {
+        let mut lists = BlockLists::with_sizes(sizes);
+        for owner in (0..self.starts.len() - 1).rev().map(BlockId::new) {
+            self.of(owner).iter().for_each(|&item| lists.push_front(item, owner));
+        }
+        lists
     }
 
     #[inline]
@@ -56,46 +77,53 @@ impl Cfg {
         blocks: usize,
         mut targets: impl FnMut(BlockId) -> I,
     ) -> Cfg {
-        let mut edges = Vec::with_capacity(blocks * 2);
-        let mut rank = vec![UNREACHED; blocks];
-        for from in (0..blocks).map(BlockId::new) {
-            for to in targets(from) {
-                // Until the search, `rank` holds the last block seen with an edge to each.
-                if std::mem::replace(&mut rank[to.index()], from.index() as u32) != from.index() as u32 {
-                    edges.push((from, to));
+        let (mut starts, mut items) = (Vec::with_capacity(blocks + 1), Vec::with_capacity(blocks * 2));
+        // Until the search, `rank` holds the last block seen with an edge to each.
+        let (mut rank, mut entries) = (vec![UNREACHED; blocks], vec![0; blocks + 1]);
+        for from in 0..blocks as u32 {
+            starts.push(items.len() as u32);
+            targets(BlockId::new(from as usize)).into_iter().for_each(|to| {
+                if std::mem::replace(&mut rank[to.index()], from) != from {
+                    entries[to.index()] += 1;
+                    items.push(to);
                 }
-            }
+            });
         }
+        starts.push(items.len() as u32);
         rank.fill(UNREACHED);
-        let mut cfg = Cfg {
-            successors: BlockLists::group(blocks, edges.iter().copied()),
-            predecessors: BlockLists::group(blocks, edges.iter().map(|&(from, to)| (to, from))),
-            reverse_postorder: Vec::with_capacity(blocks),
-            rank,
-            preorder: Vec::with_capacity(blocks),
-        };
+        let successors = BlockLists { starts, items };
+        let predecessors = successors.transposed(entries);
+        let mut cfg = Cfg { successors, predecessors, reverse_postorder: Vec::new(), rank, preorder: Vec::new() };
         cfg.search();
         cfg
     }
 
     /// Takes the last successor first, so that the first one comes first in reverse postorder.
     fn search(&mut self) {
-        let mut stack = vec![(BlockId::ENTRY, self.successors.of(BlockId::ENTRY).iter())];
-        self.rank[0] = 0;
-        self.preorder.push((BlockId::ENTRY, BlockId::ENTRY));
-        while let Some((block, pending)) = stack.last_mut() {
-            match pending.next_back() {
-                Some(&next) if self.rank[next.index()] == UNREACHED => {
-                    self.rank[next.index()] = 0;
-                    self.preorder.push((next, *block));
-                    stack.push((next, self.successors.of(next).iter()));
-                }
-                Some(_) => {}
-                None => self.reverse_postorder.extend(stack.pop().map(|(block, _)| block)),
+        let (BlockLists { starts, items }, rank) = (&self.successors, &mut self.rank[..]);
+        let (mut preorder, mut postorder) = (Vec::with_capacity(rank.len()), Vec::with_capacity(rank.len()));
+        // Each block on the path, with the end of its edges that are still to be taken.
+        let (mut path, mut block, mut end) = (Vec::with_capacity(rank.len()), BlockId::ENTRY, starts[1]);
+        rank[0] = 0;
+        preorder.push((block, block));
+        loop {
+            if end == starts[block.index()] {
+                postorder.push(block);
+                let Some(above) = path.pop() else { break };
+                (block, end) = above;
+                continue;
+            }
+            end -= 1;
+            let next = items[end as usize];
+            if std::mem::replace(&mut rank[next.index()], 0) == UNREACHED {
+                preorder.push((next, block));
+                path.push((block, end));
+                (block, end) = (next, starts[next.index() + 1]);
             }
         }
-        self.reverse_postorder.reverse();
-        self.reverse_postorder.iter().zip(0..).for_each(|(block, rank)| self.rank[block.index()] = rank);
+        postorder.reverse();
+        postorder.iter().zip(0..).for_each(|(block, place)| rank[block.index()] = place);
+        (self.preorder, self.reverse_postorder) = (preorder, postorder);
     }
 
     /// The number of blocks, reachable or not.

@@ -88,12 +88,18 @@ fn immediate_dominators(cfg: &Cfg) -> Vec<Option<BlockId>> {
     for at in (1..count).rev() {
         let (block, parent) = cfg.preorder[at];
         let parent = number[parent.index()];
+        let mut semi = parent;
         for from in cfg.predecessors(block).iter().map(|from| number[from.index()]).filter(|&from| from != NONE) {
-            let best = forest.best_above(from);
-            forest.nodes[at].semi = forest.nodes[at].semi.min(forest.nodes[best as usize].semi);
+            // An earlier block is not in the forest yet.
+            let best = if from <= at as u32 { from } else { forest.best_above(from) };
+            semi = semi.min(forest.nodes[best as usize].semi);
         }
-        let semi = forest.nodes[at].semi as usize;
-        forest.nodes[at].next = std::mem::replace(&mut forest.nodes[semi].bucket, at as u32);
+        forest.nodes[at].semi = semi;
+        if semi == parent {
+            forest.nodes[at].idom = parent;
+        } else {
+            forest.nodes[at].next = std::mem::replace(&mut forest.nodes[semi as usize].bucket, at as u32);
+        }
         forest.nodes[at].ancestor = parent;
         let mut waiting = std::mem::replace(&mut forest.nodes[parent as usize].bucket, NONE);
         while waiting != NONE {

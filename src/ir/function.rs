@@ -556,6 +556,14 @@ impl Function {
         }
     }
 
+    /// Replaces the uses of the variables for which `replacement` has a value.
+    pub fn replace_vars(&mut self, replacement: impl Fn(VarId) -> Option<ExprId>) {
+        self.map_exprs(|exprs, expr| match exprs.reads_any(expr, |var| replacement(var).is_some()) {
+            true => exprs.replace_vars(expr, &mut &replacement),
+            false => expr,
+        });
+    }
+
     /// Keeps only these blocks, in this order. Phis lose their sources from the others, which no kept block may target.
     pub fn reorder_blocks(&mut self, order: &[BlockId]) {
         let mut renumbered = vec![None; self.blocks.len()];

@@ -19,12 +19,13 @@ struct Propagator<'a> {
 }
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
-    let Context { cfg, dominators, trace, recognize_division, .. } = context;
+    let Context { cfg, dominators, uses, trace, recognize_division, .. } = context;
     if function.blocks.len() == 1 {
         return 0;
     }
     let dominators = dominators.get_or_init(|| Dominators::new(cfg));
-    let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses: Uses::new(function) };
+    let uses = uses.get_or_init(|| Uses::new(function)).clone();
+    let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses };
     let mut propagator = Propagator { scope, recognize_division: *recognize_division, trace, origin: 0, changes: 0 };
     let mut open: Vec<(BlockId, usize)> = Vec::new();
     for &id in dominators.preorder() {
@@ -85,6 +86,8 @@ impl Propagator<'_> {
             return simpler;
         }
         match exprs[id] {
+            // A plain offset is no division, and has no rule that needs a range.
+            Expr::Load(address, _) if exprs.size(exprs.split_offset(address).0) == 1 => id,
             // The printer drops the mask of a count only where the C shows its range.
             Expr::Binary(op @ (Shl | ShrU | ShrS), a, count) => {
                 let a = self.rewrite(exprs, a);
@@ -106,12 +109,12 @@ impl Propagator<'_> {
             _ => return None,
         };
         let (ranges, mut is_constrained) = (&self.scope.ranges, false);
-        exprs.walk(id, &mut |part| {
-            is_constrained |= ranges.is_constrained(part);
-            exprs.for_each_var(ranges.look_through(exprs, part), &mut |var| {
-                is_constrained |= exprs.size(part) == 1 && ranges.is_constrained(exprs.var(var));
+        exprs.walk(id, &mut |part| is_constrained |= ranges.is_constrained(part));
+        is_constrained = is_constrained
+            || exprs.reads_any(id, |var| {
+                let definition = ranges.definition(var);
+                definition.is_some_and(|value| exprs.reads_any(value, |read| ranges.is_constrained(exprs.var(read))))
             });
-        });
         if !is_constrained {
             return None;
         }

@@ -89,7 +89,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         let values: FxHashMap<_, _> =
             removed.iter().map(|&var| (var, aliases.resolve(exprs, exprs.var(var)))).collect();
         context.trace.phi_values.extend(removed.iter().map(|var| (*var, values[var])));
-        function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| values.get(&var).copied()));
+        function.replace_vars(|var| values.get(&var).copied());
     }
     removed.len() + assigned.len()
 }

@@ -1,17 +1,19 @@
 //! What the pass manager hands to each pass.
 
 use std::cell::OnceCell;
-use std::num::NonZeroU32;
 
 use super::rules::RuleSet;
+use super::simplify::Memos;
 use super::trace::Trace;
-use crate::analysis::{Cfg, Dominators, Webs};
+use crate::analysis::{Cfg, Dominators, Uses, Webs};
 
 /// What a pass is given beside the function, which is in SSA with every block reachable unless the table says not.
 pub(super) struct Context {
     pub cfg: Cfg,
     /// The dominator tree of that graph, once a pass has needed it.
     pub dominators: OnceCell<Dominators>,
+    /// The use counts, once a pass has needed them or has counted them on its way.
+    pub uses: OnceCell<Uses>,
     /// The webs, if a pass has found them and nothing has changed since.
     pub webs: Option<Webs>,
     /// False once `undefined` is seen not to occur. Only SSA construction and a user's pass bring it back.
@@ -27,9 +29,6 @@ pub(super) struct Context {
     pub trace: Trace,
     /// The evaluations that value numbering replaced.
     pub redundant: usize,
-    pub normal_forms: NormalForms,
+    /// What the simplifier keeps from one run to the next.
+    pub memos: Memos,
 }
-
-/// For each expression, the fingerprint with which no rewrite applied to it. It outlives a run of the simplifier, so
-/// that the next round tries only what has changed. A collision costs a rewrite, and never makes a wrong one.
-pub(super) type NormalForms = Vec<Option<NonZeroU32>>;

@@ -30,8 +30,10 @@ fn slot_bytes(slot: &StackSlot) -> Range<i128> {
 }
 
 /// The bytes of a direct store that stays inside its slot.
+#[inline]
 fn removable_bytes(function: &Function, stmt: &Stmt) -> Option<Range<i128>> {
     let (exprs, StmtKind::Store { address, .. }) = (&function.exprs, &stmt.kind) else { return None };
+    exprs.has_frame(*address).then_some(())?;
     let Expr::Frame(slot) = exprs[exprs.split_offset(*address).0] else { return None };
     let slot = slot_bytes(&function.stack_slots[slot.index()]);
     stored_bytes(exprs, stmt).filter(|bytes| slot.start <= bytes.start && bytes.end <= slot.end)
@@ -41,6 +43,7 @@ fn removable_bytes(function: &Function, stmt: &Stmt) -> Option<Range<i128>> {
 pub(super) fn escaping_slots(function: &Function) -> FixedBitSet {
     fn mark(exprs: &Arena, id: ExprId, escaped: &mut FixedBitSet) {
         match exprs[id] {
+            _ if !exprs.has_frame(id) => {}
             Expr::Frame(slot) => escaped.insert(slot.index()),
             Expr::Load(address, _) if frame_bytes(exprs, address, Width::W8).is_some() => {}
             expr => expr.operands().for_each(|operand| mark(exprs, operand, escaped)),
@@ -87,7 +90,9 @@ impl LiveSlices<'_> {
 
     fn read(&self, root: ExprId, live: &mut FixedBitSet) {
         let exprs = &self.function.exprs;
-        if exprs.has_load(root) {
+        if exprs.has_load(root) && !exprs.has_frame(root) {
+            live.union_with(&self.escaped);
+        } else if exprs.has_load(root) {
             exprs.walk(root, &mut |id| {
                 let Expr::Load(address, _) = exprs[id] else { return };
                 match frame_bytes(exprs, address, exprs.width(id)) {

@@ -75,5 +75,9 @@ fn forwarded(exprs: &mut Arena, stored: &Stored, id: ExprId) -> ExprId {
 }
 
 fn below(exprs: &mut Arena, stored: &Stored, id: ExprId) -> ExprId {
-    if exprs.has_load(id) { exprs.map_operands(id, |exprs, operand| forwarded(exprs, stored, operand)) } else { id }
+    if exprs.has_load(id) && exprs.has_frame(id) {
+        exprs.map_operands(id, |exprs, operand| forwarded(exprs, stored, operand))
+    } else {
+        id
+    }
 }

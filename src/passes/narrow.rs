@@ -30,13 +30,22 @@ fn passes_demand(exprs: &Arena, id: ExprId, wanted: Width) -> std::ops::Range<us
 /// Shows `visit` each variable with the width that is wanted of it.
 fn demands(exprs: &Arena, id: ExprId, wanted: Width, visit: &mut impl FnMut(VarId, Width)) {
     let wanted = wanted.min(exprs.width(id));
-    if let Expr::Var(var) = exprs[id] {
+    if wanted == exprs.width(id) && !exprs.has_truncation(id) {
+        return exprs.for_each_var(id, &mut |var| visit(var, exprs.var_width(var)));
+    } else if let Expr::Var(var) = exprs[id] {
         return visit(var, wanted);
     }
     let passing = passes_demand(exprs, id, wanted);
     for (at, operand) in exprs[id].operands().enumerate() {
         demands(exprs, operand, if passing.contains(&at) { wanted } else { Width::W128 }, visit);
     }
+}
+
+/// Whether there is a truncation, at which every narrowing starts.
+fn is_truncated(function: &Function) -> bool {
+    let mut found = false;
+    function.for_each_expr(|root| found |= function.exprs.has_truncation(root));
+    found
 }
 
 /// The widest demand on each variable, where there is any.
@@ -97,6 +106,7 @@ impl Narrower {
     /// The same value, over the new variables.
     fn whole(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
         match exprs[id] {
+            _ if !exprs.has_truncation(id) => id,
             Expr::Unary(UnaryOp::Trunc, a) if exprs.width(id) > Width::W1 => self.low(exprs, a, exprs.width(id)),
             _ => exprs.map_operands(id, |exprs, operand| self.whole(exprs, operand)),
         }
@@ -157,6 +167,9 @@ fn rebuild(
 }
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    if !is_truncated(function) {
+        return 0;
+    }
     let widest = widest_demands(function);
     let mut narrowed = Vec::new();
     for block in &function.blocks {

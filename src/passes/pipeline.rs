@@ -162,6 +162,7 @@ impl<'f, 'o> Runner<'f, 'o> {
         let context = Context {
             cfg: Cfg::new(function),
             dominators: OnceCell::new(),
+            uses: OnceCell::new(),
             webs: None,
             may_have_undefined: true,
             recognize_division: options.recognize_division,
@@ -171,7 +172,7 @@ impl<'f, 'o> Runner<'f, 'o> {
             wants_steps: observe.is_some(),
             trace: Trace::default(),
             redundant: 0,
-            normal_forms: Vec::new(),
+            memos: Default::default(),
         };
         let observer = observe.map(|observe| (observe, function.clone()));
         Runner { function, context, observer, has_named_undefined: false, report: OptimizeReport::default() }
@@ -209,8 +210,11 @@ impl<'f, 'o> Runner<'f, 'o> {
     fn reshape(&mut self) {
         LOWERINGS.iter().for_each(|(pass, tidy)| _ = self.run_and_tidy(pass, tidy));
         let (mut quiet, rounds) = (0, if self.function.exprs.source.is_unoptimized { 0 } else { MAX_RESHAPES });
+        let size = |function: &Function| (function.blocks.len(), function.statement_count());
         for pass in std::iter::repeat_n(RESHAPE, rounds).flatten() {
-            quiet = if self.run_and_tidy(pass, &TIDY) { 0 } else { quiet + 1 };
+            // Tidying may take a merge back.
+            let before = size(self.function);
+            quiet = if self.run_and_tidy(pass, &TIDY) && size(self.function) != before { 0 } else { quiet + 1 };
             if quiet == RESHAPE.len() {
                 break;
             }
@@ -255,6 +259,9 @@ impl<'f, 'o> Runner<'f, 'o> {
         }
         if changes > 0 {
             self.context.webs = None;
+            if !pass.keeps_uses {
+                self.context.uses.take();
+            }
             if pass.changes_graph {
                 (self.context.cfg, self.context.dominators) = (Cfg::new(self.function), OnceCell::new());
                 self.has_named_undefined = false;

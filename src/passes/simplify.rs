@@ -7,7 +7,7 @@ use std::num::NonZeroU32;
 
 use smallvec::smallvec;
 
-use super::context::{Context, NormalForms};
+use super::context::Context;
 use super::division::{self, Prefilter};
 use super::rules::{Match, RuleSet, Scope};
 use super::{Fold, READABLE_SIZE, Step, Trace};
@@ -31,7 +31,7 @@ const MAX_NESTED_REWRITES: u32 = 48;
 /// ```
 pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplifier {
     let (cfg, exprs) = (Cfg::new(function), &function.exprs);
-    let mut simplifier = Simplifier::new(function, &cfg, recognize_division, false);
+    let mut simplifier = Simplifier::new(function, &cfg, Memos::default(), recognize_division, false);
     if function.form == Form::Ssa {
         for &id in cfg.reverse_postorder() {
             simplifier.define_phis(exprs, &cfg, id, &function[id].phis);
@@ -46,12 +46,17 @@ pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplif
 
 /// What the simplifier has learnt of one expression.
 #[derive(Clone, Copy, Debug, Default)]
-struct Memo {
-    simplified: Option<ExprId>,
+pub(super) struct Memo {
+    /// Its simplest form, and the run that found it.
+    simplified: Option<(ExprId, NonZeroU32)>,
     prefilter: Prefilter,
-    /// A hash of all that a rewrite of it could consult: the definitions below it, and whether they are shared.
-    fingerprint: Option<NonZeroU32>,
+    /// The fingerprint with which no rewrite applied anywhere in it, or zero. This outlives a run, so that the next one
+    /// skips each tree that has not changed. A collision costs a rewrite, and never makes a wrong one.
+    normal_form: u32,
 }
+
+/// The memos of all expressions, and the number of the last run.
+pub(super) type Memos = (Vec<Memo>, u32);
 
 fn mix(hash: u32, more: u32) -> u32 {
     (hash.rotate_left(13) ^ more).wrapping_mul(0x9e37_79b1)
@@ -62,7 +67,10 @@ fn mix(hash: u32, more: u32) -> u32 {
 pub struct Simplifier {
     scope: Scope,
     memos: Vec<Memo>,
-    normal_forms: NormalForms,
+    run: NonZeroU32,
+    /// For each variable, a hash of all that a rewrite could consult through it: the definitions below it, and whether
+    /// they are shared.
+    fingerprints: Vec<u32>,
     rules: RuleSet,
     /// With rules from the user: the rules whose results are being simplified, and those found to loop.
     active_rules: Vec<&'static str>,
@@ -72,6 +80,8 @@ pub struct Simplifier {
     trace: Trace,
     origin: u64,
     nesting: u32,
+    /// Whether a nest of rewrites has reached its limit, and so may have left a part of some tree unfinished.
+    has_given_up: bool,
 }
 
 impl AsMut<Scope> for Simplifier {
@@ -91,16 +101,25 @@ pub(super) fn is_transparent(exprs: &Arena, value: ExprId) -> bool {
 }
 
 impl Simplifier {
-    fn new(function: &Function, cfg: &Cfg, recognize_division: bool, wants_steps: bool) -> Simplifier {
+    fn new(
+        function: &Function,
+        cfg: &Cfg,
+        (mut memos, run): Memos,
+        recognize_division: bool,
+        wants_steps: bool,
+    ) -> Simplifier {
         let uses = Uses::after_inlining(function, cfg, is_transparent);
         let scope = Scope { ranges: Ranges::without_definitions(&function.exprs), uses };
-        let memos = vec![Memo::default(); function.exprs.expr_count() * 5 / 4 + 16];
-        let (normal_forms, trace) = (NormalForms::new(), Trace::default());
+        if memos.len() < function.exprs.expr_count() {
+            memos.resize(function.exprs.expr_count() * 3 / 2 + 16, Memo::default());
+        }
+        let (run, trace) = (NonZeroU32::MIN.saturating_add(run), Trace::default());
         let (rules, active_rules, looping_rules) = Default::default();
         Simplifier {
             scope,
             memos,
-            normal_forms,
+            run,
+            fingerprints: vec![0; function.exprs.var_count()],
             rules,
             active_rules,
             looping_rules,
@@ -109,14 +128,16 @@ impl Simplifier {
             trace,
             origin: 0,
             nesting: 0,
+            has_given_up: false,
         }
     }
 
     /// An expression with the same value. Its loads are among those of the original, each at most once. An operator
     /// above an `undefined` stays, since a rule may copy its operand.
+    #[inline]
     pub fn simplify(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
         let simplified = self.tree(exprs, id);
-        if exprs.depth(simplified) <= MAX_EXPR_DEPTH && exprs.size(simplified) <= MAX_EXPR_SIZE {
+        if simplified == id || exprs.depth(simplified) <= MAX_EXPR_DEPTH && exprs.size(simplified) <= MAX_EXPR_SIZE {
             simplified
         } else {
             id
@@ -143,34 +164,32 @@ impl Simplifier {
         }
         self.scope.ranges.define(dst, value);
         let prefilter = self.memo(value).prefilter;
-        let simplified = Some(if is_transparent(exprs, value) { value } else { exprs.var(dst) });
-        let fingerprint = NonZeroU32::new(mix(self.fingerprint(exprs, value), self.scope.uses[dst].min(2)));
-        *self.memo(exprs.var(dst)) = Memo { simplified, prefilter, fingerprint };
+        let simplified = is_transparent(exprs, value).then_some((value, self.run));
+        let own = mix(value.index() as u32, self.scope.uses[dst].min(2));
+        self.fingerprints[dst.index()] = mix(self.fingerprint(exprs, value), own);
+        *self.memo(exprs.var(dst)) = Memo { simplified, prefilter, normal_form: 0 };
     }
 
+    #[inline]
     fn define_phis(&mut self, exprs: &Arena, cfg: &Cfg, block: BlockId, phis: &[Phi]) {
-        self.scope.ranges.define_phis(cfg, block, phis);
-        for var in phis.iter().map(|phi| exprs.var(phi.dst)) {
-            let sources = self.scope.ranges.inputs(exprs, var);
-            let hash = sources.into_iter().fold(1, |hash, source| mix(hash, self.fingerprint(exprs, source)));
-            self.memo(var).fingerprint = NonZeroU32::new(hash);
+        // A variable that a phi defines now may have been assigned in an earlier run.
+        phis.iter().for_each(|phi| *self.memo(exprs.var(phi.dst)) = Memo::default());
+        if self.scope.ranges.define_phis(cfg, block, phis) {
+            for phi in phis {
+                let add = |hash, &(_, source): &(_, ExprId)| {
+                    mix(mix(hash, source.index() as u32), self.fingerprint(exprs, source))
+                };
+                self.fingerprints[phi.dst.index()] = phi.sources.iter().fold(1, add);
+            }
         }
     }
 
-    /// See [`Memo::fingerprint`]. The hash covers the expression itself too.
+    /// A hash of the [fingerprints](Simplifier::fingerprints) of a tree's variables. It is never zero.
     #[inline]
-    fn fingerprint(&mut self, exprs: &Arena, id: ExprId) -> u32 {
-        let below = match self.memo(id).fingerprint {
-            Some(hash) => hash.get(),
-            None if exprs.size(id) == 1 || matches!(exprs[id], Expr::Load(..)) => 1,
-            None => self.new_fingerprint(exprs, id).get(),
-        };
-        mix(below, id.index() as u32)
-    }
-
-    fn new_fingerprint(&mut self, exprs: &Arena, id: ExprId) -> NonZeroU32 {
-        let hash = exprs[id].operands().fold(1, |hash, operand| mix(hash, self.fingerprint(exprs, operand)));
-        *self.memo(id).fingerprint.insert(NonZeroU32::new(hash).unwrap_or(NonZeroU32::MIN))
+    fn fingerprint(&self, exprs: &Arena, id: ExprId) -> u32 {
+        let mut hash = 1;
+        exprs.for_each_var(id, &mut |var| hash = mix(hash, self.fingerprints.get(var.index()).copied().unwrap_or(0)));
+        hash | 1
     }
 
     fn update_prefilter(&mut self, exprs: &Arena, id: ExprId) -> Prefilter {
@@ -201,51 +220,51 @@ impl Simplifier {
         }
     }
 
+    /// The simplest form of a tree, if this run or an earlier one has found it.
+    #[inline]
+    fn known(&mut self, exprs: &Arena, id: ExprId) -> Option<ExprId> {
+        let memo = *self.memo(id);
+        match memo {
+            Memo { simplified: Some((simplified, run)), .. } if run == self.run => Some(simplified),
+            _ if exprs.size(id) == 1 => Some(id),
+            Memo { normal_form, .. } => (normal_form != 0 && normal_form == self.fingerprint(exprs, id)).then_some(id),
+        }
+    }
+
     #[inline]
     fn tree(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
-        match self.memo(id).simplified {
-            Some(simplified) => simplified,
-            None if exprs.size(id) == 1 => id,
-            None => self.new_tree(exprs, id),
-        }
+        self.known(exprs, id).unwrap_or_else(|| self.new_tree(exprs, id))
     }
 
     fn new_tree(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
         let rebuilt = exprs.map_operands(id, |exprs, operand| self.tree(exprs, operand));
+        if rebuilt == id {
+            return self.new_node(exprs, id);
+        }
         let simplified = self.node(exprs, rebuilt);
-        self.memos[id.index()].simplified = Some(simplified);
+        self.memos[id.index()].simplified = Some((simplified, self.run));
         simplified
     }
 
     /// Simplifies a node whose operands are simplified.
     fn node(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
-        if let Some(simplified) = self.memo(id).simplified {
-            return simplified;
-        }
-        if self.nesting == MAX_NESTED_REWRITES
-            || matches!(exprs[id], Expr::Load(..))
-            || exprs.size(id) == 1
-            || exprs.has_undefined(id)
-        {
+        self.known(exprs, id).unwrap_or_else(|| self.new_node(exprs, id))
+    }
+
+    fn new_node(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
+        if self.nesting == MAX_NESTED_REWRITES {
+            self.has_given_up = true;
+            return id;
+        } else if exprs.has_undefined(id) {
             return id;
         }
-        let fingerprint = Some(self.new_fingerprint(exprs, id));
-        let mut simplified = id;
-        if self.normal_forms.get(id.index()) == Some(&fingerprint) {
-            self.update_prefilter(exprs, id);
-        } else {
-            self.nesting += 1;
-            let rewritten = self.rewrite(exprs, id);
-            self.nesting -= 1;
-            match rewritten {
-                Some(rewritten) => simplified = rewritten,
-                None => {
-                    self.normal_forms.resize(self.normal_forms.len().max(self.memos.len()), None);
-                    self.normal_forms[id.index()] = fingerprint;
-                }
-            }
-        }
-        self.memos[id.index()].simplified = Some(simplified);
+        self.nesting += 1;
+        let rewritten = if matches!(exprs[id], Expr::Load(..)) { None } else { self.rewrite(exprs, id) };
+        self.nesting -= 1;
+        let is_normal = rewritten.is_none() && !self.has_given_up;
+        let normal_form = if is_normal { self.fingerprint(exprs, id) } else { 0 };
+        let (simplified, memo) = (rewritten.unwrap_or(id), &mut self.memos[id.index()]);
+        (memo.simplified, memo.normal_form) = (Some((simplified, self.run)), normal_form);
         simplified
     }
 
@@ -326,8 +345,8 @@ impl Simplifier {
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
-    let mut simplifier = Simplifier::new(function, cfg, context.recognize_division, context.wants_steps);
-    simplifier.normal_forms = std::mem::take(&mut context.normal_forms);
+    let memos = std::mem::take(&mut context.memos);
+    let mut simplifier = Simplifier::new(function, cfg, memos, context.recognize_division, context.wants_steps);
     simplifier.rules = std::mem::take(&mut context.rules);
     let Function { blocks, exprs, .. } = function;
     let mut changed = 0;
@@ -356,7 +375,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
             });
         }
     }
-    (context.trace, context.normal_forms) = (simplifier.trace, simplifier.normal_forms);
+    (context.trace, context.memos) = (simplifier.trace, (simplifier.memos, simplifier.run.get()));
     context.rules = simplifier.rules;
     context.looping_rules.extend(simplifier.looping_rules);
     changed

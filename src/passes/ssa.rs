@@ -189,7 +189,14 @@ impl Renamer<'_> {
         exprs.var(var)
     }
 
+    #[inline]
     fn rename_uses(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
+        // Most names have one definition, which keeps the name.
+        let is_renamed = |name: VarId| !matches!(self.current[name.index()], Holder::Var(var) if var == name);
+        if exprs.reads_any(id, is_renamed) { self.rename_in(exprs, id) } else { id }
+    }
+
+    fn rename_in(&mut self, exprs: &mut Arena, id: ExprId) -> ExprId {
         match exprs.as_var(id) {
             Some(name) => self.read(exprs, name, self.current[name.index()]),
             None => exprs.map_operands(id, |exprs, operand| self.rename_uses(exprs, operand)),

@@ -25,7 +25,11 @@ struct Mover {
 }
 
 impl Mover {
+    #[inline]
     fn fill(&mut self, exprs: &mut Arena, root: ExprId) -> ExprId {
+        if !exprs.reads_any(root, |var| matches!(self.states[var.index()], State::Movable(..))) {
+            return root;
+        }
         self.size = exprs.size(root);
         self.substitute(exprs, root).0
     }
@@ -55,6 +59,7 @@ impl Mover {
                 [(a, Some(first)), (b, Some(second))] if second < first => (exprs.binary(op, b, a), Some(first)),
                 [(a, first), (b, second)] => (exprs.binary(op, a, b), first.max(second)),
             },
+            Expr::Var(_) | Expr::Const(_) => (id, None),
             _ => {
                 let mut latest = None;
                 let new = exprs.map_operands(id, |exprs, operand| {
@@ -68,8 +73,10 @@ impl Mover {
     }
 }
 
-pub(super) fn run(function: &mut Function, _: &mut Context) -> usize {
-    let (uses, states) = (Uses::new(function), vec![State::Fixed; function.exprs.var_count()]);
+pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    // A move changes no count but that of the variable that goes.
+    let uses = context.uses.get_or_init(|| Uses::new(function));
+    let states = vec![State::Fixed; function.exprs.var_count()];
     let Function { blocks, exprs, .. } = function;
     let (mut mover, mut position) = (Mover { states, ..Mover::default() }, 0);
     for block in blocks {

@@ -59,6 +59,8 @@ pub struct Pass {
     /// Whether it may copy an operand, and so needs [`UNDEFINED`] to have run.
     pub(super) needs_named_undefined: bool,
     pub(super) changes_graph: bool,
+    /// Whether it leaves the right use counts in its context.
+    pub(super) keeps_uses: bool,
     /// The pass that finishes its job.
     pub(super) then: Option<&'static Pass>,
     /// The pass that tidies up, if this one changed anything.
@@ -83,6 +85,7 @@ const fn entry(name: &'static str, run: Run, proof: ProofKind, summary: &'static
         needs_ssa: true,
         needs_named_undefined: true,
         changes_graph: false,
+        keeps_uses: false,
         then: None,
         cleanup: None,
     }
@@ -98,6 +101,7 @@ pub(super) static SIMPLIFY: Pass =
     pass("simplify", simplify::run, Values, "folds constants, applies the rule table and recovers divisions");
 pub(super) static DEAD_CODE: Pass = Pass {
     needs_named_undefined: false,
+    keeps_uses: true,
     ..pass("remove_dead_code", dead_code::run, Values, "deletes unread assignments and phis")
 };
 pub(super) static UNDEFINED: Pass = Pass {
@@ -107,8 +111,10 @@ pub(super) static UNDEFINED: Pass = Pass {
 pub(super) static COPIES: Pass = pass("propagate_copies", copies::run, Values, "reads through copies and constants");
 pub(super) static PHIS: Pass =
     pass("merge_congruent_phis", congruent_phis::run, Values, "merges phis with the same value");
-pub(super) static SUBSTITUTE: Pass =
-    pass("substitute_once", substitute::run, Values, "moves a value that is read once into its reader");
+pub(super) static SUBSTITUTE: Pass = Pass {
+    keeps_uses: true,
+    ..pass("substitute_once", substitute::run, Values, "moves a value that is read once into its reader")
+};
 pub(super) static NARROW: Pass =
     pass("narrow", narrow::run, Values, "drops the high bits of a variable that nobody reads");
 pub(super) static UNEXTEND: Pass =
@@ -234,7 +240,7 @@ static LATCH_COPIES: Pass =
     pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");
 
 /// One round of `optimize`.
-pub(super) static ROUND: [&Pass; 13] = [
+pub(super) static ROUND: [&Pass; 11] = [
     &SIMPLIFY,
     // The simplifier leaves the definitions that it saw through, and every later pass counts readers.
     &DEAD_CODE,
@@ -248,14 +254,15 @@ pub(super) static ROUND: [&Pass; 13] = [
     &UNEXTEND,
     &FLAG_PHIS,
     &PHI_TESTS,
-    // It decides branches, which the next pass removes.
-    &CONSTANTS,
     &CONTROL_FLOW,
-    &DEAD_STORES,
 ];
 
 /// The passes that wait until the round is quiet. The first that changes anything starts it again.
-pub(super) static LATE: [&Pass; 7] = [
+pub(super) static LATE: [&Pass; 9] = [
+    // These three seldom change anything.
+    &FORWARD_STORES,
+    &CONSTANTS,
+    &DEAD_STORES,
     // A rule does not rewrite a shared value.
     &SHARE,
     // Ordinary code passes the rest just once. By now divisions are folded, and equal leaves have one name.
@@ -263,7 +270,6 @@ pub(super) static LATE: [&Pass; 7] = [
     // It needs its states as constants.
     &UNFLATTEN,
     &SPLIT_SELECTS,
-    &FORWARD_STORES,
     &BRANCH_FACTS,
     // A product with an inverse may also start a test of divisibility, which has had its chance by now.
     &LATE_DIVISIONS,

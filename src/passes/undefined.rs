@@ -14,16 +14,33 @@ use crate::ir::{
 };
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
-    if context.may_have_undefined {
-        context.may_have_undefined = false;
-        function.for_each_expr(|root| context.may_have_undefined |= function.exprs.has_undefined(root));
-    }
-    if !context.may_have_undefined {
+    if !context.may_have_undefined || !needs_attention(function, &mut context.may_have_undefined) {
         return 0;
     }
     let named = name_operands(function);
     let homes = assignments(function);
     if homes.is_empty() { named } else { named + zero_merged(function, &homes) + drop_needless_names(function) }
+}
+
+/// Whether `undefined` is assigned, or is anywhere not just handed on. Also finds out whether it occurs at all.
+fn needs_attention(function: &Function, occurs: &mut bool) -> bool {
+    let (exprs, mut found) = (&function.exprs, false);
+    *occurs = false;
+    function.for_each_expr(|root| {
+        if exprs.has_undefined(root) {
+            (*occurs, found) = (true, found || exprs.size(root) > 1);
+        }
+    });
+    let is_used = |stmt: &Stmt| match &stmt.kind {
+        StmtKind::Assign { value: root, .. } | StmtKind::Store { address: root, .. } => exprs.has_undefined(*root),
+        StmtKind::Call(call) => matches!(call.callee, Callee::Address(root) if exprs.has_undefined(root)),
+    };
+    let is_tested = |terminator: &Terminator| {
+        !matches!(terminator, Terminator::Return(_)) && terminator.exprs().iter().any(|&root| exprs.has_undefined(root))
+    };
+    found
+        || *occurs
+            && function.blocks.iter().any(|block| is_tested(&block.terminator) || block.stmts.iter().any(is_used))
 }
 
 /// For each width, one variable at the head of the entry block that holds `undefined`. To choose once and alike is a

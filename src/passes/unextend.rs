@@ -114,7 +114,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         context.trace.phi_values.extend(needs.contains_key(&old).then_some((old, value)));
         replacements[old.index()] = Some((new, value));
     }
-    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| Some(replacements[var.index()]?.1)));
+    function.replace_vars(|var| Some(replacements[var.index()]?.1));
     let Function { blocks, exprs, .. } = function;
     let shrink = |exprs: &mut Arena, value: &mut ExprId, width: Width| {
         *value = match exprs[*value] {

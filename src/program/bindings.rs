@@ -1,44 +1,26 @@
 //! How a linked file reaches its own functions and exports: by their addresses, or by names that the dynamic loader binds.
 
 use super::Unit;
-use crate::binary::{Definition, Dynamic, Export, SectionKind, SymbolKind, Visibility};
-use crate::x86;
-
-/// The addresses that a file refers to without a name, each list in order.
-pub(super) struct Mentions {
-    /// Those that code or a pointer holds.
-    taken: Vec<u64>,
-    /// Those that code calls, or jumps to from another function.
-    entered: Vec<u64>,
-}
+use crate::binary::{Definition, Dynamic, Export, SymbolKind, Visibility};
 
 impl Unit<'_> {
-    fn mentions(&self) -> &Mentions {
-        self.mentions.get_or_init(|| {
-            let (binary, mut taken, mut entered) = (self.binary(), Vec::new(), Vec::new());
-            for section in binary.sections().iter().filter(|section| section.kind == SectionKind::Code) {
-                taken.extend(x86::mentioned_addresses(&section.bytes, section.address, binary.has_fixed_addresses()));
-                let branches = x86::branches(&section.bytes, section.address).filter(|&(from, to, is_call)| {
-                    self.function_at(to).is_some()
-                        && (is_call || self.code_around(from).is_none_or(|it| it.start != to))
-                });
-                entered.extend(branches.map(|(_, to, _)| to));
-            }
-            if let Some(dynamic) = binary.dynamic() {
-                let fields = self.pointers_in(0..u64::MAX).into_iter();
-                let unnamed = fields.filter(|field| dynamic.named_fields.binary_search(&field.address).is_err());
-                taken.extend(unnamed.map(|field| dynamic.resolver_of(field.target).unwrap_or(field.target)));
-            }
-            taken.sort_unstable();
-            entered.sort_unstable();
-            Mentions { taken, entered }
+    /// The addresses that pointers hold without a name, in order.
+    fn pointed_to(&self) -> &[u64] {
+        self.pointed_to.get_or_init(|| {
+            let Some(dynamic) = self.binary().dynamic() else { return Vec::new() };
+            let fields = self.pointers_in(0..u64::MAX).into_iter();
+            let unnamed = fields.filter(|field| dynamic.named_fields.binary_search(&field.address).is_err());
+            let mut targets: Vec<_> =
+                unnamed.map(|field| dynamic.resolver_of(field.target).unwrap_or(field.target)).collect();
+            targets.sort_unstable();
+            targets
         })
     }
 
     /// Whether anything may have a pointer to a function.
     pub(crate) fn is_pointed_to(&self, function: u64) -> bool {
         self.binary().dynamic().is_some_and(|dynamic| !dynamic.is_private(function))
-            || self.mentions().taken.binary_search(&function).is_ok()
+            || [&self.image.mentions().taken, self.pointed_to()].iter().any(|all| all.binary_search(&function).is_ok())
     }
 
     /// The import that stands for one of the file's own indirect functions, if an address is that or its stub's.
@@ -59,8 +41,8 @@ impl Unit<'_> {
             SymbolKind::Function => 1,
             SymbolKind::Data => symbol.size.max(1),
         };
-        let Mentions { taken, entered } = self.mentions();
-        [taken, entered].into_iter().any(|all| {
+        let mentions = self.image.mentions();
+        [&mentions.taken, &mentions.entered, self.pointed_to()].into_iter().any(|all| {
             all.get(all.partition_point(|&it| it < symbol.address)).is_some_and(|it| it - symbol.address < size)
         })
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::embedded::{Reading, reading};
 use crate::binary::{Binary, Extent, Format};
 use crate::x86::meaning::Control;
-use crate::x86::{Decoder, Instruction, Stubs, is_filler, transfer_targets};
+use crate::x86::{Decoder, Instruction, Reference, Stubs, for_each_reference, is_filler};
 
 /// A cold part without a frame can make no call, and is short.
 const MAX_FRAMELESS_PART: u64 = 256;
@@ -207,9 +207,16 @@ fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u
     }
     // Data throws a sweep out of step, so what the known functions call and the file points to has the last word.
     if !rejected.is_empty() {
-        let code = extents.iter().map(|extent| (&binary.bytes_at(extent.start)[..extent.size as usize], extent.start));
-        let pointers = binary.relocations_in(0..u64::MAX).iter().map(|field| (field.target, false));
-        let targets = code.flat_map(|(bytes, start)| transfer_targets(bytes, start)).chain(pointers);
+        let mut targets: Vec<_> =
+            binary.relocations_in(0..u64::MAX).iter().map(|field| (field.target, false)).collect();
+        for extent in extents {
+            let code = &binary.bytes_at(extent.start)[..extent.size as usize];
+            for_each_reference(code, extent.start, false, |reference| match reference {
+                Reference::Call(to) => targets.push((to, true)),
+                Reference::Jump { to, is_conditional: false, .. } => targets.push((to, false)),
+                Reference::Jump { .. } | Reference::Operand(_) => {}
+            });
+        }
         let holds_data = |gap: &Range<u64>| rejected.range(gap.clone()).next().is_some();
         let is_entry = |&(target, is_call): &(u64, bool)| {
             gap_of(target).is_some_and(|gap| {
@@ -217,7 +224,7 @@ fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u
                     || (rejected.contains(&target) && reading(binary, target, gap.end) > Reading::Data)
             })
         };
-        starts.extend(targets.filter(is_entry).map(|(target, _)| target));
+        starts.extend(targets.into_iter().filter(is_entry).map(|(target, _)| target));
     }
     starts.retain(|start| extents.binary_search_by_key(start, |extent| extent.start).is_err());
     starts

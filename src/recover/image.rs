@@ -99,6 +99,7 @@ pub(crate) struct Image<'data> {
     pub(super) runtime: Runtime,
     /// For each extent and each depth of search, whether a call to it can return.
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
+    pub(super) mentions: OnceLock<super::mentions::Mentions>,
     pub(super) referenced: OnceLock<References>,
     /// The imports that some function ends by calling, in order.
     pub(super) called_last: OnceLock<Vec<u64>>,
@@ -155,6 +156,7 @@ impl<'data> Image<'data> {
             declarations,
             runtime,
             returning,
+            mentions: OnceLock::new(),
             referenced,
             called_last: OnceLock::new(),
             code_pointers: OnceLock::new(),

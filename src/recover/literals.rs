@@ -3,8 +3,7 @@
 //! A constant is taken to reach up to the next address that anything in the file refers to.
 
 use super::image::{Image, References};
-use crate::binary::{Binary, RelocationKind, SectionKind};
-use crate::x86;
+use crate::binary::{RelocationKind, SectionKind};
 
 /// A constant that goes on for more bytes past its first zero is not printed as a literal.
 const MAX_CONTINUATION: usize = 256;
@@ -22,12 +21,12 @@ fn is_text(byte: &u8) -> bool {
 impl Image<'_> {
     /// The addresses of data that the file refers to, among others, in order.
     pub fn referenced(&self) -> &[u64] {
-        &self.referenced.get_or_init(|| references(&self.binary)).all
+        &self.referenced.get_or_init(|| references(self)).all
     }
 
     /// Whether the file refers to an address more than once.
     pub fn is_shared(&self, address: u64) -> bool {
-        self.referenced.get_or_init(|| references(&self.binary)).repeated.binary_search(&address).is_ok()
+        self.referenced.get_or_init(|| references(self)).repeated.binary_search(&address).is_ok()
     }
 
     /// The bytes of the literal that can stand for an address, without the zero byte that C adds.
@@ -79,18 +78,19 @@ impl Image<'_> {
     }
 }
 
-fn references(binary: &Binary) -> References {
+fn references(image: &Image) -> References {
+    let binary = &image.binary;
     // A relative field in code counts from its own end.
     let targets = binary.relocations_in(0..u64::MAX).iter().map(|field| {
         field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
     });
     let mut addresses: Vec<_> = targets.chain(binary.symbols().iter().map(|symbol| symbol.address)).collect();
     let is_data = |&address: &u64| binary.section_at(address).is_some_and(|it| it.kind != SectionKind::Code);
-    for section in binary.sections().iter().filter(|_| !binary.is_object()) {
-        if section.kind == SectionKind::Code {
-            let operands = x86::mentioned_addresses(&section.bytes, section.address, binary.has_fixed_addresses());
-            addresses.extend(operands.filter(is_data));
-        } else if binary.has_fixed_addresses() {
+    if !binary.is_object() {
+        addresses.extend(image.mentions().taken.iter().copied().filter(is_data));
+    }
+    for section in binary.sections().iter().filter(|_| !binary.is_object() && binary.has_fixed_addresses()) {
+        if section.kind != SectionKind::Code {
             // No relocation marks the pointers in such a file.
             let words = section.bytes.get((section.address.wrapping_neg() % 8) as usize..).unwrap_or_default();
             addresses.extend(words.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).filter(is_data));

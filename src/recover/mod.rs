@@ -29,6 +29,7 @@ mod lift;
 mod listing;
 mod literals;
 mod liveness;
+mod mentions;
 mod no_return;
 mod saves;
 mod signatures;

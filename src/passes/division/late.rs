@@ -16,7 +16,10 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     if !context.recognize_division || !(0..exprs.expr_count()).any(|at| is_evidence(exprs, ExprId::new(at))) {
         return 0;
     }
-    let mut scope = Scope { ranges: Ranges::on(function, &context.cfg), uses: Uses::new(function) };
+    let mut scope = Scope {
+        ranges: Ranges::on(function, &context.cfg),
+        uses: context.uses.get_or_init(|| Uses::new(function)).clone(),
+    };
     let Function { blocks, exprs, .. } = function;
     // The words of a wide product are no exact divisions, even where the whole is not understood.
     let wide_factor = |at: usize| match exprs[ExprId::new(at)] {

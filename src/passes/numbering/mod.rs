@@ -204,7 +204,7 @@ fn run(function: &mut Function, context: &mut Context, method: Method) -> usize 
         function[block].phis.push(phi);
     }
     function.blocks.iter_mut().for_each(|block| block.phis.retain(|phi| !leaders.contains_key(&phi.dst)));
-    function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| leaders.get(&var).copied()));
+    function.replace_vars(|var| leaders.get(&var).copied());
     context.redundant += replaced;
     replaced + equal_phis.len()
 }

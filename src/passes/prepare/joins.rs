@@ -22,7 +22,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     if found.is_empty() {
         return 0;
     }
-    let (uses, mut merged) = (Uses::new(function), 0);
+    let (uses, mut merged) = (context.uses.get_or_init(|| Uses::new(function)), 0);
     for id in found {
         let Terminator::Jump(next) = function[id].terminator else { continue };
         let (outgoing, exprs) = (edges::sources(function, id, next), &function.exprs);

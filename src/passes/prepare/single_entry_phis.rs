@@ -22,7 +22,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         });
     }
     if !folded.is_empty() {
-        function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| folded.get(&var).copied()));
+        function.replace_vars(|var| folded.get(&var).copied());
     }
     folded.len()
 }

@@ -50,7 +50,7 @@ pub(in crate::passes) fn run(function: &mut Function, _: &mut Context) -> usize 
     let uses = Uses::new(function);
     found.retain(|&var, &mut (_, scaled)| scaled > 0 && scaled == uses[var]);
     if !found.is_empty() {
-        function.map_exprs(|exprs, expr| exprs.replace_vars(expr, &mut |var| found.get(&var).map(|it| it.0)));
+        function.replace_vars(|var| found.get(&var).map(|it| it.0));
     }
     found.len()
 }

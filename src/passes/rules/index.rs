@@ -2,20 +2,20 @@
 
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
-
-use super::{Rule, Term, TermId};
+use super::{Query, Rule, Shape, Term, TermId};
 use crate::analysis::Ranges;
-use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp};
+use crate::ir::{Arena, BinaryOp, Expr, ExprId, UnaryOp, Width};
 
 /// The top node of a pattern or an expression.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Head(u8);
 
 impl Head {
     const ANY: Head = Head(0);
     const CONSTANT: Head = Head(1);
     const SELECT: Head = Head(2);
+    const ADDRESS: Head = Head(29);
+    const COUNT: usize = 30;
 
     /// Operators may share a head, which costs only a failed match. The common ones do not.
     #[inline]
@@ -65,9 +65,8 @@ impl Head {
             Expr::Unary(op, _) => Head::unary(op),
             Expr::Binary(op, ..) => Head::binary(op),
             Expr::Select(..) => Head::SELECT,
-            Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined | Expr::Load(..) | Expr::Ternary(..) => {
-                Head::ANY
-            }
+            Expr::Symbol(_) | Expr::Frame(_) => Head::ADDRESS,
+            Expr::Var(_) | Expr::Undefined | Expr::Load(..) | Expr::Ternary(..) => Head::ANY,
         }
     }
 
@@ -99,6 +98,16 @@ pub(super) struct Candidate {
     root: Term,
     first: Head,
     second: Second,
+    /// The widths of the node and of its first operand, where the rule fixes them.
+    widths: [Option<Width>; 2],
+}
+
+/// Whether a guard holds only if a name stands for an address.
+fn asks_for_address(rule: &Rule, guard: TermId, name: u8) -> bool {
+    match rule.node(guard).term {
+        Term::Binary(BinaryOp::And, a, b) => asks_for_address(rule, a, name) || asks_for_address(rule, b, name),
+        term => term == Term::Query(Query::Shape(Shape::Address), name),
+    }
 }
 
 impl Candidate {
@@ -108,31 +117,32 @@ impl Candidate {
         let (first, second) = (operands.next(), operands.next());
         let second = match second {
             Some(Term::Value(_)) if second == first => Second::SameAsFirst,
+            Some(Term::Value(name)) if rule.guard.is_some_and(|guard| asks_for_address(rule, guard, name)) => {
+                Second::Head(Head::ADDRESS)
+            }
             None | Some(Term::Value(_)) => Second::Anything,
             Some(Term::Literal(number)) if let Ok(small) = number.try_into() => Second::Literal(small),
             Some(term) => Second::Head(Head::of_term(term)),
         };
-        Candidate { rule, pattern, root, first: first.map_or(Head::ANY, Head::of_term), second }
+        let widths = [Some(pattern), root.operands().next()].map(|term| rule.width(term?, &rule.fixed));
+        Candidate { rule, pattern, root, first: first.map_or(Head::ANY, Head::of_term), second, widths }
     }
 }
 
 /// The candidates for a root's head and that of its first operand, in the order of their rules.
-pub(super) struct Index(FxHashMap<(Head, Head), Vec<Candidate>>);
+pub(super) struct Index(Vec<[Vec<Candidate>; Head::COUNT]>);
 
 pub(super) static TABLE: LazyLock<Index> = LazyLock::new(|| Index::new(Rule::table().iter()));
 
 impl Index {
     pub fn new(rules: impl Iterator<Item = &'static Rule>) -> Index {
-        let mut by_root: FxHashMap<Head, Vec<Candidate>> = FxHashMap::default();
+        let mut index = vec![[const { Vec::new() }; Head::COUNT]; Head::COUNT];
         for candidate in rules.flat_map(|rule| rule.patterns.iter().map(move |&pattern| Candidate::new(rule, pattern)))
         {
-            by_root.entry(Head::of_term(candidate.root)).or_default().push(candidate);
-        }
-        let mut index = FxHashMap::default();
-        for (&root, candidates) in &by_root {
-            for first in candidates.iter().map(|candidate| candidate.first) {
-                let fitting = candidates.iter().filter(|candidate| [first, Head::ANY].contains(&candidate.first));
-                index.entry((root, first)).or_insert_with(|| fitting.copied().collect());
+            let lists = &mut index[usize::from(Head::of_term(candidate.root).0)];
+            match candidate.first {
+                Head::ANY => lists.iter_mut().for_each(|list| list.push(candidate)),
+                Head(first) => lists[usize::from(first)].push(candidate),
             }
         }
         Index(index)
@@ -152,7 +162,7 @@ pub(super) fn candidates<'a>(
     let (a, b) = (operands.next().unwrap_or(id), operands.next().unwrap_or(id));
     let [first, second] = [a, b].map(|operand| Head::of(&exprs[ranges.look_through(exprs, operand)]));
     let (constant, width, root) = (exprs.as_const(b), exprs.width(b), Head::of(&expr));
-    let listed = index.get(&(root, first)).or_else(|| index.get(&(root, Head::ANY))).map_or(&[][..], Vec::as_slice);
+    let (listed, widths) = (&index[usize::from(root.0)][usize::from(first.0)], [exprs.width(id), exprs.width(a)]);
     listed.iter().filter(move |candidate| {
         let fits = match candidate.second {
             Second::Anything => true,
@@ -160,6 +170,7 @@ pub(super) fn candidates<'a>(
             Second::Literal(number) => constant == Some(width.wrap(number.into())),
             Second::SameAsFirst => a == b,
         };
-        fits && !matches!((candidate.root, expr), (Term::Unary(wanted, _), Expr::Unary(op, _)) if wanted != op)
+        fits && candidate.widths.iter().zip(widths).all(|(wanted, width)| wanted.is_none_or(|wanted| wanted == width))
+            && !matches!((candidate.root, expr), (Term::Unary(wanted, _), Expr::Unary(op, _)) if wanted != op)
     })
 }

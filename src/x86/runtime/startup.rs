@@ -7,7 +7,7 @@ use iced_x86::{Mnemonic, OpKind, Register};
 use super::stubs::Stubs;
 use crate::binary::Binary;
 use crate::x86::decode::{Decoder, raw_decoder};
-use crate::x86::references::mentioned_addresses;
+use crate::x86::references::{Reference, for_each_reference};
 
 /// No piece of start-up code has more bytes.
 const MAX_SIZE: u64 = 128;
@@ -81,8 +81,11 @@ impl Footprint {
                 _ => return None,
             }
         }
-        let addresses = mentioned_addresses(bytes, code.start, binary.has_fixed_addresses()).filter(|&it| it != 0);
-        found.addresses = addresses.map(|it| binary.fixed_pointer_at(it).map_or(it, |slot| slot.target)).collect();
+        for_each_reference(bytes, code.start, binary.has_fixed_addresses(), |reference| {
+            if let Reference::Operand(address @ 1..) = reference {
+                found.addresses.push(binary.fixed_pointer_at(address).map_or(address, |slot| slot.target));
+            }
+        });
         Some(found)
     }
 }

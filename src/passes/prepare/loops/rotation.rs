@@ -36,7 +36,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     if loops.is_empty() {
         return 0;
     }
-    let (ranges, merger) = (Ranges::on(function, cfg), Merger::new(function, cfg));
+    let (ranges, merger) = (Ranges::on(function, cfg), Merger::new(function, cfg, &context.uses));
     let fuel = VISITS_PER_BLOCK * function.blocks.len();
     let mut unrotator = Unrotator { cfg, dominators, homes: homes(function), ranges, merger, fuel };
     let plans: Vec<_> = loops.iter().filter_map(|looped| Some((looped, unrotator.plan(function, looped)?))).collect();

@@ -25,7 +25,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         return 0;
     }
     let dominators = context.dominators.get_or_init(|| Dominators::new(cfg));
-    let mut merger = Merger::new(function, cfg);
+    let mut merger = Merger::new(function, cfg, &context.uses);
     let mut earlier = FxHashMap::<[BlockId; 2], SmallVec<[BlockId; 1]>>::default();
     for &id in cfg.reverse_postorder() {
         let Terminator::Branch { then, otherwise, .. } = function[id].terminator else { continue };

@@ -3,6 +3,8 @@
 //! Whatever differs between the blocks becomes a phi of the merged block. A statement that is sunk takes the place of the
 //! phi of its results. The merge stops where it saves the most.
 
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -99,11 +101,11 @@ fn are_alike(exprs: &Arena, a: &Stmt, b: &Stmt) -> bool {
 }
 
 impl<'a> Merger<'a> {
-    pub fn new(function: &Function, cfg: &'a Cfg) -> Merger<'a> {
+    pub fn new(function: &Function, cfg: &'a Cfg, uses: &OnceCell<Uses>) -> Merger<'a> {
         let stmts = function.blocks.iter().flat_map(|block| &block.stmts);
         Merger {
             cfg,
-            uses: Uses::new(function),
+            uses: uses.get_or_init(|| Uses::new(function)).clone(),
             pure: stmts.filter(|stmt| is_pure(&function.exprs, stmt)).filter_map(Stmt::as_assign).collect(),
             is_touched: vec![false; function.blocks.len()],
             replaced: FxHashSet::default(),
