@@ -7,15 +7,19 @@ use anyhow::Result;
 use minidec::c::{self, Draft, Source, Translation};
 use minidec::ir::Function;
 use minidec::passes::{self, Options};
+use minidec::recover::Lifted;
 use minidec::{Routine, Unit};
 
 use crate::input::{BuildNames, Input};
 use crate::output::title;
-use crate::parallel::Jobs;
+use crate::parallel::{Jobs, caught};
 
 /// The C of a linked file is printed each time this many statements are ready, which bounds the memory that it takes.
 /// Larger batches read no better, since unrelated types come to meet in them.
 const BATCH_STATEMENTS: usize = 30_000;
+/// A thread takes about this much machine code through one stage before the next, which keeps that stage's own code in the
+/// processor's caches.
+const RUN_BYTES: u64 = 12 << 10;
 
 /// What is said of a function beside its text.
 pub struct Summary {
@@ -147,9 +151,10 @@ impl<'j> Batcher<'j> {
             consume(Batch { functions, ..self.translate(unit, bodies, is_last) })
         };
         let (mut functions, mut bodies, mut statements) = (Vec::<(Routine, _)>::new(), Vec::new(), 0);
-        jobs.for_each(
-            &routines,
-            |routine| simplify(*routine, options, detail),
+        jobs.for_each_run(
+            &runs(&routines),
+            || (),
+            |(), run| decompile(run, options, detail),
             |routine, outcome| {
                 let is_full = statements > BATCH_STATEMENTS && !routine.unit().binary().is_object();
                 let is_last = functions.last().is_some_and(|(last, _)| !std::ptr::eq(last.unit(), routine.unit()));
@@ -157,7 +162,7 @@ impl<'j> Batcher<'j> {
                     statements = 0;
                     flush(std::mem::take(&mut functions), std::mem::take(&mut bodies), is_last)?;
                 }
-                let summary = outcome.flatten().map(|(body, summary)| {
+                let summary = outcome.map(|(body, summary)| {
                     statements += summary.statements;
                     bodies.push(body);
                     Summary { index: bodies.len() - 1, ..summary }
@@ -222,8 +227,32 @@ impl<'j> Batcher<'j> {
     }
 }
 
-fn simplify(routine: Routine, options: &Options, detail: Detail) -> Result<(Body, Summary), String> {
-    let mut lifted = routine.lift().map_err(|error| error.to_string())?;
+/// Cuts the functions into runs of about [`RUN_BYTES`].
+fn runs<'r, 'a>(routines: &'r [Routine<'a>]) -> Vec<&'r [Routine<'a>]> {
+    let mut bytes = 0;
+    let is_full = |routine: &Routine| {
+        bytes = if bytes >= RUN_BYTES { 0 } else { bytes } + routine.size() + 16;
+        bytes >= RUN_BYTES
+    };
+    routines.split_inclusive(is_full).collect()
+}
+
+/// A panic costs only its function.
+fn decompile(run: &[Routine], options: &Options, detail: Detail) -> Vec<Result<(Body, Summary), String>> {
+    let lift = |routine: &Routine| caught(|| routine.lift())?.map_err(|error| error.to_string());
+    let lifted: Vec<_> = run.iter().map(lift).collect();
+    let simplify = |(&routine, lifted): (_, Result<_, _>)| {
+        lifted.and_then(|lifted| caught(|| simplify(routine, lifted, options, detail)))
+    };
+    let simplified: Vec<_> = run.iter().zip(lifted).map(simplify).collect();
+    let body = |function: Function| match detail {
+        Detail::Ir => Body::Ir(function.to_string()),
+        _ => Body::C(Box::new(Draft::new(function))),
+    };
+    simplified.into_iter().map(|it| it.and_then(|(function, summary)| caught(|| (body(function), summary)))).collect()
+}
+
+fn simplify(routine: Routine, mut lifted: Lifted, options: &Options, detail: Detail) -> (Function, Summary) {
     let inputs = if detail >= Detail::Instructions { inputs(&lifted.function) } else { Inputs::new() };
     let report = passes::optimize(&mut lifted.function, options);
     if let Some(looping) = crate::rules::looping_note(&report.looping_rules) {
@@ -239,14 +268,7 @@ fn simplify(routine: Routine, options: &Options, detail: Detail) -> Result<(Body
         inputs,
         listing: if detail == Detail::Listing { routine.disassemble().unwrap_or_default() } else { Vec::new() },
     };
-    Ok((
-        if detail == Detail::Ir {
-            Body::Ir(lifted.function.to_string())
-        } else {
-            Body::C(Box::new(Draft::new(lifted.function)))
-        },
-        summary,
-    ))
+    (lifted.function, summary)
 }
 
 /// For each instruction, those whose results it reads.

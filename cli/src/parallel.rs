@@ -55,33 +55,53 @@ impl Jobs {
         work: impl Fn(&mut State, &Item) -> T + Sync,
         consume: impl FnMut(&Item, Result<T, String>) -> Result<()> + Send,
     ) -> Result<()> {
+        let runs: Vec<_> = items.chunks(1).collect();
+        self.for_each_run(&runs, start, |state, run| vec![caught(|| work(state, &run[0]))], consume)
+    }
+
+    /// The same for runs of items, each of which one thread takes whole. `work` gives a result for each item of a run.
+    pub fn for_each_run<Item: Sync, State, T: Send>(
+        &self,
+        runs: &[&[Item]],
+        start: impl Fn() -> State + Sync,
+        work: impl Fn(&mut State, &[Item]) -> Vec<Result<T, String>> + Sync,
+        consume: impl FnMut(&Item, Result<T, String>) -> Result<()> + Send,
+    ) -> Result<()> {
+        // A thread's run may wait for those of the others, so the backlog holds several for each.
+        let count = runs.iter().map(|run| run.len()).sum::<usize>();
+        let backlog = (BACKLOG * runs.len() / count.max(1)).max(4 * self.count());
         let jobs = self.count();
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} functions, {eta} left")?;
-        let bar = ProgressBar::new(items.len() as u64).with_style(style);
+        let bar = ProgressBar::new(count as u64).with_style(style);
         let shares_terminal = !bar.is_hidden() && std::io::IsTerminal::is_terminal(&std::io::stdout());
         let queue = Mutex::new(Queue { next: 0, waiting: BTreeMap::new(), consume: Some(consume), outcome: Ok(()) });
         let (unclaimed, has_room) = (AtomicUsize::new(0), Condvar::new());
         let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let worker = || {
             let mut state = start();
-            while let Some((index, item)) =
-                Some(unclaimed.fetch_add(1, Ordering::Relaxed)).and_then(|at| Some((at, items.get(at)?)))
+            while let Some((index, run)) =
+                Some(unclaimed.fetch_add(1, Ordering::Relaxed)).and_then(|at| Some((at, runs.get(at)?)))
             {
-                let result = caught(|| work(&mut state, item));
-                bar.inc(1);
-                let is_too_early = |queue: &mut Queue<_, _>| index >= queue.next + BACKLOG && queue.outcome.is_ok();
+                let results = work(&mut state, run);
+                bar.inc(run.len() as u64);
+                let is_too_early = |queue: &mut Queue<_, _>| index >= queue.next + backlog && queue.outcome.is_ok();
                 let mut queue = has_room.wait_while(lock(), is_too_early).unwrap_or_else(PoisonError::into_inner);
-                queue.waiting.insert(index, result);
+                queue.waiting.insert(index, results);
                 if let Some(mut consume) = queue.consume.take() {
                     while let (Ok(()), next) = (&queue.outcome, queue.next)
-                        && let Some(result) = queue.waiting.remove(&next)
+                        && let Some(results) = queue.waiting.remove(&next)
                     {
                         drop(queue);
-                        let hand_on = || caught(|| consume(&items[next], result)).map_err(Error::msg).flatten();
+                        let hand_on = || {
+                            let mut each = runs[next].iter().zip(results);
+                            caught(|| each.try_for_each(|(item, result)| consume(item, result)))
+                                .map_err(Error::msg)
+                                .flatten()
+                        };
                         let outcome = if shares_terminal { bar.suspend(hand_on) } else { hand_on() };
                         queue = lock();
                         (queue.next, queue.outcome) = (next + 1, outcome);
-                        if queue.waiting.len() >= BACKLOG / 2 || queue.outcome.is_err() {
+                        if queue.waiting.len() >= backlog / 2 || queue.outcome.is_err() {
                             has_room.notify_all();
                         }
                     }
@@ -94,7 +114,7 @@ impl Jobs {
         };
         std::thread::scope(|scope| {
             let spawn = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker).map(drop);
-            (0..jobs.min(items.len())).try_for_each(spawn)
+            (0..jobs.min(runs.len())).try_for_each(spawn)
         })?;
         bar.finish_and_clear();
         queue.into_inner().unwrap_or_else(PoisonError::into_inner).outcome
@@ -102,7 +122,7 @@ impl Jobs {
 }
 
 /// What `work` gives, or the message of its panic.
-fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+pub fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).map_err(|payload| {
         let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
         format!("internal error: {}", message.unwrap_or("no message"))

@@ -96,6 +96,9 @@ impl Webs {
 
     /// The copies that the phis of `to` need on the edge from `from`.
     pub fn copies(&self, function: &Function, from: BlockId, to: BlockId) -> Copies {
+        if function[to].phis.is_empty() {
+            return Copies::new();
+        }
         let copy = |phi: &Phi| {
             let source = phi.source(from)?;
             let is_coalesced =

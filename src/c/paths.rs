@@ -79,22 +79,21 @@ struct Search<'a> {
 pub fn find(types: &Types, pointer: Type, offset: i64, scales: &[i64], goal: Goal) -> Option<Path> {
     let ty = pointer.pointee().filter(|ty| matches!(ty, Type { base: Base::Record(_) | Base::Array(_), stars: 0 }))?;
     let terms = 1u32.checked_shl(scales.len() as u32)? - 1;
-    let (mut search, start) = (
-        Search { types, scales, goal, visits: 0 },
-        Path { steps: SmallVec::new(), ty, offset, terms, fit: Fit::Partial },
-    );
-    let inside = search.descend(start.clone());
-    let among_others =
-        types.size(ty).filter(|&size| size > 0 && !types.is_anonymous(ty) && inside.fit < Fit::Exact).map(|size| {
-            let element = search.element(start, ty, size, None);
-            search.descend(element)
-        });
-    // A byte outside the object is another's only if it is a whole member there.
-    Some(
-        among_others
-            .filter(|other| other.fit > inside.fit && (other.fit >= Fit::Exact || terms != 0))
-            .unwrap_or(inside),
-    )
+    let start = || Path { steps: SmallVec::new(), ty, offset, terms, fit: Fit::Partial };
+    let (mut search, mut inside) = (Search { types, scales, goal, visits: 0 }, start());
+    search.descend(&mut inside);
+    if inside.fit < Fit::Exact
+        && let Some(size) = types.size(ty).filter(|&size| size > 0 && !types.is_anonymous(ty))
+    {
+        let mut other = start();
+        search.subscript(&mut other, ty, size, None);
+        search.descend(&mut other);
+        // A byte outside the object is another's only if it is a whole member there.
+        if other.fit > inside.fit && (other.fit >= Fit::Exact || terms != 0) {
+            return Some(other);
+        }
+    }
+    Some(inside)
 }
 
 /// The only record that holds what a pointer points to, and has a scalar at a negative offset from that. Gives a pointer to
@@ -138,60 +137,69 @@ impl Search<'_> {
         }
     }
 
-    /// The best of a path and those that go on from it. An address names the outermost object, and an access the innermost.
-    fn descend(&mut self, mut path: Path) -> Path {
-        path.fit = self.fit(&path);
+    /// Goes on from a path as far as is best, by backtracking. An address names the outermost object, and an access the
+    /// innermost.
+    fn descend(&mut self, path: &mut Path) {
+        path.fit = self.fit(path);
         self.visits += 1;
-        let mut inner: Option<Path> = None;
-        match path.ty {
-            _ if self.visits > MAX_VISITS || path.fit == Fit::Wanted || path.offset < 0 => {}
+        let Path { ty, offset, terms, fit, .. } = *path;
+        let depth = path.steps.len();
+        let go_back = |path: &mut Path| {
+            path.steps.truncate(depth);
+            (path.ty, path.offset, path.terms, path.fit) = (ty, offset, terms, fit);
+        };
+        let goes_on = |inner: &Path| inner.fit > fit || inner.fit == fit && fit < Fit::Exact;
+        match ty {
+            _ if self.visits > MAX_VISITS || fit == Fit::Wanted || offset < 0 => {}
             Type { base: Base::Record(id), stars: 0 } => {
-                let (record, offset) = (&self.types[id], path.offset);
+                let (record, mut best) = (&self.types[id], None::<Path>);
                 let last = record.members.partition_point(|member| member.offset <= offset);
                 for index in if record.is_union { 0..last } else { last.saturating_sub(1)..last } {
                     let member = &record.members[index];
-                    let is_open = index + 1 == record.members.len()
-                        && record.tag.is_some()
-                        && self.types.as_array(member.ty).is_some_and(|it| it.1 <= 1);
-                    if member.is_filler() {
+                    let is_open = || {
+                        index + 1 == record.members.len()
+                            && record.tag.is_some()
+                            && self.types.as_array(member.ty).is_some_and(|it| it.1 <= 1)
+                    };
+                    if member.is_filler() || Some(offset - member.offset) >= self.types.size(member.ty) && !is_open() {
                         continue;
                     }
-                    if is_open || Some(offset - member.offset) < self.types.size(member.ty) {
-                        let mut next = Path { ty: member.ty, offset: offset - member.offset, ..path.clone() };
-                        next.steps.push(Step::Member(id, index as u32));
-                        let next = self.descend(next);
-                        if !self.types.is_anonymous(next.ty) {
-                            inner = inner.filter(|best| best.fit >= next.fit).or(Some(next));
+                    (path.ty, path.offset) = (member.ty, offset - member.offset);
+                    path.steps.push(Step::Member(id, index as u32));
+                    self.descend(path);
+                    if goes_on(path)
+                        && !self.types.is_anonymous(path.ty)
+                        && best.as_ref().is_none_or(|best| best.fit < path.fit)
+                    {
+                        if index + 1 == last {
+                            return;
                         }
+                        best = Some(path.clone());
                     }
+                    go_back(path);
+                }
+                if let Some(best) = best {
+                    *path = best;
                 }
             }
-            ty if let Some((element, length)) = self.types.as_array(ty) => {
-                let size = self.types.size(element).unwrap_or(1).max(1);
-                let next = self.element(path.clone(), element, size, Some(length));
+            _ if let Some((element, length)) = self.types.as_array(ty) => {
+                self.subscript(path, element, self.types.size(element).unwrap_or(1).max(1), Some(length));
                 // Bytes are left to the cast that follows.
-                let is_fruitless =
-                    next.steps.last().is_some_and(|step| matches!(step, Step::Element { constant: 0, terms: 0, .. }));
-                inner = Some(self.descend(next))
-                    .filter(|inner| !is_fruitless || inner.fit >= Fit::Exact || element.scalar_width().is_none());
+                let is_fruitless = matches!(path.steps.last(), Some(Step::Element { constant: 0, terms: 0, .. }));
+                self.descend(path);
+                if !goes_on(path) || is_fruitless && path.fit < Fit::Exact && element.scalar_width().is_some() {
+                    go_back(path);
+                }
             }
             _ => {}
         }
-        let goes_on = |inner: &Path| inner.fit > path.fit || inner.fit == path.fit && path.fit < Fit::Exact;
-        inner.filter(goes_on).unwrap_or(path)
     }
 
-    /// The path with one subscript more, which takes every term that it can.
-    fn element(&self, mut path: Path, ty: Type, size: i64, length: Option<i64>) -> Path {
-        let terms = self
-            .scales
-            .iter()
-            .enumerate()
-            .filter(|&(_, scale)| scale % size == 0)
-            .fold(0, |terms, (at, _)| terms | 1 << at)
-            & path.terms;
-        let constant = path.offset.div_euclid(size);
-        path.steps.push(Step::Element { ty, constant, terms, length });
-        Path { ty, offset: path.offset.rem_euclid(size), terms: path.terms & !terms, ..path }
+    /// Adds a subscript, which takes every term that it can.
+    fn subscript(&self, path: &mut Path, ty: Type, size: i64, length: Option<i64>) {
+        let fitting = self.scales.iter().enumerate().filter(|&(_, scale)| scale % size == 0);
+        let terms = fitting.fold(0, |terms, (at, _)| terms | 1 << at) & path.terms;
+        path.steps.push(Step::Element { ty, constant: path.offset.div_euclid(size), terms, length });
+        (path.ty, path.offset, path.terms) = (ty, path.offset.rem_euclid(size), path.terms & !terms);
     }
 }

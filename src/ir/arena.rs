@@ -49,7 +49,7 @@ impl Expr {
             Expr::Binary(_, a, b) => ([a, b, none], 2),
             Expr::Ternary(_, a, b, c) | Expr::Select(a, b, c) => ([a, b, c], 3),
         };
-        operands.into_iter().take(count)
+        (0..count).map(move |at| operands[at])
     }
 
     /// Visits the operands, left to right.

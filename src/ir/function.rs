@@ -366,13 +366,13 @@ impl Terminator {
     /// The targets, with repeats.
     #[inline]
     pub fn successors(&self) -> impl DoubleEndedIterator<Item = BlockId> + '_ {
-        let (cases, last): (&[(u64, BlockId)], _) = match self {
-            Terminator::Jump(target) => (&[], [Some(*target), None]),
-            Terminator::Branch { then, otherwise, .. } => (&[], [Some(*then), Some(*otherwise)]),
-            Terminator::Switch { cases, default, .. } => (cases, [Some(*default), None]),
-            Terminator::Return(_) | Terminator::Trap | Terminator::Unreachable => (&[], [None, None]),
+        let (cases, last, count): (&[(u64, BlockId)], _, _) = match *self {
+            Terminator::Jump(target) => (&[], [target; 2], 1),
+            Terminator::Branch { then, otherwise, .. } => (&[], [then, otherwise], 2),
+            Terminator::Switch { ref cases, default, .. } => (cases, [default; 2], cases.len() + 1),
+            Terminator::Return(_) | Terminator::Trap | Terminator::Unreachable => (&[], [BlockId::ENTRY; 2], 0),
         };
-        cases.iter().map(|&(_, target)| target).chain(last.into_iter().flatten())
+        (0..count).map(move |at| cases.get(at).map_or(last[at % 2], |case| case.1))
     }
 
     /// Replaces the targets.
@@ -568,12 +568,19 @@ impl Function {
     pub fn reorder_blocks(&mut self, order: &[BlockId]) {
         let mut renumbered = vec![None; self.blocks.len()];
         order.iter().enumerate().for_each(|(new, old)| renumbered[old.index()] = Some(BlockId::new(new)));
-        self.blocks = order.iter().map(|old| std::mem::take(&mut self.blocks[old.index()])).collect();
+        if order.is_sorted() {
+            let mut is_kept = renumbered.iter().map(Option::is_some);
+            self.blocks.retain(|_| is_kept.next() == Some(true));
+        } else {
+            self.blocks = order.iter().map(|old| std::mem::take(&mut self.blocks[old.index()])).collect();
+        }
         for block in &mut self.blocks {
             block.terminator.map_successors(|old| renumbered[old.index()].expect("a kept block targets a kept block"));
             for phi in &mut block.phis {
                 phi.sources.retain_mut(|(from, _)| renumbered[from.index()].map(|new| *from = new).is_some());
-                phi.sources.sort_unstable_by_key(|&(from, _)| from);
+                if !phi.sources.is_sorted_by_key(|&(from, _)| from) {
+                    phi.sources.sort_unstable_by_key(|&(from, _)| from);
+                }
             }
         }
     }

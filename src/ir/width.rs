@@ -65,7 +65,8 @@ impl Width {
     /// The number of bits.
     #[inline]
     pub const fn bits(self) -> u32 {
-        [1, 8, 16, 32, 64, 128, 80][self as usize]
+        const BITS: &[u32; 7] = &[1, 8, 16, 32, 64, 128, 80];
+        BITS[self as usize]
     }
 
     /// The number of whole bytes.

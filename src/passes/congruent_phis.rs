@@ -5,21 +5,28 @@ use smallvec::SmallVec;
 
 use super::context::Context;
 use super::undefined::Names;
-use crate::ir::{Arena, ExprId, Function, Phi, Stmt, VarId};
+use crate::ir::{Arena, ExprId, Function, Phi, Stmt};
 
 /// What each copy and each removed phi stands for.
-#[derive(Default)]
-struct Aliases(FxHashMap<VarId, ExprId>);
+struct Aliases(Vec<Option<ExprId>>);
 
 impl Aliases {
+    #[inline]
+    fn of(&mut self, exprs: &Arena, id: ExprId) -> Option<&mut ExprId> {
+        self.0.get_mut(exprs.as_var(id)?.index())?.as_mut()
+    }
+
+    #[inline]
     fn resolve(&mut self, exprs: &Arena, start: ExprId) -> ExprId {
         let mut end = start;
-        while let Some(&next) = exprs.as_var(end).and_then(|var| self.0.get(&var)) {
+        while let Some(&mut next) = self.of(exprs, end) {
             end = next;
         }
         // Shorten the path for the next reader.
         let mut at = start;
-        while let Some(next) = exprs.as_var(at).and_then(|var| self.0.get_mut(&var)) {
+        while at != end
+            && let Some(next) = self.of(exprs, at)
+        {
             at = std::mem::replace(next, end);
         }
         end
@@ -28,7 +35,11 @@ impl Aliases {
     /// The value on each edge, with `None` where the phi keeps its own.
     fn sources(&mut self, exprs: &Arena, phi: &Phi) -> SmallVec<[Option<ExprId>; 4]> {
         let own = exprs.var(phi.dst);
-        phi.sources.iter().map(|&(_, source)| Some(self.resolve(exprs, source)).filter(|&value| value != own)).collect()
+        let mut values = SmallVec::with_capacity(phi.sources.len());
+        phi.sources
+            .iter()
+            .for_each(|&(_, source)| values.push(Some(self.resolve(exprs, source)).filter(|&value| value != own)));
+        values
     }
 }
 
@@ -40,7 +51,10 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
         return 0;
     }
     let assignments = blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| stmt.as_assign());
-    let mut aliases = Aliases(assignments.filter(|&(_, value)| is_atom(exprs, value)).collect());
+    let mut aliases = Aliases(vec![None; exprs.var_count()]);
+    assignments
+        .filter(|&(_, value)| is_atom(exprs, value))
+        .for_each(|(dst, value)| aliases.0[dst.index()] = Some(value));
     let (mut removed, mut unset) = (Vec::new(), Names::new(exprs, &blocks[0]));
     let (mut earlier, mut assigned) = (FxHashMap::default(), Vec::new());
     // A forward sweep settles chains, and a backward one nests of loops.
@@ -65,7 +79,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
                     None => own,
                 };
                 if value != own {
-                    aliases.0.insert(phi.dst, value);
+                    aliases.0[phi.dst.index()] = Some(value);
                     removed.push(phi.dst);
                 }
                 value == own

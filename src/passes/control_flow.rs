@@ -3,18 +3,20 @@
 //! One sweep in postorder sends each edge past the blocks that would do nothing on it, and folds the terminators that
 //! are then decided. A second merges chains. No edge is sent past the head of a loop, so no loop is lost.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashMap;
 
 use super::READABLE_SIZE;
 use super::context::Context;
 use super::undefined::would_be_copied;
 use super::unreachable::drop_stale_sources;
-use crate::analysis::Cfg;
-use crate::ir::{Block, BlockId, Expr, ExprId, Function, Stmt, Terminator, evaluate};
+use crate::analysis::{Cfg, Uses};
+use crate::ir::{Block, BlockId, Expr, Function, Stmt, Terminator, evaluate};
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
-    let passable = passable_blocks(function, cfg);
+    let passable = passable_blocks(function, cfg, &context.uses);
     let (mut changes, mut redirected) = (0, FxHashMap::default());
     for &block in cfg.reverse_postorder().iter().rev() {
         changes += usize::from(fold(function, block));
@@ -51,7 +53,7 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
 
 /// The blocks that an edge may skip: without statements, not the head of a loop, and with phis only for a terminator
 /// that chooses, and for the edges out.
-fn passable_blocks(function: &Function, cfg: &Cfg) -> Vec<bool> {
+fn passable_blocks(function: &Function, cfg: &Cfg, uses: &OnceCell<Uses>) -> Vec<bool> {
     let is_candidate = |id: BlockId| {
         let block = &function[id];
         let chooses = matches!(block.terminator, Terminator::Branch { .. } | Terminator::Switch { .. });
@@ -66,30 +68,23 @@ fn passable_blocks(function: &Function, cfg: &Cfg) -> Vec<bool> {
                     && matches!(block.terminator, Terminator::Jump(next) if !is_statement(&function[next])))
             && !cfg.predecessors(id).iter().any(|&from| cfg.is_back_edge(from, id))
     };
-    let mut passable: Vec<bool> = function.block_ids().map(is_candidate).collect();
-    let mut homes = FxHashMap::default();
-    for id in function.block_ids().filter(|id| passable[id.index()]) {
-        let phis = &function[id].phis;
-        // Only a fixed source can decide the terminator, so the others are not worth the search below.
-        if phis.iter().flat_map(|phi| &phi.sources).any(|&(_, source)| function.exprs.as_const(source).is_some()) {
-            homes.extend(phis.iter().map(|phi| (phi.dst, id)));
+    let exprs = &function.exprs;
+    let keeps_phis_to_itself = |id: BlockId| {
+        let Block { phis, terminator, .. } = &function[id];
+        // Only a fixed source can decide the terminator, so the others are not worth the count below.
+        if !phis.iter().flat_map(|phi| &phi.sources).any(|&(_, source)| exprs.as_const(source).is_some()) {
+            return phis.is_empty();
         }
-    }
-    for id in function.block_ids() {
-        passable[id.index()] &= function[id].phis.first().is_none_or(|phi| homes.contains_key(&phi.dst));
-    }
-    if !homes.is_empty() {
-        let mut read = |expr: ExprId, reader: BlockId| {
-            function.exprs.for_each_var(expr, &mut |var| {
-                homes.get(&var).filter(|&&home| home != reader).inspect(|home| passable[home.index()] = false);
-            });
-        };
-        for id in function.block_ids() {
-            function[id].phis.iter().flat_map(|phi| &phi.sources).for_each(|&(from, source)| read(source, from));
-            function[id].for_each_expr(|expr| read(expr, id));
+        let uses = uses.get_or_init(|| Uses::new(function));
+        let mut left: FxHashMap<_, _> = phis.iter().map(|phi| (phi.dst, uses[phi.dst])).collect();
+        let outgoing =
+            cfg.successors(id).iter().flat_map(|&next| &function[next].phis).filter_map(|phi| phi.source(id));
+        for expr in outgoing.chain(terminator.exprs().iter().copied()) {
+            exprs.for_each_var(expr, &mut |var| left.get_mut(&var).into_iter().for_each(|count| *count -= 1));
         }
-    }
-    passable
+        left.values().all(|&count| count == 0)
+    };
+    function.block_ids().map(|id| is_candidate(id) && keeps_phis_to_itself(id)).collect()
 }
 
 /// Turns a terminator with only one possible target into a jump, and drops cases that go to the default.

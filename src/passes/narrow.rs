@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use super::Step;
 use super::context::Context;
 use super::unextend::has_room_for_casts;
-use crate::ir::{Arena, BinaryOp, Expr, ExprId, Function, StmtKind, UnaryOp, VarId, Width};
+use crate::analysis::Uses;
+use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, StmtKind, UnaryOp, VarId, Width};
 
 /// The operands of which a node needs only as many low bits as are wanted of it. It needs all of its others.
 fn passes_demand(exprs: &Arena, id: ExprId, wanted: Width) -> std::ops::Range<usize> {
@@ -41,51 +42,88 @@ fn demands(exprs: &Arena, id: ExprId, wanted: Width, visit: &mut impl FnMut(VarI
     }
 }
 
-/// Whether there is a truncation, at which every narrowing starts.
-fn is_truncated(function: &Function) -> bool {
-    let mut found = false;
-    function.for_each_expr(|root| found |= function.exprs.has_truncation(root));
-    found
+/// What defines a variable that may be narrowed.
+#[derive(Clone, Copy)]
+enum Inputs<'a> {
+    None,
+    Value(ExprId),
+    Sources(&'a [(BlockId, ExprId)]),
 }
 
-/// The widest demand on each variable, where there is any.
-fn widest_demands(function: &Function) -> Vec<Option<Width>> {
-    let exprs = &function.exprs;
-    let mut inputs = vec![(0, 0); exprs.var_count()];
-    let (mut values, mut pending) = (Vec::with_capacity(inputs.len()), Vec::with_capacity(inputs.len()));
-    let mut define = |var: VarId, sources: &mut dyn Iterator<Item = ExprId>| {
-        let start = values.len() as u32;
-        values.extend(sources);
-        inputs[var.index()] = (start, values.len() as u32);
-    };
-    for block in &function.blocks {
-        block.phis.iter().for_each(|phi| define(phi.dst, &mut phi.sources.iter().map(|&(_, source)| source)));
-        for stmt in &block.stmts {
-            match stmt.as_assign() {
-                Some((dst, value)) => define(dst, &mut [value].into_iter()),
-                None => stmt.for_each_expr(|expr| pending.push((expr, Width::W128))),
-            }
+impl Inputs<'_> {
+    fn for_each(self, mut visit: impl FnMut(ExprId)) {
+        match self {
+            Inputs::None => {}
+            Inputs::Value(value) => visit(value),
+            Inputs::Sources(sources) => sources.iter().for_each(|&(_, source)| visit(source)),
         }
-        pending.extend(block.terminator.exprs().iter().map(|&expr| (expr, Width::W128)));
     }
+}
+
+/// The variables of which less than all is wanted, each with the widest demand on it.
+///
+/// Only those that a truncation reaches can be such, so the rest of the function is seen through its use counts alone.
+fn narrow_demands(function: &Function, uses: &Uses) -> Vec<(VarId, Width)> {
+    let (exprs, mut reached) = (&function.exprs, Vec::new());
+    let (mut inputs, mut is_reached) = (vec![Inputs::None; exprs.var_count()], vec![false; exprs.var_count()]);
+    // The truncating roots, each with the variable that it defines.
+    let mut roots = Vec::new();
+    let mut note = |dst: Option<VarId>, root: ExprId| roots.extend(exprs.has_truncation(root).then_some((dst, root)));
+    for block in &function.blocks {
+        for phi in &block.phis {
+            inputs[phi.dst.index()] = Inputs::Sources(&phi.sources);
+            phi.sources.iter().for_each(|&(_, source)| note(Some(phi.dst), source));
+        }
+        for stmt in &block.stmts {
+            let assigned = stmt.as_assign().inspect(|&(dst, value)| inputs[dst.index()] = Inputs::Value(value));
+            stmt.for_each_expr(|root| note(assigned.map(|(dst, _)| dst), root));
+        }
+        block.terminator.exprs().iter().for_each(|&root| note(None, root));
+    }
+    let mut reach = |root: ExprId, wanted: Width, reached: &mut Vec<VarId>| {
+        demands(exprs, root, wanted, &mut |var, wanted| {
+            if wanted < exprs.var_width(var) && !std::mem::replace(&mut is_reached[var.index()], true) {
+                reached.push(var);
+            }
+        })
+    };
+    roots.iter().for_each(|&(_, root)| reach(root, Width::W128, &mut reached));
+    for at in 0.. {
+        let Some(&var) = reached.get(at) else { break };
+        inputs[var.index()].for_each(|input| reach(input, Width::W8, &mut reached));
+    }
+    roots.retain(|(dst, _)| dst.is_none_or(|dst| !is_reached[dst.index()]));
+    // A variable with a use outside these roots and definitions is wanted whole.
+    let mut seen = vec![0; exprs.var_count()];
+    let mut count = |root: ExprId| exprs.for_each_var(root, &mut |var| seen[var.index()] += 1);
+    roots.iter().for_each(|&(_, root)| count(root));
+    reached.iter().for_each(|var| inputs[var.index()].for_each(&mut count));
+    let whole = |var: VarId| (exprs.var(var), Width::W128);
+    let mut pending: Vec<_> = roots.iter().map(|&(_, root)| (root, Width::W128)).collect();
+    pending.extend(reached.iter().copied().filter(|&var| seen[var.index()] != uses[var]).map(whole));
     let mut widest = vec![None; exprs.var_count()];
-    let settle = |pending: &mut Vec<(ExprId, Width)>, widest: &mut [Option<Width>]| {
+    let settle = |mut pending: Vec<(ExprId, Width)>, widest: &mut [Option<Width>]| {
         while let Some((expr, wanted)) = pending.pop() {
             demands(exprs, expr, wanted, &mut |var, wanted| {
-                if widest[var.index()] < Some(wanted) {
+                if is_reached[var.index()] && widest[var.index()] < Some(wanted) {
                     widest[var.index()] = Some(wanted);
-                    let (start, end) = inputs[var.index()];
-                    pending.extend(values[start as usize..end as usize].iter().map(|&value| (value, wanted)));
+                    inputs[var.index()].for_each(|input| pending.push((input, wanted)));
                 }
             });
         }
     };
-    settle(&mut pending, &mut widest);
+    settle(pending, &mut widest);
     // Dead definitions keep their width, so they want all of it.
-    let dead = (0..inputs.len()).filter(|&var| widest[var].is_none() && inputs[var].0 < inputs[var].1);
-    pending.extend(dead.map(|var| (exprs.var(VarId::new(var)), Width::W128)));
-    settle(&mut pending, &mut widest);
-    widest
+    settle(reached.iter().copied().filter(|var| widest[var.index()].is_none()).map(whole).collect(), &mut widest);
+    let may_shrink = |var: &VarId| match inputs[var.index()] {
+        Inputs::None => false,
+        // Nothing would tie a narrower `undefined` to the one that the old variable held.
+        Inputs::Value(value) => !exprs.has_undefined(value),
+        Inputs::Sources(_) => true,
+    };
+    reached.sort_unstable();
+    let demanded = reached.into_iter().filter(may_shrink).filter_map(|var| Some((var, widest[var.index()]?)));
+    demanded.filter(|&(var, width)| width < exprs.var_width(var)).collect()
 }
 
 struct Narrower {
@@ -167,19 +205,7 @@ fn rebuild(
 }
 
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
-    if !is_truncated(function) {
-        return 0;
-    }
-    let widest = widest_demands(function);
-    let mut narrowed = Vec::new();
-    for block in &function.blocks {
-        // Nothing would tie a narrower `undefined` to the one that the old variable held.
-        let assigned = block.stmts.iter().filter_map(|stmt| stmt.as_assign());
-        let assigned = assigned.filter(|&(_, value)| !function.exprs.has_undefined(value)).map(|(dst, _)| dst);
-        let vars = block.phis.iter().map(|phi| phi.dst).chain(assigned);
-        let demanded = vars.filter_map(|var| Some((var, widest[var.index()]?)));
-        narrowed.extend(demanded.filter(|&(var, width)| width < function.exprs.var_width(var)));
-    }
+    let narrowed = narrow_demands(function, context.uses.get_or_init(|| Uses::new(function)));
     if narrowed.is_empty() || !has_room_for_casts(function) {
         return 0;
     }

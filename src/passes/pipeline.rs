@@ -209,14 +209,18 @@ impl<'f, 'o> Runner<'f, 'o> {
     /// Undoes what the compiler has done to the graph.
     fn reshape(&mut self) {
         LOWERINGS.iter().for_each(|(pass, tidy)| _ = self.run_and_tidy(pass, tidy));
-        let (mut quiet, rounds) = (0, if self.function.exprs.source.is_unoptimized { 0 } else { MAX_RESHAPES });
         let size = |function: &Function| (function.blocks.len(), function.statement_count());
-        for pass in std::iter::repeat_n(RESHAPE, rounds).flatten() {
-            // Tidying may take a merge back.
-            let before = size(self.function);
-            quiet = if self.run_and_tidy(pass, &TIDY) && size(self.function) != before { 0 } else { quiet + 1 };
-            if quiet == RESHAPE.len() {
-                break;
+        let (mut quiet, mut last_size) = (0, None);
+        for _ in 0..if self.function.exprs.source.is_unoptimized { 0 } else { MAX_RESHAPES } {
+            for pass in RESHAPE {
+                quiet = if self.run_and_tidy(pass, &TIDY) { 0 } else { quiet + 1 };
+                if quiet == RESHAPE.len() {
+                    return;
+                }
+            }
+            // Tidying may take a merge back, again and again.
+            if last_size.replace(size(self.function)) == last_size {
+                return;
             }
         }
     }

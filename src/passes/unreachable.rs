@@ -8,7 +8,10 @@ pub(super) fn drop_stale_sources(function: &mut Function) -> Cfg {
     let cfg = Cfg::new(function);
     for id in function.block_ids() {
         let is_live = |from: &BlockId| cfg.is_reachable(*from) && cfg.predecessors(id).binary_search(from).is_ok();
-        function[id].phis.iter_mut().for_each(|phi| phi.sources.retain(|(from, _)| is_live(from)));
+        let phis = &mut function[id].phis;
+        if phis.first().is_some_and(|phi| !phi.sources.iter().all(|(from, _)| is_live(from))) {
+            phis.iter_mut().for_each(|phi| phi.sources.retain(|(from, _)| is_live(from)));
+        }
     }
     cfg
 }

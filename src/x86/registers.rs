@@ -47,6 +47,18 @@ static SPELLINGS: [[&str; 6]; Reg::COUNT] = spellings!(
     dil di edi rdi; 8 9 10 11 12 13 14 15; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; 0 1 2 3 4 5 6 7
 );
 
+/// The first bit and the end of each unit of each register.
+static SPANS: [[(u8, u8); UNITS]; Reg::COUNT] = {
+    let (mut spans, mut at) = ([[(0, 0); UNITS]; Reg::COUNT], 0);
+    while at < UNITS * Reg::COUNT {
+        let (cuts, unit) = (Reg((at / UNITS) as u8).cuts(), at % UNITS);
+        let start = if cuts[unit].bits() == cuts[0].bits() { 0 } else { cuts[unit - 1].bits() };
+        spans[at / UNITS][unit] = (start as u8, cuts[unit].bits() as u8);
+        at += 1;
+    }
+    spans
+};
+
 impl Reg {
     /// The number of registers. Every set of registers takes its size from this.
     pub const COUNT: usize = 57;
@@ -160,9 +172,8 @@ impl Reg {
     /// The units that hold so many of its bits, from bit `low` up.
     #[inline]
     pub(crate) fn bits(self, low: u32, width: Width) -> RegUnits {
-        let (cuts, own) = (self.cuts(), RegSet::of(self));
-        let start = |unit: usize| if unit == 0 || cuts[unit] == cuts[0] { 0 } else { cuts[unit - 1].bits() };
-        let overlaps = |unit: usize| start(unit) < low + width.bits() && low < cuts[unit].bits();
+        let (spans, own) = (&SPANS[self.index()], RegSet::of(self));
+        let overlaps = |unit: usize| u32::from(spans[unit].0) < low + width.bits() && low < u32::from(spans[unit].1);
         RegUnits(std::array::from_fn(|unit| if overlaps(unit) { own } else { RegSet::NONE }))
     }
 

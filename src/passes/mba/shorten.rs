@@ -102,10 +102,11 @@ impl Search<'_> {
     /// Whether a normal form may have a spelling with fewer operators. A small bitwise term is cheap to look up.
     fn could_shorten(&self, form: &Polynomial, operators: usize) -> bool {
         let is_small = operators <= 3 && self.normalizer.extent(form).1 == 0 && form.factors().any(|it| !it.is_atom());
-        // Code that packs bits has many masks and shifted operands, and a normal form in which nothing has cancelled.
-        let is_packed = self.normalizer.extent(form).1 > 0 && form.factors().any(|it| it.is_masked());
-        let may_be_long = self.limits.searches_packed || !is_packed;
-        (may_be_long || form.terms.len() <= operators + 2)
+        // Code that packs bits has many masks and shifted operands, and an index has casts. Their normal forms are long,
+        // since nothing in them has cancelled.
+        let is_ordinary = self.normalizer.extent(form).1 > 0
+            && (form.factors().any(|it| it.is_masked()) || form.factors().all(|it| it.is_atom()));
+        (self.limits.searches_packed || !is_ordinary || 2 * form.terms.len() <= operators)
             && self.normalizer.least_operators(form) + if is_small { 1 } else { self.limits.margin } <= operators
             && form.terms.len() <= self.limits.terms_per_operator * operators
     }

@@ -93,7 +93,9 @@ impl Lifter<'_> {
             let replaced = if at == 0 && effects.bitwise.is_some() { effects.other_defs } else { RegUnits::NONE };
             let is_live = self.live.meets(written_units(meaning, write) - replaced);
             if write.reg == Reg::STACK_POINTER {
-                written.extend(moves_stack.then(|| (write, Some(self.value(write.value)))));
+                if moves_stack {
+                    written.push((write, Some(self.value(write.value))));
+                }
             } else if is_live || !self.live.has(write.reg) {
                 written.push((write, is_live.then(|| self.written_value(write, flagged))));
             }
@@ -113,7 +115,8 @@ impl Lifter<'_> {
                 None => self.forget(write.reg),
             }
         }
-        for &reg in meaning.cleared.iter().filter(|&&reg| self.live.has(reg)).collect::<SmallVec<[_; 1]>>() {
+        let live = self.live;
+        for &reg in meaning.cleared.iter().filter(|&&reg| live.has(reg)) {
             let zero = self.exprs.constant(0, reg.width());
             self.set(reg, zero);
         }

@@ -3,9 +3,10 @@
 //! An ordinary file is one group. A huge one is cut into groups by address, each solved with its callees to a bounded
 //! depth. The groups depend on the file alone, so a function prints the same whichever others are asked for.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustc_hash::FxHashSet;
 
@@ -26,6 +27,21 @@ const CALLEE_DEPTH: usize = 2;
 /// The same for the callees of a function that calls only known code, which may spare registers that its callers use.
 const SELF_CONTAINED_DEPTH: usize = 8;
 
+/// A graph that so many groups in a row have not needed is dropped, which bounds the memory that a huge file takes.
+const MAX_IDLE_GROUPS: usize = 48;
+
+/// What is kept of one function.
+#[derive(Default)]
+struct Slot {
+    /// Whether its code can be followed, once that has been tried.
+    is_followed: Option<bool>,
+    graph: Option<Arc<SummaryGraph>>,
+    /// The function as it was decoded for the graph of its own group, until it is first lifted.
+    body: Option<Box<Body>>,
+    /// How many groups had been solved when one last needed it.
+    last_use: usize,
+}
+
 struct Group {
     /// Positions among the image's extents.
     members: Range<usize>,
@@ -36,9 +52,10 @@ struct Group {
 
 pub(crate) struct Summaries {
     groups: Vec<Group>,
-    graphs: Vec<OnceLock<Option<Box<SummaryGraph>>>>,
-    /// In a file of one group, each function as it was decoded for its graph, until it is first lifted.
-    decoded: Vec<Mutex<Option<Body>>>,
+    slots: Vec<Mutex<Slot>>,
+    /// The latest groups that were solved, each by its turn, with the functions that it needed.
+    history: Mutex<VecDeque<(usize, Vec<usize>)>>,
+    solved: AtomicUsize,
 }
 
 impl Summaries {
@@ -52,8 +69,8 @@ impl Summaries {
             Group { unclaimed: members.start.into(), members, summaries: OnceLock::new() }
         };
         let groups = extents.chunk_by(|a, b| is_whole || a.start / GROUP_BYTES == b.start / GROUP_BYTES).map(group);
-        let decoded = extents.iter().filter(|_| is_whole).map(|_| Mutex::default()).collect();
-        Summaries { groups: groups.collect(), decoded, graphs: extents.iter().map(|_| OnceLock::new()).collect() }
+        let slots = extents.iter().map(|_| Mutex::default()).collect();
+        Summaries { groups: groups.collect(), slots, history: Mutex::default(), solved: AtomicUsize::new(0) }
     }
 
     /// The summary of a function that starts one of the image's extents.
@@ -66,35 +83,59 @@ impl Summaries {
             if member >= group.members.end {
                 break;
             }
-            self.graph(image, member);
+            self.graph(image, member, true);
         }
         &group.summaries.get_or_init(|| self.solve(image, group))[index - group.members.start]
     }
 
     /// The signature of the function at an address, if one lies there whose code can be followed.
     pub(in crate::recover) fn signature(&self, image: &Image, entry: u64) -> Option<Arc<Signature>> {
-        self.graph(image, image.extent_index(entry)?).map(|_| self.of(image, entry).signature.clone())
+        let index = image.extent_index(entry)?;
+        let is_followed = self.slot(index).is_followed;
+        is_followed
+            .unwrap_or_else(|| self.graph(image, index, false).is_some())
+            .then(|| self.of(image, entry).signature.clone())
     }
 
     pub(in crate::recover) fn body(&self, image: &Image, entry: u64) -> Result<Body, LiftError> {
-        let kept = image.extent_index(entry).and_then(|index| self.decoded.get(index)?.lock().ok()?.take());
-        kept.map_or_else(|| Body::recover(image, entry), Ok)
+        let kept = image.extent_index(entry).and_then(|index| self.slot(index).body.take());
+        kept.map_or_else(|| Body::recover(image, entry), |body| Ok(*body))
     }
 
-    fn graph(&self, image: &Image, index: usize) -> Option<&SummaryGraph> {
-        let make = || {
-            let extent = Some(image.extents[index]).filter(|extent| !extent.is_fragment)?;
-            let mut body = Body::recover(image, extent.start).ok()?;
-            let graph = Box::new(SummaryGraph::new(image, &body));
-            if let Some(Ok(mut kept)) = self.decoded.get(index).map(Mutex::lock) {
+    fn slot(&self, index: usize) -> MutexGuard<'_, Slot> {
+        self.slots[index].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn graph(&self, image: &Image, index: usize, keeps_body: bool) -> Option<Arc<SummaryGraph>> {
+        let mut slot = self.slot(index);
+        slot.last_use = self.solved.load(Ordering::Relaxed);
+        if slot.graph.is_none() && slot.is_followed != Some(false) {
+            let extent = Some(image.extents[index]).filter(|extent| !extent.is_fragment);
+            let body = extent.and_then(|extent| Body::recover(image, extent.start).ok());
+            slot.graph = body.as_ref().map(|body| Arc::new(SummaryGraph::new(image, body)));
+            slot.is_followed = Some(body.is_some());
+            slot.body = body.filter(|_| keeps_body).map(|mut body| {
                 trim(&mut body.code.insts);
                 trim(&mut body.code.blocks);
                 body.stack.trim();
-                *kept = Some(body);
+                Box::new(body)
+            });
+        }
+        slot.graph.clone()
+    }
+
+    /// Notes what a group has needed, and drops what has been idle for too long.
+    fn retire(&self, needed: Vec<usize>) {
+        let turn = self.solved.fetch_add(1, Ordering::Relaxed);
+        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+        history.push_back((turn, needed));
+        if history.len() > MAX_IDLE_GROUPS
+            && let Some((turn, needed)) = history.pop_front()
+        {
+            for mut slot in needed.into_iter().map(|index| self.slot(index)).filter(|slot| slot.last_use <= turn) {
+                (slot.graph, slot.body) = (None, None);
             }
-            Some(graph)
-        };
-        self.graphs[index].get_or_init(make).as_deref()
+        }
     }
 
     fn solve(&self, image: &Image, group: &Group) -> Vec<Summary> {
@@ -103,7 +144,7 @@ impl Summaries {
         let (mut seen, mut level) = (FxHashSet::default(), 0..included.len());
         for depth in 0..if is_whole { 0 } else { SELF_CONTAINED_DEPTH } {
             for position in level.clone() {
-                let Some(graph) = self.graph(image, included[position]) else { continue };
+                let Some(graph) = self.graph(image, included[position], false) else { continue };
                 let callees = graph.sites.iter().map(|site| site.target.and_then(|at| image.extent_index(at)));
                 if depth < CALLEE_DEPTH
                     || callees.clone().zip(&graph.sites).all(|(at, site)| at.is_some() || !site.returns)
@@ -113,7 +154,15 @@ impl Summaries {
             }
             level = level.end..included.len();
         }
-        let functions: Vec<_> = included.iter().map(|&at| (image.extents[at].start, self.graph(image, at))).collect();
-        infer::solve(image, &functions, group.members.len(), is_whole)
+        let graphs: Vec<_> = included.iter().map(|&at| self.graph(image, at, false)).collect();
+        let functions: Vec<_> =
+            included.iter().zip(&graphs).map(|(&at, graph)| (image.extents[at].start, graph.as_deref())).collect();
+        let summaries = infer::solve(image, &functions, group.members.len(), is_whole);
+        if is_whole {
+            included.into_iter().for_each(|index| self.slot(index).graph = None);
+        } else {
+            self.retire(included);
+        }
+        summaries
     }
 }

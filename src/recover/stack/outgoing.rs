@@ -10,8 +10,16 @@ use super::offsets::OFFSET_LIMIT;
 const MAX_SLOTS: i32 = (OFFSET_LIMIT / 8) as i32;
 
 /// An interval set of slots of 8 bytes, counted from the stack pointer up. Its runs are in order, and none touches another.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Outgoing(SmallVec<[(i32, i32); 4]>);
+
+/// The derived one goes run by run, and each block's state is copied several times.
+impl Clone for Outgoing {
+    #[inline]
+    fn clone(&self) -> Outgoing {
+        if self.0.is_empty() { Outgoing::default() } else { Outgoing(SmallVec::from_slice(&self.0)) }
+    }
+}
 
 impl Outgoing {
     /// Notes a write to these bytes, counted from the stack pointer.
@@ -49,6 +57,8 @@ impl BitAndAssign<&Outgoing> for Outgoing {
             let rest = &other.0[other.0.partition_point(|run| run.1 <= start)..];
             rest.iter().take_while(move |run| run.0 < end).map(move |run| (run.0.max(start), run.1.min(end)))
         };
-        self.0 = self.0.iter().flat_map(overlaps).collect();
+        if self != other {
+            self.0 = self.0.iter().flat_map(overlaps).collect();
+        }
     }
 }

@@ -405,9 +405,8 @@ impl<'a> Tracker<'a> {
     }
 
     pub fn escape_registers(&mut self, registers: RegSet, is_direct: bool) {
-        for offset in registers.iter().filter_map(|reg| self.state.offset(reg)).collect::<smallvec::SmallVec<[_; 8]>>()
-        {
-            self.escape(offset, is_direct);
+        for reg in registers.iter() {
+            self.state.offset(reg).inspect(|&offset| self.escape(offset, is_direct));
         }
     }
 

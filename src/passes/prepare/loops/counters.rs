@@ -8,7 +8,7 @@
 use rustc_hash::FxHashMap;
 
 use super::linear::{Atom, Linear, Reader, Span};
-use super::{Rotated, VISITS_PER_BLOCK, blocks_after, has_loop, homes};
+use super::{Homes, Rotated, VISITS_PER_BLOCK, blocks_after, has_loop};
 use crate::analysis::{Cfg, Dominators, Ranges};
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Phi, Stmt, UnaryOp, VarId, Width};
 use crate::passes::Trace;
@@ -44,10 +44,10 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     if loops.is_empty() {
         return 0;
     }
-    let (mut ranges, homes) = (Ranges::on(function, cfg), homes(function));
+    let (mut ranges, homes) = (Ranges::on(function, cfg), Homes::new(function));
     let mut found = Vec::new();
     for looped in &loops {
-        let varies = |var: VarId| homes.get(&var).is_some_and(|&home| dominators.dominates(looped.header, home));
+        let varies = |var: VarId| homes.of(var).is_some_and(|home| dominators.dominates(looped.header, home));
         ranges.assume_path(function, cfg, dominators, looped.header);
         found.extend(count(function, &mut ranges, looped, &varies).map(|counted| (looped, counted)));
         ranges.forget(0);

@@ -4,8 +4,6 @@ pub(in crate::passes) mod counters;
 mod linear;
 pub(in crate::passes) mod rotation;
 
-use rustc_hash::FxHashMap;
-
 use crate::analysis::{Cfg, Dominators, only_entry};
 use crate::ir::{BlockId, ExprId, Function, Terminator, VarId};
 
@@ -73,13 +71,21 @@ fn has_loop(cfg: &Cfg) -> bool {
 }
 
 /// The block that defines each variable but the parameters.
-fn homes(function: &Function) -> FxHashMap<VarId, BlockId> {
-    let mut homes = FxHashMap::default();
-    for id in function.block_ids() {
-        homes.extend(function[id].phis.iter().map(|phi| (phi.dst, id)));
-        function[id].stmts.iter().for_each(|stmt| stmt.for_each_def(|var| _ = homes.insert(var, id)));
+struct Homes(Vec<Option<BlockId>>);
+
+impl Homes {
+    fn new(function: &Function) -> Homes {
+        let mut homes = vec![None; function.exprs.var_count()];
+        for id in function.block_ids() {
+            function[id].phis.iter().for_each(|phi| homes[phi.dst.index()] = Some(id));
+            function[id].stmts.iter().for_each(|stmt| stmt.for_each_def(|var| homes[var.index()] = Some(id)));
+        }
+        Homes(homes)
     }
-    homes
+
+    fn of(&self, var: VarId) -> Option<BlockId> {
+        *self.0.get(var.index())?
+    }
 }
 
 /// The blocks after a loop's exit that can name its variables, unless the `fuel` runs out.

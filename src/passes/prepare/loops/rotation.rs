@@ -4,11 +4,9 @@
 //! the loop's test is instantiated with those values, and takes the guard's place if the range analysis shows that they
 //! agree. The two are then alike, and tail merging does the rest.
 
-use rustc_hash::FxHashMap;
-
-use super::{Rotated, Test, VISITS_PER_BLOCK, absorbing_predecessor, blocks_after, has_loop, homes};
+use super::{Homes, Rotated, Test, VISITS_PER_BLOCK, absorbing_predecessor, blocks_after, has_loop};
 use crate::analysis::{Cfg, Dominators, Ranges};
-use crate::ir::{Arena, BlockId, Expr, ExprId, Function, Terminator, VarId};
+use crate::ir::{Arena, BlockId, Expr, ExprId, Function, Terminator};
 use crate::passes::READABLE_SIZE;
 use crate::passes::context::Context;
 use crate::passes::edges::{self, Sources};
@@ -20,7 +18,7 @@ const MAX_DEFINITIONS: u32 = 3;
 struct Unrotator<'a> {
     cfg: &'a Cfg,
     dominators: &'a Dominators,
-    homes: FxHashMap<VarId, BlockId>,
+    homes: Homes,
     ranges: Ranges,
     merger: Merger<'a>,
     fuel: usize,
@@ -38,7 +36,7 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     }
     let (ranges, merger) = (Ranges::on(function, cfg), Merger::new(function, cfg, &context.uses));
     let fuel = VISITS_PER_BLOCK * function.blocks.len();
-    let mut unrotator = Unrotator { cfg, dominators, homes: homes(function), ranges, merger, fuel };
+    let mut unrotator = Unrotator { cfg, dominators, homes: Homes::new(function), ranges, merger, fuel };
     let plans: Vec<_> = loops.iter().filter_map(|looped| Some((looped, unrotator.plan(function, looped)?))).collect();
     let mut is_used = vec![false; function.blocks.len()];
     for (looped, plan) in plans {
@@ -101,7 +99,7 @@ impl Unrotator<'_> {
         for &block in &after {
             let mut check = |expr| {
                 function.exprs.for_each_var(expr, &mut |var| {
-                    let home = self.homes.get(&var).copied();
+                    let home = self.homes.of(var);
                     is_named_later |= home.is_some_and(|home| {
                         self.dominators.dominates(header, home) && self.dominators.dominates(home, latch.block)
                     });
@@ -133,7 +131,7 @@ impl Unrotator<'_> {
         let is_invariant = |id: ExprId| {
             let mut holds = true;
             exprs.for_each_var(id, &mut |var| {
-                holds &= self.homes.get(&var).is_none_or(|&home| !self.dominators.dominates(header, home));
+                holds &= self.homes.of(var).is_none_or(|home| !self.dominators.dominates(header, home));
             });
             holds
         };

@@ -196,11 +196,9 @@ impl<'a> Merger<'a> {
         let is_computed_alike = |phi: &Phi| {
             let value =
                 |source: ExprId| exprs.as_var(source).and_then(|var| self.pure.get(&var)).map_or(source, |&it| it);
-            let sources = || blocks.iter().filter_map(|&block| phi.source(block));
-            let is_alike = |values: Tuple| {
-                values.first().is_some_and(|&it| exprs.size(it) > 1) && have_one_operator(exprs, &values)
-            };
-            is_alike(sources().map(value).collect())
+            let values = || blocks.iter().filter_map(|&block| phi.source(block)).map(value);
+            values().next().is_some_and(|it| exprs.size(it) > 1)
+                && have_one_operator(exprs, &values().collect::<Tuple>())
         };
         last(&blocks[0])
             .is_some_and(|first| blocks.iter().all(|it| last(it).is_some_and(|it| are_alike(exprs, it, first))))
