@@ -5,38 +5,43 @@
 
 mod address;
 mod arena;
+mod block;
 mod builder;
 pub(crate) mod cfg;
 pub(crate) mod dominators;
 mod eval;
+mod expr;
 mod extended;
 mod float;
 mod function;
 mod ids;
 mod interpret;
+mod intrinsic;
 mod lanes;
 mod names;
 mod op;
 mod operation;
 mod source;
+mod stmt;
 pub(crate) mod text;
 mod validate;
 mod width;
 
 pub use address::Address;
-pub use arena::{Arena, Expr, Symbol, SymbolKind};
+pub use arena::Arena;
+pub use block::{Block, BlockId, Phi, Terminator};
 pub use builder::Builder;
 pub(crate) use eval::inverse;
+pub use expr::{Expr, Symbol, SymbolKind};
 pub use extended::{extended_from_decimal, extended_to_decimal};
-pub use function::{
-    Block, BlockId, Call, Callee, Class, Form, Function, Intrinsic, Param, Phi, Slot, StackSlot, Stmt, StmtKind,
-    Terminator,
-};
+pub use function::{Class, Form, Function, Param, Slot, StackSlot};
 pub use ids::{ExprId, LoadId, StackSlotId, StemId, SymbolId, VarId};
 pub use interpret::{CallEvent, CallTarget, Environment, Stop, evaluate, interpret, masked_lanes};
+pub use intrinsic::Intrinsic;
 pub use op::{BinaryOp, Condition, Flag, FloatOp, Fused, LaneOp, Rounding, TernaryOp, UnaryOp};
 pub use operation::{Operation, OperationKind};
 pub use source::{SourceInfo, SourceSignature, SourceVariable};
+pub use stmt::{Call, Callee, Stmt, StmtKind};
 pub use text::{Formulas, Numeral, ParseError, Reading, parse};
 pub use validate::{Invalid, MAX_BLOCKS, MAX_EXPR_DEPTH, MAX_EXPR_SIZE};
 pub use width::Width;

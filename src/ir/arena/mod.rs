@@ -1,112 +1,17 @@
 //! Interned (hash-consed) expressions, and the variables and symbols that they name.
 
+mod variables;
+
 use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::ops::{Index, Range};
-use std::sync::Arc;
 
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use self::variables::{Stem, Var};
 use super::ids::{ExprId, LoadId, StackSlotId, StemId, SymbolId, VarId};
-use super::{BinaryOp, SourceInfo, TernaryOp, UnaryOp, Width};
-use crate::types::TypeRef;
-
-/// One node of an expression tree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Expr {
-    /// A bit pattern.
-    Const(u128),
-    /// A variable's value.
-    Var(VarId),
-    /// A symbol's address.
-    Symbol(SymbolId),
-    /// The stack pointer at entry, as the base of the addresses in one stack slot. To the passes each slot's is a value
-    /// of its own, so an address keeps its slot however its offsets are folded.
-    Frame(StackSlotId),
-    /// A value that the code never set: any value, chosen anew at each evaluation. The interpreter chooses zero.
-    Undefined,
-    /// Little-endian memory at an address, as it is when the statement starts. A load occurs once in a function.
-    Load(ExprId, LoadId),
-    /// An operator and its operand.
-    Unary(UnaryOp, ExprId),
-    /// An operator and its operands.
-    Binary(BinaryOp, ExprId, ExprId),
-    /// An operator and its three operands.
-    Ternary(TernaryOp, ExprId, ExprId, ExprId),
-    /// The second operand if the first is true, else the third. All three are evaluated.
-    Select(ExprId, ExprId, ExprId),
-}
-
-impl Expr {
-    /// The operands, left to right.
-    #[inline]
-    pub fn operands(self) -> impl DoubleEndedIterator<Item = ExprId> + ExactSizeIterator {
-        let none = ExprId::new(0);
-        let (operands, count) = match self {
-            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => ([none; 3], 0),
-            Expr::Load(a, _) | Expr::Unary(_, a) => ([a, none, none], 1),
-            Expr::Binary(_, a, b) => ([a, b, none], 2),
-            Expr::Ternary(_, a, b, c) | Expr::Select(a, b, c) => ([a, b, c], 3),
-        };
-        (0..count).map(move |at| operands[at])
-    }
-
-    /// Visits the operands, left to right.
-    #[inline(always)]
-    pub fn for_each_operand(self, mut visit: impl FnMut(ExprId)) {
-        self.map(|operand| {
-            visit(operand);
-            operand
-        });
-    }
-
-    /// The same node over other operands.
-    #[inline(always)]
-    pub fn map(self, mut replace: impl FnMut(ExprId) -> ExprId) -> Expr {
-        match self {
-            Expr::Const(_) | Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Undefined => self,
-            Expr::Load(a, id) => Expr::Load(replace(a), id),
-            Expr::Unary(op, a) => Expr::Unary(op, replace(a)),
-            Expr::Binary(op, a, b) => Expr::Binary(op, replace(a), replace(b)),
-            Expr::Ternary(op, a, b, c) => Expr::Ternary(op, replace(a), replace(b), replace(c)),
-            Expr::Select(a, b, c) => Expr::Select(replace(a), replace(b), replace(c)),
-        }
-    }
-}
-
-/// What lies at a symbol's address.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum SymbolKind {
-    /// Code.
-    Function,
-    /// Data.
-    Data,
-    /// Data of which each thread has its own.
-    ThreadLocal,
-    /// Read-only text, here without its closing NUL.
-    String(Arc<[u8]>),
-}
-
-/// A named address. It is not a constant to the passes, because the linker chooses it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Symbol {
-    /// The name, which is untrusted text. Two symbols may share one.
-    pub name: Arc<str>,
-    /// The value that the interpreter gives it.
-    pub address: u64,
-    /// What lies there.
-    pub kind: SymbolKind,
-    /// The type of that in the source program, where it is known. It changes no meaning.
-    pub ty: Option<TypeRef>,
-}
-
-impl Symbol {
-    /// A symbol without a type.
-    pub fn new(name: impl Into<Arc<str>>, address: u64, kind: SymbolKind) -> Symbol {
-        Symbol { name: name.into(), address, kind, ty: None }
-    }
-}
+use super::{BinaryOp, Expr, SourceInfo, Symbol, TernaryOp, UnaryOp, Width};
 
 /// The most occurrences of variables that a node lists. A larger tree is walked.
 const MAX_LISTED: u8 = 24;
@@ -136,25 +41,6 @@ impl Node {
     fn read_range(&self) -> Range<usize> {
         self.first_read as usize..self.first_read as usize + usize::from(self.read_count)
     }
-}
-
-#[derive(Clone, Debug)]
-enum Spelling {
-    Plain(Cow<'static, str>),
-    Sized(&'static [&'static str; 6]),
-}
-
-#[derive(Clone, Debug)]
-struct Stem {
-    spelling: Spelling,
-    next_version: u32,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Var {
-    stem: StemId,
-    version: Option<u32>,
-    expr: ExprId,
 }
 
 /// A function's expressions, variables and symbols. It only grows, so an id never changes its meaning.
@@ -507,91 +393,6 @@ impl Arena {
         let mut found = false;
         self.for_each_var(id, &mut |var| found |= test(var));
         found
-    }
-}
-
-/// Variables and their names.
-impl Arena {
-    /// The stem with this spelling: a letter or `_`, then letters, digits and `_`.
-    pub fn stem(&mut self, spelling: impl Into<Cow<'static, str>>) -> StemId {
-        *self.plain_stems.entry(spelling.into()).or_insert_with_key(|spelling| {
-            self.stems.push(Stem { spelling: Spelling::Plain(spelling.clone()), next_version: 0 });
-            StemId::new(self.stems.len() - 1)
-        })
-    }
-
-    /// A new stem that is spelled by the variable's width, in the order of [`Width::ALL`]: `eax` at 32 bits and `rax`
-    /// at 64. At 80 bits it takes the last. No other stem may use its spellings.
-    pub fn sized_stem(&mut self, spellings: &'static [&'static str; 6]) -> StemId {
-        self.stems.push(Stem { spelling: Spelling::Sized(spellings), next_version: 0 });
-        StemId::new(self.stems.len() - 1)
-    }
-
-    /// A new variable named `stem_version`, or just `stem`. The caller keeps names distinct.
-    pub fn named_var(&mut self, stem: StemId, version: Option<u32>, width: Width) -> VarId {
-        let var = VarId::new(self.vars.len());
-        let expr = self.push(Expr::Var(var), width);
-        let next = &mut self.stems[stem.index()].next_version;
-        *next = (*next).max(version.map_or(0, |version| version.saturating_add(1)));
-        self.vars.push(Var { stem, version, expr });
-        var
-    }
-
-    /// A new variable with exactly this name. A suffix such as `_2` is its version.
-    pub fn var_called(&mut self, name: &str, width: Width) -> VarId {
-        let versioned = name.rsplit_once('_').and_then(|(stem, digits)| {
-            // Leaving half the range free means that `new_var` never runs out.
-            let version = digits.parse::<i32>().ok()?.unsigned_abs();
-            (!stem.is_empty() && version.to_string() == digits).then_some((stem, Some(version)))
-        });
-        let (stem, version) = versioned.unwrap_or((name, None));
-        let stem = self.stem(stem.to_owned());
-        self.named_var(stem, version, width)
-    }
-
-    /// A new variable with the stem's next version. Version 0 is left for a parameter.
-    pub fn new_var(&mut self, stem: StemId, width: Width) -> VarId {
-        self.named_var(stem, Some(self.stems[stem.index()].next_version.max(1)), width)
-    }
-
-    /// A new variable for what another holds, with its stem and its part in the source.
-    pub fn new_version(&mut self, old: VarId, width: Width) -> VarId {
-        let var = self.new_var(self.var_stem(old), width);
-        self.source.inherit(var, old);
-        var
-    }
-
-    /// The number of variables ever made: the length of a table indexed by [`VarId`].
-    pub fn var_count(&self) -> usize {
-        self.vars.len()
-    }
-
-    /// The width of a variable.
-    #[inline]
-    pub fn var_width(&self, var: VarId) -> Width {
-        self.width(self.var(var))
-    }
-
-    /// The stem of a variable.
-    pub fn var_stem(&self, var: VarId) -> StemId {
-        self.vars[var.index()].stem
-    }
-
-    /// The two parts of a variable's name: `("edi", Some(0))` for `edi_0`.
-    pub fn var_name_parts(&self, var: VarId) -> (&str, Option<u32>) {
-        let Var { stem, version, .. } = self.vars[var.index()];
-        match &self.stems[stem.index()].spelling {
-            Spelling::Plain(spelling) => (spelling, version),
-            Spelling::Sized(spellings) => (spellings[(self.var_width(var) as usize).min(5)], version),
-        }
-    }
-
-    /// The name of a variable.
-    pub fn var_name(&self, var: VarId) -> String {
-        match self.var_name_parts(var) {
-            (stem, Some(version)) => format!("{stem}_{version}"),
-            (stem, None) => stem.to_owned(),
-        }
     }
 }
 
