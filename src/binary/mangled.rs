@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cpp_demangle::DemangleOptions;
 
-use super::short_names::short_name;
+use super::short_names::shortened;
 use crate::types::{DataModel, FloatFormat, Rank, Type, TypeId, TypeRef, Types};
 
 const BASIC: [(&str, TypeId); 18] = [
@@ -46,13 +46,13 @@ pub(crate) fn parameter_hints(name: &str, seen: &[(u64, bool)]) -> Option<Vec<Hi
     let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z") && !name.contains('.'))?;
     let options = DemangleOptions::new().no_return_type();
     let [whole, path] = [options, options.no_params()].map(|options| symbol.demangle_with_options(&options).ok());
-    let (list, qualifiers) = whole.as_ref()?.strip_prefix(&path?)?.strip_prefix('(')?.rsplit_once(')')?;
+    let (list, qualifiers) = whole.as_ref()?.strip_prefix(path.as_ref()?)?.strip_prefix('(')?.rsplit_once(')')?;
     let mut types = Types::new(DataModel::Lp64);
     let listed: Vec<_> = split(list).map(|text| scalar(&mut types, text)).collect::<Option<_>>()?;
     let (floats, integers): (Vec<_>, Vec<_>) = listed.into_iter().partition(|&ty| matches!(types[ty], Type::Float(_)));
 
     // Before the listed ones may come a pointer to the result, and then `this`.
-    let short = short_name(name)?;
+    let short = shortened(&path?, false)?;
     let is_structor = short.ends_with("_ctor") || short.ends_with("_dtor");
     let may_be_member = name.starts_with("_ZN") || name.starts_with("_ZZ");
     let hidden = seen.iter().filter(|(_, is_float)| !is_float).count().checked_sub(integers.len())?;

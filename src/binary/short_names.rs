@@ -18,8 +18,12 @@ const OPERATORS: &str = "<=> compare <<= shl_assign >>= shr_assign ->* member ()
 /// An identifier such as `std_string_append` for a Rust or C++ symbol, or `None` if the name is not mangled. Several
 /// symbols may have the same.
 pub(crate) fn short_name(name: &str) -> Option<String> {
-    let (path, is_rust) = path(name)?;
-    let mut parts: Vec<_> = outline(&path, is_rust).split("::").map(words).collect();
+    path(name).and_then(|(path, is_rust)| shortened(&path, is_rust))
+}
+
+/// The same for a demangled path.
+pub(super) fn shortened(path: &str, is_rust: bool) -> Option<String> {
+    let mut parts: Vec<_> = outline(path, is_rust).split("::").map(words).collect();
     parts.retain(|part| !part.is_empty() && !SILENT.contains(&&**part));
     if !is_rust {
         if let [.., class, member] = &mut parts[..] {

@@ -6,7 +6,9 @@
 //! buffer with a length is declared as an array. Types and structs have files of their own, and are read when a line
 //! names them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
 
 use super::platform::Platform;
 use super::prototype::Prototype;
@@ -78,6 +80,13 @@ impl LibraryFunction {
 
     /// Its declaration.
     pub fn prototype(&self) -> Prototype {
+        type Key = (&'static str, FloatFormat, Platform);
+        static PARSED: LazyLock<Mutex<FxHashMap<Key, Prototype>>> = LazyLock::new(Mutex::default);
+        let mut parsed = PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+        parsed.entry((self.line, self.real, self.platform)).or_insert_with(|| self.parse()).clone()
+    }
+
+    fn parse(&self) -> Prototype {
         let mut scope = Scope::new(self.platform, Default::default());
         // Windows' compilers disagree about `long double`.
         let is_unsettled = self.platform == Platform::Windows && self.real == FloatFormat::Extended;

@@ -99,6 +99,8 @@ pub(crate) struct Image<'data> {
     pub(super) runtime: Runtime,
     /// For each extent and each depth of search, whether a call to it can return.
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
+    /// For each extent, its [`Image::description`].
+    descriptions: Vec<OnceLock<Option<Arc<Declaration>>>>,
     pub(super) mentions: OnceLock<super::mentions::Mentions>,
     pub(super) referenced: OnceLock<References>,
     /// The imports that some function ends by calling, in order.
@@ -132,7 +134,7 @@ impl<'data> Image<'data> {
         let (starts, returning) =
             extents.iter().zip(0..).map(|(extent, index)| ((extent.start, index), <[_; _]>::default())).unzip();
         let declarations = Declarations::new(&binary, convention, header, &user_names, startup.main);
-        let (names, referenced) = (vec![OnceLock::new(); extents.len()], OnceLock::new());
+        let (names, descriptions) = (vec![OnceLock::new(); extents.len()], vec![OnceLock::new(); extents.len()]);
         let listed = |symbol: &Symbol| {
             let name = symbol.plain_name();
             Some((symbol.address, BEYOND_C.iter().find(|(names, _)| names.contains(&name))?.1))
@@ -157,7 +159,8 @@ impl<'data> Image<'data> {
             runtime,
             returning,
             mentions: OnceLock::new(),
-            referenced,
+            descriptions,
+            referenced: OnceLock::new(),
             called_last: OnceLock::new(),
             code_pointers: OnceLock::new(),
             exceptions: OnceLock::new(),
@@ -217,7 +220,8 @@ impl<'data> Image<'data> {
 
     /// The declaration that describes the source.
     pub(super) fn description(&self, address: u64) -> Option<Arc<Declaration>> {
-        self.declarations.described(&self.binary, address)
+        let describe = || self.declarations.described(&self.binary, address);
+        self.extent_index(address).map_or_else(describe, |index| self.descriptions[index].get_or_init(describe).clone())
     }
 
     /// The declaration that lists a function's parameters, the most trusted first.

@@ -335,10 +335,15 @@ impl Writer<'_> {
 
     /// In decimal, unless it is a power of two with many digits.
     fn long_double(&mut self, significand: u64, exponent: i32) {
-        let decimal = extended_to_decimal((exponent as u128) << 64 | u128::from(significand));
-        match significand == 1 << 63 && decimal.len() > 10 {
-            true => self.format(format_args!("0x1p{}L", exponent - 0x3fff)),
-            false => self.text.extend([decimal.as_str(), if decimal.contains(['.', 'e', 'E']) { "L" } else { ".0L" }]),
+        // The digits of a far power take long to find.
+        let (power, is_power) = (exponent - 0x3fff, significand == 1 << 63);
+        let decimal = (!is_power || power.abs() < 64)
+            .then(|| extended_to_decimal((exponent as u128) << 64 | u128::from(significand)));
+        match decimal.filter(|decimal| !is_power || decimal.len() <= 10) {
+            None => self.format(format_args!("0x1p{power}L")),
+            Some(decimal) => {
+                self.text.extend([decimal.as_str(), if decimal.contains(['.', 'e', 'E']) { "L" } else { ".0L" }])
+            }
         }
     }
 

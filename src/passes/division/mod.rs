@@ -151,22 +151,28 @@ fn write_out(exprs: &mut Arena, ranges: &Ranges, root: ExprId, parts: &[ExprId])
 ///
 /// A frontier that always expands its highest node shrinks to one node at each of them.
 fn bottlenecks(exprs: &Arena, ranges: &Ranges, root: ExprId) -> SmallVec<[ExprId; 8]> {
-    let (mut found, mut frontier) = (SmallVec::new(), SmallVec::<[ExprId; 8]>::from_elem(root, 1));
+    let mut found = SmallVec::new();
+    let mut frontier = SmallVec::<[_; 8]>::from_elem((ranges.height(exprs, root), root), 1);
     for _ in 0..MAX_NODES {
-        let Some(newest) = (0..frontier.len()).max_by_key(|&at| ranges.height(exprs, frontier[at])) else { break };
-        let id = frontier.swap_remove(newest);
-        let below = match exprs[id] {
-            Expr::Var(var) => ranges.definition(var).into_iter().collect(),
-            Expr::Load(..) => SmallVec::<[ExprId; 3]>::new(),
-            expr => expr.operands().filter(|&operand| exprs.as_const(operand).is_none()).collect(),
+        let Some(newest) = (0..frontier.len()).max_by_key(|&at| frontier[at].0) else { break };
+        let (id, mut is_leaf) = (frontier.swap_remove(newest).1, true);
+        let mut add = |below: ExprId| {
+            is_leaf = false;
+            if frontier.iter().all(|&(_, other)| other != below) {
+                frontier.push((ranges.height(exprs, below), below));
+            }
         };
-        if below.is_empty() {
+        match exprs[id] {
+            Expr::Var(var) => ranges.definition(var).into_iter().for_each(add),
+            Expr::Load(..) => {}
+            expr => expr.operands().filter(|&operand| exprs.as_const(operand).is_none()).for_each(&mut add),
+        }
+        if is_leaf {
             break;
         }
-        below.into_iter().for_each(|operand| frontier.extend((!frontier.contains(&operand)).then_some(operand)));
         // A variable's definition is the same value again, and the variable reads better.
         if frontier.len() == 1 && (exprs.as_var(id).is_none() || found.last() != Some(&id)) {
-            found.push(frontier[0]);
+            found.push(frontier[0].1);
         }
     }
     found

@@ -33,6 +33,11 @@ pub(super) fn has_only_bookkeeping(function: &Function, block: BlockId) -> bool 
     stmts.len() <= MAX_COPIED && stmts.iter().all(|it| it.as_assign().is_some_and(|it| !function.exprs.may_fault(it.1)))
 }
 
+/// Whether a block does its work in more of a machine's states than one of a flattened function would.
+fn is_shared_widely(valuations: &[Valuation], states: usize) -> bool {
+    valuations.len() > (states / 4).max(2)
+}
+
 impl<'a> Machine<'a> {
     /// The machine of a phi at the head of a loop, if that loop is a dispatcher and nothing more.
     pub fn new(definitions: &'a Definitions<'a>, cfg: &'a Cfg, root: VarId, web: &Web) -> Option<Machine<'a>> {
@@ -44,9 +49,9 @@ impl<'a> Machine<'a> {
         // A counted loop takes the same edges in most states. A state machine that someone wrote shares real work, such
         // as reading its input, among its states.
         let own_edges = machine.owners.values().flatten().count();
-        let is_shared_widely = |valuations: &Vec<Valuation>| valuations.len() > (states / 4).max(2);
         let is_dispatcher = states >= MIN_STATES && own_edges >= MIN_STATES.max(states / 2);
-        (is_dispatcher && !machine.shared.values().any(is_shared_widely)).then_some(machine)
+        (is_dispatcher && !machine.shared.values().any(|valuations| is_shared_widely(valuations, states)))
+            .then_some(machine)
     }
 
     /// The phis of the web, and those of any copy or decoding of the state that is tested and never flows back.
@@ -120,7 +125,9 @@ impl<'a> Machine<'a> {
             states.extend(valuation.iter().filter(|it| (block, it.0) == (head, root)).map(|&(_, value)| value));
             (states.len() <= max_states && seen.len() <= super::max_blocks(self.function)).then_some(())?;
             if !self.is_copied(block) {
-                self.shared.entry(block).or_default().push(valuation.clone());
+                let shared = self.shared.entry(block).or_default();
+                shared.push(valuation.clone());
+                (!is_shared_widely(shared, max_states)).then_some(())?;
             }
             let targets = match self.is_decided[block.index()] {
                 true => &[self.decide(block, &valuation)?],
