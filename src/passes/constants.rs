@@ -4,7 +4,8 @@
 //! go round a loop, and those that differ only on an edge that is never taken.
 
 use super::context::Context;
-use crate::ir::{Arena, BlockId, Expr, ExprId, Function, VarId};
+use crate::analysis::Cfg;
+use crate::ir::{Arena, Block, BlockId, Expr, ExprId, Function, Phi, Stmt, Terminator, VarId};
 
 /// The lattice, of values for a variable and of targets for a terminator.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,7 +122,30 @@ impl Solver {
     }
 }
 
+/// Whether there is anything to start from. The first constant in reverse postorder follows from no other, so it is
+/// assigned or tested as such, or comes into its phi by every forward edge.
+fn has_seed(function: &Function, cfg: &Cfg) -> bool {
+    let exprs = &function.exprs;
+    let is_closed = |id: ExprId| !exprs.has_load(id) && !exprs.reads_any(id, |_| true);
+    function.block_ids().any(|id| {
+        let starts_constant = |phi: &Phi| {
+            let mut forward = phi.sources.iter().filter(|&&(from, _)| !cfg.is_back_edge(from, id)).map(|it| it.1);
+            forward.next().is_some_and(|first| {
+                let may_equal = |other| other == first || is_closed(other) && exprs.size(first) + exprs.size(other) > 2;
+                is_closed(first) && forward.all(may_equal)
+            })
+        };
+        let Block { phis, stmts, terminator, .. } = &function[id];
+        phis.iter().any(starts_constant)
+            || stmts.iter().filter_map(Stmt::as_assign).any(|(_, value)| is_closed(value))
+            || !matches!(terminator, Terminator::Return(_)) && terminator.exprs().iter().copied().any(is_closed)
+    })
+}
+
 pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
+    if !has_seed(function, &context.cfg) {
+        return 0;
+    }
     let (vars, blocks) = (function.exprs.var_count(), function.blocks.len());
     // Parameters and call results stay unseen, which is not a constant either.
     let mut solver = Solver {

@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
+use super::memo::Memos;
 use super::rules::RuleSet;
-use super::simplify::Memos;
 use super::trace::Trace;
 use crate::analysis::{Cfg, Dominators, Uses, Webs};
 
@@ -29,6 +29,5 @@ pub(super) struct Context {
     pub trace: Trace,
     /// The evaluations that value numbering replaced.
     pub redundant: usize,
-    /// What the simplifier keeps from one run to the next.
     pub memos: Memos,
 }

@@ -18,6 +18,7 @@ mod forward_stores;
 mod functions;
 mod gcse;
 mod mba;
+mod memo;
 mod narrow;
 mod numbering;
 mod phi_tests;

@@ -9,6 +9,7 @@ use smallvec::smallvec;
 
 use super::context::Context;
 use super::division::{self, Prefilter};
+use super::memo::{Memo, Memos};
 use super::rules::{Match, RuleSet, Scope};
 use super::{Fold, READABLE_SIZE, Step, Trace};
 use crate::analysis::{Cfg, Ranges, Uses};
@@ -43,20 +44,6 @@ pub fn make_simplifier(function: &Function, recognize_division: bool) -> Simplif
     }
     simplifier
 }
-
-/// What the simplifier has learnt of one expression.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Memo {
-    /// Its simplest form, and the run that found it.
-    simplified: Option<(ExprId, NonZeroU32)>,
-    prefilter: Prefilter,
-    /// The fingerprint with which no rewrite applied anywhere in it, or zero. This outlives a run, so that the next one
-    /// skips each tree that has not changed. A collision costs a rewrite, and never makes a wrong one.
-    normal_form: u32,
-}
-
-/// The memos of all expressions, and the number of the last run.
-pub(super) type Memos = (Vec<Memo>, u32);
 
 fn mix(hash: u32, more: u32) -> u32 {
     (hash.rotate_left(13) ^ more).wrapping_mul(0x9e37_79b1)

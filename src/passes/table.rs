@@ -240,7 +240,7 @@ static LATCH_COPIES: Pass =
     pass("hoist_latch_copies", latch_copies::run, Values, "moves a back edge's copies above the loop's test");
 
 /// One round of `optimize`.
-pub(super) static ROUND: [&Pass; 11] = [
+pub(super) static ROUND: [&Pass; 12] = [
     &SIMPLIFY,
     // The simplifier leaves the definitions that it saw through, and every later pass counts readers.
     &DEAD_CODE,
@@ -254,14 +254,15 @@ pub(super) static ROUND: [&Pass; 11] = [
     &UNEXTEND,
     &FLAG_PHIS,
     &PHI_TESTS,
+    // It decides branches, which the next pass removes.
+    &CONSTANTS,
     &CONTROL_FLOW,
 ];
 
 /// The passes that wait until the round is quiet. The first that changes anything starts it again.
-pub(super) static LATE: [&Pass; 9] = [
-    // These three seldom change anything.
+pub(super) static LATE: [&Pass; 8] = [
+    // It changes the most functions, so the others are spared a run before it.
     &FORWARD_STORES,
-    &CONSTANTS,
     &DEAD_STORES,
     // A rule does not rewrite a shared value.
     &SHARE,

@@ -3,7 +3,7 @@
 use crate::types::DataModel;
 
 /// What decides the sizes of C's types, and the layouts of the C library's structs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Platform {
     /// Linux, where the structs have glibc's layouts.
     Linux,

@@ -77,6 +77,15 @@ pub(super) struct References {
     pub repeated: Vec<u64>,
 }
 
+/// The addresses in a file's instructions, each list in order.
+#[derive(Default)]
+pub(crate) struct Mentions {
+    /// Those of operands, with repeats.
+    pub taken: Vec<u64>,
+    /// The functions that code calls, or jumps to from another function.
+    pub entered: Vec<u64>,
+}
+
 /// What a compiler may call for `__builtin_memset` and its kin.
 const STRING_BUILTINS: [&str; 9] =
     ["memcpy", "memmove", "memset", "memcmp", "bcmp", "bzero", "strcpy", "stpcpy", "strncpy"];
@@ -101,7 +110,7 @@ pub(crate) struct Image<'data> {
     pub(super) returning: Vec<[OnceLock<bool>; RETURN_SEARCH_DEPTH as usize]>,
     /// For each extent, its [`Image::description`].
     descriptions: Vec<OnceLock<Option<Arc<Declaration>>>>,
-    pub(super) mentions: OnceLock<super::mentions::Mentions>,
+    pub(super) mentions: OnceLock<Mentions>,
     pub(super) referenced: OnceLock<References>,
     /// The imports that some function ends by calling, in order.
     pub(super) called_last: OnceLock<Vec<u64>>,

@@ -1,17 +1,8 @@
 //! What the code of a whole file refers to, by one linear sweep.
 
-use super::image::Image;
+use super::image::{Image, Mentions};
 use crate::binary::SectionKind;
 use crate::x86::{Reference, for_each_reference};
-
-/// The addresses in a file's instructions, each list in order.
-#[derive(Default)]
-pub(crate) struct Mentions {
-    /// Those of operands, with repeats.
-    pub taken: Vec<u64>,
-    /// The functions that code calls, or jumps to from another function.
-    pub entered: Vec<u64>,
-}
 
 impl Image<'_> {
     pub fn mentions(&self) -> &Mentions {

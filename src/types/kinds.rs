@@ -121,7 +121,7 @@ impl Rank {
 }
 
 /// The encoding of a floating-point number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FloatFormat {
     /// `_Float16`.
     Half,

@@ -400,3 +400,25 @@ impl Arena {
 fn hash(expr: &Expr, width: Width) -> u64 {
     FxBuildHasher.hash_one((expr, width))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_of_any_size_gives_its_variables_in_order() {
+        let mut exprs = Arena::default();
+        let vars = ["x", "y", "z"].map(|name| exprs.var_called(name, Width::W64));
+        let (mut tree, mut expected) = (exprs.constant(1, Width::W64), Vec::new());
+        for step in 0..3 * usize::from(MAX_LISTED) {
+            let (var, on_left) = (vars[step % 3], step % 2 == 0);
+            let leaf = exprs.load(exprs.var(var), Width::W64);
+            let [a, b] = if on_left { [leaf, tree] } else { [tree, leaf] };
+            tree = exprs.binary(BinaryOp::Xor, a, b);
+            expected.insert(if on_left { 0 } else { expected.len() }, var);
+            let mut found = Vec::new();
+            exprs.for_each_var(tree, &mut |var| found.push(var));
+            assert_eq!(found, expected);
+        }
+    }
+}
