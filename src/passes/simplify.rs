@@ -19,6 +19,8 @@ use crate::ir::{
 
 /// The most rewrites that may be nested, each working on the result of the one outside it.
 const MAX_NESTED_REWRITES: u32 = 48;
+/// A larger tree is not remembered to be in normal form, since its fingerprint takes as long as it is to print.
+const MAX_REMEMBERED: usize = 4 * READABLE_SIZE;
 
 /// A simplifier for expressions over this function's variables. In SSA it sees through their definitions.
 ///
@@ -248,7 +250,7 @@ impl Simplifier {
         self.nesting += 1;
         let rewritten = if matches!(exprs[id], Expr::Load(..)) { None } else { self.rewrite(exprs, id) };
         self.nesting -= 1;
-        let is_normal = rewritten.is_none() && !self.has_given_up;
+        let is_normal = rewritten.is_none() && !self.has_given_up && exprs.size(id) <= MAX_REMEMBERED;
         let normal_form = if is_normal { self.fingerprint(exprs, id) } else { 0 };
         let (simplified, memo) = (rewritten.unwrap_or(id), &mut self.memos[id.index()]);
         (memo.simplified, memo.normal_form) = (Some((simplified, self.run)), normal_form);

@@ -403,6 +403,20 @@ fn a_biased_pointer_counts_from_what_it_reaches_or_is_marked() {
 }
 
 #[test]
+fn an_address_in_code_that_may_be_biased_is_marked() {
+    let program = |base: &str| {
+        format!(
+            r#"const int filler[8000] = {{1}}; int table[16] = {{1, 2, 3}};
+            __attribute__((noipa)) int at(const int *base, long index) {{ return base[index]; }}
+            int main(int n) {{ printf("%d %d", at({base}, 5000 + n), filler[n]); }}"#
+        )
+    };
+    let mark = "only into the struct that holds them";
+    ["gcc -O2", "gcc -O2 -s"].iter().for_each(|build| assert_has(&guesses(&program("table - 5000"), build), mark));
+    assert_lacks(&guesses(&program("filler"), "gcc -O2"), mark);
+}
+
+#[test]
 fn a_string_in_a_table_of_distances_keeps_its_place() {
     let source = r#"__attribute__((noinline)) const char *name(int at) {
             switch (at) { case 0: return "zero"; case 1: return "one"; case 2: return "two"; case 3: return "three"; }

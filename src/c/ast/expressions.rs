@@ -155,6 +155,8 @@ pub enum Expr {
     String(StringId),
     /// A string whose characters have this width.
     WideString(StringId, Width),
+    /// An address, with a comment that shows the text there.
+    WithText(ExprId, StringId),
     Prefix(Prefix, ExprId),
     /// A conversion to the type of the node. The qualifier is that of what a pointer points to.
     Cast(Qualifier, ExprId),
@@ -301,6 +303,11 @@ impl Exprs {
     pub fn string(&mut self, bytes: Arc<[u8]>) -> ExprId {
         self.strings.push(bytes);
         self.push(Expr::String(StringId::new(self.strings.len() - 1)), Type::CHAR.pointer())
+    }
+
+    pub fn with_text(&mut self, address: ExprId, text: Arc<[u8]>) -> ExprId {
+        self.strings.push(text);
+        self.push(Expr::WithText(address, StringId::new(self.strings.len() - 1)), self.ty(address))
     }
 
     pub fn wide_string(&mut self, bytes: Arc<[u8]>, unit: Width) -> ExprId {

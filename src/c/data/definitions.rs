@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::initializer::Initializer;
-use super::objects::{Data, Object};
+use super::objects::{Data, Object, Variable};
 use super::relocations::{self, Patch};
 use crate::binary::{Format, Relocation, SectionKind};
 use crate::c::address::{self, AddressConstant};
@@ -110,12 +110,15 @@ fn initializers<'a>(
 /// The name and the type of a piece. One that is no variable is a gap in its group.
 fn member(data: &Data, index: usize) -> DataMember {
     let piece = &data.pieces[index];
-    let (name, element, is_array) = match &data.variables[index] {
-        Some(variable) => (Member::Global(variable.object.name), variable.object.ty, variable.object.is_array),
-        None => (Member::Gap(piece.range.start), Type::CHAR, true),
+    let (name, element, extent) = match &data.variables[index] {
+        Some(Variable { object, length, .. }) => (
+            Member::Global(object.name),
+            object.ty,
+            if object.is_array { Extent::Array(*length) } else { Extent::Single },
+        ),
+        None => (Member::Gap(piece.range.start), Type::CHAR, Extent::Array(piece.size())),
     };
-    let length = || Extent::Array(piece.size() / u64::from(element.width().bytes()));
-    DataMember { name, ty: DeclaredType::new(element, if is_array { length() } else { Extent::Single }) }
+    DataMember { name, ty: DeclaredType::new(element, extent) }
 }
 
 fn definition(

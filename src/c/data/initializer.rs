@@ -124,3 +124,31 @@ pub fn is_text(bytes: &[u8]) -> bool {
     let zeros = bytes.iter().filter(|&&byte| byte == 0).count();
     bytes.len() > 2 && (letters * 10 >= bytes.len() * 9 || letters + zeros == bytes.len() && letters > zeros)
 }
+
+/// Whether an initializer can give each byte of a type any value.
+pub fn has_initializer(types: &Types, ty: Type) -> bool {
+    match ty {
+        _ if let Some((element, _)) = types.as_array(ty) => has_initializer(types, element),
+        Type { base: Base::Record(id), stars: 0 } => {
+            let record = &types[id];
+            let is_plain = record.tag.is_some() && !record.is_union && record.bit_fields.is_empty();
+            is_plain && record.members.iter().all(|member| has_initializer(types, member.ty))
+        }
+        _ => ty.small_record().is_none() && ty.scalar_width().is_some_and(|it| it != Width::W1 && it != Width::W80),
+    }
+}
+
+/// Whether a pointer or a 64-bit integer starts at an offset in a type.
+pub fn holds_pointer(types: &Types, ty: Type, offset: i64) -> bool {
+    match ty {
+        _ if let Some((element, length)) = types.as_array(ty) => {
+            let unit = types.size(element).filter(|&unit| unit > 0 && offset / unit < length);
+            unit.is_some_and(|unit| holds_pointer(types, element, offset % unit))
+        }
+        Type { base: Base::Record(id), stars: 0 } => {
+            let member = types[id].members.iter().rfind(|member| member.offset <= offset);
+            member.is_some_and(|member| holds_pointer(types, member.ty, offset - member.offset))
+        }
+        _ => offset == 0 && ty.width() == Width::W64 && !ty.is_float(),
+    }
+}

@@ -10,6 +10,7 @@ mod regions;
 mod relocations;
 
 pub use definitions::{Referent, define};
+pub use initializer::{has_initializer, holds_pointer};
 pub use members::{Contents, Label, Pointer};
 pub use objects::{Data, Variable};
 pub use pieces::{Piece, Pieces, Reference, Role, is_label, merged_string, referent};

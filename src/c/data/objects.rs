@@ -18,6 +18,8 @@ use crate::c::names::{GlobalId, Names};
 #[derive(Clone)]
 pub struct Variable {
     pub object: StaticVariable,
+    /// The number of its elements, if it is an array.
+    pub length: u64,
     /// Its name for the linker, and its binding.
     pub attributes: Vec<Attribute>,
     /// The exported names that it has besides, each with its attributes.

@@ -1,12 +1,15 @@
-//! Biased pointers in the data, such as `table - 1000`. One may lie in another region than the object that it is used to
+//! Biased pointers, such as `table - 1000`. One may lie in another region than the object that it is used to
 //! reach, and the regions of a rebuilt file do not keep their distances.
 
+use super::calls::CallGraph;
 use super::globals::Doubt;
 use super::linker::Linker;
 use crate::binary::Relocation;
 use crate::c::address::AddressConstant;
 use crate::c::ast::Item;
 use crate::c::tree::{Kind, NodeId, Offset, Region, Tree, Version};
+use crate::ir::SymbolKind;
+use crate::recover::MAX_BIAS;
 
 /// The fixed address that a value is loaded from.
 fn loaded_from(tree: &Tree, node: NodeId) -> Option<u64> {
@@ -27,6 +30,32 @@ pub(super) fn displacements(tree: &Tree) -> impl Iterator<Item = (u64, i64)> + '
 }
 
 impl Linker<'_> {
+    /// The addresses that a function computes with or hands on, where no symbol starts and a later region is near enough to
+    /// be what they count from.
+    pub(super) fn may_be_biased(&self, index: usize, calls: &CallGraph) -> Vec<u64> {
+        let (tree, regions) = (&self.drafts[index].tree, &self.globals.views.regions);
+        let open_address = |node: NodeId| {
+            let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[node] else { return None };
+            let symbol = Some(&tree.symbols[symbol as usize]).filter(|symbol| symbol.kind == SymbolKind::Data)?;
+            let address = symbol.address.wrapping_add_signed(offset);
+            let end = regions.holding(address)?.range.end;
+            let is_near = regions.0.range(end..).next().is_some_and(|(&next, _)| next - address <= MAX_BIAS);
+            (is_near && self.resolver.binary?.symbol_at(address).is_none()).then_some(address)
+        };
+        let is_library =
+            |call: u32| calls.callees[index][call as usize].is_some_and(|it| calls.entries[it].library.is_some());
+        let mut found = Vec::new();
+        for node in (0..if tree.symbols.is_empty() { 0 } else { tree.len() }).map(NodeId::new) {
+            match tree[node] {
+                Kind::Load { .. } => {}
+                Kind::Call(call) if is_library(call) => {}
+                Kind::Store { value, .. } => found.extend(open_address(value)),
+                _ => tree.for_each_operand(node, |operand| found.extend(open_address(operand))),
+            }
+        }
+        found
+    }
+
     /// A pointer of the data as an offset from another region than its own, if every access that is seen lands there.
     pub(super) fn place_biased(&mut self, field: &Relocation, items: &mut Vec<Item>) -> Option<AddressConstant> {
         let views = &mut self.globals.views;

@@ -111,6 +111,8 @@ pub(super) enum Doubt {
     Word,
     /// Which region a pointer of the data is used to reach.
     Bias,
+    /// The same for an address in the code.
+    Base,
     /// Whether another file replaces an export.
     Binding,
 }

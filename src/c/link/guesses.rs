@@ -25,7 +25,9 @@ impl Linker<'_> {
     /// Notes what the functions of a batch do with addresses that the rebuilt file does not keep.
     pub(super) fn note_doubts(&mut self, calls: &CallGraph) {
         let Some(unit) = self.resolver.rebuilt else { return };
+        let bases: Vec<_> = (0..self.drafts.len()).flat_map(|index| self.may_be_biased(index, calls)).collect();
         let (views, walks) = (&mut self.globals.views, Walks::new(self.drafts, calls));
+        views.doubts.extend(bases.into_iter().map(|it| (Doubt::Base, it)));
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);
         for tree in self.drafts.iter().map(|draft| &draft.tree) {
@@ -82,6 +84,7 @@ fn claim(doubt: Doubt) -> &'static str {
         Doubt::End => "these addresses end a variable, and do not bound all data as `edata` and `end` do",
         Doubt::Word => "the words here are numbers, and not unaligned pointers or pointers out of the data",
         Doubt::Bias => "the pointers here reach only the struct that their initializers name",
+        Doubt::Base => "code reaches from these addresses only into the struct that holds them",
         Doubt::Binding => "no other file replaces these exports, whose uses here are bound in more than one way",
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::calls::CallGraph;
 use crate::binary::Binary;
-use crate::c::address::Object;
+use crate::c::address::{AddressConstant, Object};
 use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Sum, Term, Tree};
 use crate::ir::{BinaryOp, Symbol, SymbolKind, UnaryOp, Width};
 use crate::prototypes::Prototype;
@@ -14,6 +14,8 @@ use crate::types::Type;
 
 /// A longer constant is better read as an array.
 const MAX_LENGTH: u128 = 4096;
+/// A longer text would drown its call.
+const MAX_COMMENTED: u128 = 200;
 /// No more zeros after a text are taken for padding.
 pub const MAX_PADDING: usize = 32;
 
@@ -73,6 +75,21 @@ pub fn possible_lengths(tree: &Tree) -> FxHashMap<usize, Vec<usize>> {
         }
     }
     found
+}
+
+/// The arguments that point to constant text and come before its length, as Rust and Go pass strings, each with that text.
+/// Nothing shows that the callee reads no further, so it is only for a comment.
+pub fn counted_texts(binary: &Binary, tree: &Tree, symbols: &[AddressConstant]) -> FxHashMap<NodeId, Arc<[u8]>> {
+    let text = |pair: &[(NodeId, _)]| {
+        let Kind::Address(Region::Symbol(number), Offset(offset)) = tree[pair[0].0] else { return None };
+        let length = tree.as_const(pair[1].0).filter(|length| (2..=MAX_COMMENTED).contains(length))?;
+        let address = tree.symbols[number as usize].address.wrapping_add_signed(offset);
+        let is_constant = binary.constant_at(address, 1).is_some();
+        (is_constant && matches!(symbols[number as usize].base, Object::Variable(_))).then_some(())?;
+        let text = str::from_utf8(binary.bytes_at(address).get(..length as usize)?).ok()?;
+        text.chars().all(|c| !c.is_control() || c.is_ascii_whitespace()).then(|| (pair[0].0, text.as_bytes().into()))
+    };
+    tree.calls.iter().flat_map(|call| call.args.windows(2)).filter_map(text).collect()
 }
 
 /// Whether an index may lead past the terminator of a function's symbol, into zeros that only look like padding.

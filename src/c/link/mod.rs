@@ -80,7 +80,12 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.hide_builtins(&calls, &declared);
     linker.name_constants(&calls, &declared, &symbols, &frames, layouts.types);
     linker.switch_views();
-    let plan = |(index, ((locals, frames), symbols))| Plan {
+    let plan = |(index, ((locals, frames), symbols)): (usize, (_, Vec<_>))| Plan {
+        texts: linker
+            .resolver
+            .binary
+            .map(|it| literals::counted_texts(it, &drafts[index].tree, &symbols))
+            .unwrap_or_default(),
         function: declared[index],
         locals,
         frames,

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::globals::FunctionId;
 use crate::c::address::AddressConstant;
-use crate::c::tree::LocalId;
+use crate::c::tree::{LocalId, NodeId};
 use crate::c::types::Type;
 
 /// How a call reaches its callee.
@@ -37,4 +37,6 @@ pub struct Plan {
     pub roles: FxHashMap<LocalId, Arc<str>>,
     pub symbols: Vec<AddressConstant>,
     pub calls: Vec<Dispatch>,
+    /// The text at each argument that is passed with its length, and for which no literal can stand.
+    pub texts: FxHashMap<NodeId, Arc<[u8]>>,
 }

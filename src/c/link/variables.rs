@@ -5,11 +5,11 @@ use super::globals::{FunctionId, Globals, Named};
 use super::identity::Key;
 use super::linker::Linker;
 use super::places::{External, Place, Places};
-use crate::binary::{Binding, Relocation, SectionKind};
+use crate::binary::{Binding, Relocation, RelocationKind, SectionKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
 use crate::c::ast::{Attribute, DeclaredType, Extent, GlobalVariable, Item, Storage};
 use crate::c::data::{self, Data, Referent, Role, Variable};
-use crate::c::types::Type;
+use crate::c::types::{Type, Types};
 use crate::c::typing::{Layouts, TypeVar};
 
 impl<'a> Linker<'a> {
@@ -138,7 +138,9 @@ impl<'a> Linker<'a> {
     }
 
     fn variable(&mut self, piece: &data::Piece, pointer: TypeVar, layouts: &mut Layouts) -> Variable {
-        let (ty, is_array) = layouts.variable(pointer, Some(piece.size() as i64));
+        let declared = self.declared_type(piece, layouts.types);
+        let (ty, is_array) = declared.unwrap_or_else(|| layouts.variable(pointer, Some(piece.size() as i64)));
+        let length = layouts.types.size(ty).map_or(1, |size| piece.size() / size.max(1) as u64);
         let stem = if piece.section.kind == SectionKind::Constant { "const" } else { "data" };
         let wanted = piece
             .symbols
@@ -151,6 +153,19 @@ impl<'a> Linker<'a> {
         } else {
             Vec::new()
         };
-        Variable { object: StaticVariable { name, group: None, ty, is_array }, attributes, aliases }
+        Variable { object: StaticVariable { name, group: None, ty, is_array }, length, attributes, aliases }
+    }
+
+    /// The type that DWARF or the user gives a piece, if it can hold its contents, and whether it is that of an element.
+    fn declared_type(&mut self, piece: &data::Piece, types: &mut Types) -> Option<(Type, bool)> {
+        let binary = self.resolver.object?;
+        let ty = self.globals.importer.import(types, &binary.type_at(piece.range.start)?)?;
+        let is_held = |field: &Relocation| {
+            (field.size, field.kind) == (8, RelocationKind::Absolute)
+                && data::holds_pointer(types, ty, (field.address - piece.range.start) as i64)
+        };
+        let fits = types.size(ty) == Some(piece.size() as i64) && piece.size() > 0 && data::has_initializer(types, ty);
+        (fits && piece.fields(binary).iter().all(is_held))
+            .then(|| types.as_array(ty).map_or((ty, false), |(element, _)| (element, true)))
     }
 }

@@ -64,7 +64,7 @@ impl<'a> ExprTranslator<'a> {
             slots.iter().zip(positions).map(|(&(arg, ty), at)| self.filler(arg, ty, at)).collect();
         let (mut args, mut index) = (SmallVec::new(), 0);
         for group in fillers.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| a.0 == b.0)) {
-            args.push(match (group[0], slots[index]) {
+            let arg = match (group[0], slots[index]) {
                 (Some((kind, _)), _) if kind == RunKind::Arguments || group.len() > 1 => {
                     self.build.exprs.run(Run { kind, items: group.iter().flatten().map(|filler| filler.1).collect() })
                 }
@@ -79,7 +79,9 @@ impl<'a> ExprTranslator<'a> {
                     let undefined = self.build.undefined();
                     self.build.assignable(undefined, ty).expr
                 }
-            });
+            };
+            let text = slots[index].0.and_then(|node| self.plan.texts.get(&node));
+            args.push(text.map_or(arg, |text| self.build.exprs.with_text(arg, text.clone())));
             index += group.len();
         }
         args

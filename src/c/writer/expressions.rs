@@ -57,6 +57,7 @@ impl Writer<'_> {
     fn precedence(&self, id: ExprId) -> Precedence {
         match self.exprs[id] {
             Expr::Assign(..) | Expr::Designated(..) => Precedence::Assignment,
+            Expr::WithText(inner, _) => self.precedence(inner),
             Expr::Conditional(..) => Precedence::Conditional,
             Expr::Infix(operator, ..) => spelling(operator).1,
             Expr::Prefix(..) | Expr::Cast(..) | Expr::PreIncrement(..) => Precedence::Prefix,
@@ -125,6 +126,12 @@ impl Writer<'_> {
             Expr::Float(bits) => self.float(bits, ty.width()),
             Expr::LongDouble(significand, exponent) => self.long_double(significand, exponent),
             Expr::String(string) => escape::write_string(&exprs[string], &mut self.text),
+            Expr::WithText(inner, text) => {
+                let mut quoted = String::new();
+                escape::write_string(&exprs[text], &mut quoted);
+                self.expr(inner);
+                self.text.extend([" ", &escape::comment(&quoted)]);
+            }
             Expr::WideString(string, unit) => {
                 escape::write_wide_string(&exprs[string], unit.bytes() as usize, &mut self.text)
             }

@@ -81,6 +81,10 @@ impl Writer<'_> {
 
     /// A type as a cast spells it.
     pub fn type_name(&mut self, ty: Type) {
+        if let Some(row) = ty.pointee().filter(|&row| self.types.as_array(row).is_some()) {
+            self.specifiers(row.into());
+            return self.declarator(row.into(), |this| this.push("(*)"));
+        }
         let element = Type { stars: ty.stars.saturating_sub(1).min(1), ..ty };
         self.element(element);
         if ty.is_pointer() {
