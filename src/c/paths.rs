@@ -82,14 +82,18 @@ pub fn find(types: &Types, pointer: Type, offset: i64, scales: &[i64], goal: Goa
     let start = || Path { steps: SmallVec::new(), ty, offset, terms, fit: Fit::Partial };
     let (mut search, mut inside) = (Search { types, scales, goal, visits: 0 }, start());
     search.descend(&mut inside);
-    if inside.fit < Fit::Exact
+    // A subscript of a row takes every term, and so also those that count whole rows.
+    let counts_rows = |size: i64| types.as_array(ty).is_some() && scales.iter().any(|scale| scale % size == 0);
+    if (inside.fit < Fit::Exact || terms != 0)
         && let Some(size) = types.size(ty).filter(|&size| size > 0 && !types.is_anonymous(ty))
+        && (inside.fit < Fit::Exact || counts_rows(size))
     {
         let mut other = start();
         search.subscript(&mut other, ty, size, None);
         search.descend(&mut other);
         // A byte outside the object is another's only if it is a whole member there.
-        if other.fit > inside.fit && (other.fit >= Fit::Exact || terms != 0) {
+        let is_better = other.fit > inside.fit || other.fit == inside.fit && counts_rows(size);
+        if is_better && (other.fit >= Fit::Exact || terms != 0) {
             return Some(other);
         }
     }

@@ -97,7 +97,10 @@ fn an_object_s_data_has_its_declared_types() {
         int main(int n) { printf("%s %c %g %d %d", one.name, several[n].tag, one.weights[n], grid[n][n], steps[n][n]); }"#;
     for build in ["gcc -O0 -g", "gcc -O2 -g", "clang -O1 -g"] {
         let text = assert_prints(build, source, "one c 2 3 7");
-        assert_has_all(&text, &["struct config several[3]", "i32 grid[3][5]", ".name = \"one\"", "one.name"]);
+        assert_has_all(
+            &text,
+            &["struct config several[3]", "i32 grid[3][5]", ".name = \"one\"", "one.name", "grid[n])[n]"],
+        );
     }
 }
 

@@ -54,7 +54,10 @@ impl Tree {
                     (BinaryOp::Shl, Some(count @ 1..=16)) => Some(1 << count),
                     _ => None,
                 };
-                let is_nested = matches!(self[a], Kind::Binary(BinaryOp::Mul | BinaryOp::Shl, _, by) if self.as_const(by).is_some());
+                let is_scaled = |node| matches!(self[node], Kind::Binary(BinaryOp::Mul | BinaryOp::Shl, _, by) if self.as_const(by).is_some());
+                // The index of a second dimension is scaled inside that of the first.
+                let is_nested = is_scaled(a)
+                    || matches!(self[a], Kind::Binary(BinaryOp::Add, x, y) if is_scaled(x) || is_scaled(y));
                 if let Some(scale) =
                     factor.and_then(|factor| factor.checked_mul(sign.try_into().ok()?)).filter(|_| is_nested)
                 {

@@ -33,6 +33,9 @@ use super::context::Context;
 use super::{READABLE_SIZE, Step};
 use crate::ir::{Arena, BinaryOp, Block, Expr, ExprId, Function, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, VarId, Width};
 
+/// A value that so many definitions lead to is tangled if it has no shorter spelling. Each next step would repeat the work.
+const LONG_CHAIN: usize = 48;
+
 /// What is known of a variable that is assigned a value which cannot fault.
 #[derive(Clone, Copy)]
 struct Assigned {
@@ -293,6 +296,7 @@ impl Sweep {
                 }
             }
         }
+        self.met_tangle |= best.is_none() && cone.definitions().count() >= LONG_CHAIN;
         let (new, steps) = best?;
         self.commit(exprs, &cone, "mba", &steps, [root, new]);
         Some(new)
