@@ -10,6 +10,8 @@ mod declared;
 mod dwarf;
 mod dynamic;
 mod elf;
+mod entities;
+mod error;
 mod exceptions;
 mod functions;
 mod go;
@@ -28,7 +30,6 @@ mod symbols;
 mod threads;
 mod variables;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -37,6 +38,10 @@ use rustc_hash::FxHashMap;
 pub use debug_link::{DebugSearch, SYSTEM_DEBUG_FOLDER, find_debug_file};
 pub(crate) use dwarf::{Description, FrameBase, Global, Home, Location};
 pub(crate) use dynamic::{Dynamic, Export};
+pub use entities::{
+    Binding, Definition, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind, Visibility,
+};
+pub use error::Error;
 pub(crate) use exceptions::{Action, CallSite, Exceptions, Handlers};
 pub(crate) use functions::Extent;
 pub use load::thin_members;
@@ -46,53 +51,11 @@ pub(crate) use names::{cold_parent, parse_address};
 pub(crate) use short_names::short_name;
 pub use threads::ThreadBlock;
 
-use crate::prototypes::{Platform, SyntaxError};
+use crate::prototypes::Platform;
 use crate::types::DataModel;
 
 /// The [`Symbol::origin`] of what an object imports through an `__imp_` pointer.
 const ANY_DLL: &str = "*.dll";
-
-/// Why a file cannot be read.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The bytes are in no format that is read here.
-    #[error("not an ELF, COFF, PE or Mach-O file, nor an archive of them")]
-    UnknownFormat,
-    /// The file holds code for the named processor.
-    #[error("the code is for {0}, and only x86-64 is supported")]
-    OtherProcessor(String),
-    /// The file breaks the rules of its own format.
-    #[error("truncated or corrupt file: {0}")]
-    Corrupt(String),
-    /// The file is sound, but needs something that is not implemented.
-    #[error("{0} is not supported")]
-    Unsupported(String),
-    /// The file holds a compiler's intermediate code.
-    #[error("an object for link-time optimization, which holds no machine code; link it, or build it without -flto")]
-    Intermediate,
-    /// The file describes code that lies in another.
-    #[error("only debug information, with no machine code; use the program or library that it belongs to")]
-    DebugOnly,
-    /// The separate debug file cannot be used, for this reason.
-    #[error("the debug file {0}")]
-    DebugFile(String),
-    /// Bare instructions are said to lie where none can.
-    #[error("the code does not fit in the address space at {0:#x}")]
-    Base(u64),
-    /// The member of an archive with this name cannot be read.
-    #[error("member {}: {}", .0.escape_debug(), .1)]
-    Member(String, Box<Error>),
-    /// A declaration in the prototypes does not fit the file.
-    #[error(transparent)]
-    Declaration(#[from] SyntaxError),
-}
-
-impl From<object::Error> for Error {
-    fn from(error: object::Error) -> Self {
-        Error::Corrupt(error.to_string())
-    }
-}
 
 /// The container that the code came in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,204 +75,6 @@ impl Format {
     pub fn data_model(self) -> DataModel {
         if self == Format::Windows { DataModel::Llp64 } else { DataModel::Lp64 }
     }
-}
-
-/// What a section is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SectionKind {
-    /// Instructions.
-    Code,
-    /// Data that does not change once the file is linked.
-    Constant,
-    /// Data that the program may write.
-    Data,
-    /// The first values of thread-local variables.
-    ThreadLocal,
-    /// Tables for the linker and the unwinder, such as the GOT. They are constant too.
-    Linkage,
-}
-
-/// A run of bytes in memory.
-#[derive(Clone, Debug)]
-pub struct Section<'data> {
-    /// Its name in the file.
-    pub name: Cow<'data, str>,
-    /// Where it starts.
-    pub address: u64,
-    /// Its size in memory.
-    pub size: u64,
-    /// The alignment that it asks for, a power of two.
-    pub align: u64,
-    /// What it is for.
-    pub kind: SectionKind,
-    /// Its contents, with relocations applied. Zeros follow, up to `size`.
-    pub bytes: Cow<'data, [u8]>,
-}
-
-impl Section<'_> {
-    /// The addresses that it covers.
-    pub fn range(&self) -> Range<u64> {
-        self.address..self.address + self.size
-    }
-
-    /// Whether the program may change it.
-    pub fn is_writable(&self) -> bool {
-        matches!(self.kind, SectionKind::Data | SectionKind::ThreadLocal)
-    }
-
-    /// Whether it holds the program's own data, as opposed to code or the tables that a linker makes.
-    pub fn holds_variables(&self) -> bool {
-        const TABLES: [&str; 11] = [
-            ".interp",
-            ".dynamic",
-            ".dynsym",
-            ".dynstr",
-            ".hash",
-            ".gnu.hash",
-            ".gnu.version",
-            ".rel",
-            ".init_array",
-            ".fini_array",
-            ".preinit_array",
-        ];
-        !matches!(self.kind, SectionKind::Code | SectionKind::Linkage)
-            && !TABLES.iter().any(|it| self.name.starts_with(it))
-    }
-
-    /// Whether it is protected only after start-up. Until then a copy relocation or the file's own code may write it.
-    pub fn is_relro(&self) -> bool {
-        self.name.starts_with(".data.rel.ro")
-    }
-}
-
-/// What a symbol names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SymbolKind {
-    /// A function.
-    Function,
-    /// A variable or a constant, or an import of which nothing more is known.
-    Data,
-    /// A variable of which each thread has its own.
-    ThreadLocal,
-}
-
-/// Who can see a symbol, from the most visible to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Binding {
-    /// Every file.
-    Global,
-    /// Every file, and another definition takes precedence. A weak import may be null.
-    Weak,
-    /// The objects that are linked into the same executable or library.
-    Hidden,
-    /// This file alone.
-    Local,
-}
-
-/// A name for an address.
-#[derive(Clone, Debug)]
-pub struct Symbol<'data> {
-    /// The name as the linker has it, less Mach-O's leading underscore. It is untrusted text.
-    pub name: Cow<'data, str>,
-    /// The address that it stands for.
-    pub address: u64,
-    /// Its size, or 0 when the file does not say.
-    pub size: u64,
-    /// What it names.
-    pub kind: SymbolKind,
-    /// Who can see it.
-    pub binding: Binding,
-    /// Whether it is defined elsewhere. Its address is then made up, and lies in no section.
-    pub imported: bool,
-    /// What the linker has bound it to: its version in an ELF file, or the DLL that it comes from. It is untrusted text.
-    pub origin: Option<Cow<'data, str>>,
-    /// How the file defines it.
-    pub definition: Definition,
-    /// How far the linker lets it be seen, which a weak binding leaves open.
-    pub visibility: Visibility,
-    /// Whether it is a Mach-O symbol whose name has lost its leading underscore.
-    pub had_underscore: bool,
-}
-
-impl<'data> Symbol<'data> {
-    /// A plain definition.
-    pub fn new(name: Cow<'data, str>, address: u64, size: u64, kind: SymbolKind, binding: Binding) -> Self {
-        let (imported, origin, definition, visibility, had_underscore) = Default::default();
-        Symbol { name, address, size, kind, binding, imported, origin, definition, visibility, had_underscore }
-    }
-
-    /// Whether it is only a compiler's label for a string literal.
-    pub(crate) fn is_literal(&self) -> bool {
-        ["??_C@", "L_.str", "l_.str", "."].iter().any(|prefix| self.name.starts_with(prefix))
-    }
-
-    /// Its name without the version that an ELF object may give it after `@`.
-    pub fn plain_name(&self) -> &str {
-        self.name.split('@').next().filter(|_| !self.name.starts_with('?')).unwrap_or(&self.name)
-    }
-}
-
-/// The visibility of a symbol outside the executable or library that it is linked into.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Visibility {
-    /// It is seen there, and a definition there may take its place.
-    #[default]
-    Default,
-    /// It is seen there, and is not replaced.
-    Protected,
-    /// It is not seen there.
-    Hidden,
-}
-
-/// How a file defines a symbol.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Definition {
-    /// By its contents, or not at all.
-    #[default]
-    Plain,
-    /// As one of several copies that do the same, of which the linker keeps one: COMDAT, or GNU's unique symbols.
-    Shared,
-    /// As this number. In an object it counts as an import.
-    Absolute(u64),
-    /// As the function that the code at this address chooses, which is GNU's `ifunc`. In an object it counts as an import.
-    Indirect {
-        /// The address of that code.
-        resolver: u64,
-    },
-    /// Not at all. The name is worked out from what else the file holds, as that of `main` is from the start-up code.
-    Derived,
-}
-
-/// How a relocated field encodes its target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RelocationKind {
-    /// The field holds the target.
-    Absolute,
-    /// The field holds the target less this address: its own, the image base, or another label.
-    RelativeTo(u64),
-    /// The field holds the target less [`Binary::thread_pointer`].
-    ThreadOffset,
-}
-
-/// A field in a section that refers to an address.
-#[derive(Clone, Copy, Debug)]
-pub struct Relocation {
-    /// Where the field is.
-    pub address: u64,
-    /// Its size in bytes.
-    pub size: u8,
-    /// How it encodes the target.
-    pub kind: RelocationKind,
-    /// The address referred to, addend included.
-    pub target: u64,
-    /// The address of the symbol or section that the target was given from. The target may lie
-    /// outside of that, as `table - 8` does.
-    pub anchor: u64,
-}
-
-impl Relocation {
-    /// The anchor of a target that is a plain number. In an object, offsets from the GOT are linked as offsets from 0.
-    pub const NO_ANCHOR: u64 = u64::MAX;
 }
 
 /// One object, executable or library, linked and laid out in memory.

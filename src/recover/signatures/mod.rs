@@ -7,6 +7,7 @@ mod floats;
 mod graph;
 mod infer;
 mod narrow;
+mod node;
 mod open_calls;
 mod reaching;
 mod results;

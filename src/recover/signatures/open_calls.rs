@@ -1,8 +1,9 @@
 //! Calls to unknown and variadic functions, whose arguments have to be told from the calls themselves.
 
 use super::graph::Site;
+use super::node::Node;
 use super::reaching::Outputs;
-use super::solver::{Node, Solver};
+use super::solver::Solver;
 use crate::ir::{Class, Width};
 use crate::x86::{Reg, RegSet, RegUnits};
 

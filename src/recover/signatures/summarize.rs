@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::graph::Site;
+use super::node::Node;
 use super::results::{left_out, returnable, surely_read};
 use super::signature::{CallSignature, Guess, Signature, Summary};
-use super::solver::{Node, Solver};
+use super::solver::Solver;
 use crate::ir::{Class, Width};
 use crate::recover::declarations::Declaration;
 use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
