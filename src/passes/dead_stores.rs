@@ -161,20 +161,21 @@ pub(super) fn run(function: &mut Function, context: &mut Context) -> usize {
     for slot in escaping_slots(function).ones() {
         problem.escaped.insert_range(problem.overlapping(slot_bytes(&function.stack_slots[slot])));
     }
-    // Most stores are read in their own block, by a call. A store that is not counts as dead here.
-    let mut is_in_doubt = false;
-    for block in function
-        .block_ids()
-        .filter(|&id| function[id].stmts.iter().any(|stmt| stored_bytes(&function.exprs, stmt).is_some()))
-    {
-        problem.scan(block, &mut problem.top(), |_| is_in_doubt = true);
-    }
-    if !is_in_doubt {
+    let mut dead = Vec::new();
+    let has_store = |&id: &BlockId| function[id].stmts.iter().any(|stmt| removable_bytes(function, stmt).is_some());
+    // Most stores are read in their own block, by a call. Only the blocks with another need the solution.
+    let is_in_doubt = |&block: &BlockId| {
+        let mut found = false;
+        problem.scan(block, &mut problem.top(), |_| found = true);
+        found
+    };
+    let doubtful: Vec<_> = function.block_ids().filter(has_store).filter(is_in_doubt).collect();
+    if doubtful.is_empty() {
         return 0;
     }
-    let mut dead = Vec::new();
-    for (block, mut live) in function.block_ids().zip(solve(&problem, &context.cfg, Strategy::Worklist).on_exit) {
-        problem.scan(block, &mut live, |line| dead.push((block, line)));
+    let mut live = solve(&problem, &context.cfg, Strategy::Worklist).on_exit;
+    for block in doubtful {
+        problem.scan(block, &mut live[block.index()], |line| dead.push((block, line)));
     }
     for lines in dead.chunk_by(|a, b| a.0 == b.0) {
         let (mut pending, mut line) = (lines.iter().rev().peekable(), 0..);

@@ -139,10 +139,25 @@ pub struct Flow<'a> {
 
 impl Flow<'_> {
     pub fn run(mut self, draft: &Draft) -> Vec<Option<Type>> {
+        let mut nodes = Vec::new();
+        let is_flow = |kind| {
+            use BinaryOp::{Eq, LeU, LtU, Ne};
+            matches!(
+                kind,
+                Kind::Assign(..)
+                    | Kind::Store { .. }
+                    | Kind::Return(_)
+                    | Kind::Call(_)
+                    | Kind::Binary(Eq | Ne | LtU | LeU, ..)
+            )
+        };
+        for_each_root(&draft.body, &mut |root| {
+            self.tree.walk(root, &mut |node| nodes.extend(is_flow(self.tree[node]).then_some(node)))
+        });
         // What a use asks for is only a hint, so it waits until the definitions have had their say.
         for round in 0..ROUNDS {
             let known = self.locals.iter().flatten().count();
-            for_each_root(&draft.body, &mut |root| self.tree.walk(root, &mut |node| self.visit(node, round > 0)));
+            nodes.iter().for_each(|&node| self.visit(node, round > 0));
             if round > 0 && known == self.locals.iter().flatten().count() {
                 break;
             }
@@ -184,9 +199,7 @@ impl Flow<'_> {
                     .zip(&callee.params)
                     .for_each(|(arg, &ty)| self.suggest(arg.0, ty));
             }
-            Kind::Binary(BinaryOp::Eq | BinaryOp::Ne | BinaryOp::LtU | BinaryOp::LeU, a, b)
-                if tree.width(a) == Width::W64 =>
-            {
+            Kind::Binary(_, a, b) if tree.width(a) == Width::W64 && tree.as_const(b).is_none() => {
                 [(a, b), (b, a)].into_iter().for_each(|(own, other)| self.suggest(own, self.type_of(other)));
             }
             _ => {}

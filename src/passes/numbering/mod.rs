@@ -86,7 +86,8 @@ impl Rewriter<'_> {
     fn rewrite(&mut self, id: ExprId, place: Place) -> ExprId {
         let exprs = &mut *self.code.exprs;
         let (expr, eager) = (exprs[id], self.method != Method::Readable);
-        if exprs.size(id) == 1 {
+        let is_field = |address: ExprId| exprs.size(exprs.split_offset(address).0) == 1;
+        if exprs.size(id) == 1 || !eager && matches!(expr, Expr::Load(address, _) if is_field(address)) {
             return id;
         }
         let is_term = match expr {

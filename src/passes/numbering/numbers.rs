@@ -50,8 +50,8 @@ impl Numbers {
     }
 
     pub fn define(&mut self, exprs: &mut Arena, var: VarId, value: ExprId) {
-        // Two variables that hold `undefined` need not be equal.
-        if exprs.has_undefined(value) {
+        // Two variables that hold `undefined` need not be equal. Only an identity can make a load equal to anything.
+        if exprs.has_undefined(value) || exprs.has_load(value) && self.identities.is_none() {
             return;
         }
         let number = self.of(exprs, value);
