@@ -136,7 +136,8 @@ impl Names {
         while self.is_taken(&name) {
             let suffix = self.taken.entry(stem.clone()).or_default();
             *suffix += 1;
-            name = identifier(&format!("{stem}_{suffix}")).into();
+            // The longest name would lose its suffix again.
+            name = identifier(&format!("{stem:.room$}_{suffix}", room = MAX_IDENTIFIER - 16)).into();
         }
         self.taken.insert(name.clone(), 0);
         self.numbered.extend(as_numbered(&name));
@@ -202,6 +203,13 @@ mod tests {
             wanted.map(|name| names.claim(name)).map(|id| &names[id]).join(" "),
             "f_part_0 f_part_0_1 sym_int sym_u32 sym_s1_ptr sym_9 sym_ sym___min_i32 read_u32 a_b_"
         );
+    }
+
+    #[test]
+    fn names_that_differ_only_past_the_longest_identifier_stay_apart() {
+        let (mut names, stem) = (Names::default(), "n".repeat(MAX_IDENTIFIER));
+        let ids = ["a", "b", "c"].map(|end| names.claim(&format!("{stem}{end}")));
+        assert_eq!(FxHashSet::from_iter(ids.map(|id| &names[id])).len(), 3);
     }
 
     #[test]

@@ -67,7 +67,7 @@ pub(crate) fn out_of_reach(image: &Image, entry: u64) -> Vec<std::ops::Range<i64
 
 /// Lifts the function at `entry`.
 pub(crate) fn lift(image: &Image, summaries: &Summaries, entry: u64) -> Result<Lifted, LiftError> {
-    let summary = summaries.of(image, entry);
+    let summary = &summaries.of(image, entry);
     let mut body = summaries.body(image, entry)?;
     if image.convention.positional {
         body.frame.leave_out(lift::argument_area_end(image.convention, &body, summary));

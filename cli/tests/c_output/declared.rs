@@ -90,25 +90,29 @@ fn mangled_names_are_short_and_link_as_before() {
 
 #[test]
 fn an_object_s_data_has_its_declared_types() {
-    let source = r#"struct config { char tag; const char *name; double weights[2]; }
+    let source = r#"#ifndef OTHER
+        struct config { char tag; const char *name; double weights[2]; }
             one = {'a', "one", {1.5, 2}}, several[3] = {{'b', "two"}, {'c', 0, {3, 4}}};
         int grid[3][5] = {{1}, {2, 3}};
         static const short steps[2][2] = {{4, 5}, {6, 7}};
-        int main(int n) { printf("%s %c %g %d %d", one.name, several[n].tag, one.weights[n], grid[n][n], steps[n][n]); }"#;
+        int main(int n) { printf("%s %c %g %d %d", one.name, several[n].tag, one.weights[n], grid[n][one.tag & 3], steps[n][n]); }
+        #endif"#;
     for build in ["gcc -O0 -g", "gcc -O2 -g", "clang -O1 -g"] {
         let text = assert_prints(build, source, "one c 2 3 7");
         assert_has_all(
             &text,
-            &["struct config several[3]", "i32 grid[3][5]", ".name = \"one\"", "one.name", "grid[n])[n]"],
+            &["struct config several[3]", "i32 grid[3][5]", ".name = \"one\"", "one.name", "grid[n])["],
         );
     }
 }
 
 #[test]
 fn text_that_is_passed_with_its_length_shows_in_a_comment() {
-    let source = r#"const char words[12] = "good*/daybad";
+    let source = r#"#ifndef OTHER
+        const char words[12] = "good*/daybad";
         __attribute__((noipa)) void show(const char *text, long length) { printf("%.*s", (int)length, text); }
-        int main(void) { show(words, 6); show(words + 9, 3); }"#;
+        int main(void) { show(words, 6); show(words + 9, 3); }
+        #endif"#;
     let text = assert_prints("gcc -O1", source, "good*/bad");
     assert_has_all(&text, &[r#" /* "good* /" */, 6)"#, r#" /* "bad" */, 3)"#]);
 }

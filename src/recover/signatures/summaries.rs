@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashSet;
 
@@ -35,6 +35,8 @@ const MAX_IDLE_GROUPS: usize = 48;
 struct Slot {
     /// Whether its code can be followed, once that has been tried.
     is_followed: Option<bool>,
+    /// It outlasts the rest, since any caller may ask for it.
+    signature: Option<Arc<Signature>>,
     graph: Option<Arc<SummaryGraph>>,
     /// The function as it was decoded for the graph of its own group, until it is first lifted.
     body: Option<Box<Body>>,
@@ -47,7 +49,8 @@ struct Group {
     members: Range<usize>,
     /// The next member that no thread has begun to summarize.
     unclaimed: AtomicUsize,
-    summaries: OnceLock<Vec<Summary>>,
+    /// Those of the members, until they have been idle for long.
+    summaries: Mutex<Vec<Arc<Summary>>>,
 }
 
 pub(crate) struct Summaries {
@@ -58,6 +61,11 @@ pub(crate) struct Summaries {
     solved: AtomicUsize,
 }
 
+/// A panic in one function's analysis leaves what is kept of the others sound.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Summaries {
     pub fn new(image: &Image) -> Summaries {
         let extents = &image.extents;
@@ -66,7 +74,7 @@ impl Summaries {
         let group = |members: &[_]| {
             let members = start..start + members.len();
             start = members.end;
-            Group { unclaimed: members.start.into(), members, summaries: OnceLock::new() }
+            Group { unclaimed: members.start.into(), members, summaries: Mutex::default() }
         };
         let groups = extents.chunk_by(|a, b| is_whole || a.start / GROUP_BYTES == b.start / GROUP_BYTES).map(group);
         let slots = extents.iter().map(|_| Mutex::default()).collect();
@@ -74,27 +82,32 @@ impl Summaries {
     }
 
     /// The summary of a function that starts one of the image's extents.
-    pub(in crate::recover) fn of(&self, image: &Image, entry: u64) -> &Summary {
+    pub(in crate::recover) fn of(&self, image: &Image, entry: u64) -> Arc<Summary> {
         let index = image.extent_index(entry).expect("only a function that was found is lifted");
-        let group = &self.groups[self.groups.partition_point(|group| group.members.end <= index)];
+        let group = self.group_of(index);
         // Threads that wait for one group share the work of building its graphs.
-        while group.summaries.get().is_none() {
-            let member = group.unclaimed.fetch_add(1, Ordering::Relaxed);
-            if member >= group.members.end {
-                break;
-            }
-            self.graph(image, member, true);
+        let claim = || Some(group.unclaimed.fetch_add(1, Ordering::Relaxed)).filter(|&at| at < group.members.end);
+        std::iter::from_fn(claim).for_each(|member| _ = self.graph(image, member, true));
+        let (mut summaries, mut needed) = (locked(&group.summaries), None);
+        if summaries.is_empty() {
+            let included;
+            (*summaries, included) = self.solve(image, group);
+            needed = Some(included);
         }
-        &group.summaries.get_or_init(|| self.solve(image, group))[index - group.members.start]
+        let summary = summaries[index - group.members.start].clone();
+        drop(summaries);
+        needed.into_iter().for_each(|needed| self.retire(needed));
+        summary
     }
 
     /// The signature of the function at an address, if one lies there whose code can be followed.
     pub(in crate::recover) fn signature(&self, image: &Image, entry: u64) -> Option<Arc<Signature>> {
         let index = image.extent_index(entry)?;
-        let is_followed = self.slot(index).is_followed;
-        is_followed
-            .unwrap_or_else(|| self.graph(image, index, false).is_some())
-            .then(|| self.of(image, entry).signature.clone())
+        let slot = self.slot(index);
+        let (is_followed, signature) = (slot.is_followed, slot.signature.clone());
+        drop(slot);
+        is_followed.unwrap_or_else(|| self.graph(image, index, false).is_some()).then_some(())?;
+        signature.or_else(|| Some(self.of(image, entry).signature.clone()))
     }
 
     pub(in crate::recover) fn body(&self, image: &Image, entry: u64) -> Result<Body, LiftError> {
@@ -103,7 +116,11 @@ impl Summaries {
     }
 
     fn slot(&self, index: usize) -> MutexGuard<'_, Slot> {
-        self.slots[index].lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.slots[index])
+    }
+
+    fn group_of(&self, index: usize) -> &Group {
+        &self.groups[self.groups.partition_point(|group| group.members.end <= index)]
     }
 
     fn graph(&self, image: &Image, index: usize, keeps_body: bool) -> Option<Arc<SummaryGraph>> {
@@ -124,21 +141,25 @@ impl Summaries {
         slot.graph.clone()
     }
 
-    /// Notes what a group has needed, and drops what has been idle for too long.
+    /// Notes the functions that a group has needed, its own first, and drops what has been idle for too long.
     fn retire(&self, needed: Vec<usize>) {
-        let turn = self.solved.fetch_add(1, Ordering::Relaxed);
-        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.groups.len() == 1 {
+            return needed.into_iter().for_each(|index| self.slot(index).graph = None);
+        }
+        let (turn, mut history) = (self.solved.fetch_add(1, Ordering::Relaxed), locked(&self.history));
         history.push_back((turn, needed));
-        if history.len() > MAX_IDLE_GROUPS
-            && let Some((turn, needed)) = history.pop_front()
-        {
-            for mut slot in needed.into_iter().map(|index| self.slot(index)).filter(|slot| slot.last_use <= turn) {
-                (slot.graph, slot.body) = (None, None);
-            }
+        let Some((turn, needed)) = (history.len() > MAX_IDLE_GROUPS).then(|| history.pop_front()).flatten() else {
+            return;
+        };
+        drop(history);
+        locked(&self.group_of(needed[0]).summaries).clear();
+        for mut slot in needed.into_iter().map(|index| self.slot(index)).filter(|slot| slot.last_use <= turn) {
+            (slot.graph, slot.body) = (None, None);
         }
     }
 
-    fn solve(&self, image: &Image, group: &Group) -> Vec<Summary> {
+    /// The summaries of a group, and the functions that they were solved with.
+    fn solve(&self, image: &Image, group: &Group) -> (Vec<Arc<Summary>>, Vec<usize>) {
         let is_whole = self.groups.len() == 1;
         let mut included: Vec<usize> = group.members.clone().collect();
         let (mut seen, mut level) = (FxHashSet::default(), 0..included.len());
@@ -158,11 +179,9 @@ impl Summaries {
         let functions: Vec<_> =
             included.iter().zip(&graphs).map(|(&at, graph)| (image.extents[at].start, graph.as_deref())).collect();
         let summaries = infer::solve(image, &functions, group.members.len(), is_whole);
-        if is_whole {
-            included.into_iter().for_each(|index| self.slot(index).graph = None);
-        } else {
-            self.retire(included);
+        for (index, summary) in group.members.clone().zip(&summaries) {
+            self.slot(index).signature = Some(summary.signature.clone());
         }
-        summaries
+        (summaries.into_iter().map(Arc::new).collect(), included)
     }
 }

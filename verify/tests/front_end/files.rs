@@ -189,3 +189,14 @@ fn data_among_the_code_of_a_stripped_file_is_no_function() {
     let found: Vec<_> = program.functions().map(|function| function.disassemble().unwrap().len()).collect();
     assert_eq!(found, [2, 2, 4]);
 }
+
+#[test]
+fn a_function_of_a_huge_file_prints_the_same_once_its_summary_is_dropped() {
+    let others: String = (0..80).map(|at| format!("fn other{at}; jmp callee; .fill 64 << 10, 1, 0xcc; ")).collect();
+    let bytes = assemble(&format!(
+        "fn f; mov rcx, rsi; call callee; add rax, rcx; ret; {others} fn callee; lea rax, [rdi + 1]; ret"
+    ));
+    let (whole, alone) = (open(&bytes), checked(&open(&bytes), "f"));
+    whole.functions().for_each(|routine| assert!(routine.lift().is_ok()));
+    assert_eq!(checked(&whole, "f"), alone);
+}
