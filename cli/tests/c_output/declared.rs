@@ -101,7 +101,7 @@ fn an_object_s_data_has_its_declared_types() {
         let text = assert_prints(build, source, "one c 2 3 7");
         assert_has_all(
             &text,
-            &["struct config several[3]", "i32 grid[3][5]", ".name = \"one\"", "one.name", "grid[n])["],
+            &["struct config several[3]", "i32 grid[3][5]", ".name = \"one\"", "one.name", "grid[n][one.tag & 3]"],
         );
     }
 }
