@@ -39,6 +39,75 @@ fn a_structure_may_be_passed_after_an_allocation() {
 }
 
 #[test]
+fn pushed_arguments_reach_a_call_that_is_shared_with_an_allocation() {
+    let source = "void use(char *); long take(long, long, long, long, long, long, long, long), f(int, long), g(int);
+        #ifdef OTHER
+        void use(char *p) { printf(\"%d \", !p); }
+        long take(long a, long b, long c, long d, long e, long f, long g, long h) { return 10 * g + h; }
+        int main(void) { f(0, 4); f(9, 4); g(0); g(9); }
+        #else
+        long f(int n, long x) {
+            long r;
+            if (n) { use(__builtin_alloca(n)); r = take(1, 2, 3, 4, 5, 6, x, 7); }
+            else { use(0); r = take(1, 2, 3, 4, 5, 6, 2, 9); }
+            return printf(\"%ld \", r) + r;
+        }
+        long g(int n) {
+            if (n) { use(__builtin_alloca(n)); putchar('a'); } else { printf(\"%d\", n); putchar('b'); }
+            return 0;
+        }
+        #endif";
+    for build in ["gcc -O2", "gcc -Os", "clang -O2", "clang -Oz"] {
+        assert_prints(build, source, "1 29 0 47 0b0 a");
+    }
+}
+
+#[test]
+fn room_for_arguments_may_be_filled_in_a_shared_tail() {
+    let source = r#"struct two { long a[4]; }; long f(long);
+        #ifdef OTHER
+        long take(struct two t) { return t.a[0] + t.a[1]; }
+        int main(void) { printf("%ld %ld", f(0), f(32)); }
+        #else
+        __asm__(".globl f; .type f, @function; f: push %rbp; mov %rsp, %rbp; sub $16, %rsp; mov $5, %eax;"
+            "test %rdi, %rdi; jz 1f; sub %rdi, %rsp; mov %rsp, %rsi; mov %rdi, (%rsi); mov (%rsi), %rax;"
+            "sub $32, %rsp; jmp 2f; 1: sub $32, %rsp;"
+            "2: mov %rax, (%rsp); movq $100, 8(%rsp); call take; add $32, %rsp; leave; ret; .size f, . - f");
+        #endif"#;
+    assert_lacks(&assert_prints("gcc -O2", source, "105 132"), "frame");
+}
+
+#[test]
+fn a_call_returns_after_an_allocation_of_a_fixed_size() {
+    let source = "void use(char *); int f(int), g(int);
+        #ifdef OTHER
+        void use(char *p) { printf(\"%d \", p && (p[39] = 1)); }
+        int main(void) { printf(\"%d \", f(0)); printf(\"%d \", f(1)); printf(\"%d \", g(0)); printf(\"%d\", g(1)); }
+        #else
+        int f(int n) { use(0); if (n) use(__builtin_alloca(40)); return 7; }
+        int g(int n) { use(0); if (n) use(__builtin_alloca(40)); return n + 7; }
+        #endif";
+    for build in ["gcc -O1", "gcc -O2", "gcc -Os"] {
+        assert_prints(build, source, "0 7 0 1 7 0 7 0 1 8");
+    }
+}
+
+#[test]
+fn an_allocation_of_a_fixed_size_may_follow_another() {
+    let source = "void use(int *); void f(int);
+        #ifdef OTHER
+        void use(int *p) { printf(\"%d \", p[1]); } int main(void) { f(12); }
+        #else
+        void f(int n) {
+            if (n & 4) putchar('a');
+            int *p = __builtin_alloca(n); p[1] = n; use(p);
+            int *q = __builtin_alloca(40); q[1] = 5; use(q); use(p);
+        }
+        #endif";
+    assert_prints("clang -O2", source, "a12 5 12 ");
+}
+
+#[test]
 fn a_far_stack_argument_is_read_from_memory() {
     let source = "struct big { long a[9000]; }; long ends(int, struct big);
         #ifdef OTHER

@@ -12,7 +12,7 @@ use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow};
 use crate::recover::findings::Home;
 use crate::recover::signatures::Summary;
-use crate::recover::stack::{DYNAMIC, FrameAddress, REALIGNED, Stack, is_dynamic, is_realigned};
+use crate::recover::stack::{DYNAMIC, FrameAddress, Handover, REALIGNED, Stack, is_dynamic, is_realigned};
 use crate::x86::meaning::{Op, Value};
 use crate::x86::{Convention, Place, RETURN_ADDRESS_SIZE, Reg};
 
@@ -61,6 +61,8 @@ impl Slots {
                 }
             }
         }
+        let handed = stack.handovers.iter().flat_map(|it| it.pushed.iter().map(|above| (it.from + above, Width::W64)));
+        read.extend(handed);
         read.sort_unstable();
         read.dedup();
         Slots { promoted: read.into_iter().map(|shape| (shape, None)).collect(), ..Slots::default() }
@@ -152,17 +154,20 @@ impl Lifter<'_> {
         }
     }
 
-    /// Where paths meet with different stack pointers, offsets start again from a variable.
+    /// Where paths meet with different stack pointers, offsets start again from a variable, and what has been pushed
+    /// moves to the slots below it.
     pub(super) fn hand_over_stack_pointer(&mut self, block: BlockId) {
-        let (code, stack, own) = (self.code, self.stack, self.stack.exits[block.index()]);
-        let mut expected = code.cfg.successors(block).iter().map(|&next| stack.sp(code.range_of(next).start));
-        if own != DYNAMIC
-            && expected.clone().any(|sp| sp == DYNAMIC)
-            && expected.all(|sp| sp == DYNAMIC || !is_dynamic(sp))
-        {
-            let address = self.frame_address(own);
-            self.set(Reg::STACK_POINTER, address);
+        let handovers = &self.stack.handovers;
+        let Ok(found) = handovers.binary_search_by_key(&block, |handover| handover.block) else { return };
+        let Handover { from, to, ref pushed, .. } = handovers[found];
+        // From the top, since the slots may move up onto each other.
+        for &above in pushed.iter().rev() {
+            let value = self.load_slot(from + above, Width::W64);
+            let value = self.materialize(value);
+            self.store_slot(to + above, value);
         }
+        let address = self.frame_address(from + (DYNAMIC - to));
+        self.set(Reg::STACK_POINTER, address);
     }
 
     /// What these bytes of the stack are, if no variable can stand for them.

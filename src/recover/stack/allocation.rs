@@ -31,6 +31,10 @@ fn leads_to(code: &Code, from: BlockId, to: BlockId) -> bool {
 
 /// The commits, by the position of the instruction that works their address out.
 pub(super) fn commits(code: &Code, slicer: &Slicer) -> FxHashMap<usize, Commit> {
+    let is_committed = |from: usize, to: usize| {
+        let between = &code.insts[from..to.max(from + 1)];
+        between.iter().take_while(|_| slicer.spend()).any(|inst| inst.effects().written.has(SP))
+    };
     let commit = |(at, inst): (usize, &Inst)| {
         let value = inst.meaning().write_to(SP).filter(|_| inst.idiom != Idiom::ProbeLoop)?.value;
         let (mut operand, mut align, mut extra) = (Operand { at, value }, 0, 0u32);
@@ -48,7 +52,7 @@ pub(super) fn commits(code: &Code, slicer: &Slicer) -> FxHashMap<usize, Commit> 
                         definition.constant(by).and_then(|by| u32::try_from(by.wrapping_neg()).ok())
                         && let (Origin::Computed(first), _) = slicer.origin(source.beside(inner))
                         && matches!(slicer.op(first), Op::Binary(BinaryOp::Sub, ..))
-                        && !code.insts[first.at].effects().written.has(SP) =>
+                        && !is_committed(first.at, source.at) =>
                 {
                     (operand, extra) = (source.beside(inner), extra.checked_add(bytes)?);
                 }

@@ -11,6 +11,9 @@ use crate::recover::code::Inst;
 use crate::x86::meaning::{Op, Write};
 use crate::x86::{Reg, RegSet};
 
+/// How many blocks are searched for the stores of the arguments.
+const MAX_TAIL_BLOCKS: usize = 4;
+
 impl Tracker<'_> {
     /// Whether the bytes that the current instruction takes off the stack pointer are for the arguments of a call.
     pub(super) fn makes_room_for_arguments(&self, bytes: i64) -> bool {
@@ -27,6 +30,19 @@ impl Tracker<'_> {
             || self.is_given_back(bytes)
             || code.insts[before_call.clone()].iter().any(writes_stack)
             || self.is_copied_to(before_call, call)
+            || self.is_written_in_tail()
+    }
+
+    /// Whether the next use of the stack pointer writes there, in a tail that this block may share with others.
+    fn is_written_in_tail(&self) -> bool {
+        let code = self.context.code;
+        let next = |&block: &BlockId| code.cfg.successors(block).first().copied();
+        let tail = std::iter::successors(next(&self.inst.block), next).take(MAX_TAIL_BLOCKS);
+        let later = (self.at + 1..code.range_of(self.inst.block).end).chain(tail.flat_map(|it| code.range_of(it)));
+        let mut later = later.take_while(|_| self.context.slicer.spend()).map(|at| &code.insts[at]);
+        later
+            .find(|inst| inst.flow.is_call() || inst.effects().read.has(SP))
+            .is_some_and(|inst| !inst.flow.is_call() && writes_stack(inst))
     }
 
     /// Whether the next addition to the stack pointer, in the order of the code, gives back so many bytes and all that has

@@ -25,7 +25,7 @@ impl Tracker<'_> {
         let bytes = if is_negated { Some((inst.constant(size)? as i64).wrapping_neg()) } else { self.size(size) };
         let is_late = is_dynamic(state.sp())
             || (self.context.has_fixed_allocations
-                && state.has_frame
+                && (state.has_frame || self.is_addressed_after_prologue())
                 && !state.is_probing
                 && state.known.has(Reg::FRAME_POINTER));
         // One slot is padding for pushed arguments.
@@ -50,6 +50,14 @@ impl Tracker<'_> {
         }
         let allocation = Allocation { dst: write.reg, size, is_negated, align, extra, commit, copies, spills };
         Some(if is_step { Role::StepsDown(size) } else { Role::Allocates(allocation) })
+    }
+
+    /// Whether the block is past that of the prologue, and goes on to take an address from the new stack pointer.
+    fn is_addressed_after_prologue(&self) -> bool {
+        let (code, block) = (self.context.code, self.context.code.range_of(self.inst.block));
+        let next = code.insts[self.at + 1..block.end].iter().map(|inst| inst.effects()).find(|it| it.read.has(SP));
+        next.is_some_and(|next| !next.has_effect && !next.written.has(SP))
+            && !code.insts[block.start..self.at].iter().any(|inst| inst.effects().written.has(Reg::FRAME_POINTER))
     }
 
     /// Counts from [`DYNAMIC`] anew, and gives up what was addressed from the old base.

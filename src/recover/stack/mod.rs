@@ -18,7 +18,7 @@ mod transfer;
 use std::cell::{Cell, RefCell};
 
 pub(super) use self::offsets::{DYNAMIC, REALIGNED, is_dynamic, is_realigned};
-pub(super) use self::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Role, Stack};
+pub(super) use self::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Handover, Role, Stack};
 use self::state::State;
 use self::transfer::{Context, Tracker};
 use super::code::{Code, Flow};
@@ -33,6 +33,8 @@ pub(super) fn analyze(image: &Image, code: &Code) -> Result<(Stack, FrameUses), 
     let (mut stack, uses) = match follow(&context) {
         // An `alloca` of a fixed size shows only in that paths meet with different stack pointers.
         Err(Failure::Refused(_)) => follow(context.with_fixed_allocations()),
+        // That explains them better than a call that does not return.
+        Err(guess @ Failure::WrongGuess(Guess::Returns(_))) => follow(context.with_fixed_allocations()).or(Err(guess)),
         outcome => outcome,
     }?;
     stack.releases = releases::releases(image, code, &stack);
@@ -108,8 +110,10 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
                 tracker.escape(offset, false);
             }
         }
+        let successors = code.cfg.successors(block).iter().filter_map(|next| entries[next.index()].as_ref());
+        tracker.stack.handovers.extend(handover(block, &tracker.state, successors.clone()));
         // An address that is not the same on every way into a join cannot be followed past it.
-        for next in code.cfg.successors(block).iter().filter_map(|next| entries[next.index()].as_ref()) {
+        for next in successors {
             let lost = tracker.state.known - next.known;
             tracker.escape_registers(lost - tracker.leftovers(lost, code.range_of(block).end - 1), false);
             if let Some(link) = tracker.state.link.filter(|link| next.link.is_none() && next.sp() <= link.slot) {
@@ -158,6 +162,15 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         return Err(lost(code.insts[0].address()));
     }
     Ok((stack, uses))
+}
+
+/// How the offsets start again after a block, unless a successor goes on with its allocation.
+fn handover<'a>(block: BlockId, own: &State, successors: impl Iterator<Item = &'a State> + Clone) -> Option<Handover> {
+    let mut dynamic = successors.filter(|next| is_dynamic(next.sp()));
+    let next = dynamic.clone().min_by_key(|next| next.sp()).filter(|_| dynamic.all(|next| next.sp() != own.sp()))?;
+    let slots = 0..next.outgoing.end().min((DYNAMIC - next.sp()).max(0) as u32 / 8);
+    let pushed = slots.filter(|&slot| next.outgoing.has(slot)).map(|slot| 8 * slot as i32).collect();
+    Some(Handover { block, from: own.sp(), to: next.sp(), pushed })
 }
 
 /// The call that cannot throw, if two ways lead into one handler with different stack pointers.

@@ -1,6 +1,7 @@
 //! What the stack analysis finds.
 
 use super::outgoing::Outgoing;
+use crate::ir::BlockId;
 use crate::recover::code::Code;
 use crate::recover::trim::trim;
 use crate::x86::meaning::Value;
@@ -83,6 +84,8 @@ pub(crate) struct Stack {
     pub is_frame_allocated: bool,
     /// Whether arguments that are pushed after an allocation are written through a pointer that cannot be followed.
     pub has_lost_arguments: bool,
+    /// In the order of their blocks.
+    pub handovers: Vec<Handover>,
     /// The stack pointer at the end of each block.
     pub exits: Vec<i32>,
 }
@@ -161,4 +164,15 @@ pub(crate) struct FrameUses {
     pub dynamic_link: Option<usize>,
     /// If the stack is realigned, the offset below which the locals lie.
     pub realigned_ceiling: Option<i32>,
+}
+
+/// The end of a block whose successor counts its offsets from another base.
+#[derive(Clone, Debug)]
+pub(crate) struct Handover {
+    pub block: BlockId,
+    /// The stack pointer as the block counts it, and as its successor does.
+    pub from: i32,
+    pub to: i32,
+    /// The slots that the successor may read, in bytes above the stack pointer.
+    pub pushed: Vec<i32>,
 }

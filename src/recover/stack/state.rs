@@ -135,10 +135,12 @@ impl State {
         (self.sp()..DYNAMIC).contains(&offset)
     }
 
-    /// Where paths meet with different stack pointers, offsets start again from [`DYNAMIC`].
+    /// Where paths meet with different stack pointers, offsets start again from [`DYNAMIC`]. What each has pushed since
+    /// its allocation stays below that.
     pub fn meet(&mut self, other: &State) {
         if self.sp() != other.sp() {
-            self.point(SP, DYNAMIC);
+            let shallowest = [self.sp(), other.sp()].into_iter().filter(|&sp| is_dynamic(sp)).max();
+            self.point(SP, shallowest.map_or(DYNAMIC, |sp| sp.min(DYNAMIC)));
             self.link.take_if(|link| is_dynamic(link.slot));
             self.forget(self.dynamic());
         }

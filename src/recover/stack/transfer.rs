@@ -91,6 +91,7 @@ impl<'a> Tracker<'a> {
         self.stack.addresses.clear();
         self.stack.roles.clear();
         self.stack.exits.clear();
+        self.stack.handovers.clear();
         self.stack.entry_reads.clear();
         self.stack.untouched_at_calls.clear();
         self.uses.accesses.clear();
