@@ -301,6 +301,26 @@ fn results_that_only_pass_through_are_returned_as_they_come() {
 }
 
 #[test]
+fn an_import_is_not_declared_to_return_more_than_registers_hold() {
+    let source = r#"struct ints { long a, b; }; typedef float four __attribute__((vector_size(16)));
+        struct ints ints(long); long word(long);
+        #ifdef OTHER
+        __asm__(".globl ints, word; ints: word: mov %rdi, %rax; lea 1(%rdi), %rdx; cvtsi2sd %rdi, %xmm0; ret");
+        long f(long), h(long); double g(long); void k(long, four *);
+        int main(void) { four v; k(4, &v); printf("%ld %g %ld %g", f(1), g(2), h(3), *(double *)&v); }
+        #else
+        long f(long x) { struct ints r = ints(x); return 10 * r.a + r.b; }
+        long h(long x) { return word(x) + 1; }
+        double g(long x) { return ((double (*)(long))ints)(x) + 0.5; }
+        void k(long x, four *to) { *to = ((four (*)(long))word)(x); }
+        #endif"#;
+    // gcc warns of the casts.
+    let script = "clang -O2 -w -c case.c; minidec decompile case.o > out.c
+        for cc in gcc clang; do $cc -O2 -w -DOTHER -include stdio.h case.c -c -o other.o; $cc -O2 -w other.o out.c; ./a.out; done";
+    assert_eq!(Folder::with(source).run(script), "12 2.5 4 4".repeat(2));
+}
+
+#[test]
 fn a_wait_keeps_the_accesses_around_it_in_order() {
     let source = "int data; _Atomic int go, done;
         int swap(void) { data = 5; __atomic_store_n(&go, 1, 3); while (!__atomic_load_n(&done, 2)); return data; }";

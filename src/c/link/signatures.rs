@@ -72,8 +72,22 @@ pub fn merge(signature: &mut Signature, other: &Signature) {
     merge_lists(&mut signature.params, &other.params);
     signature.params.truncate(named.unwrap_or(usize::MAX));
     signature.variadic |= other.variadic;
-    merge_lists(&mut signature.results, &other.results);
-    signature.widen_results();
+    let mut results = signature.results.clone();
+    merge_lists(&mut results, &other.results);
+    // Otherwise the call is made through a cast.
+    if are_returned_in_registers(&results) {
+        signature.results = results;
+        signature.widen_results();
+    }
+}
+
+/// A larger struct would be returned through a hidden first argument.
+fn are_returned_in_registers(results: &[Type]) -> bool {
+    match results {
+        [] | [_] => true,
+        [a, b] => a.width().max(b.width()) <= Width::W64 || [a, b].iter().all(|ty| ty.class() == Class::Extended),
+        _ => false,
+    }
 }
 
 fn find(list: &[Type], position: Position) -> Option<Type> {
