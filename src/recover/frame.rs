@@ -154,8 +154,9 @@ impl Frame {
                 memory.start = holes.remove(0).end;
             }
         }
-        let mut escaping: Vec<_> =
-            escapes.iter().filter(|escape| !escape.is_copy).map(|escape| escape.offset.div_euclid(8)).collect();
+        // The stack pointer that is kept to free an array is not the address of a local.
+        let is_local = |escape: &&Escape| !escape.is_copy && (escape.is_direct || stack.releases.is_empty());
+        let mut escaping: Vec<_> = escapes.iter().filter(is_local).map(|escape| escape.offset.div_euclid(8)).collect();
         escaping.sort_unstable();
         let mut passed = FxHashMap::default();
         for (call, written) in outgoing {

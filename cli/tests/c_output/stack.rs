@@ -108,6 +108,27 @@ fn an_allocation_of_a_fixed_size_may_follow_another() {
 }
 
 #[test]
+fn room_for_arguments_may_be_kept_beside_an_allocation() {
+    let source = "void use(char *); long take(long, long, long, long, long, long, long), f(int, long), g(int, long);
+        #ifdef OTHER
+        void use(char *p) { *p = 1; }
+        long take(long a, long b, long c, long d, long e, long f, long g) { return printf(\"%ld \", g); }
+        int main(void) { f(0, 4); f(9, 5); g(0, 6); g(9, 7); }
+        #else
+        long f(int n, long x) { if (n) use(__builtin_alloca(n)); return take(1, 2, 3, 4, 5, 6, x) + x; }
+        long g(int n, long x) {
+            take(1, 2, 3, 4, 5, 6, x);
+            if (n) { char array[n]; use(array); }
+            return take(1, 2, 3, 4, 5, 6, x + 2) + x;
+        }
+        #endif";
+    for build in ["gcc -O1", "gcc -O2"] {
+        let printed = assert_prints(&format!("{build} -maccumulate-outgoing-args"), source, "4 5 6 8 7 9 ");
+        assert_lacks(&printed, "&frame -");
+    }
+}
+
+#[test]
 fn a_far_stack_argument_is_read_from_memory() {
     let source = "struct big { long a[9000]; }; long ends(int, struct big);
         #ifdef OTHER

@@ -137,6 +137,19 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
             _ => {}
         }
     }
+    // Arguments that are stored above the stack pointer lie in the frame, on a way that has not allocated.
+    if uses.accesses.iter().any(|access| access.is_store && is_dynamic(access.offset) && access.offset >= DYNAMIC) {
+        let fixed = stack.handovers.iter().map(|handover| handover.from).filter(|&sp| !is_dynamic(sp));
+        uses.escapes.extend(fixed.map(|offset| Escape {
+            offset,
+            floor: Some(offset),
+            is_direct: false,
+            is_indexed: false,
+            is_loaded: false,
+            is_kept: false,
+            is_copy: true,
+        }));
+    }
     stack.has_lost_arguments = uses.escapes.iter().any(|escape| is_dynamic(escape.offset) && !escape.is_copy);
     uses.escapes.retain(|escape| !is_dynamic(escape.offset));
     if let Some(link) = uses.dynamic_link {
