@@ -13,7 +13,7 @@ use super::stack::{Access, DYNAMIC, Escape, FrameUses, Stack, is_dynamic, is_rea
 use super::variables;
 use crate::ir::{Class, StackSlot, Width};
 use crate::x86::meaning::Op;
-use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, StackStep};
+use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, Reg, StackStep};
 
 /// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
 const MAX_NAMED_ARGUMENTS: i32 = 4096;
@@ -155,7 +155,8 @@ impl Frame {
             }
         }
         // The stack pointer that is kept to free an array is not the address of a local.
-        let is_local = |escape: &&Escape| !escape.is_copy && (escape.is_direct || stack.releases.is_empty());
+        let may_be_mark = !outgoing.is_empty() && !escapes.is_empty() && code.insts.iter().any(restores_mark);
+        let is_local = |escape: &&Escape| !escape.is_copy && !may_be_mark;
         let mut escaping: Vec<_> = escapes.iter().filter(is_local).map(|escape| escape.offset.div_euclid(8)).collect();
         escaping.sort_unstable();
         let mut passed = FxHashMap::default();
@@ -307,6 +308,15 @@ impl Frame {
 
 fn is_pop(inst: &Inst) -> bool {
     inst.effects().stack_step == Some(StackStep::Pop)
+}
+
+/// Whether the stack pointer is given a value that was kept elsewhere than in the frame pointer.
+fn restores_mark(inst: &Inst) -> bool {
+    let meaning = inst.meaning();
+    meaning.write_to(Reg::STACK_POINTER).is_some_and(|write| match meaning[write.value] {
+        Op::Register(reg, _) => reg != Reg::FRAME_POINTER,
+        op => matches!(op, Op::Load(_)),
+    })
 }
 
 /// The lowest offset that an escaped address may reach.

@@ -122,7 +122,7 @@ fn room_for_arguments_may_be_kept_beside_an_allocation() {
             return take(1, 2, 3, 4, 5, 6, x + 2) + x;
         }
         #endif";
-    for build in ["gcc -O1", "gcc -O2"] {
+    for build in ["gcc -O0", "gcc -O1", "gcc -O2"] {
         let printed = assert_prints(&format!("{build} -maccumulate-outgoing-args"), source, "4 5 6 8 7 9 ");
         assert_lacks(&printed, "&frame -");
     }
