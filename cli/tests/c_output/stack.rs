@@ -129,6 +129,20 @@ fn room_for_arguments_may_be_kept_beside_an_allocation() {
 }
 
 #[test]
+fn each_way_to_a_call_may_write_its_arguments_through_another_register() {
+    let source = r#"struct big { long a[3]; }; long f(long);
+        #ifdef OTHER
+        long take(struct big b) { return b.a[0]; }
+        int main(void) { printf("%ld %ld", f(0), f(1)); }
+        #else
+        __asm__(".globl f; .type f, @function; f: sub $24, %rsp; test %rdi, %rdi; jz 1f;"
+            "mov %rsp, %rcx; movq $7, (%rcx); jmp 2f; 1: mov %rsp, %rax; movq $5, (%rax);"
+            "2: mov $3, %ecx; call take; add $24, %rsp; ret; .size f, . - f");
+        #endif"#;
+    assert_prints("gcc -O2", source, "5 7");
+}
+
+#[test]
 fn a_far_stack_argument_is_read_from_memory() {
     let source = "struct big { long a[9000]; }; long ends(int, struct big);
         #ifdef OTHER

@@ -115,7 +115,11 @@ fn follow(context: &Context) -> Result<(Stack, FrameUses), Failure> {
         // An address that is not the same on every way into a join cannot be followed past it.
         for next in successors {
             let lost = tracker.state.known - next.known;
-            tracker.escape_registers(lost - tracker.leftovers(lost, code.range_of(block).end - 1), false);
+            let lost = lost - tracker.leftovers(lost, code.range_of(block).end - 1);
+            // Each way to a shared call may write its arguments through another register.
+            let bases = lost & tracker.state.bases & context.image.convention.caller_saved;
+            tracker.escape_as_copies(|this| this.escape_registers(bases, false));
+            tracker.escape_registers(lost - bases, false);
             if let Some(link) = tracker.state.link.filter(|link| next.link.is_none() && next.sp() <= link.slot) {
                 tracker.escape(link.offset, false);
             }
