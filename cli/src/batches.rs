@@ -207,7 +207,7 @@ impl<'j> Batcher<'j> {
         batch.heading = build.and_then(|it| c::build_comment(unit, &it.source, &it.output)).unwrap_or_default();
         if is_last {
             let last = c.finish(unit);
-            batch.data = last.to_string();
+            batch.data = last.declarations + &last.closing;
             batch.text.undefined.extend(last.undefined);
             batch.text.guesses.extend(last.guesses);
         }

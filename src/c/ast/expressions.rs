@@ -132,6 +132,13 @@ pub struct Integer {
 }
 
 impl Integer {
+    /// The digits of a number, without its sign.
+    pub fn magnitude_of(Numeral { negative, magnitude, hex }: Numeral) -> Integer {
+        // A negated hexadecimal constant may be unsigned, and a large decimal one has no type.
+        let is_hex = hex && !negative || i64::try_from(magnitude).is_err();
+        Integer { value: magnitude as u64, radix: if is_hex { Radix::Hex } else { Radix::Decimal } }
+    }
+
     /// The type that it has without a suffix. A decimal constant beyond `i64` has none, and always needs one.
     pub fn natural_type(self) -> Type {
         match self.value {
@@ -180,6 +187,8 @@ pub enum Expr {
     CompoundLiteral(List<ExprId>),
     /// An initializer in braces.
     InitializerList(List<ExprId>),
+    /// The initializer of an array of integers, by its bytes, since a table may have millions. Its type points to one.
+    Numbers(StringId),
     /// An item of an initializer list that names its member.
     Designated(Member, ExprId),
 }
@@ -276,12 +285,10 @@ impl Exprs {
     }
 
     /// A constant without a suffix, for where C converts it: an initializer or a case label. It has at most 64 bits.
-    pub fn plain_number(&mut self, Numeral { negative, magnitude, hex }: Numeral) -> ExprId {
-        // A negated hexadecimal constant may be unsigned, and a large decimal one has no type.
-        let is_hex = hex && !negative || i64::try_from(magnitude).is_err();
-        let integer = Integer { value: magnitude as u64, radix: if is_hex { Radix::Hex } else { Radix::Decimal } };
+    pub fn plain_number(&mut self, numeral: Numeral) -> ExprId {
+        let integer = Integer::magnitude_of(numeral);
         let digits = self.integer(integer, integer.natural_type());
-        if negative { self.prefix(Prefix::Negate, digits) } else { digits }
+        if numeral.negative { self.prefix(Prefix::Negate, digits) } else { digits }
     }
 
     /// The float of 32 or 64 bits that has this bit pattern.
@@ -445,6 +452,11 @@ impl Exprs {
     pub fn initializer_list(&mut self, items: &[ExprId], ty: Type) -> ExprId {
         let items = self.list(items);
         self.push(Expr::InitializerList(items), ty)
+    }
+
+    pub fn numbers(&mut self, bytes: Arc<[u8]>, element: Type) -> ExprId {
+        self.strings.push(bytes);
+        self.push(Expr::Numbers(StringId::new(self.strings.len() - 1)), element.pointer())
     }
 
     pub fn designated(&mut self, member: Member, value: ExprId) -> ExprId {

@@ -68,6 +68,9 @@ impl<'a, 'e> Initializer<'a, 'e> {
         }
         let before_end = self.fields.partition_point(|(field, _)| field.address - self.start < offset + length * size);
         let last_field = self.fields[..before_end].last().filter(|_| size >= 8);
+        if element.is_int() && size <= 8 && last_field.is_none_or(|(field, _)| field.address - self.start < offset) {
+            return (!bytes.is_empty()).then(|| self.exprs.numbers(bytes.into(), element));
+        }
         let last_field = last_field.map_or(0, |(field, _)| (field.address - self.start + 8).saturating_sub(offset));
         let count = (bytes.len() as u64).max(last_field).div_ceil(size).min(length);
         let zero = self.exprs.zero();

@@ -1,4 +1,4 @@
-//! Expressions and initializers, with the parentheses that precedence or clarity asks for.
+//! Expressions, with the parentheses that precedence or clarity asks for.
 
 use super::escape;
 use super::output::Writer;
@@ -7,9 +7,6 @@ use crate::c::ast::{Builtin, Entity, Expr, ExprId, Infix, Integer, List, Member,
 use crate::c::types::{Base, Type};
 use crate::ir::Width::{self, *};
 use crate::ir::extended_to_decimal;
-
-/// The width at which an initializer is wrapped.
-const LINE: usize = 100;
 
 /// How tightly an operator binds, the loosest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,7 +69,8 @@ impl Writer<'_> {
             | Expr::VaArg(_)
             | Expr::Reinterpret(_)
             | Expr::CompoundLiteral(_)
-            | Expr::InitializerList(_) => Precedence::Postfix,
+            | Expr::InitializerList(_)
+            | Expr::Numbers(_) => Precedence::Postfix,
         }
     }
 
@@ -230,6 +228,7 @@ impl Writer<'_> {
                 self.exprs(members);
                 self.push("}");
             }
+            Expr::Numbers(bytes) => self.numbers(&exprs[bytes], Type { stars: 0, ..ty }),
             Expr::InitializerList(items) => self.initializer_list(&exprs[items], matches!(ty.base, Base::Group(_))),
             Expr::Designated(member, value) => {
                 self.push(".");
@@ -303,7 +302,7 @@ impl Writer<'_> {
     }
 
     /// A constant, with the suffix that gives it its type.
-    fn integer(&mut self, integer: Integer, ty: Type) {
+    pub(super) fn integer(&mut self, integer: Integer, ty: Type) {
         match integer.radix {
             Radix::Decimal => self.digits::<10>(integer.value),
             Radix::Hex => {
@@ -352,45 +351,5 @@ impl Writer<'_> {
                 self.text.extend([decimal.as_str(), if decimal.contains(['.', 'e', 'E']) { "L" } else { ".0L" }])
             }
         }
-    }
-
-    /// The value in a definition at file scope, where a long string goes on over several lines.
-    pub fn initializer(&mut self, id: ExprId) {
-        match self.exprs[id] {
-            Expr::String(string) if self.exprs[string].len() > LINE => {
-                // A line ends with a line of the text, or with the zeros after one of several strings.
-                let lines = self.exprs[string].chunk_by(|&last, &next| next == 0 || last != 0 && last != b'\n');
-                for (index, line) in lines.flat_map(|line| line.chunks(LINE)).enumerate() {
-                    self.push(if index > 0 { "\n    " } else { "" });
-                    escape::write_string(line, &mut self.text);
-                }
-            }
-            _ => self.expr(id),
-        }
-    }
-
-    /// A short list stays on its line. A longer one fills lines of its own, or has one for each variable of a group.
-    fn initializer_list(&mut self, items: &[ExprId], is_group: bool) {
-        let mut texts = Vec::new();
-        let mut length = 0;
-        for &item in items.iter().take(LINE / 2) {
-            texts.push(self.captured(|this| this.initializer(item)));
-            length += texts[texts.len() - 1].len() + 2;
-        }
-        if length <= LINE / 2 {
-            return self.text.extend(["{", &texts.join(", "), "}"]);
-        }
-        self.push("{");
-        let (mut known, mut column) = (texts.into_iter(), LINE);
-        for &item in items {
-            let text = known.next().unwrap_or_else(|| self.captured(|this| this.initializer(item)));
-            if is_group || column + text.len() > LINE {
-                self.push("\n   ");
-                column = 0;
-            }
-            column += text.len() + 2;
-            self.text.extend([" ", &text.replace('\n', "\n    "), ","]);
-        }
-        self.push("\n}");
     }
 }

@@ -9,6 +9,7 @@ mod declarations;
 mod escape;
 mod expressions;
 mod file;
+mod initializers;
 mod output;
 mod prelude;
 mod records;

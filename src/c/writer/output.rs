@@ -42,6 +42,8 @@ pub struct Writer<'a> {
     /// These are noted along with the origins.
     pub mentions: Vec<Mention>,
     pub path: Vec<ExprId>,
+    /// How many initializer lists are open.
+    pub open_braces: usize,
 }
 
 impl<'a> Writer<'a> {
@@ -62,6 +64,7 @@ impl<'a> Writer<'a> {
             origins: None,
             mentions: Vec::new(),
             path: Vec::new(),
+            open_braces: 0,
         }
     }
 
