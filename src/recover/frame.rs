@@ -11,7 +11,7 @@ use super::code::{Code, Flow, Inst};
 use super::image::Image;
 use super::stack::{Access, DYNAMIC, Escape, FrameUses, Stack, is_dynamic, is_realigned};
 use super::variables;
-use crate::ir::{Class, StackSlot, Width};
+use crate::ir::{BinaryOp, Class, StackSlot, Width};
 use crate::x86::meaning::Op;
 use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, Reg, StackStep};
 
@@ -61,7 +61,7 @@ pub(super) struct Frame {
 impl Frame {
     pub fn new(image: &Image, code: &Code, stack: &Stack, uses: FrameUses) -> Frame {
         let convention = image.convention;
-        let FrameUses { mut accesses, escapes, outgoing, returns_twice, realigned_ceiling, .. } = uses;
+        let FrameUses { mut accesses, escapes, mut bounds, outgoing, returns_twice, realigned_ceiling, .. } = uses;
         accesses.sort_unstable_by_key(|access| (access.offset, access.at));
         let slot = |offset: i32| {
             let first = accesses.partition_point(|access| access.offset < offset);
@@ -156,7 +156,11 @@ impl Frame {
         }
         // The stack pointer that is kept to free an array is not the address of a local.
         let may_be_mark = !outgoing.is_empty() && !escapes.is_empty() && code.insts.iter().any(restores_mark);
-        let is_local = |escape: &&Escape| !escape.is_copy && !may_be_mark;
+        bounds.sort_unstable();
+        // The base of an index and the end of a loop may lie outside their array, among the outgoing arguments.
+        let may_be_biased =
+            |escape: &Escape| !escape.is_direct || escape.is_indexed || bounds.binary_search(&escape.offset).is_ok();
+        let is_local = |escape: &&Escape| !(escape.is_copy || may_be_mark || may_be_biased(escape));
         let mut escaping: Vec<_> = escapes.iter().filter(is_local).map(|escape| escape.offset.div_euclid(8)).collect();
         escaping.sort_unstable();
         let mut passed = FxHashMap::default();
@@ -315,6 +319,10 @@ fn restores_mark(inst: &Inst) -> bool {
     let meaning = inst.meaning();
     meaning.write_to(Reg::STACK_POINTER).is_some_and(|write| match meaning[write.value] {
         Op::Register(reg, _) => reg != Reg::FRAME_POINTER,
+        // Tuned for Atom, gcc moves with `lea`.
+        Op::Binary(BinaryOp::Add, base, _) => {
+            meaning.register(base).is_some_and(|reg| reg != Reg::FRAME_POINTER && reg != Reg::STACK_POINTER)
+        }
         op => matches!(op, Op::Load(_)),
     })
 }

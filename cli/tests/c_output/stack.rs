@@ -108,6 +108,41 @@ fn an_allocation_of_a_fixed_size_may_follow_another() {
 }
 
 #[test]
+fn a_biased_address_may_lie_among_the_outgoing_arguments() {
+    let source = "struct three { long a[3]; }; void fill(long *);
+        long take(struct three), eight(int, int, int, int, int, int, long, long);
+        long indexed(long, long), shifted(long, long), reversed(long, long), left_over(long, long);
+        #ifdef OTHER
+        void fill(long *p) { for (int i = 0; i < 8; i++) p[i] = i + 1; }
+        long take(struct three s) { return printf(\"%ld %ld %ld, \", s.a[0], s.a[1], s.a[2]); }
+        long eight(int a, int b, int c, int d, int e, int f, long g, long h) { return printf(\"%ld %ld, \", g, h); }
+        int main(void) { indexed(5, 7); shifted(5, 6); reversed(2, 5); left_over(1, 4); }
+        #else
+        long indexed(long n, long k) { long a[8]; fill(a); return take((struct three){{a[n - 4], k, 3}}) + 1; }
+        long shifted(long n, long k) {
+            long a[8]; fill(a);
+            for (long i = 7; i >= n; i--) a[i] = a[i - n];
+            fill(a);
+            return take((struct three){{a[7], k, 3}}) + 1;
+        }
+        long reversed(long n, long k) {
+            long a[8], r = 0; fill(a);
+            for (long *p = a + n; p != a - 1; p--) r = r * 10 + *p;
+            return eight(1, 2, 3, 4, 5, 6, r, k) + 1;
+        }
+        long left_over(long n, long k) {
+            long a[8], r = 0; fill(a);
+            for (long i = 7; i >= 0; i--) r = r * n + a[i];
+            fill(a);
+            return eight(1, 2, 3, 4, 5, 6, r, k) + 1;
+        }
+        #endif";
+    for build in ["gcc -O2", "gcc -O2 -mtune=intel", "clang -O2"] {
+        assert_prints(build, source, "2 7 3, 8 6 3, 321 5, 36 4, ");
+    }
+}
+
+#[test]
 fn room_for_arguments_may_be_kept_beside_an_allocation() {
     let source = "void use(char *); long take(long, long, long, long, long, long, long), f(int, long), g(int, long);
         #ifdef OTHER
@@ -122,7 +157,7 @@ fn room_for_arguments_may_be_kept_beside_an_allocation() {
             return take(1, 2, 3, 4, 5, 6, x + 2) + x;
         }
         #endif";
-    for build in ["gcc -O0", "gcc -O1", "gcc -O2"] {
+    for build in ["gcc -O0", "gcc -O1", "gcc -O2", "gcc -O2 -mtune=bonnell"] {
         let printed = assert_prints(&format!("{build} -maccumulate-outgoing-args"), source, "4 5 6 8 7 9 ");
         assert_lacks(&printed, "&frame -");
     }

@@ -156,6 +156,8 @@ pub(crate) struct Escape {
 pub(crate) struct FrameUses {
     pub accesses: Vec<Access>,
     pub escapes: Vec<Escape>,
+    /// The offsets of the addresses that may only end a loop: those that are compared, or lie below the stack pointer.
+    pub bounds: Vec<i32>,
     /// The position of each call before which slots were written, with those slots.
     pub outgoing: Vec<(usize, Outgoing)>,
     /// Whether the function makes a call that returns twice.

@@ -97,6 +97,7 @@ impl<'a> Tracker<'a> {
         self.uses.accesses.clear();
         self.uses.escapes.clear();
         self.uses.outgoing.clear();
+        self.uses.bounds.clear();
         self.uses.dynamic_link = None;
     }
 
@@ -303,6 +304,9 @@ impl<'a> Tracker<'a> {
             if may_be_loop && self.inst.effects().written.is_empty() && !self.context.has_page_steps {
                 return None;
             }
+            if self.inst.effects().written.is_empty() {
+                self.uses.bounds.push(offset);
+            }
             // A realigned frame has no address unless it stays in memory.
             if is_realigned(offset) && self.context.reads.is_read_after(self.at, RegUnits::FLAGS) {
                 self.escape(offset, false);
@@ -383,6 +387,7 @@ impl<'a> Tracker<'a> {
     pub fn escape(&mut self, offset: i32, is_direct: bool) {
         if !is_dynamic(offset) || self.state.is_pushed(offset) {
             let is_copy = self.takes_argument_address(offset);
+            self.uses.bounds.extend(is_above(self.state.sp() - 1, offset).then_some(offset));
             let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
             self.uses.escapes.push(Escape {
                 offset,
