@@ -143,6 +143,21 @@ fn a_biased_address_may_lie_among_the_outgoing_arguments() {
 }
 
 #[test]
+fn the_stack_pointer_may_be_copied_with_lea() {
+    let source = "void use(int *); void f(int);
+        #ifdef OTHER
+        void use(int *p) { printf(\"%d \", p[1]); } int main(void) { f(3); f(2); }
+        #else
+        void f(int n) {
+            int fixed[2] = {0, 7}, *p = fixed;
+            if (n & 1) { p = __builtin_alloca(40); p[1] = n; use(p); }
+            use(p); putchar(46);
+        }
+        #endif";
+    assert_prints("clang -O2 -mtune=atom", source, "3 3 .7 .");
+}
+
+#[test]
 fn room_for_arguments_may_be_kept_beside_an_allocation() {
     let source = "void use(char *); long take(long, long, long, long, long, long, long), f(int, long), g(int, long);
         #ifdef OTHER

@@ -157,7 +157,12 @@ impl<'a> Tracker<'a> {
                 }
                 _ => self.escape_value(write.value, false),
             }
-            let source = meaning.register(write.value).filter(|_| meaning.width(write.value) == Width::W64);
+            // Tuned for Atom, compilers move with `lea`.
+            let moved = match meaning[write.value] {
+                Op::Binary(BinaryOp::Add, base, by) if inst.constant(by) == Some(0) => base,
+                _ => write.value,
+            };
+            let source = meaning.register(moved).filter(|_| meaning.width(write.value) == Width::W64);
             if source.is_some_and(|source| self.state.holds_sp(source)) {
                 let base = RegSet::of(if self.state.is_aligned { Reg::BASE_POINTER } else { Reg::FRAME_POINTER });
                 copies |= (RegSet::of(write.reg) & RegSet::GENERAL) - RegSet::of(Reg::FRAME_POINTER) - base;
