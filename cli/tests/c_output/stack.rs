@@ -288,3 +288,33 @@ fn an_argument_that_may_be_overaligned_is_marked() {
     let text = super::linkage::printed("gcc -O2 -Wno-psabi -c case.c -o out", source);
     assert!(text.contains("take needs no stack argument aligned to more than 16 bytes"), "{text}");
 }
+
+#[test]
+fn a_counter_that_shares_a_slot_with_a_pointer_is_no_base() {
+    let source = "long eight(int, int, int, int, int, int, long, long), sum(void *, int), f(long, long);
+        struct seven { long a[7]; }; long take(struct seven); void fill(void *, int);
+        #ifdef OTHER
+        static long total;
+        long take(struct seven s) { return 0; }
+        void fill(void *p, int n) { while (n--) ((char *)p)[n] = n; }
+        long sum(void *p, int n) { return n; }
+        long eight(int a, int b, int c, int d, int e, int f, long g, long h) { return total += g; }
+        int main(void) { f(1, 7); printf(\"%ld\", total); }
+        #else
+        long f(long n, long k) {
+            unsigned char a[12]; long r = 1; fill(a, sizeof a);
+            long u = sum(a, 2), v = sum(a, 3), w = sum(a, 4), x = sum(a, 5), y = sum(a, 6), z = sum(a, 7);
+            for (int o = 0; o < n; o++) {
+                for (long i = 11; i >= o; i--) {
+                    u += eight(v, w, x, y, z, r, a[i], u);
+                    v ^= u; w += v; x -= w; y ^= x; z += y + a[i - o];
+                }
+                for (int j = o; j > 0; j--) r += sum(a + j - 1, 1);
+            }
+            r += u + v + w + x + y + z;
+            for (long i = 11; i >= 0; i--) for (long j = i; j >= 0; j--) r += eight(r, k, n, i, j, r ^ k, a[j], a[i]);
+            return take((struct seven){{r, k, 3, 4, n, a[1], k}}) + 1;
+        }
+        #endif";
+    assert_prints("gcc -O2 -fwrapv", source, "352");
+}

@@ -12,7 +12,7 @@ use crate::c::address::Object;
 use crate::c::ast::{Builtin, Entity, ExprId, Infix, Prefix, RunItem, VariableId};
 use crate::c::constants::Constants;
 use crate::c::link::{Functions, Plan};
-use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree};
+use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree, Version};
 use crate::c::types::Type;
 use crate::c::typing::Constraints;
 use crate::c::{helpers, lanes, operations};
@@ -412,7 +412,11 @@ impl<'a> ExprTranslator<'a> {
                 kind => {
                     terms.has_distance |=
                         matches!(kind, Kind::Local(at, _) if self.constraints.is_distance[at.index()]);
-                    self.value(term.node, None)
+                    let value = self.value(term.node, None);
+                    terms.has_distance |= value.ty.is_pointer()
+                        && sum.terms.len() > 1
+                        && matches!(kind, Kind::Local(_, Version::Joined(it)) if self.constraints.counters.contains(&it));
+                    value
                 }
             };
             terms.values.push((if value.ty.is_float() { self.build.integer(value) } else { value }, term.scale));

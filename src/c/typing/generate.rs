@@ -326,6 +326,16 @@ impl<'a> Generator<'a> {
             {
                 self.found.may_wrap.insert(sum);
             }
+            if width == Width::W64 && tree.as_const(other).is_some_and(|end| end != 0) {
+                let stepped = if let Kind::Local(_, Version::Of(sum)) = tree[node] { sum } else { node };
+                let counter = match tree[stepped] {
+                    Kind::Binary(BinaryOp::Add | BinaryOp::Sub, from, by) if tree.as_const(by).is_some() => from,
+                    _ => stepped,
+                };
+                if let Kind::Local(_, Version::Joined(value)) = tree[counter] {
+                    self.found.counters.insert(value);
+                }
+            }
         }
         if let ([TypeTerm::Var(a), TypeTerm::Var(b)], Width::W64) = (sources, width) {
             self.copies.push((a, b));
