@@ -318,3 +318,20 @@ fn a_counter_that_shares_a_slot_with_a_pointer_is_no_base() {
         #endif";
     assert_prints("gcc -O2 -fwrapv", source, "352");
 }
+
+#[test]
+fn a_counter_in_a_slot_that_also_holds_a_pointer_steps_as_an_integer() {
+    let source = r#"void fill(char *);
+        #ifdef OTHER
+        void fill(char *text) { text[0] = 5; }
+        #else
+        int main(void) {
+            union { char *pointer; long count; } word; char text[4]; long total = 0;
+            fill(text); word.pointer = text; total += *word.pointer;
+            for (word.count = 3; word.count != -1; word.count--) total += 2;
+            printf("%ld", total);
+        }
+        #endif"#;
+    let text = assert_prints("gcc -O0", source, "13");
+    assert!(text.contains("- 1") && !text.contains("--"), "{text}");
+}

@@ -7,7 +7,8 @@ use super::generate::Generator;
 use super::sums::SumConstraint;
 use super::terms::{Category, TypeVar};
 use super::unify::Unifier;
-use crate::c::tree::{Kind, LocalId, NodeId, Tree, Version};
+use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree, Version};
+use crate::ir::{BinaryOp, Width};
 
 /// Adds the updates of what is compared with a constant and never read through. That may be a counter which only shares
 /// its type, or its local, with a pointer.
@@ -22,6 +23,29 @@ pub fn find_counters(tree: &Tree, Generator { found, updates, tested, followed, 
             && (!found.solver.vars.has_accesses(var_of(local)) || tree.count(sum, is_counter) > 0)
     };
     found.may_wrap.extend(updates.iter().filter(counts).map(|&(_, sum)| sum));
+    found.may_wrap.extend(slot_counters(tree));
+}
+
+/// The updates of the frame's words that also take a constant. Such a word may count at one time, and point at another.
+fn slot_counters(tree: &Tree) -> Vec<NodeId> {
+    let slot = |address| match tree[address] {
+        Kind::Address(Region::Frame(slot), Offset(offset)) => Some((slot, offset)),
+        _ => None,
+    };
+    let defined = |node| if let Kind::Local(_, Version::Of(value)) = tree[node] { value } else { node };
+    let store = |node| match tree[node] {
+        Kind::Store { address, value, .. } if tree.width(value) == Width::W64 => Some((slot(address)?, defined(value))),
+        _ => None,
+    };
+    let nodes = 0..if tree.stack_slots.is_empty() { 0 } else { tree.len() };
+    let stores: Vec<_> = nodes.map(NodeId::new).filter_map(store).collect();
+    let numbers: FxHashSet<_> = stores.iter().filter(|it| tree.as_const(it.1).is_some()).map(|it| it.0).collect();
+    let counts = |&(own, sum): &(_, NodeId)| {
+        let is_old = |term| matches!(tree[defined(term)], Kind::Load { address, .. } if slot(address) == Some(own));
+        numbers.contains(&own)
+            && matches!(tree[sum], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, a, b) if is_old(a) || is_old(b))
+    };
+    stores.into_iter().filter(counts).map(|(_, sum)| sum).collect()
 }
 
 /// For each local, whether it may hold the distance between two objects.
