@@ -29,6 +29,18 @@ fn lists_arrays_unions_and_roles_are_inferred() {
 }
 
 #[test]
+fn a_pointer_gets_the_type_that_needs_the_fewest_casts() {
+    let parts = [
+        "widen(&frame.local_18, 4);",
+        "frame.local_18.field_8 = 3;",
+        "area(a1[-1].field_0)",
+        "size_of(a1[-1].field_0)",
+    ];
+    assert_reads("inferred.c", &["gcc -O0"], &[&parts[..], &["a1[-3].field_8", "a1--", "++*a1;"]].concat());
+    assert_reads("inferred.c", &["gcc -O2", "clang -O2"], &["widen(&frame.local_", "wide(a1 & 0xffffffff, a1)"]);
+}
+
+#[test]
 fn unoptimized_code_that_returns_nothing_is_void() {
     assert_reads("variables.c", &["gcc -O0"], &["void bump(", "void reset(", "for (i32 i = 0;"]);
 }

@@ -1,10 +1,17 @@
 //! Settles the types of each function's locals and frames, from the declarations and from inference.
 
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use super::calls::CallGraph;
 use super::declared::{Flow, better};
 use super::linker::Linker;
 use super::plan::Frame;
+use crate::c::draft::Draft;
+use crate::c::tree::{Kind, Offset, Region};
 use crate::c::types::{Base, Type};
-use crate::c::typing::{Layouts, TypeVar, var_of};
+use crate::c::typing::{Layouts, Object, TypeVar, var_of};
 
 impl Linker<'_> {
     /// Lets inference carry the records that parameters point to into the functions that have no declaration.
@@ -19,7 +26,33 @@ impl Linker<'_> {
         }
     }
 
-    pub(super) fn type_locals(&mut self, index: usize, layouts: &mut Layouts) -> (Vec<Type>, Vec<Frame>) {
+    /// The structs in a function's frame that it passes to parameters of inferred types, the largest first.
+    fn passed_structs(&self, index: usize, calls: &CallGraph, layouts: &mut Layouts) -> Vec<Object> {
+        let (Draft { tree, constraints, .. }, mut passed) = (&self.drafts[index], Vec::new());
+        for (call, entry) in tree.calls.iter().zip(&calls.callees[index]).filter(|_| tree.stack_slots.len() == 1) {
+            let Some(callee) = entry.and_then(|entry| calls.entries[entry].draft) else { continue };
+            let params = self.drafts[callee].tree.params.iter().zip(&call.args);
+            for (param, arg) in params.take_while(|(param, arg)| param.class == arg.1) {
+                if let Kind::Address(Region::Frame(_), Offset(offset)) = tree[arg.0] {
+                    passed.push((offset, layouts.type_of(self.var(callee, var_of(param.local)))));
+                }
+            }
+        }
+        let mut seen = FxHashSet::default();
+        let object =
+            |(offset, pointer)| layouts.struct_in_frame(self.var(index, constraints.frames[0]), offset, pointer);
+        let mut objects: Vec<_> = passed.into_iter().filter(|&it| seen.insert(it)).filter_map(object).collect();
+        objects.sort_by_key(|object| Reverse(layouts.types.size(object.ty)));
+        objects
+    }
+
+    pub(super) fn type_locals(
+        &mut self,
+        index: usize,
+        calls: &CallGraph,
+        layouts: &mut Layouts,
+    ) -> (Vec<Type>, Vec<Frame>) {
+        let passed = self.passed_structs(index, calls, layouts);
         let (draft, importer) = (&self.drafts[index], &mut self.globals.importer);
         let declared = self.declarations.own(draft);
         let (tree, own) = (&draft.tree, declared.as_ref());
@@ -38,6 +71,7 @@ impl Linker<'_> {
         if let (Some(lists), [slot]) = (&tree.lists, &tree.stack_slots[..]) {
             super::lists::add_objects(lists, slot, &mut objects, layouts.types);
         }
+        objects.extend(passed);
         let slots = draft.constraints.frames.iter().zip(&tree.stack_slots);
         let frames: Vec<_> = slots
             .map(|(&pointer, slot)| layouts.frame(self.var(index, pointer), slot, &objects))

@@ -72,7 +72,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.seed_declared_types(&mut layouts);
     linker.type_code_pointers(&calls, &mut layouts);
     let (locals, frames): (Vec<_>, Vec<_>) =
-        (0..drafts.len()).map(|index| linker.type_locals(index, &mut layouts)).unzip();
+        (0..drafts.len()).map(|index| linker.type_locals(index, &calls, &mut layouts)).unzip();
     let declared = linker.declare_functions(&calls, &locals, &mut layouts);
     let symbols = linker.declare_variables(places, &calls, &declared, &mut layouts);
     linker.define_absolute_symbols();

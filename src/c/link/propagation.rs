@@ -3,7 +3,7 @@
 use super::calls::CallGraph;
 use super::linker::Linker;
 use crate::c::draft::Draft;
-use crate::c::tree::Position;
+use crate::c::tree::{Kind, Offset, Position, Region};
 use crate::c::typing::{Category, TypeTerm, Unifier, var_of};
 use crate::types::Type;
 
@@ -14,6 +14,8 @@ const ROUNDS: usize = 3;
 pub fn across_calls(linker: &Linker, calls: &CallGraph, vars: &mut Unifier) {
     // The caller's side and the callee's side of each argument and result.
     let mut pairs = Vec::new();
+    // The frames whose addresses are passed, each with the offset and the parameter.
+    let mut lent = Vec::new();
     for entry in &calls.entries {
         let variadic = entry.draft.map(|callee| &linker.drafts[callee]).filter(|draft| draft.variadic);
         let named = variadic.map_or(usize::MAX, Draft::named_parameters);
@@ -26,6 +28,15 @@ pub fn across_calls(linker: &Linker, calls: &CallGraph, vars: &mut Unifier) {
                 let params = draft.tree.params.iter().zip(&call.args).take_while(|(param, arg)| param.class == arg.1);
                 // The optional arguments of one call have nothing in common with those of another.
                 let params = params.take(named);
+                let Draft { tree, constraints, .. } = &linker.drafts[caller];
+                lent.extend(params.clone().filter_map(|(param, arg)| {
+                    let Kind::Address(frame @ Region::Frame(_), Offset(offset)) = tree[arg.0] else { return None };
+                    Some((
+                        linker.var(caller, constraints.region(frame)),
+                        offset,
+                        linker.var(callee, var_of(param.local)),
+                    ))
+                }));
                 pairs.extend(args.zip(params.map(|(param, _)| linker.var(callee, var_of(param.local)))));
                 let positions = Position::of(draft.tree.results.iter().map(|slot| slot.class));
                 for (position, &result) in positions.zip(&draft.constraints.results) {
@@ -52,7 +63,10 @@ pub fn across_calls(linker: &Linker, calls: &CallGraph, vars: &mut Unifier) {
     pairs.retain(|&(caller, callee)| {
         caller != TypeTerm::Known(Category::Integer) || !vars.unify_argument(caller, callee)
     });
-    for _ in 0..ROUNDS {
+    for round in 0..=ROUNDS {
+        if round == ROUNDS - 1 {
+            lent.iter().for_each(|&(frame, offset, param)| vars.unify_interior(frame, offset, param));
+        }
         pairs.retain(|&(source, taker)| !vars.unify_argument(source, taker));
         pairs.reverse();
     }

@@ -81,7 +81,9 @@ impl<'a> Linker<'a> {
         }
         let declared =
             self.declarations.data.get(&identity.address).map(|&ty| (ty, layouts.holds_accesses(external.var, ty)));
-        let (mut ty, mut is_array) = layouts.variable(external.var, None);
+        let is_text = !layouts.is_accessed(external.var)
+            && self.resolver.binary.is_some_and(|binary| binary.string_at(identity.address).is_some());
+        let (mut ty, mut is_array) = if is_text { (Type::CHAR, true) } else { layouts.variable(external.var, None) };
         // An array of unknown length has no end for the compiler to count on. Nor has a view.
         let is_view = self.resolver.rebuilt.is_some() && identity.binding == Binding::Local;
         if external.is_open && !is_array && !is_view {

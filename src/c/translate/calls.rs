@@ -10,7 +10,7 @@ use crate::c::tree::{Call, Callee, Kind, NodeId, Offset, Position};
 use crate::c::types::{Base, Signature, Type};
 use crate::c::{helpers, operations};
 use crate::ir::Width::*;
-use crate::ir::{Class, Intrinsic};
+use crate::ir::{BinaryOp, Class, Intrinsic, Reading, UnaryOp};
 
 impl<'a> ExprTranslator<'a> {
     /// A call. Its value is the callee's result, or the struct of several.
@@ -74,6 +74,7 @@ impl<'a> ExprTranslator<'a> {
                 (_, (Some(arg), ty)) if index >= signature.params.len() => self.variadic_argument(arg, ty.class()),
                 // The prototype converts it.
                 (Some(_), (_, ty)) if ty.is_float() && ty.width() <= W64 => self.build.undefined().expr,
+                (_, (Some(arg), Type::WORD)) if let Some(low) = self.low_half(arg) => low,
                 (_, (Some(arg), ty)) => self.value_for(arg, ty).expr,
                 (_, (None, ty)) => {
                     let undefined = self.build.undefined();
@@ -101,11 +102,27 @@ impl<'a> ExprTranslator<'a> {
             .then_some((RunKind::Arguments, RunItem { carrier, ..own }))
     }
 
+    /// A word without its upper half, as a mask. In an argument a cast would read as if the parameter were that narrow.
+    fn low_half(&mut self, arg: NodeId) -> Option<ExprId> {
+        let tree = self.tree;
+        let (Kind::Unary(UnaryOp::Zext, half), W64) = (tree[arg], tree.width(arg)) else { return None };
+        let (Kind::Unary(UnaryOp::Trunc, word), W32) = (tree[half], tree.width(half)) else { return None };
+        matches!(tree[word], Kind::Local(local, _) if self.locals.ty(local).is_int() && tree.width(word) == W64).then(
+            || {
+                let (word, mask) = (self.number(word), self.build.constant(W32.mask(), W64, Reading::Mask));
+                self.build.arithmetic(BinaryOp::And, word, mask, W64).expr
+            },
+        )
+    }
+
     /// An argument that no parameter converts, so that its own type has to be wide enough.
     fn variadic_argument(&mut self, arg: NodeId, class: Class) -> ExprId {
         let width = self.tree.width(arg);
         if class != Class::Int {
             return self.value_for(arg, Type::float(width.max(W64))).expr;
+        }
+        if let Some(low) = self.low_half(arg) {
+            return low;
         }
         let value = self.value(arg, None);
         let value = if value.ty.is_float() { self.build.integer(value) } else { value };

@@ -8,7 +8,7 @@ use super::builder::Builder;
 use super::value::Value;
 use crate::analysis::Facts;
 use crate::c::ast::{ExprId, Infix, Prefix};
-use crate::c::paths::{self, Fit, Goal};
+use crate::c::paths::{self, Fit, Goal, Path, Step};
 use crate::c::types::Type;
 use crate::c::typing::MAX_OFFSET;
 use crate::ir::Width::*;
@@ -63,13 +63,23 @@ impl<'a> Builder<'a> {
     /// The sum as a pointer if it is an offset from one, and else as an integer.
     pub fn pointer_sum(&mut self, terms: &mut Terms<'a>, hint: Option<Type>) -> Value<'a> {
         match terms.take_base() {
-            Some(base) if let Some(path) = self.path(base.ty, terms, Goal::Address(hint)) => {
+            Some(base)
+                if let Some(path) = self.path(base.ty, terms, Goal::Address(hint))
+                    && !self.is_step(base.ty, &path, terms) =>
+            {
                 let base = self.address_along(base, &path, terms);
                 self.advanced(base, terms)
             }
             Some(base) => self.advanced(base, terms),
             None => self.integer_sum(terms),
         }
+    }
+
+    /// Whether a path leads only a constant number of structs on, which reads better as `p + 1` than as `&p[1]`.
+    fn is_step(&self, pointer: Type, path: &Path, terms: &Terms) -> bool {
+        matches!(path.steps[..], [Step::Element { length: None, .. }])
+            && (path.offset, terms.values.len()) == (0, 0)
+            && self.types.pointed_record(pointer).is_some()
     }
 
     /// The sum in integer arithmetic, which may wrap.

@@ -290,6 +290,12 @@ impl Types {
         Type::of(Base::Record(id))
     }
 
+    /// The bytes that the members of an inferred struct cover. It is packed, so that is its size unless it has another.
+    pub fn extent(&self, id: RecordId) -> Option<i64> {
+        let Record { is_inferred: true, size, members, .. } = &self[id] else { return None };
+        size.or_else(|| members.last().and_then(|last| Some(last.offset + self.size(last.ty)?)))
+    }
+
     /// The type of a pointer to a function of this signature.
     pub fn code_pointer(&mut self, signature: Signature) -> Type {
         self.define_results(&signature.results);

@@ -16,6 +16,8 @@ use crate::ir::{BinaryOp, Class, Intrinsic, LaneOp, SymbolKind, TernaryOp, Unary
 
 /// Votes for a use that needs a cast unless the type has its signedness.
 const CAST_VOTES: i32 = 4;
+/// Votes against a signed type from arithmetic, which then needs a cast or a suffix unless it cannot overflow.
+const WRAP_VOTES: i32 = 3;
 /// Votes for a use that merely reads better.
 const STYLE_VOTES: i32 = 1;
 
@@ -29,9 +31,9 @@ pub struct Generator<'a> {
     tree: &'a Tree,
     pub found: Constraints,
     pub copies: Vec<(TypeVar, TypeVar)>,
-    /// Type variables that are used as numbers, as a pointer sometimes is.
     /// The lanes that a variable has unless something says more.
     pub vectors: Vec<(TypeVar, Lane)>,
+    /// Type variables that are used as numbers, as a pointer sometimes is.
     pub numbers: Vec<TypeVar>,
     /// The sums that are assigned to each local.
     pub updates: Vec<(LocalId, NodeId)>,
@@ -260,7 +262,7 @@ impl<'a> Generator<'a> {
                 self.number(b, 0);
                 return INTEGER;
             }
-            Add | Sub | Mul if width >= Width::W32 => -STYLE_VOTES * if constant.is_some() { 1 } else { 2 },
+            Add | Sub | Mul if width >= Width::W32 => -WRAP_VOTES,
             DivS | RemS | WideDivS | WideRemS | LtS | LeS => CAST_VOTES,
             DivU | RemU | WideDivU | WideRemU => -CAST_VOTES / 2,
             MinS | MaxS => STYLE_VOTES,

@@ -1,8 +1,9 @@
 //! Turns classes and their shapes into C types: arrays where the accesses are alike, and else structs.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::shape::{Access, Shape, gcd};
+use super::pointee::{self, Pointee};
+use super::shape::{Access, Shape};
 use super::sums::MAX_OFFSET;
 use super::terms::{Category, TypeVar};
 use super::unify::Unifier;
@@ -17,6 +18,8 @@ pub struct Layouts<'a> {
     pub types: &'a mut Types,
     /// The type of each class of pointers that has one. One to an array is `void *` while its element is being worked out.
     pointers: FxHashMap<TypeVar, Type>,
+    /// Those of them whose type is not inferred from their accesses.
+    fixed: FxHashSet<TypeVar>,
     /// The classes whose structs are being worked out, each with the record that it has got if a field leads back to it.
     open: Vec<(TypeVar, Option<RecordId>)>,
     nesting: usize,
@@ -24,12 +27,20 @@ pub struct Layouts<'a> {
 
 impl<'a> Layouts<'a> {
     pub fn new(vars: &'a mut Unifier, types: &'a mut Types) -> Self {
-        Layouts { vars, types, pointers: FxHashMap::default(), open: Vec::new(), nesting: 0 }
+        Layouts {
+            vars,
+            types,
+            pointers: FxHashMap::default(),
+            fixed: FxHashSet::default(),
+            open: Vec::new(),
+            nesting: 0,
+        }
     }
 
     /// Gives a class that is called through this type, unless it has one or points to data as well.
     pub fn set_code_pointer(&mut self, var: TypeVar, ty: Type) {
         if !self.vars.has_accesses(var) {
+            self.fixed.insert(self.vars.find(var));
             self.pointers.entry(self.vars.find(var)).or_insert(ty);
         }
     }
@@ -38,7 +49,12 @@ impl<'a> Layouts<'a> {
     pub fn declare(&mut self, var: TypeVar, ty: Type) {
         self.vars.suggest(var, Category::Pointer);
         self.vars.freeze(var);
+        self.fixed.insert(self.vars.find(var));
         self.pointers.entry(self.vars.find(var)).or_insert(ty);
+    }
+
+    fn is_fixed(&mut self, var: TypeVar) -> bool {
+        self.fixed.contains(&self.vars.find(var))
     }
 
     pub fn type_of(&mut self, var: TypeVar) -> Type {
@@ -48,6 +64,7 @@ impl<'a> Layouts<'a> {
             Category::Float => Type::float(width),
             Category::Vector(lanes) => Type::vector(lanes),
             Category::Integer | Category::Unknown => Type::int(width, self.vars.is_signed(var)),
+            Category::Pointer if self.vars.is_polymorphic(var) && !self.is_fixed(var) => Type::OPAQUE,
             Category::Pointer => {
                 let class = self.vars.find(var);
                 if let Some((_, own)) = self.open.iter_mut().find(|open| open.0 == class) {
@@ -75,55 +92,24 @@ impl<'a> Layouts<'a> {
     }
 
     fn pointee(&mut self, class: TypeVar, shape: &Shape) -> Type {
-        let unit = gcd(shape.step, shape.scale) as i64;
-        let (Some(first), Some(end)) = (shape.informative().next(), shape.informative().map(Access::end).max()) else {
-            return Type::VOID;
+        let size = match pointee::choose(self.vars, shape) {
+            None => return Type::VOID,
+            Some(Pointee::Element(width)) => return self.element(shape, width),
+            Some(Pointee::Struct(size)) => size.map(i64::from),
         };
-        let span = end - first.offset;
-        let is_array = shape.element().is_some_and(|width| {
-            let size = i64::from(width.bytes());
-            match unit {
-                0 => first.offset == 0 && span == size || matches!(width, Width::W8 | Width::W128) && first.offset < 16,
-                _ => unit == size || span == size && first.offset == 0 || matches!(width, Width::W8 | Width::W128),
-            }
-        });
-        let is_record =
-            unit > 1 && span <= 2 * unit && shape.informative().all(|access| i64::from(access.width.bytes()) < unit);
-        // A pointer that is advanced points into an array, unless that is a stray among the uses of a large struct.
-        let uses = |width: Width| {
-            shape
-                .informative()
-                .filter(|access| access.width == width)
-                .map(|access| u64::from(access.count))
-                .sum::<u64>()
-        };
-        let backward: u64 = shape.informative().filter(|it| it.offset < 0).map(|it| u64::from(it.count)).sum();
-        let is_mixed = backward * 8 <= Width::ALL.map(uses).iter().sum::<u64>()
-            && span > 16
-            && Width::ALL.map(uses).into_iter().max() < Some(Width::ALL.map(uses).iter().sum::<u64>() * 4 / 5);
-        if is_array || !is_record && (shape.step != 0 && !is_mixed || end <= 0) {
-            let fits = |access: &&Access| unit % i64::from(access.width.bytes()) == 0;
-            let Some(width) =
-                shape.informative().filter(fits).max_by_key(|access| access.count).map(|access| access.width)
-            else {
-                return Type::BYTE;
-            };
-            return self.element(shape, width);
-        }
         let wrapped = |access: &Access| Access {
-            offset: if is_record { access.offset.rem_euclid(unit) } else { access.offset },
-            is_indexed: access.is_indexed && !is_record,
+            offset: size.map_or(access.offset, |size| access.offset.rem_euclid(size)),
+            is_indexed: access.is_indexed && size.is_none(),
             ..*access
         };
-        self.record(class, shape.accesses.iter().map(wrapped), is_record.then_some(unit), true)
+        self.record(class, shape.accesses.iter().map(wrapped), size, true)
     }
 
     /// The type of the elements of an array that is accessed at this width.
     fn element(&mut self, shape: &Shape, width: Width) -> Type {
-        let mut elements = shape.accesses.iter().filter(|access| access.width == width).map(|access| access.var);
-        let Some(first) = elements.next() else { return Type::BYTE };
-        elements.for_each(|other| self.vars.unify_fields(first, other, true));
-        self.type_of(first)
+        let Some(kept) = shape.commonest(width) else { return Type::BYTE };
+        shape.accesses.iter().filter(|it| it.width == width).for_each(|other| self.vars.unify_fields(kept, other.var));
+        self.type_of(kept)
     }
 
     /// The struct that a class of pointers points to.
@@ -141,8 +127,11 @@ impl<'a> Layouts<'a> {
         accesses.dedup_by(|next, kept| {
             let is_same = (next.offset, next.width) == (kept.offset, kept.width);
             if is_same {
+                if next.count > kept.count {
+                    std::mem::swap(&mut kept.var, &mut next.var);
+                }
                 kept.count = kept.count.saturating_add(next.count);
-                self.vars.unify_fields(kept.var, next.var, true);
+                self.vars.unify_fields(kept.var, next.var);
             }
             is_same
         });
@@ -158,6 +147,11 @@ impl<'a> Layouts<'a> {
         let is_inside =
             |it: &Access| it.offset >= 0 && it.end() <= size && !(it.is_indexed && ty.scalar_width().is_some());
         self.vars.shape(pointer).accesses.iter().all(is_inside)
+    }
+
+    /// Whether anything is loaded or stored through a pointer.
+    pub fn is_accessed(&mut self, pointer: TypeVar) -> bool {
+        self.vars.shape(pointer).informative().next().is_some()
     }
 
     /// The type of a variable, and whether it is an array of that type.

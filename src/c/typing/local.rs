@@ -17,7 +17,7 @@ pub fn infer(tree: &Tree, stmts: &[Stmt]) -> Constraints {
     let solver = &mut found.solver;
     for &(to, from) in &copies {
         match (merge_points.contains(&to), merge_points.contains(&from)) {
-            (false, false) => solver.vars.unify(to, from, true),
+            (false, false) => solver.vars.copy(to, from),
             (true, _) => solver.merges.push((to, from)),
             (false, true) => solver.merges.push((from, to)),
         }

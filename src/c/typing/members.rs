@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::layout::Layouts;
 use super::shape::Access;
 use super::terms::TypeVar;
+use crate::c::paths::{self, Fit, Goal};
 use crate::c::types::{Base, Field, Record, Type};
 use crate::ir::{StackSlot, Width};
 
@@ -102,6 +103,24 @@ impl Layouts<'_> {
         self.place_scalars(&mut placed, accesses);
         let members = placed.finish(name);
         (Type::of(Base::Record(self.types.add_record(Record { size, members, ..Record::default() }))), depth, None)
+    }
+
+    /// Makes an object of an inferred struct at an offset in a frame, if every access there is to one of its members.
+    pub fn struct_in_frame(&mut self, frame: TypeVar, offset: i64, pointer: Type) -> Option<Object> {
+        let Type { base: base @ Base::Record(id), stars: 1 } = pointer else { return None };
+        let end = offset.checked_add(self.types.extent(id)?)?;
+        let accesses = &self.vars.shape(frame).accesses;
+        let near = &accesses[accesses.partition_point(|it| it.offset < offset)..];
+        let is_member = |it: &Access| {
+            let goal = if it.width == Width::W1 { Goal::Address(None) } else { Goal::Access(it.width, None) };
+            let path = paths::find(self.types, pointer, it.offset - offset, &[], goal);
+            it.end() <= end
+                && !it.is_indexed
+                && (it.width == Width::W128 || path.is_some_and(|it| it.fit >= Fit::Exact))
+        };
+        near.iter().take_while(|it| it.offset < end).all(is_member).then_some(())?;
+        self.types[id].size = Some(end - offset);
+        Some(Object { offset, name: None, ty: Type::of(base) })
     }
 
     fn place_arrays(&mut self, placed: &mut Placed, accesses: &[Access], is_frame: bool) {

@@ -1,7 +1,12 @@
 //! The shape of what a pointer points to: the accesses that are made through it, from which its layout is inferred.
 
+use smallvec::SmallVec;
+
 use super::terms::TypeVar;
 use crate::ir::Width;
+
+/// So many different amounts are kept of those by which a pointer moves.
+const MAX_MOVES: usize = 12;
 
 /// Accesses of one width at one offset. A width of one bit stands for taking the address.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +32,8 @@ pub struct Shape {
     pub step: u64,
     /// What divides every amount by which it is indexed.
     pub scale: u64,
+    /// Amounts of both kinds, each with how often it occurs.
+    pub moves: SmallVec<[(u32, u32); 2]>,
 }
 
 pub fn gcd(a: u64, b: u64) -> u64 {
@@ -50,19 +57,57 @@ impl Shape {
             .then_some(width)
     }
 
-    /// Adds accesses, and gives the type variable that stands for them.
-    pub fn insert(&mut self, access: Access) -> TypeVar {
+    /// The type variable of the most frequent access of a width.
+    pub fn commonest(&self, width: Width) -> Option<TypeVar> {
+        self.accesses.iter().filter(|access| access.width == width).max_by_key(|access| access.count).map(|it| it.var)
+    }
+
+    /// The accesses as if all went to one element of this size.
+    pub fn folded(&self, size: u32) -> Shape {
+        let mut folded = Shape::default();
+        for access in self.informative() {
+            folded.insert(Access { offset: access.offset.rem_euclid(size.into()), ..*access });
+        }
+        folded
+    }
+
+    /// Notes that the pointer is advanced or indexed by multiples of an amount.
+    pub fn note_move(&mut self, amount: u64, times: u32) {
+        let Ok(amount @ 1..) = u32::try_from(amount) else { return };
+        match self.moves.iter().position(|known| known.0 == amount) {
+            Some(at) => self.moves[at].1 = self.moves[at].1.saturating_add(times),
+            None if self.moves.len() < MAX_MOVES => self.moves.push((amount, times)),
+            None => {}
+        }
+    }
+
+    /// Adds accesses, and gives the entry for their field if it had one already.
+    fn add(&mut self, access: Access) -> Option<&mut Access> {
         match self.accesses.binary_search_by_key(&(access.offset, access.width), |known| (known.offset, known.width)) {
             Ok(at) => {
                 let known = &mut self.accesses[at];
                 known.count = known.count.saturating_add(access.count);
                 known.is_indexed |= access.is_indexed;
-                known.var
+                Some(known)
             }
             Err(at) => {
                 self.accesses.insert(at, access);
-                access.var
+                None
             }
         }
+    }
+
+    /// Adds accesses, and gives the type variable that stands for them.
+    pub fn insert(&mut self, access: Access) -> TypeVar {
+        self.add(access).map_or(access.var, |known| known.var)
+    }
+
+    /// Adds the accesses of another shape. If the field has two type variables then, the more used stands for it: gives
+    /// that one, and the other.
+    pub fn merge(&mut self, access: Access) -> Option<(TypeVar, TypeVar)> {
+        let known = self.add(access).filter(|known| known.var != access.var)?;
+        let is_commoner = access.count > known.count / 2;
+        let other = if is_commoner { std::mem::replace(&mut known.var, access.var) } else { access.var };
+        Some((known.var, other))
     }
 }

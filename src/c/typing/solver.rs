@@ -42,7 +42,7 @@ impl Solver {
         self.merges.retain(|&(merge_point, value)| {
             let is_known = self.vars.category(value) != Category::Unknown;
             if is_known {
-                self.vars.unify(merge_point, value, true);
+                self.vars.copy(merge_point, value);
             }
             !is_known
         });

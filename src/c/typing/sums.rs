@@ -51,6 +51,11 @@ impl Unifier {
         for _ in 0..2 {
             derived.retain(|&(base, value, step, is_indexed)| !self.derive(base, value, step, is_indexed));
         }
+        for (base, value, ..) in derived {
+            if self.has_accesses(value) {
+                self.note_misfit(base);
+            }
+        }
     }
 
     fn solve_sum(&mut self, sum: &SumConstraint, derived: &mut Vec<(TypeVar, TypeVar, u64, bool)>) -> bool {
@@ -85,7 +90,7 @@ impl Unifier {
         match sum.access {
             Some(width) => {
                 let field = self.access(base, sum.offset, width, scale);
-                self.unify(field, sum.var, true);
+                self.unify_fields(field, sum.var);
             }
             None => {
                 self.suggest(sum.var, Category::Pointer);
@@ -128,6 +133,7 @@ impl Unifier {
         }
         let shape = self.shape(base);
         shape.step = gcd(shape.step, step);
+        shape.note_move(step, 1);
         true
     }
 }

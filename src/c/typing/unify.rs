@@ -8,6 +8,12 @@ use super::terms::{Category, TypeTerm, TypeVar};
 use crate::analysis::UnionFind;
 use crate::ir::Width;
 
+/// An access through `void *` counts as so many casts, since it also loses the name of its member.
+const ACCESS_WEIGHT: i32 = 2;
+
+/// How many fields of a frame take their types from one call.
+const MAX_INTERIOR: usize = 64;
+
 /// What is known of a type variable. The category and the shape of a class are those of its representative.
 #[derive(Clone, Debug)]
 struct Entry {
@@ -20,6 +26,10 @@ struct Entry {
     /// Votes for a signed type: the type variable's own, and for a representative those of its class.
     own_sign: i32,
     class_sign: i32,
+    /// The casts that the type `void *` would save this one type variable, less those that it would cost.
+    misfits: i32,
+    /// How many copies to and from it stay in its class.
+    copies: i32,
     shape: Option<Box<Shape>>,
 }
 
@@ -47,6 +57,8 @@ impl Unifier {
             category,
             own_sign: 0,
             class_sign: 0,
+            misfits: 0,
+            copies: 0,
             shape: None,
         });
         TypeVar::new(self.entries.len() - 1)
@@ -146,8 +158,10 @@ impl Unifier {
     /// Records an access through a pointer, and gives the type variable of the field.
     pub fn access(&mut self, pointer: TypeVar, offset: i64, width: Width, scale: u64) -> TypeVar {
         let var = TypeVar::new(self.entries.len());
+        self.entries[pointer.index()].misfits -= ACCESS_WEIGHT;
         let shape = self.shape(pointer);
         shape.scale = gcd(shape.scale, scale);
+        shape.note_move(scale, 1);
         let field = shape.insert(Access { offset, width, var, count: 1, is_indexed: scale != 0 });
         if field == var { self.add(width) } else { field }
     }
@@ -155,7 +169,7 @@ impl Unifier {
     /// Records accesses that were first seen through another pointer.
     pub fn add_access(&mut self, pointer: TypeVar, access: Access) {
         let field = self.shape(pointer).insert(access);
-        self.unify_fields(field, access.var, true);
+        self.unify_fields(field, access.var);
     }
 
     /// Unifies the two sides of an argument or a result. Tells whether there is no more to learn.
@@ -172,23 +186,78 @@ impl Unifier {
         }
         // Anything has a first field.
         let is_vague = category == Category::Pointer
-            && matches!(self.shape(callee), Shape { accesses, step: 0, scale: 0 } if accesses.iter().all(|access| access.offset == 0));
+            && matches!(self.shape(callee), Shape { accesses, step: 0, scale: 0, .. } if accesses.iter().all(|access| access.offset == 0));
         if !is_vague || self.has_accesses(caller) && self.shape(caller).element().is_some() {
-            self.unify(caller, callee, true);
+            self.copy(caller, callee);
         }
         true
     }
 
-    pub fn unify_fields(&mut self, kept: TypeVar, other: TypeVar, checks_shapes: bool) {
+    /// Unifies the fields of `whole` from an offset on with those of a pointer to there, as far as their widths agree.
+    pub fn unify_interior(&mut self, whole: TypeVar, offset: i64, pointer: TypeVar) {
+        let (whole, pointer) = (self.find(whole), self.find(pointer));
+        let (Some(outer), Some(inner)) = (&self.entries[whole.index()].shape, &self.entries[pointer.index()].shape)
+        else {
+            return;
+        };
+        let own = &outer.accesses[outer.accesses.partition_point(|access| access.offset < offset)..];
+        let counterpart = |access: &Access| {
+            let key = (access.offset - offset, access.width);
+            let at = inner.accesses.binary_search_by_key(&key, |it| (it.offset, it.width)).ok()?;
+            Some((access.var, inner.accesses[at].var))
+        };
+        let scalars = own.iter().filter(|access| (Width::W8..Width::W128).contains(&access.width));
+        let pairs: Vec<_> = scalars.take(MAX_INTERIOR).map_while(counterpart).collect();
+        pairs.into_iter().for_each(|(a, b)| self.unify(a, b, true));
+    }
+
+    /// Unifies the two sides of a copy, or notes that it takes a cast between pointers.
+    pub fn copy(&mut self, a: TypeVar, b: TypeVar) {
+        self.unify(a, b, true);
+        let is_misfit = self.is_misfit(a, b);
+        for var in [a, b] {
+            let entry = &mut self.entries[var.index()];
+            *if is_misfit { &mut entry.misfits } else { &mut entry.copies } += 1;
+        }
+    }
+
+    fn is_misfit(&mut self, a: TypeVar, b: TypeVar) -> bool {
+        self.find(a) != self.find(b) && self.category(a) == self.category(b)
+    }
+
+    /// Notes a use of a pointer that takes a cast unless it is `void *`.
+    pub fn note_misfit(&mut self, var: TypeVar) {
+        self.entries[var.index()].misfits += 1;
+    }
+
+    /// Whether a pointer reads best as `void *`, since it holds others of several types more than it is followed.
+    pub fn is_polymorphic(&self, var: TypeVar) -> bool {
+        self.entries[var.index()].misfits > 0
+    }
+
+    /// Lets `kept` stand for another type variable of the same field.
+    pub fn unify_fields(&mut self, kept: TypeVar, other: TypeVar) {
         if kept != other {
-            self.entries[kept.index()].own_sign += self.entries[other.index()].own_sign;
-            self.unify(kept, other, checks_shapes);
+            self.unify(kept, other, true);
+            self.take_uses(kept, other);
+        }
+    }
+
+    fn take_uses(&mut self, kept: TypeVar, other: TypeVar) {
+        let Entry { own_sign, misfits, copies, .. } = self.entries[other.index()];
+        let (is_same, is_misfit) = (self.find(kept) == self.find(other), self.is_misfit(kept, other));
+        let entry = &mut self.entries[kept.index()];
+        entry.own_sign += own_sign;
+        if is_same {
+            (entry.misfits, entry.copies) = (entry.misfits + misfits, entry.copies + copies);
+        } else if is_misfit {
+            entry.misfits += copies + misfits.max(0);
         }
     }
 
     /// Unifies two classes, and with them their fields. Categories must agree, and if it `checks_shapes`, shapes too.
     pub fn unify(&mut self, a: TypeVar, b: TypeVar, checks_shapes: bool) {
-        let (mut pending, mut next) = (Vec::new(), Some((a, b)));
+        let (mut pending, mut fields, mut next) = (Vec::new(), Vec::new(), Some((a, b)));
         while let Some((a, b)) = next.take().or_else(|| pending.pop()) {
             let (mut small, mut large) = (self.find(a), self.find(b));
             let size =
@@ -214,14 +283,12 @@ impl Unifier {
             let Some(shape) = shape else { continue };
             let kept = self.shape(large);
             (kept.step, kept.scale) = (gcd(kept.step, shape.step), gcd(kept.scale, shape.scale));
-            for access in shape.accesses {
-                let field = self.shape(large).insert(access);
-                if field != access.var {
-                    self.entries[field.index()].own_sign += self.entries[access.var.index()].own_sign;
-                    pending.push((field, access.var));
-                }
-            }
+            shape.moves.iter().for_each(|&(amount, times)| kept.note_move(amount.into(), times));
+            let start = fields.len();
+            fields.extend(shape.accesses.into_iter().filter_map(|access| kept.merge(access)));
+            pending.extend_from_slice(&fields[start..]);
         }
+        fields.into_iter().for_each(|(kept, other)| self.take_uses(kept, other));
     }
 
     fn agree(&mut self, a: TypeVar, b: TypeVar) -> bool {
