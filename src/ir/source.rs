@@ -25,6 +25,8 @@ pub struct SourceSignature {
     pub params: Vec<Option<TypeRef>>,
     /// That of its only result.
     pub result: Option<TypeRef>,
+    /// The struct that is passed by value, if that is all that the function takes on the stack.
+    pub stacked: Option<SourceVariable>,
 }
 
 /// What declarations say about the things that one function names.

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::call_evidence::{self, Site};
 use super::labels;
 use crate::binary::{Binary, Definition, Description, Symbol};
-use crate::ir::{SourceSignature, Width};
+use crate::ir::{SourceSignature, SourceVariable, Width};
 use crate::prototypes::{Header, LibraryFunction, Prototype, Prototypes, Standard};
-use crate::types::{FunctionType, Type, TypeRef};
+use crate::types::{FunctionType, Parameter, Type, TypeRef};
 use crate::x86::{Convention, Layout, Lowered, Place, Reg, Stubs};
 
 /// How the C library calls a program.
@@ -28,15 +28,29 @@ pub(super) struct Declaration {
 impl Declaration {
     /// `None` if the convention has no place for it.
     fn new(convention: &Convention, prototype: Prototype, is_binding: bool) -> Option<Arc<Declaration>> {
-        Some(Declaration::lowered_as(convention.lower(&prototype, &[])?, prototype, is_binding))
+        Some(Declaration::lowered_as(convention, convention.lower(&prototype, &[])?, prototype, is_binding))
     }
 
-    fn lowered_as(lowered: Lowered, prototype: Prototype, is_binding: bool) -> Arc<Declaration> {
+    fn lowered_as(
+        convention: &Convention,
+        lowered: Lowered,
+        prototype: Prototype,
+        is_binding: bool,
+    ) -> Arc<Declaration> {
         let typed = |id| TypeRef { types: prototype.types.clone(), id };
         let result =
             (lowered.results.len() == 1 && !lowered.has_result_pointer).then(|| typed(prototype.function.result));
-        let source =
-            Arc::new(SourceSignature { params: lowered.types.iter().map(|ty| ty.map(typed)).collect(), result });
+        let types: FxHashMap<_, _> = lowered.params.iter().map(|param| param.0).zip(&lowered.types).collect();
+        let passed = convention.passable(lowered.params.clone());
+        let params = passed.iter().map(|(place, _)| types.get(place)?.map(typed)).collect();
+        let slots = u64::from(convention.stack_slots(&lowered.params));
+        let fills_stack = |param: &&Parameter| {
+            let layout = prototype.types.layout(param.ty).filter(|it| it.size > 16 && it.align <= 8);
+            layout.is_some_and(|it| it.size.div_ceil(8) == slots) && !convention.positional
+        };
+        let stacked = prototype.function.parameters.iter().find(fills_stack).filter(|_| !prototype.function.variadic);
+        let stacked = stacked.map(|it| SourceVariable { name: it.name.clone(), ty: typed(it.ty), is_parameter: true });
+        let source = Arc::new(SourceSignature { params, result, stacked });
         Arc::new(Declaration { prototype, lowered, source, is_binding })
     }
 
@@ -172,7 +186,7 @@ impl Declarations {
         let prototype = Prototype { attributes: own.attributes.union(library.attributes), ..library.clone() };
         let results = self.convention.lower(own, &[])?.results;
         let lowered = Lowered { results, ..self.convention.lower(&prototype, &[])? };
-        Some(Declaration::lowered_as(lowered, prototype, true))
+        Some(Declaration::lowered_as(self.convention, lowered, prototype, true))
     }
 
     /// The library's declaration if the import is bound to it, or else that of DWARF, or else the library's if the calls

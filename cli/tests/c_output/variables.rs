@@ -41,6 +41,16 @@ fn a_pointer_gets_the_type_that_needs_the_fewest_casts() {
 }
 
 #[test]
+fn a_struct_on_the_stack_is_one_parameter() {
+    let inferred = ["with_tip(struct s", " stacked) {", "&stacked)", "){7, 3, 5", "u64 a7, u64 a8, u64 a9) {"];
+    assert_reads("large_structs.c", &["gcc -O2", "clang -O2"], &inferred);
+    let declared =
+        ["cost(&order)", "scaled(i32 factor, struct order order)", "rate = terms.rate;", "(struct mixed){0.25, "];
+    assert_reads("large_structs.c", &["gcc -O2 -g", "clang -O2 -g"], &declared);
+    assert_replaces_builds("large_structs.c", &["gcc -O0", "gcc -Os", "clang -O0 -g"]);
+}
+
+#[test]
 fn unoptimized_code_that_returns_nothing_is_void() {
     assert_reads("variables.c", &["gcc -O0"], &["void bump(", "void reset(", "for (i32 i = 0;"]);
 }

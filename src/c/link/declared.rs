@@ -10,7 +10,7 @@ use crate::c::names;
 use crate::c::paths::{self, Fit, Goal};
 use crate::c::records::Importer;
 use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree, for_each_root};
-use crate::c::types::{Base, Type, Types};
+use crate::c::types::{Base, RecordId, Type, Types};
 use crate::c::typing::Object;
 use crate::ir::{BinaryOp, Class, SourceSignature, Width};
 
@@ -26,6 +26,8 @@ const MAX_PADDING: i64 = 32;
 pub struct Typed {
     pub params: Vec<Option<Type>>,
     pub result: Option<Type>,
+    /// The struct that is all of its stack arguments, with the name of that parameter.
+    pub stacked: Option<(RecordId, Option<Arc<str>>)>,
 }
 
 /// What the declarations say about the symbols of a batch, by their addresses.
@@ -43,10 +45,16 @@ impl Declarations {
             functions.sort_unstable_by_key(|function| function.0);
             for (&address, signature) in functions {
                 found.functions.entry(address).or_insert_with(|| {
+                    let stacked =
+                        signature.stacked.as_ref().and_then(|param| match importer.import(types, &param.ty)? {
+                            Type { base: Base::Record(id), stars: 0 } => Some((id, param.name.clone())),
+                            _ => None,
+                        });
                     let mut scalar = |ty: &Option<_>| importer.scalar(types, ty.as_ref()?);
                     Typed {
                         params: signature.params.iter().map(&mut scalar).collect(),
                         result: scalar(&signature.result),
+                        stacked,
                     }
                 });
             }

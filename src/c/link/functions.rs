@@ -73,7 +73,11 @@ impl Linker<'_> {
             let known = self.globals.functions.find(&entry.identity.key).filter(|&known| {
                 let known = &self.globals.functions[known];
                 match entry.draft {
-                    Some(draft) => !known.is_defined && signatures::suits(&known.signature, &self.drafts[draft]),
+                    Some(draft) => {
+                        !known.is_defined
+                            && known.stacked.is_none()
+                            && signatures::suits(&known.signature, &self.drafts[draft])
+                    }
                     None if self.resolver_label(&entry.identity, calls).is_some() => false,
                     None => known.is_defined || self.serves_all(&known.signature, entry),
                 }
@@ -210,6 +214,7 @@ impl Linker<'_> {
             *result = Type::OPAQUE;
         }
         layouts.types.define_results(&signature.results);
+        let stacked = self.stack_struct(entry, &mut signature, layouts.types);
         let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
         // A function that was declared with other types before is defined under a second name, and the same label.
         let earlier = self.globals.functions.find(&identity.key).map(|earlier| &self.globals.functions[earlier]);
@@ -277,7 +282,8 @@ impl Linker<'_> {
         let storage = if is_static { Storage::Static } else { Storage::None };
         self.out.declares_builtins |= self.resolver.library_namesake(&self.globals.names[name]).is_some();
         let prototype = |name, storage, attributes| {
-            Item::Prototype(FunctionHeader { name, signature: signature.clone(), storage, attributes })
+            let signature = stacked.as_ref().map_or_else(|| signature.clone(), |stacked| stacked.declared(&signature));
+            Item::Prototype(FunctionHeader { name, signature, storage, attributes })
         };
         if draft.is_none() || entry.is_named || !attributes.is_empty() {
             prototypes.push(prototype(name, storage, attributes));
@@ -289,6 +295,7 @@ impl Linker<'_> {
             name,
             label,
             signature,
+            stacked,
             storage,
             definition_attributes: Vec::new(),
             never_returns,

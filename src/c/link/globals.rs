@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::identity::Key;
+use super::stacked::Stacked;
 use crate::c::address::{Object, StaticVariable};
 use crate::c::ast::{Attribute, Storage};
 use crate::c::constants::Constants;
@@ -26,6 +27,8 @@ pub struct DeclaredFunction {
     /// Its name for the linker.
     pub(super) label: Arc<str>,
     pub signature: Signature,
+    /// The struct that C declares for some of those parameters.
+    pub stacked: Option<Stacked>,
     pub storage: Storage,
     /// The attributes that its definition has, and no prototype.
     pub definition_attributes: Vec<Attribute>,
@@ -35,6 +38,13 @@ pub struct DeclaredFunction {
     pub(super) is_defined: bool,
     /// Whether no other definition can take the place of the one here.
     pub(super) is_final: bool,
+}
+
+impl DeclaredFunction {
+    /// Its signature as C declares it.
+    pub fn declared(&self) -> Signature {
+        self.stacked.as_ref().map_or_else(|| self.signature.clone(), |stacked| stacked.declared(&self.signature))
+    }
 }
 
 #[derive(Default)]

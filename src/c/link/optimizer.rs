@@ -40,7 +40,7 @@ impl Linker<'_> {
             }
             let function = &mut self.globals.functions[id];
             if !std::mem::replace(&mut function.is_hidden, !is_member) {
-                macros.push(Item::OpaqueCalls(function.name, function.signature.clone()));
+                macros.push(Item::OpaqueCalls(function.name, function.declared()));
                 // A later member of the archive may define it.
                 self.out.closing.extend(is_member.then_some(Item::Undefine(function.name)));
             }

@@ -132,8 +132,14 @@ pub fn serves(signature: &Signature, tree: &Tree, call: &Call) -> bool {
 /// Whether a call can name a function. Its own definition shows which arguments may be left out.
 pub fn can_name(function: &DeclaredFunction, tree: &Tree, call: &Call) -> bool {
     let has_effect = |&(arg, _): &(NodeId, Class)| tree.count(arg, Kind::has_effect) > 0;
-    serves(&function.signature, tree, call)
-        || function.is_final && gives_results(&function.signature, call) && !call.args.iter().any(has_effect)
+    let is_served = serves(&function.signature, tree, call);
+    match &function.stacked {
+        Some(stacked) => is_served && stacked.serves(tree, call),
+        None => {
+            is_served
+                || function.is_final && gives_results(&function.signature, call) && !call.args.iter().any(has_effect)
+        }
+    }
 }
 
 /// Whether a function can be defined with the signature that it was declared with before.

@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::expressions::ExprTranslator;
 use super::value::Value;
-use crate::c::ast::{Builtin, Carrier, Entity, ExprId, Member, Run, RunItem, RunKind};
-use crate::c::link::Dispatch;
+use crate::c::ast::{Builtin, Carrier, Entity, ExprId, Member, Prefix, Run, RunItem, RunKind};
+use crate::c::link::{Dispatch, Stacked};
 use crate::c::tree::{Call, Callee, Kind, NodeId, Offset, Position};
 use crate::c::types::{Base, Signature, Type};
 use crate::c::{helpers, operations};
@@ -33,7 +33,12 @@ impl<'a> ExprTranslator<'a> {
             _ => unreachable!("only an intrinsic is neither named nor called through a pointer"),
         };
         let takes_mode = self.callee_name(index).is_some_and(|name| self.constants.mode_takers.contains(&name));
-        let args = self.arguments(call, signature, takes_mode);
+        let args = match self.plan.calls[index] {
+            Dispatch::Direct(id) if let Some(stacked) = &self.functions[id].stacked => {
+                self.with_struct(call, signature, stacked)
+            }
+            _ => self.arguments(call, signature, takes_mode),
+        };
         let call = self.build.exprs.call(function, &args, types.return_type(signature));
         self.build.value(call)
     }
@@ -85,6 +90,21 @@ impl<'a> ExprTranslator<'a> {
             args.push(text.map_or(arg, |text| self.build.exprs.with_text(arg, text.clone())));
             index += group.len();
         }
+        args
+    }
+
+    /// The arguments of a function that takes a struct on the stack.
+    fn with_struct(&mut self, call: &Call, signature: &Signature, stacked: &Stacked) -> SmallVec<[ExprId; 8]> {
+        let apart = Signature { params: stacked.apart(&signature.params).collect(), ..Signature::default() };
+        let mut args = self.arguments(call, &apart, false);
+        let mut words = call.args.iter().filter(|arg| arg.1 == Class::Int).skip(stacked.gaps.end);
+        let members = self.build.types[stacked.record].members.iter().map(|member| {
+            let value = words.next().map(|arg| self.value(arg.0, Some(member.ty)));
+            let value = value.unwrap_or_else(|| self.build.undefined());
+            self.build.assignable(value, member.ty).expr
+        });
+        let members: Vec<_> = members.collect();
+        args.push(self.build.exprs.compound_literal(&members, stacked.ty()));
         args
     }
 
@@ -172,6 +192,10 @@ impl<'a> ExprTranslator<'a> {
                 )
             }
             Intrinsic::VariadicArea if let [(list, _)] = call.args[..] => self.start_list(list),
+            Intrinsic::VariadicArea if let Some((variable, ty)) = self.stacked => {
+                let whole = self.build.exprs.name(Entity::Variable(variable), ty);
+                self.build.prefix(Prefix::AddressOf, whole)
+            }
             Intrinsic::VariadicArea => {
                 let list = self.argument_list();
                 self.build.call_helper(helpers::stack_arguments(), &[list])

@@ -33,6 +33,8 @@ pub struct ExprTranslator<'a> {
     pub arguments: VariableId,
     /// Its last named parameter, with its type.
     pub last_named: Option<(VariableId, Type)>,
+    /// The parameter that is a struct on the stack, with its type.
+    pub stacked: Option<(VariableId, Type)>,
     /// For each local that is a parameter which is passed on, its item in a run.
     pub passed_on: Vec<Option<RunItem>>,
     /// Whether a difference of pointers may be added to a pointer, and so has to be one of integers.

@@ -7,9 +7,9 @@ use super::expressions::{ExprTranslator, variable_of};
 use super::locals::Locals;
 use super::scopes::Scopes;
 use super::statements::StmtTranslator;
-use super::variables::{ParamCopy, VariableTable};
+use super::variables::{ParamCopy, Source, VariableTable};
 use crate::analysis::Facts;
-use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, StmtKind, VariableId};
+use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, Member, StmtKind, VariableId};
 use crate::c::draft::Draft;
 use crate::c::link::{Globals, Plan};
 use crate::c::names::LocalName;
@@ -32,7 +32,7 @@ pub fn definition(
     let (tree, declared) = (&draft.tree, &globals.functions[plan.function]);
     let (signature, scopes) = (&declared.signature, Scopes::new(tree, &draft.body));
     let mut table = VariableTable::new(&globals.names, &plan.locals);
-    let (params, copies) = table.bind_parameters(tree, signature, &scopes);
+    let (params, copies) = table.bind_parameters(tree, declared, &scopes, types);
     let frames = table.add_frames(&plan.frames, &tree.stack_slots);
     table.name_locals(tree, &scopes, &plan.roles);
     let aliases = table.add_aliases(&plan.frames, types);
@@ -60,6 +60,7 @@ pub fn definition(
         frames: &frames,
         arguments: table.add(LocalName::new("arguments"), Type::of(Base::VaList), None),
         last_named: last_named.map(|id| (id, table.variables[id.index()].ty.element)),
+        stacked: params.last().copied().zip(declared.stacked.as_ref().map(|stacked| stacked.ty())),
         passed_on: table.variables[..tree.locals.len()].iter().map(|variable| variable.passed_on).collect(),
         keeps_provenance: false,
         substitutes: Default::default(),
@@ -72,7 +73,7 @@ pub fn definition(
         comments,
         header: FunctionHeader {
             name: declared.name,
-            signature: signature.clone(),
+            signature: declared.declared(),
             storage: declared.storage,
             attributes: declared.definition_attributes.clone(),
         },
@@ -128,12 +129,21 @@ fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<Variable
         translator.add(StmtKind::Expr(start), None);
     }
     for &ParamCopy { param, source } in copies {
-        let value = source.map(|source| read(translator, source)).unwrap_or_else(|| {
-            let ty = Type::passed(tree.locals[param.local.index()].max(Width::W64), param.class);
-            let list = translator.exprs.argument_list();
-            let next = translator.exprs.build.exprs.va_arg(list.expr, ty);
-            translator.exprs.build.value(next)
-        });
+        let value = match (source, translator.exprs.stacked) {
+            (Source::Parameter(declared), _) => read(translator, declared),
+            (Source::Member(index), Some((whole, Type { base: Base::Record(id), .. }))) => {
+                let (whole, build) = (read(translator, whole).expr, &mut translator.exprs.build);
+                let member =
+                    build.exprs.dot(whole, Member::Named(id, index), build.types[id].members[index as usize].ty);
+                build.value(member)
+            }
+            _ => {
+                let ty = Type::passed(tree.locals[param.local.index()].max(Width::W64), param.class);
+                let list = translator.exprs.argument_list();
+                let next = translator.exprs.build.exprs.va_arg(list.expr, ty);
+                translator.exprs.build.value(next)
+            }
+        };
         let value = translator.exprs.build.assignable(value, translator.exprs.locals.ty(param.local));
         translator.add(StmtKind::Define(variable_of(param.local), value.expr), None);
     }

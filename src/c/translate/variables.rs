@@ -8,17 +8,25 @@ use super::builder::Alias;
 use super::expressions::variable_of;
 use super::scopes::Scopes;
 use crate::c::ast::{Member, RunItem, Variable, VariableId};
-use crate::c::link::Frame;
+use crate::c::link::{DeclaredFunction, Frame};
 use crate::c::names::{self, LocalName, Names};
 use crate::c::tree::{LocalId, Param, Position, Tree};
-use crate::c::types::{Base, Signature, Type, Types};
+use crate::c::types::{Base, Type, Types};
 use crate::ir::StackSlot;
 
 /// A parameter of the machine code that is not declared with the type of its local, and so is copied there.
 pub struct ParamCopy<'a> {
     pub param: &'a Param,
-    /// The declared parameter. Without one it is the next variadic argument.
-    pub source: Option<VariableId>,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    Parameter(VariableId),
+    /// This member of the struct on the stack.
+    Member(u32),
+    /// The next variadic argument.
+    Variadic,
 }
 
 /// The name of a local until it is given one. Numbers start from 1.
@@ -52,20 +60,34 @@ impl<'a> VariableTable<'a> {
     pub fn bind_parameters<'t>(
         &mut self,
         tree: &'t Tree,
-        signature: &Signature,
+        DeclaredFunction { signature, stacked, .. }: &DeclaredFunction,
         scopes: &Scopes,
+        types: &Types,
     ) -> (Vec<VariableId>, Vec<ParamCopy<'t>>) {
         let (mut params, mut copies) = (vec![None; signature.params.len()], Vec::new());
         let declared: FxHashMap<_, _> = Position::of(signature.params.iter().map(|ty| ty.class())).zip(0..).collect();
         let positions = Position::of(tree.params.iter().map(|param| param.class));
         for ((param, position), number) in tree.params.iter().zip(positions).zip(1..) {
-            let name = self.parameter_name(param.name.as_deref(), number);
+            let skipped = stacked.as_ref().filter(|it| number > it.gaps.end).map_or(0, |it| it.gaps.len());
+            let name = self.parameter_name(param.name.as_deref(), number - skipped);
             let (local, mentions) = (&mut self.variables[param.local.index()], scopes.mentions[param.local.index()]);
             let Some(&index): Option<&usize> = declared.get(&position) else {
                 local.name = name;
-                copies.push(ParamCopy { param, source: None });
+                copies.push(ParamCopy { param, source: Source::Variadic });
                 continue;
             };
+            match stacked {
+                Some(stacked) if stacked.gaps.contains(&index) => continue,
+                Some(stacked) if let Some(at) = index.checked_sub(stacked.first) => {
+                    let member = &types[stacked.record].members[at];
+                    if !types[stacked.record].is_inferred && mentions > 0 {
+                        self.variables[param.local.index()].name = self.fresh(&member.name);
+                    }
+                    copies.extend((mentions > 0).then_some(ParamCopy { param, source: Source::Member(at as u32) }));
+                    continue;
+                }
+                _ => {}
+            }
             let (own, ty) = (local.ty.element, signature.params[index]);
             let item =
                 RunItem::passed_on(ty, position.index).filter(|_| param.is_passed_on && own.width() == ty.width());
@@ -78,18 +100,25 @@ impl<'a> VariableTable<'a> {
             if own == ty || ty.is_int() && own.is_int() && own != Type::BOOL && mentions == 1 {
                 (local.name, local.ty, params[index]) = (name, ty.into(), Some(variable_of(param.local)));
             } else {
-                params[index] = Some(self.add(name, ty, None));
-                copies.extend((mentions > 0).then_some(ParamCopy { param, source: params[index] }));
+                let declared = *params[index].insert(self.add(name, ty, None));
+                copies.extend((mentions > 0).then_some(ParamCopy { param, source: Source::Parameter(declared) }));
             }
         }
         while copies.pop_if(|copy| scopes.mentions[copy.param.local.index()] == 0).is_some() {}
-        let or_unused = |(index, param): (usize, Option<VariableId>)| {
-            param.unwrap_or_else(|| {
+        let mut indices: Vec<_> = (0..params.len()).collect();
+        stacked.iter().for_each(|stacked| indices = stacked.apart(&indices).collect());
+        let or_unused = |index: usize| {
+            params[index].unwrap_or_else(|| {
                 let name = self.parameter_name(Some("unused"), index + 1);
                 self.add(name, signature.params[index], None)
             })
         };
-        (params.into_iter().enumerate().map(or_unused).collect(), copies)
+        let mut params: Vec<_> = indices.into_iter().map(or_unused).collect();
+        if let Some(stacked) = stacked {
+            let name = self.parameter_name(stacked.name.as_deref().or(Some("stacked")), params.len() + 1);
+            params.push(self.add(name, stacked.ty(), None));
+        }
+        (params, copies)
     }
 
     fn is_free(&self, name: &LocalName) -> bool {

@@ -128,6 +128,7 @@ impl<'a> Writer<'a> {
                 this.run(&Run { kind: RunKind::Parameters, items: group.iter().flat_map(|&at| item(at)).collect() })
             }
             None => {
+                this.open(function.header.signature.params[group[0]]);
                 this.before_name(function.header.signature.params[group[0]]);
                 this.variable(function.params[group[0]]);
             }

@@ -222,6 +222,7 @@ impl Writer<'_> {
                 self.push(")");
             }
             Expr::CompoundLiteral(members) => {
+                self.open(ty);
                 self.push("(");
                 self.type_name(ty);
                 self.push("){");

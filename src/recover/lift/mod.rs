@@ -23,6 +23,8 @@ use std::ops::Range;
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
+use rustc_hash::FxHashMap;
+
 use self::allocations::Allocations;
 use self::environment::Environment;
 use self::registers::{Joins, Registers};
@@ -201,8 +203,10 @@ fn changed_by(code: &Code, summary: &Summary, at: usize) -> RegUnits {
 impl Lifter<'_> {
     fn parameters(&mut self, unbound: RegSet) -> Vec<Param> {
         let (signature, convention) = (&self.summary.signature, self.image.convention);
-        let declaration = self.image.listing_declaration(self.inst.address()).filter(|_| signature.follows_prototype);
-        let names = declaration.as_ref().map_or(&[][..], |declaration| &declaration.lowered.names);
+        let declaration = self.image.listing_declaration(self.inst.address()).filter(|_| signature.has_prototype);
+        let names =
+            declaration.iter().flat_map(|it| it.lowered.params.iter().map(|param| param.0).zip(&it.lowered.names));
+        let names: FxHashMap<_, _> = names.collect();
         if self.frame.is_variadic {
             self.slots.variadic_area = Some(self.intrinsic(Intrinsic::VariadicArea, &[]));
         }
@@ -228,7 +232,7 @@ impl Lifter<'_> {
             self.opaque_effect("exception handlers", &[]);
         }
         let (mut params, mut words) = (Vec::with_capacity(signature.params.len()), 0);
-        for (position, &(place, width)) in signature.params.iter().enumerate() {
+        for &(place, width) in &signature.params {
             let var = match place {
                 Place::Register(reg) => {
                     let var = self.register_parameter(reg, width);
@@ -243,7 +247,7 @@ impl Lifter<'_> {
                 Place::Stack(offset) => self.stack_parameter(words, RETURN_ADDRESS_SIZE + offset as i32, width),
             };
             words += usize::from(place.class(width) != Class::Float);
-            let source_name = names.get(position).cloned().flatten();
+            let source_name = names.get(&place).and_then(|&name| name.clone());
             let is_passed_on = matches!(place, Place::Register(reg) if signature.passed_on.has(reg));
             params.push(Param { source_name, is_passed_on, ..Param::new(var, place.class(width)) });
         }

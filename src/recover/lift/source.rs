@@ -112,8 +112,7 @@ impl Lifter<'_> {
     /// Describes the parameters that no declaration lists, as far as the function's mangled name does.
     pub(super) fn follow_mangled_name(&mut self, params: &mut [Param]) {
         let (signature, entry) = (&self.summary.signature, self.code.insts[0].address());
-        let is_open =
-            signature.follows_prototype || signature.named.is_some() || params.iter().any(|it| it.is_passed_on);
+        let is_open = signature.has_prototype || signature.named.is_some() || params.iter().any(|it| it.is_passed_on);
         let symbol = self.image.binary.symbol_at(entry).filter(|it| it.name.starts_with("_Z"));
         let Some(symbol) = symbol.filter(|_| !is_open && !self.image.convention.positional) else { return };
         let seen = |&(place, width): &(Place, Width)| (width.bytes().into(), place.class(width) != Class::Int);
@@ -124,7 +123,7 @@ impl Lifter<'_> {
             param.source_name = Some("this".into());
         }
         let params = hints.into_iter().map(|hint| hint.ty).collect();
-        self.exprs.source.functions.entry(entry).or_insert(Arc::new(SourceSignature { params, result: None }));
+        self.exprs.source.functions.entry(entry).or_insert(Arc::new(SourceSignature { params, ..Default::default() }));
     }
 
     /// Notes the variables that stay in the frame, and what is declared of the function and of its symbols.
@@ -141,7 +140,7 @@ impl Lifter<'_> {
         self.exprs.source.has_leftover_result =
             !self.frame.looks_unoptimized && self.summary.signature.has_leftover_result;
         self.exprs.source.locals = std::mem::take(&mut self.homes.handles);
-        let own = self.summary.signature.follows_prototype.then_some((self.code.insts[0].address(), true));
+        let own = self.summary.signature.has_prototype.then_some((self.code.insts[0].address(), true));
         let symbols = (0..self.exprs.expr_count()).filter_map(|at| match self.exprs[ExprId::new(at)] {
             Expr::Symbol(symbol) => Some((self.exprs[symbol].address, self.exprs[symbol].kind == SymbolKind::Function)),
             _ => None,

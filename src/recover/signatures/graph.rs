@@ -94,6 +94,8 @@ pub(super) struct SummaryGraph {
     pub writes: RegSet,
     pub departures: Departures,
     pub is_variadic: bool,
+    /// Whether it is of System V, and has no register save area.
+    pub saves_no_argument: bool,
     /// Whether it is unoptimized and has a `nop` before its epilogue, as gcc has where it returns nothing.
     pub ends_idle: bool,
     /// The registers that a variadic function saves in case they hold arguments.
@@ -117,6 +119,7 @@ impl SummaryGraph {
             writes: RegSet::NONE,
             departures: Departures::of(image.convention, body),
             is_variadic: body.frame.is_variadic,
+            saves_no_argument: false,
             ends_idle: body.frame.is_unoptimized
                 && body.code.before_epilogue(image.convention).is_some_and(|(inst, _)| inst.is_padding()),
             saved_arguments: RegUnits::NONE,
@@ -127,6 +130,7 @@ impl SummaryGraph {
         };
         let mut builder = Builder { image, body, slicer: Slicer::new(image, &body.code), graph, run: Run::default() };
         body.code.block_ids().for_each(|block| builder.block(block));
+        builder.graph.saves_no_argument = builder.graph.saved_arguments.is_empty() && !image.convention.positional;
         builder.graph.floats = FloatUses::of(body, builder.graph.writes);
         trim(&mut builder.graph.runs);
         trim(&mut builder.graph.sites);

@@ -83,6 +83,11 @@ impl Node<'_> {
         self.is_variadic || (self.graph.is_none() && !self.has_trusted_parameters())
     }
 
+    /// Whether it takes the address of its stack arguments and saves no register, so that `reads` has all that it takes in those.
+    pub fn reads_no_optional_register(&self) -> bool {
+        !self.is_replaceable && self.graph.is_some_and(|graph| graph.is_variadic && graph.saves_no_argument)
+    }
+
     pub fn has_trusted_parameters(&self) -> bool {
         self.declared.as_ref().is_some_and(|declaration| declaration.lists_parameters())
     }

@@ -118,7 +118,11 @@ impl<'a> Solver<'a> {
     pub(super) fn pass_arguments(&mut self) {
         for index in self.order.clone() {
             let passed = |(position, (site, callee)): (usize, (&Site, &Node))| {
-                if callee.is_open() { self.open_arguments(index, position, site, callee) } else { RegUnits::NONE }
+                if callee.is_open() && !callee.reads_no_optional_register() {
+                    self.open_arguments(index, position, site, callee)
+                } else {
+                    RegUnits::NONE
+                }
             };
             self.nodes[index].passed = self.sites(index).enumerate().map(passed).collect();
             let node = &mut self.nodes[index];

@@ -29,7 +29,9 @@ pub struct Signature {
     pub(crate) extensions: [RegSet; 2],
     /// The registers that it may change.
     pub(crate) clobbers: RegSet,
-    /// Whether the parameters are in the order of a prototype, and so can take its names.
+    /// Whether a prototype covers the parameters, so that they can take its names and types.
+    pub(crate) has_prototype: bool,
+    /// Whether they are also in its order.
     pub(crate) follows_prototype: bool,
     /// Whether its result is only offered in case a caller reads it.
     pub(crate) has_leftover_result: bool,
@@ -44,6 +46,7 @@ impl Signature {
             results,
             clobbers: convention.caller_saved,
             is_declared: true,
+            has_prototype: declaration.lists_parameters(),
             follows_prototype: declaration.lists_parameters(),
             ..Signature::default()
         }

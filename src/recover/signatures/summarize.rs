@@ -48,8 +48,10 @@ impl Solver<'_> {
                     || convention.passable(signature.params.clone()) != signature.params)
             {
                 let (params, slots) = (&signature.params, convention.stack_slots(&signature.params));
-                signature.params = convention.layout(units_in(params), slots, extended_pairs(params));
-                signature.follows_prototype = false;
+                let relaid = convention.layout(units_in(params), slots, extended_pairs(params));
+                (signature.has_prototype, signature.follows_prototype) =
+                    (convention.passable(params.clone()) == relaid, false);
+                signature.params = relaid;
             }
         } else if graph.is_variadic {
             let floats = (graph.saved_arguments.registers() & RegSet::VECTOR).iter().map(Reg::whole);
@@ -57,6 +59,7 @@ impl Solver<'_> {
             signature.params = convention.layout(all | node.reads, 0, 0);
             signature.named = Some(convention.layout(node.reads & RegSet::GENERAL.units(), 0, 0).len().max(1) as u16);
             signature.follows_prototype &= (node.reads - RegSet::GENERAL.units()).is_empty();
+            signature.has_prototype = signature.follows_prototype;
         } else {
             signature.params = convention.layout(node.reads, node.stack_slots, node.extended);
             for (place, width) in signature.params.iter_mut().filter(|(_, width)| !is_passed_on && *width != Width::W80)
@@ -67,7 +70,7 @@ impl Solver<'_> {
                     *width = Width::from_bits(8 * u32::from(size)).unwrap_or(Width::W64);
                 }
             }
-            signature.follows_prototype = false;
+            (signature.has_prototype, signature.follows_prototype) = (false, false);
         }
         let extra = node.extra_parameters(convention).iter();
         signature.params.extend(extra.filter_map(|reg| Some((Place::Register(reg), node.reads.width(reg)?))));
@@ -82,7 +85,11 @@ impl Solver<'_> {
             has_leftover_result: !results.is_empty() && node.read_results.is_empty() && !self.makes_result(node),
             takes_vector_count: has_floats && (graph.is_variadic || graph.departures.takes_vector_count),
             passed_on: if signature.follows_prototype { RegSet::NONE } else { self.passed_on(node) },
-            gaps: if node.is_variadic { RegSet::NONE } else { convention.argument_set - node.reads.registers() },
+            gaps: if node.is_variadic && !node.reads_no_optional_register() {
+                RegSet::NONE
+            } else {
+                convention.argument_set - node.reads.registers()
+            },
             clobbers: node.clobbers
                 | results.registers()
                 | if node.x87_results > 0 { RegSet::X87_STACK } else { RegSet::NONE },
@@ -154,10 +161,12 @@ impl Solver<'_> {
             };
             let mut unpassable = (callee.inputs - callee.extra_parameters(convention)) & site.prepared;
             if callee.is_open() && site.formatted.is_none() {
-                let (upper, unread_upper) = node.before[position].upper_halves(convention.argument_set);
-                let unpassed = self.unpassed(index, position, site, callee) | (upper - unread_upper);
-                unpassable |= unread_upper;
-                guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
+                if !callee.reads_no_optional_register() {
+                    let (upper, unread_upper) = node.before[position].upper_halves(convention.argument_set);
+                    let unpassed = self.unpassed(index, position, site, callee) | (upper - unread_upper);
+                    unpassable |= unread_upper;
+                    guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
+                }
                 let is_shown = node.listed.is_some() || node.written_slots.or(callee.written_slots).is_some();
                 // A function that reaches its stack arguments through a pointer does not know how many it has.
                 let is_counted = !node.is_variadic || node.graph.is_some_and(|graph| !graph.saved_arguments.is_empty());
@@ -206,8 +215,15 @@ impl Solver<'_> {
         };
         let params = site.formatted.as_deref().map_or_else(guessed, |layout| convention.passable(layout.clone()));
         let is_counted = site.vector_count.is_some() && !params.is_empty();
+        let is_fixed = callee.reads_no_optional_register()
+            && !known.takes_vector_count
+            && !callee.listed.as_ref().is_some_and(|it| it.is_variadic());
         let signature = Signature {
-            named: known.named.or(is_counted.then_some(1)).map(|named| named.min(params.len() as u16)),
+            named: known
+                .named
+                .filter(|_| !is_fixed)
+                .or(is_counted.then_some(1))
+                .map(|named| named.min(params.len() as u16)),
             params,
             results: if let Some(&count @ 1..) = caller.x87_results_of_calls.get(position) {
                 convention.x87_results(count)
@@ -220,6 +236,7 @@ impl Solver<'_> {
             is_declared: known.is_declared,
             is_guess: site.formatted.is_none(),
             clobbers: callee.clobbers,
+            gaps: known.gaps,
             ..Signature::default()
         };
         (passed, Arc::new(signature))

@@ -213,8 +213,10 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
+    /// Unless the function has let its frame escape, a callee can only have the address of its own stack arguments there.
     fn note_escape(&mut self, value: u128) {
-        self.has_escaped |= u64::try_from(value).is_ok_and(|address| self.own_area.contains(&address));
+        self.has_escaped |=
+            self.variadic_area > ENTRY_SP && u64::try_from(value).is_ok_and(|address| self.own_area.contains(&address));
     }
 
     /// Does all of a call but run the code of a callee.

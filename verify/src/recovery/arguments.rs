@@ -5,7 +5,7 @@
 
 use minidec::ir::{Call, Class, UnaryOp, Width};
 use minidec::recover::{Contract, Home, Signature};
-use minidec::x86::Place;
+use minidec::x86::{Place, Reg};
 
 use super::boundary::{home_of, stack_end};
 use super::checker::{Assumption, Checker};
@@ -52,9 +52,7 @@ impl Checker<'_> {
             };
             let is_blank = self.terms.junk_bits(arg, Junk::Unset) == width.mask();
             let worst = match (place, closed) {
-                (Place::Register(reg), Some(callee)) if callee.ignores(reg) && self.convention.passes_in(reg) => {
-                    continue;
-                }
+                (Place::Register(reg), _) if self.ignores(contract, reg) => continue,
                 (Place::Register(reg), Some(callee)) if !callee.passes_on(reg) => Junk::Unset,
                 // It only fills a gap before a later argument.
                 (Place::Register(_), None) if is_blank => Junk::Unknown,
@@ -68,6 +66,12 @@ impl Checker<'_> {
             self.check_named(call, &layout, contract);
         }
         Ok(start + stack_end(&layout).max(self.convention.home_space().into()))
+    }
+
+    /// Whether a callee's own proof shows that it does not depend on a register.
+    fn ignores(&self, contract: &Contract, reg: Reg) -> bool {
+        let signature = contract.signature.as_deref().filter(|_| contract.is_defined || !contract.is_open);
+        signature.is_some_and(|callee| callee.ignores(reg)) && self.convention.passes_in(reg)
     }
 
     fn is_extension(&mut self, whole: Term, from: Width, signed: bool) -> bool {
@@ -86,12 +90,13 @@ impl Checker<'_> {
     /// A variadic callee has to get its named arguments, and an unknown one whole registers.
     fn check_named(&mut self, call: &Call, layout: &[(Place, Width)], contract: &Contract) {
         let is_complete = match contract.signature.as_deref() {
-            Some(Signature { params, named, .. }) => {
+            Some(Signature { params, named, takes_vector_count, .. }) => {
                 // A function in the file takes every register whole, to save it.
                 let is_passed = |&(place, width): &(Place, Width)| {
                     layout.iter().any(|&(own, own_width)| own == place && (own_width >= width || contract.is_defined))
                 };
-                named.is_none_or(|named| call.named_args.is_some() && params.iter().take(named.into()).all(is_passed))
+                let is_counted = call.named_args.is_some() || contract.is_defined && !takes_vector_count;
+                named.is_none_or(|named| is_counted && params.iter().take(named.into()).all(is_passed))
             }
             None => layout.iter().all(|&(place, width)| place.class(width) != Class::Int || width == Width::W64),
         };

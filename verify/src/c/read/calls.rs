@@ -1,15 +1,19 @@
 //! The calling convention: parameters, results, variadic arguments, and calls.
 
+use std::ops::Range;
+
 use lang_c::ast::{CallExpression, Expression, FunctionDefinition};
 use lang_c::span::Node;
 use minidec::c::Primitive;
 use minidec::ir::Width::*;
-use minidec::ir::{BinaryOp, Call, Callee, Class, Expr, ExprId, Function, Param, Slot, StmtKind, Terminator, VarId};
+use minidec::ir::{
+    BinaryOp, Call, Callee, Class, Expr, ExprId, Function, Intrinsic, Param, Slot, StmtKind, Terminator, VarId,
+};
 
 use super::declarators::Declared;
 use super::lowering::{Effect, Entity, Lowering, Value};
 use super::places::{Home, Place};
-use super::types::{Kind, Signature, Type};
+use super::types::{Kind, Member, Signature, Type};
 use super::{Assumption, Guard, Promise, Reading, Result, unread};
 use crate::c::abi::{self, param_slots};
 use crate::c::save_area::SaveArea;
@@ -24,6 +28,8 @@ pub struct Arguments {
     list: Option<VarId>,
     /// The variable with the address of the stack arguments, if the registers are saved.
     pub stacked: Option<VarId>,
+    /// The parameter that is a struct on the stack, if the outline reaches those arguments by their address.
+    in_place: Option<(String, Type)>,
 }
 
 impl Lowering<'_> {
@@ -34,6 +40,30 @@ impl Lowering<'_> {
             Some(slot) => Ok(slot),
             None => ty.slot(),
         }
+    }
+
+    /// The slots of a list of arguments. A last one that System V passes in memory gives a word for each member, after as many
+    /// slots as fill the integer registers.
+    fn slots<'t>(
+        &self,
+        mut types: impl DoubleEndedIterator<Item = &'t Type> + Clone,
+    ) -> Result<(Vec<Slot>, Range<usize>)> {
+        let last = types.clone().next_back().and_then(|ty| self.file.records.of(ty));
+        let in_memory = last.filter(|it| it.size > 16 && !it.is_complex && self.convention.home_space() == 0);
+        let words = in_memory.inspect(|_| _ = types.next_back());
+        let mut slots = types.map(|ty| self.slot(ty)).collect::<Result<Vec<_>>>()?;
+        let count = slots.len();
+        let Some(record) = words else { return Ok((slots, count..count)) };
+        let is_word = |(member, index): (&Member, u64)| member.offset == 8 * index && member.ty.width() == Ok(W64);
+        let is_plain = !record.is_union && !record.has_bit_fields && record.size == 8 * record.members.len() as u64;
+        if !is_plain || !record.members.iter().zip(0..).all(is_word) {
+            return unread("a struct on the stack whose members are not words");
+        }
+        let (word, integers) =
+            (Slot { width: W64, class: Class::Int }, slots.iter().filter(|it| it.class == Class::Int));
+        let gaps = count..count + 6usize.saturating_sub(integers.map(|it| 1 + usize::from(it.width > W64)).sum());
+        slots.resize(gaps.end + record.members.len(), word);
+        Ok((slots, gaps))
     }
 
     /// The registers in which a value comes back. `None` is memory.
@@ -63,7 +93,7 @@ impl Lowering<'_> {
         let Declared { name, ty, .. } =
             self.with_types(|types| types.declare(&syntax.specifiers, Some(&syntax.declarator)))?;
         let Kind::Function(signature) = &ty.kind else { return unread("a body for what is no function") };
-        let declared = signature.params.iter().map(|param| self.slot(&param.1)).collect::<Result<Vec<_>>>()?;
+        let (declared, gaps) = self.slots(signature.params.iter().map(|param| &param.1))?;
         self.note_by_reference(&declared);
         let (slots, results) = (outline.map_or(declared.clone(), param_slots), self.result_slots(&signature.result)?);
         let params = slots.iter().map(|slot| Param::new(self.variable(slot.width), slot.class)).collect();
@@ -76,9 +106,8 @@ impl Lowering<'_> {
             self.forbid(self.undefined("a result that is returned in memory"));
         }
         let mut values = Vec::new();
-        for (source, (name, ty)) in
-            abi::arguments(self.convention, &slots, &declared).into_iter().zip(&signature.params)
-        {
+        let sources = abi::arguments(self.convention, &slots, &declared);
+        for (&source, (name, ty)) in sources.iter().zip(&signature.params).take(gaps.start) {
             let (value, name) = (self.parameter(source, ty)?, name.as_deref().unwrap_or_default());
             if let Some(at) = source.filter(|_| outline.is_some()) {
                 self.require_extended(at, &value)?;
@@ -87,10 +116,42 @@ impl Lowering<'_> {
             self.bind(name, Entity::Object(place.clone()));
             values.push(self.store(&place, value)?);
         }
+        if let Some((name, ty)) = signature.params.get(gaps.start) {
+            self.bind_struct(name.as_deref().unwrap_or_default(), ty, &sources[gaps.end..], outline)?;
+        }
         self.save_registers(outline, &declared)?;
         self.effects.clear();
         (self.arguments.taken, self.arguments.result) = (declared, Some(signature.result.clone()));
         Ok(values)
+    }
+
+    /// Declares a struct on the stack, whose words are these parameters of the outline or else its unnamed arguments.
+    fn bind_struct(
+        &mut self,
+        name: &str,
+        ty: &Type,
+        sources: &[Option<usize>],
+        outline: Option<&Function>,
+    ) -> Result<()> {
+        if outline.is_some_and(|outline| outline.variadic) {
+            let named = abi::stack_end(self.convention, &param_slots(&self.reading.function));
+            (self.reading.function.variadic, self.arguments.in_place) = (true, Some((name.into(), ty.clone())));
+            return named.map_or(Ok(()), |_| unread("a struct that is not all of the stack arguments"));
+        }
+        let word = Type::int(W64, false);
+        let parts = sources.iter().map(|&source| self.parameter(source, &word)?.bits()).collect::<Result<Vec<_>>>()?;
+        let place = self.temporary(ty)?;
+        self.set(&place, &parts);
+        self.bind(name, Entity::Object(place));
+        Ok(())
+    }
+
+    /// The parameter of this name, if it is the struct that lies where the unnamed arguments do.
+    pub fn struct_in_place(&mut self, name: &str) -> Option<Place> {
+        let (_, ty) = self.arguments.in_place.clone().filter(|own| own.0 == name)?;
+        let start = self.variable(W64);
+        self.intrinsic(Intrinsic::VariadicArea, &[], &[start]);
+        Some(Place { ty, home: Home::Memory { address: self.exprs().var(start), is_safe: true } })
     }
 
     /// A parameter of the outline in a type, with junk for the bits that it lacks.
@@ -223,20 +284,23 @@ impl Lowering<'_> {
             _ => return unread("a call of what is no function"),
         };
         let (callee, args) = (values[0].bits()?, self.converted_arguments(signature, &values[1..])?);
-        self.note_by_reference(&args.iter().map(|arg| self.slot(&arg.ty)).collect::<Result<Vec<_>>>()?);
-        let args = args.iter().map(|arg| {
+        let (slots, gaps) = self.slots(args.iter().map(|arg| &arg.ty))?;
+        self.note_by_reference(&slots);
+        let (scalars, words) = args.split_at(gaps.start);
+        let args = scalars.iter().zip(slots).map(|(arg, Slot { width, class })| {
             // Both compilers extend a narrow argument to 32 bits.
-            let Slot { width, class } = self.slot(&arg.ty)?;
             Ok((self.resize(self.register(arg)?, width.max(W32), arg.ty.is_signed()), class))
         });
-        let args = args.collect::<Result<_>>()?;
+        let mut args: Vec<_> = args.collect::<Result<_>>()?;
+        args.extend(gaps.map(|_| (self.junk(None, W64), Class::Int)));
+        args.extend(words.iter().flat_map(|whole| &whole.parts).map(|&word| (word, Class::Int)));
         let Some(slots) = self.result_slots(&signature.result)? else {
             self.forbid(self.undefined("a result that is returned in memory"));
             return self.temporary(&signature.result).and_then(|place| self.load(&place));
         };
         let results: Vec<(_, Class)> = slots.iter().map(|slot| (self.variable(slot.width), slot.class)).collect();
         let named_args = signature.is_variadic.then_some(signature.params.len() as u16);
-        let call = Call { callee: Callee::Address(callee), args, results: results[..].into(), named_args };
+        let call = Call { callee: Callee::Address(callee), args: args.into(), results: results[..].into(), named_args };
         self.push(StmtKind::Call(Box::new(call)));
         self.effects.push(Effect::Call);
         self.note_return(callee);

@@ -123,6 +123,8 @@ impl<'a> Lowering<'a> {
     pub fn identifier(&mut self, name: &str) -> Result<Place> {
         if let Some(Entity::Object(place)) = self.local(name) {
             return Ok(place.clone());
+        } else if let Some(place) = self.struct_in_place(name) {
+            return Ok(place);
         }
         let global = self.global(name)?;
         // Neighbours that are members of one struct are hinted by their own names.
