@@ -52,7 +52,7 @@ fn a_struct_on_the_stack_is_one_parameter() {
 
 #[test]
 fn unoptimized_code_that_returns_nothing_is_void() {
-    assert_reads("variables.c", &["gcc -O0"], &["void bump(", "void reset(", "for (i32 i = 0;"]);
+    assert_reads("variables.c", &["gcc -O0"], &["void bump(", "void reset(", "for (i32 i = 0;", "for (frame.local_"]);
 }
 
 #[test]

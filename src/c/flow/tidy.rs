@@ -2,7 +2,7 @@
 
 use super::choices::{self, MAX_CHOICE};
 use super::conditions::embed;
-use crate::c::tree::{Kind, Loop, NodeId, Stmt, Test, Tree};
+use crate::c::tree::{Kind, LocalId, Loop, NodeId, Offset, Region, Stmt, Test, Tree};
 use crate::ir::BinaryOp;
 
 pub fn tidy(tree: &mut Tree, stmts: Vec<Stmt>, has_label: &[bool]) -> Vec<Stmt> {
@@ -107,11 +107,43 @@ fn find_test(tree: &mut Tree, looped: &mut Loop) {
     }
 }
 
-/// Makes a `for` of a loop that ends by stepping the local that it tests, and takes in that local's first value.
+/// What may count a loop's rounds.
+#[derive(Clone, Copy, PartialEq)]
+enum Counter {
+    Local(LocalId),
+    Slot(Region, Offset),
+}
+
+impl Counter {
+    fn slot(tree: &Tree, address: NodeId) -> Option<Counter> {
+        let Kind::Address(frame @ Region::Frame(_), offset) = tree[address] else { return None };
+        Some(Counter::Slot(frame, offset))
+    }
+
+    /// The one that a node sets, with its new value.
+    fn set_by(tree: &Tree, node: NodeId) -> Option<(Counter, NodeId)> {
+        match tree[node] {
+            Kind::Assign(local, value) => Some((Counter::Local(local), value)),
+            Kind::Store { address, value, volatile: false } => Some((Counter::slot(tree, address)?, value)),
+            _ => None,
+        }
+    }
+
+    fn is_read_in(self, tree: &Tree, node: NodeId) -> bool {
+        let reads = |kind| match kind {
+            Kind::Local(local, _) => self == Counter::Local(local),
+            Kind::Load { address, .. } => Counter::slot(tree, address) == Some(self),
+            _ => false,
+        };
+        tree.count(node, reads) > 0
+    }
+}
+
+/// Makes a `for` of a loop that ends by stepping the counter that it tests, and takes in that counter's first value.
 fn find_step(tree: &Tree, looped: &mut Loop, before: &mut Vec<Stmt>) {
-    let assigned = |node: NodeId| if let Kind::Assign(local, value) = tree[node] { Some((local, value)) } else { None };
+    let assigned = |node: NodeId| Counter::set_by(tree, node);
     if let (Test::Before(test), Some(&Stmt::Do(last)), []) = (looped.test, looped.body.last(), &looped.step[..])
-        && assigned(last).is_some_and(|(local, value)| tree.reads(test, local) > 0 && tree.reads(value, local) > 0)
+        && assigned(last).is_some_and(|(own, value)| own.is_read_in(tree, test) && own.is_read_in(tree, value))
         && looped.body.len() > 1
         && !continues(&looped.body)
     {
@@ -120,8 +152,11 @@ fn find_step(tree: &Tree, looped: &mut Loop, before: &mut Vec<Stmt>) {
     }
     let is_stepped =
         |local| looped.step.iter().any(|&step| assigned(step).is_some_and(|(stepped, _)| stepped == local));
-    let is_constant = |stmt: &Stmt| matches!(*stmt, Stmt::Do(node) if assigned(node).is_some_and(|(_, value)| tree.as_const(value).is_some()));
-    // Constants may be assigned in any order.
+    let is_constant = |stmt: &Stmt| match *stmt {
+        Stmt::Do(node) => matches!(tree[node], Kind::Assign(_, value) if tree.as_const(value).is_some()),
+        _ => false,
+    };
+    // Constants may be assigned to locals in any order.
     let movable = before.iter().rev().take(4).take_while(|stmt| is_constant(stmt)).count().max(1);
     let is_init =
         |stmt: &Stmt| matches!(*stmt, Stmt::Do(node) if assigned(node).is_some_and(|(local, _)| is_stepped(local)));
