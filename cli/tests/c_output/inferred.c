@@ -32,6 +32,14 @@ APART int measure(struct slot *top) {
     return total;
 }
 
+unsigned char window[64];
+
+APART int slide(int at) {
+    __builtin_memcpy(window + 8, &at, sizeof at);
+    window[at & 31] += 3;
+    return window[at >> 1 & 31] + window[at >> 2 & 31];
+}
+
 APART long wide(long a, long b) { return a * 3 + b; }
 APART long low_half(long x) { return wide((unsigned)x, x) + 1; }
 
@@ -41,5 +49,5 @@ int main(void) {
     static struct label label = {5, 6};
     static struct stack stack = {slots + 1, slots};
     push(&stack, 0, 'a'), push(&stack, &circle, 'c'), push(&stack, &label, 'l');
-    printf("%ld %d %ld\n", local_span(10), measure(stack.top), low_half(-5));
+    printf("%ld %d %d %ld\n", local_span(10), slide(17), measure(stack.top), low_half(-5));
 }

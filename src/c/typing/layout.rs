@@ -161,9 +161,8 @@ impl<'a> Layouts<'a> {
         let category = self.vars.category(first.var);
         let is_uniform =
             shape.informative().all(|access| [Category::Unknown, category].contains(&self.vars.category(access.var)));
-        let Some(width) =
-            shape.element().filter(|width| is_uniform && size.is_none_or(|size| size % i64::from(width.bytes()) == 0))
-        else {
+        let width = shape.element().filter(|_| is_uniform).or_else(|| pointee::indexed_element(self.vars, &shape));
+        let Some(width) = width.filter(|width| size.is_none_or(|size| size % i64::from(width.bytes()) == 0)) else {
             let class = self.vars.find(pointer);
             return (self.record(class, shape.accesses.iter().copied(), size, false), false);
         };

@@ -27,6 +27,15 @@ pub fn choose(vars: &mut Unifier, shape: &Shape) -> Option<Pointee> {
     candidates.min_by_key(|&pointee| casts(vars, shape, pointee))
 }
 
+/// The width of the elements of a variable that is mostly indexed, if it takes fewer casts as an array than as a struct.
+pub fn indexed_element(vars: &mut Unifier, shape: &Shape) -> Option<Width> {
+    let indexed = || shape.informative().filter(|access| access.is_indexed);
+    let width = indexed().max_by_key(|access| access.count)?.width;
+    // An array in a struct takes a cast for each subscript.
+    (casts(vars, shape, Pointee::Element(width)) < indexed().map(|access| u64::from(access.count)).sum())
+        .then_some(width)
+}
+
 /// The width of all accesses, if they look more like those to an array than to a struct of like members.
 fn plain_element(shape: &Shape) -> Option<Width> {
     let (width, first) = (shape.element()?, shape.informative().next()?.offset);
