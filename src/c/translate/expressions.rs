@@ -4,15 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::arithmetic::infix_of;
 use super::builder::Builder;
-use super::comparisons::equality;
 use super::locals::Locals;
-use super::pointers::Terms;
 use super::value::{Value, any_of};
-use crate::c::address::Object;
-use crate::c::ast::{Builtin, Entity, ExprId, Infix, Prefix, RunItem, VariableId};
+use crate::c::ast::{Builtin, Entity, ExprId, Prefix, RunItem, VariableId};
 use crate::c::constants::Constants;
 use crate::c::link::{Functions, Plan};
-use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree, Version};
+use crate::c::tree::{Kind, LocalId, NodeId, Tree};
 use crate::c::types::Type;
 use crate::c::typing::Constraints;
 use crate::c::{helpers, lanes, operations};
@@ -50,7 +47,6 @@ pub fn variable_of(local: LocalId) -> VariableId {
     VariableId::new(local.index())
 }
 
-/// Values.
 impl<'a> ExprTranslator<'a> {
     /// Translates a node. `hint` is the type that would suit its user best.
     pub fn value(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
@@ -183,7 +179,7 @@ impl<'a> ExprTranslator<'a> {
     }
 
     /// Translates an operand, with a constant spelled as suits the operator.
-    fn operand(&mut self, op: BinaryOp, node: NodeId, hint: Option<Type>) -> Value<'a> {
+    pub(super) fn operand(&mut self, op: BinaryOp, node: NodeId, hint: Option<Type>) -> Value<'a> {
         match self.tree.as_const(node) {
             Some(pattern) if !matches!(self.tree.width(node), W1 | W80) && !self.tree.is_undefined(node) => {
                 self.build.numeral(Numeral::operand_of(op, pattern, self.tree.width(node)), None)
@@ -316,197 +312,9 @@ impl<'a> ExprTranslator<'a> {
         Some(self.build.call_builtin(Builtin::CopySign(width), &args))
     }
 
-    fn by_helper(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Value<'a> {
+    pub(super) fn by_helper(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Value<'a> {
         let helper = helpers::binary(op, self.tree.width(a)).expect("an operator is C's own or has a helper");
         let [a, b] = [(a, 0), (b, 1)].map(|(node, index)| self.operand(op, node, Some(helper.signature.params[index])));
         self.build.binary_helper(op, helper, a, b)
-    }
-}
-
-/// Truth values, with negations pushed into them by De Morgan's laws.
-impl<'a> ExprTranslator<'a> {
-    /// Translates a truth value, or its negation. Where it `is_test`, any number but zero may stand for true.
-    pub fn condition(&mut self, node: NodeId, negate: bool, is_test: bool) -> ExprId {
-        use BinaryOp::*;
-        let truth = match self.tree[node] {
-            _ if let Some(test) = self.class_test(node) => return self.class_macro(&test, negate, is_test),
-            Kind::Unary(UnaryOp::Not, opposite) => return self.condition(opposite, !negate, is_test),
-            Kind::Binary(op @ (And | Or), a, b) => {
-                let [a, b] = [a, b].map(|part| self.condition(part, negate, true));
-                return self.build.exprs.infix(if (op == And) != negate { Infix::And } else { Infix::Or }, a, b);
-            }
-            Kind::Binary(op @ (Eq | Ne | Xor), a, b) => return self.equal(a, b, (op == Eq) != negate, is_test),
-            Kind::Binary(op @ (LtS | LtU | LeS | LeU), a, b) => return self.order(op, a, b, negate),
-            Kind::Binary(op @ (FloatEq | FloatLt | FloatLe), a, b) => {
-                let (ty, is_swapped) = (Type::float(self.tree.width(a)), self.tree.as_const(a).is_some());
-                let [a, b] = [a, b].map(|operand| self.value_for(operand, ty).expr);
-                if op == FloatEq {
-                    return self.build.exprs.infix(equality(!negate), a, b);
-                }
-                self.build.less(a, b, op == FloatLt, is_swapped)
-            }
-            Kind::Binary(op, a, b) => self.by_helper(op, a, b).expr,
-            Kind::Assign(..) if is_test => {
-                let (value, zero) = (self.number(node), self.build.exprs.zero());
-                return self.build.exprs.infix(equality(negate), value.expr, zero);
-            }
-            _ => self.number(node).expr,
-        };
-        if negate { self.build.exprs.prefix(Prefix::Not, truth) } else { truth }
-    }
-
-    /// Whether a node is a sum. C takes it that a sum of pointers is not null, and does not wrap.
-    fn is_sum(&self, node: NodeId) -> bool {
-        matches!(self.tree[node], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
-    }
-
-    fn equal(&mut self, a: NodeId, b: NodeId, is_equal: bool, is_test: bool) -> ExprId {
-        use BinaryOp::*;
-        let (a, b) = if self.tree.as_const(a).is_some() { (b, a) } else { (a, b) };
-        if let Some(test) = self.field_equality(a, b, is_equal, is_test) {
-            return test;
-        }
-        if let Some(order) = self.compare_bytes(a, b) {
-            let zero = self.build.constant(0, W32, Reading::Plain);
-            return self.build.exprs.infix(equality(is_equal), order.expr, zero.expr);
-        }
-        let width = self.tree.width(a);
-        let may_wrap = width == W64 && self.is_sum(a) && self.tree.as_const(b).is_some();
-        let left = if may_wrap { self.integer_sum(a) } else { self.value(a, None) };
-        let right = self.value(b, Some(left.ty).filter(|ty| !ty.is_float()));
-        // A bare test for zero would hide what these mean.
-        let is_plain = !matches!(self.tree[a], Kind::Assign(..) | Kind::Binary(RemS | RemU | Add | Sub | Mul, ..));
-        self.build.equal(left, right, width, is_equal, is_plain && is_test)
-    }
-
-    fn order(&mut self, op: BinaryOp, a: NodeId, b: NodeId, negate: bool) -> ExprId {
-        if let Some(test) = self.field_order(op, a, b, negate) {
-            return test;
-        }
-        let (tree, (a, b)) = (self.tree, if negate { (b, a) } else { (a, b) });
-        let ty = Type::int(tree.width(a), matches!(op, BinaryOp::LtS | BinaryOp::LeS));
-        let shares_local = |sum: NodeId, other: NodeId| {
-            self.is_sum(sum)
-                && tree.count(sum, |kind| matches!(kind, Kind::Local(local, _) if tree.reads(other, local) > 0)) > 0
-        };
-        let may_wrap = ty.width() == W64 && (shares_local(a, b) || shares_local(b, a));
-        let [left, right] = [a, b].map(|node| {
-            if may_wrap && self.is_sum(node) { self.integer_sum(node) } else { self.operand(op, node, None) }
-        });
-        self.build.order(left, right, ty, matches!(op, BinaryOp::LtS | BinaryOp::LtU) != negate, negate)
-    }
-}
-
-/// Addresses and memory.
-impl<'a> ExprTranslator<'a> {
-    /// Translates the terms of a sum.
-    pub fn terms(&mut self, node: NodeId) -> Terms<'a> {
-        let sum = self.tree.sum(node);
-        let mut terms = Terms { offset: sum.offset, ..Terms::default() };
-        for term in &sum.terms {
-            let value = match self.tree[term.node] {
-                Kind::Address(region, _) => {
-                    let (address, offset) = self.region(region);
-                    terms.offset = terms.offset.wrapping_add(offset.wrapping_mul(term.scale));
-                    terms.region = terms.region.or(Some(terms.values.len()));
-                    self.build.value(address)
-                }
-                kind => {
-                    terms.has_distance |=
-                        matches!(kind, Kind::Local(at, _) if self.constraints.is_distance[at.index()]);
-                    let value = self.value(term.node, None);
-                    terms.has_distance |= value.ty.is_pointer()
-                        && sum.terms.len() > 1
-                        && matches!(kind, Kind::Local(_, Version::Joined(it)) if self.constraints.counters.contains(&it));
-                    value
-                }
-            };
-            terms.values.push((if value.ty.is_float() { self.build.integer(value) } else { value }, term.scale));
-        }
-        terms
-    }
-
-    /// A pointer, and the distance in bytes from it to a region's own address.
-    fn region(&mut self, region: Region) -> (ExprId, i64) {
-        let exprs = &mut self.build.exprs;
-        match region {
-            Region::Frame(slot) => {
-                let frame = &self.plan.frames[slot as usize];
-                let (variable, array) =
-                    (Entity::Variable(self.frames[slot as usize]), self.build.types.as_array(frame.ty));
-                let variable = exprs.name(variable, array.map_or(frame.ty, |(element, _)| element.pointer()));
-                (if array.is_some() { variable } else { exprs.prefix(Prefix::AddressOf, variable) }, frame.depth)
-            }
-            Region::Symbol(symbol) => {
-                let address = &self.plan.symbols[symbol as usize];
-                (address.base.address(exprs), address.offset)
-            }
-        }
-    }
-
-    /// Translates a 64-bit sum, as a pointer if it is an offset from one.
-    fn sum(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
-        let terms = &mut self.terms(node);
-        if !self.keeps_provenance {
-            self.build.subtract_pointers(terms);
-        }
-        if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.constraints.may_wrap.contains(&node) {
-            self.build.integer_sum(terms)
-        } else {
-            self.build.pointer_sum(terms, hint)
-        }
-    }
-
-    fn integer_sum(&mut self, node: NodeId) -> Value<'a> {
-        let terms = &mut self.terms(node);
-        self.build.integer_sum(terms)
-    }
-
-    /// The memory at an address, as an lvalue.
-    fn memory(&mut self, address: NodeId, width: Width, hint: Option<Type>, is_volatile: bool) -> Value<'a> {
-        let element = match hint.filter(|hint| hint.width() == width && *hint != Type::VOID) {
-            Some(hint) if hint.is_pointer() => Type::OPAQUE,
-            Some(hint) => hint,
-            None if width == W80 => Type::float(width),
-            None => Type::int(width, false),
-        };
-        let lvalue = match self.tree.as_const(address) {
-            // A fixed address is a device's, or a way to crash on purpose.
-            Some(pattern) => {
-                let address = self.build.constant(pattern, W64, Reading::Mask);
-                self.build.exprs.volatile(address.expr, element)
-            }
-            None if width == W80 => {
-                let (pointer, exprs) = (self.value_for(address, Type::OPAQUE).expr, &mut self.build.exprs);
-                if is_volatile {
-                    exprs.volatile(pointer, element)
-                } else {
-                    let pointer = exprs.cast(pointer, element.pointer());
-                    exprs.prefix(Prefix::Dereference, pointer)
-                }
-            }
-            None if is_volatile => {
-                let object = self.lvalue(address, element, hint);
-                let exprs = &mut self.build.exprs;
-                let (ty, address) = (exprs.ty(object), exprs.prefix(Prefix::AddressOf, object));
-                exprs.volatile(address, if ty.is_pointer() { Type::OPAQUE } else { ty })
-            }
-            None => self.lvalue(address, element, hint),
-        };
-        self.build.value(lvalue)
-    }
-
-    fn lvalue(&mut self, address: NodeId, element: Type, hint: Option<Type>) -> ExprId {
-        if let Kind::Address(Region::Symbol(symbol), Offset(offset)) = self.tree[address]
-            && let target = &self.plan.symbols[symbol as usize]
-            && let Object::Variable(variable) = &target.base
-            && offset.wrapping_add(target.offset) == 0
-            && !variable.is_array
-            && variable.ty.scalar_width() == Some(element.width())
-        {
-            return variable.lvalue(&mut self.build.exprs);
-        }
-        let terms = &mut self.terms(address);
-        self.build.lvalue(terms, element, hint)
     }
 }

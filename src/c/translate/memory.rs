@@ -1,0 +1,124 @@
+//! Addresses, and the memory at them.
+
+use super::expressions::ExprTranslator;
+use super::pointers::Terms;
+use super::value::Value;
+use crate::c::address::Object;
+use crate::c::ast::{Entity, ExprId, Prefix};
+use crate::c::tree::{Kind, NodeId, Offset, Region, Version};
+use crate::c::types::Type;
+use crate::ir::Reading;
+use crate::ir::Width::{self, *};
+
+impl<'a> ExprTranslator<'a> {
+    /// Translates the terms of a sum.
+    pub fn terms(&mut self, node: NodeId) -> Terms<'a> {
+        let sum = self.tree.sum(node);
+        let mut terms = Terms { offset: sum.offset, ..Terms::default() };
+        for term in &sum.terms {
+            let value = match self.tree[term.node] {
+                Kind::Address(region, _) => {
+                    let (address, offset) = self.region(region);
+                    terms.offset = terms.offset.wrapping_add(offset.wrapping_mul(term.scale));
+                    terms.region = terms.region.or(Some(terms.values.len()));
+                    self.build.value(address)
+                }
+                kind => {
+                    terms.has_distance |=
+                        matches!(kind, Kind::Local(at, _) if self.constraints.is_distance[at.index()]);
+                    let value = self.value(term.node, None);
+                    terms.has_distance |= value.ty.is_pointer()
+                        && sum.terms.len() > 1
+                        && matches!(kind, Kind::Local(_, Version::Joined(it)) if self.constraints.counters.contains(&it));
+                    value
+                }
+            };
+            terms.values.push((if value.ty.is_float() { self.build.integer(value) } else { value }, term.scale));
+        }
+        terms
+    }
+
+    /// A pointer, and the distance in bytes from it to a region's own address.
+    fn region(&mut self, region: Region) -> (ExprId, i64) {
+        let exprs = &mut self.build.exprs;
+        match region {
+            Region::Frame(slot) => {
+                let frame = &self.plan.frames[slot as usize];
+                let (variable, array) =
+                    (Entity::Variable(self.frames[slot as usize]), self.build.types.as_array(frame.ty));
+                let variable = exprs.name(variable, array.map_or(frame.ty, |(element, _)| element.pointer()));
+                (if array.is_some() { variable } else { exprs.prefix(Prefix::AddressOf, variable) }, frame.depth)
+            }
+            Region::Symbol(symbol) => {
+                let address = &self.plan.symbols[symbol as usize];
+                (address.base.address(exprs), address.offset)
+            }
+        }
+    }
+
+    /// Translates a 64-bit sum, as a pointer if it is an offset from one.
+    pub(super) fn sum(&mut self, node: NodeId, hint: Option<Type>) -> Value<'a> {
+        let terms = &mut self.terms(node);
+        if !self.keeps_provenance {
+            self.build.subtract_pointers(terms);
+        }
+        if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.constraints.may_wrap.contains(&node) {
+            self.build.integer_sum(terms)
+        } else {
+            self.build.pointer_sum(terms, hint)
+        }
+    }
+
+    pub(super) fn integer_sum(&mut self, node: NodeId) -> Value<'a> {
+        let terms = &mut self.terms(node);
+        self.build.integer_sum(terms)
+    }
+
+    /// The memory at an address, as an lvalue.
+    pub(super) fn memory(&mut self, address: NodeId, width: Width, hint: Option<Type>, is_volatile: bool) -> Value<'a> {
+        let element = match hint.filter(|hint| hint.width() == width && *hint != Type::VOID) {
+            Some(hint) if hint.is_pointer() => Type::OPAQUE,
+            Some(hint) => hint,
+            None if width == W80 => Type::float(width),
+            None => Type::int(width, false),
+        };
+        let lvalue = match self.tree.as_const(address) {
+            // A fixed address is a device's, or a way to crash on purpose.
+            Some(pattern) => {
+                let address = self.build.constant(pattern, W64, Reading::Mask);
+                self.build.exprs.volatile(address.expr, element)
+            }
+            None if width == W80 => {
+                let (pointer, exprs) = (self.value_for(address, Type::OPAQUE).expr, &mut self.build.exprs);
+                if is_volatile {
+                    exprs.volatile(pointer, element)
+                } else {
+                    let pointer = exprs.cast(pointer, element.pointer());
+                    exprs.prefix(Prefix::Dereference, pointer)
+                }
+            }
+            None if is_volatile => {
+                let object = self.lvalue(address, element, hint);
+                let exprs = &mut self.build.exprs;
+                let (ty, address) = (exprs.ty(object), exprs.prefix(Prefix::AddressOf, object));
+                exprs.volatile(address, if ty.is_pointer() { Type::OPAQUE } else { ty })
+            }
+            None => self.lvalue(address, element, hint),
+        };
+        self.build.value(lvalue)
+    }
+
+    fn lvalue(&mut self, address: NodeId, element: Type, hint: Option<Type>) -> ExprId {
+        if let Kind::Address(Region::Symbol(symbol), Offset(offset)) = self.tree[address]
+            && let target = &self.plan.symbols[symbol as usize]
+            && let Object::Variable(variable) = &target.base
+            && offset.wrapping_add(target.offset) == 0
+            && !variable.is_array
+            && variable.ty.scalar_width() == Some(element.width())
+        {
+            return variable.lvalue(&mut self.build.exprs);
+        }
+        let terms = &mut self.terms(address);
+        self.build.lvalue(terms, element, hint)
+    }
+}
