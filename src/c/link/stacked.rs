@@ -4,13 +4,15 @@
 //! declares the struct, which the convention puts in the same place.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::calls::Entry;
 use super::linker::Linker;
 use crate::c::draft::Draft;
-use crate::c::tree::{Call, Callee, Kind, NodeId, Tree};
+use crate::c::tree::{Call, Callee, Kind, NodeId, Param, Tree};
 use crate::c::types::{Base, Field, RecordId, Signature, Type, Types};
 use crate::ir::{Class, Intrinsic, Width};
+use crate::types::DataModel;
 
 /// How many arguments of each class travel in registers.
 const INTEGERS: usize = 6;
@@ -26,7 +28,7 @@ pub struct Stacked {
     /// Where its members start. They are the last parameters, a word each.
     pub first: usize,
     pub record: RecordId,
-    pub name: Option<std::sync::Arc<str>>,
+    pub name: Option<Arc<str>>,
 }
 
 impl Stacked {
@@ -74,65 +76,72 @@ fn only_points_to_stack(Draft { tree, variadic, .. }: &Draft) -> bool {
     *variadic && tree.lists.is_none() && tree.calls.iter().any(takes_address)
 }
 
-/// The types of the members of a struct that is nothing but words.
-fn words_of(types: &Types, id: RecordId) -> Option<Vec<Type>> {
-    let word =
-        |part: Result<(u32, &Field), _>| Some(part.ok()?.1.ty).filter(|ty| ty.scalar_width() == Some(Width::W64));
-    types.parts(id).map(word).collect::<Option<_>>().filter(|_| !types[id].is_union)
+/// How many members a struct has, if it is nothing but words.
+fn count_words(types: &Types, id: RecordId) -> Option<usize> {
+    let is_word = |part: Result<(u32, &Field), _>| part.is_ok_and(|it| it.1.ty.scalar_width() == Some(Width::W64));
+    (!types[id].is_union && types.parts(id).all(is_word)).then(|| types[id].members.len())
+}
+
+/// A struct with a member for each of these arguments.
+fn inferred_struct(types: &mut Types, words: &[Type]) -> RecordId {
+    let field = |(&ty, offset): (&Type, i64)| Field {
+        name: format!("field_{offset:x}"),
+        offset,
+        ty: if ty.small_record().is_some() { Type::WORD } else { ty },
+    };
+    let members = words.iter().zip((0..).step_by(8)).map(field).collect();
+    let Base::Record(id) = types.define_struct(members, Some(8 * words.len() as i64), None).base else {
+        unreachable!("a struct is a record")
+    };
+    id
 }
 
 impl Linker<'_> {
+    fn calls_to<'e>(&'e self, entry: &'e Entry) -> impl Iterator<Item = (&'e Tree, &'e Call)> {
+        entry.sites.iter().map(|&(caller, at)| (&self.drafts[caller].tree, &self.drafts[caller].tree.calls[at]))
+    }
+
+    /// How many words a function takes on the stack, if no call to it is variadic and all agree with any declared size.
+    fn stack_words(&self, entry: &Entry, declared_size: Option<i64>) -> Option<usize> {
+        let passed = self
+            .calls_to(entry)
+            .map(|(_, call)| call.named_args.is_none().then(|| integers(call).count().saturating_sub(INTEGERS)));
+        let mut counts = passed.chain(declared_size.map(|size| Some((size as usize).div_ceil(8))));
+        counts.next().filter(|&first| counts.all(|count| count == first))?
+    }
+
     /// Makes a struct of a function's stack arguments, if it is declared so or leaves a register unused before them.
     pub(super) fn stack_struct(&self, entry: &Entry, signature: &mut Signature, types: &mut Types) -> Option<Stacked> {
-        self.resolver.binary.filter(|binary| binary.format().data_model() == crate::types::DataModel::Lp64)?;
+        self.resolver.binary.filter(|binary| binary.format().data_model() == DataModel::Lp64)?;
+        // A function of a later batch says best itself what it takes.
         let draft = entry.draft.map(|draft| &self.drafts[draft]);
-        let is_in_place = draft.is_some_and(only_points_to_stack);
-        if !is_in_place && (signature.variadic || signature.params.len() < INTEGERS + MIN_WORDS) {
-            return None;
-        }
-        let sites =
-            || entry.sites.iter().map(|&(caller, at)| (&self.drafts[caller].tree, &self.drafts[caller].tree.calls[at]));
+        let in_place = draft.filter(|draft| only_points_to_stack(draft));
+        let has_row = !signature.variadic && signature.params.len() >= INTEGERS + MIN_WORDS;
+        (in_place.is_some() || has_row && (draft.is_some() || entry.identity.is_import)).then_some(())?;
+
         let declared = self.declarations.functions.get(&entry.identity.address).and_then(|it| it.stacked.clone());
         let mut params = signature.params.clone();
-        if let Some(draft) = draft.filter(|_| is_in_place) {
-            // Every call to a function that is not variadic passes as many words.
-            let size = declared.as_ref().and_then(|it| types[it.0].size).map(|size| (size as usize).div_ceil(8));
-            let mut counts = sites().map(|(_, call)| integers(call).count().saturating_sub(INTEGERS)).chain(size);
-            let count = counts.next().filter(|&first| counts.all(|count| count == first))?;
-            sites().all(|(_, call)| call.named_args.is_none()).then_some(())?;
-            let passed = draft
-                .tree
-                .params
-                .iter()
-                .map(|it| Type::passed(draft.tree.locals[it.local.index()].max(Width::W64), it.class));
-            params.extend(passed.skip(params.len()).chain(std::iter::repeat_n(Type::WORD, count)));
+        if let Some(Draft { tree, .. }) = in_place {
+            let count = self.stack_words(entry, declared.as_ref().and_then(|it| types[it.0].size))?;
+            let passed = |it: &Param| Type::passed(tree.locals[it.local.index()].max(Width::W64), it.class);
+            params.extend(
+                tree.params.iter().map(passed).skip(params.len()).chain(std::iter::repeat_n(Type::WORD, count)),
+            );
         }
         let floats = params.iter().skip(INTEGERS).take_while(|ty| ty.class() == Class::Float).count();
         let (first, is_word) = (INTEGERS + floats, |ty: &Type| ty.class() == Class::Int && ty.width() <= Width::W64);
-        let used = sites().map(|(tree, call)| used_registers(tree, call));
-        let gaps = used.chain(draft.map(|draft| read_registers(&draft.tree))).max()?..INTEGERS;
         let words = params.get(first..).filter(|words| words.len() >= MIN_WORDS && floats <= FLOATS)?;
-        // A later batch may define it, and then says best what it takes.
-        let is_settled = draft.is_some() || entry.identity.is_import;
-        if !is_settled || gaps.is_empty() && declared.is_none() || !params[..INTEGERS].iter().chain(words).all(is_word)
-        {
+        let used = self.calls_to(entry).map(|(tree, call)| used_registers(tree, call));
+        let gaps = used.chain(draft.map(|draft| read_registers(&draft.tree))).max()?..INTEGERS;
+        if gaps.is_empty() && declared.is_none() || !params[..INTEGERS].iter().chain(words).all(is_word) {
             return None;
         }
-        let fits = |&id: &RecordId| words_of(types, id).is_some_and(|own| own.len() == words.len());
-        let record = declared.as_ref().map(|it| it.0).filter(fits).unwrap_or_else(|| {
-            let field = |(&ty, offset): (&Type, i64)| Field {
-                name: format!("field_{offset:x}"),
-                offset,
-                ty: if ty.width() == Width::W64 && ty.small_record().is_none() { ty } else { Type::WORD },
-            };
-            let members = words.iter().zip((0..).step_by(8)).map(field).collect();
-            let Base::Record(id) = types.define_struct(members, Some(8 * words.len() as i64), None).base else {
-                unreachable!("a struct is a record")
-            };
-            id
-        });
-        params[first..].iter_mut().for_each(|ty| *ty = if ty.width() < Width::W64 { Type::WORD } else { *ty });
+
+        params[first..].iter_mut().filter(|ty| ty.width() < Width::W64).for_each(|ty| *ty = Type::WORD);
+        let (record, name) = declared.unzip();
+        let record = record.filter(|&id| count_words(types, id) == Some(params.len() - first));
+        let record = record.unwrap_or_else(|| inferred_struct(types, &params[first..]));
         (signature.params, signature.variadic) = (params, false);
-        Some(Stacked { gaps, first, record, name: declared.and_then(|it| it.1) })
+        Some(Stacked { gaps, first, record, name: name.flatten() })
     }
 }
