@@ -40,6 +40,10 @@ APART int slide(int at) {
     return window[at >> 1 & 31] + window[at >> 2 & 31];
 }
 
+const short table[3][4] = {{1, 2, 3, 4}, {5, 6, 7, 8}, {9, 10, 11, 12}};
+
+APART int cell(unsigned row, unsigned column) { return table[row % 3][column & 3]; }
+
 APART long wide(long a, long b) { return a * 3 + b; }
 APART long low_half(long x) { return wide((unsigned)x, x) + 1; }
 
@@ -49,5 +53,5 @@ int main(void) {
     static struct label label = {5, 6};
     static struct stack stack = {slots + 1, slots};
     push(&stack, 0, 'a'), push(&stack, &circle, 'c'), push(&stack, &label, 'l');
-    printf("%ld %d %d %ld\n", local_span(10), slide(17), measure(stack.top), low_half(-5));
+    printf("%ld %d %d %ld\n", local_span(10), slide(17) + cell(4, 6), measure(stack.top), low_half(-5));
 }

@@ -36,7 +36,11 @@ fn a_pointer_gets_the_type_that_needs_the_fewest_casts() {
         "area(a1[-1].field_0)",
         "size_of(a1[-1].field_0)",
     ];
-    assert_reads("inferred.c", &["gcc -O0"], &[&parts[..], &["a1[-3].field_8", "a1--", "++*a1;"]].concat());
+    assert_reads(
+        "inferred.c",
+        &["gcc -O0"],
+        &[&parts[..], &["a1[-3].field_8", " table[3][4] ", "a1--", "++*a1;"]].concat(),
+    );
     assert_reads(
         "inferred.c",
         &["gcc -O2", "clang -O2"],

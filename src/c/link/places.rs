@@ -263,7 +263,7 @@ impl<'a> Linker<'a> {
                     vars.force(var, Category::Pointer);
                     vars.add_access(
                         found.pointers[index],
-                        Access { offset, width: Width::W64, var, count: u32::MAX, is_indexed: false },
+                        Access { offset, width: Width::W64, var, count: u32::MAX, is_indexed: false, row: 0 },
                     );
                 }
             }

@@ -4,13 +4,13 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::constraints::{CallSite, Constraints, var_of};
-use super::shape::gcd;
+use super::shape::{Access, gcd};
 use super::sums::{MAX_OFFSET, SumConstraint};
 use super::terms::{Category, TypeTerm, TypeVar};
 use super::unify::Unifier;
 use crate::c::lanes::lanes_of;
 use crate::c::operations;
-use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Region, Stmt, Tree, Version, for_each_root};
+use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Region, Stmt, Sum, Tree, Version, for_each_root};
 use crate::c::types::{Lane, Type};
 use crate::ir::{BinaryOp, Class, Intrinsic, LaneOp, SymbolKind, TernaryOp, UnaryOp, Width};
 
@@ -53,6 +53,14 @@ fn looks_signed(tree: &Tree, node: NodeId) -> bool {
         }
         _ => false,
     }
+}
+
+/// For an address with an index of elements of this width and one of rows, how many elements a row has.
+fn row_length(tree: &Tree, sum: &Sum, width: Width) -> Option<u32> {
+    let indices = sum.terms.iter().filter(|term| !matches!(tree[term.node], Kind::Address(..)));
+    let (size, scales) = (i64::from(width.bytes()), indices.map(|term| term.scale).collect::<SmallVec<[_; 3]>>());
+    let [a, b] = scales[..] else { return None };
+    (a.min(b) == size && a.max(b) % size == 0).then(|| u32::try_from(a.max(b) / size).ok())?
 }
 
 impl<'a> Generator<'a> {
@@ -386,6 +394,10 @@ impl<'a> Generator<'a> {
             self.numbers.extend(&added);
             let scale = if added.is_empty() && subtracted.is_empty() { scale } else { 1 };
             let field = self.vars().access(region, sum.offset, access.unwrap_or(Width::W1), scale);
+            if let Some((width, row)) = access.and_then(|width| Some((width, row_length(self.tree, &sum, width)?))) {
+                let (offset, is_indexed) = (sum.offset, true);
+                self.vars().add_access(region, Access { offset, width, var: field, count: 0, is_indexed, row });
+            }
             return match access {
                 Some(_) => TypeTerm::Var(field),
                 None if subtracted.is_empty() => POINTER,

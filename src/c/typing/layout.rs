@@ -171,6 +171,9 @@ impl<'a> Layouts<'a> {
         if is_single && size.is_none_or(|size| size == width.bytes().into()) {
             return (element, false);
         }
-        (self.types.pointer_to(element).pointee().unwrap_or(element), true)
+        let element = self.types.pointer_to(element).pointee().unwrap_or(element);
+        let fills =
+            |&length: &u64| size.is_none_or(|size| (size as u64).is_multiple_of(length * u64::from(width.bytes())));
+        (shape.row(width).filter(fills).map_or(element, |length| self.types.array(element, length)), true)
     }
 }

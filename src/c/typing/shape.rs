@@ -16,6 +16,8 @@ pub struct Access {
     pub var: TypeVar,
     pub count: u32,
     pub is_indexed: bool,
+    /// How many elements a second index skips at a time, or zero.
+    pub row: u32,
 }
 
 impl Access {
@@ -62,6 +64,12 @@ impl Shape {
         self.accesses.iter().filter(|access| access.width == width).max_by_key(|access| access.count).map(|it| it.var)
     }
 
+    /// The length of the rows of an array of this width, if all accesses with two indices agree on one.
+    pub fn row(&self, width: Width) -> Option<u64> {
+        let rows = self.accesses.iter().filter(|access| access.width == width).map(|access| access.row.into());
+        Some(rows.fold(0, gcd)).filter(|&length| length > 1)
+    }
+
     /// The accesses as if all went to one element of this size.
     pub fn folded(&self, size: u32) -> Shape {
         let mut folded = Shape::default();
@@ -88,6 +96,7 @@ impl Shape {
                 let known = &mut self.accesses[at];
                 known.count = known.count.saturating_add(access.count);
                 known.is_indexed |= access.is_indexed;
+                known.row = gcd(known.row.into(), access.row.into()) as u32;
                 Some(known)
             }
             Err(at) => {

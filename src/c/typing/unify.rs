@@ -162,7 +162,7 @@ impl Unifier {
         let shape = self.shape(pointer);
         shape.scale = gcd(shape.scale, scale);
         shape.note_move(scale, 1);
-        let field = shape.insert(Access { offset, width, var, count: 1, is_indexed: scale != 0 });
+        let field = shape.insert(Access { offset, width, var, count: 1, is_indexed: scale != 0, row: 0 });
         if field == var { self.add(width) } else { field }
     }
 
