@@ -1,6 +1,7 @@
 //! Ties functions to one another and to data: it names every symbol, and settles the types that they share.
 
 mod biased;
+mod by_value;
 mod calls;
 mod constants;
 mod contents;
