@@ -304,3 +304,18 @@ fn a_table_whose_base_lies_in_the_code_before_it_is_declined() {
         "1: add (%rdx,%rdi,8), %rax; dec %rdi; jnz 1b; ret; .size f, .-f; 2: .quad 11, 22");"#;
     assert_has(&printed("gcc -c case.c -o out", source), "__unmodelled_bytes_of_an_instruction");
 }
+
+#[test]
+fn structs_of_one_type_may_overlap_in_a_loop() {
+    let source = r#"void sums(int *), shift(long *, long *);
+        #ifdef OTHER
+        int main(void) {
+            static int t[257] = {[0 ... 256] = 1}; static long l[129];
+            sums(t); shift(l + 1, l); printf("%d %ld", t[256], l[128]);
+        }
+        #else
+        void sums(int *t) { for (int i = 0; i < 256; i++) t[i + 1] += t[i]; }
+        void shift(long *d, long *s) { for (int i = 0; i < 128; i += 2) { d[i] = s[i] + 1; d[i + 1] = s[i + 1] + 1; } }
+        #endif"#;
+    ["gcc -O1", "gcc -Os", "clang -O1"].iter().for_each(|build| _ = assert_prints(build, source, "257 128"));
+}

@@ -118,6 +118,11 @@ impl Writer<'_> {
         {
             self.open(target);
         }
+        if let Expr::Assign(_, target, _) | Expr::PreIncrement(_, target) | Expr::PostIncrement(_, target) = exprs[id]
+            && !matches!(exprs[target], Expr::Name(_))
+        {
+            self.prelude.insert(Prelude::NoReordering);
+        }
         match exprs[id] {
             Expr::Name(entity) => self.entity(entity),
             Expr::Integer(integer) => self.integer(integer, ty),

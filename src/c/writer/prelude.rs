@@ -67,6 +67,7 @@ prelude! {
     QuietBuiltins "" => QUIET_BUILTINS,
     NoContraction "" => NO_CONTRACTION,
     NoStrictAliasing "" => NO_STRICT_ALIASING,
+    NoReordering "" => NO_REORDERING,
     InMemory "IN_MEMORY" => IN_MEMORY,
     Reinterpret "REINTERPRET" => REINTERPRET,
     StackSave "STACK_SAVE" => STACK_SAVE,
@@ -165,6 +166,14 @@ const NO_CONTRACTION: &str = r#"/* A product is rounded before it is added. */
 const NO_STRICT_ALIASING: &str = r#"/* gcc ignores may_alias through a pointer type that is older than its struct's definition. */
 #ifndef __clang__
 #pragma GCC optimize("no-strict-aliasing")
+#endif
+"#;
+
+/// These are the passes that trust gcc's analysis of dependences, which neither `may_alias` nor `aligned(1)` reaches.
+const NO_REORDERING: &str = r#"/* gcc reorders a loop as if two values of one type could not overlap in part. */
+#ifndef __clang__
+#pragma GCC optimize("no-tree-loop-vectorize", "no-predictive-commoning", "no-loop-interchange")
+#pragma GCC optimize("no-tree-loop-distribution", "no-tree-loop-distribute-patterns", "no-loop-unroll-and-jam")
 #endif
 "#;
 

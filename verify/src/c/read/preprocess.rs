@@ -20,6 +20,17 @@ const PREDEFINED: [(&str, &str); 6] = [
     ("__imag__", "(__imaginary_part)"),
 ];
 
+/// The options that only keep gcc from an optimization, and change no meaning.
+const PASSES_OFF: [&str; 7] = [
+    "no-delete-null-pointer-checks",
+    "no-tree-loop-vectorize",
+    "no-predictive-commoning",
+    "no-loop-interchange",
+    "no-tree-loop-distribution",
+    "no-tree-loop-distribute-patterns",
+    "no-loop-unroll-and-jam",
+];
+
 /// The reserved names that gcc is known not to define on Linux. It may define any other.
 const NOT_PREDEFINED: [&str; 4] = ["__clang__", "__clang_major__", "__APPLE__", "_WIN64"];
 
@@ -182,7 +193,8 @@ impl Preprocessor {
             ["undef", name] => _ = self.macros.remove(name),
             ["pragma", "GCC", "optimize", "(", "\"fp-contract=off\"", ")"] => out.extend([NO_CONTRACTION, " ; "]),
             ["pragma", "GCC", "diagnostic", ..] => {}
-            ["pragma", "GCC", "optimize", "(", "\"no-delete-null-pointer-checks\"", ")"] => {}
+            ["pragma", "GCC", "optimize", "(", ref options @ .., ")"]
+                if options.iter().all(|option| *option == "," || PASSES_OFF.contains(&option.trim_matches('"'))) => {}
             ["pragma", "GCC", "optimize", "(", "\"no-strict-aliasing\"", ")"] => {
                 out.extend([NO_STRICT_ALIASING, " ; "])
             }
