@@ -36,6 +36,13 @@ pub struct Section<'data> {
 }
 
 impl Section<'_> {
+    /// The address and the value of each aligned word of eight bytes.
+    pub(crate) fn words(&self) -> impl Iterator<Item = (u64, u64)> {
+        let skipped = self.address.wrapping_neg() % 8;
+        let words = self.bytes.get(skipped as usize..).unwrap_or_default().as_chunks().0.iter().zip(0..);
+        words.map(move |(&word, at)| (self.address + skipped + 8 * at, u64::from_le_bytes(word)))
+    }
+
     /// The addresses that it covers.
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.size

@@ -2,16 +2,20 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::Unit;
-use crate::binary::{Relocation, RelocationKind, SectionKind};
+use crate::binary::{Relocation, RelocationKind, SectionKind, cold_parent};
+use crate::recover::jumped_labels;
 
 impl Unit<'_> {
     /// The fields in a range that hold addresses, in order. In an executable that is not PIE this is a guess: an aligned
-    /// word counts if it leads to a function or into the data.
+    /// word counts if it leads to a function, to a label that a `goto` may take, or into the data.
     pub fn pointers_in(&self, range: Range<u64>) -> Vec<Relocation> {
         let binary = self.binary();
         let is_pointer = |field: &&Relocation| (field.size, field.kind) == (8, RelocationKind::Absolute);
         let mut found: Vec<_> = binary.relocations_in(range.clone()).iter().filter(is_pointer).copied().collect();
+        let mut labels = FxHashMap::default();
         for section in
             binary.sections().iter().filter(|it| binary.has_fixed_addresses() && it.kind != SectionKind::Code)
         {
@@ -19,7 +23,7 @@ impl Unit<'_> {
             let starts =
                 range.start.max(section.address).next_multiple_of(8)..range.end.min(stored_end.saturating_sub(7));
             found.extend(starts.step_by(8).filter_map(|address| {
-                let target = self.guess_pointer(&section.bytes, (address - section.address) as usize)?;
+                let target = self.guess_pointer(&section.bytes, (address - section.address) as usize, &mut labels)?;
                 Some(Relocation { address, size: 8, kind: RelocationKind::Absolute, target, anchor: target })
             }));
         }
@@ -29,7 +33,8 @@ impl Unit<'_> {
         found
     }
 
-    fn guess_pointer(&self, bytes: &[u8], at: usize) -> Option<u64> {
+    /// `labels` remembers those of each function.
+    fn guess_pointer(&self, bytes: &[u8], at: usize, labels: &mut FxHashMap<u64, Vec<u64>>) -> Option<u64> {
         let (binary, word) = (self.binary(), u64::from_le_bytes(*bytes[at..].first_chunk()?));
         let is_data = |address| {
             binary.section_at(address).is_some_and(|it| matches!(it.kind, SectionKind::Constant | SectionKind::Data))
@@ -37,10 +42,20 @@ impl Unit<'_> {
         let leads_somewhere = is_data(word)
             || is_data(word.wrapping_sub(1))
             || self.function_at(word).is_some()
-            || self.past_stub(word) != word;
+            || self.past_stub(word) != word
+            || self.code_around(word).is_some_and(|Range { start, .. }| {
+                labels.entry(start).or_insert_with(|| self.labels_around(start)).contains(&word)
+            });
         // The last three letters of a string, with their padding, look like a small address.
         let ends_text = at >= 2 && bytes[at - 2..at + 3].iter().all(|byte| matches!(byte, b'\n' | b' '..=b'~'));
         (leads_somewhere && !ends_text).then_some(word)
+    }
+
+    /// The labels that a `goto` may take in the function or the cold part that starts at an address.
+    fn labels_around(&self, start: u64) -> Vec<u64> {
+        let name = self.name_at(start);
+        let owner = cold_parent(&name).and_then(|_| self.owner_of(start));
+        jumped_labels(&self.image, owner.unwrap_or(start))
     }
 
     /// The words in a range that may be pointers too, without PIE: those that are not aligned, or lead next to the data.

@@ -79,6 +79,13 @@ pub(crate) fn reaches(image: &Image, entry: u64, part: &Extent) -> bool {
     Body::recover(image, entry).is_ok_and(|body| body.code.insts.iter().any(|inst| is_inside(inst.address())))
 }
 
+/// The labels to which the function at `entry` jumps by their addresses.
+pub(crate) fn jumped_labels(image: &Image, entry: u64) -> Vec<u64> {
+    let tables = Body::recover(image, entry).map(|body| body.code.tables).unwrap_or_default();
+    let gotos = tables.iter().filter(|table| table.flow(0) == Flow::Goto(0));
+    gotos.flat_map(|table| &table.cases).map(|&(_, label)| label).collect()
+}
+
 /// Takes out the accesses that only make the system map a page of the stack.
 fn drop_touches(image: &Image, code: &mut Code) {
     let reads = OwnReads::new(code, image.convention);

@@ -137,6 +137,8 @@ pub(super) struct Table {
     pub entries: Range<u64>,
     /// Whether a comparison keeps the index inside the table.
     pub is_guarded: bool,
+    /// For a table of pointers without a guard, how many values the index can have.
+    pub reach: Option<u64>,
     /// The index, at the jump.
     pub index: Index,
     pub shadow_count: u32,
@@ -145,6 +147,21 @@ pub(super) struct Table {
 }
 
 impl Table {
+    /// Adds a case for each pointer that the index can reach. A pointer is given by its target and its address.
+    pub fn add_cases(&mut self, pointers: &[(u64, u64)]) {
+        let Some(reach) = self.reach else { return };
+        // A byte or more may have been extended with its sign.
+        let is_reached = |index: u64| index < reach || reach >= 256;
+        let case = |&(target, field): &(u64, u64)| {
+            let distance = field.wrapping_sub(self.entries.start) as i64;
+            Some(((distance / 8) as u64, target)).filter(|&(index, _)| distance % 8 == 0 && is_reached(index))
+        };
+        let cases: Vec<_> = pointers.iter().filter_map(case).collect();
+        self.cases.extend(cases);
+        self.cases.sort_unstable();
+        self.cases.dedup();
+    }
+
     /// The flow of its jump, given its own index.
     pub fn flow(&self, index: usize) -> Flow {
         if matches!(self.index, Index::Label(_)) { Flow::Goto(index as u32) } else { Flow::Table(index as u32) }

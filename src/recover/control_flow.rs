@@ -38,7 +38,13 @@ pub(super) fn explore(image: &Image, entry: u64, wrong: &[Guess]) -> Result<Code
         }
         explorer.decode_pending()?;
         let mut code = explorer.cut();
-        let (found, has_grown) = explorer.resolve(&code, &tables)?;
+        let (mut found, mut has_grown) = explorer.resolve(&code, &tables)?;
+        if !has_grown && explorer.strays.is_empty() {
+            explorer.strays = tables.strays(&found);
+            if !explorer.strays.is_empty() {
+                (found, has_grown) = explorer.resolve(&code, &tables)?;
+            }
+        }
         if !has_grown {
             if let Some(call) = explorer.doubtful_exit(&code) {
                 return Err(Failure::WrongGuess(Guess::Exits(call)));
@@ -75,6 +81,8 @@ struct Explorer<'a> {
     case_count: usize,
     /// Tables that were found before their jumps were reached.
     predicted: FxHashMap<u64, Table>,
+    /// Pointers to labels that any table without a guard may reach. They are known once the tables stop growing.
+    strays: Vec<(u64, u64)>,
     handlers: Landings,
     /// The landing of each call that has one, by the call's address.
     landings: FxHashMap<u64, Landing>,
@@ -99,6 +107,7 @@ impl<'a> Explorer<'a> {
             cases: Vec::new(),
             case_count: 0,
             predicted: FxHashMap::default(),
+            strays: Vec::new(),
             handlers: Landings::default(),
             landings: FxHashMap::default(),
             exits: FxHashSet::default(),
@@ -124,7 +133,16 @@ impl<'a> Explorer<'a> {
                 (None, _) => others.extend((!self.wrong.contains(&Guess::Goto(inst.address()))).then_some(jump)),
             }
         }
-        let taken = if others.is_empty() { Vec::new() } else { labels::taken(self.image, &self.home, code, &found) };
+        found.iter_mut().for_each(|(_, table)| table.add_cases(&self.strays));
+        let known = |jump: usize| code.insts[jump].flow.table().map_or(&[][..], |index| &self.cases[index]);
+        // Until a table is found, its entries look like labels whose addresses are taken.
+        if found.iter().any(|(jump, table)| table.cases.len() > known(*jump).len()) {
+            others.retain(|&jump| !known(jump).is_empty());
+        }
+        let mut taken = if others.is_empty() { Vec::new() } else { labels::taken(tables, code, &found) };
+        taken.extend(others.iter().flat_map(|&jump| known(jump)).map(|&(_, label)| label));
+        taken.sort_unstable();
+        taken.dedup();
         for jump in others {
             slicer.top_up();
             match labels::switch(&slicer, jump, self.entry, &taken) {
@@ -134,8 +152,7 @@ impl<'a> Explorer<'a> {
             }
         }
         let mut has_grown = false;
-        for (inst, table) in found.iter().map(|(jump, table)| (&code.insts[*jump], table)) {
-            let known = inst.flow.table().map_or(&[][..], |index| &self.cases[index]);
+        for (inst, known, table) in found.iter().map(|(jump, table)| (&code.insts[*jump], known(*jump), table)) {
             let guess = if table.flow(0) == Flow::Goto(0) { Guess::Goto } else { Guess::Table };
             if !known.iter().all(|case| table.cases.binary_search(case).is_ok()) {
                 return Err(Failure::WrongGuess(guess(inst.address())));

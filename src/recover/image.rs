@@ -10,7 +10,7 @@ use super::declarations::{Declaration, Declarations};
 use super::startup::Startup;
 use super::{discover, embedded, labels};
 use crate::binary::{
-    Binary, Binding, Exceptions, Extent, Format, RelocationKind, SectionKind, Symbol, SymbolKind, demangle,
+    Binary, Binding, Exceptions, Extent, Format, RelocationKind, Section, SectionKind, Symbol, SymbolKind, demangle,
 };
 use crate::prototypes::{Header, Local, Subject};
 use crate::x86::{Convention, Decoder, Instruction, Runtime, Thunk};
@@ -276,7 +276,8 @@ impl<'data> Image<'data> {
         self.extent_index(address).map_or_else(|| self.is_import(address), |index| !self.extents[index].is_fragment)
     }
 
-    /// The target and the address of each pointer in data that leads into a stretch of code.
+    /// The target and the address of each pointer in data that leads into a stretch of code. Where no
+    /// relocation marks the pointers, any aligned word may be one.
     pub(super) fn code_pointers(&self, code: Range<u64>) -> &[(u64, u64)] {
         let kind = |address| self.binary.section_at(address).map(|section| section.kind);
         let all = self.code_pointers.get_or_init(|| {
@@ -285,7 +286,15 @@ impl<'data> Image<'data> {
                     && !matches!(kind(field.address), Some(SectionKind::Code | SectionKind::Linkage))
             });
             let mut pointers: Vec<_> = fields.map(|field| (field.target, field.address)).collect();
+            let is_unmarked = |section: &&Section| {
+                self.binary.has_fixed_addresses() && !matches!(section.kind, SectionKind::Code | SectionKind::Linkage)
+            };
+            for section in self.binary.sections().iter().filter(is_unmarked) {
+                let words = section.words().map(|(address, word)| (word, address));
+                pointers.extend(words.filter(|&(word, _)| word != 0 && kind(word) == Some(SectionKind::Code)));
+            }
             pointers.sort_unstable();
+            pointers.dedup();
             pointers
         });
         let start = all.partition_point(|&(target, _)| target < code.start);

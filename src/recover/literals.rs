@@ -92,8 +92,7 @@ fn references(image: &Image) -> References {
     for section in binary.sections().iter().filter(|_| !binary.is_object() && binary.has_fixed_addresses()) {
         if section.kind != SectionKind::Code {
             // No relocation marks the pointers in such a file.
-            let words = section.bytes.get((section.address.wrapping_neg() % 8) as usize..).unwrap_or_default();
-            addresses.extend(words.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).filter(is_data));
+            addresses.extend(section.words().map(|(_, word)| word).filter(is_data));
         }
     }
     addresses.sort_unstable();

@@ -42,7 +42,7 @@ mod threads;
 mod trim;
 mod variables;
 
-pub(crate) use body::reaches;
+pub(crate) use body::{jumped_labels, reaches};
 pub(crate) use claims::{Outcome, bind};
 pub use contract::Contract;
 pub(crate) use contract::contract;

@@ -11,6 +11,7 @@ mod named;
 mod rebuilt;
 mod stack;
 mod system;
+mod tables;
 mod variables;
 mod variadic;
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::Tables;
 use crate::ir::BinaryOp;
 use crate::recover::code::{Code, Index, Inst, Table};
 use crate::recover::image::Image;
@@ -22,15 +23,21 @@ pub(in crate::recover) fn taken_by(image: &Image, home: &Range<u64>, inst: &Inst
 }
 
 /// The labels that code or data takes the address of, in order. Neither data nor the tables of switches count.
-pub(in crate::recover) fn taken(image: &Image, home: &Range<u64>, code: &Code, tables: &[(usize, Table)]) -> Vec<u64> {
+pub(in crate::recover) fn taken(finder: &Tables, code: &Code, tables: &[(usize, Table)]) -> Vec<u64> {
+    let (image, home, binary) = (finder.image, &finder.home, &finder.image.binary);
     let is_in_table = |address: u64| tables.iter().any(|(_, table)| table.entries.contains(&address));
-    let is_of_switch = |field: u64| is_in_table(field) && image.binary.symbol_containing(field).is_none();
-    let in_data = image.code_pointers(home.start + 1..home.end).iter().filter(|&&(_, field)| !is_of_switch(field));
+    // Where symbols may be gone, only a guard tells a switch from the program's own table.
+    let has_names = binary.is_object() || binary.has_fixed_addresses() && binary.symbol_at(home.start).is_some();
+    let is_of_switch = |field: u64| {
+        tables.iter().any(|(_, table)| table.entries.contains(&field) && (table.is_guarded || has_names))
+            && binary.symbol_containing(field).is_none()
+    };
+    let in_data = finder.label_pointers().iter().copied().filter(|&(_, field)| !is_of_switch(field));
     let label = |(at, inst): (usize, &Inst)| {
         taken_by(image, home, inst).filter(|&label| !is_in_table(label) && !code.is_loaded_through(at))
     };
     let in_code = code.insts.iter().enumerate().filter_map(label);
-    let mut labels: Vec<_> = in_data.map(|&(label, _)| label).chain(in_code).collect();
+    let mut labels: Vec<_> = in_data.map(|(label, _)| label).chain(in_code).collect();
     labels.sort_unstable();
     labels.dedup();
     labels
@@ -66,12 +73,15 @@ pub(in crate::recover) fn is_sum(slicer: &Slicer, value: Operand) -> bool {
 /// The switch over these labels that a jump is, unless its target is worked out in a way that may lead elsewhere.
 pub(in crate::recover) fn switch(slicer: &Slicer, jump: usize, entry: u64, labels: &[u64]) -> Option<Table> {
     let target = slicer.code.insts[jump].meaning().control.operands().next()?;
+    // The cases are in order as unsigned numbers, and a cold part may lie before the entry.
+    let (earlier, later) = labels.split_at(labels.partition_point(|&label| label < entry));
     let is_worked_out = |source: Operand| matches!(slicer.op(source), Op::Binary(..) | Op::Unary(..));
     (!labels.is_empty() && !sources(slicer, jump).into_iter().flatten().any(is_worked_out) && slicer.spend()).then(
         || Table {
-            cases: labels.iter().map(|&label| (label.wrapping_sub(entry), label)).collect(),
+            cases: later.iter().chain(earlier).map(|&label| (label.wrapping_sub(entry), label)).collect(),
             entries: 0..0,
             is_guarded: true,
+            reach: None,
             index: Index::Label(target),
             shadow_count: 0,
             assignments: Vec::new(),

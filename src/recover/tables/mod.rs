@@ -19,10 +19,14 @@ use super::code::Table;
 use super::error::{LiftError, MAX_INSTRUCTIONS, MAX_TABLE_ENTRIES};
 use super::image::Image;
 use super::slice::Slicer;
+use crate::binary::{Extent, SectionKind, cold_parent};
+use crate::ir::Width;
 use crate::x86::meaning::Field;
 
 /// How many bytes of the functions that follow are searched for the start of the next table.
 const LOOK_AHEAD: u64 = 16 << 10;
+/// How many bytes apart two pointers are taken to be of one table, where no symbol says whose a cold part is.
+const NEAR_IN_TABLE: u64 = 256;
 
 /// What shows where a table without a guard ends.
 struct Landmarks {
@@ -37,26 +41,84 @@ pub(super) struct Tables<'a> {
     image: &'a Image<'a>,
     home: Range<u64>,
     landmarks: OnceCell<Landmarks>,
+    label_pointers: OnceCell<Vec<(u64, u64)>>,
 }
 
 impl<'a> Tables<'a> {
     pub fn new(image: &'a Image, home: Range<u64>) -> Tables<'a> {
-        Tables { image, home, landmarks: OnceCell::new() }
+        Tables { image, home, landmarks: OnceCell::new(), label_pointers: OnceCell::new() }
     }
 
     /// The table that the computed jump in a position goes through, if it has one.
     pub fn find(&self, slicer: &Slicer, jump: usize) -> Result<Option<Table>, LiftError> {
-        let Some(lookup) = Lookup::of(&self.image.binary, slicer, jump) else { return Ok(None) };
+        let Some(lookup) = Lookup::of(slicer, jump) else { return Ok(None) };
         let bounds = lookup.indices.iter().map(|&index| bounds::of(slicer, index));
         let (bound, address) = (bounds.fold(Bound::NONE, Bound::join), slicer.code.insts[jump].address());
-        let Some((cases, bound)) = self.cases(address, &lookup.entry, bound) else { return Ok(None) };
+        let (entry, first, bound) = self.unbiased(lookup.entry, bound);
+        let Some((mut cases, bound)) = self.cases(address, &entry, bound) else { return Ok(None) };
         if cases.len() as u64 > MAX_TABLE_ENTRIES || (bound.is_guard && bound.count > MAX_TABLE_ENTRIES) {
             return Err(LiftError::TableTooLarge(address));
         }
         let Lookup { index, shadow_count, assignments, .. } = lookup;
         let count = cases.last().map_or(0, |&(last, _)| last + 1);
-        let entries = lookup.entry.table..lookup.entry.table + count * u64::from(lookup.entry.width.bytes());
-        Ok(Some(Table { cases, entries, is_guarded: bound.is_guard, index, shadow_count, assignments }))
+        let entries = entry.table..entry.table + count * u64::from(entry.width.bytes());
+        cases.iter_mut().for_each(|(index, _)| *index = index.wrapping_add(first));
+        cases.sort_unstable();
+        let holds_pointers = entry.width == Width::W64 && entry.base == 0;
+        let reach = (holds_pointers && !bound.is_guard).then_some(bound.count);
+        Ok(Some(Table { cases, entries, is_guarded: bound.is_guard, reach, index, shadow_count, assignments }))
+    }
+
+    /// Relative entries count from the start of their table. Where no index is below the first case, gcc folds that into
+    /// the address, even if it is negative. Gives the table from its start, and the index and the bound from there.
+    fn unbiased(&self, entry: Entry, bound: Bound) -> (Entry, u64, Bound) {
+        let section = |address| self.image.binary.section_at(address).filter(|it| it.kind != SectionKind::Code);
+        let (distance, size) = (entry.base.wrapping_sub(entry.table) as i64, i64::from(entry.width.bytes()));
+        let is_start = entry.is_signed && distance != 0 && distance % size == 0 && section(entry.base).is_some();
+        let (start, first) = (Entry { table: entry.base, ..entry }, (distance / size) as u64);
+        match bound.is_guard {
+            false if is_start => (start, first, Bound::OPEN),
+            true if is_start && first < bound.count => (start, first, Bound { count: bound.count - first, ..bound }),
+            _ => (entry, 0, bound),
+        }
+    }
+
+    /// The target and the address of each pointer in data that leads to an instruction of the function, past its entry.
+    fn label_pointers(&self) -> &[(u64, u64)] {
+        self.label_pointers.get_or_init(|| {
+            let (image, is_unmarked) = (self.image, self.image.binary.has_fixed_addresses());
+            let mut found = image.code_pointers(self.home.start + 1..self.home.end).to_vec();
+            found.retain(|(target, _)| !is_unmarked || self.landmarks().boundaries.contains(target));
+            let is_near = |&(_, field): &(u64, u64)| found.iter().any(|own| own.1.abs_diff(field) <= NEAR_IN_TABLE);
+            let cold = |part: &Extent| {
+                let pointers = image.code_pointers(part.start..part.start + part.size);
+                let is_own = match image.given_name(part.start).and_then(cold_parent) {
+                    Some(parent) => image.given_name(self.home.start) == Some(parent),
+                    None => !is_unmarked && pointers.iter().any(is_near),
+                };
+                if is_own { pointers } else { &[] }
+            };
+            let parts = if found.is_empty() { &[] } else { &image.extents[..] };
+            let cold: Vec<_> = parts.iter().filter(|part| part.is_fragment).flat_map(cold).copied().collect();
+            [found, cold].concat()
+        })
+    }
+
+    /// The pointers to labels that a table without a guard may reach past what was read of it: over a gap, backward, or
+    /// in the next row. Those are the ones that the program wrote itself, and any that no table holds.
+    pub fn strays(&self, found: &[(usize, Table)]) -> Vec<(u64, u64)> {
+        if found.iter().all(|(_, table)| table.reach.is_none()) {
+            return Vec::new();
+        }
+        let binary = &self.image.binary;
+        // The first case of a switch on 64 bits may be folded into the address, which then lies in a neighbour.
+        let has_known_ends = (binary.is_object() || binary.has_fixed_addresses())
+            && found.iter().all(|(_, table)| table.reach != Some(u64::MAX));
+        let is_of_switch = |field: u64| {
+            found.iter().any(|(_, table)| table.entries.contains(&field) && (table.is_guarded || has_known_ends))
+                && binary.symbol_containing(field).is_none()
+        };
+        self.label_pointers().iter().copied().filter(|&(_, field)| !is_of_switch(field)).collect()
     }
 
     fn landmarks(&self) -> &Landmarks {
@@ -72,6 +134,7 @@ impl<'a> Tables<'a> {
     /// The cases, with the bound that they were read by. Where the default cannot happen there is no guard, and another
     /// test may pass for one. So a table that goes on past a doubtful guard is read as if it had none.
     fn cases(&self, jump: u64, entry: &Entry, bound: Bound) -> Option<(Vec<(u64, u64)>, Bound)> {
+        self.target(entry, 0)?;
         let is_inside_array =
             self.image.binary.symbol_containing(entry.table).is_some_and(|array| {
                 array.address < entry.table && array.size > 0 && !self.home.contains(&entry.table)
@@ -130,9 +193,29 @@ impl<'a> Tables<'a> {
                     end = if target > entry.table { end.min(target) } else { end };
                 }
                 _ if bound.is_guard => return None,
+                Some(target) if !is_local(target) && self.continues_elsewhere(entry.table, address, target) => {
+                    cases.push((index, target))
+                }
                 _ => break,
             }
         }
-        (!cases.is_empty()).then_some(cases)
+        // A table of functions may hold this one too.
+        let is_label = |target| size == 4 || bound.is_guard || is_local(target) && target != home.start;
+        cases.iter().any(|&(_, target)| is_label(target)).then_some(cases)
+    }
+
+    /// Whether an entry that leads out of the function is still of its table, since nothing else refers to it. Without
+    /// symbols, a cold part may pass for a function.
+    fn continues_elsewhere(&self, table: u64, address: u64, target: u64) -> bool {
+        let image = self.image;
+        let starts_instruction = |extent: &Extent| {
+            let starts = image.decoder(extent.start).map(|inst| inst.address()).take(MAX_INSTRUCTIONS);
+            starts.take_while(|&start| start <= target).any(|start| start == target)
+        };
+        let is_unnamed = || {
+            let all = image.referenced();
+            all.get(all.partition_point(|&other| other <= table)).is_none_or(|&next| next > address)
+        };
+        image.extent_around(target).is_some_and(starts_instruction) && is_unnamed()
     }
 }

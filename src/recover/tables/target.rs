@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::binary::Binary;
 use crate::ir::{BinaryOp, UnaryOp, Width};
 use crate::recover::code::Index;
 use crate::recover::slice::{Location, Operand, Slicer};
@@ -43,9 +42,9 @@ pub(super) struct Lookup {
 }
 
 impl Lookup {
-    pub fn of(binary: &Binary, slicer: &Slicer, jump: usize) -> Option<Lookup> {
+    pub fn of(slicer: &Slicer, jump: usize) -> Option<Lookup> {
         let value = slicer.code.insts[jump].meaning().control.operands().next()?;
-        let mut slice = Slice { binary, slicer, indices: Vec::new(), shadow_count: 0, assignments: Vec::new() };
+        let mut slice = Slice { slicer, indices: Vec::new(), shadow_count: 0, assignments: Vec::new() };
         let (Shape::Entry(entry), index) = slice.shape(Operand { at: jump, value }, MAX_DEPTH)? else { return None };
         let Slice { indices, shadow_count, assignments, .. } = slice;
         Some(Lookup { entry, indices, index, shadow_count, assignments })
@@ -53,7 +52,6 @@ impl Lookup {
 }
 
 struct Slice<'a> {
-    binary: &'a Binary<'a>,
     slicer: &'a Slicer<'a>,
     indices: Vec<Operand>,
     shadow_count: u32,
@@ -85,7 +83,6 @@ impl Slice<'_> {
             }
             Op::Load(address) => match self.shape(operand.beside(address), depth)? {
                 (Shape::Scaled { scale, offset: table }, index) if scale == width.bytes().into() && scale >= 4 => {
-                    self.binary.constant_at(table, scale as usize)?;
                     Some((Shape::Entry(Entry { table, width, is_signed: false, base: 0 }), index))
                 }
                 _ => None,
