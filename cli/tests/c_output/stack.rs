@@ -335,3 +335,29 @@ fn a_counter_in_a_slot_that_also_holds_a_pointer_steps_as_an_integer() {
     let text = assert_prints("gcc -O0", source, "13");
     assert!(text.contains("- 1") && !text.contains("--"), "{text}");
 }
+
+#[test]
+fn bytes_that_nothing_wrote_may_be_passed() {
+    let source = "struct maybe { long has, value; }; long use(struct maybe), f(int); void fill(long *);
+        #ifdef OTHER
+        long use(struct maybe m) { return m.has ? m.value : -1; }
+        void fill(long *p) { *p = 5; }
+        int main(void) { printf(\"%ld %ld\", f(1), f(2)); }
+        #else
+        long f(int k) { struct maybe m; m.has = 0; if (k > 1) { fill(&m.value); m.has = 1; } return use(m); }
+        #endif";
+    ["gcc -O0", "gcc -O2 -g"].iter().for_each(|build| assert_has(&assert_prints(build, source, "-1 5"), "IN_MEMORY"));
+    assert_lacks(&assert_prints("gcc -O2", &source.replace("m.has = 0", "m.has = m.value = 0"), "-1 5"), "IN_MEMORY");
+}
+
+#[test]
+fn an_address_in_the_frame_may_be_returned() {
+    let source = "char *top(void), *either(char *);
+        #ifdef OTHER
+        int main(void) { char c; printf(\"%d %d\", &c - top() < 999ul, &c - either(0) < 999ul); }
+        #else
+        char *top(void) { return __builtin_frame_address(0); }
+        char *either(char *p) { char c, *q = &c; asm(\"\" : \"+r\"(q)); return p ? p + *p : q; }
+        #endif";
+    ["gcc -O0 -g", "gcc -O2", "clang -O2 -g"].iter().for_each(|build| _ = assert_prints(build, source, "1 1"));
+}

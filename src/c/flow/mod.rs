@@ -11,6 +11,7 @@ mod overwritten;
 mod spin_loops;
 mod structure;
 mod tidy;
+mod unset;
 mod variadic;
 
 use super::tree::{Stmt, Tree};
@@ -26,6 +27,7 @@ pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
     let entries = conditions::simplify(&mut tree, &mut blocks);
     let cfg = graph::reachable_cfg(&blocks, |block| entries[block.index()] > 0);
     cfg.reverse_postorder().iter().for_each(|block| overwritten::keep_stores(&mut tree, &blocks[block.index()].stmts));
+    tree.reads_unset_frame = unset::reads_unset_frame(&tree, &blocks, &cfg);
     let (stmts, labels) = structure::structure(&mut tree, &blocks, &cfg);
     let mut stmts = tidy::tidy(&mut tree, stmts, &labels);
     if labels.contains(&true) {

@@ -115,7 +115,7 @@ fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<Variable
         words.any(|&(arg, _)| matches!(tree[arg], Kind::Load { .. }) && reaches_frame(arg))
     };
     let has_volatile = || (0..tree.len()).map(NodeId::new).any(|node| is_volatile(node) && reaches_frame(node));
-    if !frames.is_empty() && (has_volatile() || tree.calls.iter().any(may_pass_padding)) {
+    if !frames.is_empty() && (tree.reads_unset_frame || has_volatile() || tree.calls.iter().any(may_pass_padding)) {
         for &frame in frames {
             let variable = read(translator, frame).expr;
             let escape = translator.exprs.build.exprs.call_builtin(Builtin::InMemory, &[variable]);

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::expressions::{ExprTranslator, variable_of};
 use super::scopes::Scopes;
 use super::value::holds;
-use crate::c::ast::{self, Entity, ExprId, Label, List, StmtKind, Stmts, Variable, VariableId};
+use crate::c::ast::{self, Builtin, Entity, ExprId, Label, List, StmtKind, Stmts, Variable, VariableId};
 use crate::c::link::Dispatch;
 use crate::c::names::LocalName;
 use crate::c::tree::{Case, Kind, LocalId, Loop, NodeId, Position, Stmt, Test, falls_through};
@@ -257,6 +257,11 @@ impl<'a> StmtTranslator<'a> {
             // A result that is declared wider than it is must not have stray bits.
             if ty.is_int() && ty.width() > slot.width {
                 value = self.exprs.build.exact(value, Type::int(slot.width, false));
+            }
+            // gcc returns null in place of a local's address, by which a program may measure its stack.
+            if ty.is_pointer() && self.exprs.tree.may_be_in_frame(node) {
+                let address = self.exprs.build.call_builtin(Builtin::Unbounded, &[value.expr]);
+                value = self.exprs.build.assignable(address, ty);
             }
             results.push(value.expr);
         }

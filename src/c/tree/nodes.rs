@@ -171,6 +171,8 @@ pub struct Tree {
     pub waits: Vec<Wait>,
     pub has_switch: bool,
     pub has_handler: bool,
+    /// Whether a load may get bytes of the frame that nothing has written.
+    pub reads_unset_frame: bool,
 }
 
 impl Index<NodeId> for Tree {

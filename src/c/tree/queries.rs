@@ -1,7 +1,9 @@
 //! Questions about expressions: their size, their equality, and where forward substitution may move one.
 
-use super::nodes::{Kind, LocalId, NodeId, Tree};
-use crate::ir::{BinaryOp, Width};
+use rustc_hash::FxHashSet;
+
+use super::nodes::{Call, Callee, Kind, LocalId, NodeId, Region, Tree, Version};
+use crate::ir::{BinaryOp, Intrinsic, Width};
 
 impl Tree {
     /// The number of nodes of an expression that pass a test.
@@ -17,6 +19,32 @@ impl Tree {
 
     pub fn reads(&self, node: NodeId, local: LocalId) -> usize {
         self.count(node, |kind| matches!(kind, Kind::Local(read, _) if read == local))
+    }
+
+    /// Whether a value may be an address in the frame or in an allocation, as far as assignments and sums show it.
+    pub fn may_be_in_frame(&self, node: NodeId) -> bool {
+        let allocates = |call: &Call| matches!(call.callee, Callee::Intrinsic(Intrinsic::Allocate));
+        if self.stack_slots.is_empty() && !self.calls.iter().any(allocates) {
+            return false;
+        }
+        let assignment = |node| if let Kind::Assign(local, value) = self[node] { Some((local, value)) } else { None };
+        let (mut pending, mut seen, mut followed) = (vec![node], FxHashSet::default(), FxHashSet::default());
+        while let Some(node) = pending.pop() {
+            match self[node] {
+                Kind::Address(Region::Frame(_), _) => return true,
+                Kind::Call(call) if allocates(&self.calls[call as usize]) => return true,
+                Kind::Binary(BinaryOp::Add, a, b) | Kind::Select(_, a, b) => pending.extend([a, b]),
+                Kind::Binary(BinaryOp::Sub, a, _) | Kind::Assign(_, a) => pending.push(a),
+                Kind::Local(..) if !seen.insert(node) => {}
+                Kind::Local(_, Version::Of(value)) => pending.push(value),
+                Kind::Local(local, _) if followed.insert(local) => {
+                    let all = (0..self.len()).map(NodeId::new).filter_map(assignment);
+                    pending.extend(all.filter(|it| it.0 == local).map(|it| it.1));
+                }
+                _ => {}
+            }
+        }
+        false
     }
 
     /// Whether two expressions without calls are the same.

@@ -177,8 +177,7 @@ const NO_REORDERING: &str = r#"/* gcc reorders a loop as if two values of one ty
 #endif
 "#;
 
-/// clang has no builtin for these two, but takes the name of an LLVM intrinsic as a label.
-const IN_MEMORY: &str = r#"/* gcc drops even volatile accesses to a variable that nothing else can reach. */
+const IN_MEMORY: &str = r#"/* Else gcc drops even volatile accesses to it, and clang the paths that read what is unset. */
 #define IN_MEMORY(variable) ({ __asm__ volatile("" : : "r"(&variable)); })
 "#;
 
@@ -186,6 +185,7 @@ const REINTERPRET: &str = "/* The same bytes in another type. */
 #define REINTERPRET(from, to, ...) ((union { from __from__; to __to__; }){__VA_ARGS__}.__to__)
 ";
 
+/// clang has no builtin for this and the next, but takes the name of an LLVM intrinsic as a label.
 const STACK_SAVE: &str = r#"/* Marks the stack. */
 #if __clang_major__ >= 18
 void *STACK_SAVE(void) __asm__("llvm.stacksave.p0");
