@@ -233,7 +233,7 @@ static BYTE_RUNS: Pass =
     pass("merge_constant_stores", byte_runs::run, SplitStores, "puts the stores of a text or of one byte in one run");
 static SINK_SCALES: Pass = Pass {
     cleanup: Some(&DEAD_CODE),
-    ..pass("sink_scales", sink_scales::run, Values, "moves `t = i * 5` into the addresses that scale it further")
+    ..pass("sink_scales", sink_scales::run, Values, "moves `t = i * 5` into the addresses that it is a term of")
 };
 static SINK: Pass = pass("sink_updates", sink::run, Values, "moves `y = x + 1` below the other uses of `x`");
 static LATCH_COPIES: Pass =

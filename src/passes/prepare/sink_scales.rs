@@ -1,6 +1,7 @@
 //! Rematerializes a scaled index, so that each address shows its whole stride.
 //!
-//! x86 scales by at most 8. A compiler makes the rest of a stride of 20 first, as `t = i * 5`, and shares that.
+//! x86 scales by at most 8. A compiler makes the rest of a stride of 20 first, as `t = i * 5`, and shares that, or
+//! the whole offset, among the members of one element.
 
 use rustc_hash::FxHashMap;
 
@@ -25,17 +26,21 @@ pub(in crate::passes) fn run(function: &mut Function, _: &mut Context) -> usize 
         Expr::Unary(UnaryOp::Zext | UnaryOp::Sext, narrow) => exprs.as_var(narrow).is_some(),
         other => matches!(other, Expr::Var(_)),
     };
+    let index_of = |id| match exprs[id] {
+        Expr::Binary(BinaryOp::Add, multiple, offset) if exprs.as_const(offset).is_some() => scaled(exprs, multiple),
+        _ => scaled(exprs, id),
+    };
     let assignments = function.blocks.iter().flat_map(|block| &block.stmts).filter_map(|stmt| stmt.as_assign());
     let multiples =
-        assignments.filter(|&(dst, value)| scaled(exprs, value).is_some_and(is_index) && !exprs.source.is_local(dst));
-    // Each with the number of its uses that scale it further and add it to something.
+        assignments.filter(|&(dst, value)| index_of(value).is_some_and(is_index) && !exprs.source.is_local(dst));
+    // Each with the number of its uses that add it, or a multiple of it, to something.
     let mut found: FxHashMap<_, _> = multiples.map(|(dst, value)| (dst, (value, 0))).collect();
     if found.is_empty() {
         return 0;
     }
     let mut count = |id| {
         if let Expr::Binary(BinaryOp::Add, a, b) = exprs[id] {
-            for var in [a, b].into_iter().filter_map(|term| exprs.as_var(scaled(exprs, term)?)) {
+            for var in [a, b].into_iter().filter_map(|term| exprs.as_var(scaled(exprs, term).unwrap_or(term))) {
                 found.entry(var).and_modify(|(_, uses)| *uses += 1);
             }
         }
@@ -48,7 +53,7 @@ pub(in crate::passes) fn run(function: &mut Function, _: &mut Context) -> usize 
         });
     }
     let uses = Uses::new(function);
-    found.retain(|&var, &mut (_, scaled)| scaled > 0 && scaled == uses[var]);
+    found.retain(|&var, &mut (_, sums)| sums > 0 && sums == uses[var]);
     if !found.is_empty() {
         function.replace_vars(|var| found.get(&var).map(|it| it.0));
     }

@@ -3,7 +3,8 @@
 //! A compiler turns `for (i = a; i < b; i++) p[i]` into the guard `a < b` and a pointer that runs until it equals an end.
 //! The guard suggests that the loop makes `b - a` passes. If the distance from the pointer's start to its end is that
 //! many steps, as a linear form, the loop tests a counter against `b` again, and its other induction variables are
-//! written in terms of the counter. A loop whose distance is a constant needs no guard.
+//! written in terms of the counter. A loop whose distance is a constant needs no guard. In any other loop that has a
+//! counter, an offset that grows along with it is its multiple.
 
 use rustc_hash::FxHashMap;
 
@@ -45,11 +46,14 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         return 0;
     }
     let (mut ranges, homes) = (Ranges::on(function, cfg), Homes::new(function));
-    let mut found = Vec::new();
+    let (mut found, mut scaled) = (Vec::new(), 0);
     for looped in &loops {
         let varies = |var: VarId| homes.of(var).is_some_and(|home| dominators.dominates(looped.header, home));
         ranges.assume_path(function, cfg, dominators, looped.header);
-        found.extend(count(function, &mut ranges, looped, &varies).map(|counted| (looped, counted)));
+        match count(function, &mut ranges, looped, &varies) {
+            Some(counted) => found.push((looped, counted)),
+            None => scaled += scale_offsets(function, &ranges, looped),
+        }
         ranges.forget(0);
     }
     let mut fuel = VISITS_PER_BLOCK * function.blocks.len();
@@ -61,7 +65,44 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
     {
         close(function, (cfg, dominators), looped, &mut fuel, &mut context.trace);
     }
-    found.len()
+    found.len() + scaled
+}
+
+fn inductions(function: &Function, ranges: &Ranges, looped: &Rotated) -> Vec<Induction> {
+    let (exprs, reader) = (&function.exprs, Reader { exprs: &function.exprs, ranges, span: None });
+    let induction = |phi: &Phi| {
+        let (first, next) = (phi.source(looped.entry)?, phi.source(looped.back)?);
+        let step = reader.distance(next, exprs.var(phi.dst)).filter(|step| (1..=MAX_STEP).contains(&step.abs()))?;
+        let is_plain = !exprs.has_undefined(first) && exprs.width(first) <= Width::W64;
+        is_plain.then_some(Induction { var: phi.dst, first, next, step })
+    };
+    function[looped.header].phis.iter().filter_map(induction).collect()
+}
+
+/// Writes the offsets of a loop of optimized code as multiples of its counter, and gives their number.
+fn scale_offsets(function: &mut Function, ranges: &Ranges, looped: &Rotated) -> usize {
+    if function[looped.header].phis.len() < 2 || function.exprs.source.is_unoptimized {
+        return 0;
+    }
+    let mut all = inductions(function, ranges, looped);
+    let Function { blocks, exprs, .. } = function;
+    all.retain(|it| exprs.width(it.first) == Width::W64 && exprs.as_const(it.first).is_some());
+    let Some(counter) = all.iter().find(|it| it.step == 1).copied() else { return 0 };
+    let start = |exprs: &Arena, it: Induction| exprs.as_const(it.first).unwrap_or(0);
+    let is_tested = |it: &Induction| {
+        let mut is_read = false;
+        exprs.for_each_var(looped.latch.condition, &mut |var| is_read |= var == it.var || exprs.var(var) == it.next);
+        is_read
+    };
+    all.retain(|it| it.step > 1 && !is_tested(it));
+    let (origin, header) = (blocks[looped.latch.block.index()].terminator_origin, &mut blocks[looped.header.index()]);
+    for &offset in &all {
+        let multiple = exprs.binary_const(BinaryOp::Mul, exprs.var(counter.var), offset.step as u128);
+        let rest = start(exprs, offset).wrapping_sub(start(exprs, counter).wrapping_mul(offset.step as u128));
+        header.phis.retain(|phi| phi.dst != offset.var);
+        header.stmts.insert(0, Stmt::assign(offset.var, exprs.binary_const(BinaryOp::Add, multiple, rest), origin));
+    }
+    all.len()
 }
 
 /// How many passes a loop makes, if it goes round while an induction variable differs from an end.
@@ -71,8 +112,7 @@ fn count(
     looped: &Rotated,
     varies: &dyn Fn(VarId) -> bool,
 ) -> Option<Counted> {
-    let Rotated { header, entry, back, latch, guard } = *looped;
-    let Function { blocks, exprs, .. } = function;
+    let (Rotated { latch, guard, .. }, exprs) = (*looped, &mut function.exprs);
     let Expr::Binary(op @ (BinaryOp::Eq | BinaryOp::Ne), a, b) = exprs[latch.condition] else { return None };
     let width = exprs.width(a);
     if (op == BinaryOp::Ne) != latch.enters
@@ -85,18 +125,9 @@ fn count(
         let condition = if it.enters { it.condition } else { negation(exprs, it.condition) };
         span_of(exprs, ranges, condition)
     });
+    let inductions = inductions(function, ranges, looped);
+    let exprs = &mut function.exprs;
     let reader = Reader { exprs, ranges, span: None };
-    let induction = |phi: &Phi| {
-        let (first, next) = (phi.source(entry)?, phi.source(back)?);
-        let step = reader.distance(next, exprs.var(phi.dst)).filter(|step| (1..=MAX_STEP).contains(&step.abs()))?;
-        (!exprs.has_undefined(first) && exprs.width(first) <= Width::W64).then_some(Induction {
-            var: phi.dst,
-            first,
-            next,
-            step,
-        })
-    };
-    let inductions: Vec<_> = blocks[header.index()].phis.iter().filter_map(induction).collect();
     // The value that the tested variable has to gain, and so the step times the number of passes.
     let distance = |reader: &Reader| {
         let difference = reader.read(a).plus(-1, &reader.read(b), width);
