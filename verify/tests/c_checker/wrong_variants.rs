@@ -151,7 +151,7 @@ fn wrong_code_is_caught() {
         variant(
             "a frame that is too small",
             "framed",
-            &[("u64 local_18;\n        char gap_18[16];", "u32 local_18;")],
+            &[("char gap_18[16];", ""), ("u64 field_10;", "u32 field_10;")],
             CAUGHT,
         ),
         variant("a misaligned frame", "framed", &[("_Alignas(16) ", "")], CAUGHT),
@@ -161,7 +161,7 @@ fn wrong_code_is_caught() {
             &[
                 ("_Alignas(16) struct", "for (_Alignas(16) struct"),
                 ("} frame;", "} frame;;) {"),
-                ("^ frame.local_18;", "^ frame.local_18; }"),
+                (".field_10;", ".field_10; }"),
             ],
             CAUGHT,
         ),
