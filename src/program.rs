@@ -247,7 +247,7 @@ impl<'a> Routine<'a> {
     /// The parts of its local area that no pointer reaches, going by the extents of its variables. They are offsets from
     /// the stack pointer at entry.
     pub fn out_of_reach(&self) -> Vec<Range<i64>> {
-        recover::out_of_reach(&self.unit.image, self.address())
+        recover::out_of_reach(&self.unit.image, &self.unit.summaries, self.address())
     }
 
     /// Its instructions, each with its address, in Intel syntax.

@@ -64,6 +64,13 @@ impl Ranges {
         self.definitions[var.index()] = Definition::Value(value, self.assignments);
     }
 
+    /// Gives a variable these facts everywhere. It has to come before any question that depends on the variable.
+    pub(crate) fn bound(&mut self, exprs: &Arena, var: VarId, facts: Facts) {
+        self.facts.push(facts);
+        self.slots.resize(exprs.expr_count(), 0);
+        self.slots[exprs.var(var).index()] = self.facts.len() as u32;
+    }
+
     /// Tells whether the phis have what their sources share.
     #[inline]
     pub(crate) fn define_phis(&mut self, cfg: &Cfg, block: BlockId, phis: &[Phi]) -> bool {

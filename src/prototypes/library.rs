@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 
+use super::buffers::Buffers;
 use super::platform::Platform;
 use super::prototype::Prototype;
 use super::scope::Scope;
@@ -76,6 +77,14 @@ impl LibraryFunction {
     /// Whether it can return a second time, as `setjmp` does.
     pub fn returns_twice(&self) -> bool {
         self.line.contains("((returns_twice))")
+    }
+
+    /// How far it reaches through its pointers, if that is known. Unless an import is certain to be the library's, its
+    /// name has to be one that no program would give another meaning.
+    pub(crate) fn buffers(&self, is_certain: bool) -> Option<Buffers> {
+        let name = table::declared_name(self.line)?;
+        let is_reserved = self.standard == Standard::C && !matches!(name, "remove" | "rename" | "system" | "time");
+        Buffers::of(name).filter(|_| is_certain || is_reserved)
     }
 
     /// Its declaration.

@@ -4,6 +4,7 @@
 //! `reading` then gathers the declarations, once for each platform.
 
 mod bodies;
+mod buffers;
 mod claims;
 mod constants;
 mod format;
@@ -19,6 +20,7 @@ mod system_calls;
 mod table;
 mod tokens;
 
+pub(crate) use buffers::{Buffer, Outcome, Size};
 pub(crate) use claims::{Claim, Handle, Local, Subject};
 pub use header::{Prototypes, SyntaxError};
 pub use library::LibraryFunction;

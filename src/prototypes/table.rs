@@ -48,9 +48,13 @@ fn last_word(text: &str) -> &str {
     &text[text.trim_end_matches(is_word_character).len()..]
 }
 
+pub(super) fn declared_name(line: &str) -> Option<&str> {
+    Some(last_word(line.split_once('(')?.0))
+}
+
 /// Every line that declares a function, with the function's name.
 pub(super) fn functions() -> impl Iterator<Item = (&'static str, (Standard, &'static str))> {
-    let named = |standard, line: &'static str| Some((last_word(line.split_once('(')?.0), (standard, line)));
+    let named = |standard, line: &'static str| Some((declared_name(line)?, (standard, line)));
     FUNCTIONS.into_iter().flat_map(move |(standard, text)| lines(text).filter_map(move |line| named(standard, line)))
 }
 

@@ -18,6 +18,7 @@ use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, Reg, StackStep};
 /// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
 const MAX_NAMED_ARGUMENTS: i32 = 4096;
 
+#[derive(Clone)]
 pub(super) struct Frame {
     /// The local area, if an address in it escapes.
     pub memory: Range<i32>,
@@ -26,6 +27,8 @@ pub(super) struct Frame {
     holes: Vec<Range<i32>>,
     /// The parts of the local area that belong to no variable whose address is taken, where that is known.
     pub out_of_reach: Vec<Range<i32>>,
+    /// What may show more of those parts, once the signatures are known.
+    pub locals: Option<Box<variables::Locals>>,
     pub is_unoptimized: bool,
     /// The same on weaker evidence.
     pub looks_unoptimized: bool,
@@ -142,17 +145,14 @@ impl Frame {
         let is_unoptimized = !convention.positional && variables::is_unoptimized(convention, code, &accesses);
         let looks_unoptimized = is_unoptimized || variables::homes_parameter(convention, code, &accesses);
         let is_fixed = || !is_realigned(memory.start) && (0..code.insts.len()).all(|at| !is_dynamic(stack.sp(at)));
-        let mut out_of_reach = Vec::new();
-        if is_unoptimized && !memory.is_empty() && !returns_twice && is_fixed() {
-            let description = image.binary.description(code.insts[0].address());
+        let (mut out_of_reach, mut locals) = (Vec::new(), None);
+        if !convention.positional && !memory.is_empty() && !returns_twice && is_fixed() {
+            let description = image.binary.description(code.insts[0].address()).filter(|it| !it.variables.is_empty());
             let area = variables::Area { code, stack, bytes: memory.clone(), accesses: &accesses, escapes: &escapes };
-            out_of_reach = area.out_of_reach(description);
-            holes.extend(out_of_reach.iter().cloned());
-            variables::merge(&mut holes);
-            memory.end = holes.pop_if(|last| last.end == memory.end).map_or(memory.end, |last| last.start);
-            if holes.first().is_some_and(|first| first.start == memory.start) {
-                memory.start = holes.remove(0).end;
-            }
+            out_of_reach.extend(is_unoptimized.then(|| area.out_of_reach(description)).into_iter().flatten());
+            // Other code keeps few variables in its frame, so the search would not pay.
+            locals = (description.is_none() && !is_variadic && variables::has_plain_frame(convention, code, &accesses))
+                .then(|| Box::new(area.locals()));
         }
         // The stack pointer that is kept to free an array is not the address of a local.
         let may_be_mark = !outgoing.is_empty() && !escapes.is_empty() && code.insts.iter().any(restores_mark);
@@ -233,10 +233,11 @@ impl Frame {
         };
         let spills = accesses.iter().filter(|access| access.entry_value.is_some());
         let dead_spills = spills.filter(is_dead).map(|store| store.at).collect();
-        Frame {
+        let mut frame = Frame {
             memory,
             holes,
-            out_of_reach,
+            out_of_reach: Vec::new(),
+            locals,
             is_unoptimized,
             looks_unoptimized,
             ceiling,
@@ -252,6 +253,26 @@ impl Frame {
             dead_spills,
             padding,
             passed,
+        };
+        frame.exclude(out_of_reach);
+        frame
+    }
+
+    /// Takes parts that no pointer reaches out of the local area.
+    pub fn exclude(&mut self, parts: impl IntoIterator<Item = Range<i32>>) {
+        let Frame { memory, holes, out_of_reach, .. } = self;
+        out_of_reach.extend(parts);
+        if out_of_reach.is_empty() {
+            return;
+        }
+        variables::merge(out_of_reach);
+        holes.extend(out_of_reach.iter().cloned());
+        variables::merge(holes);
+        holes.retain(|hole| hole.start < memory.end && memory.start < hole.end);
+        memory.end =
+            holes.pop_if(|last| last.end >= memory.end).map_or(memory.end, |last| last.start.max(memory.start));
+        if holes.first().is_some_and(|first| first.start <= memory.start) {
+            memory.start = holes.remove(0).end;
         }
     }
 

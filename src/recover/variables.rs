@@ -17,7 +17,7 @@ const MAX_SAVES: usize = 2;
 const MAX_PROLOGUE: usize = 5;
 
 /// Whether a function has a frame pointer and registers to spare.
-fn has_plain_frame(convention: &Convention, code: &Code, accesses: &[Access]) -> bool {
+pub(super) fn has_plain_frame(convention: &Convention, code: &Code, accesses: &[Access]) -> bool {
     let sets_frame_pointer = code.insts.iter().take(3).map(|inst| inst.meaning()).any(|meaning| {
         meaning.write_to(Reg::FRAME_POINTER).is_some_and(|it| meaning.register(it.value) == Some(Reg::STACK_POINTER))
     });
@@ -108,10 +108,24 @@ pub(super) struct Area<'a> {
     pub escapes: &'a [Escape],
 }
 
+/// What the instructions show of a local area whose variables nothing describes.
+#[derive(Clone)]
+pub(super) struct Locals {
+    /// The bytes of each access, and whether that reads them or stores a parameter.
+    pub accessed: Vec<(Range<i32>, bool)>,
+    /// The offsets whose addresses are taken.
+    pub taken: Vec<i32>,
+}
+
 impl Area<'_> {
+    pub fn locals(&self) -> Locals {
+        let accessed = |it: &Access| (it.offset..it.offset + it.size, !it.is_store || it.entry_value.is_some());
+        Locals { accessed: self.accesses.iter().map(accessed).collect(), taken: self.taken() }
+    }
+
     /// The parts that no pointer reaches, in order.
     pub fn out_of_reach(&self, description: Option<&Description>) -> Vec<Range<i32>> {
-        let mut found = match description.filter(|it| !it.variables.is_empty()) {
+        let mut found = match description {
             Some(description) => {
                 declared(description).map(|all| self.apart(&all, description.is_from_gcc)).unwrap_or_default()
             }

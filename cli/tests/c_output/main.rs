@@ -8,6 +8,7 @@ mod floats;
 mod idioms;
 mod linkage;
 mod named;
+mod reach;
 mod rebuilt;
 mod stack;
 mod system;

@@ -24,7 +24,7 @@ pub struct Frame {
     pub ty: Type,
     /// How far below the stack pointer at entry it starts.
     pub depth: i64,
-    /// Its name, if it is one variable of the source.
+    /// Its name, if it is one variable.
     pub name: Option<String>,
 }
 

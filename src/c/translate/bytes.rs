@@ -43,7 +43,9 @@ impl<'a> ExprTranslator<'a> {
             return matches!(self.tree[address], Kind::Local(..));
         };
         let (frame, types) = (&self.plan.frames[slot as usize], self.build.types);
-        let Base::Record(id) = frame.ty.base else { return false };
+        let Base::Record(id) = frame.ty.base else {
+            return offset + frame.depth == 0 && types.size(frame.ty) >= Some(bytes as i64);
+        };
         let member = types[id].members.iter().find(|member| member.offset == offset + frame.depth);
         let is_flat = |member: &&Field| !matches!(member.ty.base, Base::Record(_));
         member.filter(is_flat).and_then(|member| types.size(member.ty)) >= Some(bytes as i64)

@@ -4,7 +4,7 @@ use super::expressions::ExprTranslator;
 use super::pointers::Terms;
 use super::value::Value;
 use crate::c::address::Object;
-use crate::c::ast::{Entity, ExprId, Prefix};
+use crate::c::ast::{Entity, Expr, ExprId, Prefix};
 use crate::c::tree::{Kind, NodeId, Offset, Region, Version};
 use crate::c::types::Type;
 use crate::ir::Reading;
@@ -47,7 +47,9 @@ impl<'a> ExprTranslator<'a> {
                 let (variable, array) =
                     (Entity::Variable(self.frames[slot as usize]), self.build.types.as_array(frame.ty));
                 let variable = exprs.name(variable, array.map_or(frame.ty, |(element, _)| element.pointer()));
-                (if array.is_some() { variable } else { exprs.prefix(Prefix::AddressOf, variable) }, frame.depth)
+                let address = if array.is_some() { variable } else { exprs.prefix(Prefix::AddressOf, variable) };
+                // A pointer in the frame is declared by its typedef.
+                (if frame.ty.stars == 1 { exprs.retyped(address, frame.ty.pointer()) } else { address }, frame.depth)
             }
             Region::Symbol(symbol) => {
                 let address = &self.plan.symbols[symbol as usize];
@@ -104,6 +106,17 @@ impl<'a> ExprTranslator<'a> {
                 exprs.volatile(address, if ty.is_pointer() { Type::OPAQUE } else { ty })
             }
             None => self.lvalue(address, element, hint),
+        };
+        let exprs = &mut self.build.exprs;
+        let lvalue = match exprs[lvalue] {
+            Expr::Prefix(Prefix::Dereference, array)
+                if matches!(exprs[array], Expr::Name(Entity::Variable(it)) if self.frames.contains(&it))
+                    && matches!(self.tree[address], Kind::Address(..)) =>
+            {
+                let first = exprs.zero();
+                exprs.element(array, first)
+            }
+            _ => lvalue,
         };
         self.build.value(lvalue)
     }

@@ -71,13 +71,14 @@ impl Layouts<'_> {
     }
 
     /// The type that covers a stack slot, how far below the stack pointer at entry it starts, and its name if it is one
-    /// variable of the source.
+    /// variable.
     pub fn frame(&mut self, pointer: TypeVar, slot: &StackSlot, objects: &[Object]) -> (Type, i64, Option<String>) {
         let is_whole = |object: &&Object| {
             Some(slot.offsets())
                 == self.types.size(object.ty).map(|size| object.offset..object.offset.saturating_add(size))
         };
         if let Some(Object { offset: offset @ ..0, name: name @ Some(_), ty }) = objects.iter().find(is_whole) {
+            self.types.pointer_to(*ty);
             return (*ty, -offset, name.clone());
         }
         // It starts at an aligned address, as the stack pointer before the call is.
@@ -102,6 +103,14 @@ impl Layouts<'_> {
         self.place_unions(&mut placed, &accesses, name);
         self.place_scalars(&mut placed, accesses);
         let members = placed.finish(name);
+        if let [Field { name, offset: 0, ty }] = &members[..]
+            && self.types.size(*ty) == size
+            && !name.is_empty()
+            && ty.stars < 2
+        {
+            self.types.pointer_to(*ty);
+            return (*ty, depth, Some(name.clone()));
+        }
         (Type::of(Base::Record(self.types.add_record(Record { size, members, ..Record::default() }))), depth, None)
     }
 

@@ -116,6 +116,11 @@ impl Writer<'_> {
                 self.record_body(id, depth);
                 self.push(" ");
             }
+            ty @ Type { stars: 1, .. } if first.alignment.is_some() => {
+                self.element(ty);
+                self.push(" ");
+                return self.variable(ids[0]);
+            }
             _ => self.specifiers(first.ty),
         }
         self.separated(ids, |this, &id| this.declarator(variables[id.index()].ty, |this| this.variable(id)));

@@ -52,7 +52,7 @@ impl Writer<'_> {
     }
 
     /// The specifier for an element in memory. A pointer there has to alias anything too, so it has a typedef.
-    fn element(&mut self, ty: Type) {
+    pub fn element(&mut self, ty: Type) {
         match ty {
             Type::OPAQUE => self.predefined(Prelude::VoidPtr),
             _ if self.types.is_complex(ty) => self.push("_Complex long double"),

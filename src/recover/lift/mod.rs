@@ -29,7 +29,7 @@ use self::allocations::Allocations;
 use self::environment::Environment;
 use self::registers::{Joins, Registers};
 use self::slots::Slots;
-pub(super) use self::slots::argument_area_end;
+pub(super) use self::slots::{argument_area_end, read_slots};
 pub(crate) use self::symbols::MAX_BIAS;
 use super::body::Body;
 use super::code::{Code, Flow, Index, Inst};

@@ -51,21 +51,29 @@ pub(in crate::recover) fn argument_area_end(convention: &Convention, body: &Body
     calls.map(end).max()
 }
 
-impl Slots {
-    pub fn new(Body { code, stack, frame }: &Body, summary: &Summary) -> Slots {
-        let mut read = frame.loads.clone();
-        for (call, _) in code.calls() {
-            for &(place, width) in &summary.call_at(call).signature.params {
-                if let Place::Stack(above) = place {
-                    read.push((argument_offset(code, stack, call, above), width));
-                }
+/// The offsets and widths at which a function and its calls read the frame, in order.
+pub(in crate::recover) fn read_slots(Body { code, stack, frame }: &Body, summary: &Summary) -> Vec<(i32, Width)> {
+    let mut read = frame.loads.clone();
+    for (call, _) in code.calls() {
+        for &(place, width) in &summary.call_at(call).signature.params {
+            if let Place::Stack(above) = place {
+                read.push((argument_offset(code, stack, call, above), width));
             }
         }
-        let handed = stack.handovers.iter().flat_map(|it| it.pushed.iter().map(|above| (it.from + above, Width::W64)));
-        read.extend(handed);
-        read.sort_unstable();
-        read.dedup();
-        Slots { promoted: read.into_iter().map(|shape| (shape, None)).collect(), ..Slots::default() }
+    }
+    let handed = stack.handovers.iter().flat_map(|it| it.pushed.iter().map(|above| (it.from + above, Width::W64)));
+    read.extend(handed);
+    read.sort_unstable();
+    read.dedup();
+    read
+}
+
+impl Slots {
+    pub fn new(body: &Body, summary: &Summary) -> Slots {
+        Slots {
+            promoted: read_slots(body, summary).into_iter().map(|shape| (shape, None)).collect(),
+            ..Slots::default()
+        }
     }
 }
 

@@ -212,12 +212,7 @@ fn each_stack_slot_is_a_variable_with_its_alignment() {
             while (start < end) *start++ = -1;
         }
         int main(void) { return f(); }";
-    assert_runs(
-        ir,
-        &["_Alignas(32) struct", "char local_48[32];\n    } frame;\n    _Alignas(4) struct", "} frame2;"],
-        &[],
-        main,
-    );
+    assert_runs(ir, &["_Alignas(32) char local_48[32];", "_Alignas(4) u32 local_c;"], &[], main);
 }
 
 #[test]
