@@ -100,3 +100,16 @@ fn a_table_of_functions_may_start_with_the_one_that_jumps() {
         #endif"#;
     ["gcc -O2", "gcc -Os -fno-pic", "clang -O2"].iter().for_each(|build| _ = assert_prints(build, source, "10"));
 }
+
+#[test]
+fn each_case_may_have_a_section_of_its_own() {
+    let source = r#"APART int pick(int x, int y) {
+            switch (x) {
+            case -2: return y + 1; case -1: return y * y; case 0: return y - one; case 1: return y << 3;
+            case 3: return y ^ one; case 5: return y / 3; default: __builtin_unreachable();
+            }
+        }
+        int main(void) { printf("%d %d %d", pick(-2 * one, 3), pick(3 * one, 4), pick(5 * one, 9)); }"#;
+    let builds = ["", " -s", " -fno-pie -no-pie"].map(|flags| format!("clang -O2 -fbasic-block-sections=all{flags}"));
+    assert_rebuilds(&builds.each_ref().map(String::as_str), source);
+}

@@ -175,6 +175,7 @@ impl<'a> Tables<'a> {
         let limit = next.map_or(bound.count, |next| bound.count.min((next - entry.table) / size));
         // A table inside the function throws the sweep out of step, and ends where the first case after it starts.
         let (is_inline, mut cases, mut end) = (home.contains(&entry.table), Vec::new(), u64::MAX);
+        let mut past_end = Vec::new();
         for index in 0..limit.min(MAX_TABLE_ENTRIES + 1) {
             let address = entry.table + index * size;
             let is_next_object = || index > 0 && image.binary.symbol_at(address).is_some();
@@ -187,7 +188,9 @@ impl<'a> Tables<'a> {
             };
             match self.target(entry, index) {
                 // Compilers point the cases that cannot happen just past the function.
-                Some(target) if target == home.end || (target == around.end && !is_local(target)) => {}
+                Some(target) if target == home.end || (target == around.end && !is_local(target)) => {
+                    past_end.extend(image.extent_index(target).map(|_| (index, target)))
+                }
                 Some(target) if is_local(target) && (bound.is_guard || is_plausible(target)) => {
                     cases.push((index, target));
                     end = if target > entry.table { end.min(target) } else { end };
@@ -196,8 +199,15 @@ impl<'a> Tables<'a> {
                 Some(target) if !is_local(target) && self.continues_elsewhere(entry.table, address, target) => {
                     cases.push((index, target))
                 }
+                // Or just past a part of it.
+                Some(target) if self.ends_part(entry.table, address, target) => {}
                 _ => break,
             }
+        }
+        // Where each block has a section of its own, the first case starts as the function seems to end.
+        if !cases.is_empty() && cases.iter().all(|(_, target)| !home.contains(target) && !around.contains(target)) {
+            cases.extend(past_end);
+            cases.sort_unstable();
         }
         // A table of functions may hold this one too.
         let is_label = |target| size == 4 || bound.is_guard || is_local(target) && target != home.start;
@@ -212,10 +222,19 @@ impl<'a> Tables<'a> {
             let starts = image.decoder(extent.start).map(|inst| inst.address()).take(MAX_INSTRUCTIONS);
             starts.take_while(|&start| start <= target).any(|start| start == target)
         };
-        let is_unnamed = || {
-            let all = image.referenced();
-            all.get(all.partition_point(|&other| other <= table)).is_none_or(|&next| next > address)
-        };
-        image.extent_around(target).is_some_and(starts_instruction) && is_unnamed()
+        image.extent_around(target).is_some_and(starts_instruction) && self.is_unnamed(table, address)
+    }
+
+    /// The same for an entry that leads to no code, but to where some ends.
+    fn ends_part(&self, table: u64, address: u64, target: u64) -> bool {
+        self.image.range_around(target.wrapping_sub(1)).end == target
+            && !self.home.contains(&target)
+            && self.is_unnamed(table, address)
+    }
+
+    /// Whether nothing refers to a table's entries, from the second up to the one at an address.
+    fn is_unnamed(&self, table: u64, address: u64) -> bool {
+        let all = self.image.referenced();
+        all.get(all.partition_point(|&other| other <= table)).is_none_or(|&next| next > address)
     }
 }
