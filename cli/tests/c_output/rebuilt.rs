@@ -491,3 +491,15 @@ fn relocated_constants_are_protected_if_they_were() {
     assert_prints(source, &[PIE], "refused");
     assert_prints(source, &[&format!("{PIE} -Wl,-z,norelro")], "written");
 }
+
+#[test]
+fn an_address_that_counts_from_a_function_is_declined() {
+    let folder = Folder::with("int puts(const char *); int main(void) { puts(\"text\"); }");
+    for build in ["gcc -O2", "clang -O0 -s"] {
+        let script =
+            format!("{build} -mcmodel=large case.c -o old; minidec decompile old 2>&1 >out.c || echo status $?");
+        let notes = folder.run(&script);
+        assert_has(&notes, "the C does not define `main");
+        assert_has(&notes, "status 3");
+    }
+}

@@ -12,6 +12,8 @@ use crate::binary::{Binary, Binding, Definition, Format, Symbol, SymbolKind, Vis
 use crate::c::ast::{Attribute, Directive, Item};
 use crate::c::data::Role;
 use crate::c::names::{self, GlobalId};
+use crate::c::tree::{Kind, NodeId, Offset, Region};
+use crate::ir;
 
 /// The priority of a constructor that asks for none, and runs last.
 const DEFAULT_PRIORITY: u16 = u16::MAX;
@@ -110,6 +112,35 @@ impl Linker<'_> {
             (name, attributes)
         };
         symbols.filter(|symbol| symbol.binding != Binding::Local && symbol.name != *target.name).map(alias).collect()
+    }
+
+    /// Notes each address that code counts from a function to somewhere outside it, as position-independent code of the
+    /// large model does for everything. The C does not keep those distances.
+    pub(super) fn note_distances_from_code(&mut self) {
+        let Some(binary) = self.resolver.binary else { return };
+        let extent_around = |address: u64| {
+            let before = &binary.extents()[..binary.extents().partition_point(|extent| extent.start <= address)];
+            before.last().filter(|extent| extent.size == 0 || address - extent.start <= extent.size)
+        };
+        let is_inside = |start: u64, address: u64| {
+            binary.section_at(address.wrapping_sub(1)).is_some_and(|section| section.holds_functions())
+                && [address, address.wrapping_sub(1)]
+                    .into_iter()
+                    .filter_map(extent_around)
+                    .any(|it| it.start == start || it.is_fragment)
+        };
+        for tree in self.drafts.iter().map(|draft| &draft.tree) {
+            let leaves_function = |node| {
+                let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[NodeId::new(node)] else {
+                    return None;
+                };
+                let symbol = &tree.symbols[symbol as usize];
+                let is_code = symbol.kind == ir::SymbolKind::Function && binary.section_at(symbol.address).is_some();
+                (offset != 0 && is_code && !is_inside(symbol.address, symbol.address.wrapping_add_signed(offset)))
+                    .then(|| format!("{}{offset:+}", symbol.name).into())
+            };
+            self.out.undefined.extend((0..tree.len()).find_map(leaves_function));
+        }
     }
 
     /// Notes what an object has itself, and the C only declares. An instruction that is not modelled is reported elsewhere.

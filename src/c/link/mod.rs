@@ -66,6 +66,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.note_doubts(&calls);
     let places = linker.find_places(&mut calls, &mut solver.vars);
     linker.mark_pointed_to(&mut calls);
+    linker.note_distances_from_code();
     linker.note_undefined(&calls, &places);
     solver.solve_merges();
     propagation::across_calls(&linker, &calls, &mut solver.vars);
