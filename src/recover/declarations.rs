@@ -106,7 +106,8 @@ struct Trusted {
 pub(super) struct Declarations {
     convention: &'static Convention,
     trusted: FxHashMap<u64, Trusted>,
-    returning_twice: Vec<u64>,
+    /// The addresses of `setjmp` and its like.
+    pub returning_twice: Vec<u64>,
     /// The calls to each import.
     sites: OnceLock<FxHashMap<u64, Vec<Site>>>,
 }
@@ -231,11 +232,6 @@ impl Declarations {
         let declaration = Declaration::new(self.convention, prototype.clone(), binary.keeps_prototype(address))?;
         let is_elsewhere = first_location.is_some_and(|at| self.convention.rules_out(&declaration.lowered, at));
         (!is_elsewhere && symbols.iter().all(|symbol| is_placeable(symbol, prototype))).then_some(declaration)
-    }
-
-    /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.
-    pub fn returns_twice(&self, callee: u64) -> bool {
-        self.returning_twice.contains(&callee)
     }
 }
 

@@ -9,11 +9,12 @@ use rustc_hash::FxHashMap;
 use super::areas::Areas;
 use super::code::{Code, Flow, Inst};
 use super::image::Image;
+use super::preserved::preserved;
 use super::stack::{Access, DYNAMIC, Escape, FrameUses, Stack, is_dynamic, is_realigned};
 use super::variables;
 use crate::ir::{BinaryOp, Class, StackSlot, Width};
 use crate::x86::meaning::Op;
-use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, Reg, StackStep};
+use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, StackStep};
 
 /// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
 const MAX_NAMED_ARGUMENTS: i32 = 4096;
@@ -59,18 +60,23 @@ pub(super) struct Frame {
     pub padding: Option<i32>,
     /// For each call, by position, how many stack arguments it seems to be given.
     pub passed: FxHashMap<usize, u32>,
+    /// The caller-saved registers that are saved here, and restored before every return.
+    pub preserved: RegSet,
 }
 
 impl Frame {
     pub fn new(image: &Image, code: &Code, stack: &Stack, uses: FrameUses) -> Frame {
         let convention = image.convention;
-        let FrameUses { mut accesses, escapes, mut bounds, outgoing, returns_twice, realigned_ceiling, .. } = uses;
+        let FrameUses { mut accesses, mut escapes, mut bounds, outgoing, returns_twice, realigned_ceiling, .. } = uses;
         accesses.sort_unstable_by_key(|access| (access.offset, access.at));
         let slot = |offset: i32| {
             let first = accesses.partition_point(|access| access.offset < offset);
             &accesses[first..accesses.partition_point(|access| access.offset < offset + 8)]
         };
         let first_argument = RETURN_ADDRESS_SIZE + convention.home_space as i32;
+        // A parameter that is changed in the caller's frame keeps that value for a second return too.
+        let changed = accesses.iter().filter(|access| returns_twice && access.is_store && access.offset > 0);
+        escapes.extend(changed.map(|store| Escape::direct(store.offset.min(first_argument))));
         let saves = variadic_saves(convention, &accesses);
         let is_save = |access: &Access| {
             access.entry_value.is_some_and(|reg| !convention.caller_saved.has(reg))
@@ -233,6 +239,7 @@ impl Frame {
         };
         let spills = accesses.iter().filter(|access| access.entry_value.is_some());
         let dead_spills = spills.filter(is_dead).map(|store| store.at).collect();
+        let preserved = preserved(convention, code, &accesses, &escapes, |offset| !memory.contains(&offset));
         let mut frame = Frame {
             memory,
             holes,
@@ -253,6 +260,7 @@ impl Frame {
             dead_spills,
             padding,
             passed,
+            preserved,
         };
         frame.exclude(out_of_reach);
         frame

@@ -13,6 +13,7 @@ use crate::binary::{
     Binary, Binding, Exceptions, Extent, Format, RelocationKind, Section, SectionKind, Symbol, SymbolKind, demangle,
 };
 use crate::prototypes::{Header, Local, Subject};
+use crate::x86::meaning::Field;
 use crate::x86::{Convention, Decoder, Instruction, Runtime, Thunk};
 
 /// No compiler aligns a function to more bytes.
@@ -358,6 +359,16 @@ impl<'data> Image<'data> {
 
     /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.
     pub(super) fn returns_twice(&self, callee: u64) -> bool {
-        self.declarations.returns_twice(callee)
+        self.declarations.returning_twice.contains(&callee)
+    }
+
+    /// Whether any of these instructions takes the address of such a function, or of a stub or a slot that leads to one.
+    pub(super) fn mentions_returning_twice<'i>(&self, insts: impl Iterator<Item = &'i Instruction>) -> bool {
+        let leads_there = |address: u64| {
+            let slot = || Some(self.binary.fixed_pointer_at(address)?.target);
+            self.returns_twice(self.runtime.stubs.target(&self.binary, address).or_else(slot).unwrap_or(address))
+        };
+        let mut fields = insts.flat_map(|inst| [Field::Immediate, Field::Displacement].map(|field| inst.field(field)));
+        !self.declarations.returning_twice.is_empty() && fields.any(|field| field != 0 && leads_there(field))
     }
 }

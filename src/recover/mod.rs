@@ -32,6 +32,7 @@ mod literals;
 mod liveness;
 mod mentions;
 mod no_return;
+mod preserved;
 mod reach;
 mod saves;
 mod signatures;

@@ -503,3 +503,15 @@ fn an_address_that_counts_from_a_function_is_declined() {
         assert_has(&notes, "status 3");
     }
 }
+
+#[test]
+fn a_callee_may_preserve_more_registers_than_it_has_to() {
+    let source = r#"#define APART __attribute__((noinline))
+        APART void work(void) { printf("%s", "."); }
+        APART __attribute__((CONVENTION)) void rare(void) { work(); work(); }
+        APART long sum(long a, long b) { return a * 3 + b; }
+        APART long product(long a, long b) { if (a > 2) rare(); return a * b + 1; }
+        APART long passed(long a, long b) { rare(); return sum(a, b) + 1; }
+        int main(int one, char **unused) { long a = product(one + 4, 7); printf("%ld %ld", a, passed(one + 4, 7)); }"#;
+    assert_prints(source, &["clang -O2 -DCONVENTION=ms_abi", "clang -O2 -g -DCONVENTION=preserve_most"], "....36 23");
+}

@@ -286,7 +286,56 @@ fn an_argument_that_may_be_overaligned_is_marked() {
     let source =
         "struct __attribute__((aligned(32))) s { long a[8]; }; void take(struct s); void f(struct s *p) { take(*p); }";
     let text = super::linkage::printed("gcc -O2 -Wno-psabi -c case.c -o out", source);
-    assert!(text.contains("take needs no stack argument aligned to more than 16 bytes"), "{text}");
+    assert_has(&text, "no stack argument is aligned to more than 16 bytes for take */");
+    let source = "struct __attribute__((aligned(32))) s { long a[8]; }; struct t { long a[8]; };
+        void first(struct t), take(struct s); void f(struct s *p, struct t *q) { first(*q); take(*p); }";
+    assert_has(&super::linkage::printed("gcc -O2 -Wno-psabi -c case.c -o out", source), "16 bytes for first, take */");
+}
+
+#[test]
+fn a_struct_on_the_stack_stays_aligned_where_its_function_could_be_inlined() {
+    let source = "struct __attribute__((aligned(16))) s { long a[4]; }; long f(struct s *);
+        #ifdef OTHER
+        int main(void) { printf(\"%ld\", f(&(struct s){{7}})); }
+        #else
+        __attribute__((noipa)) long rest(void *p) { static void *volatile seen; seen = p; return (long)seen % 16; }
+        __attribute__((noipa)) static long take(struct s s) { return rest(&s) + s.a[0]; }
+        long f(struct s *p) { char text[8] = {1}; rest(text); return take(*p) + text[0]; }
+        #endif";
+    assert_has(&assert_prints("gcc -O1", source, "8"), "NO_IPA");
+}
+
+#[test]
+fn a_stack_argument_keeps_its_latest_value_for_a_second_return() {
+    let source = r#"#include <setjmp.h>
+        struct three { long a, b, c; }; extern jmp_buf back; void leave(void);
+        long scalars(int, int, int, int, int, int, long, int), members(struct three);
+        #ifdef OTHER
+        jmp_buf back; void leave(void) { longjmp(back, 1); }
+        int main(void) { printf("%ld %ld", scalars(1, 2, 3, 4, 5, 6, 7, 8), members((struct three){1, 2, 3})); }
+        #else
+        long scalars(int a, int b, int c, int d, int e, int f, volatile long g, volatile int h) {
+            if (setjmp(back)) return g * h + a;
+            g = 77; h++; leave(); return 0;
+        }
+        long members(volatile struct three s) { if (setjmp(back)) return s.b + s.c; s.b = 40; leave(); return 0; }
+        #endif"#;
+    ["gcc -O0", "gcc -O2 -g", "clang -O2"].iter().for_each(|build| _ = assert_prints(build, source, "694 43"));
+}
+
+#[test]
+fn a_call_through_a_register_may_return_twice() {
+    let source = r#"#include <setjmp.h>
+        extern jmp_buf back; void leave(void); int f(void);
+        #ifdef OTHER
+        jmp_buf back; void leave(void) { longjmp(back, 1); }
+        int main(void) { printf("%d", f()); }
+        #else
+        int f(void) { volatile int step = 1; if (setjmp(back)) return step; step = 2; leave(); return 0; }
+        #endif"#;
+    for build in ["gcc -O2 -mcmodel=large -fno-pic", "gcc -O2 -mcmodel=large -fPIC", "clang -O2 -mcmodel=large -fPIC"] {
+        assert_prints(build, source, "2");
+    }
 }
 
 #[test]

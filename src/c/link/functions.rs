@@ -264,7 +264,12 @@ impl Linker<'_> {
         let returns_twice = self.resolver.library_namesake(&identity.name).is_some_and(|it| it.returns_twice());
         attributes.extend(returns_twice.then_some(Attribute::ReturnsTwice));
         let is_protected = is_rebuilt && attributes.contains(&Attribute::Protected);
-        attributes.extend((draft.is_some() && entry.is_pointed_to || is_protected).then_some(Attribute::NoIpa));
+        // An inlined copy of a struct has only the alignment of its type, which is not known for an inferred one.
+        let may_be_aligned = draft.is_some_and(|draft| draft.variadic)
+            && stacked.as_ref().is_some_and(|it| layouts.types[it.record].is_inferred);
+        attributes.extend(
+            (draft.is_some() && entry.is_pointed_to || is_protected || may_be_aligned).then_some(Attribute::NoIpa),
+        );
         let is_exported = identity.binding != Binding::Local && label == identity.name;
         let visibility = if is_exported { Attribute::Exported } else { Attribute::Internal };
         attributes.extend((is_rebuilt && !is_protected).then_some(visibility));

@@ -115,7 +115,8 @@ const NO_BUILTINS: &str = r#"/* This file defines a library's function, so the c
 #endif
 "#;
 
-const NO_IPA: &str = "/* It may be called through a pointer of another type, which works only as a real call. */
+const NO_IPA: &str =
+    "/* Only a real call may go through a pointer of another type, and keeps the alignment of stack arguments. */
 #ifdef __clang__
 #define NO_IPA __attribute__((noinline))
 #else

@@ -8,7 +8,7 @@ use crate::ir::{Call, Callee, Class, ExprId, Intrinsic, StmtKind, VarId, Width};
 use crate::recover::findings::CallSite;
 use crate::recover::signatures::Signature;
 use crate::x86::meaning::{Op, Value};
-use crate::x86::{Place, Reg, RegSet};
+use crate::x86::{Place, Reg, RegSet, units_in};
 
 type Arguments = SmallVec<[(ExprId, Class); 6]>;
 type Results = SmallVec<[(VarId, Class); 2]>;
@@ -39,10 +39,9 @@ impl Lifter<'_> {
             _ => self.function_symbol(target.expect("a call has a target or an operand")),
         };
         // Only the arguments of a declared function are known not to be spare.
-        if !signature.is_guess
-            && target.and_then(|target| image.declaration(target)).is_some_and(|known| known.lists_parameters())
-        {
-            self.expose_clobbered(call.passed);
+        if let Some(known) = target.and_then(|target| image.declaration(target)).filter(|it| it.lists_parameters()) {
+            let named = || call.passed & units_in(&known.lowered.params);
+            self.expose_clobbered(if signature.is_guess { named() } else { call.passed });
         }
         for reg in call.unpassable.iter() {
             let value = self.get(reg, reg.width());

@@ -19,6 +19,18 @@ fn names(registers: RegSet) -> String {
     registers.iter().map(|reg| reg.name(reg.width())).collect::<Vec<_>>().join(" or ")
 }
 
+/// The first few of the callees that a guess is about, and whether there are others.
+fn listed(callees: impl Iterator<Item = String>) -> Option<String> {
+    let mut named = Vec::new();
+    for callee in callees {
+        named.extend(Some(callee).filter(|name| named.len() <= MAX_NAMED && !named.contains(name)));
+    }
+    if let Some(last) = named.get_mut(MAX_NAMED) {
+        *last = "others".into();
+    }
+    (!named.is_empty()).then(|| named.join(", "))
+}
+
 /// The registers that carry no result, and in which a function that fills all that do computes something just to return.
 fn further_results(image: &Image, code: &Code, summary: &Summary) -> RegSet {
     let (convention, mut found) = (image.convention, RegSet::NONE);
@@ -57,7 +69,7 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
                 lines.push(format!("no more of a result is in {}; declare {} to settle it", names(registers), own()))
             }
             Guess::Arguments(at, registers) => {
-                callees.extend(Some(callee(at)).filter(|name| callees.len() <= MAX_NAMED && !callees.contains(name)));
+                callees.push(at);
                 unpassed |= registers;
             }
             Guess::Padding => {
@@ -71,11 +83,8 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
         (!further.is_empty())
             .then(|| format!("no more of a result is in {}, as in another convention", names(further))),
     );
-    if callees.len() > MAX_NAMED {
-        callees[MAX_NAMED] = "others".into();
-    }
-    if !callees.is_empty() {
-        let (callees, registers) = (callees.join(", "), names(unpassed));
+    if let Some(callees) = listed(callees.into_iter().map(callee)) {
+        let registers = names(unpassed);
         lines.push(format!(
             "no more is passed in {registers} to {callees}; declare {} and its callees to settle it",
             own()
@@ -96,8 +105,8 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
     let is_aligned = |&(at, _): &(usize, &Inst)| {
         is_realigned(stack.sp(at)) && frame.passed.get(&at).is_some_and(|&slots| slots >= OVERALIGNED_SLOTS)
     };
-    let aligned = code.calls().find(is_aligned).map(|(at, _)| callee(at));
-    lines.extend(aligned.map(|name| format!("{name} needs no stack argument aligned to more than 16 bytes")));
+    let aligned = listed(code.calls().filter(is_aligned).map(|(at, _)| callee(at)));
+    lines.extend(aligned.map(|callees| format!("no stack argument is aligned to more than 16 bytes for {callees}")));
     let area = if frame.is_variadic { "stack arguments" } else { "locals" };
     lines.extend(frame.is_area_guessed.then(|| format!("an index near the return address leads to the {area}")));
     lines.into_iter().map(Arc::from).collect()

@@ -92,6 +92,8 @@ pub(super) struct SummaryGraph {
     pub sites: Vec<Site>,
     /// What its own instructions write.
     pub writes: RegSet,
+    /// The caller-saved registers that it restores before it returns.
+    pub preserved: RegSet,
     pub departures: Departures,
     pub is_variadic: bool,
     /// Whether it is of System V, and has no register save area.
@@ -117,6 +119,7 @@ impl SummaryGraph {
             ends: Vec::with_capacity(body.code.blocks.len()),
             sites: Vec::new(),
             writes: RegSet::NONE,
+            preserved: body.frame.preserved,
             departures: Departures::of(image.convention, body),
             is_variadic: body.frame.is_variadic,
             saves_no_argument: false,

@@ -55,7 +55,7 @@ impl<'a> Solver<'a> {
             let sites = graph.map_or(0, |graph| graph.sites.len());
             let is_replaceable = !is_described && own.is_some_and(|address| image.is_replaceable(address));
             let departures = graph.map(|graph| graph.departures).filter(|_| declared.is_none()).unwrap_or_default();
-            let writes = graph.filter(|_| !is_replaceable).map_or(RegSet::ALL, |graph| graph.writes);
+            let writes = graph.filter(|_| !is_replaceable).map_or(RegSet::ALL, |graph| graph.writes - graph.preserved);
             let unknown_results = convention.first_result(Class::Int).whole();
             Node {
                 is_replaceable,
@@ -196,11 +196,12 @@ impl<'a> Solver<'a> {
 
     pub fn update_clobbers(&mut self, index: usize, wake: &mut Vec<usize>) {
         let (node, caller_saved) = (&self.nodes[index], self.convention.caller_saved);
+        let preserved = node.graph.filter(|_| !node.is_replaceable).map_or(RegSet::NONE, |graph| graph.preserved);
         let old = (node.clobbers, node.stack_slots, node.inputs);
         let new = self.sites(index).fold(old, |(clobbers, slots, inputs), (site, callee)| {
             // What it changes of the callee-saved registers, a caller in the convention has saved.
             let changed = callee.clobbers & if site.is_tail { RegSet::ALL } else { caller_saved };
-            let clobbers = clobbers | if site.returns { changed } else { RegSet::NONE };
+            let clobbers = clobbers | if site.returns { changed - preserved } else { RegSet::NONE };
             let inputs = inputs | (callee.extra_parameters(self.convention) & site.untouched);
             (clobbers, slots.max(if site.is_tail { callee.stack_slots } else { 0 }), inputs)
         });

@@ -74,7 +74,8 @@ impl Solver<'_> {
         }
         let extra = node.extra_parameters(convention).iter();
         signature.params.extend(extra.filter_map(|reg| Some((Place::Register(reg), node.reads.width(reg)?))));
-        let results = node.returned(convention);
+        // What comes back in a register that carries no argument is the caller's own value.
+        let results = node.returned(convention) - (graph.preserved - convention.argument_set).units();
         let has_floats = signature.params.iter().any(|&(place, width)| place.class(width) == Class::Float);
         Signature {
             results: if node.x87_results > 0 {

@@ -28,7 +28,7 @@ impl Tracker<'_> {
             | RegSet::of(convention.first_result(Class::Int))
             | copy.map_or(RegSet::NONE, |(start, _)| self.state.pointing_at(start));
         self.escape_as_copies(|this| {
-            if this.inst.flow.callee().is_some_and(|callee| image.returns_twice(callee)) {
+            if this.context.may_return_twice(this.inst) {
                 this.uses.returns_twice = true;
                 let top = this.uses.realigned_ceiling.map_or(-8, |ceiling| ceiling - 8);
                 this.escape(Some(this.state.sp()).filter(|&sp| !is_dynamic(sp)).unwrap_or(top), false);

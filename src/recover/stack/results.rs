@@ -151,6 +151,21 @@ pub(crate) struct Escape {
     pub is_copy: bool,
 }
 
+impl Escape {
+    /// That of a slot's own address, wherever the stack pointer is.
+    pub fn direct(offset: i32) -> Escape {
+        Escape {
+            offset,
+            floor: None,
+            is_direct: true,
+            is_indexed: false,
+            is_loaded: false,
+            is_kept: false,
+            is_copy: false,
+        }
+    }
+}
+
 /// How the function uses its frame.
 #[derive(Default)]
 pub(crate) struct FrameUses {

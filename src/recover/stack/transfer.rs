@@ -1,5 +1,7 @@
 //! The transfer function of the stack analysis: an abstract interpretation of each instruction's meaning.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashMap;
 
 use super::allocation::{Commit, commits};
@@ -28,13 +30,35 @@ pub(super) struct Context<'a> {
     /// Whether to lower the stack pointer by a constant, once the frame is built, is an allocation.
     pub has_fixed_allocations: bool,
     pub has_page_steps: bool,
+    computed_call_returns_twice: OnceCell<bool>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(image: &'a Image, code: &'a Code) -> Context<'a> {
         let (slicer, reads) = (Slicer::new(image, code), OwnReads::new(code, image.convention));
         let commits = commits(code, &slicer);
-        Context { image, code, slicer, reads, commits, has_fixed_allocations: false, has_page_steps: false }
+        Context {
+            image,
+            code,
+            slicer,
+            reads,
+            commits,
+            has_fixed_allocations: false,
+            has_page_steps: false,
+            computed_call_returns_twice: OnceCell::new(),
+        }
+    }
+
+    /// Whether a call may be to `setjmp` or its like. The large code model calls every function through a register.
+    pub fn may_return_twice(&self, call: &Inst) -> bool {
+        let others = || self.code.insts.iter().filter(|inst| !inst.flow.is_call()).map(|inst| &**inst);
+        match call.flow {
+            Flow::Call { target: Some(callee), .. } => self.image.returns_twice(callee),
+            Flow::Call { tail: false, .. } => {
+                *self.computed_call_returns_twice.get_or_init(|| self.image.mentions_returning_twice(others()))
+            }
+            _ => false,
+        }
     }
 
     pub fn with_fixed_allocations(&mut self) -> &Self {
@@ -394,15 +418,7 @@ impl<'a> Tracker<'a> {
             let is_copy = self.takes_argument_address(offset);
             self.uses.bounds.extend(is_above(self.state.sp() - 1, offset).then_some(offset));
             let floor = Some(self.state.sp()).filter(|&sp| !is_dynamic(sp)).map(|sp| sp + self.state.pushed);
-            self.uses.escapes.push(Escape {
-                offset,
-                floor,
-                is_direct,
-                is_indexed: false,
-                is_loaded: false,
-                is_kept: false,
-                is_copy,
-            });
+            self.uses.escapes.push(Escape { floor, is_direct, is_copy, ..Escape::direct(offset) });
         }
     }
 
