@@ -265,3 +265,46 @@ fn a_table_of_vectors_may_hold_zeros() {
         #endif";
     assert_prints("gcc -O2", source, "112569");
 }
+
+#[test]
+fn packed_arithmetic_may_compute_a_pair_of_results() {
+    let source = r#"struct three { float x, y, z; }; struct four { float x, y, z, w; };
+        struct three add(struct three, struct three); struct four times(struct four, struct four);
+        #ifdef OTHER
+        int main(void) {
+            struct three a = add((struct three){1, 2, 3}, (struct three){4, 5, 6});
+            struct four b = times((struct four){1, 2, 3, 4}, (struct four){5, 6, 7, 8});
+            printf("%g %g %g %g %g %g %g", a.x, a.y, a.z, b.x, b.y, b.z, b.w);
+        }
+        #else
+        struct three add(struct three a, struct three b) { return (struct three){a.x + b.x, a.y + b.y, a.z + b.z}; }
+        struct four times(struct four a, struct four b) { return (struct four){a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+        #endif"#;
+    for build in ["gcc -O2", "clang -O2"] {
+        super::linkage::assert_prints(build, source, "5 7 9 5 12 21 32");
+    }
+}
+
+#[test]
+fn a_second_result_that_is_in_doubt_is_marked() {
+    let printed = |source| super::linkage::printed("gcc -O2 case.c -o out", source);
+    let vector = "typedef float v __attribute__((vector_size(16))); v twice(v a) { return a + a; } void *kept = twice;
+        int main(void) {}";
+    super::linkage::assert_has(&printed(vector), "no more of a result is in xmm1; declare twice");
+    // The call in sight reads only the first half.
+    let pair = "struct two { double a, b; };
+        __attribute__((noipa)) struct two both(double x, double y) { y *= y; return (struct two){x + y, y}; }
+        struct two (*volatile kept)(double, double) = both;
+        int main(int one, char **unused) { return both(one, 2).a + kept(one, 3).b; }";
+    super::linkage::assert_has(&printed(pair), "no more of a result is in xmm1; declare both");
+}
+
+#[test]
+fn a_result_that_a_callee_leaves_beside_another_is_marked() {
+    let source = "unsigned long strlen(const char *); double sin(double); struct both { long count; double weight; };
+        struct both counted(char *text) { return (struct both){strlen(text), 2.5}; }
+        struct both weighed(double x) { return (struct both){3, sin(x)}; }";
+    let text = super::linkage::printed("gcc -O2 -c case.c -o out", source);
+    super::linkage::assert_has(&text, "no more of a result is in rax; declare counted");
+    super::linkage::assert_has(&text, "no more of a result is in xmm0; declare weighed");
+}

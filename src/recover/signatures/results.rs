@@ -27,6 +27,11 @@ pub(super) fn surely_read(read: RegUnits) -> RegUnits {
     read.registers().iter().filter(|&reg| read.meets(RegUnits::lowest(RegSet::of(reg)))).map(Reg::whole).collect()
 }
 
+/// What is left of these units as parts of a pair, each of which has up to 64 bits.
+fn halves(units: RegUnits) -> RegUnits {
+    units & units.registers().iter().map(|reg| reg.low(Width::W64)).collect()
+}
+
 impl Reaching {
     /// The units of a register that hold its value.
     fn value(&self, reg: Reg) -> RegUnits {
@@ -69,8 +74,12 @@ impl Reaching {
                     && (self.defined.has(first) || first.is_vector())
             };
             let second = convention.second_result(first.class()).iter().find(is_paired);
-            certain |= second.map_or(RegUnits::NONE, |second| self.value(second));
-            certain |= if second.is_some() || is_certain(first) { self.value(first) } else { RegUnits::NONE };
+            certain |= match second {
+                // Packed arithmetic fills the upper lanes of a pair's registers too.
+                Some(second) => halves(self.value(first) | self.value(second)),
+                None if is_certain(first) => self.value(first),
+                None => RegUnits::NONE,
+            };
         }
         if ends_idle && !(self.fresh | self.otherwise_dead | self.relayed).meets(convention.first_results()) {
             (certain, possible) = (RegUnits::NONE, RegSet::NONE);
@@ -109,7 +118,10 @@ pub(super) fn left_out(convention: &Convention, outputs: &Outputs, results: RegU
     // More is a reading only if C could return it beside what is certain.
     let is_reading = |&reg: &Reg| {
         let units = outputs.possible & reg.whole();
-        let more = returnable(convention, [outputs.certain, units]) - results;
+        // What seems to be a vector may be the first half of a pair.
+        let is_second = convention.second_result(Class::Float).has(reg);
+        let certain = if is_second { halves(outputs.certain) } else { outputs.certain };
+        let more = returnable(convention, [certain, units]) - results;
         more.has(reg) && (reg.is_vector() || !results.has(reg))
     };
     outputs.possible.registers().iter().filter(is_reading).collect()

@@ -324,6 +324,13 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// The second results that calls through pointers read, of the classes that a function's own calls do.
+    pub fn halves_read_by_pointer(&self, node: &Node) -> RegSet {
+        let own = node.read_results.registers().iter().filter(|_| node.is_pointed_to);
+        own.map(|reg| self.convention.second_result(reg.class())).collect::<RegSet>()
+            & self.nodes[0].results.registers()
+    }
+
     fn offer_results(&mut self, is_awake: &mut [bool]) {
         for index in std::iter::repeat_n(self.order.clone(), OFFER_ROUNDS).flatten() {
             let node = &self.nodes[index];
@@ -349,6 +356,7 @@ impl<'a> Solver<'a> {
             if let Some(reaching) = at_return.filter(|_| node.is_pointed_to && has_pair_callers) {
                 outputs = outputs.with_spare_half(convention, &reaching);
             }
+            let halves = self.halves_read_by_pointer(node);
             let node = &mut self.nodes[index];
             node.before = before;
             if let Some(reaching) = at_return.filter(|_| node.described.is_none()) {
@@ -357,7 +365,7 @@ impl<'a> Solver<'a> {
             if node.described.is_some() || node.x87_results > 0 {
                 outputs = outputs.declaring(node.results);
             } else {
-                outputs = outputs.narrowed_to(convention, node.read_results.registers());
+                outputs = outputs.narrowed_to(convention, node.read_results.registers() | halves);
                 if node.is_replaceable {
                     outputs.obtainable = convention.result_set;
                 }

@@ -140,8 +140,10 @@ impl Solver<'_> {
         let (convention, node, mut guesses) = (self.convention, &self.nodes[index], Vec::new());
         let is_open = !node.is_closed && node.described.is_none() && node.graph.is_some();
         let left_out = left_out(convention, &node.outputs, signatures[index].result_units());
-        // A call in sight that reads a result shows which it is.
-        if is_open && !left_out.is_empty() && node.read_results.is_empty() {
+        // A call in sight that reads a result shows which it is, unless one through a pointer reads a second half.
+        let left_out =
+            if node.read_results.is_empty() { left_out } else { left_out & self.halves_read_by_pointer(node) };
+        if is_open && !left_out.is_empty() {
             // What leaves an unknown callee's float in place leaves its `long double` too.
             let may_relay = node.graph.is_some_and(|graph| graph.floats.uses_x87)
                 && node.x87_results == 0
