@@ -49,6 +49,8 @@ pub struct SourceInfo {
     pub has_one_return: bool,
     /// Whether it is optimized, and its result is only what its code leaves in a register.
     pub has_leftover_result: bool,
+    /// Whether it is variadic, and does not read how many vectors it is passed. Its callers may then not say.
+    pub ignores_vector_count: bool,
     /// Whether the file defines a function that a compiler may call for a string builtin, which then means something else.
     pub has_own_string_functions: bool,
 }

@@ -45,3 +45,23 @@ fn a_list_that_is_handed_on_is_only_started() {
         }
     }
 }
+
+#[test]
+fn floats_arrive_where_a_struct_on_the_stack_makes_a_function_variadic() {
+    let source = r#"struct three { long a, b, c; }; void change(struct three *);
+        #ifdef OTHER
+        void change(struct three *s) { s->b *= 5; }
+        double few(struct three, double, float) __asm__("uncounted_few");
+        double many(long, long, long, long, long, long, struct three, double) __asm__("uncounted_many");
+        __asm__("uncounted_few: xor %eax, %eax; jmp few; uncounted_many: xor %eax, %eax; jmp many");
+        int main(void) { struct three s = {1, 2, 3}; printf("%g %g", few(s, 1.5, 0.25), many(1, 2, 3, 4, 5, 6, s, 2.5)); }
+        #else
+        double few(struct three s, double x, float y) { change(&s); return s.b * x + y; }
+        double many(long a, long b, long c, long d, long e, long f, struct three s, double x) {
+            change(&s); return s.b * x + f;
+        }
+        #endif"#;
+    for build in ["gcc -O0", "gcc -O2 -g", "clang -O2"] {
+        super::linkage::assert_prints(build, source, "15.25 31");
+    }
+}

@@ -186,7 +186,11 @@ pub fn of_definition(
     for (ty, param) in params.iter_mut().zip(&tree.params).filter(|(_, param)| param.is_passed_on) {
         *ty = Type::passed(ty.width(), param.class);
     }
-    if draft.variadic && tree.lists.is_none() {
+    let fetches = draft.variadic && tree.lists.is_none();
+    if fetches && tree.source.ignores_vector_count && tree.params.iter().any(|it| it.class == Class::Float) {
+        // `va_arg` finds a float only if the caller counts the vectors, and `va_start` is undefined after a `float`.
+        params.last_mut().into_iter().for_each(|last| *last = Type::passed(last.width().max(Width::W64), last.class()));
+    } else if fetches {
         params.truncate(named.unwrap_or_else(|| params.iter().take_while(|ty| !ty.is_float()).count()).max(1));
         params.extend(params.is_empty().then_some(Type::WORD));
     }

@@ -35,6 +35,8 @@ pub struct Signature {
     pub(crate) follows_prototype: bool,
     /// Whether its result is only offered in case a caller reads it.
     pub(crate) has_leftover_result: bool,
+    /// Whether it is variadic in a convention that counts the vectors, and its code does not read that count.
+    pub(crate) ignores_vector_count: bool,
 }
 
 impl Signature {

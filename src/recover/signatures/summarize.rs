@@ -84,6 +84,9 @@ impl Solver<'_> {
                 convention.results(results)
             },
             has_leftover_result: !results.is_empty() && node.read_results.is_empty() && !self.makes_result(node),
+            ignores_vector_count: graph.is_variadic
+                && convention.vector_count.is_some()
+                && !graph.departures.takes_vector_count,
             takes_vector_count: has_floats && (graph.is_variadic || graph.departures.takes_vector_count),
             passed_on: if signature.follows_prototype { RegSet::NONE } else { self.passed_on(node) },
             gaps: if node.is_variadic && !node.reads_no_optional_register() {
