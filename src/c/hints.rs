@@ -32,6 +32,9 @@ pub struct Hints {
     pub frames: Vec<FrameHint>,
     /// Where the machine code saves the registers that `va_start` leads to, in bytes from the stack pointer at entry.
     pub save_area: Option<i64>,
+    /// Whether `va_arg` asks for room for a whole slot, as clang's does, and not just for a byte. On a list that `va_start`
+    /// has made, both mean the same.
+    pub tests_whole_slots: bool,
     /// Its helpers, by their identifiers.
     pub helpers: Vec<(String, Primitive)>,
 }
@@ -62,6 +65,7 @@ impl Hints {
             });
         }
         hints.save_area = draft.tree.lists.as_ref().map(|lists| lists.save_area);
+        hints.tests_whole_slots = draft.tree.tests_whole_slots;
         hints.helpers.extend(definition.exprs.helpers().map(|helper| (helper.name.clone(), helper.primitive)));
         hints.helpers.push(("__unbounded".into(), Primitive::Bits));
         hints

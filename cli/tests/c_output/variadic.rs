@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use super::linkage::{assert_has, assert_prints};
 use super::{MINIDEC, assert_replaces_builds, compiler, run, source};
 
 const BUILDS: [&str; 6] = [
@@ -63,5 +64,33 @@ fn floats_arrive_where_a_struct_on_the_stack_makes_a_function_variadic() {
         #endif"#;
     for build in ["gcc -O0", "gcc -O2 -g", "clang -O2"] {
         super::linkage::assert_prints(build, source, "15.25 31");
+    }
+}
+
+#[test]
+fn an_argument_is_fetched_with_va_arg() {
+    let source = r#"#include <stdarg.h>
+        void each(const char *, va_list), all(const char *, ...);
+        #ifdef OTHER
+        int main(void) { all("sdgddddsggggggggg", 9l, "a", 1, .5, 2, 3, 4, 5, "z", 1., 2., 3., 4., 5., 6., 7., 8., 9.); }
+        #else
+        __attribute__((noinline)) void each(const char *kinds, va_list list) {
+            for (; *kinds; kinds++)
+                if (*kinds == 's') printf("<%s>", va_arg(list, char *));
+                else if (*kinds == 'd') printf("%d,", va_arg(list, int));
+                else printf("%g;", va_arg(list, double));
+        }
+        void all(const char *kinds, ...) {
+            va_list list;
+            va_start(list, kinds);
+            printf("%ld:", va_arg(list, long));
+            each(kinds, list);
+            va_end(list);
+        }
+        #endif"#;
+    for build in BUILDS {
+        let text = assert_prints(build, source, "9:<a>1,0.5;2,3,4,5,<z>1;2;3;4;5;6;7;8;9;");
+        [", i32))", ", f64))"].iter().for_each(|fetch| assert_has(&text, fetch));
+        assert!(build != "gcc -O0" || text.contains("va_arg(frame.list, i64)"), "{text}");
     }
 }

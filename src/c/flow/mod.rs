@@ -20,9 +20,11 @@ use crate::ir::Function;
 /// Leaves SSA and recovers the control structure.
 pub fn statements(mut function: Function) -> (Tree, Vec<Stmt>) {
     let webs = crate::passes::prepare_for_lowering(&mut function);
+    let tests_whole_slots = variadic::fetch_arguments(&mut function);
+    let webs = webs.filter(|_| tests_whole_slots.is_none());
     let lists = variadic::start_lists(&mut function);
     let (mut tree, mut blocks) = lower::lower(function, webs);
-    tree.lists = lists;
+    (tree.lists, tree.tests_whole_slots) = (lists, tests_whole_slots == Some(true));
     tree.resolve_handles();
     let entries = conditions::simplify(&mut tree, &mut blocks);
     let cfg = graph::reachable_cfg(&blocks, |block| entries[block.index()] > 0);

@@ -24,7 +24,8 @@ fn read_registers(tree: &Tree) -> usize {
 
 /// Whether a function is variadic only in that it takes the address of its stack arguments.
 fn only_points_to_stack(Draft { tree, variadic, .. }: &Draft) -> bool {
-    let takes_address = |call: &Call| matches!(call.callee, Callee::Intrinsic(Intrinsic::VariadicArea));
+    let takes_address =
+        |call: &Call| matches!(call.callee, Callee::Intrinsic(Intrinsic::VariadicArea)) && call.args.is_empty();
     *variadic && tree.lists.is_none() && tree.calls.iter().any(takes_address)
 }
 

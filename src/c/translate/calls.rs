@@ -6,7 +6,7 @@ use super::expressions::ExprTranslator;
 use super::value::Value;
 use crate::c::ast::{Builtin, Carrier, Entity, ExprId, Member, Prefix, Run, RunItem, RunKind};
 use crate::c::link::{Dispatch, Stacked};
-use crate::c::tree::{Call, Callee, Kind, NodeId, Offset, Position};
+use crate::c::tree::{Call, Callee, Kind, NodeId, Position};
 use crate::c::types::{Base, Signature, Type};
 use crate::c::{helpers, operations};
 use crate::ir::Width::*;
@@ -14,7 +14,7 @@ use crate::ir::{BinaryOp, Class, Intrinsic, Reading, UnaryOp};
 
 impl<'a> ExprTranslator<'a> {
     /// A call. Its value is the callee's result, or the struct of several.
-    pub fn call(&mut self, index: usize) -> Value<'a> {
+    pub fn call(&mut self, index: usize, hint: Option<Type>) -> Value<'a> {
         if let Some(address) = self.errno_address(index) {
             return address;
         }
@@ -28,7 +28,7 @@ impl<'a> ExprTranslator<'a> {
                 let pointer = self.value(address, Some(ty));
                 (self.build.typed(pointer, ty).expr, types.signature(ty))
             }
-            (_, &Callee::Intrinsic(intrinsic)) => return self.intrinsic(intrinsic, call),
+            (_, &Callee::Intrinsic(intrinsic)) => return self.intrinsic(intrinsic, call, hint),
             (_, Callee::Write(run)) => return self.write_bytes(call.args[0].0, run),
             _ => unreachable!("only an intrinsic is neither named nor called through a pointer"),
         };
@@ -153,7 +153,7 @@ impl<'a> ExprTranslator<'a> {
         self.build.cast(value, Type::int(width.max(W32), value.may_be_negative())).expr
     }
 
-    fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Value<'a> {
+    fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call, hint: Option<Type>) -> Value<'a> {
         if let Some(known) = self.tree.system_call(call) {
             let helper = helpers::system_call(Some(known), call.args.len() - 1);
             let pairs = call.args[1..].iter().zip(&helper.signature.params);
@@ -191,6 +191,9 @@ impl<'a> ExprTranslator<'a> {
                     &clauses,
                 )
             }
+            Intrinsic::VariadicArea if let ([(list, _)], [slot]) = (&call.args[..], &call.results[..]) => {
+                self.next_argument(*list, *slot, hint)
+            }
             Intrinsic::VariadicArea if let [(list, _)] = call.args[..] => self.start_list(list),
             Intrinsic::VariadicArea if let Some((variable, ty)) = self.stacked => {
                 let whole = self.build.exprs.name(Entity::Variable(variable), ty);
@@ -209,25 +212,5 @@ impl<'a> ExprTranslator<'a> {
     fn builtin(&mut self, builtin: Builtin, call: &Call, ty: Type) -> Value<'a> {
         let args: SmallVec<[_; 1]> = call.args.iter().map(|&(arg, _)| self.value_for(arg, ty).expr).collect();
         self.build.call_builtin(builtin, &args)
-    }
-
-    /// `va_start`, of the variable or the member of the frame at an address.
-    fn start_list(&mut self, address: NodeId) -> Value<'a> {
-        let (Kind::Address(_, Offset(offset)), Some((last, ty))) = (self.tree[address], self.last_named) else {
-            unreachable!("a list lies in the frame of a function with a named parameter")
-        };
-        let frame = &self.plan.frames[0];
-        let mut list = self.build.exprs.name(Entity::Variable(self.frames[0]), frame.ty);
-        if let Base::Record(id) = frame.ty.base {
-            let index = self.build.types[id].members.partition_point(|member| member.offset < offset + frame.depth);
-            list = self.build.exprs.dot(list, Member::Named(id, index as u32), Type::of(Base::VaList));
-        }
-        let last = self.build.exprs.name(Entity::Variable(last), ty);
-        self.build.call_builtin(Builtin::VaStart, &[list, last])
-    }
-
-    /// The `va_list`, which is a pointer or an array that decays to one.
-    pub fn argument_list(&mut self) -> Value<'a> {
-        self.build.name(Entity::Variable(self.arguments), Type::OPAQUE)
     }
 }

@@ -102,7 +102,7 @@ impl<'a> ExprTranslator<'a> {
                 self.build.select(condition, a, b, width, hint)
             }
             Kind::Call(call) => {
-                let all = self.call(call as usize);
+                let all = self.call(call as usize, hint);
                 tree.calls[call as usize].value.map_or(all, |position| self.result(all, position))
             }
             Kind::Assign(local, value) => {

@@ -13,6 +13,7 @@ mod conditions;
 mod constants;
 mod expressions;
 mod function;
+mod lists;
 mod locals;
 mod macros;
 mod members;

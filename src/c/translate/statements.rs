@@ -123,7 +123,7 @@ impl<'a> StmtTranslator<'a> {
         {
             return false;
         }
-        let (count, all) = (due.count(), self.exprs.call(call as usize));
+        let (count, all) = (due.count(), self.exprs.call(call as usize, None));
         let is_alike = all.ty == self.exprs.build.types.return_type(self.signature);
         if is_alike {
             (self.undeclared, self.position) = (&self.undeclared[count..], self.position + 1);
@@ -238,7 +238,7 @@ impl<'a> StmtTranslator<'a> {
 
     /// Takes the struct of a call's results, and assigns its members to their locals.
     fn destructure(&mut self, node: NodeId, call: usize) {
-        let (all, results) = (self.exprs.call(call), VariableId::new(self.variables.len()));
+        let (all, results) = (self.exprs.call(call, None), VariableId::new(self.variables.len()));
         self.variables.push(Variable::new(LocalName::new("results"), all.ty));
         self.add(StmtKind::Define(results, all.expr), Some(node));
         for &(position, local) in &self.exprs.tree.calls[call].outputs {

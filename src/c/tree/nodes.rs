@@ -168,6 +168,8 @@ pub struct Tree {
     pub stack_slots: Vec<StackSlot>,
     /// With these, a variadic function has only its named parameters.
     pub lists: Option<super::Lists>,
+    /// Whether the machine code's `va_arg` asks for room for a whole slot.
+    pub tests_whole_slots: bool,
     pub waits: Vec<Wait>,
     pub has_switch: bool,
     pub has_handler: bool,

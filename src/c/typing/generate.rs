@@ -453,6 +453,7 @@ impl<'a> Generator<'a> {
                     self.vars().suggest(var, Category::Vector(lanes))
                 }
                 (Class::Float, _) => self.vars().suggest(var, Category::Float),
+                (_, Callee::Intrinsic(Intrinsic::VariadicArea)) if !call.args.is_empty() => {}
                 (
                     _,
                     Callee::Intrinsic(

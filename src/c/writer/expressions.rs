@@ -212,7 +212,8 @@ impl Writer<'_> {
                 self.push(")");
             }
             Expr::VaArg(list) => {
-                self.push("__builtin_va_arg(");
+                self.predefined(Prelude::VaArg);
+                self.push("(");
                 self.expr(list);
                 self.push(", ");
                 self.type_name(ty);

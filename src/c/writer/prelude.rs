@@ -73,6 +73,7 @@ prelude! {
     StackSave "STACK_SAVE" => STACK_SAVE,
     StackRestore "STACK_RESTORE" => STACK_RESTORE,
     VaStart "va_start" => "#define va_start __builtin_va_start\n",
+    VaArg "va_arg" => "#define va_arg __builtin_va_arg\n",
     Threw "THREW" => "/* Whether the call before ended with an exception. In C one goes straight past. */\n#define THREW() 0\n",
     Catch "CATCH" => "/* Starts a handler for these types, and gives the exception. */\n#define CATCH(...) ((void *)0)\n",
     Cleanup "CLEANUP" => "/* Starts a handler that every exception enters, and gives it. */\n#define CLEANUP(...) ((void *)0)\n",

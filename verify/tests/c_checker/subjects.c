@@ -87,6 +87,7 @@ int relay(const char *format, ...) {
     va_end(list);
     return count;
 }
+int next_of(va_list list) { return printf("%ld", va_arg(list, long)); }
 
 void banner(char *out) { __builtin_strcpy(out, "high water at noon"); }
 int is_tagged(const char *p) { return __builtin_memcmp(p, "WAVE", 4) == 0; }

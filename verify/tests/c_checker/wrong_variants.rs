@@ -322,6 +322,8 @@ fn the_reader_overlooks_nothing() {
         ),
         variant("a symbol that is no longer weak", "maybe", &[(" __attribute__((weak))", "")], DOUBTED),
         variant("a list that is not started", "relay", &[("va_start(list, ", "(void)(")], CAUGHT),
+        variant("an argument of another class", "next_of", &[("i64))", "f64) > 0)")], CAUGHT),
+        variant("a shorter argument", "next_of", &[("i64))", "i32) + 0ll)")], CAUGHT),
         variant("a list that starts too late", "relay", &[(", ...) {", ", u64 more, ...) {")], DOUBTED),
         variant("a save area in another place", "relay", &[], DOUBTED)
             .with_hints(|hints| hints.save_area = hints.save_area.map(|start| start + 8)),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::c::tree::LIST_BYTES;
 use crate::ir::{Arena, BinaryOp, Block, Callee, Expr, ExprId, Function, Intrinsic, Stmt, StmtKind};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +25,12 @@ pub struct Mention {
 
 pub fn overlap(a: &Range<i64>, b: &Range<i64>) -> bool {
     a.start < b.end && b.start < a.end
+}
+
+/// Whether a statement gets the address of the stack arguments.
+pub fn takes_area(stmt: &Stmt) -> bool {
+    stmt.as_intrinsic() == Some(Intrinsic::VariadicArea)
+        && matches!(&stmt.kind, StmtKind::Call(it) if it.args.is_empty())
 }
 
 /// The offset of a fixed address in the frame.
@@ -73,6 +80,7 @@ pub fn of_stmt(exprs: &Arena, stmt: &Stmt) -> Vec<Mention> {
                 let (size, used) = match (stmt.as_intrinsic(), at) {
                     (Some(Intrinsic::VolatileLoad), 0) => (exprs.var_width(call.results[0].0).bytes(), Use::Load),
                     (Some(Intrinsic::VolatileStore), 0) => (exprs.width(call.args[1].0).bytes(), Use::Store),
+                    (Some(Intrinsic::VariadicArea), 0) => (LIST_BYTES as u32, Use::Load),
                     _ if symbol.is_some_and(|address| exprs.source.takes_list(address, at)) => (1, Use::AsList),
                     _ => (1, Use::Handed),
                 };

@@ -2,11 +2,13 @@
 //!
 //! The compiler of the C makes a save area of its own. So the function's may be reached only through its lists.
 
+mod fetches;
 mod mentions;
 mod motion;
 
 use std::ops::Range;
 
+pub use self::fetches::fetch_arguments;
 use self::mentions::{Mention, Use, frame_offset, overlap};
 use self::motion::Motion;
 use crate::analysis::Uses;
@@ -96,7 +98,7 @@ pub fn start_lists(function: &mut Function) -> Option<Lists> {
 
 /// The statement of the entry that gets the address of the stack arguments, and its variable.
 fn stack_arguments(function: &Function) -> Option<(usize, VarId)> {
-    let is_fetch = |stmt: &&Stmt| stmt.as_intrinsic() == Some(Intrinsic::VariadicArea);
+    let is_fetch = |stmt: &&Stmt| mentions::takes_area(stmt);
     let fetches = function.blocks.iter().flat_map(|block| &block.stmts).filter(is_fetch).count();
     let (at, stmt) = function[BlockId::ENTRY].stmts.iter().enumerate().find(|(_, stmt)| is_fetch(stmt))?;
     let StmtKind::Call(call) = &stmt.kind else { return None };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::mentions::{self, Use, frame_offset, overlap};
-use crate::ir::{Arena, Block, BlockId, Expr, ExprId, Function, Intrinsic, Stmt, StmtKind};
+use crate::ir::{Arena, Block, BlockId, Expr, ExprId, Function, Stmt, StmtKind};
 
 pub struct Motion<'a> {
     function: &'a Function,
@@ -39,7 +39,7 @@ impl<'a> Motion<'a> {
         let mut is_clear = match stmt.kind {
             StmtKind::Assign { .. } => true,
             StmtKind::Store { address, value } => misses(address, value),
-            StmtKind::Call(_) => stmt.as_intrinsic() == Some(Intrinsic::VariadicArea),
+            StmtKind::Call(_) => mentions::takes_area(stmt),
         };
         stmt.for_each_expr(|root| {
             exprs.walk(root, &mut |part| {

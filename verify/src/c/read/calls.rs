@@ -253,7 +253,12 @@ impl Lowering<'_> {
 
     /// `va_arg`.
     pub fn next_argument(&mut self, list: &Node<Expression>, ty: Type) -> Result<Value> {
-        self.use_list(list)?;
+        match self.place(list)? {
+            Place { ty: Type { kind: Kind::VaList, .. }, home: Home::Memory { address, .. } } => {
+                return self.next_in_memory(address, ty);
+            }
+            _ => self.use_list(list)?,
+        }
         self.arguments.taken.push(ty.slot()?);
         let sources = abi::arguments(self.convention, &param_slots(&self.reading.function), &self.arguments.taken);
         let is_promoted = ty.width()? >= if matches!(ty.kind, Kind::Float(_)) { W64 } else { W32 };

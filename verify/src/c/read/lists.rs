@@ -1,9 +1,10 @@
-//! System V's `va_start` of a list in the frame: the stores that a compiler makes for it.
+//! System V's `va_start` and `va_arg` of a list in memory: the code that a compiler makes for them.
 
-use minidec::ir::Width::*;
-use minidec::ir::{BinaryOp, ExprId, Function, Intrinsic, Slot, StackSlotId};
+use minidec::ir::Width::{self, *};
+use minidec::ir::{BinaryOp, ExprId, Function, Intrinsic, Slot, StackSlotId, Terminator};
 
-use super::lowering::{Lowering, Value};
+use super::lowering::{Effect, Lowering, Value};
+use super::types::{Kind, Type};
 use super::{Result, unread};
 use crate::c::save_area::{AREA_FIELD, SaveArea, frame_offset};
 
@@ -46,6 +47,45 @@ impl Lowering<'_> {
             self.write(address, value, false);
         }
         Ok(self.nothing())
+    }
+
+    fn field(&mut self, address: ExprId, width: Width) -> ExprId {
+        let load = self.exprs().load(address, width);
+        self.effects.push(Effect::Load);
+        self.named(load)
+    }
+
+    pub fn next_in_memory(&mut self, list: ExprId, ty: Type) -> Result<Value> {
+        let (field, step, end) = match (&ty.kind, ty.width()?) {
+            _ if self.convention.home_space() != 0 => return unread("this `va_arg`"),
+            (Kind::Int(..) | Kind::Pointer(_), W32 | W64) => (0, 8, 48),
+            (Kind::Float(_), W64) => (4, 16, 176),
+            _ => return unread("a `va_arg` of this type"),
+        };
+        let list = self.named(list);
+        let [counter, overflow, area] =
+            [field, 8, AREA_FIELD as u128].map(|at| self.with_constant(BinaryOp::Add, list, at));
+        let (offset, address) = (self.field(counter, W32), self.variable(W64));
+        let condition =
+            self.with_constant(BinaryOp::LeU, offset, end - if self.hints.tests_whole_slots { step } else { 1 });
+        let [then, otherwise, join] = [(); 3].map(|()| self.block());
+        self.end(Terminator::Branch { condition, then, otherwise }, then);
+
+        let (base, index) = (self.field(area, W64), self.resize(offset, W64, false));
+        let (slot, next) = (self.binary(BinaryOp::Add, base, index), self.with_constant(BinaryOp::Add, offset, step));
+        self.assign(address, slot);
+        self.write(counter, next, false);
+        self.end(Terminator::Jump(join), otherwise);
+
+        let word = self.field(overflow, W64);
+        let next = self.with_constant(BinaryOp::Add, word, 8);
+        self.assign(address, word);
+        self.write(overflow, next, false);
+        self.end(Terminator::Jump(join), join);
+
+        let address = self.exprs().var(address);
+        let argument = self.field(address, ty.width()?);
+        Ok(Value::scalar(ty.kind.into(), argument))
     }
 
     /// The frame of the C does not hold the saved registers, even where it has room for them.
