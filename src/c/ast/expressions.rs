@@ -307,6 +307,11 @@ impl Exprs {
         Some(if pattern & Width::W80.sign_bit() == 0 { magnitude } else { self.prefix(Prefix::Negate, magnitude) })
     }
 
+    /// A generous estimate of the bytes that these take in print.
+    pub fn text_estimate(&self) -> usize {
+        32 * self.nodes.len() + 6 * self.strings.iter().map(|bytes| bytes.len()).sum::<usize>()
+    }
+
     pub fn string(&mut self, bytes: Arc<[u8]>) -> ExprId {
         self.strings.push(bytes);
         self.push(Expr::String(StringId::new(self.strings.len() - 1)), Type::CHAR.pointer())

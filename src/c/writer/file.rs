@@ -87,10 +87,19 @@ impl FileWriter {
             let new = function.helpers.iter().filter(|helper| self.defined.insert(helper.name.clone()));
             paragraphs.extend(new.map(|helper| writer.captured(|this| this.helper(helper))));
         }
-        let first_item = paragraphs.len();
+        // Data may be most of a file, so its text is never copied. Room that stays unused takes no memory.
+        writer.text.reserve(batch.exprs.text_estimate());
+        let mut starts = vec![0];
         for items in &batch.paragraphs {
-            paragraphs.push(writer.captured(|this| items.iter().for_each(|item| this.item(item))));
+            let start = writer.text.len();
+            writer.push("\n");
+            items.iter().for_each(|item| writer.item(item));
+            if writer.text.len() == start + 1 {
+                writer.text.pop();
+            }
+            starts.push(writer.text.len());
         }
+        let mut text = std::mem::take(&mut writer.text);
         batch.closing.iter().for_each(|item| writer.item(item));
         let (tags, records) = writer.meet_needs(&mut self.met);
 
@@ -112,11 +121,9 @@ impl FileWriter {
         self.prelude.extend(needed);
         let first = typedefs + &tags + &defined + &records;
         let all = [first.trim_start_matches('\n'), &macros].into_iter().chain(paragraphs.iter().map(String::as_str));
-        let text = all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
-        let start_of = |index: usize| {
-            let later = paragraphs[first_item + index..].iter().filter(|part| !part.is_empty());
-            text.len().saturating_sub(later.map(|part| part.len() + 1).sum())
-        };
+        let (head, length) = (all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"), text.len());
+        text.replace_range(..usize::from(head.is_empty() && length > 0), &head);
+        let start_of = |index: usize| text.len().saturating_sub(length - starts[index]);
         let data = start_of(batch.data.start)..start_of(batch.data.end);
         (text, data, writer.text)
     }
