@@ -13,6 +13,7 @@ impl Unit<'_> {
             let mut targets: Vec<_> =
                 unnamed.map(|field| dynamic.resolver_of(field.target).unwrap_or(field.target)).collect();
             targets.sort_unstable();
+            targets.shrink_to_fit();
             targets
         })
     }
