@@ -27,7 +27,7 @@ fn a_buffer_with_a_size_leaves_the_counters_alone() {
         return sum;
     }"#;
     for text in printed(source, "6") {
-        assert_has(&text, "[32];");
+        ["[32];", "; i < strlen("].iter().for_each(|part| assert_has(&text, part));
         assert_lacks(&text, "frame");
     }
 }
@@ -35,7 +35,10 @@ fn a_buffer_with_a_size_leaves_the_counters_alone() {
 #[test]
 fn a_format_bounds_what_is_scanned() {
     let source = r#"int f(int k) { int n, sum = 0; for (int i = 0; i < 3; i++) { sscanf("5", "%d", &n); sum += n * k; } return sum; }"#;
-    printed(source, "15").iter().for_each(|text| assert_lacks(text, "frame"));
+    for text in printed(source, "15") {
+        assert_has(&text, "for (i32 i = 0; i < 3; i++)");
+        assert_lacks(&text, "frame");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::builder::Builder;
 use super::value::Value;
-use crate::c::ast::{ExprId, Infix, Prefix};
+use crate::c::ast::{Entity, Expr, ExprId, Infix, Integer, Prefix, Radix, VariableId};
 use crate::c::types::{Base, Type};
 use crate::ir::Width::{self, W64};
 
@@ -18,6 +18,28 @@ impl<'a> Builder<'a> {
             (false, true) => self.exprs.infix(Infix::Less, a, b),
             (true, false) => self.exprs.infix(Infix::GreaterOrEqual, b, a),
             (true, true) => self.exprs.infix(Infix::Greater, b, a),
+        }
+    }
+
+    /// `i < n` for `n > i`, where `i` is a loop's counter.
+    pub fn with_left(&mut self, condition: ExprId, counter: VariableId) -> ExprId {
+        match self.exprs[condition] {
+            Expr::Infix(order @ (Infix::Greater | Infix::GreaterOrEqual), bound, right) if matches!(self.exprs[right], Expr::Name(Entity::Variable(it)) if it == counter) => {
+                self.less(right, bound, order == Infix::Greater, false)
+            }
+            _ => condition,
+        }
+    }
+
+    /// `i < 8` for `i <= 7`, which gcc makes of it.
+    pub fn with_exclusive_bound(&mut self, condition: ExprId) -> ExprId {
+        let Expr::Infix(Infix::LessOrEqual, counter, last) = self.exprs[condition] else { return condition };
+        match self.exprs[last] {
+            Expr::Integer(it) if it.value < i32::MAX as u64 && it.radix != Radix::Character => {
+                let count = self.exprs.integer(Integer { value: it.value + 1, ..it }, self.exprs.ty(last));
+                self.exprs.infix(Infix::Less, counter, count)
+            }
+            _ => condition,
         }
     }
 

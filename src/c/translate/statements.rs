@@ -320,7 +320,14 @@ impl<'a> StmtTranslator<'a> {
             Test::Never => None,
         };
         let init = self.nested(|this| looped.init.into_iter().for_each(|init| this.simple(init, declares)));
-        let condition = test.map(|test| self.test(test));
+        let (tree, condition) = (self.exprs.tree, test.map(|test| self.test(test)));
+        let is_from_zero = |&init: &NodeId| matches!(tree[init], Kind::Assign(_, first) | Kind::Store { value: first, .. } if tree.as_const(first) == Some(0));
+        let counts = looped.init.iter().any(is_from_zero);
+        let counter =
+            looped.init.and_then(|init| if let Kind::Assign(local, _) = tree[init] { Some(local) } else { None });
+        let condition =
+            condition.map(|it| counter.map_or(it, |local| self.exprs.build.with_left(it, variable_of(local))));
+        let condition = condition.map(|it| if counts { self.exprs.build.with_exclusive_bound(it) } else { it });
         let (body, steps) = self.guarded(self.position, test.map(|test| (test, true)), |this| {
             let body = this.block(&looped.body);
             let steps: SmallVec<[_; 4]> = looped.step.iter().map(|&step| this.effect(step)).collect();
