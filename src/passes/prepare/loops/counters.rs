@@ -9,7 +9,7 @@
 use rustc_hash::FxHashMap;
 
 use super::linear::{Atom, Linear, Reader, Span};
-use super::{Homes, Rotated, VISITS_PER_BLOCK, blocks_after, has_loop};
+use super::{Homes, Rotated, VISITS_PER_BLOCK, blocks_after};
 use crate::analysis::{Cfg, Dominators, Ranges};
 use crate::ir::{Arena, BinaryOp, BlockId, Expr, ExprId, Function, Phi, Stmt, UnaryOp, VarId, Width};
 use crate::passes::Trace;
@@ -37,14 +37,7 @@ struct Counted {
 
 pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
-    if !has_loop(cfg) {
-        return 0;
-    }
-    let dominators = context.dominators.get_or_init(|| Dominators::new(cfg));
-    let loops = Rotated::all(function, cfg, dominators);
-    if loops.is_empty() {
-        return 0;
-    }
+    let Some((dominators, loops)) = Rotated::find(function, cfg, &context.dominators) else { return 0 };
     let (mut ranges, homes) = (Ranges::on(function, cfg), Homes::new(function));
     let (mut found, mut scaled) = (Vec::new(), 0);
     for looped in &loops {

@@ -4,6 +4,8 @@ pub(in crate::passes) mod counters;
 mod linear;
 pub(in crate::passes) mod rotation;
 
+use std::cell::OnceCell;
+
 use crate::analysis::{Cfg, Dominators, only_entry};
 use crate::ir::{BlockId, ExprId, Function, Terminator, VarId};
 
@@ -53,7 +55,13 @@ impl Test {
 }
 
 impl Rotated {
-    fn all(function: &Function, cfg: &Cfg, dominators: &Dominators) -> Vec<Rotated> {
+    /// All such loops, if there are any, with the dominators. A function without a loop is spared those.
+    fn find<'d>(
+        function: &Function,
+        cfg: &Cfg,
+        cached: &'d OnceCell<Dominators>,
+    ) -> Option<(&'d Dominators, Vec<Rotated>)> {
+        let dominators = has_loop(cfg).then(|| cached.get_or_init(|| Dominators::new(cfg)))?;
         let at = |&header: &BlockId| {
             let &[a, b] = cfg.predecessors(header) else { return None };
             let entry = only_entry(cfg, dominators, header)?;
@@ -62,7 +70,8 @@ impl Rotated {
                 (Test::before(function, cfg, back, header)?, Test::before(function, cfg, entry, header));
             Some(Rotated { header, entry, back, latch, guard })
         };
-        cfg.reverse_postorder().iter().filter_map(at).collect()
+        let loops: Vec<_> = cfg.reverse_postorder().iter().filter_map(at).collect();
+        (!loops.is_empty()).then_some((dominators, loops))
     }
 }
 

@@ -4,7 +4,7 @@
 //! the loop's test is instantiated with those values, and takes the guard's place if the range analysis shows that they
 //! agree. The two are then alike, and tail merging does the rest.
 
-use super::{Homes, Rotated, Test, VISITS_PER_BLOCK, absorbing_predecessor, blocks_after, has_loop};
+use super::{Homes, Rotated, Test, VISITS_PER_BLOCK, absorbing_predecessor, blocks_after};
 use crate::analysis::{Cfg, Dominators, Ranges};
 use crate::ir::{Arena, BlockId, Expr, ExprId, Function, Terminator};
 use crate::passes::READABLE_SIZE;
@@ -26,14 +26,7 @@ struct Unrotator<'a> {
 
 pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> usize {
     let cfg = &context.cfg;
-    if !has_loop(cfg) {
-        return 0;
-    }
-    let dominators = context.dominators.get_or_init(|| Dominators::new(cfg));
-    let loops = Rotated::all(function, cfg, dominators);
-    if loops.is_empty() {
-        return 0;
-    }
+    let Some((dominators, loops)) = Rotated::find(function, cfg, &context.dominators) else { return 0 };
     let (ranges, merger) = (Ranges::on(function, cfg), Merger::new(function, cfg, &context.uses));
     let fuel = VISITS_PER_BLOCK * function.blocks.len();
     let mut unrotator = Unrotator { cfg, dominators, homes: Homes::new(function), ranges, merger, fuel };
