@@ -313,6 +313,15 @@ impl<'data> Image<'data> {
         self.binary.is_object() && matches!(symbols, [only] if is_default(only))
     }
 
+    /// Whether other files can reach an address by a name.
+    pub(super) fn is_exported(&self, address: u64) -> bool {
+        let is_offered = |symbol: &Symbol| symbol.binding != Binding::Local && self.binary.offers(symbol);
+        match self.binary.dynamic() {
+            Some(dynamic) => !dynamic.is_private(address),
+            None => self.binary.symbols_at(address).iter().any(is_offered),
+        }
+    }
+
     pub fn thunk_at(&self, address: u64) -> Option<Thunk> {
         self.runtime.thunk_at(&self.binary, address)
     }

@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use crate::binary::{Binary, Extent, SectionKind};
 use crate::x86::{Footprint, StartCall, Stubs};
 
@@ -25,6 +27,17 @@ pub(crate) struct Startup {
 pub(crate) fn listed_functions(binary: &Binary, list: &Range<u64>) -> Vec<u64> {
     let entries = binary.bytes_at(list.start).as_chunks().0.iter().take(((list.end - list.start) / 8) as usize);
     entries.map(|&entry| u64::from_le_bytes(entry)).filter(|&entry| entry != 0 && entry != u64::MAX).collect()
+}
+
+/// The functions that run at start-up, in a file of any format.
+pub(super) fn constructors(binary: &Binary) -> FxHashSet<u64> {
+    const LISTS: [&str; 5] = [".init_array", ".preinit_array", ".ctors", ".CRT", "__mod_init_func"];
+    if let Some(dynamic) = binary.dynamic() {
+        let lists = [&dynamic.preinit_array, &dynamic.init_array];
+        return lists.into_iter().flat_map(|list| listed_functions(binary, list)).chain(dynamic.init).collect();
+    }
+    let lists = binary.sections().iter().filter(|section| LISTS.iter().any(|list| section.name.starts_with(list)));
+    lists.flat_map(|list| binary.relocations_in(list.range())).map(|entry| entry.target).collect()
 }
 
 fn is_import(binary: &Binary, address: u64, is_named: impl Fn(&str) -> bool) -> bool {

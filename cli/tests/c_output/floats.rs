@@ -308,3 +308,53 @@ fn a_result_that_a_callee_leaves_beside_another_is_marked() {
     super::linkage::assert_has(&text, "no more of a result is in rax; declare counted");
     super::linkage::assert_has(&text, "no more of a result is in xmm0; declare weighed");
 }
+
+#[test]
+fn a_result_that_an_unknown_callee_leaves_beside_another_is_marked() {
+    let source = "long count(void); double weight(void); struct both { long count; double weight; };
+        struct both counted(void) { return (struct both){count(), 2.5}; }
+        struct both weighed(void) { return (struct both){3, weight()}; }
+        void weigh(double *total) { *total += weight(); }";
+    let text = super::linkage::printed("gcc -O2 -c case.c -o out", source);
+    super::linkage::assert_has(&text, "no more of a result is in rax; declare counted");
+    super::linkage::assert_has(&text, "no more of a result is in xmm0; declare weighed");
+}
+
+#[test]
+fn a_zero_beside_a_float_is_kept_or_marked() {
+    let source = r#"struct two { float x, y; }; struct two real(struct two); void show(struct two), pass(struct two);
+        #ifdef OTHER
+        void show(struct two a) { printf("%g %g ", a.x, a.y); }
+        int main(void) { show(real((struct two){3, 5})), pass((struct two){4, 6}); }
+        #else
+        struct two real(struct two a) { return (struct two){a.x * a.y, 0}; }
+        void pass(struct two a) { show((struct two){a.x * a.y, 0}); }
+        #endif"#;
+    super::linkage::assert_prints("clang -O2", source, "15 0 24 0 ");
+    let source = "struct two { float x, y; }; struct two real(float x) { return (struct two){x, 0}; }";
+    let text = super::linkage::printed("gcc -O2 -c case.c -o out", source);
+    super::linkage::assert_has(&text, "no more of a result is in rax or xmm0; declare real");
+}
+
+#[test]
+fn the_half_of_an_exported_result_that_its_caller_ignores_is_marked() {
+    let source = "struct two { long a, b; };
+        __attribute__((noipa)) struct two divide(long x, long y) { return (struct two){x / y, x % y}; }
+        int main(int one, char **unused) { return divide(7, one).a > 3; }";
+    let printed = |build| super::linkage::printed(build, source);
+    for build in ["gcc -O2 -c case.c -o out", "gcc -O2 -rdynamic case.c -o out"] {
+        super::linkage::assert_has(&printed(build), "no more of a result is in rdx; declare divide");
+    }
+    assert!(!printed("gcc -O2 case.c -o out").contains("declare divide"));
+}
+
+#[test]
+fn a_mode_that_is_set_at_start_up_is_marked() {
+    let main = "int main(void) { long double one = 1; return one / 3 > 0.3; }";
+    for (flag, name) in [("-mpc32", "set_precision"), ("-ffast-math", "set_fast_math")] {
+        let text = super::linkage::printed(&format!("gcc {flag} case.c -o out"), main);
+        super::linkage::assert_has(&text, &format!("guessed: the floating-point mode that {name} sets at start-up"));
+    }
+    let source = "int fesetround(int); __attribute__((constructor)) static void up(void) { fesetround(0x800); }";
+    super::linkage::assert_has(&super::linkage::printed("gcc -O2 -c case.c -o out", source), "mode that up sets");
+}

@@ -319,3 +319,10 @@ fn structs_of_one_type_may_overlap_in_a_loop() {
         #endif"#;
     ["gcc -O1", "gcc -Os", "clang -O1"].iter().for_each(|build| _ = assert_prints(build, source, "257 128"));
 }
+
+#[test]
+fn a_register_that_an_import_keeps_on_some_paths_is_marked() {
+    let source = "__attribute__((preserve_most)) void slow(void);
+        long product(long a, long b) { if (a & 1) slow(); return a * b; }";
+    assert_has(&printed("clang -O2 -c case.c -o out", source), "nothing counts on slow to keep r");
+}

@@ -63,6 +63,7 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
         _ => format!("the call at {:#x}", code.insts[at].address()),
     };
     let (mut lines, mut callees, mut unpassed, mut tail) = (Vec::new(), Vec::new(), RegSet::NONE, None);
+    let (mut keepers, mut kept) = (Vec::new(), RegSet::NONE);
     for &guess in &summary.guesses {
         match guess {
             Guess::Results(registers) => {
@@ -75,6 +76,14 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
             Guess::Padding => {
                 lines.push(format!("only padding follows a long double argument; declare {} to settle it", own()))
             }
+            Guess::Clobbers(at, registers) => {
+                keepers.push(at);
+                kept |= registers;
+            }
+            Guess::StartingMode => lines.push(format!(
+                "the floating-point mode that {} sets at start-up changes no arithmetic that a compiler can fold",
+                own()
+            )),
             Guess::StackArguments(at) => tail = tail.or(Some(at)),
         }
     }
@@ -90,6 +99,8 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
             own()
         ));
     }
+    let keepers = listed(keepers.into_iter().map(callee));
+    lines.extend(keepers.map(|callees| format!("nothing counts on {callees} to keep {}", names(kept))));
     lines.extend(
         tail.map(|at| format!("nothing on the stack is passed on to {}; declare {} to settle it", callee(at), own())),
     );

@@ -213,7 +213,7 @@ impl Builder<'_> {
                 self.end_run(Some(Step::Bitwise(bitwise)));
                 prepared = (prepared - bitwise.sources()) | written;
             }
-            self.run.write(inst);
+            self.run.write(inst, frame.is_unoptimized);
             // A variable may be copied like a canary to somewhere else than the frame.
             let is_idiom = inst.idiom != Idiom::CanaryStore || !self.body.stack.addresses(at).is_empty();
             let clobbered = if is_idiom { inst.idiom_clobbers() } else { RegSet::NONE };
@@ -356,7 +356,7 @@ impl Run {
 
     /// Takes in all but a bitwise operation, which is a step of its own.
     #[inline]
-    fn write(&mut self, inst: &Inst) {
+    fn write(&mut self, inst: &Inst, is_unoptimized: bool) {
         let (meaning, effects) = (inst.meaning(), inst.effects());
         let written = effects.other_defs.registers();
         self.use_def.defs |= effects.other_defs;
@@ -374,6 +374,10 @@ impl Run {
             let (emptied, filled) = match meaning[write.value] {
                 _ if !write.reg.is_vector() => (units, if write.clears { write.reg.low(width) } else { units }),
                 Op::Const(0) => (units, RegUnits::NONE),
+                // A copy would take the whole register, so this is made for the lane that it keeps, even a zero.
+                Op::Register(from, ..) if width == Width::W32 && from.is_vector() && units == write.reg.low(width) => {
+                    (units, write.reg.low(Width::W64))
+                }
                 // This puts one `float` beside those that are there, as when a struct of two is built.
                 Op::Register(..) | Op::Unary(UnaryOp::IntToFloat, _) if width == Width::W32 => {
                     (units, write.reg.low(width))
@@ -383,7 +387,11 @@ impl Run {
             let is_zero = meaning[write.value] == Op::Const(0);
             // A move of a register to itself is made for the lanes that it clears.
             let is_cleared = write.clears && write.reg.is_vector() && meaning.register(write.value) == Some(write.reg);
-            let valued = if is_cleared { units } else { units & write.reg.low(width) };
+            // An optimizer also takes a `float` through a general register to put a zero beside it.
+            let is_moved_in =
+                write.reg.is_vector() && meaning.register(write.value).is_some_and(|from| !from.is_vector());
+            let kept = if is_moved_in && !is_unoptimized { width.max(Width::W64) } else { width };
+            let valued = if is_cleared { units } else { units & write.reg.low(kept) };
             self.valued = (self.valued - units) | if is_zero { RegUnits::NONE } else { valued };
             self.emptied |= emptied;
             self.filled = (self.filled - emptied) | filled;

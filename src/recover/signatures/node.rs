@@ -37,6 +37,10 @@ pub(super) struct Node<'a> {
     pub is_variadic: bool,
     /// Whether it is the program's `main`, whose signature is bounded by the language.
     pub is_main: bool,
+    /// Whether it runs at start-up, so that all other code inherits the floating-point mode that it leaves.
+    pub is_constructor: bool,
+    /// Whether other files can call it by name.
+    pub is_exported: bool,
     /// Whether its callers may all give it a float.
     pub is_given_float: bool,
     /// The registers that it reads although they carry no arguments.
@@ -62,6 +66,8 @@ pub(super) struct Node<'a> {
     /// How many stack slots every call to it writes, if there is one that is no tail call.
     pub written_slots: Option<u32>,
     pub outputs: Outputs,
+    /// The registers that may hold more of its result for a caller out of sight, whatever those in sight read.
+    pub unread_results: RegSet,
     /// The argument registers that hold something at every call to it, and those that were written for every call.
     pub supplied: RegSet,
     pub written_for: RegSet,

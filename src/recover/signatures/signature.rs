@@ -108,6 +108,10 @@ pub(crate) enum Guess {
     StackArguments(usize),
     /// The bytes after a `long double` among the stack arguments are padding, although they are read.
     Padding,
+    /// The call in this position keeps none of these registers, although what follows may read them.
+    Clobbers(usize, RegSet),
+    /// The floating-point mode that this constructor sets does not change what a compiler may fold in other functions.
+    StartingMode,
 }
 
 /// The signatures of a function and of its calls.

@@ -8,12 +8,13 @@ use super::graph::{Site, Step, SummaryGraph};
 use super::narrow::NarrowUse;
 use super::node::Node;
 use super::reaching::{self, CallEffect, Outputs};
-use super::results::returnable;
+use super::results::{left_out, returnable};
 use super::signature::Signature;
 use crate::binary::{Binding, SectionKind};
 use crate::ir::{Class, Width};
 use crate::recover::image::{EnvironmentUse, Image};
 use crate::recover::liveness::liveness;
+use crate::recover::startup::constructors;
 use crate::x86::{Convention, RegSet, RegUnits, UseDef, extended_pairs, units_in};
 
 /// How many times the functions are gone through for their offers, which recursion can keep from settling.
@@ -39,7 +40,7 @@ pub(super) struct Solver<'a> {
 
 impl<'a> Solver<'a> {
     pub fn new(image: &'a Image, functions: &[(u64, Option<&'a SummaryGraph>)], is_whole: bool) -> Self {
-        let convention = image.convention;
+        let (convention, constructors) = (image.convention, constructors(&image.binary));
         let node = |address: Option<u64>, graph: Option<&'a SummaryGraph>| {
             let declared = address.and_then(|address| image.declaration(address)).cloned();
             let own = address.filter(|_| graph.is_some());
@@ -62,6 +63,9 @@ impl<'a> Solver<'a> {
                 is_main: own.is_some_and(|address| {
                     image.binary.symbol_at(address).is_some_and(|symbol| symbol.plain_name() == "main")
                 }),
+                is_constructor: own.is_some_and(|address| constructors.contains(&address)),
+                is_exported: own.is_some_and(|address| image.is_exported(address)),
+                unread_results: RegSet::NONE,
                 is_given_float: false,
                 extended: extended_pairs(&signature.params) | graph.map_or(0, |graph| graph.floats.extended),
                 x87_results: on_x87.iter().count() as u8,
@@ -365,7 +369,9 @@ impl<'a> Solver<'a> {
             if node.described.is_some() || node.x87_results > 0 {
                 outputs = outputs.declaring(node.results);
             } else {
+                let whole = outputs;
                 outputs = outputs.narrowed_to(convention, node.read_results.registers() | halves);
+                node.unread_results = left_out(convention, &whole, outputs.offered);
                 if node.is_replaceable {
                     outputs.obtainable = convention.result_set;
                 }

@@ -9,7 +9,11 @@ use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::Solver;
 use crate::ir::{Class, Width};
 use crate::recover::declarations::Declaration;
+use crate::recover::image::EnvironmentUse;
 use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
+
+/// If so many functions call an exported one and none reads more of its result, it is taken to have no more.
+const CALLERS_THAT_SHOW_A_RESULT: usize = 3;
 
 impl Solver<'_> {
     pub(super) fn signature(&self, node: &Node) -> Signature {
@@ -142,10 +146,7 @@ impl Solver<'_> {
     pub(super) fn summary(&self, index: usize, signatures: &[Arc<Signature>]) -> Summary {
         let (convention, node, mut guesses) = (self.convention, &self.nodes[index], Vec::new());
         let is_open = !node.is_closed && node.described.is_none() && node.graph.is_some();
-        let left_out = left_out(convention, &node.outputs, signatures[index].result_units());
-        // A call in sight that reads a result shows which it is, unless one through a pointer reads a second half.
-        let left_out =
-            if node.read_results.is_empty() { left_out } else { left_out & self.halves_read_by_pointer(node) };
+        let left_out = self.results_in_doubt(node, signatures[index].result_units());
         if is_open && !left_out.is_empty() {
             // What leaves an unknown callee's float in place leaves its `long double` too.
             let may_relay = node.graph.is_some_and(|graph| graph.floats.uses_x87)
@@ -158,6 +159,8 @@ impl Solver<'_> {
         guesses.extend((is_open && upper_result != unread_upper_result).then_some(Guess::Results(upper_result)));
         let read_whole = node.graph.filter(|_| node.listed.is_none()).map_or(0, |graph| graph.floats.read_whole);
         guesses.extend((read_whole & extended_pairs(&signatures[index].params) != 0).then_some(Guess::Padding));
+        let sets_mode = node.is_constructor && node.environment.has(EnvironmentUse::SETS);
+        guesses.extend(sets_mode.then_some(Guess::StartingMode));
         let mut calls = Vec::with_capacity(node.callees.len());
         for (position, (site, callee)) in self.sites(index).enumerate() {
             let known = &signatures[node.callees[position]];
@@ -182,6 +185,8 @@ impl Solver<'_> {
                 let unpassed = self.open_arguments(index, position, site, callee).registers() - passed.registers();
                 guesses.extend((!unpassed.is_empty()).then_some(Guess::Arguments(site.at, unpassed)));
             }
+            let kept = self.counted_on(node, position, site, callee);
+            guesses.extend((!kept.is_empty()).then_some(Guess::Clobbers(site.at, kept)));
             calls.push(CallSignature { at: site.at, signature, passed, unpassable });
         }
         let unbound = node.inputs - node.extra_parameters(convention);
@@ -196,6 +201,27 @@ impl Solver<'_> {
             environment: node.shared_environment,
             calls,
         }
+    }
+
+    /// The registers in which a caller out of sight may read more of a result than is returned.
+    fn results_in_doubt(&self, node: &Node, results: RegUnits) -> RegSet {
+        let left_out = left_out(self.convention, &node.outputs, results);
+        if node.read_results.is_empty() {
+            return left_out;
+        }
+        let may_want_half = node.is_exported && node.callers.len() < CALLERS_THAT_SHOW_A_RESULT;
+        let unread = node.unread_results - (results.registers() & RegSet::GENERAL);
+        (left_out & self.halves_read_by_pointer(node)) | if may_want_half { unread } else { RegSet::NONE }
+    }
+
+    /// The registers that may be read after a call to unknown code, although the convention lets it change them. Either
+    /// it has another convention, or the path to the read is never taken.
+    fn counted_on(&self, caller: &Node, position: usize, site: &Site, callee: &Node) -> RegSet {
+        if !callee.is_unknown() || !site.returns || site.is_tail {
+            return RegSet::NONE;
+        }
+        let clobbered = (callee.clobbers - self.convention.result_set) & (RegSet::GENERAL | RegSet::VECTOR);
+        surely_read(caller.certain_after[position]).registers() & clobbered
     }
 
     /// The registers passed to a variadic or unknown function at one site, and its signature there.
