@@ -358,3 +358,33 @@ fn a_mode_that_is_set_at_start_up_is_marked() {
     let source = "int fesetround(int); __attribute__((constructor)) static void up(void) { fesetround(0x800); }";
     super::linkage::assert_has(&super::linkage::printed("gcc -O2 -c case.c -o out", source), "mode that up sets");
 }
+
+#[test]
+fn a_mode_reaches_every_function_that_runs_in_it() {
+    let third = r#"void back(double (*)(void)), run(void);
+        #ifdef OTHER
+        void back(double (*callee)(void)) { printf("%a", callee()); }
+        int main(void) { run(); }
+        #else
+        static double third(void) { double one = 1, three = 3; return one / three; }
+        double (*kept)(void) = third;
+        void run(void) { __builtin_ia32_ldmxcsr(0x5f80); BODY; }
+        #endif"#;
+    for body in [r#"__builtin_printf("%a", third())"#, r#"__builtin_printf("%a", kept())"#, "back(third)"] {
+        let source = third.replace("BODY", body);
+        super::linkage::assert_prints("gcc -O0", &source, "0x1.5555555555556p-2");
+    }
+}
+
+#[test]
+fn a_function_that_inherits_a_mode_still_sees_its_own_flags() {
+    let source = r#"int run(double);
+        #ifdef OTHER
+        int main(void) { printf("%d", run(__builtin_nan(""))); }
+        #else
+        static int invalid(double x) { int is_low = x < 1; return is_low * 2 + (__builtin_ia32_stmxcsr() & 1); }
+        int run(double x) { __builtin_ia32_ldmxcsr(0x5f80); return invalid(x); }
+        #endif"#;
+    super::linkage::assert_prints("gcc -O0", source, "1");
+    super::linkage::assert_has(&super::linkage::printed("gcc -O0 -c case.c -o out", source), "__insn_comisd(");
+}

@@ -94,17 +94,15 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
         let extra = unbound.iter().zip(&trial.params[summary.signature.params.len()..]);
         unbound = extra.filter(|(_, param)| uses[param.var] > 0).map(|(reg, _)| reg).collect();
     }
-    let environment = match Environment::trial(body) {
-        _ if summary.environment.orders_arithmetic() && body.code.insts.iter().any(|inst| inst.effects().rounds) => {
-            Environment::pinned(summary.environment.has(EnvironmentUse::TESTS))
-        }
-        Some(trial) => {
-            let mut trial = lift(image, body, summary, RegSet::NONE, unbound, trial).function;
-            passes::optimize(&mut trial, &Options::default());
-            Environment::shown_by(&trial)
-        }
-        None => Environment::Literal,
-    };
+    let mut environment = Environment::trial(body).map_or(Environment::Literal, |trial| {
+        let mut trial = lift(image, body, summary, RegSet::NONE, unbound, trial).function;
+        passes::optimize(&mut trial, &Options::default());
+        Environment::shown_by(&trial)
+    });
+    if summary.environment.orders_arithmetic() && body.code.insts.iter().any(|inst| inst.effects().rounds) {
+        let is_tested = summary.environment.has(EnvironmentUse::TESTS);
+        environment = Environment::pinned(is_tested || environment.notices_comparisons());
+    }
     lift(image, body, summary, RegSet::NONE, unbound, environment)
 }
 

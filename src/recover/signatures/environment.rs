@@ -1,5 +1,6 @@
 //! Which calls change or read the floating-point environment for their callers, and which functions compute in it.
 
+use super::node::Node;
 use super::solver::Solver;
 use crate::recover::image::EnvironmentUse as Use;
 
@@ -23,16 +24,26 @@ impl Solver<'_> {
         self.hand_down_environment();
     }
 
-    /// A callee computes in the mode that its caller chose, and raises the flags that its caller tests.
+    /// A callee computes in the mode that its caller chose, and raises the flags that its caller tests. The mode also
+    /// reaches what may be called through a pointer, or called back.
     fn hand_down_environment(&mut self) {
-        let mut pending: Vec<_> =
-            (0..self.nodes.len()).filter(|&index| self.nodes[index].shared_environment != Use::NONE).collect();
+        let handed = |node: &Node| {
+            let holds_mode = node.graph.is_some_and(|graph| graph.floats.holds_mode);
+            node.shared_environment.and(if holds_mode { Use::SETS } else { Use::NONE })
+        };
+        let mut pending: Vec<_> = (0..self.nodes.len()).filter(|&at| handed(&self.nodes[at]) != Use::NONE).collect();
         while let Some(index) = pending.pop() {
-            let shared = self.nodes[index].shared_environment;
-            for callee in self.nodes[index].callees.clone() {
-                let old = &mut self.nodes[callee].shared_environment;
-                if std::mem::replace(old, old.and(shared)) != *old {
-                    pending.push(callee);
+            let (node, shared) = (&self.nodes[index], handed(&self.nodes[index]));
+            let mut heirs: Vec<_> = node.callees.iter().map(|&callee| (callee, shared)).collect();
+            let mentions = node.graph.map_or(&[][..], |graph| &graph.mentions);
+            if shared.has(Use::SETS) && (index == 0 || !mentions.is_empty()) {
+                let is_target = |it: &Node| if index == 0 { it.is_pointed_to } else { mentions.contains(&it.address) };
+                heirs.extend(self.order.iter().filter(|&&at| is_target(&self.nodes[at])).map(|&at| (at, Use::SETS)));
+            }
+            for (heir, inherited) in heirs {
+                let old = &mut self.nodes[heir].shared_environment;
+                if std::mem::replace(old, old.and(inherited)) != *old {
+                    pending.push(heir);
                 }
             }
         }

@@ -3,6 +3,7 @@
 
 use crate::ir::{OperationKind, Width};
 use crate::recover::body::Body;
+use crate::recover::code::Flow;
 use crate::recover::image::EnvironmentUse;
 use crate::x86::meaning::Op;
 use crate::x86::{Effects, ExtendedPairs, RETURN_ADDRESS_SIZE, Reg, RegSet, pair_at};
@@ -36,6 +37,8 @@ pub(super) struct FloatUses {
     /// Whether it does arithmetic that rounds.
     pub rounds: bool,
     pub environment: Vec<EnvironmentUse>,
+    /// Whether a mode that it sets may last into a call, unlike one that is set and set back around a conversion.
+    pub holds_mode: bool,
 }
 
 /// The offset and the width of each load from the frame, or of each store to it, that an instruction makes.
@@ -59,7 +62,11 @@ impl FloatUses {
         let (mut found, has_pairs) = (FloatUses::default(), body.frame.argument_sizes.len() > 1);
         // Code that reads the condition bits after setting them has no use for the flags beside them.
         let sets_conditions = written.meets(RegSet::X87 - RegSet::X87_STACK);
-        for (at, effects) in body.code.insts.iter().map(|inst| inst.effects()).enumerate() {
+        let mut is_mode_changed = false;
+        for (at, inst) in body.code.insts.iter().enumerate() {
+            let effects = inst.effects();
+            is_mode_changed ^= effects.environment.is_some_and(OperationKind::sets_environment);
+            found.holds_mode |= is_mode_changed && inst.flow != Flow::Next;
             found.rounds |= effects.rounds;
             found.uses_x87 |= effects.uses_x87_stack();
             found.environment.extend(effects.environment.and_then(|kind| match kind {
