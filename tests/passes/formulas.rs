@@ -34,6 +34,10 @@ fn formulas_mean_what_they_mean_in_c() {
         ("y < x ? -1 : x > y", -1),
         ("((int)x < -1u) + ((int)y < -1u) * 2", 3),
         ("(int)x / (1u << 4)", 0x0fff_ffff),
+        ("((int)y < 0x80000000) + ((int)y > -2147483648) * 2", 3),
+        ("((int)x & 0x80000000) >> 31", 1),
+        ("(long)((int)x & 0xffffffff) >> 32", 0),
+        ("(int)y < 0x8000000000000000L", 1),
         ("x * 0xcccccccdULL >> 35", 429496728),
         ("(y != 3 && 1 / (y - 3)) + (y == 3 ? 5 : 1 % (y - 3))", 5),
         ("-y ** 2 + 2 ** 3", -1),
@@ -48,6 +52,9 @@ fn formulas_mean_what_they_mean_in_c() {
     assert_eq!(value("(uint32_t)x + (uint32_t)x", Width::W64), Some(0xffff_fff0));
     assert_eq!(value("x ^ ~2477519675323023630", Width::W64), Some(2477519675323023630 ^ 7));
     assert_eq!(value("y ? 5 : 1 << 40", Width::W64), Some(5));
+    assert_eq!(value("(uint32_t)x * 0xcccccccdUL >> 35", Width::W64), Some(429496728));
+    assert_eq!(value("(uint32_t)x + 8L", Width::W64), Some(1 << 32));
+    assert_eq!(value("(int8_t)x & 0xf0", Width::W8), Some(0xf0));
     assert_eq!(value("x * x", Width::W8), Some(64));
     assert_eq!(value("x % (y - 3)", Width::W16), None);
 }
@@ -61,6 +68,7 @@ fn a_bad_formula_is_refused_with_its_place() {
         ("x y", 3, "expected an operator"),
         ("x = é", 3, "expected an operator"),
         ("x + 0x100000000", 5, "needs 64 bits"),
+        ("(int)x < 3000000000", 10, "does not fit"),
         ("x + 09", 5, "cannot read this number"),
         ("x ** y", 3, "an exponent"),
         ("f(x)", 1, "no operator is named"),

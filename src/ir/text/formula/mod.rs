@@ -2,7 +2,7 @@
 
 mod syntax;
 
-use self::syntax::{Cast, Infix, Kind, Node, error};
+use self::syntax::{Cast, Infix, Kind, Node, Suffix, error};
 use super::spelling::sibling_width;
 use super::{Operator, ParseError};
 use crate::ir::names::is_free_name;
@@ -61,8 +61,8 @@ impl Formulas {
     /// Reads one more expression. It has the variables' width or more, so a condition is 0 or 1.
     pub fn parse(&mut self, text: &str) -> Result<ExprId, ParseError> {
         let (root, whole) = (syntax::parse(text)?, Type::unsigned(self.width));
-        let mut lowering =
-            Lowering { has_long_constants: self.width < Width::W64 && !is_modular(&root), formulas: self, text };
+        let ignores_types = self.width <= Width::W32 && is_modular(&root);
+        let mut lowering = Lowering { ignores_types, formulas: self, text };
         let ty = lowering.type_of(&root).filter(|own| own.width > whole.width).unwrap_or(whole);
         lowering.value(&root, ty)
     }
@@ -87,8 +87,8 @@ impl Formulas {
 struct Lowering<'a> {
     formulas: &'a mut Formulas,
     text: &'a str,
-    /// Whether the suffix `L` gives a constant 64 bits. Where no high bit can reach a low one, it need not.
-    has_long_constants: bool,
+    /// Whether the result is the same for any type of a constant, as no high bit can reach a low one.
+    ignores_types: bool,
 }
 
 /// Whether the low bits of a value depend only on the low bits of all its parts.
@@ -103,14 +103,25 @@ fn is_modular(node: &Node<'_>) -> bool {
     is_own && node.operands.iter().all(is_modular)
 }
 
-/// Whether a suffix makes arithmetic on constants unsigned.
-fn has_unsigned_constant(node: &Node<'_>) -> bool {
-    match node.kind {
-        Kind::Number(_, suffix, _) => suffix.is_unsigned,
-        Kind::Infix(Infix::Plain([BinaryOp::Shl | BinaryOp::ShrU, _], _)) => has_unsigned_constant(&node.operands[0]),
-        Kind::Select => node.operands[1..].iter().any(has_unsigned_constant),
-        _ => node.operands.iter().any(has_unsigned_constant),
-    }
+/// Whether a number is above the range of the signed type of this width.
+fn is_too_large(value: u128, width: Width) -> bool {
+    value >= width.sign_bit()
+}
+
+/// Whether C makes a constant unsigned, where it would otherwise be signed at this width.
+fn is_unsigned(value: u128, suffix: Suffix, width: Width) -> bool {
+    suffix.is_unsigned || !suffix.is_decimal && width >= Width::W32 && is_too_large(value, width)
+}
+
+/// The first constant that passes a test, of those that give their type to arithmetic on constants.
+fn find_constant<'a>(node: &'a Node<'a>, test: &impl Fn(&Node<'_>) -> bool) -> Option<&'a Node<'a>> {
+    let operands = match node.kind {
+        Kind::Number(..) => return test(node).then_some(node),
+        Kind::Infix(Infix::Plain([BinaryOp::Shl | BinaryOp::ShrU, _], _)) => &node.operands[..1],
+        Kind::Select => &node.operands[1..],
+        _ => &node.operands[..],
+    };
+    operands.iter().find_map(|operand| find_constant(operand, test))
 }
 
 impl Lowering<'_> {
@@ -145,16 +156,37 @@ impl Lowering<'_> {
     }
 
     fn with_suffixes(&self, ty: Type, sides: [&Node<'_>; 2], types: [Option<Type>; 2]) -> Type {
-        let is_unsigned = sides.iter().zip(types).any(|(side, own)| own.is_none() && has_unsigned_constant(side));
+        let test = |node: &Node<'_>| matches!(node.kind, Kind::Number(value, suffix, _) if is_unsigned(value, suffix, ty.width));
+        let is_unsigned =
+            sides.iter().zip(types).any(|(side, own)| own.is_none() && find_constant(side, &test).is_some());
         Type { is_signed: ty.is_signed && !is_unsigned, ..ty }
+    }
+
+    /// An operand, converted to its operator's type. A constant that would turn negative there is an error.
+    fn operand(&mut self, node: &Node<'_>, ty: Type) -> Result<ExprId, ParseError> {
+        let test = |node: &Node<'_>| matches!(node.kind, Kind::Number(value, ..) if is_too_large(value, ty.width));
+        let is_minimum = matches!(node.kind, Kind::Prefix(UnaryOp::Neg))
+            && matches!(node.operands[0].kind, Kind::Number(value, ..) if value == ty.width.sign_bit());
+        let id = self.value(node, ty)?;
+        if ty.is_signed
+            && !self.ignores_types
+            && !is_minimum
+            && self.type_of(node).is_none()
+            && let Some(constant) = find_constant(node, &test)
+        {
+            let problem = format!("this number does not fit its context, which is signed and has {} bits", ty.width);
+            return Err(error(self.text, constant.offset, problem));
+        }
+        Ok(id)
     }
 
     /// `None` for constants alone, which take the type of their context.
     fn type_of(&self, node: &Node<'_>) -> Option<Type> {
         let operands = &node.operands;
         match node.kind {
-            Kind::Number(_, suffix, None) if suffix.is_long && self.has_long_constants => {
-                Some(Type { width: Width::W64, is_signed: !suffix.is_unsigned })
+            Kind::Number(value, suffix, None) if suffix.is_long && !self.ignores_types => {
+                let is_unsigned = suffix.is_unsigned || is_too_large(value, Width::W64);
+                Some(Type { width: Width::W64, is_signed: !is_unsigned })
             }
             Kind::Number(_, _, width) => width.map(Type::unsigned),
             Kind::Name(_) => Some(self.default_type()),
@@ -259,7 +291,7 @@ impl Lowering<'_> {
             }
             Kind::Select => {
                 let (p, a, b) =
-                    (self.truth(&operands[0])?, self.value(&operands[1], ty)?, self.value(&operands[2], ty)?);
+                    (self.truth(&operands[0])?, self.operand(&operands[1], ty)?, self.operand(&operands[2], ty)?);
                 let (a, b) = (self.only_if(p, true, a), self.only_if(p, false, b));
                 self.exprs().select(p, a, b)
             }
@@ -300,7 +332,7 @@ impl Lowering<'_> {
             (_, Width::W128) => [ty; 2],
             (op, _) => [self.operand_type(op, &operands[0], &operands[1]).unwrap_or(self.default_type()); 2],
         };
-        let (a, b) = (self.value(&operands[0], left)?, self.value(&operands[1], right)?);
+        let (a, b) = (self.operand(&operands[0], left)?, self.operand(&operands[1], right)?);
         let (a, b) = if mirrored { (b, a) } else { (a, b) };
         Ok(self.exprs().binary(ops[usize::from(left.is_signed)], a, b))
     }

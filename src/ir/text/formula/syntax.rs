@@ -25,6 +25,8 @@ pub(super) enum Infix {
 pub(super) struct Suffix {
     pub is_unsigned: bool,
     pub is_long: bool,
+    /// C makes a constant in any other radix unsigned if it is too large to be signed.
+    pub is_decimal: bool,
 }
 
 pub(super) enum Kind<'a> {
@@ -267,7 +269,11 @@ impl<'a> Parser<'a> {
         });
         self.at = stated.map_or(self.at, |(_, end)| end);
         let letters = &word[plain.len()..];
-        let suffix = Suffix { is_unsigned: letters.contains('u'), is_long: letters.contains(['l', 'i']) };
+        let suffix = Suffix {
+            is_unsigned: letters.contains('u'),
+            is_long: letters.contains(['l', 'i']),
+            is_decimal: radix == 10,
+        };
         self.node(Kind::Number(value, suffix, stated.map(|it| it.0)), [], offset)
     }
 
