@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::choices::kept_choices;
 use super::graph::{Block, Exit};
+use super::numbers::numeric_phis;
 use crate::analysis::{Cfg, Copies, Move, Uses, Webs};
 use crate::c::tree::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version};
 use crate::ir::{
@@ -75,7 +76,7 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    /// Makes room for the nodes, and finds the counters.
+    /// Makes room for the nodes, and finds the counters and the other phis that are numbers.
     fn survey(&mut self) {
         let (function, exprs) = (self.function, &self.function.exprs);
         let blocks = || self.cfg.reverse_postorder().iter().map(|&block| &function[block]);
@@ -88,6 +89,7 @@ impl Lowering<'_> {
             assignments.for_each(|(dst, value)| definitions[dst.index()] = Some(value));
         }
         self.tree.reserve(nodes);
+        self.tree.numeric_phis = numeric_phis(exprs, blocks().flat_map(|block| &block.phis), &definitions);
         blocks()
             .flat_map(|block| &block.phis)
             .for_each(|phi| self.versions[phi.dst.index()] = Version::Joined(phi.dst.index() as u32));

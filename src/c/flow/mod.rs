@@ -7,6 +7,7 @@ mod gotos;
 mod graph;
 mod loops;
 mod lower;
+mod numbers;
 mod overwritten;
 mod spin_loops;
 mod structure;

@@ -7,8 +7,11 @@ use crate::c::address::Object;
 use crate::c::ast::{Entity, Expr, ExprId, Prefix};
 use crate::c::tree::{Kind, NodeId, Offset, Region, Version};
 use crate::c::types::Type;
-use crate::ir::Reading;
 use crate::ir::Width::{self, *};
+use crate::ir::{BinaryOp, Reading, UnaryOp};
+
+/// How many definitions and operators are followed to tell that a value is a number.
+const MAX_NUMBER_DEPTH: u32 = 8;
 
 impl<'a> ExprTranslator<'a> {
     /// Translates the terms of a sum.
@@ -30,12 +33,32 @@ impl<'a> ExprTranslator<'a> {
                     terms.has_distance |= value.ty.is_pointer()
                         && sum.terms.len() > 1
                         && matches!(kind, Kind::Local(_, Version::Joined(it)) if self.constraints.counters.contains(&it));
+                    terms.has_distance |= value.ty.is_pointer()
+                        && (sum.terms.len() > 1 || sum.offset != 0)
+                        && self.is_number(term.node, MAX_NUMBER_DEPTH);
                     value
                 }
             };
             terms.values.push((if value.ty.is_float() { self.build.integer(value) } else { value }, term.scale));
         }
         terms
+    }
+
+    /// Whether a value is counted from a number. It is then no base for pointer arithmetic, whatever its local's type.
+    fn is_number(&self, node: NodeId, depth: u32) -> bool {
+        use BinaryOp::*;
+        let is_number = |operand| depth > 0 && self.is_number(operand, depth - 1);
+        match self.tree[node] {
+            Kind::Local(_, Version::Joined(value)) => self.tree.numeric_phis.contains(&value),
+            Kind::Local(_, Version::Of(value)) | Kind::Assign(_, value) | Kind::Binary(Sub, value, _) => {
+                is_number(value)
+            }
+            Kind::Binary(Add, a, b) | Kind::Select(_, a, b) => is_number(a) && is_number(b),
+            Kind::Local(_, Version::Counter) | Kind::Const(_) => true,
+            Kind::Unary(op, _) => matches!(op, UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Neg),
+            Kind::Binary(op, ..) => matches!(op, Mul | Shl | ShrU | ShrS | DivS | DivU | RemS | RemU),
+            _ => false,
+        }
     }
 
     /// A pointer, and the distance in bytes from it to a region's own address.

@@ -23,7 +23,7 @@ pub struct Terms<'a> {
     /// Each with its scale.
     pub values: SmallVec<[(Value<'a>, i64); 2]>,
     pub offset: i64,
-    /// Whether a term may be the distance between two objects, or is a counter that has a pointer's type.
+    /// Whether a term may be the distance between two objects, or is a number that has a pointer's type.
     pub has_distance: bool,
     /// The first term that is the address of a region.
     pub region: Option<usize>,

@@ -170,6 +170,8 @@ pub struct Tree {
     pub lists: Option<super::Lists>,
     /// Whether the machine code's `va_arg` asks for room for a whole slot.
     pub tests_whole_slots: bool,
+    /// The [`Version::Joined`] values that are counted from a number, and not from an address.
+    pub numeric_phis: rustc_hash::FxHashSet<u32>,
     pub waits: Vec<Wait>,
     pub has_switch: bool,
     pub has_handler: bool,

@@ -37,7 +37,7 @@ pub struct Generator<'a> {
     pub numbers: Vec<TypeVar>,
     /// The sums that are assigned to each local.
     pub updates: Vec<(LocalId, NodeId)>,
-    /// The values that are compared with a constant where paths join, and those of them that are read through.
+    /// The values that are compared with a constant or by sign where paths join, and those of them that are read through.
     pub tested: FxHashSet<(LocalId, u32)>,
     pub followed: FxHashSet<u32>,
 }
@@ -233,6 +233,9 @@ impl<'a> Generator<'a> {
     fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> TypeTerm {
         use BinaryOp::*;
         let (width, constant) = (self.tree.width(a), self.tree.as_const(b));
+        if width == Width::W64 && matches!(op, LtS | LeS | LtU | LeU) {
+            self.order(a, b, matches!(op, LtS | LeS));
+        }
         let votes = match op {
             Eq | Ne | LtU | LeU => return self.comparison(op, a, b),
             Float(_) | FloatEq | FloatLt | FloatLe | FloatUnordered | FloatFlags => {
@@ -303,6 +306,26 @@ impl<'a> Generator<'a> {
                 TypeTerm::Var(var)
             }
             _ => TypeTerm::Known(Category::Vector(output)),
+        }
+    }
+
+    /// Notes the operands of an ordering that may have wrapped. Addresses have no sign, and a constant that is subtracted
+    /// from both sides, as in `p - 1 < q - 1`, is there to wrap.
+    fn order(&mut self, a: NodeId, b: NodeId, is_signed: bool) {
+        let tree = self.tree;
+        let values = [a, b].map(|node| match tree[node] {
+            Kind::Local(_, Version::Of(value)) | Kind::Assign(_, value) => value,
+            _ => node,
+        });
+        let is_sum = |&node: &NodeId| matches!(tree[node], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..));
+        let offsets = || values.map(|value| tree.sum(value).offset);
+        if is_signed || values.iter().all(is_sum) && matches!(offsets(), [left, right] if left == right && left < 0) {
+            self.found.may_wrap.extend(values.into_iter().filter(is_sum));
+        }
+        for value in values {
+            if let (Kind::Local(local, Version::Joined(joined)), true) = (tree[value], is_signed) {
+                self.tested.insert((local, joined));
+            }
         }
     }
 

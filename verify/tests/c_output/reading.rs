@@ -59,10 +59,34 @@ fn a_pointer_sum_that_is_tested_for_wrapping_is_an_integer_sum() {
 }
 
 #[test]
+fn a_pointer_sum_that_is_ordered_as_a_number_is_an_integer_sum() {
+    let returning = |test: &str| {
+        format!(
+            "function f(p:64, q:64, n:64) -> 32 {{ b0: if n == 0 goto b1 else b2
+            b1: store8(p) = load8(q)\n return 0\n b2: {test} }}"
+        )
+    };
+    assert_reads(&returning("return zext32(p - 1 <u q - 1)"), &["(u64)a1 - 1", "(u64)a2 - 1"]);
+    assert_reads(&returning("e:64 = p + n\n store64(q + 8) = e\n return zext32(e <s load64(q))"), &["(u64)a1 + a3"]);
+}
+
+#[test]
 fn a_counter_does_not_start_from_a_null_pointer() {
     let ir = "function count(p:64, n:64) -> 64 { b0: p = load64(p)\n if p != 0 goto b0 else b1
         b1: store64(n) = p\n p = p + 1\n if load32(n + 8) != 0 goto b1 else b2\n b2: return p }";
     assert_reads(ir, &[" = 0;"]);
+}
+
+#[test]
+fn a_count_from_zero_moves_as_an_integer_though_it_has_the_type_of_a_pointer() {
+    for (step, expected) in [("- 2", " - 2"), ("+ 200", " + 200"), ("+ load64(q + 8)", " + ")] {
+        let ir = format!(
+            "function f(q:64) {{ b0: store8(load64(q)) = 1\n goto b1
+            b1: n:64 = phi(b0: 0, b1: next)\n store64(q) = n\n next = n {step}\n if load8(q + 16) != 0 goto b1 else b2
+            b2: return }}"
+        );
+        assert_reads(&ir, &[&format!("(u64)p1{expected}")]);
+    }
 }
 
 #[test]
