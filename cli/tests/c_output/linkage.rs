@@ -50,6 +50,26 @@ pub fn assert_lacks(text: &str, unwanted: &str) {
 }
 
 #[test]
+fn two_sums_of_one_base_may_wrap() {
+    let source = "long before(char *, long, long, int);
+        #ifdef OTHER
+        int main(void) { printf(\"%ld\", before(0, -2, 1, 0)); }
+        #else
+        long before(char *p, long a, long b, int k) { if (k) return *p; unsigned long u = (unsigned long)p; return u + a < u + b; }
+        #endif";
+    ["gcc -O0", "clang -O0", "gcc -O2"].iter().for_each(|build| _ = assert_prints(build, source, "0"));
+}
+
+#[test]
+fn a_handler_of_faults_is_a_guess() {
+    let source = "#include <signal.h>\nvoid caught(int); void f(void) { signal(SIGSEGV, caught); }";
+    assert_has(&printed("gcc -O2 -c case.c -o out", source), "guessed: no handler of a fault");
+    for harmless in [source.replace("SIGSEGV", "SIGINT"), source.replace(", caught", ", SIG_DFL")] {
+        assert_lacks(&printed("gcc -O2 -c case.c -o out", &harmless), "handler of a fault");
+    }
+}
+
+#[test]
 fn a_literal_is_not_merged_with_a_named_constant() {
     let source = r#"#ifndef OTHER
         static const char one[] = "abc", two[] = "abc";

@@ -10,7 +10,7 @@ use super::terms::{Category, TypeTerm, TypeVar};
 use super::unify::Unifier;
 use crate::c::lanes::lanes_of;
 use crate::c::operations;
-use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Region, Stmt, Sum, Tree, Version, for_each_root};
+use crate::c::tree::{Callee, Kind, LocalId, NodeId, Offset, Region, Stmt, Sum, Term, Tree, Version, for_each_root};
 use crate::c::types::{Lane, Type};
 use crate::ir::{BinaryOp, Class, Intrinsic, LaneOp, SymbolKind, TernaryOp, UnaryOp, Width};
 
@@ -319,7 +319,17 @@ impl<'a> Generator<'a> {
         });
         let is_sum = |&node: &NodeId| matches!(tree[node], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..));
         let offsets = || values.map(|value| tree.sum(value).offset);
-        if is_signed || values.iter().all(is_sum) && matches!(offsets(), [left, right] if left == right && left < 0) {
+        // Compilers cancel the base in `p + a < p + b`, and then compare by sign.
+        let share_base = || {
+            let [left, right] = values.map(|value| tree.sum(value).terms);
+            let local = |term: &Term| {
+                if let Kind::Local(local, version) = tree[term.node] { Some((local, version)) } else { None }
+            };
+            let is_shared = |one| right.iter().filter_map(local).any(|other| other == one);
+            left.len() > 1 && right.len() > 1 && left.iter().filter_map(local).any(is_shared)
+        };
+        let share_offset = || matches!(offsets(), [left, right] if left == right && left < 0);
+        if is_signed || values.iter().all(is_sum) && (share_offset() || share_base()) {
             self.found.may_wrap.extend(values.into_iter().filter(is_sum));
         }
         for value in values {

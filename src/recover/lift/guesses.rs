@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::ir::Width;
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::signatures::{Guess, Summary};
+use crate::recover::slice::Slicer;
 use crate::recover::stack::is_realigned;
 use crate::x86::meaning::{Op, Write};
 use crate::x86::{Idiom, RegSet, RegUnits};
@@ -14,6 +16,8 @@ use crate::x86::{Idiom, RegSet, RegUnits};
 const MAX_NAMED: usize = 3;
 /// The fewest stack slots of an argument that is aligned to more than 16 bytes.
 const OVERALIGNED_SLOTS: u32 = 4;
+const SIGFPE: u64 = 8;
+const SIGSEGV: u64 = 11;
 
 fn names(registers: RegSet) -> String {
     registers.iter().map(|reg| reg.name(reg.width())).collect::<Vec<_>>().join(" or ")
@@ -53,6 +57,23 @@ fn further_results(image: &Image, code: &Code, summary: &Summary) -> RegSet {
         }
     }
     found
+}
+
+/// Whether a function gives a handler to a signal that a load or a division raises.
+fn handles_faults(image: &Image, code: &Code) -> bool {
+    let is_setter = |name: &str| matches!(name.trim_start_matches('_'), "signal" | "sysv_signal" | "sigaction");
+    code.calls().any(|(at, call)| {
+        let Flow::Call { target: Some(target), .. } = call.flow else { return false };
+        let argument = |index: usize, width| {
+            Slicer::new(image, code).constant_in(image.convention.int_arguments[index], width, at)
+        };
+        let bus_error = if image.binary.is_linux() { 7 } else { 10 };
+        // Zero and one are the default action, and ignoring.
+        image.is_import(target)
+            && image.given_name(target).is_some_and(is_setter)
+            && argument(0, Width::W32).is_some_and(|signal| [SIGFPE, SIGSEGV, bus_error].contains(&signal))
+            && !matches!(argument(1, Width::W64), Some(0 | 1))
+    })
 }
 
 /// One line for each kind of guess, which names the declaration that would settle it.
@@ -118,6 +139,8 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
     };
     let aligned = listed(code.calls().filter(is_aligned).map(|(at, _)| callee(at)));
     lines.extend(aligned.map(|callees| format!("no stack argument is aligned to more than 16 bytes for {callees}")));
+    let faults = "no handler of a fault counts on where a load or a division happens, or on one whose result is unused";
+    lines.extend(handles_faults(image, code).then(|| faults.into()));
     let area = if frame.is_variadic { "stack arguments" } else { "locals" };
     lines.extend(frame.is_area_guessed.then(|| format!("an index near the return address leads to the {area}")));
     lines.into_iter().map(Arc::from).collect()
