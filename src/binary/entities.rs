@@ -183,7 +183,7 @@ pub enum RelocationKind {
     Absolute,
     /// The field holds the target less this address: its own, the image base, or another label.
     RelativeTo(u64),
-    /// The field holds the target less [`Binary::thread_pointer`].
+    /// The field holds the target less [`Binary::thread_pointer`](super::Binary::thread_pointer).
     ThreadOffset,
 }
 

@@ -119,7 +119,7 @@ impl Function {
         (0..self.blocks.len()).map(BlockId::new)
     }
 
-    /// Adds an empty block, which ends in [`Terminator::Unreachable`].
+    /// Adds an empty block, which ends in [`Terminator::Unreachable`](super::Terminator::Unreachable).
     pub fn add_block(&mut self) -> BlockId {
         self.blocks.push(Block::default());
         BlockId::new(self.blocks.len() - 1)

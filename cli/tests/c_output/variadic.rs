@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::linkage::{assert_has, assert_prints};
+use super::linkage::{Folder, assert_has, assert_prints};
 use super::{MINIDEC, assert_replaces_builds, compiler, run, source};
 
 const BUILDS: [&str; 6] = [
@@ -93,4 +93,10 @@ fn an_argument_is_fetched_with_va_arg() {
         [", i32))", ", f64))"].iter().for_each(|fetch| assert_has(&text, fetch));
         assert!(build != "gcc -O0" || text.contains("va_arg(frame.list, i64)"), "{text}");
     }
+}
+
+#[test]
+fn a_fetch_is_sequenced_before_a_store() {
+    let source = "#include <stdarg.h>\nvoid put(va_list list, int n) { *va_arg(list, int *) = n; }";
+    assert_has(&Folder::with(source).run("gcc -O2 -c case.c; minidec decompile case.o --check"), "/* proved");
 }

@@ -216,8 +216,11 @@ impl Lowering<'_> {
     /// keeps its statement and its operands.
     fn inline(&mut self, stmts: &mut Vec<NodeId>, assigned: Option<VarId>, user: NodeId) {
         let is_read = |node: NodeId, local| matches!(self.tree[node], Kind::Local(read, _) if read == local);
+        // Unlike a call, `va_arg` is in no order with a store around it.
+        let is_fetch = |kind| matches!(kind, Kind::Call(at) if matches!(self.tree.calls[at as usize].callee, Callee::Intrinsic(Intrinsic::VariadicArea)));
         if let Some(&last) = stmts.last()
             && let Kind::Assign(local, value) = self.tree[last]
+            && !(matches!(self.tree[user], Kind::Store { .. }) && self.tree.count(value, is_fetch) > 0)
             && kept_choices(&self.tree, last).is_none()
             && !kept_choices(&self.tree, user).is_some_and(|arms| arms.iter().any(|&arm| is_read(arm, local)))
             && assigned.is_some_and(|var| self.uses[var] == 1 && !self.function.exprs.source.is_local(var))
