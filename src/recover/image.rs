@@ -35,6 +35,10 @@ impl EnvironmentUse {
     pub const FLAGS: Self = Self(4);
     /// It tells which flags are raised.
     pub const TESTS: Self = Self(8);
+    /// It may make denormals count as zero, which comparisons notice.
+    pub const DENORMALS: Self = Self(16);
+    /// It may change any part of the mode.
+    pub const REPLACES: Self = Self::SETS.and(Self::DENORMALS);
 
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
@@ -42,6 +46,11 @@ impl EnvironmentUse {
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
+    }
+
+    /// Without what concerns the exception flags.
+    pub fn mode(self) -> Self {
+        Self(self.0 & Self::REPLACES.0)
     }
 
     /// Whether arithmetic may not move across it.
@@ -57,11 +66,12 @@ enum Beyond {
     Unmodelled(&'static str),
 }
 
-const BEYOND_C: [(&[&str], Beyond); 8] = [
-    (&["fesetround", "fesetenv", "fesetmode", "feupdateenv"], Beyond::Environment(EnvironmentUse::SETS)),
+const BEYOND_C: [(&[&str], Beyond); 9] = [
+    (&["fesetround"], Beyond::Environment(EnvironmentUse::SETS)),
+    (&["fesetenv", "fesetmode", "feupdateenv"], Beyond::Environment(EnvironmentUse::REPLACES)),
     (
         &["_controlfp", "_controlfp_s", "_control87"],
-        Beyond::Environment(EnvironmentUse::SETS.and(EnvironmentUse::SAVES)),
+        Beyond::Environment(EnvironmentUse::REPLACES.and(EnvironmentUse::SAVES)),
     ),
     (&["fegetround", "fegetmode"], Beyond::Environment(EnvironmentUse::SAVES)),
     (&["feholdexcept", "fegetenv"], Beyond::Environment(EnvironmentUse::FLAGS.and(EnvironmentUse::SAVES))),
@@ -118,6 +128,7 @@ pub(crate) struct Image<'data> {
     /// The target and the address of each pointer in data that leads into code, in order.
     code_pointers: OnceLock<Vec<(u64, u64)>>,
     exceptions: OnceLock<Exceptions>,
+    environment_by_pointer: OnceLock<EnvironmentUse>,
     /// The addresses of those of [`BEYOND_C`] that the file has.
     beyond_c: Vec<(u64, Beyond)>,
 }
@@ -174,6 +185,7 @@ impl<'data> Image<'data> {
             called_last: OnceLock::new(),
             code_pointers: OnceLock::new(),
             exceptions: OnceLock::new(),
+            environment_by_pointer: OnceLock::new(),
             beyond_c,
         }
     }
@@ -354,6 +366,15 @@ impl<'data> Image<'data> {
     /// What a function of this name does with the floating-point environment.
     pub(super) fn environment_use(&self, callee: u64) -> EnvironmentUse {
         if let Some(Beyond::Environment(how)) = self.listed_beyond_c(callee) { how } else { EnvironmentUse::NONE }
+    }
+
+    /// The same for all such functions whose addresses the file takes.
+    pub(super) fn environment_use_by_pointer(&self) -> EnvironmentUse {
+        *self.environment_by_pointer.get_or_init(|| {
+            let users = self.beyond_c.iter().filter(|(_, what)| matches!(what, Beyond::Environment(_)));
+            let taken = self.taken_among(&Vec::from_iter(users.map(|&(address, _)| address)));
+            taken.into_iter().map(|user| self.environment_use(user)).fold(EnvironmentUse::NONE, EnvironmentUse::and)
+        })
     }
 
     fn listed_beyond_c(&self, callee: u64) -> Option<Beyond> {

@@ -1,15 +1,15 @@
 //! What the code of a whole file refers to, by one linear sweep.
 
 use super::image::{Image, Mentions};
-use crate::binary::SectionKind;
-use crate::x86::{Reference, for_each_reference};
+use crate::binary::SectionKind::{Code, Linkage};
+use crate::x86::{Instruction, Reference, for_each_reference};
 
 impl Image<'_> {
     pub fn mentions(&self) -> &Mentions {
         self.mentions.get_or_init(|| {
             let (mut found, are_absolute) = (Mentions::default(), self.binary.has_fixed_addresses());
             let is_function = |address| self.extent_index(address).is_some_and(|at| !self.extents[at].is_fragment);
-            for section in self.binary.sections().iter().filter(|section| section.kind == SectionKind::Code) {
+            for section in self.binary.sections().iter().filter(|section| section.kind == Code) {
                 for_each_reference(&section.bytes, section.address, are_absolute, |reference| match reference {
                     Reference::Operand(address) => found.taken.push(address),
                     Reference::Call(to) => found.entered.extend(is_function(to).then_some(to)),
@@ -24,5 +24,27 @@ impl Image<'_> {
             found.entered.dedup();
             found
         })
+    }
+
+    /// Those of a few functions or imports that data points to, or that code refers to other than to call them.
+    pub(super) fn taken_among(&self, functions: &[u64]) -> Vec<u64> {
+        if functions.is_empty() {
+            return Vec::new();
+        }
+        let binary = &self.binary;
+        let is_data = |at| binary.section_at(at).is_some_and(|it| !matches!(it.kind, Code | Linkage));
+        let fields = binary.relocations_in(0..u64::MAX).iter().filter(|field| is_data(field.address));
+        let operands = |inst: Instruction| {
+            let effects = inst.effects();
+            let loaded = inst.meaning().ops().find_map(|(value, _)| binary.fixed_pointer_at(inst.loaded_from(value)?));
+            let operand = effects.moved_field.map(|field| inst.field(field)).or(loaded.map(|slot| slot.target));
+            operand.filter(|_| self.destination(&inst).is_none())
+        };
+        let insts = self
+            .extents
+            .iter()
+            .flat_map(|it| self.decoder(it.start).take_while(|inst| inst.end() <= it.start + it.size));
+        let addresses = fields.map(|field| field.target).chain(insts.filter_map(operands));
+        addresses.map(|address| self.past_stub(address)).filter(|address| functions.contains(address)).collect()
     }
 }

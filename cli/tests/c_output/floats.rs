@@ -388,3 +388,46 @@ fn a_function_that_inherits_a_mode_still_sees_its_own_flags() {
     super::linkage::assert_prints("gcc -O0", source, "1");
     super::linkage::assert_has(&super::linkage::printed("gcc -O0 -c case.c -o out", source), "__insn_comisd(");
 }
+
+#[test]
+fn a_comparison_sees_denormals_as_its_caller_has_set() {
+    let source = r#"void run(void);
+        #ifdef OTHER
+        int main(void) { run(); }
+        #else
+        static int is_zero(void) { float tiny = 1e-40f; return tiny == 0; }
+        static int is_above(float *p) { return *p > 0; }
+        void run(void) { float tiny = 1e-40f; __builtin_ia32_ldmxcsr(0x1fc0); __builtin_printf("%d%d", is_zero(), is_above(&tiny)); }
+        #endif"#;
+    ["gcc -O0", "clang -O0"].iter().for_each(|build| _ = assert_prints(build, source, "10"));
+    let source = "__attribute__((noipa)) float least(float a, float b) { return a < b ? a : b; }
+        float run(float a, float b) { __builtin_ia32_ldmxcsr(0x1fc0); return least(a, b); }";
+    assert_has(&printed("gcc -O2 -c case.c -o out", source), "no denormal counts as zero in a minimum");
+}
+
+#[test]
+fn a_mode_may_be_set_through_a_pointer() {
+    let library = r#"int fesetround(int); void run(void);
+        #ifdef OTHER
+        int fesetround(int mode) { __builtin_ia32_ldmxcsr(0x1f80 | mode << 3); }
+        int main(void) { run(); }
+        #else
+        static int up(int mode) { return fesetround(mode); }
+        int (*hook)(int) = FIRST;
+        void run(void) { double one = 1, three = 3; LATER; hook(0x800); __builtin_printf("%a", one / three); }
+        #endif"#;
+    for (first, later) in [("up", ""), ("fesetround", ""), ("0", "hook = fesetround")] {
+        let source = library.replace("FIRST", first).replace("LATER", later);
+        for build in ["gcc -O0", "clang -O0 -fno-pic"] {
+            assert_prints(build, &source, "0x1.5555555555556p-2");
+        }
+        for build in ["gcc", "gcc -fno-pie -no-pie -fno-plt"] {
+            let text = printed(&format!("{build} case.c -lm -o out"), &format!("{source}\nint main(void) {{}}"));
+            assert_has(&text, "__pin_f64(3.0)");
+        }
+    }
+    let unrelated = library.replace("FIRST", "0").replace("LATER", "") + "\nint main(void) {}";
+    for build in ["gcc -c", "gcc", "gcc -fno-plt"] {
+        assert!(!printed(&format!("{build} case.c -lm -o out"), &unrelated).contains("__pin"), "{build}");
+    }
+}

@@ -13,12 +13,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Lifter;
 use crate::analysis::Uses;
 use crate::ir::{
-    BinaryOp, Callee, ExprId, FloatOp, Function, Intrinsic, OperationKind, Rounding, StmtKind, UnaryOp, VarId, Width,
+    BinaryOp, Callee, ExprId, FloatOp, Function, Intrinsic, LaneOp, OperationKind, Rounding, StmtKind, UnaryOp, VarId,
+    Width,
 };
 use crate::recover::body::Body;
 use crate::recover::code::Inst;
 use crate::x86::float_control::{DEFAULT_MXCSR, DEFAULT_X87_CONTROL, DENORMALS_ARE_ZERO, MXCSR_FLAGS, x87_rounding};
-use crate::x86::meaning::{Op, Value};
+use crate::x86::meaning::{Meaning, Op, Value};
 use crate::x86::{RegSet, compares_floats, rounds};
 
 /// What a trial marks: the control word where it has to be the default and where it directs a rounding, each value that
@@ -43,6 +44,8 @@ pub(super) enum Environment {
         values: FxHashSet<ExprId>,
         /// Whether the flag for an invalid operation may be tested, or denormals may count as zero.
         notices_comparisons: bool,
+        /// Whether another function may have made denormals count as zero.
+        inherits_denormals: bool,
     },
 }
 
@@ -54,8 +57,8 @@ pub(super) struct Trial {
 }
 
 impl Environment {
-    pub fn pinned(notices_comparisons: bool) -> Environment {
-        Environment::Pinned { values: FxHashSet::default(), notices_comparisons }
+    pub fn pinned(notices_comparisons: bool, inherits_denormals: bool) -> Environment {
+        Environment::Pinned { values: FxHashSet::default(), notices_comparisons, inherits_denormals }
     }
 
     /// `None` if the function's own instructions leave the environment alone.
@@ -115,7 +118,7 @@ impl Environment {
             };
             is_pinned |= !is_followed;
         }
-        if is_pinned { Environment::pinned(notices_comparisons) } else { Environment::Followed(roundings) }
+        if is_pinned { Environment::pinned(notices_comparisons, false) } else { Environment::Followed(roundings) }
     }
 
     pub fn promotes(&self, offset: i32) -> bool {
@@ -129,6 +132,21 @@ impl Environment {
 
     pub fn notices_comparisons(&self) -> bool {
         matches!(self, Environment::Pinned { notices_comparisons: true, .. })
+    }
+
+    pub fn has_exact_comparisons(&self) -> bool {
+        self.notices_comparisons() || matches!(self, Environment::Pinned { inherits_denormals: true, .. })
+    }
+}
+
+/// Whether a value is a minimum, a maximum or a mask of floats. C cannot say which instruction compares for it.
+pub(super) fn hides_comparison(meaning: &Meaning, value: Value) -> bool {
+    match meaning[value] {
+        Op::Binary(BinaryOp::FloatFlags, ..) => false,
+        Op::Binary(BinaryOp::Float(op) | BinaryOp::Lanes(LaneOp::Float(op), _), ..) => {
+            matches!(op, FloatOp::Min | FloatOp::Max)
+        }
+        _ => compares_floats(meaning, value),
     }
 }
 
@@ -188,11 +206,8 @@ impl Lifter<'_> {
             }
             &Environment::Pinned { notices_comparisons, .. } if effects.rounds => {
                 // C does not say which comparisons raise a flag, and a conversion is made only after one.
-                let is_unsure = |(value, op)| {
-                    compares_floats(meaning, value) && !matches!(op, Op::Binary(BinaryOp::FloatFlags, ..))
-                        || matches!(op, Op::Unary(UnaryOp::FloatToInt, _))
-                        || matches!(op, Op::Binary(BinaryOp::Float(FloatOp::Min | FloatOp::Max), ..))
-                };
+                let is_unsure =
+                    |(value, op)| hides_comparison(meaning, value) || matches!(op, Op::Unary(UnaryOp::FloatToInt, _));
                 if notices_comparisons && meaning.ops().any(is_unsure) {
                     self.opaque_effect("float comparison in this environment", &[]);
                 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::environment::hides_comparison;
 use crate::ir::Width;
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
-use crate::recover::image::Image;
+use crate::recover::image::{EnvironmentUse, Image};
 use crate::recover::signatures::{Guess, Summary};
 use crate::recover::slice::Slicer;
 use crate::recover::stack::is_realigned;
@@ -141,6 +142,9 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
     lines.extend(aligned.map(|callees| format!("no stack argument is aligned to more than 16 bytes for {callees}")));
     let faults = "no handler of a fault counts on where a load or a division happens, or on one whose result is unused";
     lines.extend(handles_faults(image, code).then(|| faults.into()));
+    let compares = |inst: &Inst| inst.meaning().ops().any(|(value, _)| hides_comparison(inst.meaning(), value));
+    let may_flush = summary.environment.has(EnvironmentUse::DENORMALS) && code.insts.iter().any(compares);
+    lines.extend(may_flush.then(|| "no denormal counts as zero in a minimum, a maximum or a mask".into()));
     let area = if frame.is_variadic { "stack arguments" } else { "locals" };
     lines.extend(frame.is_area_guessed.then(|| format!("an index near the return address leads to the {area}")));
     lines.into_iter().map(Arc::from).collect()

@@ -291,7 +291,7 @@ impl Lifter<'_> {
         let is_pinned = self.environment.is_pinned() && rounds(meaning, value) && !compares_floats(meaning, value);
         let built = match meaning[value] {
             _ if is_pinned => self.build_pinned(value),
-            Op::Binary(BinaryOp::FloatFlags, a, b) if self.environment.notices_comparisons() => {
+            Op::Binary(BinaryOp::FloatFlags, a, b) if self.environment.has_exact_comparisons() => {
                 self.exact_comparison(a, b)
             }
             _ => self.build(value),

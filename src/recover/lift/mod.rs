@@ -101,7 +101,8 @@ pub(super) fn function(image: &Image, body: &Body, summary: &Summary) -> Lifted 
     });
     if summary.environment.orders_arithmetic() && body.code.insts.iter().any(|inst| inst.effects().rounds) {
         let is_tested = summary.environment.has(EnvironmentUse::TESTS);
-        environment = Environment::pinned(is_tested || environment.notices_comparisons());
+        let inherits_denormals = summary.environment.has(EnvironmentUse::DENORMALS);
+        environment = Environment::pinned(is_tested || environment.notices_comparisons(), inherits_denormals);
     }
     lift(image, body, summary, RegSet::NONE, unbound, environment)
 }

@@ -70,6 +70,7 @@ impl FloatUses {
             found.rounds |= effects.rounds;
             found.uses_x87 |= effects.uses_x87_stack();
             found.environment.extend(effects.environment.and_then(|kind| match kind {
+                OperationKind::Ldmxcsr => Some(EnvironmentUse::REPLACES),
                 _ if kind.sets_environment() => Some(EnvironmentUse::SETS),
                 OperationKind::Fnstcw => Some(EnvironmentUse::SAVES),
                 OperationKind::Fnstsw if sets_conditions => None,

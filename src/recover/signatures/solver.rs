@@ -71,7 +71,7 @@ impl<'a> Solver<'a> {
                 x87_results: on_x87.iter().count() as u8,
                 x87_results_of_calls: Vec::new(),
                 loses_x87_depth: false,
-                environment: address.map(|address| image.environment_use(address)).unwrap_or_default(),
+                environment: address.map_or_else(|| image.environment_use_by_pointer(), |at| image.environment_use(at)),
                 shared_environment: EnvironmentUse::NONE,
                 upper_result: Default::default(),
                 inputs: departures.inputs,
