@@ -309,8 +309,8 @@ impl<'a> Generator<'a> {
         }
     }
 
-    /// Notes the operands of an ordering that may have wrapped. Addresses have no sign, and a constant that is subtracted
-    /// from both sides, as in `p - 1 < q - 1`, is there to wrap.
+    /// Notes the operands of an ordering that may have wrapped. Addresses have no sign, and a constant that is added to
+    /// both sides, as in `p - 1 < q - 1`, is there to wrap.
     fn order(&mut self, a: NodeId, b: NodeId, is_signed: bool) {
         let tree = self.tree;
         let values = [a, b].map(|node| match tree[node] {
@@ -326,9 +326,9 @@ impl<'a> Generator<'a> {
                 if let Kind::Local(local, version) = tree[term.node] { Some((local, version)) } else { None }
             };
             let is_shared = |one| right.iter().filter_map(local).any(|other| other == one);
-            left.len() > 1 && right.len() > 1 && left.iter().filter_map(local).any(is_shared)
+            left.iter().filter_map(local).any(is_shared)
         };
-        let share_offset = || matches!(offsets(), [left, right] if left == right && left < 0);
+        let share_offset = || matches!(offsets(), [left, right] if left == right && left != 0);
         if is_signed || values.iter().all(is_sum) && (share_offset() || share_base()) {
             self.found.may_wrap.extend(values.into_iter().filter(is_sum));
         }

@@ -117,6 +117,13 @@ impl Writer<'_> {
             && let Some(target) = exprs.ty(pointer).pointee()
         {
             self.open(target);
+            // An access shows that its pointer holds an address.
+            if !matches!(exprs[id], Expr::Arrow(..) | Expr::Index(..)) {
+                self.prelude.insert(Prelude::PointersWrap);
+            }
+        }
+        if matches!(exprs[id], Expr::Prefix(Prefix::AddressOf, place) if !matches!(exprs[place], Expr::Name(_))) {
+            self.prelude.insert(Prelude::PointersWrap);
         }
         if let Expr::Assign(_, target, _) | Expr::PreIncrement(_, target) | Expr::PostIncrement(_, target) = exprs[id]
             && !matches!(exprs[target], Expr::Name(_))

@@ -68,6 +68,7 @@ prelude! {
     NoContraction "" => NO_CONTRACTION,
     NoStrictAliasing "" => NO_STRICT_ALIASING,
     NoReordering "" => NO_REORDERING,
+    PointersWrap "" => POINTERS_WRAP,
     InMemory "IN_MEMORY" => IN_MEMORY,
     Reinterpret "REINTERPRET" => REINTERPRET,
     StackSave "STACK_SAVE" => STACK_SAVE,
@@ -176,6 +177,13 @@ const NO_REORDERING: &str = r#"/* gcc reorders a loop as if two values of one ty
 #ifndef __clang__
 #pragma GCC optimize("no-tree-loop-vectorize", "no-predictive-commoning", "no-loop-interchange")
 #pragma GCC optimize("no-tree-loop-distribution", "no-tree-loop-distribute-patterns", "no-loop-unroll-and-jam")
+#endif
+"#;
+
+/// clang has no pragma for this, only `-fwrapv`.
+const POINTERS_WRAP: &str = r#"/* A pointer may hold a number, so that a step from it may wrap or give null. */
+#ifndef __clang__
+#pragma GCC optimize("wrapv-pointer")
 #endif
 "#;
 

@@ -21,7 +21,8 @@ const PREDEFINED: [(&str, &str); 6] = [
 ];
 
 /// The options that only keep gcc from an optimization, and change no meaning.
-const PASSES_OFF: [&str; 7] = [
+const PASSES_OFF: [&str; 8] = [
+    "wrapv-pointer",
     "no-delete-null-pointer-checks",
     "no-tree-loop-vectorize",
     "no-predictive-commoning",
