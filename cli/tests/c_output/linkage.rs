@@ -90,6 +90,21 @@ fn a_step_from_a_pointer_may_give_null() {
 }
 
 #[test]
+fn a_small_struct_may_be_returned_in_memory() {
+    let source = r#"struct two { int a, b; }; struct two make(int), twice(int);
+        #ifdef OTHER
+        struct two make(int a) { return (struct two){a, a + 1}; }
+        int main(void) { printf("%d", twice(3).b); }
+        #else
+        struct two twice(int a) { struct two made = make(a); made.b *= 2; return made; }
+        #endif"#;
+    for level in ["0", "2"] {
+        let text = assert_prints(&format!("gcc -O{level} -g -fpcc-struct-return"), source, "8");
+        assert_lacks(&text, "make(i32);");
+    }
+}
+
+#[test]
 fn a_handler_of_faults_is_a_guess() {
     let source = "#include <signal.h>\nvoid caught(int); void f(void) { signal(SIGSEGV, caught); }";
     assert_has(&printed("gcc -O2 -c case.c -o out", source), "guessed: no handler of a fault");

@@ -133,7 +133,8 @@ fn function<'a>(
         let is_promoted = |it: &&mut Parameter| *reader.types.kind(it.ty) == Type::Float(FloatFormat::Single);
         function.parameters.iter_mut().filter(is_promoted).for_each(|parameter| parameter.ty = TypeId::DOUBLE);
     }
-    function.has_other_convention = chain.iter().any(has_other_convention);
+    let returns_record = matches!(reader.types.kind(function.result), Type::Record(_));
+    function.has_other_convention = chain.iter().any(has_other_convention) || home.has_pcc_results && returns_record;
     let attributes =
         Attributes { no_return: with(dw::DW_AT_noreturn).is_some(), llvm: unit.llvm, ..Attributes::default() };
     let location =

@@ -40,6 +40,8 @@ impl Language {
 pub(super) struct Unit {
     pub language: Language,
     pub is_from_gcc: bool,
+    /// Whether it returns even the smallest struct in memory.
+    pub has_pcc_results: bool,
     /// The major version of LLVM, if clang compiled it.
     pub llvm: Option<u32>,
     /// Whether any entry has a type. None has with `-g1` or `-gline-tables-only`.
@@ -109,6 +111,7 @@ impl Index {
             if entry.tag() == dw::DW_TAG_compile_unit {
                 let producer = String::from_utf8_lossy(text(dw::DW_AT_producer).unwrap_or_default());
                 (found.is_from_gcc, found.llvm) = (producer.starts_with("GNU "), llvm_version(&producer));
+                found.has_pcc_results = producer.contains(" -fpcc-struct-return");
                 if let Some(AttributeValue::Language(code)) = entry.attr_value(dw::DW_AT_language) {
                     found.language = Language::of(code);
                 }
