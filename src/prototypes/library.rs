@@ -41,6 +41,14 @@ const VARIANTS: [(&str, &str); 7] = [
     ("", "$1050"),
 ];
 
+/// Whether a name is that of a routine that compilers call for an operator, such as `__udivti3`. It ends in the machine
+/// mode of its operands and their number.
+pub(crate) fn is_arithmetic_routine(name: &str) -> bool {
+    const MODES: [&str; 8] = ["si", "di", "ti", "hf", "sf", "df", "xf", "tf"];
+    let stem = name.strip_prefix("__").and_then(|name| name.strip_suffix(['2', '3', '4']));
+    stem.is_some_and(|stem| MODES.iter().any(|mode| stem.ends_with(mode)))
+}
+
 /// A function in the table.
 #[derive(Clone, Copy, Debug)]
 pub struct LibraryFunction {

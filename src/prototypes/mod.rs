@@ -24,6 +24,7 @@ pub(crate) use buffers::{Buffer, Outcome, Size};
 pub(crate) use claims::{Claim, Handle, Local, Subject};
 pub use header::{Prototypes, SyntaxError};
 pub use library::LibraryFunction;
+pub(crate) use library::is_arithmetic_routine;
 pub use platform::Platform;
 pub use prototype::{Attributes, Prototype};
 pub(crate) use reading::Header;

@@ -90,6 +90,26 @@ fn a_step_from_a_pointer_may_give_null() {
 }
 
 #[test]
+fn a_pointer_to_a_function_keeps_its_low_bits() {
+    let source = r#"struct A { int one(), two(), three(); }; extern int (*const kept[2])();
+        #ifdef OTHER
+        int main() {
+            int (A::*members[])() = {&A::one, &A::two, &A::three};
+            for (auto member : members) __builtin_printf("%d", (A().*member)());
+            __builtin_printf(" %ld", ((long)kept[0] | (long)kept[1]) & 15);
+        }
+        #else
+        int A::one() { return 1; } int A::two() { return 2; } int A::three() { return 3; }
+        __attribute__((aligned(16))) static int four() { return 4; }
+        __attribute__((aligned(16))) static int five() { return 5; }
+        int (*const kept[2])() = {four, five};
+        #endif"#;
+    let script = "g++ -c case.c; g++ -DOTHER -c case.c -o other.o; minidec decompile case.o > out.c
+        for level in 0 s; do gcc -O$level out.c other.o -o program; ./program; done";
+    assert_eq!(Folder::with(source).run(script), "123 0123 0");
+}
+
+#[test]
 fn a_small_struct_may_be_returned_in_memory() {
     let source = r#"struct two { int a, b; }; struct two make(int), twice(int);
         #ifdef OTHER

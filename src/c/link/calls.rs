@@ -22,6 +22,8 @@ pub struct Entry {
     pub is_named: bool,
     /// Whether a call through a pointer in the batch may lead to it.
     pub is_pointed_to: bool,
+    /// Whether the batch takes its address.
+    pub is_taken: bool,
 }
 
 #[derive(Default)]
@@ -49,6 +51,7 @@ impl CallGraph {
                 sites: Vec::new(),
                 is_named: false,
                 is_pointed_to: false,
+                is_taken: false,
             });
         }
         // Most symbols are named by many functions, and are looked up once.
@@ -110,6 +113,7 @@ impl CallGraph {
                 sites: Vec::new(),
                 is_named: false,
                 is_pointed_to: false,
+                is_taken: false,
             });
             self.entries.len() - 1
         });

@@ -14,6 +14,7 @@ use crate::c::tree::Callee;
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Category, Layouts, TypeTerm, Unifier};
 use crate::ir::{Class, Width};
+use crate::prototypes::is_arithmetic_routine;
 use crate::types;
 
 impl Linker<'_> {
@@ -241,8 +242,12 @@ impl Linker<'_> {
         let is_rebuilt = self.resolver.rebuilt.is_some() && matches!(identity.key, Key::Placed(..));
         let is_own = is_rebuilt || self.resolver.object.is_some() && draft.is_some();
         let is_namesake = is_own && !entry.sites.is_empty() && self.is_builtin(entry);
+        // The compiler's own calls for an operator must not reach a private copy, least of all from inside it.
+        let is_private_routine = is_own && binding == Binding::Local && is_arithmetic_routine(&identity.name);
         let wanted = match earlier {
-            _ if is_namesake && identity.title == identity.name => format!("sym_{}", identity.name),
+            _ if (is_namesake || is_private_routine) && identity.title == identity.name => {
+                format!("sym_{}", identity.name)
+            }
             _ if is_odd_main => "sym_main".into(),
             None if is_awaited && !label.is_empty() => format!("{}_code", identity.name),
             _ if &*identity.title == "main" => identity.name.to_string(),
@@ -273,8 +278,13 @@ impl Linker<'_> {
         let is_exported = identity.binding != Binding::Local && label == identity.name;
         let visibility = if is_exported { Attribute::Exported } else { Attribute::Internal };
         attributes.extend((is_rebuilt && !is_protected).then_some(visibility));
-        let own = self.resolver.rebuilt.filter(|_| draft.is_some());
-        attributes.extend(own.and_then(|unit| linkage::alignment(unit, identity.address)));
+        let shows_alignment = match self.resolver.rebuilt {
+            Some(unit) => unit.is_pointed_to(identity.address),
+            // In C++ the lowest bit of a pointer to a member says that it is virtual, and any file may make one.
+            None => self.resolver.object.is_some() && (entry.is_taken || identity.name.starts_with("_ZN")),
+        };
+        let own = self.resolver.binary.filter(|_| draft.is_some() && shows_alignment);
+        attributes.extend(own.and_then(|binary| linkage::alignment(binary, identity.address)));
         let resolver = self.resolver_label(identity, calls);
         let is_static =
             self.resolver.object.is_some() && (draft.is_some() || resolver.is_some()) && binding == Binding::Local;

@@ -183,10 +183,10 @@ fn is_versioned(symbol: &Symbol) -> bool {
     names::is_plain_symbol(name) && names::is_plain_symbol(version.strip_prefix('@').unwrap_or(version))
 }
 
-/// The alignment of a function of a rebuilt file, if a pointer may show it.
-pub fn alignment(unit: &crate::Unit, address: u64) -> Option<Attribute> {
-    let align = unit.binary().section_at(address)?.align.min(1 << address.trailing_zeros().min(30));
-    (align > 1 && unit.is_pointed_to(address)).then_some(Attribute::AlignedCode(align))
+/// The alignment of a function, which a pointer to it shows.
+pub fn alignment(binary: &Binary, address: u64) -> Option<Attribute> {
+    let align = binary.section_at(address)?.align.min(1 << address.trailing_zeros().min(30));
+    (align > 1).then_some(Attribute::AlignedCode(align))
 }
 
 /// What places the definition of a function: a section of its own, and Mach-O's lists of constructors and destructors.

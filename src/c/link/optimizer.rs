@@ -83,9 +83,9 @@ impl Linker<'_> {
                 }
             }
             for (entry, _) in calls.symbols[index].iter().zip(other_uses).filter(|&(_, uses)| uses > 0) {
-                entry.inspect(|&entry| calls.entries[entry].is_pointed_to = true);
+                entry.inspect(|&entry| calls.entries[entry].is_taken = true);
             }
         }
-        calls.entries.iter_mut().for_each(|entry| entry.is_pointed_to &= has_indirect_call);
+        calls.entries.iter_mut().for_each(|entry| entry.is_pointed_to = entry.is_taken && has_indirect_call);
     }
 }

@@ -242,7 +242,7 @@ impl<'a> Linker<'a> {
                 });
                 let mut function = |identity| {
                     let entry = calls.add(identity);
-                    calls.entries[entry].is_pointed_to = true;
+                    calls.entries[entry].is_taken = true;
                     (Place::Function(entry), 0)
                 };
                 let (place, offset) = if is_function {
