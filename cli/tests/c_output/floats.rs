@@ -431,3 +431,41 @@ fn a_mode_may_be_set_through_a_pointer() {
         assert!(!printed(&format!("{build} case.c -lm -o out"), &unrelated).contains("__pin"), "{build}");
     }
 }
+
+#[test]
+fn a_float_that_only_an_unknown_callee_sets_may_be_a_result() {
+    let source = "double weight(void), (*hook)(void); struct both { long count; double weight; };
+        struct both named(void) { return (struct both){7, weight()}; }
+        struct both pointed(void) { return (struct both){7, hook()}; }";
+    for compiler in ["gcc", "clang"] {
+        let text = printed(&format!("{compiler} -O2 -c case.c -o out"), source);
+        assert_has(&text, "no more of a result is in xmm0; declare named");
+        assert_has(&text, "no more of a result is in xmm0; declare pointed");
+    }
+}
+
+#[test]
+fn a_loaded_float_may_have_a_zero_beside_it() {
+    let source = "struct two { float x, y; }; struct two real(float *p) { return (struct two){*p, 0}; }
+        float half(void) { return 0.5; } float next(float *p) { return *p + 1; }";
+    for compiler in ["gcc", "clang"] {
+        let text = printed(&format!("{compiler} -O2 -c case.c -o out"), source);
+        assert_has(&text, "no more of a result is in xmm0; declare real");
+        assert_eq!(text.matches("guessed:").count(), 1, "{text}");
+    }
+}
+
+#[test]
+fn an_exported_function_that_looks_like_a_pair_is_marked_whatever_its_callers_read() {
+    let source = "struct two { long a, b; };
+        #define KEEP __attribute__((noipa))
+        KEEP struct two divide(long x, long y) { return (struct two){x / y, x % y}; }
+        KEEP struct two relay(long x, long y, long z) { return (struct two){x + y * z, z}; }
+        KEEP int narrow(int x, int y) { return x / y; }
+        #define CALLER(n) long caller##n(long x) { return divide(x, n).a + relay(x, n, x).a + narrow(x, n); }
+        CALLER(1) CALLER(2) CALLER(3)";
+    let text = printed("gcc -O2 -c case.c -o out", source);
+    assert_has(&text, "no more of a result is in rdx; declare divide");
+    assert_has(&text, "no more of a result is in rdx; declare relay");
+    assert!(!text.contains("declare narrow"), "{text}");
+}

@@ -90,6 +90,32 @@ fn a_step_from_a_pointer_may_give_null() {
 }
 
 #[test]
+fn an_import_that_keeps_registers_is_marked_at_every_call() {
+    let source = "__attribute__((preserve_most)) void rare(void); long plain(void);
+        long carried(long a, long b, long c) { rare(); return c; }
+        long joined(long *p) { long x = *p * 3; if (x > 2) rare(); return x; }
+        long usual(void) { return plain() + 1; }";
+    let text = printed("clang -O2 -c case.c -o out", source);
+    assert_eq!(text.matches("nothing counts on rare to keep rax").count(), 2, "{text}");
+    assert_lacks(&text, "counts on plain");
+}
+
+#[test]
+fn a_routine_of_the_compiler_does_not_call_itself() {
+    let source = r#"int main(int one, char **unused) {
+        __builtin_printf("%d", (int)(((unsigned __int128)one << 70) / ((one + 2ul) << 60)));
+    }"#;
+    let script =
+        "gcc -O2 case.c -o out; minidec decompile out > out.c 2>/dev/null; gcc -O2 out.c -o program; ./program";
+    assert_eq!(Folder::with(source).run(script), "341");
+    let source = r#"unsigned long __udivti3(unsigned long low, unsigned long high, unsigned long by) {
+        __asm__("div %2" : "+a"(low), "+d"(high) : "r"(by));
+        return low;
+    }"#;
+    assert_has(&printed("gcc -O2 -c case.c -o out", source), "the compiler does not call __udivti3");
+}
+
+#[test]
 fn a_pointer_to_a_function_keeps_its_low_bits() {
     let source = r#"struct A { int one(), two(), three(); }; extern int (*const kept[2])();
         #ifdef OTHER
@@ -107,6 +133,16 @@ fn a_pointer_to_a_function_keeps_its_low_bits() {
     let script = "g++ -c case.c; g++ -DOTHER -c case.c -o other.o; minidec decompile case.o > out.c
         for level in 0 s; do gcc -O$level out.c other.o -o program; ./program; done";
     assert_eq!(Folder::with(source).run(script), "123 0123 0");
+}
+
+#[test]
+fn a_pointer_without_a_relocation_is_a_caller_too() {
+    let source = r#"int last; __attribute__((noipa)) static int triple(int x) { return last = x * 3; }
+        int (*volatile hook)(int) = triple;
+        int main(int one, char **unused) { triple(one); __builtin_printf("%d", hook(one + 4)); }"#;
+    let script = "gcc -O2 -fno-pie -no-pie case.c -o out; minidec decompile out > out.c 2>/dev/null
+        gcc -O2 -fzero-call-used-regs=all -no-pie out.c -o program; ./program";
+    assert_eq!(Folder::with(source).run(script), "15");
 }
 
 #[test]

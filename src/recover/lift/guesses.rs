@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::environment::hides_comparison;
-use crate::ir::Width;
+use crate::binary::{Binding, SectionKind, Symbol};
+use crate::ir::{BinaryOp, Class, Width};
+use crate::prototypes::is_arithmetic_routine;
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::{EnvironmentUse, Image};
@@ -77,8 +81,42 @@ fn handles_faults(image: &Image, code: &Code) -> bool {
     })
 }
 
+/// Whether a function is the routine that other files call for a division of 128 bits, and itself divides so many.
+fn may_call_itself(image: &Image, code: &Code) -> bool {
+    let is_routine = |symbol: &Symbol| symbol.binding != Binding::Local && is_arithmetic_routine(&symbol.name);
+    let divides = |inst: &Inst| {
+        inst.meaning().ops().any(|(_, op)| matches!(op, Op::Binary(BinaryOp::WideDivU | BinaryOp::WideDivS, ..)))
+    };
+    image.binary.symbols_at(code.insts[0].address()).iter().any(is_routine) && code.insts.iter().any(divides)
+}
+
+/// Whether a `float` may be returned as it was loaded from a variable. The load zeroes the next lane, so that the same
+/// code returns the pair `{*p, 0}`.
+fn returns_loaded_float(image: &Image, Body { code, stack, .. }: &Body) -> bool {
+    let result = image.convention.first_result(Class::Float);
+    let mut pending: Vec<_> = code.block_ids().filter(|&block| code.last_of(block).flow == Flow::Return).collect();
+    let mut seen: FxHashSet<_> = pending.iter().copied().collect();
+    while let Some(block) = pending.pop() {
+        let sets = |&at: &usize| code.insts[at].flow.is_call() || code.insts[at].effects().written.has(result);
+        let Some(at) = code.range_of(block).rev().find(sets) else {
+            pending.extend(code.cfg.predecessors(block).iter().filter(|&&from| seen.insert(from)));
+            continue;
+        };
+        let (inst, meaning) = (&code.insts[at], code.insts[at].meaning());
+        let is_constant = |address| image.binary.section_at(address).is_some_and(|it| it.kind == SectionKind::Constant);
+        let is_variable = |value| stack.addresses(at).is_empty() && !inst.loaded_from(value).is_some_and(is_constant);
+        let loaded =
+            meaning.write_to(result).filter(|write| write.clears && matches!(meaning[write.value], Op::Load(_)));
+        if loaded.is_some_and(|write| is_variable(write.value)) {
+            return true;
+        }
+    }
+    false
+}
+
 /// One line for each kind of guess, which names the declaration that would settle it.
-pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summary: &Summary) -> Vec<Arc<str>> {
+pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc<str>> {
+    let Body { code, stack, frame } = body;
     let own = || image.name(code.insts[0].address());
     let callee = |at: usize| match code.insts[at].flow {
         Flow::Call { target: Some(target), .. } => image.name(target).into_owned(),
@@ -86,11 +124,10 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
     };
     let (mut lines, mut callees, mut unpassed, mut tail) = (Vec::new(), Vec::new(), RegSet::NONE, None);
     let (mut keepers, mut kept) = (Vec::new(), RegSet::NONE);
+    let mut unreturned = RegSet::NONE;
     for &guess in &summary.guesses {
         match guess {
-            Guess::Results(registers) => {
-                lines.push(format!("no more of a result is in {}; declare {} to settle it", names(registers), own()))
-            }
+            Guess::Results(registers) => unreturned |= registers,
             Guess::Arguments(at, registers) => {
                 callees.push(at);
                 unpassed |= registers;
@@ -108,6 +145,14 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
             )),
             Guess::StackArguments(at) => tail = tail.or(Some(at)),
         }
+    }
+    let float = image.convention.first_result(Class::Float);
+    let has_lone_float = summary.signature.results.contains(&(float, Width::W32)) && !image.convention.positional;
+    if summary.has_unseen_readers && has_lone_float && !frame.is_unoptimized && returns_loaded_float(image, body) {
+        unreturned |= RegSet::of(float);
+    }
+    if !unreturned.is_empty() {
+        lines.insert(0, format!("no more of a result is in {}; declare {} to settle it", names(unreturned), own()));
     }
     let further = further_results(image, code, summary);
     lines.extend(
@@ -145,6 +190,7 @@ pub(super) fn describe(image: &Image, Body { code, stack, frame }: &Body, summar
     let compares = |inst: &Inst| inst.meaning().ops().any(|(value, _)| hides_comparison(inst.meaning(), value));
     let may_flush = summary.environment.has(EnvironmentUse::DENORMALS) && code.insts.iter().any(compares);
     lines.extend(may_flush.then(|| "no denormal counts as zero in a minimum, a maximum or a mask".into()));
+    lines.extend(may_call_itself(image, code).then(|| format!("the compiler does not call {} to divide in it", own())));
     let area = if frame.is_variadic { "stack arguments" } else { "locals" };
     lines.extend(frame.is_area_guessed.then(|| format!("an index near the return address leads to the {area}")));
     lines.into_iter().map(Arc::from).collect()

@@ -33,6 +33,7 @@ pub(super) fn solve(
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Results, wake));
     solver.pass_arguments();
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Spare, wake));
+    solver.find_keepers();
     let signatures: Vec<_> = solver.nodes.iter().map(|node| Arc::new(solver.signature(node))).collect();
     (1..=wanted).map(|node| solver.summary(node, &signatures)).collect()
 }

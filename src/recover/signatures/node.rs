@@ -32,6 +32,8 @@ pub(super) struct Node<'a> {
     pub is_pointed_to: bool,
     /// For an unknown function, whether some call to it is followed by code that nothing else leads to.
     pub is_seen_to_return: bool,
+    /// For an unknown function, whether some call counts on it to keep a register that the convention lets it change.
+    pub keeps_registers: bool,
     /// Whether another definition, which may take and give other things, can take its place when it is linked.
     pub is_replaceable: bool,
     pub is_variadic: bool,

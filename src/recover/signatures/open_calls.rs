@@ -64,6 +64,26 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// Finds the imports that have another convention, such as `preserve_most`. The signs are that a register which carries
+    /// no result is read after a call, or that the first result's is given a value before one, for no other use.
+    pub(super) fn find_keepers(&mut self) {
+        let (convention, mut keepers) = (self.convention, Vec::new());
+        let int = convention.first_result(Class::Int);
+        for &index in &self.order {
+            let node = &self.nodes[index];
+            for (position, (site, callee)) in self.sites(index).enumerate() {
+                let before = &node.before[position];
+                let is_set = (before.otherwise_dead & site.prepared & before.valued.registers()).has(int)
+                    && site.vector_count.is_none();
+                let is_carried = is_set && node.live_after[position].has(int) && !site.is_tail && callee.is_unknown();
+                if is_carried || !self.counted_on(node, position, site, callee).is_empty() {
+                    keepers.push(node.callees[position]);
+                }
+            }
+        }
+        keepers.into_iter().filter(|&callee| callee != 0).for_each(|callee| self.nodes[callee].keeps_registers = true);
+    }
+
     /// The argument registers that hold something at a site.
     fn held_at(&self, index: usize, site: usize) -> RegSet {
         let (node, before) = (&self.nodes[index], &self.nodes[index].before[site]);

@@ -29,7 +29,7 @@ pub(super) struct Reaching {
     pub produced_on_some: RegSet,
     /// On some path possibly other than zero. At entry that is every vector register, or what is declared of them.
     pub valued: RegUnits,
-    /// On some path written, a result that a callee offers, or a possible one of a call whose first results are read.
+    /// On some path written, or a possible result of a call. A second one has to be offered, unless the first is read.
     pub made_or_used: RegSet,
 }
 
@@ -258,7 +258,7 @@ impl Definitions<'_> {
                     (state.produced - lost) | if is_pending { self.convention.result_set } else { possible };
                 state.produced_on_some = (state.produced_on_some - lost) | possible;
                 state.valued = (state.valued - defs) | (outputs.possible & defs);
-                let made = if is_unused { given & possible } else { possible };
+                let made = if is_unused { (given | self.convention.first_results()) & possible } else { possible };
                 state.made_or_used = (state.made_or_used - lost) | made;
                 state.abstain(in_doubt);
             }

@@ -53,6 +53,11 @@ impl Reaching {
         if reads.has(first) && self.produced_on_some.has(first) && self.filled.width(first) >= Some(Width::W64) {
             partly |= convention.second_result(Class::Float) & self.intact;
         }
+        // And that of a pair of integers, whose first half is a whole word.
+        let first = convention.first_result(Class::Int);
+        if self.fresh.has(first) && self.filled.width(first) == Some(Width::W64) {
+            partly |= convention.second_result(Class::Int) & reads & self.intact;
+        }
         let possible = (self.produced | partly) & self.obtainable & convention.result_set;
         let has_first = |reg: &Reg| possible.has(convention.first_result(reg.class())) || reg.is_vector();
         possible.iter().filter(has_first).collect()

@@ -118,6 +118,8 @@ pub(crate) enum Guess {
 pub(crate) struct Summary {
     pub signature: Arc<Signature>,
     pub guesses: Vec<Guess>,
+    /// Whether callers out of sight may read more of its result than those in sight do.
+    pub has_unseen_readers: bool,
     /// The registers that it reads at entry and that no parameter can stand for.
     pub unbound: RegSet,
     /// The registers that it gives back changed and that no result can stand for.

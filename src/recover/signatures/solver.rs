@@ -89,6 +89,7 @@ impl<'a> Solver<'a> {
                 is_closed: false,
                 is_sealed: false,
                 is_pointed_to: false,
+                keeps_registers: false,
                 is_seen_to_return: address.is_none(),
                 is_variadic: signature.named.is_some() || graph.is_some_and(|graph| graph.is_variadic),
                 clobbers: (writes & convention.caller_saved) | departures.unsaved,
@@ -148,8 +149,10 @@ impl<'a> Solver<'a> {
                 .iter()
                 .filter(|field| field.size == 8)
                 .map(|field| field.target);
+            let unmarked = image.binary.has_fixed_addresses().then(|| image.code_pointers(0..u64::MAX));
             in_code
                 .chain(pointers)
+                .chain(unmarked.into_iter().flatten().map(|&(target, _)| target))
                 .filter_map(|address| index_of.get(&address))
                 .for_each(|&index| (nodes[index].is_closed, nodes[index].is_pointed_to) = (false, true));
             nodes.iter_mut().for_each(|node| node.is_sealed = node.is_closed && !image.binary.has_fixed_addresses());

@@ -12,8 +12,13 @@ use crate::recover::declarations::Declaration;
 use crate::recover::image::EnvironmentUse;
 use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
 
-/// If so many functions call an exported one and none reads more of its result, it is taken to have no more.
+/// If so many functions call an exported one and none reads more of its result, it is taken to have no more,
+/// unless its own code looks like that of a pair.
 const CALLERS_THAT_SHOW_A_RESULT: usize = 3;
+
+fn may_want_half(node: &Node) -> bool {
+    node.is_exported && node.callers.len() < CALLERS_THAT_SHOW_A_RESULT
+}
 
 impl Solver<'_> {
     pub(super) fn signature(&self, node: &Node) -> Signature {
@@ -195,6 +200,7 @@ impl Solver<'_> {
         Summary {
             signature: signatures[index].clone(),
             guesses,
+            has_unseen_readers: is_open && (node.read_results.is_empty() || may_want_half(node)),
             unbound,
             unsaved: unsaved | unread_upper_result,
             loses_x87_depth: node.loses_x87_depth,
@@ -209,19 +215,29 @@ impl Solver<'_> {
         if node.read_results.is_empty() {
             return left_out;
         }
-        let may_want_half = node.is_exported && node.callers.len() < CALLERS_THAT_SHOW_A_RESULT;
         let unread = node.unread_results - (results.registers() & RegSet::GENERAL);
-        (left_out & self.halves_read_by_pointer(node)) | if may_want_half { unread } else { RegSet::NONE }
+        // The first half of a pair of integers is a whole word, and the second is set on every path.
+        let (first, second) = (self.convention.first_result(Class::Int), self.convention.second_result(Class::Int));
+        let is_like_pair = node.is_exported && results.width(first) == Some(Width::W64);
+        let wanted = match may_want_half(node) {
+            true => unread,
+            false if is_like_pair => unread & second & (node.outputs.defined.registers() | (second - node.clobbers)),
+            false => RegSet::NONE,
+        };
+        (left_out & self.halves_read_by_pointer(node)) | wanted
     }
 
     /// The registers that may be read after a call to unknown code, although the convention lets it change them. Either
     /// it has another convention, or the path to the read is never taken.
-    fn counted_on(&self, caller: &Node, position: usize, site: &Site, callee: &Node) -> RegSet {
+    pub(super) fn counted_on(&self, caller: &Node, position: usize, site: &Site, callee: &Node) -> RegSet {
         if !callee.is_unknown() || !site.returns || site.is_tail {
             return RegSet::NONE;
         }
         let clobbered = (callee.clobbers - self.convention.result_set) & (RegSet::GENERAL | RegSet::VECTOR);
-        surely_read(caller.certain_after[position]).registers() & clobbered
+        let read = surely_read(caller.certain_after[position]).registers();
+        // Once one call shows another convention, what is read after any may be what was there before.
+        let results = caller.live_after[position].registers() & self.convention.result_set;
+        (read & clobbered) | if callee.keeps_registers { results } else { RegSet::NONE }
     }
 
     /// The registers passed to a variadic or unknown function at one site, and its signature there.
