@@ -4,11 +4,13 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-const FLAGS: [&CStr; 4] = [
+const FLAGS: [&CStr; 5] = [
     // The entropic schedule searches a list of rare features for each feature of each run, and a run here has thousands.
     c"-entropic=0",
     // With hit counts as features, half of all inputs look new, mostly for being longer.
     c"-use_counters=0",
+    // A shorter input that reaches an edge takes the place of a longer one, which keeps the runs quick.
+    c"-shrink=1",
     // One call of the mutator already makes several changes.
     c"-mutate_depth=1",
     // Naming a newly covered function starts a symbolizer.

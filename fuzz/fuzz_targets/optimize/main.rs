@@ -19,19 +19,23 @@ fuzz_target!(|data: &[u8]| -> Corpus {
     if oracle::may_run_long(&optimized) { Corpus::Reject } else { Corpus::Keep }
 });
 
+/// The longer a function is, the likelier it is pruned and not added to. At this length the two are even.
+const USUAL_BYTES: usize = 600;
+/// How many mutants are made in search of one that is new and fits.
+const ATTEMPTS: u64 = 8;
+
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
-    let bytes = generate::seeded_bytes(seed.into());
-    let function = match parse(&data[..size]).filter(|_| !seed.is_multiple_of(16)) {
-        Some(mut function) => {
-            generate::mutate(&mut function, &bytes);
-            function
-        }
-        None => generate::function(&bytes),
+    let original = parse(&data[..size]).filter(|_| !seed.is_multiple_of(16));
+    let mutant = |attempt: u64| {
+        let bytes = generate::seeded_bytes(u64::from(seed) | attempt << 32);
+        let Some(mut function) = original.clone() else { return Some(generate::function(&bytes).to_string()) };
+        let prunes = (seed as usize / 16) % (size + USUAL_BYTES) < size;
+        (if prunes { generate::prune } else { generate::mutate })(&mut function, &bytes);
+        // To prune a loop is often to take away its end.
+        (!prunes || !oracle::may_run_long(&function)).then(|| function.to_string())
     };
-    let text = function.to_string();
-    if text.len() > max_size {
-        return size.min(max_size);
-    }
+    let is_useful = |text: &String| text.len() <= max_size && text.as_bytes() != &data[..size];
+    let Some(text) = (0..ATTEMPTS).filter_map(mutant).find(is_useful) else { return size.min(max_size) };
     data[..text.len()].copy_from_slice(text.as_bytes());
     text.len()
 });

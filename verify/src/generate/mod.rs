@@ -11,6 +11,7 @@ mod forgery;
 mod idioms;
 mod lowered;
 mod obfuscated;
+mod prune;
 mod tampering;
 
 use arbitrary::Unstructured;
@@ -21,6 +22,7 @@ use minidec::ir::{
 
 pub use self::forgery::{Forgery, forgery};
 pub use self::obfuscated::{flattened, mba_pair, obfuscated};
+pub use self::prune::prune;
 pub use self::tampering::tamper;
 
 const COMMON_WIDTHS: [Width; 10] = {
