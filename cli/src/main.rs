@@ -1,5 +1,6 @@
 //! The `minidec` command: arguments and presentation only.
 
+mod allocator;
 mod batches;
 mod browse;
 mod chain;
@@ -29,7 +30,7 @@ use clap::{Parser, Subcommand};
 use crate::output::printable;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 /// Decompiles x86-64 machine code, and checks that nothing changed on the way.
 #[derive(Parser)]
@@ -72,16 +73,7 @@ enum Status {
     Refuted,
 }
 
-/// By default mimalloc gives free pages back after 10 ms, and the system then clears them again for the next batch.
-fn keep_free_pages() {
-    const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
-    const MILLISECONDS: std::ffi::c_long = 1000;
-    // SAFETY: options may not change while other threads run, and there are none yet.
-    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, MILLISECONDS) };
-}
-
 fn main() -> ExitCode {
-    keep_free_pages();
     let outcome = match Cli::parse().command {
         Command::List(command) => command.run(),
         Command::Decompile(command) => command.run(),

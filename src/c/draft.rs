@@ -28,7 +28,9 @@ impl Draft {
         }
         let (name, address, variadic) = (function.name.clone(), function.address, function.variadic);
         let guesses = std::mem::take(&mut function.guesses);
-        let (tree, body) = flow::statements(function);
+        let (mut tree, body) = flow::statements(function);
+        // A whole batch of drafts is held at once.
+        tree.shrink_to_fit();
         let constraints = typing::infer(&tree, &body);
         Draft { name, address, variadic, guesses, tree, body, constraints }
     }

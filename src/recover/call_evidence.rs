@@ -122,7 +122,7 @@ impl Sweep<'_> {
             site.written |= effects.written;
             if control == Control::Next {
                 let is_by_product =
-                    effects.has_by_products || !effects.changed_flags.is_empty() && !effects.read.is_empty();
+                    effects.has_by_products || !effects.changed_flags().is_empty() && !effects.read.is_empty();
                 if !is_by_product && effects.stack_step.is_none() {
                     site.prepared |= effects.written;
                 }

@@ -83,7 +83,7 @@ pub(super) fn reading(binary: &Binary, start: u64, end: u64) -> Reading {
             };
             is_odd |= (!has_flags && effects.needs.meets(RegUnits::FLAGS))
                 || pushed.is_some_and(|slots| slots < 0 || (slots > 0 && control == Control::Return));
-            has_flags |= !effects.changed_flags.is_empty();
+            has_flags |= !effects.changed_flags().is_empty();
             next = if falls_through { inst.end() } else { u64::MAX };
         }
         worst = if is_odd { worst.min(Reading::Odd) } else { worst };

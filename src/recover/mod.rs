@@ -42,7 +42,6 @@ mod startup;
 mod system_calls;
 mod tables;
 mod threads;
-mod trim;
 mod variables;
 
 use std::ops::Range;

@@ -10,16 +10,17 @@ use iced_x86::{DecoderOptions, Mnemonic, OpKind};
 use rustc_hash::FxHashMap;
 
 use super::effects::Effects;
-use super::meaning::{Control, Field, Meaning, Op, Value};
+use super::meaning::{Control, Field, Meaning, Op, Pattern, Value};
 use super::registers::Reg;
 use super::semantics;
 use crate::binary::{Binary, SectionKind};
 
-/// A thread's cache starts again when it holds this many templates, which bounds its memory.
-const MAX_TEMPLATES: usize = 1 << 16;
+/// How many templates a thread's cache holds, which bounds its memory.
+const MAX_TEMPLATES: usize = 7000;
 
 thread_local! {
-    static TEMPLATES: RefCell<FxHashMap<u128, Arc<Template>>> = RefCell::default();
+    /// Each with whether it has been looked up since the last eviction.
+    static TEMPLATES: RefCell<FxHashMap<u128, (Arc<Template>, bool)>> = RefCell::default();
 }
 
 /// All that an encoding says once its fields are zero.
@@ -126,7 +127,7 @@ impl Instruction {
     #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {
         match self.meaning()[value] {
-            Op::Const(pattern) => u64::try_from(pattern).ok(),
+            Op::Const(Pattern(pattern)) => u64::try_from(pattern).ok(),
             Op::Field(field) => Some(self.field(field) & self.meaning().width(value).mask() as u64),
             _ => None,
         }
@@ -278,13 +279,15 @@ impl Iterator for Decoder<'_> {
 #[inline]
 fn template(key: u128) -> Arc<Template> {
     TEMPLATES.with_borrow_mut(|templates| {
-        if let Some(template) = templates.get(&key) {
+        if let Some((template, is_reused)) = templates.get_mut(&key) {
+            *is_reused = true;
             return template.clone();
         }
-        if templates.len() == MAX_TEMPLATES {
-            templates.clear();
+        // Second-chance eviction.
+        while templates.len() == MAX_TEMPLATES {
+            templates.retain(|_, (_, is_reused)| std::mem::take(is_reused));
         }
         let raw = raw_decoder(&key.to_le_bytes()[..(key >> 120) as usize], 0).decode();
-        templates.entry(key).or_insert(Template::new(raw, semantics::meaning(&raw))).clone()
+        templates.entry(key).or_insert((Template::new(raw, semantics::meaning(&raw)), false)).0.clone()
     })
 }

@@ -73,7 +73,7 @@ fn bitwise_sources(meaning: &Meaning, value: Value, sources: &mut Vec<Reg>) -> b
         op @ (Op::Unary(UnaryOp::Not, _) | Op::Binary(BinaryOp::And | BinaryOp::Or | BinaryOp::Xor, ..)) => {
             op.operands().all(|operand| bitwise_sources(meaning, operand, sources))
         }
-        Op::Binary(BinaryOp::Lanes(LaneOp::GtS, _), zero, signed) if meaning[zero] == Op::Const(0) => {
+        Op::Binary(BinaryOp::Lanes(LaneOp::GtS, _), zero, signed) if meaning[zero] == Op::ZERO => {
             meaning.register(signed).is_some() && bitwise_sources(meaning, signed, sources)
         }
         _ => false,
@@ -129,9 +129,8 @@ pub(crate) struct Effects {
     /// The registers that it reads and writes, the stack pointer among them.
     pub read: RegSet,
     pub written: RegSet,
-    /// The flags that it changes, or may change.
-    pub changed_flags: RegUnits,
-    pub undefined_flags: RegUnits,
+    changed_flags: RegSet,
+    undefined_flags: RegSet,
     /// The written value that the zero, sign and parity flags are those of.
     pub flagged: Option<Value>,
     pub stack_step: Option<StackStep>,
@@ -146,6 +145,17 @@ pub(crate) struct Effects {
 }
 
 impl Effects {
+    /// The flags that it changes, or may change.
+    #[inline]
+    pub fn changed_flags(&self) -> RegUnits {
+        RegUnits::lowest(self.changed_flags)
+    }
+
+    #[inline]
+    pub fn undefined_flags(&self) -> RegUnits {
+        RegUnits::lowest(self.undefined_flags)
+    }
+
     pub(super) fn of(meaning: &Meaning) -> Effects {
         let mut walk = Uses { meaning, uses: RegUnits::NONE, is_seen: vec![false; meaning.nodes.len()] };
         let accesses = meaning.ops().filter(|(_, op)| op.has_effect() || matches!(op, Op::Load(_)));
@@ -185,8 +195,8 @@ impl Effects {
             environment: operations.into_iter().find(|kind| kind.uses_environment()),
             read: walk.uses.registers() | combined,
             written: defs.registers() | turned,
-            changed_flags,
-            undefined_flags: meaning.undefined_flags.iter().map(|&flag| RegUnits::flag(flag)).collect(),
+            changed_flags: changed_flags.sets()[0],
+            undefined_flags: meaning.undefined_flags.iter().map(|&flag| RegUnits::flag(flag).sets()[0]).collect(),
             flagged: meaning.flags.and_then(|flags| flagged(meaning, flags)),
             stack_step,
             moved_field: results(meaning).find_map(|value| match meaning[value] {
@@ -324,7 +334,7 @@ fn results(meaning: &Meaning) -> impl Iterator<Item = Value> {
 
 fn flagged(meaning: &Meaning, flags: Value) -> Option<Value> {
     let mut results = results(meaning);
-    let is_zero = |value| meaning[value] == Op::Const(0);
+    let is_zero = |value| meaning[value] == Op::ZERO;
     match meaning[flags] {
         Op::Binary(BinaryOp::SetFlag(Flag::Carry | Flag::Aux | Flag::Overflow), rest, _) => flagged(meaning, rest),
         Op::Binary(BinaryOp::AddFlags, a, b) => results.find(|&sum| meaning[sum] == Op::Binary(BinaryOp::Add, a, b)),

@@ -31,11 +31,16 @@ pub enum Field {
     Immediate,
 }
 
+/// The bits of a constant. They are packed, since their alignment would more than double the size of every [`Node`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(2))]
+pub struct Pattern(pub u128);
+
 /// An operation. Registers and flags are read as they were before the instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
     /// A bit pattern.
-    Const(u128),
+    Const(Pattern),
     /// A field of the instruction.
     Field(Field),
     /// The bits of a register, from this one up.
@@ -69,6 +74,9 @@ pub enum Op {
 }
 
 impl Op {
+    /// The constant zero.
+    pub const ZERO: Op = Op::Const(Pattern(0));
+
     /// The operands, left to right. Those of a call are in [`Meaning::calls`].
     #[inline]
     pub fn operands(self) -> impl Iterator<Item = Value> {
@@ -180,13 +188,13 @@ pub struct Meaning {
     /// which is -1, the first holds what the last one did.
     pub pops: i8,
     /// The registers that it reads only in case they hold something, so that code may leave anything there.
-    pub optional_reads: Vec<Reg>,
+    pub optional_reads: Box<[Reg]>,
     /// The new flags, if it may change any.
     pub flags: Option<Value>,
     /// Where control goes.
     pub control: Control,
     /// The flags that the architecture leaves undefined, so that processors differ on them.
-    pub undefined_flags: Vec<Flag>,
+    pub undefined_flags: Box<[Flag]>,
     /// Whether it leaves the result undefined for some operands.
     pub has_undefined_result: bool,
     /// Whether its rounding to the nearest whole number stands for rounding in the current mode.

@@ -27,7 +27,7 @@ pub(crate) use listing::Listing;
 pub use meaning::Meaning;
 pub(crate) use references::{Reference, for_each_reference};
 pub use registers::Reg;
-pub(crate) use registers::{RegSet, RegUnits};
+pub(crate) use registers::{GeneralSets, RegSet, RegUnits};
 pub use runtime::Thunk;
 pub(crate) use runtime::{Footprint, Runtime, StartCall, Stubs};
 

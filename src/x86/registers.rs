@@ -187,7 +187,7 @@ impl Reg {
 const WORDS: usize = (Reg::COUNT + Flag::ALL.len()).div_ceil(64);
 
 /// A set of whole registers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct RegSet([u64; WORDS]);
 
 impl RegSet {
@@ -290,6 +290,17 @@ impl RegUnits {
         RegUnits::lowest(RegSet::NONE.with_position(Reg::COUNT + flag as usize))
     }
 
+    /// The set for each unit.
+    #[inline]
+    pub fn sets(self) -> [RegSet; UNITS] {
+        self.0
+    }
+
+    #[inline]
+    pub fn from_sets(sets: [RegSet; UNITS]) -> RegUnits {
+        RegUnits(sets)
+    }
+
     /// The registers that it touches.
     #[inline]
     pub fn registers(self) -> RegSet {
@@ -328,6 +339,27 @@ impl RegUnits {
     #[inline]
     pub fn moved(self, from: Reg, to: Reg) -> RegUnits {
         RegUnits(self.0.map(|set| if set.has(from) { RegSet::of(to) } else { RegSet::NONE }))
+    }
+}
+
+/// Several sets of general registers, in one word.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GeneralSets([u16; UNITS]);
+
+impl GeneralSets {
+    #[inline]
+    pub fn can_hold(sets: &[RegSet; UNITS]) -> bool {
+        (sets.iter().copied().collect::<RegSet>() - RegSet::GENERAL).is_empty()
+    }
+
+    #[inline]
+    pub fn pack(sets: [RegSet; UNITS]) -> GeneralSets {
+        GeneralSets(sets.map(|set| set.0[0] as u16))
+    }
+
+    #[inline]
+    pub fn unpack(self) -> [RegSet; UNITS] {
+        self.0.map(|bits| RegSet(std::array::from_fn(|word| if word == 0 { bits.into() } else { 0 })))
     }
 }
 

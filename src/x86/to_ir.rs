@@ -1,7 +1,7 @@
 //! An instruction's literal meaning as a function of the IR, which the interpreter can run and the prover can read.
 
 use super::decode::Instruction;
-use super::meaning::{Control, Op};
+use super::meaning::{Control, Op, Pattern};
 use super::registers::{RSP, Reg};
 use crate::ir::Width::{W8, W64, W80, W128};
 use crate::ir::{BinaryOp, Builder, ExprId, Function, Symbol, SymbolKind, Terminator, UnaryOp, VarId};
@@ -83,7 +83,7 @@ impl Instruction {
         while let Some(node) = meaning.nodes[..end].get(values.len()) {
             let (at, width) = (values.len(), node.width);
             let value = match node.op {
-                Op::Const(pattern) => build.constant(pattern, width),
+                Op::Const(Pattern(pattern)) => build.constant(pattern, width),
                 Op::Field(field) => build.constant(self.field(field).into(), width),
                 Op::Register(reg, _) if width == W80 => build.convert(UnaryOp::Bitcast, state[reg.index()], W80),
                 Op::Register(reg, 0) => build.resize(state[reg.index()], width),

@@ -3,6 +3,8 @@
 //! `cargo bench --bench speed -- PART...` runs only some of `commands`, `stages`, `scaling`, `huge` and `angr`.
 //! Times are CPU time unless they say otherwise, and medians where a command is run several times.
 
+#[path = "../../src/allocator.rs"]
+mod allocator;
 mod process;
 mod shapes;
 mod stages;
@@ -13,7 +15,7 @@ use std::process::Command;
 use crate::process::{compare, measure};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 const ANGR: &str = "
 import sys, angr

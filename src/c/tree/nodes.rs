@@ -240,6 +240,14 @@ impl Tree {
         self.nodes.reserve_exact(nodes);
     }
 
+    pub fn shrink_to_fit(&mut self) {
+        self.nodes.shrink_to_fit();
+        self.constants.shrink_to_fit();
+        self.origins.shrink_to_fit();
+        self.symbols.shrink_to_fit();
+        self.calls.shrink_to_fit();
+    }
+
     pub fn constant(&mut self, pattern: u128) -> Kind {
         self.constants.push(pattern);
         Kind::Const(self.constants.len() as u32 - 1)

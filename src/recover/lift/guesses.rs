@@ -51,8 +51,7 @@ fn further_results(image: &Image, code: &Code, summary: &Summary) -> RegSet {
         let (mut unused, mut are_flags_read) = ((convention.argument_set & RegSet::GENERAL) - results, false);
         for inst in code.insts_of(block).iter().rev().take_while(|inst| !inst.flow.is_call()) {
             let (meaning, effects) = (inst.meaning(), inst.effects());
-            let is_computed =
-                |write: &&Write| !matches!(meaning[write.value], Op::Load(_) | Op::Const(0) | Op::Undefined);
+            let is_computed = |write: &&Write| !matches!(meaning[write.value], Op::Load(_) | Op::ZERO | Op::Undefined);
             let computed: RegSet = meaning.writes.iter().filter(is_computed).map(|write| write.reg).collect();
             if !(effects.has_by_products || are_flags_read || inst.idiom != Idiom::None) {
                 found |= computed & unused;

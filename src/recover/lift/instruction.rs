@@ -8,7 +8,7 @@ use crate::ir::{BinaryOp, Expr, ExprId, Flag, LaneOp, Rounding, Terminator, Unar
 use crate::recover::code::Flow;
 use crate::recover::findings::HelperCall;
 use crate::recover::stack::{FrameAddress, Role};
-use crate::x86::meaning::{Control, Field, Op, Value, Write};
+use crate::x86::meaning::{Control, Field, Op, Pattern, Value, Write};
 use crate::x86::{Idiom, Reg, RegUnits, compares_floats, rounds, written_units};
 
 /// Flags of up to this many nodes, such as those of a plain comparison, go straight to their readers.
@@ -38,7 +38,7 @@ impl Lifter<'_> {
         self.mark_or_release();
         self.note_environment();
         self.findings.uses_undefined_result |=
-            meaning.has_undefined_result || self.live.meets(inst.effects().undefined_flags);
+            meaning.has_undefined_result || self.live.meets(inst.effects().undefined_flags());
         if inst.calls_helper() {
             self.findings
                 .helper_calls
@@ -79,13 +79,13 @@ impl Lifter<'_> {
     fn perform(&mut self, moves_stack: bool) {
         let (meaning, effects) = (self.inst.meaning(), self.inst.effects());
         let live_flags =
-            if self.live.meets(effects.changed_flags) { self.live & RegUnits::FLAGS } else { RegUnits::NONE };
+            if self.live.meets(effects.changed_flags()) { self.live & RegUnits::FLAGS } else { RegUnits::NONE };
         // The flags read the result by its name, where they can.
         let flagged =
             effects.flagged.filter(|_| live_flags.meets(of_result()) && (live_flags - of_result()).is_empty());
         if effects.has_effect {
             self.side_effects(flagged);
-        } else if !self.live.meets(effects.use_def.defs | effects.changed_flags) && meaning.control == Control::Next {
+        } else if !self.live.meets(effects.use_def.defs | effects.changed_flags()) && meaning.control == Control::Next {
             self.keep_loads();
         }
         let mut written: SmallVec<[(Write, Option<ExprId>); 2]> = SmallVec::new();
@@ -319,7 +319,7 @@ impl Lifter<'_> {
             return self.indexed_address(address);
         }
         match meaning[value] {
-            Op::Const(pattern) => self.exprs.constant(pattern, width),
+            Op::Const(Pattern(pattern)) => self.exprs.constant(pattern, width),
             Op::Field(field) => match self.address_in(field) {
                 Some(address) => self.exprs.fit(address, width),
                 None => self.exprs.constant(inst.field(field).into(), width),

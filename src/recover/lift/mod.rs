@@ -196,7 +196,7 @@ fn use_def(code: &Code, summary: &Summary, at: usize) -> UseDef {
 fn changed_by(code: &Code, summary: &Summary, at: usize) -> RegUnits {
     let effects = code.insts[at].effects();
     // A shift by `cl` and a repeated comparison only may change the flags, so they define none.
-    use_def(code, summary, at).defs | effects.changed_flags | (effects.written & RegSet::X87_STACK).units()
+    use_def(code, summary, at).defs | effects.changed_flags() | (effects.written & RegSet::X87_STACK).units()
 }
 
 impl Lifter<'_> {

@@ -163,7 +163,7 @@ impl Lifter<'_> {
                 self.registers.clobbered -= RegUnits::FLAGS;
             }
         }
-        self.registers.clobbered -= effects.use_def.defs | effects.changed_flags;
+        self.registers.clobbered -= effects.use_def.defs | effects.changed_flags();
     }
 
     /// Gives an opaque value to each of these registers that is clobbered.

@@ -7,7 +7,7 @@ use super::fields::Fields;
 use super::labels::INSTRUCTION_BYTES;
 use crate::binary::{self, Format, Relocation, RelocationKind, SectionKind};
 use crate::ir::{BinaryOp, ExprId, Symbol, SymbolKind, Width};
-use crate::x86::meaning::{Field, Op, Value};
+use crate::x86::meaning::{Field, Op, Pattern, Value};
 use crate::x86::{Idiom, RegSet};
 
 /// An index is taken to be biased by no more bytes than this.
@@ -181,7 +181,7 @@ impl<'a> Lifter<'a> {
         let address = match meaning[address] {
             Op::Field(field) if field == Field::Relative || binary.has_fixed_addresses() => inst.field(field),
             Op::Binary(BinaryOp::Add, base, offset)
-                if let (Op::Field(field), Op::Const(offset)) = (meaning[base], meaning[offset])
+                if let (Op::Field(field), Op::Const(Pattern(offset))) = (meaning[base], meaning[offset])
                     && (field == Field::Relative || binary.has_fixed_addresses()) =>
             {
                 inst.field(field).wrapping_add(offset as u64)

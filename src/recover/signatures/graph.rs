@@ -5,44 +5,22 @@
 
 use std::ops::Range;
 
-use super::floats::{FloatUses, OutgoingPairs, StackEffect};
+use super::floats::{FloatUses, OutgoingPairs};
 use super::narrow::{self, NarrowUse};
+use super::runs::{Run, RunId, Runs};
 use crate::analysis::Cfg;
-use crate::ir::{BlockId, Class, UnaryOp, Width};
+use crate::ir::{BlockId, Class, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::Image;
 use crate::recover::saves::Departures;
 use crate::recover::slice::Slicer;
-use crate::recover::trim::trim;
-use crate::x86::meaning::{Field, Op};
-use crate::x86::{Bitwise, ExtendedPairs, Idiom, Layout, Reg, RegSet, RegUnits, StackStep, UseDef, written_units};
-
-/// A run of instructions without a call.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Run {
-    pub use_def: UseDef,
-    /// The kill and gen sets of the units that are filled: in a general register those whose bits may be set, and in a
-    /// vector register those that hold a value.
-    pub emptied: RegUnits,
-    pub filled: RegUnits,
-    /// The units that it writes with something other than zero.
-    pub valued: RegUnits,
-    /// The registers that it reads or writes.
-    pub touched: RegSet,
-    /// The registers that it writes and does not read afterwards.
-    pub fresh: RegSet,
-    /// Those of them whose writing has no other effect that is used.
-    pub deliberate: RegSet,
-    /// The registers that it leaves with a value that means nothing.
-    pub clobbered: RegSet,
-    pub x87: StackEffect,
-}
+use crate::x86::meaning::Field;
+use crate::x86::{Bitwise, ExtendedPairs, Idiom, Layout, Reg, RegSet, RegUnits, StackStep, UseDef};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
-    /// The run with this index.
-    Run(u32),
+    Run(RunId),
     Bitwise(Bitwise),
     /// The call with this index among the sites.
     Call(u32),
@@ -86,7 +64,7 @@ impl Site {
 pub(super) struct SummaryGraph {
     pub cfg: Cfg,
     steps: Vec<Step>,
-    pub runs: Vec<Run>,
+    pub runs: Runs,
     /// Where each block's steps end, and whether the function returns there.
     ends: Vec<(u32, bool)>,
     pub sites: Vec<Site>,
@@ -115,7 +93,7 @@ impl SummaryGraph {
         let graph = SummaryGraph {
             cfg: body.code.cfg.clone(),
             steps: Vec::with_capacity(body.code.blocks.len() * 3 / 2),
-            runs: Vec::with_capacity(body.code.blocks.len() * 3 / 2),
+            runs: Runs::default(),
             ends: Vec::with_capacity(body.code.blocks.len()),
             sites: Vec::new(),
             writes: RegSet::NONE,
@@ -135,8 +113,9 @@ impl SummaryGraph {
         body.code.block_ids().for_each(|block| builder.block(block));
         builder.graph.saves_no_argument = builder.graph.saved_arguments.is_empty() && !image.convention.positional;
         builder.graph.floats = FloatUses::of(body, builder.graph.writes);
-        trim(&mut builder.graph.runs);
-        trim(&mut builder.graph.sites);
+        builder.graph.runs.shrink_to_fit();
+        builder.graph.steps.shrink_to_fit();
+        builder.graph.sites.shrink_to_fit();
         builder.graph
     }
 
@@ -161,7 +140,7 @@ impl SummaryGraph {
     #[inline]
     pub fn live_before(&self, step: Step, calls: &[UseDef], live: RegUnits) -> RegUnits {
         match step {
-            Step::Run(run) => self.runs[run as usize].use_def.live_before(live),
+            Step::Run(run) => self.runs.get(run).use_def.live_before(live),
             Step::Bitwise(bitwise) => bitwise.live_before(live),
             Step::Padding(reg) => live | reg.whole(),
             Step::Call(site) => calls[site as usize].live_before(live),
@@ -180,8 +159,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn end_run(&mut self, next: Option<Step>) {
         if !self.run.touched.is_empty() {
-            self.graph.steps.push(Step::Run(self.graph.runs.len() as u32));
-            self.graph.runs.push(std::mem::take(&mut self.run));
+            self.graph.steps.push(Step::Run(self.graph.runs.push(std::mem::take(&mut self.run))));
         }
         self.graph.steps.extend(next);
     }
@@ -341,61 +319,6 @@ impl Builder<'_> {
         let (image, declaration) = (self.image, self.image.declaration(target)?);
         let format = self.slicer.constant_in(declaration.format_register()?, Width::W64, call)?;
         declaration.formatted(image.convention, image.binary.string_at(format)?).map(Box::new)
-    }
-}
-
-impl Run {
-    #[inline]
-    fn read(&mut self, uses: RegUnits) {
-        let read = uses.registers();
-        self.use_def.uses |= uses - self.use_def.defs;
-        self.touched |= read;
-        self.fresh -= read;
-        self.deliberate -= read;
-    }
-
-    /// Takes in all but a bitwise operation, which is a step of its own.
-    #[inline]
-    fn write(&mut self, inst: &Inst, is_unoptimized: bool) {
-        let (meaning, effects) = (inst.meaning(), inst.effects());
-        let written = effects.other_defs.registers();
-        self.use_def.defs |= effects.other_defs;
-        if effects.uses_x87_stack() {
-            self.x87.then(effects);
-            self.touched |= RegSet::X87_STACK;
-        }
-        self.touched |= written;
-        self.valued -= (written & RegSet::UPPER).units();
-        self.fresh |= written;
-        self.clobbered -= written;
-        self.deliberate = if effects.has_by_products { self.deliberate - written } else { self.deliberate | written };
-        for &write in &meaning.writes[usize::from(effects.bitwise.is_some())..] {
-            let (units, width) = (written_units(meaning, write), meaning.width(write.value));
-            let (emptied, filled) = match meaning[write.value] {
-                _ if !write.reg.is_vector() => (units, if write.clears { write.reg.low(width) } else { units }),
-                Op::Const(0) => (units, RegUnits::NONE),
-                // A copy would take the whole register, so this is made for the lane that it keeps, even a zero.
-                Op::Register(from, ..) if width == Width::W32 && from.is_vector() && units == write.reg.low(width) => {
-                    (units, write.reg.low(Width::W64))
-                }
-                // This puts one `float` beside those that are there, as when a struct of two is built.
-                Op::Register(..) | Op::Unary(UnaryOp::IntToFloat, _) if width == Width::W32 => {
-                    (units, write.reg.low(width))
-                }
-                _ => (write.reg.whole(), write.reg.low(width)),
-            };
-            let is_zero = meaning[write.value] == Op::Const(0);
-            // A move of a register to itself is made for the lanes that it clears.
-            let is_cleared = write.clears && write.reg.is_vector() && meaning.register(write.value) == Some(write.reg);
-            // An optimizer also takes a `float` through a general register to put a zero beside it.
-            let is_moved_in =
-                write.reg.is_vector() && meaning.register(write.value).is_some_and(|from| !from.is_vector());
-            let kept = if is_moved_in && !is_unoptimized { width.max(Width::W64) } else { width };
-            let valued = if is_cleared { units } else { units & write.reg.low(kept) };
-            self.valued = (self.valued - units) | if is_zero { RegUnits::NONE } else { valued };
-            self.emptied |= emptied;
-            self.filled = (self.filled - emptied) | filled;
-        }
     }
 }
 

@@ -9,6 +9,9 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashSet;
+use rustc_hash::FxBuildHasher;
+
 use super::graph::SummaryGraph;
 use super::signature::Summary;
 use super::solver::{Round, Solver};
@@ -30,10 +33,20 @@ pub(super) fn solve(
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Certain, wake));
     solver.learn_from_calls();
     solver.offer_and_supply();
+    solver.nodes.iter_mut().for_each(|node| node.live_out = Vec::new());
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Results, wake));
     solver.pass_arguments();
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Spare, wake));
     solver.find_keepers();
     let signatures: Vec<_> = solver.nodes.iter().map(|node| Arc::new(solver.signature(node))).collect();
-    (1..=wanted).map(|node| solver.summary(node, &signatures)).collect()
+    // Each call to unknown code has a signature of its own, and most of those are alike.
+    let mut shared = HashSet::with_hasher(FxBuildHasher);
+    let summary = |node| {
+        let mut summary = solver.summary(node, &signatures);
+        for call in summary.calls.iter_mut().filter(|call| Arc::strong_count(&call.signature) == 1) {
+            call.signature = shared.get_or_insert(call.signature.clone()).clone();
+        }
+        summary
+    };
+    (1..=wanted).map(summary).collect()
 }

@@ -11,6 +11,7 @@ mod node;
 mod open_calls;
 mod reaching;
 mod results;
+mod runs;
 mod signature;
 mod solver;
 mod summaries;

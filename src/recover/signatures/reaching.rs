@@ -200,7 +200,7 @@ impl Definitions<'_> {
     fn step(&self, state: &mut Reaching, step: Step, unread: RegSet) {
         match step {
             Step::Run(run) => {
-                let run = &self.graph.runs[run as usize];
+                let run = self.graph.runs.get(run);
                 state.write(run.use_def.defs.registers());
                 state.defined = (state.defined | run.use_def.defs) - run.clobbered.units();
                 state.filled = (state.filled - run.emptied) | run.filled;

@@ -7,7 +7,7 @@ use crate::recover::image::EnvironmentUse;
 use crate::x86::{Convention, Layout, Lowered, Reg, RegSet, RegUnits, Results};
 
 /// How a function is called.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Signature {
     /// Where each argument travels, and how wide it is.
     pub params: Layout,

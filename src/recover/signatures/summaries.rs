@@ -13,15 +13,18 @@ use rustc_hash::FxHashSet;
 use super::graph::SummaryGraph;
 use super::infer;
 use super::signature::{Signature, Summary};
+use crate::binary::Extent;
 use crate::recover::body::Body;
 use crate::recover::error::LiftError;
 use crate::recover::image::Image;
-use crate::recover::trim::trim;
 
 /// A file with no more code than this is solved as a whole.
 const WHOLE_FILE_BYTES: u64 = 4 << 20;
 /// The code in one group of a larger file.
 const GROUP_BYTES: u64 = 64 << 10;
+/// The functions of a group with more code than this are decoded again to be lifted, since their instructions would take
+/// more memory than all else.
+const KEPT_CODE_BYTES: u64 = 256 << 10;
 /// How many calls away from a group functions are still read.
 const CALLEE_DEPTH: usize = 2;
 /// The same for the callees of a function that calls only known code, which may spare registers that its callers use.
@@ -47,6 +50,7 @@ struct Slot {
 struct Group {
     /// Positions among the image's extents.
     members: Range<usize>,
+    keeps_bodies: bool,
     /// The next member that no thread has begun to summarize.
     unclaimed: AtomicUsize,
     /// Those of the members, until they have been idle for long.
@@ -66,15 +70,20 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn code_bytes(extents: &[Extent]) -> u64 {
+    extents.iter().map(|extent| extent.size).sum()
+}
+
 impl Summaries {
     pub fn new(image: &Image) -> Summaries {
         let extents = &image.extents;
-        let is_whole = extents.iter().map(|extent| extent.size).sum::<u64>() <= WHOLE_FILE_BYTES;
+        let is_whole = code_bytes(extents) <= WHOLE_FILE_BYTES;
         let mut start = 0;
-        let group = |members: &[_]| {
+        let group = |members: &[Extent]| {
+            let keeps_bodies = code_bytes(members) <= KEPT_CODE_BYTES;
             let members = start..start + members.len();
             start = members.end;
-            Group { unclaimed: members.start.into(), members, summaries: Mutex::default() }
+            Group { unclaimed: members.start.into(), members, keeps_bodies, summaries: Mutex::default() }
         };
         let groups = extents.chunk_by(|a, b| is_whole || a.start / GROUP_BYTES == b.start / GROUP_BYTES).map(group);
         let slots = extents.iter().map(|_| Mutex::default()).collect();
@@ -87,7 +96,7 @@ impl Summaries {
         let group = self.group_of(index);
         // Threads that wait for one group share the work of building its graphs.
         let claim = || Some(group.unclaimed.fetch_add(1, Ordering::Relaxed)).filter(|&at| at < group.members.end);
-        std::iter::from_fn(claim).for_each(|member| _ = self.graph(image, member, true));
+        std::iter::from_fn(claim).for_each(|member| _ = self.graph(image, member, group.keeps_bodies));
         let (mut summaries, mut needed) = (locked(&group.summaries), None);
         if summaries.is_empty() {
             let included;
@@ -132,9 +141,9 @@ impl Summaries {
             slot.graph = body.as_ref().map(|body| Arc::new(SummaryGraph::new(image, body)));
             slot.is_followed = Some(body.is_some());
             slot.body = body.filter(|_| keeps_body).map(|mut body| {
-                trim(&mut body.code.insts);
-                trim(&mut body.code.blocks);
-                body.stack.trim();
+                body.code.insts.shrink_to_fit();
+                body.code.blocks.shrink_to_fit();
+                body.stack.shrink_to_fit();
                 Box::new(body)
             });
         }

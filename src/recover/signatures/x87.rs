@@ -4,7 +4,7 @@
 //! last call plus a constant. Joins, reads and returns relate these, and the least numbers that satisfy all are taken.
 
 use super::floats::StackEffect;
-use super::graph::{Run, Step, SummaryGraph};
+use super::graph::{Step, SummaryGraph};
 use super::solver::Solver;
 use crate::ir::BlockId;
 use crate::x86::Reg;
@@ -30,7 +30,7 @@ fn inequalities(graph: &SummaryGraph) -> Vec<(Depth, Depth)> {
         for &step in graph.steps_of(block) {
             match step {
                 Step::Run(run) => {
-                    let Run { x87: StackEffect { needs, room, change }, .. } = graph.runs[run as usize];
+                    let StackEffect { needs, room, change } = graph.runs.get(run).x87;
                     found.push((depth, Depth(0, needs.into())));
                     found.push((Depth(0, Reg::X87_STACK.len() as i32 - i32::from(room)), depth));
                     depth.1 += i32::from(change);

@@ -90,7 +90,7 @@ impl Tracker<'_> {
         let mask = match meaning[write.value] {
             Op::Binary(BinaryOp::And, source, mask) if meaning.register(source) == Some(SP) => inst.constant(mask),
             // To clear the low part of the register aligns it too.
-            Op::Const(0) if !write.clears && write.low == 0 => Some(!(meaning.width(write.value).mask() as u64)),
+            Op::ZERO if !write.clears && write.low == 0 => Some(!(meaning.width(write.value).mask() as u64)),
             _ => None,
         };
         if let Some(mask) = mask {

@@ -3,7 +3,6 @@
 use super::outgoing::Outgoing;
 use crate::ir::BlockId;
 use crate::recover::code::Code;
-use crate::recover::trim::trim;
 use crate::x86::meaning::Value;
 use crate::x86::{Reg, RegSet};
 
@@ -91,9 +90,9 @@ pub(crate) struct Stack {
 }
 
 impl Stack {
-    pub fn trim(&mut self) {
-        trim(&mut self.addresses);
-        trim(&mut self.untouched_at_calls);
+    pub fn shrink_to_fit(&mut self) {
+        self.addresses.shrink_to_fit();
+        self.untouched_at_calls.shrink_to_fit();
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use iced_x86::{ConditionCode, Instruction, OpKind, Register};
 use super::term::Term;
 use crate::ir::Width::{self, *};
 use crate::ir::{Callee, Class, Condition, Flag, Intrinsic, Operation, UnaryOp};
-use crate::x86::meaning::{Call, Control, Field, Meaning, Op, Write};
+use crate::x86::meaning::{Call, Control, Field, Meaning, Op, Pattern, Write};
 use crate::x86::registers::{RSP, Reg, RegSet};
 
 pub(crate) struct Builder<'a> {
@@ -40,7 +40,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn constant(&self, pattern: u128, width: Width) -> Term<'a> {
-        self.node(Op::Const(pattern & width.mask()), width)
+        self.node(Op::Const(Pattern(pattern & width.mask())), width)
     }
 
     /// The low bits of a register.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops;
 
 use crate::ir::{BinaryOp, Condition, Flag, LaneOp, TernaryOp, UnaryOp, Width};
-use crate::x86::meaning::{Meaning, Node, Op, Value};
+use crate::x86::meaning::{Meaning, Node, Op, Pattern, Value};
 
 /// A value of the meaning that is being built.
 #[derive(Clone, Copy)]
@@ -56,12 +56,12 @@ impl<'a> Term<'a> {
     }
 
     pub fn as_const(self) -> Option<u128> {
-        if let Op::Const(pattern) = self.meaning.borrow()[self.id] { Some(pattern) } else { None }
+        if let Op::Const(Pattern(pattern)) = self.meaning.borrow()[self.id] { Some(pattern) } else { None }
     }
 
     /// A constant of the same width.
     pub fn like(self, pattern: u128) -> Term<'a> {
-        Term::new(self.meaning, Op::Const(pattern & self.width().mask()), self.width())
+        Term::new(self.meaning, Op::Const(Pattern(pattern & self.width().mask())), self.width())
     }
 
     pub fn unary(self, op: UnaryOp) -> Term<'a> {
@@ -88,7 +88,7 @@ impl<'a> Term<'a> {
     /// Truncates or zero-extends.
     pub fn resize(self, width: Width) -> Term<'a> {
         match self.as_const() {
-            Some(pattern) => Term::new(self.meaning, Op::Const(pattern & width.mask()), width),
+            Some(pattern) => Term::new(self.meaning, Op::Const(Pattern(pattern & width.mask())), width),
             None if width == self.width() => self,
             None => self.convert(if width < self.width() { UnaryOp::Trunc } else { UnaryOp::Zext }, width),
         }

@@ -2,7 +2,7 @@
 
 use minidec::ir::{BinaryOp, Callee, Intrinsic, LaneOp, UnaryOp, Width};
 use minidec::recover::Home;
-use minidec::x86::meaning::{Call, Control, Field, Op};
+use minidec::x86::meaning::{Call, Control, Field, Op, Pattern};
 use minidec::x86::{Instruction, Reg};
 
 use super::agreement::Tolerance;
@@ -114,7 +114,7 @@ impl<'a> Checker<'a> {
                     Some(operation) => apply(Operator::Named(operation)),
                     None => return Err(self.gap("the instruction is not modelled")),
                 },
-                Op::Const(pattern) => self.terms.constant(pattern, width),
+                Op::Const(Pattern(pattern)) => self.terms.constant(pattern, width),
                 Op::Field(field) => self.field(inst, field, width),
                 Op::Register(reg, low) => {
                     run.prepared.retain(|&home| home != Home::Register(reg));
