@@ -122,6 +122,8 @@ pub struct Batcher<'a> {
     pub has_handles: bool,
     /// Whether each member of an archive is a translation unit of its own.
     pub separates_members: bool,
+    /// Whether the data of a file may come in batches of its own, after the last function's, so that it is never all held.
+    pub streams_data: bool,
     /// With these, the C of an executable or a library starts with the command that builds it.
     pub build: Option<BuildNames>,
 }
@@ -133,9 +135,20 @@ enum Body {
 
 impl<'j> Batcher<'j> {
     pub fn new(jobs: &'j Jobs, options: Options, input: &Input, detail: Detail) -> Self {
-        let (is_whole, (has_hints, unit, has_handles, separates_members, build)) =
+        let (is_whole, (has_hints, unit, has_handles, separates_members, streams_data, build)) =
             (input.functions.is_empty(), Default::default());
-        Batcher { jobs, options, detail, is_whole, has_hints, unit, has_handles, separates_members, build }
+        Batcher {
+            jobs,
+            options,
+            detail,
+            is_whole,
+            has_hints,
+            unit,
+            has_handles,
+            separates_members,
+            streams_data,
+            build,
+        }
     }
 
     pub fn run<'a>(
@@ -148,7 +161,7 @@ impl<'j> Batcher<'j> {
         let routines: Vec<_> = routines.iter().copied().filter(|routine| self.prints(routine)).collect();
         let mut flush = |functions: Vec<(Routine<'a>, _)>, bodies: Vec<Body>, is_last| {
             let Some(unit) = functions.last().map(|(routine, _)| routine.unit()) else { return Ok(()) };
-            consume(Batch { functions, ..self.translate(unit, bodies, is_last) })
+            self.translate(unit, Batch { functions, is_last, ..Batch::default() }, bodies, &mut consume)
         };
         let (mut functions, mut bodies, mut statements) = (Vec::<(Routine, _)>::new(), Vec::new(), 0);
         jobs.for_each_run(
@@ -179,22 +192,35 @@ impl<'j> Batcher<'j> {
         self.detail == Detail::Ir || !self.is_whole || !routine.is_startup()
     }
 
-    /// The batch for a unit that has data, and no function to print.
-    pub fn without_functions<'a>(&mut self, unit: &'a Unit<'a>) -> Option<Batch<'a>> {
-        let is_wanted =
-            self.is_whole && self.detail != Detail::Ir && !unit.functions().any(|routine| self.prints(&routine));
-        is_wanted.then(|| self.translate(unit, Vec::new(), true))
+    /// Hands on the data of a unit that has no function to print.
+    pub fn without_functions<'a>(
+        &mut self,
+        unit: &'a Unit<'a>,
+        consume: impl FnMut(Batch<'a>) -> Result<()>,
+    ) -> Result<()> {
+        if !self.is_whole || self.detail == Detail::Ir || unit.functions().any(|routine| self.prints(&routine)) {
+            return Ok(());
+        }
+        self.translate(unit, Batch { is_last: true, ..Batch::default() }, Vec::new(), consume)
     }
 
-    fn translate<'a>(&mut self, unit: &'a Unit<'a>, bodies: Vec<Body>, is_last: bool) -> Batch<'a> {
-        let (member, is_ir) = (unit.binary().member().map(Into::into), self.detail == Detail::Ir);
-        let (mut drafts, mut batch) = (Vec::new(), Batch { is_last, member, is_ir, ..Batch::default() });
+    /// Gives a batch its text, and hands it on.
+    fn translate<'a>(
+        &mut self,
+        unit: &'a Unit<'a>,
+        batch: Batch<'a>,
+        bodies: Vec<Body>,
+        mut consume: impl FnMut(Batch<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let (member, is_ir, is_last) =
+            (unit.binary().member().map(Into::into), self.detail == Detail::Ir, batch.is_last);
+        let (mut drafts, mut batch) = (Vec::new(), Batch { member, is_ir, ..batch });
         bodies.into_iter().for_each(|body| match body {
             Body::Ir(ir) => batch.text.definitions.push(ir),
             Body::C(draft) => drafts.push(*draft),
         });
         if is_ir {
-            return batch;
+            return consume(batch);
         }
         let mut c = self.unit.take().unwrap_or_else(|| {
             let c = if self.detail >= Detail::References { c::Unit::with_origins() } else { c::Unit::default() };
@@ -205,14 +231,21 @@ impl<'j> Batcher<'j> {
             c.translate(drafts, if self.is_whole { Source::Program(unit) } else { Source::Part(unit.binary()) });
         let build = self.build.take().filter(|_| self.is_whole);
         batch.heading = build.and_then(|it| c::build_comment(unit, &it.source, &it.output)).unwrap_or_default();
-        if is_last {
-            let last = c.finish(unit);
-            batch.data = last.declarations + &last.closing;
-            batch.text.undefined.extend(last.undefined);
-            batch.text.guesses.extend(last.guesses);
-        }
+        let (last, data) = match is_last {
+            false => (Translation::default(), None),
+            true if self.streams_data => {
+                let (last, data) = c.finish_in_parts(unit);
+                (last, Some(data))
+            }
+            true => (c.finish(unit), None),
+        };
+        batch.data = last.declarations;
+        batch.text.undefined.extend(last.undefined);
+        batch.text.guesses.extend(last.guesses);
+        consume(batch)?;
+        data.iter().flat_map(c::Data::paragraphs).try_for_each(|data| consume(Batch { data, ..Batch::default() }))?;
         self.unit = (!is_last || !self.separates_members).then_some(c);
-        batch
+        Ok(())
     }
 
     /// All the batches at once, with what a checker needs.

@@ -51,6 +51,17 @@ pub enum Bytes {
     Read(Vec<u8>),
 }
 
+impl Bytes {
+    /// Lets go of the pages that have been read, as most of a file's tables are read once. They come back on demand.
+    fn release_pages(&self) {
+        #[cfg(unix)]
+        if let Bytes::Mapped(map) = self {
+            // SAFETY: the map is shared and never written, so a page that comes back holds what it held.
+            _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
 impl Deref for Bytes {
     type Target = [u8];
 
@@ -170,6 +181,7 @@ impl Input {
             _ => error.into(),
         };
         let mut program = program.map_err(hinted).with_context(|| label(at_fault))?;
+        loaded.bytes.release_pages();
         for (old, new) in &self.renamings {
             program.rename(old, new).with_context(|| format!("--rename {old}={new}"))?;
         }

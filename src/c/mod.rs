@@ -43,5 +43,5 @@ pub use hints::{FrameHint, Hints};
 pub use link::Source;
 pub use primitive::Primitive;
 pub use references::{Reference, Usage};
-pub use unit::{Translation, Unit, to_c};
+pub use unit::{Data, Translation, Unit, to_c};
 pub use writer::comment;

@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::ast::Batch;
+use super::data::RegionDefinition;
 use super::draft::Draft;
 use super::hints::Hints;
 use super::link::{self, Globals, Source};
+use super::names::Names;
 use super::references::{self, Reference};
 use super::types::Types;
-use super::writer::{FileWriter, WrittenFunction};
+use super::writer::{FileWriter, Written};
 use super::{translate, waits};
 use crate::ir::Function;
 
@@ -82,7 +85,7 @@ impl Unit {
         let write = |(draft, plan)| {
             let definition = translate::definition(&draft, &plan, types, globals, *wants_handles);
             let hints = wants_hints.then(|| Hints::new(&draft, &plan, &definition, globals));
-            let written = WrittenFunction::new(&definition, types, &globals.names, *wants_origins);
+            let written = Written::function(&definition, types, &globals.names, *wants_origins);
             let references =
                 wants_origins.then(|| references::resolve(&written.mentions, &draft, &plan, &definition.exprs, types));
             (written, (hints, references.unwrap_or_default()))
@@ -93,6 +96,7 @@ impl Unit {
                 false => drafts.into_iter().zip(plans).map(write).collect(),
             };
         let (declarations, data, closing) = writer.surround(&functions, &batch, types, &globals.names);
+        types.forget_frames();
         let (definitions, origins) = functions.into_iter().map(|function| (function.text, function.origins)).collect();
         let hints = hints.into_iter().flatten().collect();
         Translation {
@@ -111,15 +115,45 @@ impl Unit {
     /// What follows the last batch of a file, all in [`Translation::declarations`]. After [`Source::Program`] that is the
     /// data of an ELF executable or library. Otherwise it is the constants that have been declared `extern`.
     pub fn finish(&mut self, file: &crate::Unit) -> Translation {
-        let batch = link::finish(&mut self.globals, &mut self.types, file);
-        let (declarations, _, closing) = self.writer.surround(&[], &batch, &mut self.types, &self.globals.names);
-        Translation {
-            declarations,
-            closing,
-            undefined: batch.undefined,
-            guesses: batch.guesses,
-            ..Translation::default()
-        }
+        let (mut last, data) = self.finish_in_parts(file);
+        data.paragraphs().for_each(|paragraph| last.declarations.extend(["\n", &paragraph]));
+        last
+    }
+
+    /// The same for a caller that prints as it goes, since the text of the data may be most of the C.
+    pub fn finish_in_parts<'a>(&'a mut self, file: &'a crate::Unit) -> (Translation, Data<'a>) {
+        let Unit { types, globals, writer, .. } = self;
+        let (batch, regions) = link::finish(globals, types, file);
+        // What the data needs has to be defined first, so its text is made twice rather than kept.
+        let data = Data { regions, file, types, names: &globals.names };
+        let needs: Vec<_> = data.parts().map(Written::without_text).collect();
+        let (regions, names) = (data.regions, &globals.names);
+        let (declarations, ..) = writer.surround(&needs, &batch, types, names);
+        let Batch { undefined, guesses, .. } = batch;
+        (
+            Translation { declarations, undefined, guesses, ..Translation::default() },
+            Data { regions, file, types, names },
+        )
+    }
+}
+
+/// The data of an executable or a library, whose text is made on demand.
+pub struct Data<'a> {
+    regions: Vec<RegionDefinition>,
+    file: &'a crate::Unit<'a>,
+    types: &'a Types,
+    names: &'a Names,
+}
+
+impl Data<'_> {
+    /// Its text, in pieces of whole lines. A blank line goes before each.
+    pub fn paragraphs(&self) -> impl Iterator<Item = String> {
+        self.parts().map(|part| part.text)
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Written> {
+        let parts = self.regions.iter().flat_map(|region| region.parts(self.file.binary(), self.types));
+        parts.map(|(item, exprs)| Written::item(&item, &exprs, self.types, self.names))
     }
 }
 

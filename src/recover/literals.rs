@@ -98,5 +98,6 @@ fn references(image: &Image) -> References {
     addresses.sort_unstable();
     let repeated = addresses.chunk_by(|a, b| a == b).filter_map(|run| run.get(1).copied()).collect();
     addresses.dedup();
+    addresses.shrink_to_fit();
     References { all: addresses, repeated }
 }

@@ -1,5 +1,6 @@
 //! `minidec decompile`.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -100,7 +101,10 @@ impl Decompile {
             let mut folder = Folder::new(stem);
             let totals = self.each_batch(program, options, build, |batch, findings| {
                 let functions = batch.paragraphs().filter(|paragraph| matches!(paragraph, Paragraph::Function(..)));
-                folder.batch(batch, &functions.map(|it| self.text(batch, &it, findings) + "\n\n").collect::<String>());
+                folder.batch(
+                    batch,
+                    &functions.map(|it| self.text(batch, &it, findings).into_owned() + "\n\n").collect::<String>(),
+                );
                 Ok(())
             })?;
             return folder.write(path).map(|()| totals);
@@ -136,6 +140,7 @@ impl Decompile {
         let mut batcher = Batcher::new(&self.jobs, options.clone(), &self.input, detail);
         (batcher.build, batcher.has_handles) = (Some(build), self.handles);
         batcher.separates_members = self.output.folder().is_some();
+        batcher.streams_data = !(batcher.separates_members || self.output.json || self.html.is_some() || self.check);
         let mut consume = |batch: &Batch<'a>, findings: &[Finding]| {
             totals.add(batch, findings);
             consume(batch, findings)
@@ -165,16 +170,12 @@ impl Decompile {
             batcher.run(&routines, |batch| consume(&batch, &[]))?;
         }
         // An object without code still has data.
-        program
-            .units()
-            .iter()
-            .filter_map(|unit| batcher.without_functions(unit))
-            .try_for_each(|it| consume(&it, &[]))?;
+        program.units().iter().try_for_each(|unit| batcher.without_functions(unit, |batch| consume(&batch, &[])))?;
         Ok(totals)
     }
 
     /// A paragraph as it is printed, with the verdicts and the addresses that were asked for.
-    fn text(&self, batch: &Batch, paragraph: &Paragraph, findings: &[Finding]) -> String {
+    fn text<'p>(&self, batch: &Batch, paragraph: &'p Paragraph, findings: &[Finding]) -> Cow<'p, str> {
         let summary = |at: usize| Some((at, batch.functions[at].1.as_ref().ok()?));
         let function = if let Paragraph::Function(at, _) = *paragraph { summary(at) } else { None };
         let Some((at, summary)) = function else { return paragraph.text().into() };
@@ -184,8 +185,8 @@ impl Decompile {
         };
         let comments: String = findings.get(at).into_iter().flat_map(Finding::lines).map(comment).collect();
         match self.addresses {
-            true => comments + Lines::new(&batch.text, summary).annotated().trim_end(),
-            false => comments + paragraph.text(),
+            true => (comments + Lines::new(&batch.text, summary).annotated().trim_end()).into(),
+            false => Cow::from(comments) + paragraph.text(),
         }
     }
 

@@ -515,3 +515,26 @@ fn a_callee_may_preserve_more_registers_than_it_has_to() {
         int main(int one, char **unused) { long a = product(one + 4, 7); printf("%ld %ld", a, passed(one + 4, 7)); }"#;
     assert_prints(source, &["clang -O2 -DCONVENTION=ms_abi", "clang -O2 -g -DCONVENTION=preserve_most"], "....36 23");
 }
+
+#[test]
+fn data_that_is_printed_in_parts_is_whole() {
+    let rows: String = (0..20_000).map(|at| format!("{{{}, {at}}},", ["\"one\"", "\"three\""][at % 2])).collect();
+    let folder = Folder::with(&format!(
+        "int printf(const char *, ...); unsigned long strlen(const char *);
+        struct {{ const char *text; long number; }} rows[] = {{{rows}}};
+        float last = __builtin_inff(); char zeros[600000];
+        int main(int count, char **words) {{
+            long sum = 0;
+            for (int at = 0; at < 20000; at += count) sum += strlen(rows[at].text) * rows[at].number + zeros[30 * at];
+            printf(\"%ld %f\\n\", sum, last);
+        }}"
+    ));
+    let wanted = folder.run(&format!("mkdir in; {PIE} case.c -o in/case; in/case"));
+    assert_eq!(wanted, "799970000 inf\n");
+    assert_eq!(folder.run(&format!("{}; build 'gcc -O2'; ./case", decompiled("in/case"))), wanted);
+    let [streamed, held] = ["out.c", "parts/case.data.h"].map(|file| {
+        folder.run(&format!("minidec decompile in/case --out parts/ 2>/dev/null; sed -n '/ DATA .*= {{$/,$p' {file}"))
+    });
+    assert_has(&streamed, "},\n\n    .gap_");
+    assert!(streamed == held);
+}

@@ -148,6 +148,12 @@ pub enum Item {
     Prototype(FunctionHeader),
     Function(Box<FunctionDefinition>),
     Variable(GlobalVariable),
+    /// A part of the definition of a group, with some items of its initializer. The first part has the variable.
+    Values {
+        head: Option<Box<GlobalVariable>>,
+        values: Vec<ExprId>,
+        is_last: bool,
+    },
     /// The packed struct of a group of neighbouring variables.
     Group(GlobalId, Vec<DataMember>),
     /// A macro that makes a variable's name stand for an expression.

@@ -13,6 +13,8 @@ use crate::c::types::{Field, Type, Types};
 
 /// A member ends after so many zeros, which its initializer then need not list.
 const MAX_ZERO_RUN: usize = 1024;
+/// A longer table goes on in another member, since the syntax tree of its rows takes twenty times their size.
+const MAX_TABLE_BYTES: u64 = 256 << 10;
 /// No longer row of a table is looked for, in words.
 const MAX_STRIDE: usize = 32;
 /// A stride is taken if this many per cent of the cells in its columns of pointers hold one.
@@ -52,6 +54,10 @@ impl<'a> Contents<'a> {
         start..end
     }
 
+    pub fn is_zero(&self, range: &Range<u64>) -> bool {
+        self.span(range).is_empty() && self.bytes(range).iter().all(|&byte| byte == 0)
+    }
+
     fn splits_pointer(&self, address: u64) -> bool {
         !self.span(&(address.saturating_sub(7)..address)).is_empty()
     }
@@ -89,11 +95,15 @@ impl<'a> Contents<'a> {
                 }
                 let label = labels.get(&start);
                 let ty = self.leading_type(&(start..limit), label.and_then(|label| label.seen), types);
-                let count = if let Extent::Array(length) = ty.extent { length } else { 1 };
-                let size = types.size(ty.element).expect("a member has a size") as u64 * count;
-                let name = label.map_or(Member::Gap(start), |label| Member::Global(label.name));
-                members.push((start..start + size, DataMember { name, ty }));
-                start += size;
+                let unit = types.size(ty.element).expect("a member has a size") as u64;
+                let mut name = label.map(|label| Member::Global(label.name));
+                let is_numbers = ty.element.is_int() && unit <= 8;
+                for extent in cut(ty.extent, if is_numbers { u64::MAX } else { MAX_TABLE_BYTES.div_ceil(unit) }) {
+                    let size = unit * if let Extent::Array(length) = extent { length } else { 1 };
+                    let (name, ty) = (name.take().unwrap_or(Member::Gap(start)), DeclaredType { extent, ..ty });
+                    members.push((start..start + size, DataMember { name, ty }));
+                    start += size;
+                }
             }
         }
         members
@@ -200,6 +210,27 @@ impl<'a> Contents<'a> {
         let fields = self.span(range).map(|at| (&self.pointers[at].field, targets[at].clone()));
         Initializer::new(exprs, types, self.bytes(range), range.start, fields).variable(member.ty)
     }
+
+    /// The items of a group's initializer, which leaves out the members that are all zeros.
+    pub fn designated(
+        &self,
+        members: &[(Range<u64>, DataMember)],
+        targets: &[AddressConstant],
+        types: &Types,
+        exprs: &mut Exprs,
+    ) -> Vec<ExprId> {
+        let item = |member: &(Range<u64>, DataMember)| {
+            let value = self.value(member, targets, types, exprs)?;
+            Some(exprs.designated(member.1.name, value))
+        };
+        members.iter().filter_map(item).collect()
+    }
+}
+
+/// An extent as several that have at most so many elements each.
+fn cut(extent: Extent, most: u64) -> Vec<Extent> {
+    let Extent::Array(length) = extent else { return vec![extent] };
+    (0..length).step_by(most as usize).map(|first| Extent::Array(most.min(length - first))).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]

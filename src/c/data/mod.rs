@@ -1,5 +1,5 @@
 //! The data of a file. An object's is cut into `pieces`, grouped into C `objects`, and given `definitions`. A linked
-//! file's lies in `regions`, which are divided into `members`.
+//! file's lies in `regions`, which are divided into `members` and given `values`.
 
 mod definitions;
 mod initializer;
@@ -8,6 +8,7 @@ mod objects;
 mod pieces;
 mod regions;
 mod relocations;
+mod values;
 
 pub use definitions::{Referent, define};
 pub use initializer::{has_initializer, holds_pointer};
@@ -15,3 +16,4 @@ pub use members::{Contents, Label, Pointer};
 pub use objects::{Data, Variable};
 pub use pieces::{Piece, Pieces, Reference, Role, is_label, merged_string, referent};
 pub use regions::{Region, Regions};
+pub use values::RegionDefinition;

@@ -14,9 +14,8 @@ use super::views::view_name;
 use crate::Unit;
 use crate::binary::{Format, Relocation, RelocationKind, SectionKind, SymbolKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
-use crate::c::ast::{Attribute, DataMember, DeclaredType, ExprId, Extent, GlobalVariable, Item, Member, Storage};
-use crate::c::data::{Contents, Label, Pointer, Region};
-use crate::c::names::GlobalId;
+use crate::c::ast::{Attribute, DataMember, DeclaredType, Extent, GlobalVariable, Item, Member, Storage};
+use crate::c::data::{Contents, Label, Pointer, Region, RegionDefinition};
 use crate::c::types::Type;
 use crate::c::typing::Layouts;
 use crate::ir::Width;
@@ -46,8 +45,8 @@ pub struct Definer<'a, 'l, 't> {
 }
 
 impl<'a> Definer<'a, '_, '_> {
-    /// Defines the regions that anything leads to, the constructors and the exports.
-    pub fn define_regions(&mut self) {
+    /// Defines the constructors, and gives the definitions of the regions that they, the code or the exports lead to.
+    pub fn define_regions(&mut self) -> Vec<RegionDefinition> {
         let (binary, startup) = (self.unit.binary(), self.unit.startup());
         let dynamic = binary.dynamic().expect("a rebuilt file has one");
         // An executable may count its thread-local variables from the thread pointer, without naming any.
@@ -80,28 +79,27 @@ impl<'a> Definer<'a, '_, '_> {
             (first..all.len(), Some(padding).filter(|(range, _)| !range.is_empty()).map(|(_, member)| member))
         });
         let spans: Vec<_> = spans.collect();
-        let mut definitions = Vec::new();
-        for ((region, pointers, targets), (span, padding)) in regions.iter().zip(spans) {
-            let name = region.name.expect("only a region with a name is followed");
-            let members = padding.into_iter().chain(all[span.clone()].iter().map(|it| it.1));
-            self.linker.out.paragraphs.push(vec![Item::Group(name, members.collect())]);
-            let targets: Vec<_> = targets.iter().map(|target| self.address(target, &declared, &all)).collect();
-            let initializer = self.group_value(name, &Contents { binary, pointers }, &all[span], &targets);
-            let mut definition = GlobalVariable { storage: Storage::None, initializer, ..region.declaration(name) };
-            definition.attributes.extend(region.section());
-            definitions.push(vec![Item::Variable(definition)]);
-        }
-        self.linker.out.paragraphs.extend(definitions);
-        for (section, targets) in lists.iter().filter(|(_, targets)| !targets.is_empty()) {
-            let targets: Vec<_> = targets.iter().map(|target| self.address(target, &declared, &all)).collect();
-            self.define_list(section, &targets);
-        }
         for (region, pointers, _) in &regions {
             let fields: Vec<_> = pointers.iter().map(|pointer| pointer.field.address).collect();
             let words = self.unit.words_like_pointers(region.range.clone(), &fields);
             self.linker.globals.views.doubts.extend(words.into_iter().map(|word| (Doubt::Word, word)));
         }
         self.linker.mark_guesses(self.unit, regions.iter().flat_map(|(_, pointers, _)| pointers).count());
+        let mut definitions = Vec::new();
+        for ((region, pointers, targets), (span, padding)) in regions.into_iter().zip(spans) {
+            let name = region.name.expect("only a region with a name is followed");
+            let members = padding.into_iter().chain(all[span.clone()].iter().map(|it| it.1));
+            self.linker.out.paragraphs.push(vec![Item::Group(name, members.collect())]);
+            let targets = targets.into_iter().map(|target| self.address(&target, &declared, &all)).collect();
+            let mut variable = GlobalVariable { storage: Storage::None, ..region.declaration(name) };
+            variable.attributes.extend(region.section());
+            definitions.push(RegionDefinition::new(binary, variable, &all[span], pointers, targets));
+        }
+        for (section, targets) in lists.iter().filter(|(_, targets)| !targets.is_empty()) {
+            let targets: Vec<_> = targets.iter().map(|target| self.address(target, &declared, &all)).collect();
+            self.define_list(section, &targets);
+        }
+        definitions
     }
 
     /// Each region that is needed, by address, with its pointers and their targets.
@@ -288,22 +286,6 @@ impl<'a> Definer<'a, '_, '_> {
         }
     }
 
-    fn group_value(
-        &mut self,
-        name: GlobalId,
-        contents: &Contents,
-        members: &[(Range<u64>, DataMember)],
-        targets: &[AddressConstant],
-    ) -> Option<ExprId> {
-        let exprs = &mut self.linker.out.exprs;
-        let designated = |member: &(Range<u64>, DataMember)| {
-            let value = contents.value(member, targets, self.layouts.types, exprs)?;
-            Some(exprs.designated(member.1.name, value))
-        };
-        let items: Vec<_> = members.iter().filter_map(designated).collect();
-        (!items.is_empty()).then(|| exprs.initializer_list(&items, Region::variable(name).ty))
-    }
-
     /// Defines a list of constructors or destructors, in the section that the linker gathers.
     fn define_list(&mut self, section: &str, functions: &[AddressConstant]) {
         let exprs = &mut self.linker.out.exprs;
@@ -345,7 +327,9 @@ impl<'a> Definer<'a, '_, '_> {
                 [only] => (only.1.ty, contents.value(only, &targets, self.layouts.types, &mut self.linker.out.exprs)),
                 _ => {
                     items.push(Item::Group(name, members.iter().map(|it| it.1).collect()));
-                    (Region::variable(name).ty.into(), self.group_value(name, &contents, &members, &targets))
+                    let (ty, exprs) = (Region::variable(name).ty, &mut self.linker.out.exprs);
+                    let values = contents.designated(&members, &targets, self.layouts.types, exprs);
+                    (ty.into(), (!values.is_empty()).then(|| exprs.initializer_list(&values, ty)))
                 }
             };
             let plain = if binary.format() == Format::MachO { Attribute::PrefixedLabel } else { Attribute::AsmLabel };

@@ -310,7 +310,7 @@ impl Linker<'_> {
             name,
             label,
             signature,
-            stacked,
+            stacked: stacked.map(Box::new),
             storage,
             definition_attributes: Vec::new(),
             never_returns,

@@ -28,7 +28,7 @@ pub struct DeclaredFunction {
     pub(super) label: Arc<str>,
     pub signature: Signature,
     /// The struct that C declares for some of those parameters.
-    pub stacked: Option<Stacked>,
+    pub stacked: Option<Box<Stacked>>,
     pub storage: Storage,
     /// The attributes that its definition has, and no prototype.
     pub definition_attributes: Vec<Attribute>,

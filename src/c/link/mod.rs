@@ -39,6 +39,7 @@ use self::linker::Linker;
 pub use self::plan::{Dispatch, Frame, Plan};
 pub use self::stacked::Stacked;
 use super::ast::{Batch, Item};
+use super::data::RegionDefinition;
 use super::draft::Draft;
 use super::names;
 use super::types::Types;
@@ -100,16 +101,17 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     (locals.into_iter().zip(frames).zip(symbols).enumerate().map(plan).collect(), linker.out)
 }
 
-/// Gives what follows the last batch of a file.
-pub fn finish(globals: &mut Globals, types: &mut Types, unit: &crate::Unit) -> Batch {
+/// Gives what follows the last batch of a file, and the regions that follow that.
+pub fn finish(globals: &mut Globals, types: &mut Types, unit: &crate::Unit) -> (Batch, Vec<RegionDefinition>) {
     let is_rebuilt = globals.views.is_started;
     let resolver = Resolver::new(if is_rebuilt { Source::Program(unit) } else { Source::Part(unit.binary()) });
     let (mut linker, mut solver) = (Linker::new(globals, &[], resolver, Vec::new()), Solver::default());
     let (calls, items, owners) = Default::default();
     let mut layouts = Layouts::new(&mut solver.vars, types);
     let mut definer = Definer { linker: &mut linker, layouts: &mut layouts, unit, calls, items, owners };
+    let mut regions = Vec::new();
     if is_rebuilt {
-        definer.define_regions();
+        regions = definer.define_regions();
         linker.define_exports(unit);
         let unmodelled = unit.binary().dynamic().and_then(|dynamic| dynamic.unmodelled_field);
         let Linker { globals, out, .. } = &mut linker;
@@ -124,5 +126,5 @@ pub fn finish(globals: &mut Globals, types: &mut Types, unit: &crate::Unit) -> B
     out.paragraphs.insert(0, out.guesses.iter().map(|guess| Item::Comment(format!("guessed: {guess}"))).collect());
     out.paragraphs.push(directives);
     globals.views = Default::default();
-    out
+    (out, regions)
 }

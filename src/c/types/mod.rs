@@ -4,9 +4,11 @@
 
 mod kinds;
 
+use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut, Range};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use hashbrown::HashTable;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use self::kinds::{ArrayId, Base, Lane, RecordId, ResultsId, SignatureId, Type};
 use crate::ir::Class;
@@ -99,11 +101,12 @@ pub enum TypeDefinition {
 #[derive(Default)]
 pub struct Types {
     records: Vec<Record>,
-    /// The inferred structs, by what they were before they had tags.
-    struct_ids: FxHashMap<Record, RecordId>,
+    /// The inferred records that others like them are merged with, each with the size that it had at first.
+    interned: HashTable<(RecordId, Option<i64>)>,
+    /// The frames of the current batch.
+    frames: Vec<RecordId>,
     /// How many have tags. Two that a field once led back to may be alike, and still get one each.
     struct_count: usize,
-    anonymous_ids: FxHashMap<Record, RecordId>,
     /// For a record, those that have it as a member, each with its offset there.
     containers: FxHashMap<RecordId, Vec<(RecordId, i64)>>,
     /// Each with its element and its length.
@@ -168,11 +171,37 @@ impl Types {
         RecordId::new(self.records.len() - 1)
     }
 
+    /// The id of an inferred record, and whether that is new.
+    fn intern(&mut self, record: Record) -> (RecordId, bool) {
+        let Types { records, interned, .. } = self;
+        let hash = |record: &Record| FxBuildHasher.hash_one(&record.members);
+        let is_alike = |&(id, size): &(RecordId, _)| {
+            let Record { is_union, is_early, ref members, .. } = records[id.index()];
+            (size, is_union, is_early, members) == (record.size, record.is_union, record.is_early, &record.members)
+        };
+        let new = RecordId::new(records.len());
+        let entry = interned.entry(hash(&record), is_alike, |(id, _)| hash(&records[id.index()]));
+        let id = entry.or_insert((new, record.size)).get().0;
+        records.extend((id == new).then_some(record));
+        (id, id == new)
+    }
+
     /// The type of an anonymous member of an inferred struct.
     pub fn anonymous(&mut self, is_union: bool, size: i64, members: Vec<Field>) -> Type {
-        let layout = Record { is_union, is_inferred: true, size: Some(size), members, ..Record::default() };
-        let id = self.anonymous_ids.get(&layout).copied().unwrap_or_else(|| self.add_record(layout.clone()));
-        Type::of(Base::Record(*self.anonymous_ids.entry(layout).or_insert(id)))
+        let record = Record { is_union, is_inferred: true, size: Some(size), members, ..Record::default() };
+        Type::of(Base::Record(self.intern(record).0))
+    }
+
+    /// The type of a frame, which lasts until [`Types::forget_frames`].
+    pub fn frame(&mut self, size: Option<i64>, members: Vec<Field>) -> Type {
+        let id = self.add_record(Record { size, members, ..Record::default() });
+        self.frames.push(id);
+        Type::of(Base::Record(id))
+    }
+
+    /// Nothing can name a frame's type once its function is written.
+    pub fn forget_frames(&mut self) {
+        self.frames.drain(..).for_each(|id| self.records[id.index()].members = Vec::new());
     }
 
     /// Whether it is a record without a tag, to which no pointer can be declared.
@@ -278,15 +307,19 @@ impl Types {
     /// Defines an inferred struct, after all that its fields point to. `own` is the record that they know it by, if they
     /// lead back to it.
     pub fn define_struct(&mut self, members: Vec<Field>, size: Option<i64>, own: Option<RecordId>) -> Type {
-        let layout = Record { is_inferred: true, is_early: own.is_none(), size, members, ..Record::default() };
-        if let Some(&known) = self.struct_ids.get(&layout).filter(|_| own.is_none()) {
-            return Type::of(Base::Record(known));
+        let record = Record { is_inferred: true, is_early: own.is_none(), size, members, ..Record::default() };
+        let (id, is_new) = match own {
+            Some(id) => {
+                self[id] = record;
+                (id, true)
+            }
+            None => self.intern(record),
+        };
+        if is_new {
+            self.struct_count += 1;
+            self[id].tag = Some(format!("s{}", self.struct_count));
+            self.pending.extend(own.is_none().then_some(TypeDefinition::Struct(id)));
         }
-        let id = own.unwrap_or_else(|| self.add_record(Record::default()));
-        self.struct_count += 1;
-        self[id] = Record { tag: Some(format!("s{}", self.struct_count)), ..layout.clone() };
-        self.struct_ids.insert(layout, id);
-        self.pending.extend(own.is_none().then_some(TypeDefinition::Struct(id)));
         Type::of(Base::Record(id))
     }
 

@@ -8,7 +8,7 @@ use super::layout::Layouts;
 use super::shape::Access;
 use super::terms::TypeVar;
 use crate::c::paths::{self, Fit, Goal};
-use crate::c::types::{Base, Field, Record, Type};
+use crate::c::types::{Base, Field, Type};
 use crate::ir::{StackSlot, Width};
 
 /// An index may be biased by so many elements, as in `a[i + 1]`, and still be one into the same array.
@@ -111,7 +111,7 @@ impl Layouts<'_> {
             self.types.pointer_to(*ty);
             return (*ty, depth, Some(name.clone()));
         }
-        (Type::of(Base::Record(self.types.add_record(Record { size, members, ..Record::default() }))), depth, None)
+        (self.types.frame(size, members), depth, None)
     }
 
     /// Makes an object of an inferred struct at an offset in a frame, if every access there is to one of its members.

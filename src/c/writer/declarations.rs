@@ -21,7 +21,18 @@ impl<'a> Writer<'a> {
                 self.push(";\n");
             }
             Item::Function(function) => self.function(function),
-            Item::Variable(variable) => self.global_variable(variable),
+            Item::Variable(variable) => {
+                self.global_variable(variable);
+                self.push(";\n");
+            }
+            Item::Values { head, values, is_last } => {
+                if let Some(variable) = head {
+                    self.global_variable(variable);
+                    self.push(" = {\n");
+                }
+                self.initializer_lines(values);
+                self.push(if *is_last { "};\n" } else { "" });
+            }
             Item::Group(name, members) => self.group_definition(*name, members),
             &Item::Define(name, value) => {
                 self.text.extend(["#define ", &self.names[name], " "]);
@@ -173,7 +184,6 @@ impl<'a> Writer<'a> {
             self.push(" = ");
             self.initializer(value);
         }
-        self.push(";\n");
     }
 
     /// The attributes that lead a declaration, and its storage class.

@@ -7,13 +7,13 @@ use rustc_hash::FxHashSet;
 use super::output::{Mention, Need, Writer};
 use super::prelude::{Prelude, PreludeSet};
 use super::runs::macro_name;
-use crate::c::ast::{Batch, FunctionDefinition, Macro, Run};
+use crate::c::ast::{Batch, Exprs, FunctionDefinition, Item, Macro, Run};
 use crate::c::helpers::Helper;
 use crate::c::names::{GlobalId, Names};
 use crate::c::types::Types;
 
-/// The text of a function, and what it needs to have defined.
-pub struct WrittenFunction {
+/// The text of a function or of a part of the data, and what it needs to have defined.
+pub struct Written {
     pub text: String,
     /// The offset of each statement's line, with the address of its instruction.
     pub origins: Vec<(usize, u64)>,
@@ -26,17 +26,37 @@ pub struct WrittenFunction {
     needs: Vec<Need>,
 }
 
-impl WrittenFunction {
-    pub fn new(function: &FunctionDefinition, types: &Types, names: &Names, wants_origins: bool) -> WrittenFunction {
+impl Written {
+    pub fn function(function: &FunctionDefinition, types: &Types, names: &Names, wants_origins: bool) -> Written {
         let mut writer = Writer::new(types, names, &function.exprs);
         writer.origins = wants_origins.then(Vec::new);
         writer.text.reserve(40 * function.stmts.lists.len() + 64);
         writer.function(function);
-        let Writer { text, prelude, mut helpers, runs, constants, macros, origins, mentions, needs, .. } = writer;
+        writer.into()
+    }
+
+    pub fn item(item: &Item, exprs: &Exprs, types: &Types, names: &Names) -> Written {
+        let mut writer = Writer::new(types, names, exprs);
+        writer.item(item);
+        writer.needs.sort_unstable();
+        writer.needs.dedup();
+        writer.needs.shrink_to_fit();
+        writer.into()
+    }
+
+    pub fn without_text(self) -> Written {
+        Written { text: String::new(), ..self }
+    }
+}
+
+impl From<Writer<'_>> for Written {
+    fn from(writer: Writer) -> Written {
+        let Writer { exprs, text, prelude, mut helpers, runs, constants, macros, origins, mentions, needs, .. } =
+            writer;
         helpers.sort_unstable();
         helpers.dedup();
-        let helpers = helpers.into_iter().map(|id| function.exprs[id].clone()).collect();
-        WrittenFunction {
+        let helpers = helpers.into_iter().map(|id| exprs[id].clone()).collect();
+        Written {
             text,
             origins: origins.unwrap_or_default(),
             mentions,
@@ -65,7 +85,7 @@ impl FileWriter {
     /// The text that precedes the functions of a batch, the part of that which defines data, and the text that follows them.
     pub fn surround(
         &mut self,
-        functions: &[WrittenFunction],
+        functions: &[Written],
         batch: &Batch,
         types: &mut Types,
         names: &Names,

@@ -32,6 +32,17 @@ impl Writer<'_> {
         self.braced(items.iter(), is_group, |this, &item| this.initializer(item));
     }
 
+    /// Items of the outermost list, each on a line of its own.
+    pub(super) fn initializer_lines(&mut self, items: &[ExprId]) {
+        self.open_braces = 1;
+        for &item in items {
+            self.indent(1);
+            self.initializer(item);
+            self.push(",\n");
+        }
+        self.open_braces = 0;
+    }
+
     /// Little-endian integers of a type. The last may lack its zero bytes.
     pub(super) fn numbers(&mut self, bytes: &[u8], ty: Type) {
         let (width, reading) = (ty.width(), if ty.is_signed() { Reading::Signed } else { Reading::Unsigned });

@@ -18,5 +18,5 @@ mod statements;
 mod types;
 
 pub use escape::comment;
-pub use file::{FileWriter, WrittenFunction};
+pub use file::{FileWriter, Written};
 pub use output::Mention;

@@ -8,7 +8,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::FxHashSet;
+use hashbrown::HashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::graph::SummaryGraph;
 use super::infer;
@@ -31,7 +32,7 @@ const CALLEE_DEPTH: usize = 2;
 const SELF_CONTAINED_DEPTH: usize = 8;
 
 /// A graph that so many groups in a row have not needed is dropped, which bounds the memory that a huge file takes.
-const MAX_IDLE_GROUPS: usize = 48;
+const MAX_IDLE_GROUPS: usize = 32;
 
 /// What is kept of one function.
 #[derive(Default)]
@@ -63,6 +64,8 @@ pub(crate) struct Summaries {
     /// The latest groups that were solved, each by its turn, with the functions that it needed.
     history: Mutex<VecDeque<(usize, Vec<usize>)>>,
     solved: AtomicUsize,
+    /// Those of the slots, since most functions of a file are called as some other one is.
+    signatures: Mutex<HashSet<Arc<Signature>, FxBuildHasher>>,
 }
 
 /// A panic in one function's analysis leaves what is kept of the others sound.
@@ -87,7 +90,8 @@ impl Summaries {
         };
         let groups = extents.chunk_by(|a, b| is_whole || a.start / GROUP_BYTES == b.start / GROUP_BYTES).map(group);
         let slots = extents.iter().map(|_| Mutex::default()).collect();
-        Summaries { groups: groups.collect(), slots, history: Mutex::default(), solved: AtomicUsize::new(0) }
+        let (history, solved, signatures) = Default::default();
+        Summaries { groups: groups.collect(), slots, history, solved, signatures }
     }
 
     /// The summary of a function that starts one of the image's extents.
@@ -189,7 +193,8 @@ impl Summaries {
             included.iter().zip(&graphs).map(|(&at, graph)| (image.extents[at].start, graph.as_deref())).collect();
         let summaries = infer::solve(image, &functions, group.members.len(), is_whole);
         for (index, summary) in group.members.clone().zip(&summaries) {
-            self.slot(index).signature = Some(summary.signature.clone());
+            let shared = locked(&self.signatures).get_or_insert(summary.signature.clone()).clone();
+            self.slot(index).signature = Some(shared);
         }
         (summaries.into_iter().map(Arc::new).collect(), included)
     }
