@@ -90,6 +90,21 @@ fn a_step_from_a_pointer_may_give_null() {
 }
 
 #[test]
+fn a_number_that_shares_its_place_with_a_pointer_may_wrap() {
+    let source = "int next(void); void set(int);
+        #ifdef OTHER
+        int main(void) { set(-1); printf(\"%d\", next()); }
+        #else
+        union { unsigned long number; char *text; } cell;
+        int show(void) { return cell.text[0] + cell.text[1]; }
+        void set(int n) { cell.number = n; }
+        __attribute__((noinline)) static void step(void) { cell.number++; }
+        int next(void) { step(); return cell.number ? 1 : 2; }
+        #endif";
+    ["gcc -O0", "gcc -O1", "clang -O2"].iter().for_each(|build| _ = assert_prints(build, source, "2"));
+}
+
+#[test]
 fn an_import_that_keeps_registers_is_marked_at_every_call() {
     let source = "__attribute__((preserve_most)) void rare(void); long plain(void);
         long carried(long a, long b, long c) { rare(); return c; }

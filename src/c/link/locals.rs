@@ -9,9 +9,9 @@ use super::declared::{Flow, better};
 use super::linker::Linker;
 use super::plan::Frame;
 use crate::c::draft::Draft;
-use crate::c::tree::{Kind, Offset, Region};
+use crate::c::tree::{Kind, NodeId, Offset, Region};
 use crate::c::types::{Base, Type};
-use crate::c::typing::{Layouts, Object, TypeVar, var_of};
+use crate::c::typing::{Layouts, Object, TypeVar, Unifier, var_of};
 
 impl Linker<'_> {
     /// Lets inference carry the records that parameters point to into the functions that have no declaration.
@@ -44,6 +44,11 @@ impl Linker<'_> {
         let mut objects: Vec<_> = passed.into_iter().filter(|&it| seen.insert(it)).filter_map(object).collect();
         objects.sort_by_key(|object| Reverse(layouts.types.size(object.ty)));
         objects
+    }
+
+    pub(super) fn mixed_steps(&self, index: usize, vars: &mut Unifier) -> FxHashSet<NodeId> {
+        let steps = self.drafts[index].constraints.steps.iter();
+        steps.filter(|step| vars.is_mixed(self.var(index, step.1))).map(|step| step.0).collect()
     }
 
     pub(super) fn type_locals(

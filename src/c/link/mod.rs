@@ -96,6 +96,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         frames,
         symbols,
         roles: roles::of_locals(&drafts[index], &calls, index),
+        mixed_steps: linker.mixed_steps(index, layouts.vars),
         calls: linker.dispatches(index, &calls, &declared, &mut layouts),
     };
     (locals.into_iter().zip(frames).zip(symbols).enumerate().map(plan).collect(), linker.out)

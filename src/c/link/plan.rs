@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::globals::FunctionId;
 use crate::c::address::AddressConstant;
@@ -37,6 +37,8 @@ pub struct Plan {
     pub roles: FxHashMap<LocalId, Arc<str>>,
     pub symbols: Vec<AddressConstant>,
     pub calls: Vec<Dispatch>,
+    /// The steps from a pointer that holds numbers too. They may wrap.
+    pub mixed_steps: FxHashSet<NodeId>,
     /// The text at each argument that is passed with its length, and for which no literal can stand.
     pub texts: FxHashMap<NodeId, Arc<[u8]>>,
 }

@@ -87,7 +87,8 @@ impl<'a> ExprTranslator<'a> {
         if !self.keeps_provenance {
             self.build.subtract_pointers(terms);
         }
-        if hint.is_some_and(Type::is_int) && terms.region.is_none() || self.constraints.may_wrap.contains(&node) {
+        let may_wrap = self.constraints.may_wrap.contains(&node) || self.plan.mixed_steps.contains(&node);
+        if hint.is_some_and(Type::is_int) && terms.region.is_none() || may_wrap {
             self.build.integer_sum(terms)
         } else {
             self.build.pointer_sum(terms, hint)

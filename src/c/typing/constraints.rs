@@ -29,6 +29,8 @@ pub struct Constraints {
     pub is_distance: Vec<bool>,
     /// The sums that are tested for wrapping or for zero, neither of which C expects of a pointer's.
     pub may_wrap: FxHashSet<NodeId>,
+    /// The sums with no scaled index, each with a term that may be its base and that this function never reads through.
+    pub steps: Vec<(NodeId, TypeVar)>,
     /// The joined values that count up or down to a constant other than zero. Whatever their type, they are no base.
     pub counters: FxHashSet<u32>,
     /// The regions that are stored to by name.

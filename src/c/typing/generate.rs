@@ -92,6 +92,7 @@ impl<'a> Generator<'a> {
             (_, Some(_)) if self.tree.width(value) == Width::W128 => {}
             (_, Some(pattern)) => {
                 let width = self.tree.width(value);
+                self.vars().note_number(to);
                 self.vars().vote(
                     to,
                     if (-4096..0).contains(&width.signed(pattern)) && width > Width::W8 { STYLE_VOTES } else { 0 },
@@ -443,6 +444,7 @@ impl<'a> Generator<'a> {
             self.vars().suggest(base, Category::Pointer);
             return TypeTerm::Var(self.vars().access(base, sum.offset, width, scale));
         }
+        self.found.steps.extend(added.iter().filter(|_| access.is_none() && scale == 0).map(|&base| (node, base)));
         let var = self.vars().add(access.unwrap_or(Width::W64));
         self.found.solver.open_sums.push(SumConstraint { added, subtracted, offset: sum.offset, scale, var, access });
         TypeTerm::Var(var)

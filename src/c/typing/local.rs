@@ -24,9 +24,11 @@ pub fn infer(tree: &Tree, stmts: &[Stmt]) -> Constraints {
     }
     vectors.iter().for_each(|&(var, lanes)| solver.vars.suggest(var, Category::Vector(lanes)));
     numbers.iter().for_each(|&var| solver.vars.suggest(var, Category::Integer));
+    numbers.iter().for_each(|&var| solver.vars.note_number(var));
     let sums = solver.open_sums.iter().filter(|sum| sum.access.is_none());
     let sums = if sums.clone().any(|sum| !sum.subtracted.is_empty()) { sums.cloned().collect() } else { Vec::new() };
     solver.solve_sums();
+    found.steps.retain(|step| !solver.vars.has_accesses(step.1));
     found.is_distance = provenance::distances(&mut solver.vars, &sums, &copies, tree.locals.len());
     found
 }

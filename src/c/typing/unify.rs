@@ -21,6 +21,8 @@ struct Entry {
     is_absorbed: bool,
     /// Whether its class has its type, which would not show the accesses of another that joined it.
     is_frozen: bool,
+    /// Whether its class is used as a number somewhere, or takes one, whatever its category.
+    holds_number: bool,
     width: Width,
     category: Category,
     /// Votes for a signed type: the type variable's own, and for a representative those of its class.
@@ -53,6 +55,7 @@ impl Unifier {
         self.entries.push(Entry {
             is_absorbed: false,
             is_frozen: false,
+            holds_number: false,
             width,
             category,
             own_sign: 0,
@@ -118,6 +121,15 @@ impl Unifier {
         class.category = if fits { category } else { class.category };
     }
 
+    pub fn note_number(&mut self, var: TypeVar) {
+        self.class(var).holds_number = true;
+    }
+
+    /// Whether a class has a pointer's type and holds numbers too, as the members of a union do.
+    pub fn is_mixed(&mut self, var: TypeVar) -> bool {
+        matches!(self.class(var), Entry { category: Category::Pointer, holds_number: true, .. })
+    }
+
     /// Gives a class its category, unless it has one.
     pub fn suggest(&mut self, var: TypeVar, category: Category) {
         if self.category(var) == Category::Unknown {
@@ -178,6 +190,7 @@ impl Unifier {
     pub fn unify_argument(&mut self, caller: TypeTerm, callee: TypeVar) -> bool {
         let category = self.category_of(caller);
         self.suggest(callee, category);
+        self.class(callee).holds_number |= category == Category::Integer;
         let TypeTerm::Var(caller) = caller else { return true };
         let category = self.category(callee);
         self.suggest(caller, category);
@@ -264,6 +277,11 @@ impl Unifier {
                 |var: TypeVar| self.entries[var.index()].shape.as_ref().map_or(0, |shape| shape.accesses.len() + 1);
             if (size(small), large) > (size(large), small) {
                 std::mem::swap(&mut small, &mut large);
+            }
+            // A number reaches a pointer through a cast too.
+            let has_number = [small, large].iter().any(|var| self.entries[var.index()].category == Category::Integer);
+            if has_number || self.entries[small.index()].holds_number && self.agree(small, large) {
+                [small, large].into_iter().for_each(|var| self.note_number(var));
             }
             let is_frozen = self.entries[small.index()].is_frozen || self.entries[large.index()].is_frozen;
             if small == large
