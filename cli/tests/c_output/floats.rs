@@ -456,7 +456,7 @@ fn a_loaded_float_may_have_a_zero_beside_it() {
 }
 
 #[test]
-fn an_exported_function_that_looks_like_a_pair_is_marked_whatever_its_callers_read() {
+fn an_exported_function_that_may_return_a_pair_is_marked_whatever_its_callers_read() {
     let source = "struct two { long a, b; };
         #define KEEP __attribute__((noipa))
         KEEP struct two divide(long x, long y) { return (struct two){x / y, x % y}; }
@@ -467,5 +467,5 @@ fn an_exported_function_that_looks_like_a_pair_is_marked_whatever_its_callers_re
     let text = printed("gcc -O2 -c case.c -o out", source);
     assert_has(&text, "no more of a result is in rdx; declare divide");
     assert_has(&text, "no more of a result is in rdx; declare relay");
-    assert!(!text.contains("declare narrow"), "{text}");
+    assert_has(&text, "no more of a result is in rdx; declare narrow");
 }

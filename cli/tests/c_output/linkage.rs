@@ -105,6 +105,30 @@ fn a_number_that_shares_its_place_with_a_pointer_may_wrap() {
 }
 
 #[test]
+fn callers_that_ignore_half_of_an_exported_pair_do_not_settle_it() {
+    let source = "struct pair { int code; long value; }; struct pair other(int); long last;
+        __attribute__((noipa)) struct pair narrow(int a, long b) { return (struct pair){a + 1, last = b * 3}; }
+        __attribute__((noipa)) struct pair relayed(int a) { struct pair p = other(a); last = 1; return p; }
+        #define CALLER(name, k) int name(int a) { return narrow(a, k).code * relayed(k).code; }
+        CALLER(one, 1) CALLER(two, 2) CALLER(three, 3)";
+    let text = printed("gcc -O2 -c case.c -o out", source);
+    for name in ["narrow", "relayed"] {
+        let is_marked = |line: &str| line.contains("result is in rdx") && line.contains(&format!("declare {name} "));
+        let has_pair = |line: &str| line.starts_with("struct ") && line.contains(&format!(" {name}("));
+        assert!(text.lines().any(|line| is_marked(line) || has_pair(line)), "{text}");
+    }
+}
+
+#[test]
+fn the_functions_in_one_member_of_an_array_have_one_result() {
+    let source = "long last; static int zero(long a) { return 0; } static int one(long a) { return 1; }
+        static int third(long a) { last = a / 3; return 2; }
+        struct { const char *name; int (*run)(long); } table[] = {{\"0\", zero}, {\"1\", one}, {\"2\", third}};";
+    assert_lacks(&printed("gcc -O2 -c case.c -o out", source), "guessed");
+    assert_has(&printed("gcc -O2 -Dstatic= -c case.c -o out", source), "result is in rdx; declare third");
+}
+
+#[test]
 fn an_import_that_keeps_registers_is_marked_at_every_call() {
     let source = "__attribute__((preserve_most)) void rare(void); long plain(void);
         long carried(long a, long b, long c) { rare(); return c; }

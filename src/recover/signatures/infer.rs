@@ -39,6 +39,9 @@ pub(super) fn solve(
     solver.settle(|solver, node, wake| solver.update_reads(node, Round::Spare, wake));
     solver.find_keepers();
     let signatures: Vec<_> = solver.nodes.iter().map(|node| Arc::new(solver.signature(node))).collect();
+    if is_whole {
+        solver.compare_array_members(image, &signatures);
+    }
     // Each call to unknown code has a signature of its own, and most of those are alike.
     let mut shared = HashSet::with_hasher(FxBuildHasher);
     let summary = |node| {

@@ -16,6 +16,7 @@ mod signature;
 mod solver;
 mod summaries;
 mod summarize;
+mod tables;
 mod x87;
 
 pub use self::signature::Signature;

@@ -70,6 +70,8 @@ pub(super) struct Node<'a> {
     pub outputs: Outputs,
     /// The registers that may hold more of its result for a caller out of sight, whatever those in sight read.
     pub unread_results: RegSet,
+    /// The registers that hold no result of it, since they hold none of other functions of its type.
+    pub refuted_results: RegSet,
     /// The argument registers that hold something at every call to it, and those that were written for every call.
     pub supplied: RegSet,
     pub written_for: RegSet,

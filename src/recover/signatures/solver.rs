@@ -66,6 +66,7 @@ impl<'a> Solver<'a> {
                 is_constructor: own.is_some_and(|address| constructors.contains(&address)),
                 is_exported: own.is_some_and(|address| image.is_exported(address)),
                 unread_results: RegSet::NONE,
+                refuted_results: RegSet::NONE,
                 is_given_float: false,
                 extended: extended_pairs(&signature.params) | graph.map_or(0, |graph| graph.floats.extended),
                 x87_results: on_x87.iter().count() as u8,

@@ -12,13 +12,6 @@ use crate::recover::declarations::Declaration;
 use crate::recover::image::EnvironmentUse;
 use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
 
-/// If so many functions call an exported one and none reads more of its result, it is taken to have no more,
-/// unless its own code looks like that of a pair.
-const CALLERS_THAT_SHOW_A_RESULT: usize = 3;
-
-fn may_want_half(node: &Node) -> bool {
-    node.is_exported && node.callers.len() < CALLERS_THAT_SHOW_A_RESULT
-}
 
 impl Solver<'_> {
     pub(super) fn signature(&self, node: &Node) -> Signature {
@@ -151,7 +144,7 @@ impl Solver<'_> {
     pub(super) fn summary(&self, index: usize, signatures: &[Arc<Signature>]) -> Summary {
         let (convention, node, mut guesses) = (self.convention, &self.nodes[index], Vec::new());
         let is_open = !node.is_closed && node.described.is_none() && node.graph.is_some();
-        let left_out = self.results_in_doubt(node, signatures[index].result_units());
+        let left_out = self.results_in_doubt(node, signatures[index].result_units()) - node.refuted_results;
         if is_open && !left_out.is_empty() {
             // What leaves an unknown callee's float in place leaves its `long double` too.
             let may_relay = node.graph.is_some_and(|graph| graph.floats.uses_x87)
@@ -200,7 +193,8 @@ impl Solver<'_> {
         Summary {
             signature: signatures[index].clone(),
             guesses,
-            has_unseen_readers: is_open && (node.read_results.is_empty() || may_want_half(node)),
+            has_unseen_readers: is_open && (node.read_results.is_empty() || node.is_exported),
+            stack_align: node.stack_align,
             unbound,
             unsaved: unsaved | unread_upper_result,
             loses_x87_depth: node.loses_x87_depth,
@@ -216,14 +210,7 @@ impl Solver<'_> {
             return left_out;
         }
         let unread = node.unread_results - (results.registers() & RegSet::GENERAL);
-        // The first half of a pair of integers is a whole word, and the second is set on every path.
-        let (first, second) = (self.convention.first_result(Class::Int), self.convention.second_result(Class::Int));
-        let is_like_pair = node.is_exported && results.width(first) == Some(Width::W64);
-        let wanted = match may_want_half(node) {
-            true => unread,
-            false if is_like_pair => unread & second & (node.outputs.defined.registers() | (second - node.clobbers)),
-            false => RegSet::NONE,
-        };
+        let wanted = if node.is_exported { unread } else { RegSet::NONE };
         (left_out & self.halves_read_by_pointer(node)) | wanted
     }
 
