@@ -18,6 +18,8 @@ use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, StackStep}
 
 /// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
 const MAX_NAMED_ARGUMENTS: i32 = 4096;
+/// The most that gcc can be told that the stack is aligned to.
+pub(super) const MAX_STACK_ALIGN: u16 = 4096;
 
 #[derive(Clone)]
 pub(super) struct Frame {
@@ -33,6 +35,8 @@ pub(super) struct Frame {
     pub is_unoptimized: bool,
     /// The same on weaker evidence.
     pub looks_unoptimized: bool,
+    /// The most alignment that the offset of an escaped local has.
+    align: u16,
     /// Where the locals end and the saved registers start.
     ceiling: i32,
     /// The offsets and widths at which known slots are read.
@@ -148,6 +152,8 @@ impl Frame {
                 }
             }
         }
+        let offsets = locals().map(|escape| escape.offset).filter(|&offset| offset < 0);
+        let align = offsets.filter_map(alignment_at).max().unwrap_or(1);
         let is_unoptimized = !convention.positional && variables::is_unoptimized(convention, code, &accesses);
         let looks_unoptimized = is_unoptimized || variables::homes_parameter(convention, code, &accesses);
         let is_fixed = || !is_realigned(memory.start) && (0..code.insts.len()).all(|at| !is_dynamic(stack.sp(at)));
@@ -247,6 +253,7 @@ impl Frame {
             locals,
             is_unoptimized,
             looks_unoptimized,
+            align,
             ceiling,
             loads,
             stale,
@@ -316,9 +323,12 @@ impl Frame {
     }
 
     /// The stack slot for the local area, unless that is realigned. A lone scalar needs only its own alignment.
-    pub fn slot(&self) -> Option<StackSlot> {
+    ///
+    /// A compiler that is told of a stack with more than the convention's alignment aligns a local by its offset alone.
+    pub fn slot(&self, stack_align: u32) -> Option<StackSlot> {
         let Range { start, end } = self.memory;
         let slot = (!is_realigned(start) && start < end).then(|| StackSlot::covering(start.into()..end.into()))?;
+        let slot = StackSlot { align: stack_align.min(self.align.into()).max(slot.align), ..slot };
         let own = 1 << (start - RETURN_ADDRESS_SIZE).trailing_zeros().min(slot.align.ilog2());
         Some(if self.out_of_reach.is_empty() || slot.size > own.into() {
             slot
@@ -337,6 +347,12 @@ impl Frame {
             .map(|(start, end)| start.into()..end.into())
             .collect()
     }
+}
+
+/// How much an offset in the fixed frame keeps of the alignment that the stack had before the call.
+pub(super) fn alignment_at(offset: i32) -> Option<u16> {
+    (!is_dynamic(offset) && !is_realigned(offset))
+        .then(|| 1 << (offset - RETURN_ADDRESS_SIZE).trailing_zeros().min(MAX_STACK_ALIGN.ilog2()))
 }
 
 fn is_pop(inst: &Inst) -> bool {

@@ -410,3 +410,20 @@ fn an_address_in_the_frame_may_be_returned() {
         #endif";
     ["gcc -O0 -g", "gcc -O2", "clang -O2 -g"].iter().for_each(|build| _ = assert_prints(build, source, "1 1"));
 }
+
+#[test]
+fn a_local_may_count_on_a_stack_with_more_alignment() {
+    let source = "int low(void *), one(void), two(void);
+        #ifdef OTHER
+        int low(void *p) { return (long)p & 31; }
+        int main(void) { _Alignas(64) char own[9]; printf(\"%d %d %d\", low(own), one(), two()); }
+        #else
+        int one(void) { _Alignas(32) char x[32]; return low(x) + 1; }
+        int two(void) { _Alignas(32) char x[40]; volatile char y[20] = {2}; return low(x) + y[0]; }
+        #endif";
+    for build in ["gcc -O0 -mpreferred-stack-boundary=5", "clang -O2 -mstack-alignment=32"] {
+        assert_prints(build, source, "0 1 2");
+    }
+    let source = "int low(void *); int f(int n) { _Alignas(32) char x[n]; return low(x); }";
+    assert_has(&printed("clang -O2 -mstack-alignment=32 -c case.c -o out", source), "more than 16 bytes of alignment");
+}

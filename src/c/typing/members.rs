@@ -83,7 +83,7 @@ impl Layouts<'_> {
         }
         // It starts at an aligned address, as the stack pointer before the call is.
         let mask = i64::from(slot.align) - 1;
-        let depth = (slot.offset.saturating_neg().max(0).saturating_add(mask - 8) & !mask).saturating_add(8);
+        let depth = (slot.offset.saturating_neg().max(0).saturating_add(mask + 8) & !mask) - 8;
         let size = Some(depth.saturating_add(slot.offsets().end).max(1));
         let mut placed = Placed { size, members: BTreeMap::new() };
         for Object { offset, name, ty } in objects {

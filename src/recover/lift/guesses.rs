@@ -6,14 +6,14 @@ use rustc_hash::FxHashSet;
 
 use super::environment::hides_comparison;
 use crate::binary::{Binding, SectionKind, Symbol};
-use crate::ir::{BinaryOp, Class, Width};
+use crate::ir::{BinaryOp, Class, StackSlot, Width};
 use crate::prototypes::is_arithmetic_routine;
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::{EnvironmentUse, Image};
 use crate::recover::signatures::{Guess, Summary};
-use crate::recover::slice::Slicer;
-use crate::recover::stack::is_realigned;
+use crate::recover::slice::{Operand, Origin, Slicer};
+use crate::recover::stack::{Allocation, Role, is_realigned};
 use crate::x86::meaning::{Op, Write};
 use crate::x86::{Idiom, RegSet, RegUnits};
 
@@ -87,6 +87,17 @@ fn may_call_itself(image: &Image, code: &Code) -> bool {
         inst.meaning().ops().any(|(_, op)| matches!(op, Op::Binary(BinaryOp::WideDivU | BinaryOp::WideDivS, ..)))
     };
     image.binary.symbols_at(code.insts[0].address()).iter().any(is_routine) && code.insts.iter().any(divides)
+}
+
+/// Whether an allocation is rounded to keep more than the convention's alignment, and does not align its address.
+fn counts_on_aligned_stack(image: &Image, Body { code, stack, .. }: &Body) -> bool {
+    stack.roles.iter().any(|&(at, role)| {
+        let Role::Allocates(Allocation { size, align: ..=4, .. }) = role else { return false };
+        let slicer = Slicer::new(image, code);
+        let (Origin::Computed(source), _) = slicer.origin(Operand { at, value: size }) else { return false };
+        let Op::Binary(BinaryOp::And, _, mask) = slicer.op(source) else { return false };
+        code.insts[source.at].constant(mask).is_some_and(|mask| mask.trailing_zeros() > StackSlot::STACK_ALIGN.ilog2())
+    })
 }
 
 /// Whether a `float` may be returned as it was loaded from a variable. The load zeroes the next lane, so that the same
@@ -184,6 +195,8 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
     };
     let aligned = listed(code.calls().filter(is_aligned).map(|(at, _)| callee(at)));
     lines.extend(aligned.map(|callees| format!("no stack argument is aligned to more than 16 bytes for {callees}")));
+    let allocations = "nothing that is allocated on the stack needs more than 16 bytes of alignment";
+    lines.extend(counts_on_aligned_stack(image, body).then(|| allocations.into()));
     let faults = "no handler of a fault counts on where a load or a division happens, or on one whose result is unused";
     lines.extend(handles_faults(image, code).then(|| faults.into()));
     let compares = |inst: &Inst| inst.meaning().ops().any(|(value, _)| hides_comparison(inst.meaning(), value));

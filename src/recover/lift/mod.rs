@@ -174,7 +174,7 @@ fn lift(
         params,
         variadic: frame.is_variadic,
         results: summary.signature.results.iter().map(|&(reg, width)| Slot { width, class: reg.class() }).collect(),
-        stack_slots: Vec::from_iter(frame.slot()),
+        stack_slots: Vec::from_iter(frame.slot(summary.stack_align)),
         blocks,
         exprs,
     };

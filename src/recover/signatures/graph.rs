@@ -12,6 +12,7 @@ use crate::analysis::Cfg;
 use crate::ir::{BlockId, Class, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Flow, Inst};
+use crate::recover::frame::alignment_at;
 use crate::recover::image::Image;
 use crate::recover::saves::Departures;
 use crate::recover::slice::Slicer;
@@ -82,6 +83,8 @@ pub(super) struct SummaryGraph {
     pub saved_arguments: RegUnits,
     pub argument_sizes: Vec<u8>,
     pub floats: FloatUses,
+    /// The alignment that it keeps at every call to unknown code. A compiler may give a known callee less.
+    pub stack_align: Option<u16>,
     /// The blocks in which handlers start.
     pub landings: Vec<BlockId>,
     /// The functions whose addresses it takes.
@@ -106,6 +109,7 @@ impl SummaryGraph {
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),
             floats: FloatUses::default(),
+            stack_align: None,
             landings: body.code.landings.iter().map(|&(at, _)| body.code.insts[at].block).collect(),
             mentions: Vec::new(),
         };
@@ -200,6 +204,10 @@ impl Builder<'_> {
             if let Flow::Call { target, tail, returns } = inst.flow {
                 self.end_run(Some(Step::Call(self.graph.sites.len() as u32)));
                 let site = self.site(at, target, tail, returns, std::mem::take(&mut prepared));
+                if !tail && target.is_none_or(|it| self.image.is_import(it)) {
+                    let kept = alignment_at(self.body.stack.sp(at));
+                    self.graph.stack_align = self.graph.stack_align.into_iter().chain(kept).min();
+                }
                 self.graph.sites.push(site);
             }
         }

@@ -42,6 +42,7 @@ pub(super) fn solve(
     if is_whole {
         solver.compare_array_members(image, &signatures);
     }
+    solver.limit_stack_alignment();
     // Each call to unknown code has a signature of its own, and most of those are alike.
     let mut shared = HashSet::with_hasher(FxBuildHasher);
     let summary = |node| {

@@ -72,6 +72,8 @@ pub(super) struct Node<'a> {
     pub unread_results: RegSet,
     /// The registers that hold no result of it, since they hold none of other functions of its type.
     pub refuted_results: RegSet,
+    /// The most alignment that it may count on the stack to have.
+    pub stack_align: u32,
     /// The argument registers that hold something at every call to it, and those that were written for every call.
     pub supplied: RegSet,
     pub written_for: RegSet,

@@ -120,6 +120,8 @@ pub(crate) struct Summary {
     pub guesses: Vec<Guess>,
     /// Whether callers out of sight may read more of its result than those in sight do.
     pub has_unseen_readers: bool,
+    /// The most alignment that it may count on the stack to have.
+    pub stack_align: u32,
     /// The registers that it reads at entry and that no parameter can stand for.
     pub unbound: RegSet,
     /// The registers that it gives back changed and that no result can stand for.

@@ -11,12 +11,15 @@ use super::reaching::{self, CallEffect, Outputs};
 use super::results::{left_out, returnable};
 use super::signature::Signature;
 use crate::binary::{Binding, SectionKind};
-use crate::ir::{Class, Width};
+use crate::ir::{Class, StackSlot, Width};
+use crate::recover::frame::MAX_STACK_ALIGN;
 use crate::recover::image::{EnvironmentUse, Image};
 use crate::recover::liveness::liveness;
 use crate::recover::startup::constructors;
 use crate::x86::{Convention, RegSet, RegUnits, UseDef, extended_pairs, units_in};
 
+/// So many functions, as those of the start-up code, may keep just 16 bytes in a file that counts on more.
+const MAX_ORDINARY_FRAMES: usize = 4;
 /// How many times the functions are gone through for their offers, which recursion can keep from settling.
 const OFFER_ROUNDS: usize = 8;
 
@@ -67,6 +70,7 @@ impl<'a> Solver<'a> {
                 is_exported: own.is_some_and(|address| image.is_exported(address)),
                 unread_results: RegSet::NONE,
                 refuted_results: RegSet::NONE,
+                stack_align: graph.and_then(|graph| graph.stack_align).unwrap_or(MAX_STACK_ALIGN).into(),
                 is_given_float: false,
                 extended: extended_pairs(&signature.params) | graph.map_or(0, |graph| graph.floats.extended),
                 x87_results: on_x87.iter().count() as u8,
@@ -217,6 +221,15 @@ impl<'a> Solver<'a> {
         if new != old {
             (node.clobbers, node.stack_slots, node.inputs) = new;
             wake.extend(&node.callers);
+        }
+    }
+
+    /// A frame keeps more than the convention's alignment by chance too, so the rest of the file has to agree.
+    pub fn limit_stack_alignment(&mut self) {
+        let kept = self.nodes.iter().filter_map(|node| node.graph?.stack_align);
+        let (ordinary, aligned): (Vec<_>, Vec<_>) = kept.partition(|&it| u32::from(it) <= StackSlot::STACK_ALIGN);
+        if aligned.is_empty() || ordinary.len() > MAX_ORDINARY_FRAMES {
+            self.nodes.iter_mut().for_each(|node| node.stack_align = StackSlot::STACK_ALIGN);
         }
     }
 

@@ -59,7 +59,7 @@ struct Start {
 /// Replaces each start with a call of `variadic_area` that is given the list, and leaves only the named parameters. Takes SSA.
 pub fn start_lists(function: &mut Function) -> Option<Lists> {
     let [slot] = &function.stack_slots[..] else { return None };
-    if !function.variadic || !(8..=StackSlot::STACK_ALIGN).contains(&slot.align) {
+    if !function.variadic || slot.align < 8 {
         return None;
     }
     let (uses, motion) = (Uses::new(function), Motion::new(function));
