@@ -31,6 +31,8 @@ pub fn build_comment(unit: &Unit, source: &str, output: &str) -> Option<String> 
     let binds_functions = !is_executable && exports_functions && !dynamic.has_replaceable_functions;
     let flags = [
         (!is_executable, "-shared -fPIC"),
+        // Without it, clang takes what it sees of an export for granted.
+        (!is_executable && dynamic.has_replaceable_functions, "-fsemantic-interposition"),
         (binary.has_fixed_addresses(), "-no-pie"),
         // The system enters with another alignment than a call does.
         (is_executable && !unit.startup().is_hosted, "-nostartfiles -mstackrealign"),

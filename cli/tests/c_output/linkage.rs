@@ -485,3 +485,20 @@ fn a_register_that_an_import_keeps_on_some_paths_is_marked() {
         long product(long a, long b) { if (a & 1) slow(); return a * b; }";
     assert_has(&printed("clang -O2 -c case.c -o out", source), "nothing counts on slow to keep r");
 }
+
+#[test]
+fn a_library_keeps_its_exports_replaceable_and_its_aliases_apart() {
+    let source = r#"#ifdef OTHER
+        int use(void), depth(int); int hook(void) { return 2; }
+        int main(void) { __builtin_printf("%d %d", use(), depth(3)); }
+        #else
+        int hook(void) { return 1; } int use(void) { return hook() * 10; }
+        __attribute__((noipa)) static int own(int n) { return n + 1; }
+        int depth(int) __attribute__((alias("own"))); int twice(int n) { return own(n) * 2; }
+        #endif"#;
+    let script = "gcc -O2 -s -shared -fPIC case.c -o libcase.so; gcc -DOTHER case.c -L. -lcase -Wl,-rpath,. -o program
+        minidec decompile libcase.so > out.c 2>/dev/null
+        flags=$(sed -n '1s/.*\\.new\\(.*\\)..$/\\1/p' out.c)
+        for cc in gcc clang; do $cc -O2 out.c -o libcase.so $flags; ./program; done";
+    assert_eq!(Folder::with(source).run(script), "20 420 4");
+}

@@ -259,8 +259,11 @@ impl Linker<'_> {
             identity.address,
             if is_awaited && !label.is_empty() && !keeps_name { Binding::Global } else { binding },
         );
-        let has_label = matches!(attributes.first(), Some(Attribute::AsmLabel(_) | Attribute::PrefixedLabel(_)));
-        let label = if has_label { label } else { self.globals.names[name].into() };
+        let label = match attributes.first() {
+            Some(Attribute::AsmLabel(own)) if binding == Binding::Local => own.clone(),
+            Some(Attribute::AsmLabel(_) | Attribute::PrefixedLabel(_)) => label,
+            _ => self.globals.names[name].into(),
+        };
         let never_returns = match draft {
             Some(draft) => draft.tree.returns.is_empty() && entry.is_named && identity.binding != Binding::Weak,
             None => entry.library.as_ref().is_some_and(|prototype| prototype.attributes.no_return),

@@ -39,10 +39,15 @@ impl Linker<'_> {
         let is_data = |symbol: &Symbol| symbol.kind != SymbolKind::Function && !symbol.imported;
         let may_be_macro = self.resolver.object.and_then(|binary| binary.symbol_at(address)).is_some_and(is_data);
         let own = if may_be_macro { plain } else { self.claim_short(wanted, link_name).unwrap_or(plain) };
+        let dynamic = self.resolver.rebuilt.and_then(|unit| unit.binary().dynamic());
+        let exports = dynamic.map_or(&[][..], |it| it.exports_at(address));
         if binding == Binding::Local {
             // The assembler must not know it by the short name, which another file may export.
-            let label = (own != plain).then(|| Attribute::AsmLabel(self.globals.names[plain].into()));
-            return (own, Vec::from_iter(label));
+            let label = (own != plain).then(|| self.globals.names[plain].into());
+            // Nor by the name of one of its exports, which is an alias.
+            let is_alias = exports.iter().any(|export| self.globals.names[plain] == *export.symbol.name);
+            let label = if is_alias && names::fits_asm_label(link_name) { Some(link_name.into()) } else { label };
+            return (own, Vec::from_iter(label.map(Attribute::AsmLabel)));
         }
         let is_macho = binary.is_some_and(|binary| binary.format() == Format::MachO);
         let is_prefixed = is_macho && symbol.is_none_or(|symbol| symbol.had_underscore);
@@ -62,8 +67,7 @@ impl Linker<'_> {
             None if is_prefixed => Some(Attribute::PrefixedLabel(link_name.into())),
             None => Some(Attribute::AsmLabel(link_name.into())),
         };
-        let exports = self.resolver.rebuilt.and_then(|unit| unit.binary().dynamic()).map(|it| it.exports_at(address));
-        let export = exports.into_iter().flatten().map(|export| &export.symbol).find(|it| it.name == link_name);
+        let export = exports.iter().map(|export| &export.symbol).find(|it| it.name == link_name);
         let visibility = match symbol.filter(|_| self.resolver.object.is_some()).or(export).map(|it| it.visibility) {
             _ if binding == Binding::Hidden => Some(Attribute::Hidden),
             Some(Visibility::Hidden) => Some(Attribute::Hidden),
