@@ -51,6 +51,8 @@ pub struct SourceInfo {
     pub has_leftover_result: bool,
     /// Whether it is variadic, and does not read how many vectors it is passed. Its callers may then not say.
     pub ignores_vector_count: bool,
+    /// Whether an argument's register depends on its position among all, and not only among those of its class.
+    pub is_positional: bool,
     /// Whether the file defines a function that a compiler may call for a string builtin, which then means something else.
     pub has_own_string_functions: bool,
 }

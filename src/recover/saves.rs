@@ -24,6 +24,8 @@ impl Departures {
         let mut found = Departures::default();
         // The registers that are saved in the frame, and each that is copied to another with that other.
         let (mut stored, mut copied) = (RegSet::NONE, Vec::new());
+        // Those of the first kind whose slots are read.
+        let mut reloaded = RegSet::NONE;
         for &(at, untouched) in &stack.entry_reads {
             let (meaning, effects) = (code.insts[at].meaning(), code.insts[at].effects());
             let is_slot = |address| stack.addresses(at).iter().any(|slot| slot.value == address);
@@ -32,7 +34,13 @@ impl Departures {
                 let is_stored =
                     meaning.ops().any(|(_, op)| matches!(op, Op::Store(to, value) if is_it(value) && is_slot(to)));
                 match meaning.writes.iter().find(|write| is_it(write.value)) {
-                    _ if is_stored && callee_saved.has(reg) => stored |= RegSet::of(reg),
+                    _ if is_stored && callee_saved.has(reg) => {
+                        let is_read = |offset| frame.loads.iter().any(|load| load.0 == offset);
+                        stored |= RegSet::of(reg);
+                        if convention.positional && stack.addresses(at).iter().any(|slot| is_read(slot.offset)) {
+                            reloaded |= RegSet::of(reg);
+                        }
+                    }
                     // This spills a variable that is not initialized yet.
                     _ if is_stored && effects.use_def.uses.width(reg) < Some(Width::W64) => {}
                     _ if is_stored && frame.dead_spills.contains(&at) => {}
@@ -59,6 +67,8 @@ impl Departures {
         }
         // A variable that is not initialized may be copied from any register that the function has for its own.
         found.inputs |= copied.iter().map(|&(reg, _)| reg).collect::<RegSet>() - written;
+        // In Windows, a function that follows System V spills its arguments from registers that are callee-saved there.
+        found.inputs |= reloaded - restored;
         let mut unsaved = written - restored;
         if found.inputs.meets(callee_saved - restored) {
             unsaved = written;

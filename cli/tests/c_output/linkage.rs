@@ -487,6 +487,29 @@ fn a_register_that_an_import_keeps_on_some_paths_is_marked() {
 }
 
 #[test]
+fn tail_calls_that_recur_are_a_guess() {
+    let source = "long odd(long); __attribute__((noinline)) long even(long n) { return n ? odd(n - 1) : 1; }
+        __attribute__((noinline)) long odd(long n) { return n ? even(n - 1) : 0; } long once(long n) { return odd(n * 3); }";
+    assert_eq!(printed("gcc -O2 -c case.c -o out", source).matches("its tail calls do not recur deeply").count(), 2);
+}
+
+#[test]
+fn what_an_outlined_function_leaves_is_a_guess() {
+    let source = r#"__asm__("step: inc %rdi; ret; .globl walk; .type walk, @function; .type step, @function\n"
+        "walk: test %esi, %esi; jz 1f; call step; 1: mov (%rdi), %eax; ret");"#;
+    assert_has(&printed("gcc -c case.c -o out", source), "nothing reads what is left in rdi by step");
+}
+
+#[test]
+fn a_name_may_show_another_convention() {
+    let source = "__attribute__((regcall)) int sum(int a, int b) { return a + b; }";
+    assert_has(&printed("clang -c case.c -o out", source), "__regcall3__sum follows the usual convention");
+    let source = "__attribute__((vectorcall)) int other(int); int f(int a) { return other(a) + 1; }";
+    let script = "clang -O2 -c case.c; minidec decompile case.o 2>&1 >/dev/null || echo $?";
+    assert_has(&Folder::with(source).run(script), "\n3\n");
+}
+
+#[test]
 fn a_library_keeps_its_exports_replaceable_and_its_aliases_apart() {
     let source = r#"#ifdef OTHER
         int use(void), depth(int); int hook(void) { return 2; }

@@ -15,6 +15,7 @@ mod system;
 mod tables;
 mod variables;
 mod variadic;
+mod windows;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -144,6 +144,7 @@ fn definition(
     let is_const = !first.section.is_writable() && !is_patched;
     let in_order = |section| Attribute::InOrder(section, object.align);
     attributes.extend((object.section.is_none() && first.section.name == "COMMON").then_some(Attribute::Common));
+    let is_weak = attributes.contains(&Attribute::Weak);
     attributes.push(match &object.section {
         // Its sections have names of at most 16 characters.
         Some(_) if data.binary.format() == Format::MachO => {
@@ -155,6 +156,13 @@ fn definition(
         }
         Some(section) if is_patched && section.contains(".at_") => in_order(format!(".data{section}")),
         Some(section) => in_order(section.clone()),
+        // GNU's tools for Windows misplace a weak variable that does not start its section.
+        None if data.binary.format() == Format::Windows
+            && is_weak
+            && first.section.kind != SectionKind::ThreadLocal =>
+        {
+            in_order(format!(".{}$weak_{:x}", if is_const { "rdata" } else { "data" }, first.range.start))
+        }
         None => Attribute::Aligned(object.align),
     });
     attributes.extend((object.section.is_some() && !first.is_exported()).then_some(Attribute::Used));

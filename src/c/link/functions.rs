@@ -56,7 +56,11 @@ impl Linker<'_> {
                 (_, Callee::Intrinsic(_) | Callee::Write(_)) => Dispatch::Intrinsic,
                 (Some(id), Callee::Opaque(_)) => Dispatch::Direct(id),
                 (Some(id), _) if signatures::can_name(&self.globals.functions[id], tree, call) => Dispatch::Direct(id),
-                _ => Dispatch::Indirect(layouts.types.code_pointer(self.site_signature((caller, index), layouts.vars))),
+                (id, _) => {
+                    let ty = layouts.types.code_pointer(self.site_signature((caller, index), layouts.vars));
+                    let keeps_order = |id| signatures::keeps_order(&self.globals.functions[id].signature, call);
+                    if id.is_none_or(keeps_order) { Dispatch::Indirect(ty) } else { Dispatch::Mismatched(ty) }
+                }
             }
         };
         (0..tree.calls.len()).map(dispatch).collect()

@@ -51,6 +51,8 @@ impl Linker<'_> {
         }
         let is_macho = binary.is_some_and(|binary| binary.format() == Format::MachO);
         let is_prefixed = is_macho && symbol.is_none_or(|symbol| symbol.had_underscore);
+        let is_elf = self.resolver.object.is_some_and(|binary| binary.format() == Format::Elf);
+        let is_elf_import = is_elf && symbol.is_some_and(|symbol| symbol.imported);
         let label = match versioned {
             // An assembler takes a version only in a directive, which needs another name for the symbol.
             Some(symbol) => {
@@ -59,7 +61,8 @@ impl Linker<'_> {
                 self.directives.push(Item::Directive(Directive::Version { label: label.clone(), name, is_defined }));
                 Some(Attribute::AsmLabel(label))
             }
-            None if !names::fits_asm_label(link_name) => {
+            // GNU's assembler for ELF would take the rest of an import's name for the kind of a relocation.
+            None if !names::fits_asm_label(link_name) || is_elf_import && link_name.contains('@') => {
                 self.out.undefined.extend(self.resolver.object.map(|_| link_name.into()));
                 None
             }
@@ -196,13 +199,16 @@ pub fn alignment(binary: &Binary, address: u64) -> Option<Attribute> {
 /// What places the definition of a function: a section of its own, and Mach-O's lists of constructors and destructors.
 /// The lists of other formats are data in a section whose name the linker knows.
 pub fn placement(binary: &Binary, address: u64) -> Vec<Attribute> {
-    let mut attributes = Vec::new();
+    let (mut attributes, is_weak) = (Vec::new(), |symbol: &Symbol| symbol.binding == Binding::Weak);
     if let Some(section) = binary.section_at(address).filter(|_| binary.format() != Format::MachO)
         && !section.name.starts_with(".text")
         && !section.name.starts_with(".ltext")
         && names::is_plain_section(&section.name)
     {
         attributes.extend([Attribute::Used, Attribute::Section(section.name.to_string())]);
+    } else if binary.format() == Format::Windows && binary.symbols_at(address).iter().any(is_weak) {
+        // GNU's tools for Windows misplace a weak symbol that does not start its section.
+        attributes.push(Attribute::Section(format!(".text$weak_{address:x}")));
     }
     // A program may keep a tag in the low bits of a pointer to it. Compilers align code to 64 bytes only for speed.
     let asked = binary.section_at(address).map(|section| section.align.min(1 << address.trailing_zeros().min(30)));

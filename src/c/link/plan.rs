@@ -16,6 +16,9 @@ pub enum Dispatch {
     Direct(FunctionId),
     /// Through a pointer of this type.
     Indirect(Type),
+    /// Through such a pointer to a function whose declaration has a float where the call has an integer, or the reverse.
+    /// clang would convert the argument, and so pass it in the other register.
+    Mismatched(Type),
     Intrinsic,
 }
 

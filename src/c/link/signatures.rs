@@ -118,12 +118,18 @@ fn keeps_stack(signature: &Signature, call: &Call) -> bool {
     placed(given.collect()).iter().all(|arg| declared.iter().all(|param| (param.0 == arg.0) == (param.1 == arg.1)))
 }
 
+/// Whether each argument has the class of the parameter in its position.
+pub fn keeps_order(signature: &Signature, call: &Call) -> bool {
+    signature.params.iter().zip(&call.args).all(|(ty, arg)| ty.class() == arg.1)
+}
+
 /// Whether a call can be made with a signature, and lose nothing.
 pub fn serves(signature: &Signature, tree: &Tree, call: &Call) -> bool {
     let mut args = call.args.iter().zip(Position::of(call.args.iter().map(|arg| arg.1)));
     let places = Places::of(&signature.params);
     gives_results(signature, call)
         && keeps_stack(signature, call)
+        && (!tree.source.is_positional || keeps_order(signature, call))
         && args.all(|(arg, position)| {
             places.find(position).map_or(signature.variadic, |at| signature.params[at].width() >= tree.width(arg.0))
         })

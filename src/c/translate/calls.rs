@@ -28,6 +28,12 @@ impl<'a> ExprTranslator<'a> {
                 let pointer = self.value(address, Some(ty));
                 (self.build.typed(pointer, ty).expr, types.signature(ty))
             }
+            (Dispatch::Mismatched(ty), &Callee::Address(address)) => {
+                let pointer = self.value(address, Some(Type::OPAQUE));
+                let pointer = self.build.typed(pointer, Type::OPAQUE).expr;
+                let pointer = self.build.call_builtin(Builtin::Unbounded, &[pointer]);
+                (self.build.typed(pointer, ty).expr, types.signature(ty))
+            }
             (_, &Callee::Intrinsic(intrinsic)) => return self.intrinsic(intrinsic, call, hint),
             (_, Callee::Write(run)) => return self.write_bytes(call.args[0].0, run),
             _ => unreachable!("only an intrinsic is neither named nor called through a pointer"),

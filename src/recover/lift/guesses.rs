@@ -134,6 +134,7 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
     };
     let (mut lines, mut callees, mut unpassed, mut tail) = (Vec::new(), Vec::new(), RegSet::NONE, None);
     let (mut keepers, mut kept) = (Vec::new(), RegSet::NONE);
+    let (mut leavers, mut left) = (Vec::new(), RegSet::NONE);
     let mut unreturned = RegSet::NONE;
     for &guess in &summary.guesses {
         match guess {
@@ -149,10 +150,23 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
                 keepers.push(at);
                 kept |= registers;
             }
+            Guess::Leftovers(at, registers) => {
+                leavers.push(at);
+                left |= registers;
+            }
+            Guess::Parameters(registers) => {
+                lines.push(format!("no parameter is in {}; declare {} to settle it", names(registers), own()))
+            }
+            Guess::VectorParameter => {
+                lines.push("its C is not compiled for Windows, where no register passes a vector".into())
+            }
             Guess::StartingMode => lines.push(format!(
                 "the floating-point mode that {} sets at start-up changes no arithmetic that a compiler can fold",
                 own()
             )),
+            Guess::TailDepth => {
+                lines.push("its tail calls do not recur deeply, or the compiler makes them jumps".into())
+            }
             Guess::StackArguments(at) => tail = tail.or(Some(at)),
         }
     }
@@ -178,6 +192,8 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
     }
     let keepers = listed(keepers.into_iter().map(callee));
     lines.extend(keepers.map(|callees| format!("nothing counts on {callees} to keep {}", names(kept))));
+    let leavers = listed(leavers.into_iter().map(callee));
+    lines.extend(leavers.map(|callees| format!("nothing reads what is left in {} by {callees}", names(left))));
     lines.extend(
         tail.map(|at| format!("nothing on the stack is passed on to {}; declare {} to settle it", callee(at), own())),
     );
@@ -197,6 +213,12 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
     lines.extend(aligned.map(|callees| format!("no stack argument is aligned to more than 16 bytes for {callees}")));
     let allocations = "nothing that is allocated on the stack needs more than 16 bytes of alignment";
     lines.extend(counts_on_aligned_stack(image, body).then(|| allocations.into()));
+    // That convention starts with the register of the result, which unoptimized code only seems to spill.
+    let others =
+        code.calls().filter_map(|(_, call)| if let Flow::Call { target, .. } = call.flow { target } else { None });
+    let symbols = others.chain([code.insts[0].address()]).filter_map(|address| image.binary.symbol_at(address));
+    let regcalls = listed(symbols.filter(|it| it.name.starts_with("__regcall")).map(|it| it.name.to_string()));
+    lines.extend(regcalls.map(|names| format!("{names} follows the usual convention, whatever its name")));
     let faults = "no handler of a fault counts on where a load or a division happens, or on one whose result is unused";
     lines.extend(handles_faults(image, code).then(|| faults.into()));
     let compares = |inst: &Inst| inst.meaning().ops().any(|(value, _)| hides_comparison(inst.meaning(), value));

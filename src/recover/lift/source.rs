@@ -140,6 +140,7 @@ impl Lifter<'_> {
         self.exprs.source.has_leftover_result =
             !self.frame.looks_unoptimized && self.summary.signature.has_leftover_result;
         self.exprs.source.ignores_vector_count = self.summary.signature.ignores_vector_count;
+        self.exprs.source.is_positional = self.image.convention.positional;
         self.exprs.source.locals = std::mem::take(&mut self.homes.handles);
         let own = self.summary.signature.has_prototype.then_some((self.code.insts[0].address(), true));
         let symbols = (0..self.exprs.expr_count()).filter_map(|at| match self.exprs[ExprId::new(at)] {

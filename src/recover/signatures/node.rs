@@ -62,6 +62,8 @@ pub(super) struct Node<'a> {
     pub reads: RegUnits,
     /// What it reads for more than to pass it on to unknown code.
     pub own_reads: RegUnits,
+    /// The registers that it reads before any spare argument counts.
+    pub firm_reads: RegSet,
     pub results: RegUnits,
     /// What calls to it are seen to read of its results.
     pub read_results: RegUnits,

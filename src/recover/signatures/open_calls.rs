@@ -112,7 +112,9 @@ impl<'a> Solver<'a> {
         let mut takes_count = vec![false; self.nodes.len()];
         for node in &self.nodes {
             for (site, &callee) in node.graph.iter().flat_map(|graph| &graph.sites).zip(&node.callees) {
-                takes_count[callee] |= site.vector_count.is_some() && self.nodes[callee].graph.is_none();
+                // Microsoft's convention has no such sign, so there any may be.
+                let may_be_variadic = site.vector_count.is_some() || self.convention.positional;
+                takes_count[callee] |= may_be_variadic && self.nodes[callee].graph.is_none();
             }
         }
         self.settle(|solver, index, wake| {
@@ -148,6 +150,7 @@ impl<'a> Solver<'a> {
             let node = &mut self.nodes[index];
             // A float that is only returned as it came may be none.
             node.own_reads |= node.reads & RegSet::GENERAL.units();
+            node.firm_reads = node.reads.registers();
             node.certain_after = node.live_after.clone();
         }
         // What replaces a weak function may read whatever its callers give it. A default that reads any arguments is
@@ -234,8 +237,16 @@ impl<'a> Solver<'a> {
         if convention.positional {
             // Each position has two registers, and a parameter that is only passed on may be in either.
             let pairs = convention.int_arguments.iter().zip(convention.float_arguments);
-            let open = pairs.filter(|&(&int, _)| !before.written().has(int) && !node.own_reads.has(int));
-            return open.map(|(_, &vector)| vector).collect::<RegSet>() & (possible - passed.registers());
+            let is_double = |vector| before.written().has(vector) && self.shows_float(index, position, vector);
+            let open = pairs.clone().filter(|&(&int, &vector)| match site.prepared.has(int) {
+                // A call that sets both may be to a variadic function, which takes a named float in the vector.
+                true => callee.is_unknown() && is_double(vector) && before.filled.width(int) == Some(Width::W64),
+                false if before.written().has(int) => self.shows_float(index, position, vector),
+                false => !node.own_reads.has(int),
+            });
+            let is_chosen = |vector| passed.has(vector) && !before.written().has(vector) && !node.own_reads.has(vector);
+            let ints = pairs.filter(|pair| is_chosen(*pair.1)).map(|pair| *pair.0);
+            return open.map(|pair| *pair.1).chain(ints).collect::<RegSet>() & (possible - passed.registers());
         }
         possible -= if site.vector_count.is_some() { RegSet::VECTOR - passed.registers() } else { RegSet::NONE };
         let next = |registers: &[Reg]| {

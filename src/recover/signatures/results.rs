@@ -28,7 +28,7 @@ pub(super) fn surely_read(read: RegUnits) -> RegUnits {
 }
 
 /// What is left of these units as parts of a pair, each of which has up to 64 bits.
-fn halves(units: RegUnits) -> RegUnits {
+pub(super) fn halves(units: RegUnits) -> RegUnits {
     units & units.registers().iter().map(|reg| reg.low(Width::W64)).collect()
 }
 

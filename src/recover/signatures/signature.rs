@@ -35,7 +35,7 @@ pub struct Signature {
     pub(crate) follows_prototype: bool,
     /// Whether its result is only offered in case a caller reads it.
     pub(crate) has_leftover_result: bool,
-    /// Whether it is variadic in a convention that counts the vectors, and its code does not read that count.
+    /// Whether it is variadic, and its code reads no count of the vectors that it is passed.
     pub(crate) ignores_vector_count: bool,
 }
 
@@ -112,6 +112,14 @@ pub(crate) enum Guess {
     Clobbers(usize, RegSet),
     /// The floating-point mode that this constructor sets does not change what a compiler may fold in other functions.
     StartingMode,
+    /// It has no parameter in these registers, but in the others of their positions.
+    Parameters(RegSet),
+    /// It reads a whole vector from a register, and the C is not compiled for a convention that passes one by reference.
+    VectorParameter,
+    /// Nothing reads what the known callee at a position leaves in these registers, which carry no result.
+    Leftovers(usize, RegSet),
+    /// Its tail calls do not come back to it so often that calls in their place would overflow the stack.
+    TailDepth,
 }
 
 /// The signatures of a function and of its calls.

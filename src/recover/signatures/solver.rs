@@ -8,7 +8,7 @@ use super::graph::{Site, Step, SummaryGraph};
 use super::narrow::NarrowUse;
 use super::node::Node;
 use super::reaching::{self, CallEffect, Outputs};
-use super::results::{left_out, returnable};
+use super::results::{halves, left_out, returnable};
 use super::signature::Signature;
 use crate::binary::{Binding, SectionKind};
 use crate::ir::{Class, StackSlot, Width};
@@ -81,6 +81,7 @@ impl<'a> Solver<'a> {
                 upper_result: Default::default(),
                 inputs: departures.inputs,
                 own_reads: RegUnits::NONE,
+                firm_reads: RegSet::NONE,
                 read_results: RegUnits::NONE,
                 written_slots: None,
                 address: address.unwrap_or(0),
@@ -251,6 +252,8 @@ impl<'a> Solver<'a> {
                         Round::Results if callee.is_open() => self.convention.up_to(site.prepared),
                         _ => passed,
                     };
+                // Microsoft's convention passes no more than a scalar in a vector register.
+                let prepared = if self.convention.positional { halves(prepared) } else { prepared };
                 // A variadic function may read an optional argument straight from its register.
                 let is_optional = round == Round::Results
                     && callee.graph.is_some()

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::graph::Site;
 use super::node::Node;
-use super::results::{left_out, returnable, surely_read};
+use super::results::{halves, left_out, returnable, surely_read};
 use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::Solver;
 use crate::ir::{Class, Width};
@@ -12,6 +14,8 @@ use crate::recover::declarations::Declaration;
 use crate::recover::image::EnvironmentUse;
 use crate::x86::{Place, Reg, RegSet, RegUnits, extended_pairs, units_in};
 
+/// How many functions are searched for a cycle of tail calls.
+const MAX_TAIL_CALLERS: usize = 256;
 
 impl Solver<'_> {
     pub(super) fn signature(&self, node: &Node) -> Signature {
@@ -57,13 +61,25 @@ impl Solver<'_> {
             }
         } else if graph.is_variadic {
             let floats = (graph.saved_arguments.registers() & RegSet::VECTOR).iter().map(Reg::whole);
-            let all: RegUnits = convention.int_arguments.iter().map(|reg| reg.whole()).chain(floats).collect();
+            // Where a position has two registers, a named float takes that of the integer.
+            let is_free = |&(int, float): &(&Reg, &Reg)| {
+                !convention.positional || (node.reads | graph.saved_arguments).has(*int) || !node.reads.has(*float)
+            };
+            let ints = convention.int_arguments.iter().zip(convention.float_arguments).filter(is_free);
+            let all: RegUnits = ints.clone().map(|(reg, _)| reg.whole()).chain(floats).collect();
             signature.params = convention.layout(all | node.reads, 0, 0);
-            signature.named = Some(convention.layout(node.reads & RegSet::GENERAL.units(), 0, 0).len().max(1) as u16);
+            let shadowed = ints.clone().map(|(_, float)| *float);
+            let named = if convention.positional {
+                node.reads - shadowed.collect::<RegSet>().units()
+            } else {
+                node.reads & RegSet::GENERAL.units()
+            };
+            signature.named = Some(convention.layout(named, 0, 0).len().max(1) as u16);
             signature.follows_prototype &= (node.reads - RegSet::GENERAL.units()).is_empty();
             signature.has_prototype = signature.follows_prototype;
         } else {
-            signature.params = convention.layout(node.reads, node.stack_slots, node.extended);
+            signature.params =
+                convention.layout(node.reads - self.displaced(node).units(), node.stack_slots, node.extended);
             for (place, width) in signature.params.iter_mut().filter(|(_, width)| !is_passed_on && *width != Width::W80)
             {
                 if let Place::Stack(above) = *place
@@ -86,9 +102,7 @@ impl Solver<'_> {
                 convention.results(results)
             },
             has_leftover_result: !results.is_empty() && node.read_results.is_empty() && !self.makes_result(node),
-            ignores_vector_count: graph.is_variadic
-                && convention.vector_count.is_some()
-                && !graph.departures.takes_vector_count,
+            ignores_vector_count: graph.is_variadic && !graph.departures.takes_vector_count,
             takes_vector_count: has_floats && (graph.is_variadic || graph.departures.takes_vector_count),
             passed_on: if signature.follows_prototype { RegSet::NONE } else { self.passed_on(node) },
             gaps: if node.is_variadic && !node.reads_no_optional_register() {
@@ -101,6 +115,19 @@ impl Solver<'_> {
                 | if node.x87_results > 0 { RegSet::X87_STACK } else { RegSet::NONE },
             ..signature
         }
+    }
+
+    /// The positions of which a function reads both registers. It has a parameter in only one.
+    fn contested(&self, node: &Node) -> impl Iterator<Item = (Reg, Reg)> {
+        let (convention, reads) = (self.convention, node.reads);
+        let pairs = convention.int_arguments.iter().copied().zip(convention.float_arguments.iter().copied());
+        pairs.filter(move |&(int, float)| convention.positional && reads.has(int) && reads.has(float))
+    }
+
+    /// The integer registers that it only forwards as spare arguments, while it uses the float in their position.
+    fn displaced(&self, node: &Node) -> RegSet {
+        let is_float = |&(int, float): &_| node.firm_reads.has(float) && !node.firm_reads.has(int);
+        self.contested(node).filter(is_float).map(|pair| pair.0).collect()
     }
 
     /// Whether a function computes a result that nothing in it uses, or ends by jumping to one of the file that does.
@@ -159,6 +186,16 @@ impl Solver<'_> {
         guesses.extend((read_whole & extended_pairs(&signatures[index].params) != 0).then_some(Guess::Padding));
         let sets_mode = node.is_constructor && node.environment.has(EnvironmentUse::SETS);
         guesses.extend(sets_mode.then_some(Guess::StartingMode));
+        if convention.positional && node.graph.is_some() {
+            let params = units_in(&signatures[index].params);
+            let is_tied = |&(int, float): &_| node.firm_reads.has(int) == node.firm_reads.has(float);
+            let tied = self.contested(node).filter(is_tied).flat_map(|(int, float)| [int, float]);
+            let is_inferred = !signatures[index].follows_prototype && !node.is_variadic;
+            let lost = tied.filter(|&reg| is_inferred && !params.has(reg)).collect::<RegSet>();
+            guesses.extend((!lost.is_empty()).then_some(Guess::Parameters(lost)));
+            guesses.extend((halves(params) != params).then_some(Guess::VectorParameter));
+        }
+        guesses.extend(self.may_loop_by_tail_calls(index).then_some(Guess::TailDepth));
         let mut calls = Vec::with_capacity(node.callees.len());
         for (position, (site, callee)) in self.sites(index).enumerate() {
             let known = &signatures[node.callees[position]];
@@ -185,6 +222,10 @@ impl Solver<'_> {
             }
             let kept = self.counted_on(node, position, site, callee);
             guesses.extend((!kept.is_empty()).then_some(Guess::Clobbers(site.at, kept)));
+            if callee.graph.is_some() && site.returns && !site.is_tail {
+                let left = self.read_leftovers(node, position, callee);
+                guesses.extend((!left.is_empty()).then_some(Guess::Leftovers(site.at, left)));
+            }
             calls.push(CallSignature { at: site.at, signature, passed, unpassable });
         }
         let unbound = node.inputs - node.extra_parameters(convention);
@@ -201,6 +242,21 @@ impl Solver<'_> {
             environment: node.shared_environment,
             calls,
         }
+    }
+
+    /// Whether tail calls may lead back to a function. They take no stack, but C's calls may.
+    fn may_loop_by_tail_calls(&self, index: usize) -> bool {
+        let (mut reached, mut next) = (SmallVec::<[usize; 8]>::from_slice(&[index]), 0);
+        while let Some(&caller) = reached.get(next).filter(|_| next < MAX_TAIL_CALLERS) {
+            next += 1;
+            for (_, &callee) in self.sites(caller).zip(&self.nodes[caller].callees).filter(|it| it.0.0.is_tail) {
+                if callee == index || callee == 0 && caller == index && self.nodes[index].is_pointed_to {
+                    return true;
+                }
+                reached.extend((!reached.contains(&callee)).then_some(callee));
+            }
+        }
+        false
     }
 
     /// The registers in which a caller out of sight may read more of a result than is returned.
@@ -220,11 +276,15 @@ impl Solver<'_> {
         if !callee.is_unknown() || !site.returns || site.is_tail {
             return RegSet::NONE;
         }
-        let clobbered = (callee.clobbers - self.convention.result_set) & (RegSet::GENERAL | RegSet::VECTOR);
-        let read = surely_read(caller.certain_after[position]).registers();
         // Once one call shows another convention, what is read after any may be what was there before.
         let results = caller.live_after[position].registers() & self.convention.result_set;
-        (read & clobbered) | if callee.keeps_registers { results } else { RegSet::NONE }
+        self.read_leftovers(caller, position, callee) | if callee.keeps_registers { results } else { RegSet::NONE }
+    }
+
+    /// The registers that may be read after a call, although the callee may change them and they carry no result.
+    fn read_leftovers(&self, caller: &Node, position: usize, callee: &Node) -> RegSet {
+        let clobbered = (callee.clobbers - self.convention.result_set) & (RegSet::GENERAL | RegSet::VECTOR);
+        surely_read(caller.certain_after[position]).registers() & clobbered
     }
 
     /// The registers passed to a variadic or unknown function at one site, and its signature there.

@@ -1,0 +1,81 @@
+//! Microsoft's convention, in which each position has two registers, and GNU's tools for Windows.
+
+use super::linkage::{Folder, assert_has, assert_lacks, printed};
+
+const CLANG: &str = "clang --target=x86_64-w64-mingw32";
+
+/// Asserts what a program prints if the functions of the C and of `other` follow Microsoft's convention, as they would in
+/// Windows. Gives the C.
+fn assert_runs(level: &str, source: &str, other: &str, wanted: &str) -> String {
+    let folder = Folder::with(source);
+    let text = folder.run(&format!(
+        "{CLANG} {level} -c case.c; minidec decompile case.o > out.c; cat out.c
+        cat > other.c <<'END'\n{other}\nEND
+        echo '#include <stdio.h>
+        __attribute__((ms_abi)) int test(void); int main(void) {{ printf(\"%d\", test()); }}' > main.c
+        clang -w --target=x86_64-pc-windows-elf -O1 -mno-stack-arg-probe -c out.c other.c
+        gcc -no-pie -z noexecstack main.c out.o other.o -o program"
+    ));
+    assert_eq!(folder.run("./program"), wanted, "{level}:\n{text}");
+    text
+}
+
+#[test]
+fn a_float_parameter_is_not_lost_to_a_spare_argument() {
+    let source = "void note(int); int scale(int n, double x) { note(n); return n * x; }";
+    let other = "void note(int n) {} int scale(int, double); int test(void) { return scale(4, 2.5); }";
+    ["-O0", "-O2"].iter().for_each(|level| assert_lacks(&assert_runs(level, source, other, "10"), "UNDEFINED)"));
+}
+
+#[test]
+fn a_double_that_is_changed_and_passed_on_is_no_vector() {
+    let source = "double half(double); int next(double x) { return half(x + 1); }";
+    let other = "double half(double x) { return x / 2; } int next(double); int test(void) { return next(9); }";
+    assert_runs("-O2", source, other, "5");
+    let source = "typedef int v __attribute__((vector_size(16))); int __vectorcall last(v x) { return x[3]; }";
+    assert_has(&printed(&format!("{CLANG} -O2 -c case.c -o out"), source), "no register passes a vector");
+}
+
+#[test]
+fn a_variadic_function_may_name_a_float() {
+    let source = "int times(int a, double x, ...) {
+        __builtin_va_list list; __builtin_va_start(list, x); return a + x * __builtin_va_arg(list, int);
+    }";
+    let other = "int times(int, double, ...); int test(void) { return times(1, 2.5, 4); }";
+    ["-O0", "-O2"].iter().for_each(|level| _ = assert_runs(level, source, other, "11"));
+}
+
+#[test]
+fn calls_to_one_import_keep_their_positions() {
+    let source = "int pick(int, ...); int first(int a, double x) { return pick(0) + x; }
+        int second(void) { return pick(1, 7) + 1; }";
+    let other =
+        "int pick(int n, int next) { return n ? next : 0; } int second(void); int test(void) { return second(); }";
+    assert_runs("-O2", source, other, "8");
+}
+
+#[test]
+fn a_position_whose_class_is_open_is_a_guess() {
+    let source =
+        "double take(double); void wide(double, ...); double relay(int x) { return ((double (*)(int))take)(x) + 1; }
+        void both(void) { wide(1.5, 2); }";
+    let text = printed(&format!("{CLANG} -O2 -c case.c -o out"), source);
+    ["no more is passed in rcx", "no more is passed in xmm0"].iter().for_each(|it| assert_has(&text, it));
+}
+
+#[test]
+fn system_v_in_windows_is_declined() {
+    let source = "__attribute__((sysv_abi)) int times(int a, int b) { return a * b; }";
+    assert_has(&printed(&format!("{CLANG} -O0 -c case.c -o out"), source), "__unmodelled_rdi_at_entry");
+}
+
+#[test]
+fn a_weak_symbol_starts_its_section() {
+    let source = "int before = 1; __attribute__((selectany)) int shared = 7;
+        int get(void) { return before + shared; } __attribute__((weak)) int hook(void) { return 2; }";
+    let folder = Folder::with(source);
+    let symbols = folder.run(&format!(
+        "{CLANG} -O2 -c case.c; minidec decompile case.o > out.c; gcc -O2 -c out.c; nm out.o; cat out.c"
+    ));
+    ["0000000000000000 V shared", "0000000000000000 W hook"].iter().for_each(|it| assert_has(&symbols, it));
+}
