@@ -9,7 +9,7 @@ use anyhow::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// How many finished results may wait for an earlier one. It bounds the memory that they take.
-const BACKLOG: usize = 4096;
+const BACKLOG: usize = 1024;
 const STACK_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ struct Queue<T, F> {
 
 impl Jobs {
     fn count(&self) -> usize {
-        self.jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get)).min(BACKLOG / 4)
+        self.jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get)).min(BACKLOG)
     }
 
     /// Gives the library as many threads, for the work that it spreads itself.
@@ -117,6 +117,10 @@ impl Jobs {
             (0..jobs.min(runs.len())).try_for_each(spawn)
         })?;
         bar.finish_and_clear();
+        // glibc keeps what the workers freed in their own arenas, where this thread cannot use it.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it touches only free memory.
+        let _ = unsafe { libc::malloc_trim(0) };
         queue.into_inner().unwrap_or_else(PoisonError::into_inner).outcome
     }
 }

@@ -206,4 +206,9 @@ pub struct Relocation {
 impl Relocation {
     /// The anchor of a target that is a plain number. In an object, offsets from the GOT are linked as offsets from 0.
     pub const NO_ANCHOR: u64 = u64::MAX;
+
+    /// Whether the field holds a whole address.
+    pub fn is_pointer(&self) -> bool {
+        (self.size, self.kind) == (8, RelocationKind::Absolute)
+    }
 }

@@ -13,8 +13,8 @@ impl Unit<'_> {
     /// word counts if it leads to a function, to a label that a `goto` may take, or into the data.
     pub fn pointers_in(&self, range: Range<u64>) -> Vec<Relocation> {
         let binary = self.binary();
-        let is_pointer = |field: &&Relocation| (field.size, field.kind) == (8, RelocationKind::Absolute);
-        let mut found: Vec<_> = binary.relocations_in(range.clone()).iter().filter(is_pointer).copied().collect();
+        let mut found: Vec<_> =
+            binary.relocations_in(range.clone()).iter().copied().filter(Relocation::is_pointer).collect();
         let mut labels = FxHashMap::default();
         for section in
             binary.sections().iter().filter(|it| binary.has_fixed_addresses() && it.kind != SectionKind::Code)

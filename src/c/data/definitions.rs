@@ -87,22 +87,25 @@ fn initializers<'a>(
         let (Some(variable), piece) = (data.path(index), &data.pieces[index]) else { continue };
         let (mut early, mut late) = (Vec::new(), Vec::new());
         for field in piece.fields(data.binary) {
-            match referent(field) {
-                Referent::Other(address) => early.push((field, address)),
+            let (address, is_late) = match referent(field) {
+                Referent::Other(address) => (address, false),
                 Referent::Piece(target, offset) => {
                     let base = address::Object::Variable(data.path(target).expect("a piece that is named is defined"));
                     // clang places a variable where it is first named, so one that is pinned must not be named early.
                     let is_late =
                         data.pinned_rank(target) > Some(rank) && piece.section.kind != SectionKind::ThreadLocal;
-                    if is_late { &mut late } else { &mut early }.push((field, AddressConstant { base, offset }));
+                    (AddressConstant { base, offset }, is_late)
                 }
-            }
+            };
+            if field.is_pointer() && !is_late { &mut early } else { &mut late }.push((field, address));
         }
-        let mut initializer = Initializer::new(exprs, types, piece.bytes(), piece.range.start, early.into_iter());
+        let pointers = early.iter().map(|(field, address)| (field.address, address.clone()));
+        let mut initializer = Initializer::new(exprs, types, piece.bytes(), piece.range.start, pointers);
         values[index] = initializer.variable(member(data, index).ty);
         let patch =
             |(field, target)| (piece.section.address, Patch { variable, start: piece.range.start, field, target });
-        patches.extend(initializer.leftovers().chain(late).map(patch));
+        let left = early.into_iter().zip(initializer.are_left()).filter(|it| it.1).map(|it| it.0);
+        patches.extend(left.chain(late).map(patch));
     }
     (values, patches)
 }

@@ -1,6 +1,5 @@
 //! The first values of variables, as initializers of their types.
 
-use crate::binary::{Relocation, RelocationKind};
 use crate::c::address::AddressConstant;
 use crate::c::ast::{DeclaredType, ExprId, Exprs, Extent, Infix, Member};
 use crate::c::types::{Base, Type, Types};
@@ -12,8 +11,8 @@ pub struct Initializer<'a, 'e> {
     types: &'e Types,
     bytes: &'a [u8],
     start: u64,
-    /// The relocated fields, each with the address that it holds, until a member takes it.
-    fields: Vec<(&'a Relocation, Option<AddressConstant>)>,
+    /// The pointers by their addresses, each with what it holds until a member takes that.
+    fields: Vec<(u64, Option<AddressConstant>)>,
 }
 
 impl<'a, 'e> Initializer<'a, 'e> {
@@ -22,15 +21,15 @@ impl<'a, 'e> Initializer<'a, 'e> {
         types: &'e Types,
         bytes: &'a [u8],
         start: u64,
-        fields: impl Iterator<Item = (&'a Relocation, AddressConstant)>,
+        fields: impl Iterator<Item = (u64, AddressConstant)>,
     ) -> Self {
         let fields = fields.map(|(field, address)| (field, Some(address))).collect();
         Initializer { exprs, types, bytes, start, fields }
     }
 
-    /// The fields that no constant expression can fill.
-    pub fn leftovers(self) -> impl Iterator<Item = (&'a Relocation, AddressConstant)> {
-        self.fields.into_iter().filter_map(|(field, address)| Some((field, address?)))
+    /// For each pointer, whether no constant expression can fill it.
+    pub fn are_left(self) -> impl Iterator<Item = bool> {
+        self.fields.into_iter().map(|(_, address)| address.is_some())
     }
 
     /// The value of the variable. `None` is all zeros.
@@ -66,12 +65,12 @@ impl<'a, 'e> Initializer<'a, 'e> {
         if element.scalar_width() == Some(Width::W8) && is_text(bytes) {
             return Some(self.exprs.string(bytes.into()));
         }
-        let before_end = self.fields.partition_point(|(field, _)| field.address - self.start < offset + length * size);
+        let before_end = self.fields.partition_point(|(field, _)| field - self.start < offset + length * size);
         let last_field = self.fields[..before_end].last().filter(|_| size >= 8);
-        if element.is_int() && size <= 8 && last_field.is_none_or(|(field, _)| field.address - self.start < offset) {
+        if element.is_int() && size <= 8 && last_field.is_none_or(|(field, _)| field - self.start < offset) {
             return (!bytes.is_empty()).then(|| self.exprs.numbers(bytes.into(), element));
         }
-        let last_field = last_field.map_or(0, |(field, _)| (field.address - self.start + 8).saturating_sub(offset));
+        let last_field = last_field.map_or(0, |(field, _)| (field - self.start + 8).saturating_sub(offset));
         let count = (bytes.len() as u64).max(last_field).div_ceil(size).min(length);
         let zero = self.exprs.zero();
         // Without braces of its own, a vector or an aggregate would take the items after it as its parts.
@@ -91,12 +90,11 @@ impl<'a, 'e> Initializer<'a, 'e> {
             return items.iter().any(Option::is_some).then(|| self.exprs.initializer_list(&filled, ty));
         }
         let (width, exprs) = (ty.width(), &mut *self.exprs);
-        if let Ok(index) = self.fields.binary_search_by_key(&(self.start + offset), |(field, _)| field.address)
-            && let (Relocation { size: 8, kind: RelocationKind::Absolute, .. }, address) = &mut self.fields[index]
+        if let Ok(index) = self.fields.binary_search_by_key(&(self.start + offset), |field| field.0)
             && width == Width::W64
             && !ty.is_float()
         {
-            return address.take().map(|address| address.typed(ty, exprs));
+            return self.fields[index].1.take().map(|address| address.typed(ty, exprs));
         }
         let bytes = self.bytes.iter().skip(offset as usize).take(width.bytes() as usize);
         let pattern =

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::initializer::{Initializer, has_initializer, holds_pointer, is_text};
-use crate::binary::{Binary, Relocation};
+use crate::binary::Binary;
 use crate::c::address::AddressConstant;
 use crate::c::ast::{DataMember, DeclaredType, ExprId, Exprs, Extent, Member};
 use crate::c::names::GlobalId;
@@ -30,7 +30,7 @@ pub struct Label {
 
 /// A field that holds an address.
 pub struct Pointer {
-    pub field: Relocation,
+    pub address: u64,
     /// Whether it prints as a string literal.
     pub is_text: bool,
 }
@@ -50,7 +50,7 @@ impl<'a> Contents<'a> {
 
     /// The positions of the pointers that start in a range.
     fn span(&self, range: &Range<u64>) -> Range<usize> {
-        let [start, end] = [range.start, range.end].map(|at| self.pointers.partition_point(|it| it.field.address < at));
+        let [start, end] = [range.start, range.end].map(|at| self.pointers.partition_point(|it| it.address < at));
         start..end
     }
 
@@ -125,7 +125,7 @@ impl<'a> Contents<'a> {
     /// The type of a member at the start of a range. It ends inside no pointer.
     fn leading_type(&self, range: &Range<u64>, seen: Option<(Type, bool)>, types: &mut Types) -> DeclaredType {
         let (pointers, size) = (&self.pointers[self.span(range)], range.end - range.start);
-        let offsets = || pointers.iter().map(|pointer| pointer.field.address - range.start);
+        let offsets = || pointers.iter().map(|pointer| pointer.address - range.start);
         let array = |element, length| DeclaredType::new(element, Extent::Array(length));
         if let Some((ty, is_array)) =
             seen.filter(|&(ty, _)| has_initializer(types, ty) && (pointers.is_empty() || !ty.is_int()))
@@ -165,7 +165,7 @@ impl<'a> Contents<'a> {
         let mut cells: Vec<_> = words.map(|&word| Cell::Number(u64::from_le_bytes(word))).collect();
         let pointers = &self.pointers[self.span(&range)];
         for pointer in pointers {
-            let at = ((pointer.field.address - range.start) / 8) as usize;
+            let at = ((pointer.address - range.start) / 8) as usize;
             cells.resize(cells.len().max(at + 1), Cell::Number(0));
             cells[at] = Cell::Pointer { is_text: pointer.is_text };
         }
@@ -207,7 +207,7 @@ impl<'a> Contents<'a> {
         types: &Types,
         exprs: &mut Exprs,
     ) -> Option<ExprId> {
-        let fields = self.span(range).map(|at| (&self.pointers[at].field, targets[at].clone()));
+        let fields = self.span(range).map(|at| (self.pointers[at].address, targets[at].clone()));
         Initializer::new(exprs, types, self.bytes(range), range.start, fields).variable(member.ty)
     }
 

@@ -12,7 +12,7 @@ use super::linker::Linker;
 use super::places::External;
 use super::views::view_name;
 use crate::Unit;
-use crate::binary::{Format, Relocation, RelocationKind, SectionKind, SymbolKind};
+use crate::binary::{Format, Relocation, SectionKind, SymbolKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
 use crate::c::ast::{Attribute, DataMember, DeclaredType, Extent, GlobalVariable, Item, Member, Storage};
 use crate::c::data::{Contents, Label, Pointer, Region, RegionDefinition};
@@ -80,7 +80,7 @@ impl<'a> Definer<'a, '_, '_> {
         });
         let spans: Vec<_> = spans.collect();
         for (region, pointers, _) in &regions {
-            let fields: Vec<_> = pointers.iter().map(|pointer| pointer.field.address).collect();
+            let fields: Vec<_> = pointers.iter().map(|pointer| pointer.address).collect();
             let words = self.unit.words_like_pointers(region.range.clone(), &fields);
             self.linker.globals.views.doubts.extend(words.into_iter().map(|word| (Doubt::Word, word)));
         }
@@ -152,7 +152,7 @@ impl<'a> Definer<'a, '_, '_> {
                 self.linker.doubt_bias(&field);
             }
             let is_text = matches!(target, Target::Known(AddressConstant { base: Object::String(_), .. }));
-            (Pointer { field, is_text }, target)
+            (Pointer { address: field.address, is_text }, target)
         };
         fields.into_iter().map(follow).unzip()
     }
@@ -349,7 +349,7 @@ impl<'a> Definer<'a, '_, '_> {
             None => self.unit.next_reference(address),
         };
         let range = address..end.unwrap_or(u64::MAX).min(section.range().end);
-        let is_pointer = |field: &Relocation| (field.size, field.kind) == (8, RelocationKind::Absolute);
-        (!binary.is_copied(address) && binary.relocations_in(range.clone()).iter().all(is_pointer)).then_some(range)
+        (!binary.is_copied(address) && binary.relocations_in(range.clone()).iter().all(Relocation::is_pointer))
+            .then_some(range)
     }
 }

@@ -5,7 +5,7 @@ use super::globals::{FunctionId, Globals, Named};
 use super::identity::Key;
 use super::linker::Linker;
 use super::places::{External, Place, Places};
-use crate::binary::{Binding, Relocation, RelocationKind, SectionKind};
+use crate::binary::{Binding, Relocation, SectionKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
 use crate::c::ast::{Attribute, DeclaredType, Extent, GlobalVariable, Item, Storage};
 use crate::c::data::{self, Data, Referent, Role, Variable};
@@ -163,8 +163,7 @@ impl<'a> Linker<'a> {
         let binary = self.resolver.object?;
         let ty = self.globals.importer.import(types, &binary.type_at(piece.range.start)?)?;
         let is_held = |field: &Relocation| {
-            (field.size, field.kind) == (8, RelocationKind::Absolute)
-                && data::holds_pointer(types, ty, (field.address - piece.range.start) as i64)
+            field.is_pointer() && data::holds_pointer(types, ty, (field.address - piece.range.start) as i64)
         };
         let fits = types.size(ty) == Some(piece.size() as i64) && piece.size() > 0 && data::has_initializer(types, ty);
         (fits && piece.fields(binary).iter().all(is_held))
