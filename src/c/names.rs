@@ -29,7 +29,8 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
      IN_MEMORY STACK_SAVE STACK_RESTORE THREW CATCH CLEANUP ANY_EXCEPTION SELECTOR PREFIXED_NAME NO_BUILTINS NO_IPA OPAQUE __callee \
      _Null_unspecified _Nullable_result __pascal __regcall __vectorcall __thiscall __ibm128 __objc_yes __objc_no __null \
      __is_target_arch __is_target_vendor __is_target_os __is_target_environment __is_identifier __building_module \
-     __transaction_atomic __transaction_relaxed __transaction_cancel REINTERPRET VIEW INTERNAL EXPORTED"
+     __transaction_atomic __transaction_relaxed __transaction_cancel REINTERPRET VIEW INTERNAL EXPORTED \
+     WIN32 WIN64 WINNT _cdecl _fastcall _pascal _stdcall _thiscall"
         .split_whitespace()
         .collect()
 });

@@ -525,3 +525,14 @@ fn a_library_keeps_its_exports_replaceable_and_its_aliases_apart() {
         for cc in gcc clang; do $cc -O2 out.c -o libcase.so $flags; ./program; done";
     assert_eq!(Folder::with(source).run(script), "20 420 4");
 }
+
+#[test]
+fn a_variable_may_have_the_name_of_a_builtin() {
+    let source = "extern int index, log; int sum(void);
+        #ifdef OTHER
+        int log = 4; int main(void) { index++; printf(\"%d\", sum()); }
+        #else
+        int index = 2; static int fmax; int sum(void) { return index + log + ++fmax; }
+        #endif";
+    assert_prints("gcc -O1", source, "8");
+}

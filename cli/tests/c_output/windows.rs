@@ -79,3 +79,24 @@ fn a_weak_symbol_starts_its_section() {
     ));
     ["0000000000000000 V shared", "0000000000000000 W hook"].iter().for_each(|it| assert_has(&symbols, it));
 }
+
+#[test]
+fn a_float_parameter_is_not_lost_to_a_value_that_is_built_in_its_position() {
+    let source = "int take(char, char); int both(char c, double x) { return take(c, c) + x; }";
+    let other =
+        "int take(char a, char b) { return a + b; } int both(char, double); int test(void) { return both(2, 3); }";
+    assert_runs("-O0", source, other, "7");
+}
+
+#[test]
+fn two_results_of_which_c_can_return_one_are_a_guess() {
+    let source = "double second(double a, double b, int c, int d, long long unused) { return b; }
+        double last(double a, double b, int c, int d, int e, long long unused) { return b; }";
+    assert_has(&printed(&format!("{CLANG} -O0 -c case.c -o out"), source), "no more of a result is in xmm0");
+}
+
+#[test]
+fn a_macro_of_windows_names_no_variable() {
+    let script = format!("{CLANG} -std=c11 -UWIN32 -c case.c; minidec decompile case.o > out.c; {CLANG} -c out.c");
+    Folder::with("int WIN32 = 1; int get(void) { return WIN32; }").run(&script);
+}

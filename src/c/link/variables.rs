@@ -110,6 +110,11 @@ impl<'a> Linker<'a> {
         Object::Variable(variable)
     }
 
+    /// clang lets no variable have the name of a builtin, such as `index` or `log`.
+    fn variable_name(&self, name: &str) -> String {
+        format!("{}{name}", if self.resolver.library_namesake(name).is_some() { "sym_" } else { "" })
+    }
+
     /// Gives the variable, and its label if it needs one.
     fn declare_extern(
         &mut self,
@@ -121,7 +126,7 @@ impl<'a> Linker<'a> {
         let is_placed = matches!(identity.key, Key::Placed(..)) && !self.resolver.is_linked_data(identity.address);
         let is_homonym = is_placed && self.globals.names.is_taken(&identity.name);
         let (name, attributes) = self.name(
-            &identity.name,
+            &self.variable_name(&identity.name),
             &identity.name,
             identity.address,
             if is_homonym { Binding::Local } else { identity.binding },
@@ -149,7 +154,7 @@ impl<'a> Linker<'a> {
             .first()
             .map_or_else(|| format!("{stem}_{:x}", piece.range.start), |symbol| symbol.name.to_string());
         let binding = piece.symbols.first().map_or(Binding::Local, |symbol| symbol.binding);
-        let (name, attributes) = self.name(&wanted, &wanted, piece.range.start, binding);
+        let (name, attributes) = self.name(&self.variable_name(&wanted), &wanted, piece.range.start, binding);
         let aliases = if piece.is_exported() {
             self.aliases(&self.resolver.identify(&wanted.into(), piece.range.start), name, &attributes)
         } else {

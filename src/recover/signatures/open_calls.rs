@@ -244,8 +244,14 @@ impl<'a> Solver<'a> {
                 false if before.written().has(int) => self.shows_float(index, position, vector),
                 false => !node.own_reads.has(int),
             });
-            let is_chosen = |vector| passed.has(vector) && !before.written().has(vector) && !node.own_reads.has(vector);
-            let ints = pairs.filter(|pair| is_chosen(*pair.1)).map(|pair| *pair.0);
+            let is_chosen = |vector| passed.has(vector) && !site.prepared.has(vector) && !node.own_reads.has(vector);
+            // A variadic function takes an optional float in the integer register, which may have been copied since.
+            let is_optional = |int, vector| {
+                let is_word = before.written().has(int) && before.filled.width(int) == Some(Width::W64);
+                is_word && passed.has(vector) && int != convention.int_arguments[0]
+            };
+            let ints =
+                pairs.filter(|&(&int, &vector)| is_chosen(vector) || is_optional(int, vector)).map(|pair| *pair.0);
             return open.map(|pair| *pair.1).chain(ints).collect::<RegSet>() & (possible - passed.registers());
         }
         possible -= if site.vector_count.is_some() { RegSet::VECTOR - passed.registers() } else { RegSet::NONE };

@@ -40,6 +40,8 @@ pub(super) struct Outputs {
     pub offered: RegUnits,
     /// Those that it has whatever its callers read.
     pub certain: RegUnits,
+    /// The registers that seem as certain, but that C cannot return beside those.
+    pub crowded_out: RegSet,
     /// All that may be among its results.
     pub possible: RegUnits,
     pub defined: RegUnits,
@@ -54,6 +56,7 @@ impl Outputs {
     pub const PENDING: Outputs = Outputs {
         offered: RegUnits::NONE,
         certain: RegUnits::NONE,
+        crowded_out: RegSet::NONE,
         possible: RegUnits::NONE,
         defined: RegUnits::ALL,
         filled: RegUnits::NONE,
@@ -65,6 +68,7 @@ impl Outputs {
         Outputs {
             offered: results,
             certain: results,
+            crowded_out: RegSet::NONE,
             possible: results,
             defined: results,
             filled: results,

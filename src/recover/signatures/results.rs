@@ -109,6 +109,7 @@ impl Reaching {
         Outputs {
             offered,
             certain: certain & offered,
+            crowded_out: certain.registers() - offered.registers(),
             possible: possible.iter().map(lanes).collect::<RegUnits>() | offered,
             defined: self.defined & convention.result_set.units(),
             filled: self.filled,
@@ -129,5 +130,6 @@ pub(super) fn left_out(convention: &Convention, outputs: &Outputs, results: RegU
         let more = returnable(convention, [certain, units]) - results;
         more.has(reg) && (reg.is_vector() || !results.has(reg))
     };
-    outputs.possible.registers().iter().filter(is_reading).collect()
+    outputs.possible.registers().iter().filter(is_reading).collect::<RegSet>()
+        | (outputs.crowded_out - results.registers())
 }

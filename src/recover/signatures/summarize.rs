@@ -124,9 +124,11 @@ impl Solver<'_> {
         pairs.filter(move |&(int, float)| convention.positional && reads.has(int) && reads.has(float))
     }
 
-    /// The integer registers that it only forwards as spare arguments, while it uses the float in their position.
+    /// The integer registers whose positions hold floats. It may forward one as a spare argument, or build a value in it.
     fn displaced(&self, node: &Node) -> RegSet {
-        let is_float = |&(int, float): &_| node.firm_reads.has(float) && !node.firm_reads.has(int);
+        let is_float = |&(int, float): &_| {
+            node.firm_reads.has(float) && !node.firm_reads.has(int) || surely_read(node.own_reads).has(float)
+        };
         self.contested(node).filter(is_float).map(|pair| pair.0).collect()
     }
 
