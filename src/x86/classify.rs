@@ -254,6 +254,8 @@ fn system_v(types: &Types, ty: TypeId, llvm: Option<u32>) -> Option<Passing> {
     let (layout, kind) = (types.layout(ty)?, types.kind(ty));
     match kind {
         Type::Record(record) if record.is_nontrivial => return Some(Passing::Reference),
+        // C passes no array. This is how DWARF describes clang's matrices, which travel as vectors.
+        Type::Array { .. } => return None,
         &Type::Complex(part) if *types.kind(part) == Type::Float(FloatFormat::Extended) => return Some(Passing::X87),
         // A wider vector, even inside a struct, travels in a register only if the code is built for AVX.
         _ if layout.align > 16 && layout.size == layout.align => return None,

@@ -469,3 +469,15 @@ fn an_exported_function_that_may_return_a_pair_is_marked_whatever_its_callers_re
     assert_has(&text, "no more of a result is in rdx; declare relay");
     assert_has(&text, "no more of a result is in rdx; declare narrow");
 }
+
+#[test]
+fn a_matrix_is_not_passed_as_the_array_that_dwarf_calls_it() {
+    let source = "typedef float m __attribute__((matrix_type(2, 2))); float corner(float);
+        #ifdef OTHER
+        int main(void) { printf(\"%g\", corner(4)); }
+        #else
+        __attribute__((noinline)) static m times(m a, m b) { return a * b; }
+        float corner(float k) { m a; a[0][0] = a[1][1] = k; a[0][1] = 2; a[1][0] = 3; return times(a, a)[1][1]; }
+        #endif";
+    assert_prints("clang -O1 -g -fenable-matrix", source, "22");
+}
