@@ -123,9 +123,10 @@ fn callers_that_ignore_half_of_an_exported_pair_do_not_settle_it() {
 fn the_functions_in_one_member_of_an_array_have_one_result() {
     let source = "long last; static int zero(long a) { return 0; } static int one(long a) { return 1; }
         static int third(long a) { last = a / 3; return 2; }
-        struct { const char *name; int (*run)(long); } table[] = {{\"0\", zero}, {\"1\", one}, {\"2\", third}};";
-    assert_lacks(&printed("gcc -O2 -c case.c -o out", source), "guessed");
-    assert_has(&printed("gcc -O2 -Dstatic= -c case.c -o out", source), "result is in rdx; declare third");
+        TABLE struct { const char *name; int (*run)(long); } table[] = {{\"0\", zero}, {\"1\", one}, {\"2\", third}};
+        void *list(void) { return table; }";
+    assert_lacks(&printed("gcc -O2 -DTABLE=static -c case.c -o out", source), "guessed");
+    assert_has(&printed("gcc -O2 -DTABLE= -c case.c -o out", source), "result is in rdx; declare third");
 }
 
 #[test]

@@ -17,6 +17,9 @@ impl Solver<'_> {
             self.order.iter().map(|&index| (self.nodes[index].address, index)).collect();
         let pointers = image.code_pointers(0..u64::MAX).iter();
         let mut pointers: Vec<_> = pointers.filter_map(|&(target, at)| Some((at, *nodes.get(&target)?))).collect();
+        // Code out of sight may cast the members of an array that it can name.
+        let is_exported = |at| image.binary.symbol_containing(at).is_some_and(|it| image.is_exported(it.address));
+        pointers.retain(|&(at, _)| !is_exported(at));
         pointers.sort_unstable();
         let stride = |pair: &[(u64, usize)]| {
             let has_symbol = || (pair[0].0 + 1..=pair[1].0).any(|at| image.binary.symbol_at(at).is_some());
