@@ -424,6 +424,9 @@ fn a_local_may_count_on_a_stack_with_more_alignment() {
     for build in ["gcc -O0 -mpreferred-stack-boundary=5", "clang -O2 -mstack-alignment=32"] {
         assert_prints(build, source, "0 1 2");
     }
+    let source = "__attribute__((noipa)) int low(void *p) { return (long)p & 31; }
+        __attribute__((noipa)) int own(void) { _Alignas(32) char x[32]; return low(x); }";
+    assert_has(&printed("gcc -O2 -mpreferred-stack-boundary=5 -c case.c -o out", source), "_Alignas(64)");
     let source = "int low(void *); int f(int n) { _Alignas(32) char x[n]; return low(x); }";
     assert_has(&printed("clang -O2 -mstack-alignment=32 -c case.c -o out", source), "more than 16 bytes of alignment");
 }

@@ -228,8 +228,7 @@ impl<'a> Solver<'a> {
     /// A frame keeps more than the convention's alignment by chance too, so the rest of the file has to agree.
     pub fn limit_stack_alignment(&mut self) {
         let kept = self.nodes.iter().filter_map(|node| node.graph?.stack_align);
-        let (ordinary, aligned): (Vec<_>, Vec<_>) = kept.partition(|&it| u32::from(it) <= StackSlot::STACK_ALIGN);
-        if aligned.is_empty() || ordinary.len() > MAX_ORDINARY_FRAMES {
+        if kept.filter(|&it| u32::from(it) <= StackSlot::STACK_ALIGN).count() > MAX_ORDINARY_FRAMES {
             self.nodes.iter_mut().for_each(|node| node.stack_align = StackSlot::STACK_ALIGN);
         }
     }

@@ -204,15 +204,15 @@ fn a_handler_stands_after_its_call_with_what_it_catches() {
 
 #[test]
 fn each_stack_slot_is_a_variable_with_its_alignment() {
-    let ir = "function f() -> 32 { frame -72..-40 align 32  frame -12..-8 align 4  symbol @g = function 0x10
-        b0: call @g(frame - 72, frame - 40, frame#1 - 12)\n return load32(frame#1 - 12) }";
+    let ir = "function f() -> 32 { frame -88..-56 align 32  frame -12..-8 align 4  symbol @g = function 0x10
+        b0: call @g(frame - 88, frame - 56, frame#1 - 12)\n return load32(frame#1 - 12) }";
     let main = "int f(void);
         void g(char *start, char *end, int *out) {
             *out = (long)start % 32 != 0 || end - start != 32 || (long)out % 4 != 0;
             while (start < end) *start++ = -1;
         }
         int main(void) { return f(); }";
-    assert_runs(ir, &["_Alignas(32) char local_48[32];", "_Alignas(4) u32 local_c;"], &[], main);
+    assert_runs(ir, &["_Alignas(32) char local_58[32];", "_Alignas(4) u32 local_c;"], &[], main);
 }
 
 #[test]
