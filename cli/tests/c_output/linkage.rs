@@ -537,3 +537,10 @@ fn a_variable_may_have_the_name_of_a_builtin() {
         #endif";
     assert_prints("gcc -O1", source, "8");
 }
+
+#[test]
+fn a_placeholder_may_give_several_vectors() {
+    let source = r#"asm(".globl f; .type f, @function; f: vmovdqa64 (%rdi), %zmm0; vmovdqu %ymm0, (%rsi); ret");"#;
+    let script = "gcc -c case.c; minidec decompile case.o > out.c 2>/dev/null || echo $?; gcc -c out.c; clang -c out.c";
+    assert_eq!(Folder::with(source).run(script), "3\n");
+}

@@ -126,7 +126,7 @@ impl Linker<'_> {
             if entry.identity.is_import && !self.drafts[caller].tree.calls[index].has_used_result() {
                 implied.results.retain(|result| result.class() == Class::Extended);
             }
-            signatures::merge(&mut signature, &implied);
+            signatures::merge(&mut signature, &implied, matches!(entry.identity.key, Key::Opaque(_)));
         }
         if let Some(prototype) = &entry.library {
             let declared = |ty| {

@@ -66,7 +66,8 @@ fn merge_lists(list: &mut Vec<Type>, other: &[Type]) {
 }
 
 /// Makes a signature serve one more call. A spare argument is harmless, so the longer list wins unless one is open.
-pub fn merge(signature: &mut Signature, other: &Signature) {
+/// Only a placeholder, which no machine code defines, may return a struct in memory.
+pub fn merge(signature: &mut Signature, other: &Signature, is_placeholder: bool) {
     let open_lists = [&*signature, other].into_iter().filter(|either| either.variadic);
     let named = open_lists.map(|open| open.params.len()).min();
     merge_lists(&mut signature.params, &other.params);
@@ -75,7 +76,7 @@ pub fn merge(signature: &mut Signature, other: &Signature) {
     let mut results = signature.results.clone();
     merge_lists(&mut results, &other.results);
     // Otherwise the call is made through a cast.
-    if are_returned_in_registers(&results) {
+    if is_placeholder || are_returned_in_registers(&results) {
         signature.results = results;
         signature.widen_results();
     }
