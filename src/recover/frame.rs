@@ -39,6 +39,8 @@ pub(super) struct Frame {
     align: u16,
     /// Where the locals end and the saved registers start.
     ceiling: i32,
+    /// The lowest offset that is accessed, or whose address escapes.
+    pub floor: i32,
     /// The offsets and widths at which known slots are read.
     pub loads: Vec<(i32, Width)>,
     /// Those offsets that lie below the stack pointer, where only a callee has written.
@@ -255,6 +257,7 @@ impl Frame {
             looks_unoptimized,
             align,
             ceiling,
+            floor: accesses.iter().map(|access| access.offset).fold(lowest.min(0), i32::min),
             loads,
             stale,
             is_variadic,

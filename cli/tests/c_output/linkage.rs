@@ -544,3 +544,22 @@ fn a_placeholder_may_give_several_vectors() {
     let script = "gcc -c case.c; minidec decompile case.o > out.c 2>/dev/null || echo $?; gcc -c out.c; clang -c out.c";
     assert_eq!(Folder::with(source).run(script), "3\n");
 }
+
+#[test]
+fn a_call_that_leaves_a_home_space_is_marked() {
+    let source = "CONVENTION int other(int, int); int f(int a) { return other(a, a + 1) + a; }";
+    for build in ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"] {
+        let text = |convention| printed(&format!("{build} -c case.c -o out '-DCONVENTION={convention}'"), source);
+        assert_has(&text("__attribute__((ms_abi))"), "other does not use the stack that is left free");
+        assert_lacks(&text(""), "left free");
+    }
+}
+
+#[test]
+fn a_placeholder_may_give_a_long_double() {
+    let source = r#"asm(".globl f; .type f, @function; f: push %rax; call g; pop %rax; fldt -24(%rsp); ret");"#;
+    let script = "gcc -c case.c; minidec decompile case.o > out.c 2>/dev/null || echo $?; gcc -c out.c; cat out.c";
+    let text = Folder::with(source).run(script);
+    assert!(text.starts_with("3\n"), "{text}");
+    assert_has(&text, "f80 __unmodelled_load_from_below");
+}

@@ -152,7 +152,7 @@ impl Lifter<'_> {
     pub(super) fn call_for_value(&mut self, callee: Callee, args: &[ExprId], width: Width) -> ExprId {
         let var = self.temporary(width);
         let args = args.iter().map(|&arg| (arg, Class::default_for(self.exprs.width(arg)))).collect();
-        self.push_call(callee, args, smallvec![(var, Class::Int)], None);
+        self.push_call(callee, args, smallvec![(var, Class::default_for(width))], None);
         self.exprs.var(var)
     }
 
@@ -170,7 +170,8 @@ impl Lifter<'_> {
     }
 
     pub(super) fn call_for_effect(&mut self, callee: Callee, args: &[ExprId]) {
-        self.push_call(callee, args.iter().map(|&arg| (arg, Class::Int)).collect(), Results::new(), None);
+        let args = args.iter().map(|&arg| (arg, Class::default_for(self.exprs.width(arg)))).collect();
+        self.push_call(callee, args, Results::new(), None);
     }
 
     /// Reads memory. Unless that is volatile, the expression is the load.

@@ -13,9 +13,9 @@ use crate::recover::code::{Code, Flow, Inst};
 use crate::recover::image::{EnvironmentUse, Image};
 use crate::recover::signatures::{Guess, Summary};
 use crate::recover::slice::{Operand, Origin, Slicer};
-use crate::recover::stack::{Allocation, Role, is_realigned};
+use crate::recover::stack::{Allocation, Role, is_dynamic, is_realigned};
 use crate::x86::meaning::{Op, Write};
-use crate::x86::{Idiom, RegSet, RegUnits};
+use crate::x86::{Convention, Idiom, RegSet, RegUnits};
 
 /// So many callees are named in one guess.
 const MAX_NAMED: usize = 3;
@@ -124,6 +124,20 @@ fn returns_loaded_float(image: &Image, Body { code, stack, .. }: &Body) -> bool 
     false
 }
 
+/// Whether a call to unknown code looks like one in Microsoft's convention, where the file has another: it sets no first
+/// argument, and leaves the callee a home space that the C would not.
+fn leaves_home_space(image: &Image, Body { code, stack, frame }: &Body, at: usize) -> bool {
+    let Flow::Call { target, tail: false, .. } = code.insts[at].flow else { return false };
+    let (convention, sp) = (image.convention, stack.sp(at));
+    let has_room = !is_dynamic(sp) && !is_realigned(sp) && sp + Convention::MICROSOFT.home_space as i32 <= frame.floor;
+    let before = code.insts[code.range_of(code.insts[at].block).start..at].iter().rev();
+    let mut written = before.take_while(|inst| !inst.flow.is_call()).map(|inst| inst.effects().written);
+    has_room
+        && !convention.positional
+        && target.is_none_or(|target| image.extent_index(target).is_none() && image.description(target).is_none())
+        && !written.any(|registers| registers.has(convention.int_arguments[0]))
+}
+
 /// One line for each kind of guess, which names the declaration that would settle it.
 pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc<str>> {
     let Body { code, stack, frame } = body;
@@ -219,6 +233,8 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
     let symbols = others.chain([code.insts[0].address()]).filter_map(|address| image.binary.symbol_at(address));
     let regcalls = listed(symbols.filter(|it| it.name.starts_with("__regcall")).map(|it| it.name.to_string()));
     lines.extend(regcalls.map(|names| format!("{names} follows the usual convention, whatever its name")));
+    let homed = listed(code.calls().filter(|&(at, _)| leaves_home_space(image, body, at)).map(|(at, _)| callee(at)));
+    lines.extend(homed.map(|callees| format!("{callees} does not use the stack that is left free, as under ms_abi")));
     let faults = "no handler of a fault counts on where a load or a division happens, or on one whose result is unused";
     lines.extend(handles_faults(image, code).then(|| faults.into()));
     let compares = |inst: &Inst| inst.meaning().ops().any(|(value, _)| hides_comparison(inst.meaning(), value));
