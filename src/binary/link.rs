@@ -1,6 +1,9 @@
 //! Applies the relocations of an object, as a linker would.
 
-use object::{Object, ObjectSection, RelocationFlags, RelocationKind as Kind, RelocationTarget, elf, macho};
+use object::{
+    Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationKind as Kind, RelocationTarget, SectionFlags, elf,
+    macho,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loader::Loader;
@@ -73,6 +76,10 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
                 }
                 _ => 0,
             };
+            // In a section whose contents are merged, a linker takes the addend to say which entry is meant.
+            if names_merged_section(file, &entry) && loader.kind_at(address) != Some(SectionKind::Code) {
+                (anchor, addend) = (anchor.wrapping_add(addend), 0);
+            }
             // The call would not be seen for what it is, and its argument is linked for that.
             if size == 8 && Some(anchor) == thread_resolver && loader.kind_at(address) == Some(SectionKind::Code) {
                 return Err(Error::Unsupported("a thread-local variable in the large code model".into()));
@@ -119,6 +126,13 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
         return Err(Error::Unsupported("an object of more than 2 GB".into()));
     }
     Ok(())
+}
+
+fn names_merged_section(file: &object::File, entry: &object::Relocation) -> bool {
+    let RelocationTarget::Symbol(index) = entry.target() else { return false };
+    let symbol = file.symbol_by_index(index).ok().filter(|symbol| symbol.kind() == object::SymbolKind::Section);
+    let flags = symbol.and_then(|symbol| Some(file.section_by_index(symbol.section_index()?).ok()?.flags()));
+    matches!(flags, Some(SectionFlags::Elf { sh_flags, .. }) if sh_flags.contains(elf::SHF_MERGE))
 }
 
 /// `__imp_f` is a pointer to `f` that the linker makes. Maps the address of each to that of its `f`.

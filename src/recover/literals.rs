@@ -7,6 +7,8 @@ use crate::binary::{RelocationKind, SectionKind};
 
 /// A constant that goes on for more bytes past its first zero is not printed as a literal.
 const MAX_CONTINUATION: usize = 256;
+/// The longest literal that every C compiler takes. The limit keeps many pointers into one text from costing its square.
+const MAX_LITERAL: usize = 4095;
 /// A shorter text with zeros after it may as well be a number or one wide character, so it keeps the zeros.
 const MIN_PADDED_TEXT: usize = 4;
 /// So many letters before a short text show it to be the end of a string.
@@ -32,6 +34,10 @@ impl Image<'_> {
     /// The bytes of the literal that can stand for an address, without the zero byte that C adds.
     pub fn literal_at(&self, address: u64) -> Option<&[u8]> {
         let binary = &self.binary;
+        let rest = binary.bytes_at(address);
+        if !binary.is_object() && !rest[..rest.len().min(MAX_LITERAL + 1)].contains(&0) {
+            return None;
+        }
         let (text, section) = (binary.string_at(address)?, binary.section_at(address)?);
         if binary.symbol_containing(address).is_some_and(|symbol| !symbol.is_literal()) {
             return None;

@@ -563,3 +563,9 @@ fn a_placeholder_may_give_a_long_double() {
     assert!(text.starts_with("3\n"), "{text}");
     assert_has(&text, "f80 __unmodelled_load_from_below");
 }
+
+#[test]
+fn main_gives_an_int_in_an_object_too() {
+    let folder = Folder::with("long t[4] = {-1, 2, 3, 4}; int main(int c, char **v) { return t[c & 3]; }");
+    assert_has(&folder.run("gcc -O0 -c case.c; minidec check case.o 2>/dev/null"), "agree        main");
+}

@@ -538,3 +538,16 @@ fn data_that_is_printed_in_parts_is_whole() {
     assert_has(&streamed, "},\n\n    .gap_");
     assert!(streamed == held);
 }
+
+#[test]
+fn a_long_text_is_printed_once() {
+    let source = format!(
+        "int printf(const char *, ...); const char *t[] = {{[0 ... 99] = \"{}\"}};
+        int main(int count, char **words) {{ printf(\"%.4s\", t[count] + 4996); }}",
+        "word ".repeat(1000)
+    );
+    let script = format!("mkdir in; {PIE} case.c -o in/case; {}; build 'gcc -O2'; ./case", decompiled("in/case"));
+    let folder = Folder::with(&source);
+    assert_eq!(folder.run(&script), "ord ");
+    assert!(folder.run("cat out.c").len() < 20_000);
+}

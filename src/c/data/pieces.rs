@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
+use super::referents::Table;
 use crate::binary::{Binary, Binding, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind};
 use crate::c::names;
 use crate::c::typing::Access;
@@ -168,16 +170,6 @@ pub fn is_label(binary: &Binary, field: &Relocation) -> bool {
         && !(starts_function(field.target) && field.kind == RelocationKind::Absolute)
 }
 
-/// The address of the thing that a field refers to. The field is in a table that starts at `table`.
-pub fn referent(binary: &Binary, field: &Relocation, table: u64) -> u64 {
-    match field.kind {
-        _ if binary.section_at(field.anchor).is_none_or(|section| section.address != field.anchor) => field.anchor,
-        // Such a table holds distances from its own start.
-        RelocationKind::RelativeTo(base) if base == field.address => field.target.wrapping_sub(base - table),
-        _ => field.target,
-    }
-}
-
 /// An address that a function names, and what it does there.
 pub struct Reference {
     pub address: u64,
@@ -198,7 +190,7 @@ impl<'a> Pieces<'a> {
             .flat_map(|section| binary.relocations_in(section.range()));
         let pointers = pointers
             .filter(|field| field.kind == RelocationKind::Absolute && !is_label(binary, field))
-            .map(|field| referent(binary, field, 0));
+            .map(|field| Table::default().referent(binary, field));
         let named: BTreeSet<u64> = references.iter().map(|reference| reference.address).chain(pointers).collect();
         let mut pieces = Pieces(sections().flat_map(|section| cut(binary, section, &named)).collect());
         for Reference { address, accesses, has_switch, is_written } in references {
@@ -240,13 +232,19 @@ impl<'a> Pieces<'a> {
             }
             let first_from = |address| pieces.0.partition_point(|piece| piece.range.start < address);
             pending.extend(entry.into_iter().flat_map(|entry| first_from(entry.start)..first_from(entry.end)));
+            let table = Table::new(binary, range.clone());
             for field in binary.relocations_in(range.clone()) {
                 let is_function = |symbol: &Symbol| symbol.kind == SymbolKind::Function;
-                let is_code = is_label(binary, field) || binary.symbol_at(field.target).is_some_and(is_function);
-                if let Some((target, _)) =
-                    pieces.locate(binary, referent(binary, field, range.start)).filter(|_| !is_code)
-                {
-                    (pieces.0[target].is_referenced, pieces.0[target].is_open) = (true, true);
+                if is_label(binary, field) || binary.symbol_at(field.target).is_some_and(is_function) {
+                    continue;
+                }
+                let targets = table.candidates(binary, field).filter_map(|address| pieces.locate(binary, address));
+                let targets: SmallVec<[_; 2]> = targets.map(|(target, _)| target).collect();
+                for &target in &targets {
+                    let piece = &mut pieces.0[target];
+                    (piece.is_referenced, piece.is_open) = (true, true);
+                    // No literal may replace either, so that both readings hold.
+                    piece.is_accessed |= targets.first() != targets.last();
                     pending.push(target);
                 }
             }

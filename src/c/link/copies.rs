@@ -19,14 +19,15 @@ const RECORD_ALIGNMENT: u64 = 4;
 /// The strings that keep their place, whatever the functions do with them.
 pub fn placed_strings(unit: &Unit) -> FxHashSet<u64> {
     let (all, mut texts, mut placed) = (unit.references(), FxHashSet::default(), FxHashSet::default());
+    let literals: Vec<_> = all.iter().map(|&address| unit.literal_at(address)).collect();
     for (at, &address) in all.iter().enumerate() {
         placed.extend(distant_strings(unit, address));
-        let Some(text) = unit.literal_at(address) else { continue };
+        let Some(text) = literals[at] else { continue };
         let inside = &all[at..at + all[at..].partition_point(|&other| other <= address + text.len() as u64)];
         let is_repeated = !texts.insert(text);
         // One use is the string's own.
         let may_be_end = unit.is_shared(address) && all[..at].last().is_some_and(|&it| is_array(unit, it, address));
-        if is_repeated || may_be_end || is_number(text) || inside.iter().any(|&it| unit.literal_at(it).is_none()) {
+        if is_repeated || may_be_end || is_number(text) || literals[at..at + inside.len()].contains(&None) {
             placed.extend(inside);
         }
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::identity::Key;
 use super::linker::Linker;
@@ -33,11 +33,12 @@ impl Linker<'_> {
             }
         }
         // ld drops a plain name at the address of one of its old versions, so that one takes a directive too.
+        let old = dynamic.exports.iter().filter(|it| !it.is_default).map(|it| (it.symbol.address, &it.symbol.name));
+        let old: FxHashSet<_> = old.collect();
         for Export { symbol, .. } in
             dynamic.own_exports().filter(|it| it.is_default && is_plain_symbol(&it.symbol.name))
         {
-            let has_old =
-                dynamic.exports_at(symbol.address).iter().any(|it| !it.is_default && it.symbol.name == symbol.name);
+            let has_old = old.contains(&(symbol.address, &symbol.name));
             if let Some(version) = symbol.origin.as_deref().filter(|version| has_old && is_plain_symbol(version)) {
                 let (label, name) = ((*symbol.name).into(), format!("{}@@@{version}", symbol.name).into());
                 self.directives.push(Item::Directive(Directive::Version { label, name, is_defined: false }));

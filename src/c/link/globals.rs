@@ -123,6 +123,8 @@ pub(super) enum Doubt {
     Bias,
     /// The same for an address in the code.
     Base,
+    /// Whether a function adds a distance to its own address, and so reaches another region.
+    Distance,
     /// Whether another file replaces an export.
     Binding,
 }

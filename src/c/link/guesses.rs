@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::biased;
 use super::calls::CallGraph;
 use super::globals::Doubt;
 use super::linker::Linker;
 use super::walks::Walks;
+use super::{biased, distances};
 use crate::Unit;
 use crate::binary::{Binary, SectionKind};
+use crate::c::draft::Draft;
 use crate::c::tree::{Kind, NodeId, Offset, Region, Tree};
 use crate::ir::{BinaryOp, Width};
 
@@ -30,7 +31,8 @@ impl Linker<'_> {
         views.doubts.extend(bases.into_iter().map(|it| (Doubt::Base, it)));
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);
-        for tree in self.drafts.iter().map(|draft| &draft.tree) {
+        for Draft { tree, address, .. } in self.drafts {
+            views.doubts.extend(distances::follows_distance(tree).then_some((Doubt::Distance, *address)));
             views.displacements.extend(biased::displacements(tree));
             views.doubts.extend(taken_indirect(unit, tree).map(|it| (Doubt::Indirect, it)));
             views.doubts.extend(ordered_ends(unit.binary(), tree).map(|it| (Doubt::End, it)));
@@ -60,7 +62,7 @@ impl Linker<'_> {
         views.doubts.extend(unit.split_exports().map(|it| (Doubt::Binding, it)));
         for group in Vec::from_iter(&views.doubts).chunk_by(|a, b| a.0 == b.0) {
             let item = |&&(doubt, address): &&(Doubt, u64)| match doubt {
-                Doubt::Indirect => unit.name_at(address).escape_debug().to_string(),
+                Doubt::Indirect | Doubt::Distance => unit.name_at(address).escape_debug().to_string(),
                 Doubt::Binding => {
                     let exports = unit.binary().dynamic().into_iter().flat_map(|it| it.exports_at(address));
                     exports.map(|it| it.symbol.name.escape_debug().to_string()).collect::<Vec<_>>().join(" = ")
@@ -85,6 +87,7 @@ fn claim(doubt: Doubt) -> &'static str {
         Doubt::Word => "the words here are numbers, and not unaligned pointers or pointers out of the data",
         Doubt::Bias => "the pointers here reach only the struct that their initializers name",
         Doubt::Base => "code reaches from these addresses only into the struct that holds them",
+        Doubt::Distance => "no distance that these functions load and add to its own address leads out of its struct",
         Doubt::Binding => "no other file replaces these exports, whose uses here are bound in more than one way",
     }
 }

@@ -7,6 +7,7 @@ mod constants;
 mod contents;
 mod copies;
 mod declared;
+mod distances;
 mod ends;
 mod exports;
 mod functions;

@@ -222,13 +222,14 @@ impl<'a> Linker<'a> {
         for index in 0..found.pointers.len() {
             let piece = &found.pieces.0[index];
             let (range, keeps_labels) = (piece.range.clone(), piece.has_switched_labels);
+            let table = data::Table::new(binary, range.clone());
             for field in piece.fields(binary) {
                 let is_address = field.kind == binary::RelocationKind::Absolute && data::is_label(binary, field);
                 let owner = binary.symbol_containing(field.target).filter(|_| is_address && keeps_labels);
                 let parent = owner.and_then(|owner| binary::cold_parent(&owner.name));
                 let owner =
                     parent.and_then(|name| binary.symbols().iter().find(|symbol| symbol.name == name)).or(owner);
-                let address = owner.map_or_else(|| data::referent(binary, field, range.start), |owner| owner.address);
+                let address = owner.map_or_else(|| table.referent(binary, field), |owner| owner.address);
                 let symbol = binary.symbol_at(address);
                 let identity = || {
                     self.resolver.identify(
@@ -245,9 +246,9 @@ impl<'a> Linker<'a> {
                     calls.entries[entry].is_taken = true;
                     (Place::Function(entry), 0)
                 };
-                let (place, offset) = if is_function {
+                let (place, offset) = if is_function && table.settles(binary, field) {
                     function(identity())
-                } else if data::is_label(binary, field) {
+                } else if is_function || data::is_label(binary, field) {
                     function(Identity::unmodelled("code_address"))
                 } else {
                     let is_thread_local = symbol.is_some_and(|symbol| symbol.kind == binary::SymbolKind::ThreadLocal);

@@ -1,20 +1,20 @@
 //! How the functions of a rebuilt file see its data. Each variable is a *view*: a macro for a place in its region. So a
 //! batch can be printed before the data, which comes last, when all that names it is known.
 
+use super::distances::{leaves_region, relative_tables};
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::External;
 use super::{copies, literals};
-use crate::Unit;
 use crate::binary::{Binary, Binding, SectionKind, SymbolKind, short_name};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
 use crate::c::ast::{Item, View};
 use crate::c::data::{Region, Regions};
 use crate::c::names;
-use crate::c::tree::{Kind, NodeId, Offset, Region as Storage, Tree};
+use crate::c::tree::{Kind, Offset, Region as Storage, Tree};
 use crate::c::types::{Base, Type};
 use crate::c::typing::Access;
-use crate::ir::{BinaryOp, Symbol, UnaryOp, Width};
+use crate::ir::{Symbol, Width};
 use crate::recover::{MAX_BIAS, may_be_function};
 
 /// The words of the attributes in a function's definition, which no macro may have.
@@ -31,7 +31,9 @@ impl<'a> Linker<'a> {
         globals.views.regions = Regions::new(binary, |address| self.resolver.is_linked_data(address));
         globals.views.placed = copies::placed_strings(unit);
         let symbols = binary.symbols().iter().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
-        for (address, name) in binary.user_names().chain(symbols.map(|symbol| (symbol.address, &*symbol.name))) {
+        let mut symbols: Vec<_> = symbols.map(|symbol| (symbol.address, &*symbol.name)).collect();
+        symbols.dedup_by_key(|symbol| symbol.0);
+        for (address, name) in binary.user_names().chain(symbols) {
             let is_viewed = !self.resolver.is_linked_data(address) && globals.views.regions.holding(address).is_some();
             if is_viewed && !globals.views.identifiers.contains_key(&address) {
                 let id = globals.names.claim(&view_name(name));
@@ -149,33 +151,6 @@ impl<'a> Linker<'a> {
             self.out.closing.push(Item::ViewsArePlaces(false));
         }
     }
-}
-
-/// The tables whose entries a function adds to their own address, as in `table + table[index]`.
-fn relative_tables(tree: &Tree) -> impl Iterator<Item = u64> {
-    let symbol = |node| if let Kind::Address(Storage::Symbol(it), _) = tree[node] { Some(it) } else { None };
-    let table = move |base, entry| {
-        let (own, Kind::Unary(UnaryOp::Sext, entry)) = (symbol(base)?, tree[entry]) else { return None };
-        let Kind::Load { address, .. } = tree[entry] else { return None };
-        let is_own = tree.sum(address).terms.iter().any(|term| symbol(term.node) == Some(own));
-        (is_own && tree.width(entry) == Width::W32).then(|| tree.symbols[own as usize].address)
-    };
-    (0..tree.len()).map(NodeId::new).filter_map(move |node| match tree[node] {
-        Kind::Binary(BinaryOp::Add, a, b) => table(a, b).or_else(|| table(b, a)),
-        _ => None,
-    })
-}
-
-/// Whether a relative table leads out of its region, to what lies at another distance in the rebuilt file. The
-/// labels of a switch do not count: their address may be left in a register, but nothing goes there by it.
-fn leaves_region(unit: &Unit, regions: &Regions, table: u64, tree: &Tree) -> bool {
-    let (binary, size) = (unit.binary(), unit.next_reference(table).map_or(u64::MAX, |next| next - table));
-    let entries = binary.bytes_at(table).as_chunks().0.iter().take((size / 4) as usize);
-    let targets = entries.map(|&entry| table.wrapping_add_signed(i32::from_le_bytes(entry).into()));
-    let start = |address| regions.holding(address).map(|region| region.range.start);
-    let mut targets = targets.take_while(|&target| binary.section_at(target).is_some());
-    let is_label = |target| unit.code_around(target).is_some() && unit.function_at(target).is_none();
-    !(tree.has_switch && targets.clone().any(is_label)) && targets.any(|target| start(target) != start(table))
 }
 
 fn starts_table(binary: &Binary, address: u64) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::graph::SummaryGraph;
 use super::reaching::{Outputs, Reaching};
 use super::results::{returnable, surely_read};
+use crate::ir::Class;
 use crate::recover::declarations::Declaration;
 use crate::recover::image::EnvironmentUse;
 use crate::x86::{Convention, ExtendedPairs, RegSet, RegUnits};
@@ -113,11 +114,12 @@ impl Node<'_> {
 
     /// As many of its results as C can return, those first that its callers are seen to read.
     pub fn returned(&self, convention: &Convention) -> RegUnits {
-        let read = self.results & self.read_results.registers().units();
-        returnable(
-            convention,
-            [read & surely_read(self.read_results), read, self.outputs.certain & self.results, self.results],
-        )
+        // `main` gives an `int`, unless a call to it reads more.
+        let unread =
+            if self.is_main { convention.first_result(Class::Int).whole() - self.read_results } else { RegUnits::NONE };
+        let results = self.results - unread;
+        let read = results & self.read_results.registers().units();
+        returnable(convention, [read & surely_read(self.read_results), read, self.outputs.certain & results, results])
     }
 
     /// No other result goes with a `long double`.
