@@ -18,6 +18,8 @@ use crate::x86::{Convention, Idiom, RETURN_ADDRESS_SIZE, Reg, RegSet, StackStep}
 
 /// A function that uses its stack arguments past so many bytes reaches them in memory, and has no parameter for each.
 const MAX_NAMED_ARGUMENTS: i32 = 4096;
+/// So many instructions before the store of an argument are searched for the pushes that make room for it.
+const MAX_ROOM_DISTANCE: usize = 16;
 /// The most that gcc can be told that the stack is aligned to.
 pub(super) const MAX_STACK_ALIGN: u16 = 4096;
 
@@ -118,6 +120,7 @@ impl Frame {
         let padding = padding_pushes(convention, code, ceiling - 8, slot(ceiling - 8));
         let has_padding = !padding.is_empty();
         blind_stores.extend(padding);
+        blind_stores.extend(room_pushes(code, &accesses));
         let is_unused = slot(ceiling - 8).iter().all(|access| access.is_push || !access.is_store);
         let padding = (has_padding && is_unused).then_some(ceiling - 8);
         let canary = accesses.iter().find(|access| code.insts[access.at].idiom == Idiom::CanaryStore);
@@ -413,6 +416,21 @@ fn variadic_saves(convention: &Convention, accesses: &[Access]) -> Vec<usize> {
         })
     };
     accesses.iter().filter(is_in_row).map(|access| access.at).collect()
+}
+
+/// The pushes that only make room for a `long double` argument, which is stored there just afterwards.
+fn room_pushes(code: &Code, accesses: &[Access]) -> Vec<usize> {
+    let mut pushes = Vec::new();
+    for store in accesses.iter().filter(|access| access.is_store && access.size == Width::W80.bytes() as i32) {
+        let before = (code.range_of(code.insts[store.at].block).start..store.at).rev().take(MAX_ROOM_DISTANCE);
+        let first = before.take_while(|&at| !code.insts[at].flow.is_call()).last().unwrap_or(store.at);
+        for offset in [store.offset, store.offset + 8] {
+            let from = |at| accesses.partition_point(|access| (access.offset, access.at) < (offset, at));
+            let earlier = &accesses[from(first)..from(store.at)];
+            pushes.extend(earlier.last().filter(|access| access.is_push).map(|push| push.at));
+        }
+    }
+    pushes
 }
 
 /// The pushes of a scratch register that only align the stack after the saved registers, given the accesses to that slot.

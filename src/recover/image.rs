@@ -384,7 +384,10 @@ impl<'data> Image<'data> {
     /// Whether the bytes before a function hold the hash of its type, which `-fsanitize=kcfi` tests at each indirect call.
     pub(super) fn has_type_hash(&self, entry: u64) -> bool {
         let before = self.binary.is_object().then(|| self.binary.symbol_containing(entry.wrapping_sub(1))).flatten();
+        // It is the operand of a `mov eax`, which `nop`s pad to 16 bytes.
+        let prefix = self.binary.bytes_at(entry.wrapping_sub(16)).first_chunk::<12>();
         before.is_some_and(|symbol| symbol.name.starts_with("__cfi_"))
+            || prefix.is_some_and(|[padding @ .., opcode]| *padding == [0x90; 11] && *opcode == 0xb8)
     }
 
     /// Whether this is `setjmp` or its like, after whose second return the frame holds its latest values.

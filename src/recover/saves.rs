@@ -37,7 +37,7 @@ impl Departures {
                     _ if is_stored && callee_saved.has(reg) => {
                         let is_read = |offset| frame.loads.iter().any(|load| load.0 == offset);
                         stored |= RegSet::of(reg);
-                        if convention.positional && stack.addresses(at).iter().any(|slot| is_read(slot.offset)) {
+                        if stack.addresses(at).iter().any(|slot| is_read(slot.offset)) {
                             reloaded |= RegSet::of(reg);
                         }
                     }
@@ -67,8 +67,9 @@ impl Departures {
         }
         // A variable that is not initialized may be copied from any register that the function has for its own.
         found.inputs |= copied.iter().map(|&(reg, _)| reg).collect::<RegSet>() - written;
-        // In Windows, a function that follows System V spills its arguments from registers that are callee-saved there.
-        found.inputs |= reloaded - restored;
+        // A function of another convention spills its arguments from registers that are callee-saved in this one.
+        let may_restore = || convention.positional || code.insts.iter().any(|inst| inst.flow.leaves());
+        found.inputs |= Some(reloaded - restored).filter(|it| !it.is_empty() && may_restore()).unwrap_or(RegSet::NONE);
         let mut unsaved = written - restored;
         if found.inputs.meets(callee_saved - restored) {
             unsaved = written;

@@ -365,3 +365,34 @@ fn code_that_is_read_or_entered_without_a_name_is_declined() {
         assert_has(&declined("gcc", &format!("asm(\".globl f; f: {code}\");")), mark);
     }
 }
+
+#[test]
+fn a_push_that_makes_room_reads_no_result() {
+    let source = r#"typedef float V __attribute__((vector_size(16))); void show(int);
+        #ifdef OTHER
+        int main(void) { show(3); }
+        #else
+        static __attribute__((noinline)) V g(int a) { return (V){a, a + 3, a + 6, a + 9} / 3; }
+        void show(int a) { V r = g(a); for (int i = 0; i < 4; i++) printf("%Lg", (long double)r[i]); }
+        #endif"#;
+    assert_prints("gcc -Os", source, "1234");
+}
+
+#[test]
+fn an_argument_in_a_callee_saved_register_is_declined() {
+    let code = "push %rbp; mov %rsp, %rbp; mov %r12, -8(%rbp); mov -8(%rbp), %rax; pop %rbp; ret";
+    assert_has(&declined("gcc", &format!(r#"asm(".globl f; .type f, @function; f: {code}");"#)), "r12_at_entry");
+}
+
+#[test]
+fn a_type_hash_is_declined_in_a_stripped_file() {
+    let source = r#"asm(".fill 11, 1, 0x90; mov $0x50794, %eax; .globl f; .type f, @function; f: ret; .size f, 1");"#;
+    assert_has(&printed("gcc -shared -s case.c -o out", source), "__unmodelled_type_hash");
+}
+
+#[test]
+fn a_float_that_a_wrapper_relays_may_be_an_argument() {
+    let source = "double make(int); long take(double); __attribute__((noinline)) double wrap(int x) { return make(x); }
+        int main(int count) { return take(wrap(count)) + 1; }";
+    assert_has(&printed("gcc -O2 -w -c case.c -o out", source), "no more is passed in xmm0 to take");
+}

@@ -91,10 +91,10 @@ impl<'a> Solver<'a> {
         before.written() | (before.intact & (node.supplied | node.reads.registers()))
     }
 
-    /// Those that hold something only if an earlier callee returns more than it is taken to.
+    /// Those that hold something only if an earlier callee returns more than it is known to.
     fn relayable_at(&self, index: usize, site: usize) -> RegSet {
         let before = &self.nodes[index].before[site];
-        (before.obtainable & before.produced_on_some & self.convention.argument_set) - before.intact
+        (before.obtainable & before.produced_on_some & self.convention.argument_set) - (before.intact - before.relayed)
     }
 
     /// A call that leaves an argument register clobbered shows that its callee takes nothing there.

@@ -174,6 +174,8 @@ impl Solver<'_> {
         let (convention, node, mut guesses) = (self.convention, &self.nodes[index], Vec::new());
         let is_open = !node.is_closed && node.described.is_none() && node.graph.is_some();
         let left_out = self.results_in_doubt(node, signatures[index].result_units()) - node.refuted_results;
+        let halved = self.halved_vector(node, signatures[index].result_units());
+        guesses.extend(halved.map(|reg| Guess::Results(RegSet::of(reg))));
         if is_open && !left_out.is_empty() {
             // What leaves an unknown callee's float in place leaves its `long double` too.
             let may_relay = node.graph.is_some_and(|graph| graph.floats.uses_x87)
@@ -270,6 +272,14 @@ impl Solver<'_> {
         let unread = node.unread_results - (results.registers() & RegSet::GENERAL);
         let wanted = if node.is_exported { unread } else { RegSet::NONE };
         (left_out & self.halves_read_by_pointer(node)) | wanted
+    }
+
+    /// The register of a vector that a call reads whole, if C returns only half of it, beside an integer.
+    fn halved_vector(&self, node: &Node, results: RegUnits) -> Option<Reg> {
+        let float = self.convention.first_result(Class::Float);
+        let is_whole = [node.read_results, node.outputs.filled].iter().all(|it| it.width(float) == Some(Width::W128));
+        let is_halved = results.width(float) < Some(Width::W128) && results.registers().meets(RegSet::GENERAL);
+        (is_whole && is_halved).then_some(float)
     }
 
     /// The registers that may be read after a call to unknown code, although the convention lets it change them. Either
