@@ -96,6 +96,7 @@ pub(super) fn raw(code: &[u8], base: u64) -> Result<Binary<'_>, Error> {
     let (size, kind) = (code.len() as u64, SectionKind::Code);
     let placed =
         loader.add_section(Section { name: ".text".into(), address: base, size, align: 1, kind, bytes: code.into() });
+    let placed = placed.and_then(|()| loader.leave_gap());
     loader.thread_pointer = placed.and_then(|()| loader.reserve(PAGE, PAGE)).map_err(|_| Error::Base(base))?;
     threads::reserve_segment(&mut loader).map_err(|_| Error::Base(base))?;
     loader.extents.push(Extent::entry(base));

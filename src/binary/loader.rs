@@ -17,6 +17,8 @@ const ADDRESS_LIMIT: u64 = 1 << 48;
 const KERNEL_ADDRESSES: Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_f000_0000;
 /// The distance between the made-up addresses of two imports.
 const IMPORT_SPACING: u64 = 0x100;
+/// The small code model lets a compiler fold this much into the address of a symbol.
+const MAX_SYMBOL_OFFSET: u64 = 1 << 24;
 
 /// A binary under construction.
 pub(super) struct Loader<'data> {
@@ -83,6 +85,11 @@ impl<'data> Loader<'data> {
         Ok(start)
     }
 
+    /// Keeps made-up addresses away from those that code counts from the file's own, such as the end of its last array.
+    pub fn leave_gap(&mut self) -> Result<(), Error> {
+        self.reserve(MAX_SYMBOL_OFFSET, 1).map(drop)
+    }
+
     fn claim(&mut self, start: u64, size: u64) -> Result<(), Error> {
         let end = start.checked_add(size).filter(|end| *end < ADDRESS_LIMIT || KERNEL_ADDRESSES.contains(end));
         self.end = self.end.max(end.ok_or_else(|| Error::Corrupt("a section lies outside the address space".into()))?);
@@ -140,6 +147,9 @@ impl<'data> Loader<'data> {
             }
             self.shifts.insert(index, address.wrapping_sub(section.address));
             self.add_section(Section { address, ..section })?;
+        }
+        if !self.is_object || self.format == Format::MachO {
+            self.leave_gap()?;
         }
         let block_align = thread_local.iter().map(|(_, section)| section.align).fold(1, u64::max);
         self.thread_block = self.reserve(if counts_up { PAGE } else { 0 }, PAGE.max(block_align))?;

@@ -6,6 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::Draft;
+use super::flow::{keep_order, shared_accesses};
 use super::link::{Dispatch, Plan};
 use super::tree::{Kind, NodeId, Region, Tree, Wait};
 
@@ -23,8 +24,11 @@ pub fn keep_loads(drafts: &mut [Draft], plans: &[Plan]) {
                 match dispatch {
                     Dispatch::Direct(function) if let Some(&callee) = defined.get(&function) => {
                         if seen.insert(callee) {
-                            let writes = |&load: &_| may_write(&drafts[callee].tree, &drafts[caller].tree, load);
-                            is_written = seen.len() > MAX_CALLEES || loads.iter().any(writes);
+                            let tree = &drafts[callee].tree;
+                            is_written = seen.len() > MAX_CALLEES
+                                || loads.iter().any(|&load| may_write(tree, &drafts[caller].tree, load))
+                                || loads.is_empty()
+                                    && shared_accesses(tree).any(|it| matches!(tree[it], Kind::Store { .. }));
                             pending.extend(&plans[callee].calls);
                         }
                     }
@@ -32,6 +36,10 @@ pub fn keep_loads(drafts: &mut [Draft], plans: &[Plan]) {
                     Dispatch::Intrinsic => {}
                     _ => is_written = true,
                 }
+            }
+            // A compiler hoists a call that only reads, so the wait is on what the callees load.
+            for &callee in seen.iter().filter(|_| loads.is_empty() && !is_written) {
+                keep_order(&mut drafts[callee].tree);
             }
             loads.into_iter().filter(|_| !is_written).for_each(|(load, _)| drafts[caller].tree.make_volatile(load));
         }

@@ -396,3 +396,42 @@ fn a_float_that_a_wrapper_relays_may_be_an_argument() {
         int main(int count) { return take(wrap(count)) + 1; }";
     assert_has(&printed("gcc -O2 -w -c case.c -o out", source), "no more is passed in xmm0 to take");
 }
+
+#[test]
+fn a_wait_may_load_through_a_temporary_a_getter_or_an_inner_loop() {
+    let source = r#"#include <pthread.h>
+        #include <stdatomic.h>
+        #include <unistd.h>
+        extern atomic_int flags[4]; void *raise_all(void *);
+        #ifdef OTHER
+        atomic_int flags[4];
+        void *raise_all(void *p) { alarm(5); for (int i = 0; i < 4; i++) usleep(20000), flags[i] = 1; return p; }
+        #else
+        __attribute__((noinline)) static int ready(int i) { return flags[i]; }
+        __attribute__((noinline)) static void any(long *p) { for (;;) for (int i = 2; i < *p; i++) if (flags[i]) return; }
+        __attribute__((noinline)) static void start(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, raise_all, 0);
+            for (int spins = 0; !atomic_load(&flags[0]); ) spins++;
+        }
+        int main(void) { long n = 4; start(); while (!ready(1)); any(&n); printf("done"); }
+        #endif"#;
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "done"));
+}
+
+#[test]
+fn a_frame_may_be_aligned_to_less_than_it_has() {
+    let source = "int pick(int, int, int);
+        #ifdef OTHER
+        int main(void) { printf(\"%d\", pick(5, 7, 2)); }
+        #else
+        int pick(int a, int b, int i) { int t[3] = {a, b, a * b}; return t[i]; }
+        #endif";
+    ["clang -O0 -mstackrealign", "clang -O2 -mstackrealign"].iter().for_each(|it| _ = assert_prints(it, source, "35"));
+}
+
+#[test]
+fn an_index_among_what_was_pushed_after_an_allocation_is_declined() {
+    let code = "push %rbp; mov %rsp, %rbp; sub %rdi, %rsp; push %rsi; push %rdx; mov (%rsp,%rcx,8), %rax; leave; ret";
+    assert_has(&declined("gcc", &format!(r#"asm(".globl f; .type f, @function; f: {code}");"#)), "below_the_stack");
+}

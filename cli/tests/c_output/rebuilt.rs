@@ -417,6 +417,24 @@ fn an_address_in_code_that_may_be_biased_is_marked() {
 }
 
 #[test]
+fn the_base_of_an_index_may_land_in_a_string() {
+    let source = format!(
+        r#"int table[10]; KEPT int count(long year) {{ return table[year - 2600]++; }}
+        int main(int n) {{ count(2600 + n); puts("{}"); }}"#,
+        "text ".repeat(800)
+    );
+    assert_has(&guesses(&source, "clang -O1 -fno-pie -no-pie"), "only into the struct that holds them");
+}
+
+#[test]
+fn the_last_array_may_end_with_a_page() {
+    let source = r#"static char heap[8192] __attribute__((aligned(4096)));
+        KEPT long room(char *p) { return heap + sizeof heap - p; }
+        int main(int n) { char *volatile p = heap + n; printf("%ld", room(p)); }"#;
+    assert_prints(source, &["gcc -O2", "gcc -O2 -s", FIXED], "8191");
+}
+
+#[test]
 fn a_string_in_a_table_of_distances_keeps_its_place() {
     let source = r#"__attribute__((noinline)) const char *name(int at) {
             switch (at) { case 0: return "zero"; case 1: return "one"; case 2: return "two"; case 3: return "three"; }

@@ -48,3 +48,16 @@ impl Access {
 fn region_of(tree: &Tree, node: NodeId) -> Option<Region> {
     if let Kind::Address(region, _) = tree[node] { Some(region) } else { None }
 }
+
+/// Makes every access outside the frame volatile. A function that waits for another thread hands data to it or takes data
+/// from it, and the machine code does not show which.
+pub fn keep_order(tree: &mut Tree) {
+    shared_accesses(tree).collect::<Vec<_>>().into_iter().for_each(|node| tree.make_volatile(node));
+}
+
+/// The loads and stores that may lie outside the frame.
+pub fn shared_accesses(tree: &Tree) -> impl Iterator<Item = NodeId> {
+    (0..tree.len()).map(NodeId::new).filter(|&node| {
+        matches!(tree[node], Kind::Load { address, .. } | Kind::Store { address, .. } if !Access::new(tree, node, address).is_in_frame())
+    })
+}

@@ -3,6 +3,7 @@
 mod accesses;
 mod choices;
 mod conditions;
+mod cycle;
 mod gotos;
 mod graph;
 mod loops;
@@ -15,6 +16,7 @@ mod tidy;
 mod unset;
 mod variadic;
 
+pub use self::accesses::{keep_order, shared_accesses};
 use super::tree::{Stmt, Tree};
 use crate::ir::Function;
 

@@ -6,19 +6,16 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::accesses::Access;
+use super::accesses::{Access, keep_order};
+use super::cycle::{Cycle, MAX_STORES, MAX_TRACE, conjuncts};
 use super::graph::{Block, Exit};
 use super::loops::Loops;
 use crate::analysis::{Cfg, Dominators};
 use crate::c::tree::{Kind, LocalId, NodeId, Region, Tree, Wait};
-use crate::ir::{BinaryOp, BlockId, UnaryOp, Width};
+use crate::ir::{BinaryOp, BlockId, UnaryOp};
 
-/// Through how many assignments a test is traced to its loads.
-const MAX_TRACE: u32 = 3;
 /// The most branches on the quiet paths round a busy loop. With more they are the cases that a state machine never takes.
 const MAX_SPIN_TESTS: usize = 3;
-/// The most stores in a loop that are each held against its loads.
-const MAX_STORES: usize = 64;
 
 /// How often each local is read.
 pub fn count_reads(tree: &Tree, blocks: &[Block], order: &[BlockId]) -> Vec<u32> {
@@ -61,18 +58,6 @@ fn sure_roots(tree: &Tree, block: &Block, stays: impl Fn(BlockId) -> bool) -> Ve
     sure
 }
 
-/// Makes every access outside the frame volatile. A function that waits for another thread hands data to it or takes data
-/// from it, and the machine code does not show which.
-fn keep_order(tree: &mut Tree) {
-    for node in (0..tree.len()).map(NodeId::new) {
-        if let Kind::Load { address, volatile: false } | Kind::Store { address, volatile: false, .. } = tree[node]
-            && !Access::new(tree, node, address).is_in_frame()
-        {
-            tree.make_volatile(node);
-        }
-    }
-}
-
 /// Makes the accesses volatile that a loop repeats for someone else. Tells whether it does nothing but take time.
 pub fn examine<'a>(
     tree: &mut Tree,
@@ -107,7 +92,22 @@ pub fn examine<'a>(
     if tests.is_empty() && cycle.calls.is_empty() {
         cycle.loads.iter().chain(&cycle.stores).for_each(|&(node, _)| tree.make_volatile(node));
     }
-    // So do the paths round the loop that avoid its calls, or its stores as well, if nothing on them decides a test.
+    let is_read_only = cycle.stores.iter().all(|&(store, address)| Access::new(tree, store, address).is_in_frame());
+    if is_read_only
+        && cycle.calls.is_empty()
+        && loops.has_inner_loop(header)
+        && starts_anew(tree, blocks, &members, dominators)
+    {
+        keep_order(tree);
+        cycle.loads.iter().for_each(|&(node, _)| tree.make_volatile(node));
+    }
+    if is_read_only
+        && !cycle.calls.is_empty()
+        && conjuncts(tree, tests.clone()).any(|test| cycle.asks_again(tree, test))
+    {
+        tree.waits.push(Wait { loads: Vec::new(), calls: cycle.calls.clone() });
+    }
+    // The paths round the loop that avoid its calls, or its stores as well, wait if nothing on them decides a test.
     for (is_present, avoids_stores) in [(!cycle.calls.is_empty(), false), (!cycle.stores.is_empty(), true)] {
         let is_avoided = |kind| matches!(kind, Kind::Call(_)) || avoids_stores && matches!(kind, Kind::Store { .. });
         let is_quiet = |block| {
@@ -119,7 +119,7 @@ pub fn examine<'a>(
         let (spin, tests) =
             (Cycle::new(tree, roots(blocks, &quiet)), quiet.iter().flat_map(|block| blocks[block.index()].exit.node()));
         if tests.clone().count() <= MAX_SPIN_TESTS
-            && tests.clone().all(|test| spin.is_invariant(tree, test, MAX_TRACE, &mut Vec::new()))
+            && tests.clone().all(|test| spin.inputs(tree, test, MAX_TRACE).is_invariant())
         {
             let tests = tests.collect();
             Cycle { is_one_path: true, ..spin }.keep_polled_loads(tree, tests, |_| Vec::new());
@@ -138,6 +138,28 @@ pub fn examine<'a>(
         })
     });
     cycle.assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads(tree)[local.index()])
+}
+
+/// Whether each pass of a loop sets its variables before it reads them, so that only someone else can make it end later.
+fn starts_anew(tree: &Tree, blocks: &[Block], members: &[BlockId], dominators: &Dominators) -> bool {
+    let (mut writes, mut reads) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
+    let slot = |address| if let Kind::Address(Region::Frame(_), at) = tree[address] { Some(Err(at.0)) } else { None };
+    for &block in members {
+        roots(blocks, &[block]).for_each(|root| {
+            tree.walk(root, &mut |node| match tree[node] {
+                Kind::Local(local, _) => reads.push((Some(Ok(local)), block)),
+                Kind::Load { address, .. } => reads.extend(slot(address).map(|slot| (Some(slot), block))),
+                Kind::Assign(local, _) => writes.entry(Some(Ok(local))).or_default().push((block, reads.len())),
+                Kind::Store { address, .. } => writes.entry(slot(address)).or_default().push((block, reads.len())),
+                _ => {}
+            })
+        });
+    }
+    let is_set = |(at, &(variable, block)): (usize, &_)| {
+        let precedes = |&(own, from): &_| if own == block { from <= at } else { dominators.dominates(own, block) };
+        writes.get(&variable).is_none_or(|writes| writes.iter().take(MAX_STORES).any(precedes))
+    };
+    !writes.contains_key(&None) && reads.iter().enumerate().all(is_set)
 }
 
 /// The blocks of the short cycles through a header on which every block passes a test.
@@ -159,130 +181,4 @@ fn cycles_through(cfg: &Cfg, header: BlockId, passes: impl Fn(BlockId) -> bool) 
         }
     }
     members
-}
-
-/// What the blocks of a cycle do. An access is its node and its address.
-#[derive(Default)]
-struct Cycle {
-    assigned: FxHashMap<LocalId, SmallVec<[NodeId; 2]>>,
-    loads: Vec<(NodeId, NodeId)>,
-    stores: Vec<(NodeId, NodeId)>,
-    calls: Vec<u32>,
-    /// Whether it is only the idle way round a loop that has other work, as an interpreter's has.
-    is_one_path: bool,
-}
-
-impl Cycle {
-    fn new(tree: &Tree, roots: impl IntoIterator<Item = NodeId>) -> Cycle {
-        let mut cycle = Cycle::default();
-        let mut note = |node| match tree[node] {
-            Kind::Assign(local, value) => cycle.assigned.entry(local).or_default().push(value),
-            Kind::Load { address, .. } => cycle.loads.push((node, address)),
-            Kind::Store { address, .. } => cycle.stores.push((node, address)),
-            Kind::Call(call) => {
-                cycle.calls.push(call);
-                for &(_, local) in &tree.calls[call as usize].outputs {
-                    cycle.assigned.entry(local).or_default().push(node);
-                }
-            }
-            _ => {}
-        };
-        roots.into_iter().for_each(|root| tree.walk(root, &mut note));
-        cycle
-    }
-
-    /// Makes the loads volatile of each test that the cycle itself never changes. Tells whether any test loads.
-    fn keep_polled_loads(
-        &self,
-        tree: &mut Tree,
-        mut tests: Vec<NodeId>,
-        on_every_pass: impl FnOnce(&Tree) -> Vec<NodeId>,
-    ) -> bool {
-        let (mut has_load, mut polled) = (false, Vec::new());
-        while let Some(test) = tests.pop() {
-            let mut loads = Vec::new();
-            match tree[test] {
-                Kind::Unary(UnaryOp::Not, part) => tests.push(part),
-                Kind::Binary(BinaryOp::And | BinaryOp::Or, a, b) if tree.width(test) == Width::W1 => {
-                    tests.extend([a, b])
-                }
-                _ if self.is_invariant(tree, test, MAX_TRACE, &mut loads)
-                    && !loads
-                        .iter()
-                        .any(|&(load, address)| self.may_write(tree, &Access::new(tree, load, address))) =>
-                {
-                    polled.push(loads.clone());
-                }
-                _ => {}
-            }
-            has_load |= !loads.is_empty();
-        }
-        polled.retain(|loads| !loads.is_empty());
-        if !polled.is_empty() && !self.is_search(tree, &Cycle::new(tree, on_every_pass(tree))) {
-            for loads in polled {
-                if self.calls.is_empty() && !self.is_one_path {
-                    keep_order(tree);
-                }
-                // A compiler may see all that writes a global. What a callee writes through pointers is known later.
-                let is_global =
-                    |&(load, address): &_| matches!(Access::new(tree, load, address).region, Some(Region::Symbol(_)));
-                if self.calls.is_empty() || loads.iter().all(is_global) {
-                    loads.into_iter().for_each(|(load, _)| tree.make_volatile(load));
-                } else {
-                    tree.waits.push(Wait { loads, calls: self.calls.clone() });
-                }
-            }
-        }
-        has_load
-    }
-
-    /// Whether what every pass does loads through an induction variable. Such a cycle ends without waiting.
-    fn is_search(&self, tree: &Tree, always: &Cycle) -> bool {
-        let is_induction = |node: NodeId| {
-            let (Kind::Local(local, _) | Kind::Assign(local, _)) = tree[node] else { return false };
-            let Some(&[value]) = always.assigned.get(&local).map(|values| &values[..]) else { return false };
-            let next = tree.sum(value);
-            self.assigned[&local].len() == 1
-                && next.offset != 0
-                && matches!(next.terms[..], [term] if term.scale == 1 && matches!(tree[term.node], Kind::Local(old, _) if old == local))
-        };
-        always.loads.iter().any(|&(_, address)| tree.sum(address).terms.iter().any(|term| is_induction(term.node)))
-    }
-
-    /// Whether a compiler has to expect that a store of the cycle writes what a load reads.
-    fn may_write(&self, tree: &Tree, load: &Access) -> bool {
-        self.stores.iter().any(|&(store, address)| Access::new(tree, store, address).may_alias(tree, load))
-    }
-
-    /// Makes the stores volatile that go to one address on every pass, and that nothing in the cycle can read.
-    fn keep_repeated_stores(&self, tree: &mut Tree) {
-        for &(node, address) in self.stores.iter().filter(|_| self.calls.is_empty() && self.stores.len() <= MAX_STORES)
-        {
-            let mut address_loads = Vec::new();
-            if self.is_invariant(tree, address, 0, &mut address_loads) && address_loads.is_empty() {
-                let store = Access::new(tree, node, address);
-                let reads =
-                    |&(load, address): &(NodeId, NodeId)| Access::new(tree, load, address).may_alias(tree, &store);
-                if !store.is_in_frame() && !self.loads.iter().any(reads) {
-                    tree.make_volatile(node);
-                }
-            }
-        }
-    }
-
-    /// Whether only a change of memory could make a value differ from one pass to the next. Collects its loads.
-    fn is_invariant(&self, tree: &Tree, node: NodeId, fuel: u32, loads: &mut Vec<(NodeId, NodeId)>) -> bool {
-        let mut invariant = true;
-        tree.walk(node, &mut |part| match tree[part] {
-            Kind::Load { address, .. } => loads.push((part, address)),
-            Kind::Call(_) => invariant = false,
-            Kind::Local(local, _) if invariant => {
-                let values = self.assigned.get(&local).map_or(&[][..], |values| values);
-                invariant = values.len() <= 2
-                    && values.iter().all(|&value| fuel > 0 && self.is_invariant(tree, value, fuel - 1, loads));
-            }
-            _ => {}
-        });
-        invariant
-    }
 }

@@ -8,7 +8,7 @@ use crate::binary::Relocation;
 use crate::c::address::AddressConstant;
 use crate::c::ast::Item;
 use crate::c::tree::{Kind, NodeId, Offset, Region, Tree, Version};
-use crate::ir::SymbolKind;
+use crate::ir::{BinaryOp, SymbolKind};
 use crate::recover::MAX_BIAS;
 
 /// The fixed address that a value is loaded from.
@@ -34,9 +34,13 @@ impl Linker<'_> {
     /// be what they count from.
     pub(super) fn may_be_biased(&self, index: usize, calls: &CallGraph) -> Vec<u64> {
         let (tree, regions) = (&self.drafts[index].tree, &self.globals.views.regions);
-        let open_address = |node: NodeId| {
+        let open_address = |node: NodeId, is_base: bool| {
             let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[node] else { return None };
-            let symbol = Some(&tree.symbols[symbol as usize]).filter(|symbol| symbol.kind == SymbolKind::Data)?;
+            let symbol = Some(&tree.symbols[symbol as usize]).filter(|symbol| match symbol.kind {
+                // The base of an index may land in a text by chance.
+                SymbolKind::String(_) => is_base,
+                _ => symbol.kind == SymbolKind::Data,
+            })?;
             let address = symbol.address.wrapping_add_signed(offset);
             let end = regions.holding(address)?.range.end;
             let is_near = regions.0.range(end..).next().is_some_and(|(&next, _)| next - address <= MAX_BIAS);
@@ -49,8 +53,11 @@ impl Linker<'_> {
             match tree[node] {
                 Kind::Load { .. } => {}
                 Kind::Call(call) if is_library(call) => {}
-                Kind::Store { value, .. } => found.extend(open_address(value)),
-                _ => tree.for_each_operand(node, |operand| found.extend(open_address(operand))),
+                Kind::Store { value, .. } => found.extend(open_address(value, false)),
+                Kind::Binary(BinaryOp::Add, a, b) => {
+                    found.extend([a, b].into_iter().flat_map(|it| open_address(it, true)))
+                }
+                _ => tree.for_each_operand(node, |operand| found.extend(open_address(operand, false))),
             }
         }
         found

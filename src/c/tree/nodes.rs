@@ -138,7 +138,7 @@ pub struct Param {
 /// A test of a loop that nothing in the loop changes, unless one of its calls does.
 #[derive(Clone, Debug)]
 pub struct Wait {
-    /// Each load of the test, with its address.
+    /// Each load of the test, with its address. There are none if it tests what the calls return.
     pub loads: Vec<(NodeId, NodeId)>,
     /// Indices into [`Tree::calls`].
     pub calls: Vec<u32>,

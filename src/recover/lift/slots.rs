@@ -126,6 +126,10 @@ impl Lifter<'_> {
     /// not keep side by side, the sum decides.
     pub(super) fn indexed_address(&mut self, FrameAddress { offset, index, bias, .. }: FrameAddress) -> ExprId {
         let Some(index) = index else { return self.frame_address(offset) };
+        // What has been pushed since an allocation is in variables, where no index finds it.
+        if offset.max(self.stack.sp(self.at)) < DYNAMIC {
+            return self.opaque_value("address below the stack pointer", &[], Width::W64);
+        }
         if !self.frame.has_both_areas || is_dynamic(offset) {
             let (base, index) = (self.frame_address(offset + bias), self.value(index));
             let base = self.exprs.offset(base, (-bias).into());

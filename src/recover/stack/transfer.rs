@@ -306,8 +306,10 @@ impl<'a> Tracker<'a> {
             BinaryOp::Sub => displaced(offset, number?.checked_neg()?),
             _ => {
                 let skew = if is_realigned(offset) { 0 } else { RETURN_ADDRESS_SIZE };
-                (is_stack_pointer && number? == (-STACK_ALIGNMENT).into() && !is_dynamic(offset))
-                    .then_some(((offset + skew) & -STACK_ALIGNMENT) - skew)
+                // Offsets are known modulo the convention's alignment, so rounding to that or less gives another.
+                let mask =
+                    (1..=STACK_ALIGNMENT.ilog2()).map(|bits| -1 << bits).find(|&it| number == Some(i64::from(it)))?;
+                (is_stack_pointer && !is_dynamic(offset)).then_some(((offset + skew) & mask) - skew)
             }
         }
     }
