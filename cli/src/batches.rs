@@ -8,7 +8,7 @@ use minidec::c::{self, Draft, Source, Translation};
 use minidec::ir::Function;
 use minidec::passes::{self, Options};
 use minidec::recover::Lifted;
-use minidec::{Routine, Unit};
+use minidec::{Program, Routine, Unit};
 
 use crate::input::{BuildNames, Input};
 use crate::output::title;
@@ -119,6 +119,10 @@ pub struct Batcher<'a> {
     is_whole: bool,
     has_hints: bool,
     unit: Option<c::Unit>,
+    /// How the members resolve each other's symbols, if the file is an archive.
+    archive: Option<c::Archive>,
+    /// The units after the last that has been translated.
+    rest: &'a [Unit<'a>],
     pub has_handles: bool,
     /// Whether each member of an archive is a translation unit of its own.
     pub separates_members: bool,
@@ -134,9 +138,11 @@ enum Body {
 }
 
 impl<'j> Batcher<'j> {
-    pub fn new(jobs: &'j Jobs, options: Options, input: &Input, detail: Detail) -> Self {
+    pub fn new(jobs: &'j Jobs, options: Options, input: &Input, program: &'j Program<'j>, detail: Detail) -> Self {
         let (is_whole, (has_hints, unit, has_handles, separates_members, streams_data, build)) =
             (input.functions.is_empty(), Default::default());
+        let is_archive = program.units().iter().any(|unit| unit.binary().member().is_some());
+        let archive = (is_archive && is_whole && detail != Detail::Ir).then(|| c::Archive::new(program.units()));
         Batcher {
             jobs,
             options,
@@ -144,6 +150,8 @@ impl<'j> Batcher<'j> {
             is_whole,
             has_hints,
             unit,
+            archive,
+            rest: program.units(),
             has_handles,
             separates_members,
             streams_data,
@@ -192,13 +200,39 @@ impl<'j> Batcher<'j> {
         self.detail == Detail::Ir || !self.is_whole || !routine.is_startup()
     }
 
+    fn has_functions(&self, unit: &Unit) -> bool {
+        unit.functions().any(|routine| self.prints(&routine))
+    }
+
+    fn joins_members(&self) -> bool {
+        self.archive.is_some() && !self.separates_members
+    }
+
+    /// The C of the members without functions that come before one. A linker gathers sections in their order.
+    fn earlier_members(&mut self, unit: &Unit, c: &mut c::Unit) -> Translation {
+        let mut all = Translation::default();
+        let Some(archive) = self.archive.as_ref().filter(|_| self.joins_members()) else { return all };
+        let Some(at) = self.rest.iter().position(|it| std::ptr::eq(it, unit)) else { return all };
+        for member in self.rest[..at].iter().filter(|it| !self.has_functions(it)) {
+            for part in [c.translate(Vec::new(), Source::Member(member, archive)), c.finish(member)] {
+                let texts = [part.declarations.trim_end(), part.closing.trim_end()];
+                all.declarations.extend(texts.into_iter().filter(|it| !it.is_empty()).flat_map(|it| [it, "\n\n"]));
+                all.undefined.extend(part.undefined);
+                all.guesses.extend(part.guesses);
+            }
+        }
+        self.rest = &self.rest[at + 1..];
+        all
+    }
+
     /// Hands on the data of a unit that has no function to print.
     pub fn without_functions<'a>(
         &mut self,
         unit: &'a Unit<'a>,
         consume: impl FnMut(Batch<'a>) -> Result<()>,
     ) -> Result<()> {
-        if !self.is_whole || self.detail == Detail::Ir || unit.functions().any(|routine| self.prints(&routine)) {
+        let is_done = self.joins_members() && !self.rest.iter().any(|it| std::ptr::eq(it, unit));
+        if !self.is_whole || self.detail == Detail::Ir || is_done || self.has_functions(unit) {
             return Ok(());
         }
         self.translate(unit, Batch { is_last: true, ..Batch::default() }, Vec::new(), consume)
@@ -227,8 +261,16 @@ impl<'j> Batcher<'j> {
             let c = if self.has_hints { c.with_hints() } else { c };
             if self.has_handles { c.with_handles() } else { c }
         });
-        batch.text =
-            c.translate(drafts, if self.is_whole { Source::Program(unit) } else { Source::Part(unit.binary()) });
+        let earlier = self.earlier_members(unit, &mut c);
+        let source = match &self.archive {
+            _ if !self.is_whole => Source::Part(unit.binary()),
+            Some(archive) if !self.separates_members => Source::Member(unit, archive),
+            _ => Source::Program(unit),
+        };
+        batch.text = c.translate(drafts, source);
+        let (shift, data) = (earlier.declarations.len(), &batch.text.data);
+        batch.text.data = data.start + shift..data.end + shift;
+        batch.text.declarations.insert_str(0, &earlier.declarations);
         let build = self.build.take().filter(|_| self.is_whole);
         batch.heading = build.and_then(|it| c::build_comment(unit, &it.source, &it.output)).unwrap_or_default();
         let (last, data) = match is_last {
@@ -240,8 +282,8 @@ impl<'j> Batcher<'j> {
             true => (c.finish(unit), None),
         };
         batch.data = last.declarations;
-        batch.text.undefined.extend(last.undefined);
-        batch.text.guesses.extend(last.guesses);
+        batch.text.undefined.extend(earlier.undefined.into_iter().chain(last.undefined));
+        batch.text.guesses.extend(earlier.guesses.into_iter().chain(last.guesses));
         consume(batch)?;
         data.iter().flat_map(c::Data::paragraphs).try_for_each(|data| consume(Batch { data, ..Batch::default() }))?;
         self.unit = (!is_last || !self.separates_members).then_some(c);

@@ -40,7 +40,7 @@ mod writer;
 pub use command::build_comment;
 pub use draft::Draft;
 pub use hints::{FrameHint, Hints};
-pub use link::Source;
+pub use link::{Archive, Source};
 pub use primitive::Primitive;
 pub use references::{Reference, Usage};
 pub use unit::{Data, Translation, Unit, to_c};

@@ -30,20 +30,48 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
      _Null_unspecified _Nullable_result __pascal __regcall __vectorcall __thiscall __ibm128 __objc_yes __objc_no __null \
      __is_target_arch __is_target_vendor __is_target_os __is_target_environment __is_identifier __building_module \
      __transaction_atomic __transaction_relaxed __transaction_cancel REINTERPRET VIEW INTERNAL EXPORTED \
-     WIN32 WIN64 WINNT _cdecl _fastcall _pascal _stdcall _thiscall"
+     __block __core2 __nonnull __null_unspecified __nullable __strong __unsafe_unretained __weak \
+     va_arg __gs_base va_list_ptr _Bool_ptr WIN32 WIN64 WINNT _cdecl _fastcall _pascal _stdcall _thiscall"
         .split_whitespace()
         .collect()
 });
+
+/// The words of the attributes that are written where the macros for data are defined.
+const ATTRIBUTES: &str = "alias aligned constructor destructor may_alias no_builtin noinline noipa noreturn optimize \
+    packed returns_twice section used visibility weak";
 
 fn is_scalar_type(word: &str) -> bool {
     let lane = word.split_once('x').map_or(word, |(lane, _)| lane);
     lane.strip_prefix(['u', 'i', 'f']).is_some_and(|bits| ["8", "16", "32", "64", "80", "128"].contains(&bits))
 }
 
+fn is_numbered(word: &str, stem: &str, radix: u32) -> bool {
+    word.strip_prefix(stem).is_some_and(|rest| !rest.is_empty() && rest.chars().all(|digit| digit.is_digit(radix)))
+}
+
+/// Whether a name is a stem and an offset, and then perhaps a number that tells those at one offset apart.
+fn is_placed(name: &str, stem: &str, before_number: &str) -> bool {
+    let Some(rest) = name.strip_prefix(stem) else { return false };
+    let (offset, suffix) = rest.split_at(rest.find('_').unwrap_or(rest.len()));
+    is_numbered(offset, "", 16) && (suffix.is_empty() || is_numbered(suffix, before_number, 10))
+}
+
+/// Whether a member of this name only fills a gap.
+pub fn is_gap(name: &str) -> bool {
+    name == "gap_unused" || is_placed(name, "gap_", "_")
+}
+
+/// Whether the struct of several results, which is named after their types, may have a tag.
+fn is_results_tag(name: &str) -> bool {
+    name.split('_').all(|word| is_scalar_type(word) || ["void", "char"].contains(&word))
+}
+
+/// Whether the output writes a word itself, outside C's ordinary name space. Only a macro can get in its way.
+fn is_written(name: &str) -> bool {
+    ATTRIBUTES.split(' ').any(|word| word == name) || is_numbered(name, "label_", 10) || is_results_tag(name)
+}
+
 fn is_reserved(name: &str) -> bool {
-    let is_numbered = |word: &str, stem: &str, radix| {
-        word.strip_prefix(stem).is_some_and(|rest| !rest.is_empty() && rest.chars().all(|digit| digit.is_digit(radix)))
-    };
     let pointee = name.strip_suffix("_ptr").unwrap_or(name);
     let is_compilers = || {
         !name.starts_with("_Z") && !name.bytes().any(|byte| byte.is_ascii_lowercase())
@@ -55,9 +83,10 @@ fn is_reserved(name: &str) -> bool {
     RESERVED.contains(name)
         || is_scalar_type(pointee)
         || ["void_ptr", "char_ptr"].contains(&name)
-        || name.ends_with("__ptr") && name != "__ptr"
+        || ["__ptr", "__type"].iter().any(|suffix| name.ends_with(suffix) && name != *suffix)
         || ["s", "r", "code", "frame", "passed_i", "passed_f"].iter().any(|stem| is_numbered(pointee, stem, 10))
-        || ["field_", "local_", "above_", "gap_"].iter().any(|stem| is_numbered(name, stem, 16))
+        || ["field_", "local_", "above_"].iter().any(|stem| is_placed(name, stem, "_w"))
+        || is_gap(name)
         || ["PARAMS_", "ARGS_", "UNDEFINED_"].iter().any(|stem| name.starts_with(stem))
         || name.strip_prefix("__sys_").is_some_and(SystemCall::exists)
         || name.starts_with('_') && is_compilers()
@@ -98,10 +127,13 @@ fn as_numbered(identifier: &str) -> Option<(char, u32)> {
 #[derive(Default)]
 pub struct Names {
     identifiers: Vec<Arc<str>>,
-    /// Each with the last suffix that was tried on it.
-    taken: FxHashMap<Arc<str>, u32>,
+    taken: FxHashSet<Arc<str>>,
+    /// The last suffix that was tried on each stem.
+    suffixes: FxHashMap<Arc<str>, u32>,
     /// Those that are spelled like a [`LocalName::Numbered`].
     numbered: FxHashSet<(char, u32)>,
+    /// The names that the file imports or exports, and that a helper may have too. It is `None` until they are known.
+    contested: Option<FxHashSet<Box<str>>>,
 }
 
 impl Index<GlobalId> for Names {
@@ -114,7 +146,18 @@ impl Index<GlobalId> for Names {
 
 impl Names {
     pub fn is_taken(&self, name: &str) -> bool {
-        self.taken.contains_key(name)
+        self.taken.contains(name)
+    }
+
+    /// Notes the names that the file imports or exports. Only the first call looks at them.
+    pub fn note_linked<'n>(&mut self, names: impl Iterator<Item = &'n str>) {
+        let may_be_helper = |name: &&str| name.starts_with("__") && is_reserved(name);
+        self.contested.get_or_insert_with(|| names.filter(may_be_helper).map(Box::from).collect());
+    }
+
+    /// Whether an assembler would take a helper of this name for a symbol of the file.
+    pub fn is_contested(&self, helper: &str) -> bool {
+        self.contested.as_ref().is_some_and(|names| names.contains(helper))
     }
 
     /// Whether a local of this name would hide something at file scope.
@@ -127,23 +170,35 @@ impl Names {
 
     /// A new entity, whose identifier is as close to `wanted` as can be.
     pub fn claim(&mut self, wanted: &str) -> GlobalId {
-        self.claim_trusted(&identifier(wanted))
+        self.claim_unless(&identifier(wanted), |_| false)
     }
 
     /// The same for an identifier that is known to have no meaning of its own.
     pub fn claim_trusted(&mut self, stem: &str) -> GlobalId {
+        self.claim_unless(stem, |_| false)
+    }
+
+    /// The same, and it passes over the identifiers that are barred for this entity. Another may still get them.
+    pub fn claim_unless(&mut self, stem: &str, is_barred: impl Fn(&str) -> bool) -> GlobalId {
         let stem: Arc<str> = stem.into();
         let mut name = stem.clone();
-        while self.is_taken(&name) {
-            let suffix = self.taken.entry(stem.clone()).or_default();
+        while self.is_taken(&name) || is_barred(&name) {
+            let suffix = self.suffixes.entry(stem.clone()).or_default();
             *suffix += 1;
             // The longest name would lose its suffix again.
             name = identifier(&format!("{stem:.room$}_{suffix}", room = MAX_IDENTIFIER - 16)).into();
         }
-        self.taken.insert(name.clone(), 0);
+        self.taken.insert(name.clone());
         self.numbered.extend(as_numbered(&name));
         self.identifiers.push(name);
         GlobalId::new(self.identifiers.len() - 1)
+    }
+
+    /// The same for an entity that may become a macro. What is `wanted` may be any text.
+    pub fn claim_macro(&mut self, wanted: &str, is_barred: impl Fn(&str) -> bool) -> GlobalId {
+        let name = identifier(wanted);
+        let stem = if is_written(&name) { name + "_" } else { name };
+        self.claim_unless(&stem, |name| is_written(name) || is_barred(name))
     }
 }
 
@@ -152,25 +207,29 @@ pub fn identifier(text: &str) -> String {
     let letters = text.chars().take(MAX_IDENTIFIER).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
     let name: String = letters.collect();
     let starts_well = name.starts_with(|first: char| !first.is_ascii_digit());
-    if starts_well && !is_reserved(&name) { name } else { format!("sym_{name}") }
+    if starts_well && !is_reserved(&name) {
+        return name;
+    }
+    let name = format!("sym_{name}");
+    // No prefix helps one that is reserved for its end.
+    if is_reserved(&name) { name + "_" } else { name }
 }
 
 /// The identifier of a member or a variable of the source. The commonest reserved words only gain an underscore.
 pub fn member(text: &str) -> String {
     let name = identifier(text);
-    let plain = name.strip_prefix("sym_").filter(|&plain| plain == text).map(|plain| format!("{plain}_"));
+    let plain = (name != text).then(|| format!("{text}_"));
     plain.filter(|plain| identifier(plain) == *plain).unwrap_or(name)
 }
 
-/// The tag of a record of the source. The struct of several results is named after their types.
+/// The tag of a record of the source.
 pub fn tag(text: &str) -> String {
     // The library's, which the typedef of that name does not hide.
     if text == "va_list" {
         return text.into();
     }
     let name = member(text).trim_end_matches('_').to_owned();
-    let is_free =
-        !name.is_empty() && !is_reserved(&name) && !name.split('_').all(|word| is_scalar_type(word) || word == "void");
+    let is_free = !name.is_empty() && !is_reserved(&name) && !is_results_tag(&name);
     if is_free { name } else { format!("tag_{name}") }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ast::Member;
-use super::names;
+use super::names::{self, GlobalId, Names};
 use super::types::{Base, BitField, Field, Record, RecordId, Type, Types};
 use crate::ir::Width::{self, *};
 use crate::types::{self as source, FloatFormat, TypeId, TypeRef};
@@ -26,11 +26,14 @@ pub struct Importer {
     outlines: FxHashMap<Outline, RecordId>,
     /// The first record of each name.
     named: FxHashMap<(Arc<str>, bool), RecordId>,
+    /// Every tag that is not reserved, with the last suffix that was tried on it.
     tags: FxHashMap<String, u32>,
     /// The records whose members are still to be read. A pointer does not wait for them, so a cycle ends.
     pending: Vec<(RecordId, TypeRef)>,
-    /// The names that a member must not have, since macros do.
+    /// The names that no member or tag may have, since macros do or are going to.
     pub macros: FxHashSet<String>,
+    /// The names that members have, and so no later macro may.
+    member_names: FxHashSet<String>,
     /// The members that have been defined, each with its type in the source. Whoever names constants takes them.
     pub members: Vec<(Member, TypeRef)>,
 }
@@ -168,15 +171,34 @@ impl Importer {
     }
 
     /// Whether a macro has a name, or may get it in a later batch.
-    pub fn is_macro(&self, name: &str) -> bool {
+    fn is_macro(&self, name: &str) -> bool {
         self.macros.contains(name) || name == "errno"
     }
 
-    fn member_name(&self, mut name: String, taken: &mut FxHashSet<String>) -> String {
+    /// An identifier for a member that no macro has or gets, and that is not `taken` by another in its struct.
+    pub fn member_name(&mut self, mut name: String, taken: &mut FxHashSet<String>) -> String {
         while self.is_macro(&name) || !taken.insert(name.clone()) {
             name.push('_');
         }
+        if !self.member_names.contains(&name) {
+            self.member_names.insert(name.clone());
+        }
         name
+    }
+
+    /// An identifier for data that may become a macro, which would replace any member or tag of its name.
+    pub fn claim_macro(&mut self, names: &mut Names, wanted: &str, is_barred: impl Fn(&str) -> bool) -> GlobalId {
+        let is_used = |name: &str| self.member_names.contains(name) || self.tags.contains_key(name);
+        let id = names.claim_macro(wanted, |name| is_used(name) || is_barred(name));
+        self.macros.insert(names[id].into());
+        id
+    }
+
+    /// An identifier for a group of variables, which is the tag of its struct too.
+    pub fn claim_group(&mut self, names: &mut Names, wanted: &str, is_barred: impl Fn(&str) -> bool) -> GlobalId {
+        let id = names.claim_unless(&names::identifier(wanted), |name| self.tags.contains_key(name) || is_barred(name));
+        self.tags.insert(names[id].into(), 1);
+        id
     }
 }
 

@@ -76,8 +76,13 @@ impl Check {
         let settings = Settings { runs: self.runs, seed: self.seed, options: options.clone(), ..Settings::default() };
         let checker = Checker::new(&program, settings);
         let jobs = &self.jobs;
-        let mut batcher =
-            Batcher::new(jobs, options.clone(), &self.input, if self.ir { Detail::Ir } else { Detail::Plain });
+        let mut batcher = Batcher::new(
+            jobs,
+            options.clone(),
+            &self.input,
+            &program,
+            if self.ir { Detail::Ir } else { Detail::Plain },
+        );
         let mut examiner = Examiner {
             jobs,
             checker: &checker,

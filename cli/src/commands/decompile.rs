@@ -137,7 +137,7 @@ impl Decompile {
             () if self.addresses => Detail::Instructions,
             () => Detail::Plain,
         };
-        let mut batcher = Batcher::new(&self.jobs, options.clone(), &self.input, detail);
+        let mut batcher = Batcher::new(&self.jobs, options.clone(), &self.input, program, detail);
         (batcher.build, batcher.has_handles) = (Some(build), self.handles);
         batcher.separates_members = self.output.folder().is_some();
         batcher.streams_data = !(batcher.separates_members || self.output.json || self.html.is_some() || self.check);

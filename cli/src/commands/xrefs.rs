@@ -61,7 +61,7 @@ impl Xrefs {
         let (routines, mut items) = (self.input.select(&program)?, Items::new(&program));
         let chosen = self.targets(&mut items).with_context(|| label(&self.input.file))?;
         let is_wanted = |user, target| chosen.contains(if self.from { &user } else { &target });
-        let mut batcher = Batcher::new(&self.jobs, Options::default(), &self.input, Detail::References);
+        let mut batcher = Batcher::new(&self.jobs, Options::default(), &self.input, &program, Detail::References);
         batcher.build = Some(self.input.build_names(None));
         let (mut found, mut position, mut refused) = (Vec::new(), Position::default(), 0);
         batcher.run(&routines, |batch| {

@@ -8,8 +8,12 @@ pub struct Folder(tempfile::TempDir);
 impl Folder {
     pub fn with(source: &str) -> Folder {
         let folder = Folder(tempfile::tempdir().unwrap());
-        std::fs::write(folder.0.path().join("case.c"), source).unwrap();
+        folder.write("case.c", source);
         folder
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.0.path().join(name), text).unwrap();
     }
 
     pub fn run(&self, script: &str) -> String {

@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod archives;
 mod declared;
 mod distances;
 mod exact;
@@ -9,6 +10,7 @@ mod floats;
 mod idioms;
 mod linkage;
 mod named;
+mod names;
 mod reach;
 mod rebuilt;
 mod stack;

@@ -11,7 +11,7 @@ use crate::c::ast::{
     Attribute, Batch, Builtin, DataMember, DeclaredType, ExprId, Exprs, Extent, GlobalVariable, Item, Member, Prefix,
     Qualifier, Storage,
 };
-use crate::c::names::{GlobalId, Names};
+use crate::c::names::GlobalId;
 use crate::c::types::{Base, Type, Types};
 
 /// What a relocated field refers to.
@@ -26,7 +26,7 @@ pub fn define(
     data: &Data,
     referent: impl Fn(&Relocation) -> Referent,
     types: &mut Types,
-    names: &mut Names,
+    name_function: impl FnOnce(&str) -> GlobalId,
     out: &mut Batch,
 ) {
     let (values, patches) = initializers(data, referent, types, &mut out.exprs);
@@ -62,7 +62,7 @@ pub fn define(
     out.paragraphs.push(definitions);
     if !patches.is_empty() {
         let patches: Vec<_> = patches.into_iter().map(|(_, patch)| patch).collect();
-        let constructor = relocations::constructor(names.claim("relocate"), &patches);
+        let constructor = relocations::constructor(name_function("relocate"), &patches);
         out.paragraphs.push(vec![Item::Function(Box::new(constructor))]);
     }
     out.data.end = out.paragraphs.len();
@@ -146,7 +146,8 @@ fn definition(
     };
     let is_const = !first.section.is_writable() && !is_patched;
     let in_order = |section| Attribute::InOrder(section, object.align);
-    attributes.extend((object.section.is_none() && first.section.name == "COMMON").then_some(Attribute::Common));
+    let is_common = object.section.is_none() && first.section.name == "COMMON" && first.is_exported();
+    attributes.extend(is_common.then_some(Attribute::Common));
     let is_weak = attributes.contains(&Attribute::Weak);
     attributes.push(match &object.section {
         // Its sections have names of at most 16 characters.

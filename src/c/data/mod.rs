@@ -15,7 +15,7 @@ pub use definitions::{Referent, define};
 pub use initializer::{has_initializer, holds_pointer};
 pub use members::{Contents, Label, Pointer};
 pub use objects::{Data, Variable};
-pub use pieces::{Piece, Pieces, Reference, Role, is_label, merged_string};
+pub use pieces::{Piece, Pieces, Reference, Role, is_found_by_name, is_label, is_pooled, merged_string};
 pub use referents::Table;
 pub use regions::{Region, Regions};
 pub use values::RegionDefinition;

@@ -12,7 +12,7 @@ use super::pieces::{self, Piece, Role};
 use crate::binary::{Binary, SectionKind};
 use crate::c::address::StaticVariable;
 use crate::c::ast::Attribute;
-use crate::c::names::{GlobalId, Names};
+use crate::c::names::GlobalId;
 
 /// How a piece is declared.
 #[derive(Clone)]
@@ -52,7 +52,7 @@ impl<'a> Data<'a> {
         binary: &'a Binary<'a>,
         pieces: &'a [Piece<'a>],
         variables: &'a [Option<Variable>],
-        names: &mut Names,
+        mut name_group: impl FnMut(&str) -> GlobalId,
     ) -> Self {
         let (mut objects, mut next) = (Vec::new(), 0);
         for alike in pieces.chunk_by(|a, b| a.section.address == b.section.address) {
@@ -63,7 +63,7 @@ impl<'a> Data<'a> {
             let align = |index: usize| {
                 section.align.min(1 << (pieces[index].range.start - section.address).trailing_zeros().min(32))
             };
-            let is_named = pieces::is_found_by_name(binary, section);
+            let is_named = pieces::is_found_by_name(binary, section) && !alike.iter().all(|piece| piece.is_discarded);
             let is_open = alike.iter().any(pieces::reaches_neighbours);
             let single = |index| Object { members: index..index + 1, group: None, section: None, align: align(index) };
             if !is_named && (!is_open || (first..next).filter(is_variable).count() == 1) {
@@ -90,7 +90,7 @@ impl<'a> Data<'a> {
                 if !run.iter().any(is_variable) && end - start < align(members.end) {
                     continue;
                 }
-                let group = (run.len() > 1 || !is_variable(&run[0])).then(|| names.claim(stem));
+                let group = (run.len() > 1 || !is_variable(&run[0])).then(|| name_group(stem));
                 objects.push(Object { members, group, section: pinned.clone(), ..single(run[0]) });
             }
         }

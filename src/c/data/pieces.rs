@@ -10,7 +10,9 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::referents::Table;
-use crate::binary::{Binary, Binding, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind};
+use crate::binary::{
+    Binary, Binding, Definition, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
+};
 use crate::c::names;
 use crate::c::typing::Access;
 use crate::ir::Width;
@@ -42,6 +44,8 @@ pub struct Piece<'a> {
     pub is_jump_table: bool,
     /// Whether a function with a switch refers to it, which gives the labels in it their meaning.
     pub has_switched_labels: bool,
+    /// Whether it is a copy that the linker discards with its section, since another member of the archive has one.
+    pub is_discarded: bool,
     /// Whether it holds instructions, in a section that has data among them.
     is_code: bool,
     /// Whether it is used other than by taking its own address.
@@ -84,7 +88,7 @@ fn holds_strings(binary: &Binary, section: &Section) -> bool {
 }
 
 /// Whether a Windows compiler made a symbol for a constant. Each object that needs one has its own copy.
-fn is_pooled(binary: &Binary, symbol: &Symbol) -> bool {
+pub fn is_pooled(binary: &Binary, symbol: &Symbol) -> bool {
     let prefixes = ["__real@", "__xmm@", "__ymm@", "__zmm@", ".refptr.", "??_C@"];
     binary.format() == Format::Windows && prefixes.iter().any(|prefix| symbol.name.starts_with(prefix))
 }
@@ -183,7 +187,12 @@ pub struct Reference {
 pub struct Pieces<'a>(pub Vec<Piece<'a>>);
 
 impl<'a> Pieces<'a> {
-    pub fn new(binary: &'a Binary<'a>, references: &[Reference]) -> Self {
+    /// A symbol that `loses` to another definition still marks out a piece, but does not name it.
+    pub fn new<'r>(
+        binary: &'a Binary<'a>,
+        references: impl Iterator<Item = &'r Reference> + Clone,
+        loses: impl Fn(&Symbol) -> bool,
+    ) -> Self {
         let sections = || binary.sections().iter().filter(|section| !holds_strings(binary, section));
         let pointers = sections()
             .filter(|section| is_plain_data(section))
@@ -191,8 +200,12 @@ impl<'a> Pieces<'a> {
         let pointers = pointers
             .filter(|field| field.kind == RelocationKind::Absolute && !is_label(binary, field))
             .map(|field| Table::default().referent(binary, field));
-        let named: BTreeSet<u64> = references.iter().map(|reference| reference.address).chain(pointers).collect();
+        let named: BTreeSet<u64> = references.clone().map(|reference| reference.address).chain(pointers).collect();
         let mut pieces = Pieces(sections().flat_map(|section| cut(binary, section, &named)).collect());
+        for piece in &mut pieces.0 {
+            piece.is_discarded = piece.symbols.iter().any(|it| it.definition == Definition::Shared && loses(it));
+            piece.symbols.retain(|symbol| !loses(symbol));
+        }
         for Reference { address, accesses, has_switch, is_written } in references {
             let Some((index, start)) = pieces.locate(binary, *address) else { continue };
             let piece = &mut pieces.0[index];
@@ -373,6 +386,7 @@ fn cut<'a>(binary: &'a Binary<'a>, section: &'a Section<'a>, named: &BTreeSet<u6
             is_written: binary.is_replaceable(start),
             is_jump_table: false,
             has_switched_labels: false,
+            is_discarded: false,
             is_code: is_code(start),
             is_accessed: false,
         }

@@ -42,7 +42,7 @@ impl CallGraph {
     pub fn new(drafts: &[Draft], resolver: &Resolver) -> CallGraph {
         let mut calls = CallGraph::default();
         for (index, draft) in drafts.iter().enumerate() {
-            let identity = Identity { is_import: false, ..resolver.identify(&draft.name, draft.address) };
+            let identity = Identity { is_import: false, ..resolver.identify_own(&draft.name, draft.address) };
             calls.indices.entry(identity.key.clone()).or_insert(index);
             calls.entries.push(Entry {
                 identity,
@@ -96,7 +96,9 @@ impl CallGraph {
         for symbol in resolver.object.iter().flat_map(|binary| binary.symbols()) {
             if let Definition::Indirect { resolver: address } = symbol.definition {
                 calls.resolvers.push(address);
-                calls.add(resolver.identify(&Arc::from(&*symbol.name), symbol.address));
+                if !resolver.loses(symbol) {
+                    calls.add(resolver.identify(&Arc::from(&*symbol.name), symbol.address));
+                }
             }
         }
         calls.entries.iter_mut().for_each(|entry| entry.library = resolver.library_prototype(&entry.identity));

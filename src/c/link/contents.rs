@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use super::calls::CallGraph;
 use super::copies;
-use super::globals::{Doubt, FunctionId};
+use super::globals::{Doubt, FunctionId, Globals};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
 use super::places::External;
-use super::views::view_name;
 use crate::Unit;
 use crate::binary::{Format, Relocation, SectionKind, SymbolKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
@@ -240,10 +239,10 @@ impl<'a> Definer<'a, '_, '_> {
         let unnamed = own.filter(|it| !is_inside(it)).map(|it| (it, format!("data_{it:x}")));
         let exported = binary.dynamic().into_iter().flat_map(|dynamic| dynamic.own_exports()).map(|it| &it.symbol);
         let exported =
-            exported.filter(|it| it.kind != SymbolKind::Function).map(|it| (it.address, view_name(&it.name)));
+            exported.filter(|it| it.kind != SymbolKind::Function).map(|it| (it.address, it.name.to_string()));
         let globals = &mut *self.linker.globals;
         for (address, name) in exported.chain(unnamed) {
-            labels.entry(address).or_insert_with(|| Label { name: globals.names.claim(&name), seen: None });
+            labels.entry(address).or_insert_with(|| Label { name: globals.claim_view(&name), seen: None });
         }
         for (&address, label) in labels.iter_mut().filter(|(_, label)| label.seen.is_none()) {
             let declared = binary.type_at(address).and_then(|ty| globals.importer.import(self.layouts.types, &ty));
@@ -288,10 +287,11 @@ impl<'a> Definer<'a, '_, '_> {
 
     /// Defines a list of constructors or destructors, in the section that the linker gathers.
     fn define_list(&mut self, section: &str, functions: &[AddressConstant]) {
+        let name = self.linker.claim_private(&section[1..]);
         let exprs = &mut self.linker.out.exprs;
         let items: Vec<_> = functions.iter().map(|function| function.typed(Type::OPAQUE, exprs)).collect();
         let list = GlobalVariable {
-            name: self.linker.globals.names.claim(&section[1..]),
+            name,
             ty: DeclaredType::new(Type::OPAQUE, Extent::Array(items.len() as u64)),
             storage: Storage::Static,
             is_thread_local: false,
@@ -317,7 +317,8 @@ impl<'a> Definer<'a, '_, '_> {
             let members = contents.members(range.clone(), &labels, std::iter::empty(), self.layouts.types);
             let targets: Vec<_> = targets.iter().map(|target| self.address(target, &declared, &Vec::new())).collect();
             let label: Arc<str> = self.linker.globals.names[own].into();
-            let name = self.linker.globals.names.claim(&format!("{label}_contents"));
+            let Globals { names, importer, .. } = self.linker.globals;
+            let name = importer.claim_group(names, &format!("{label}_contents"), |_| false);
             let comment = binary
                 .variable_size(range.start)
                 .is_none()

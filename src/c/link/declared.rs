@@ -89,7 +89,8 @@ impl Declarations {
     pub fn objects(&self, tree: &Tree, importer: &mut Importer, types: &mut Types) -> Vec<Object> {
         let mut objects = Vec::new();
         for (offset, variable) in &tree.source.objects {
-            let name = variable.name.as_deref().map(names::member).filter(|name| !importer.is_macro(name));
+            let name =
+                variable.name.as_deref().map(|name| importer.member_name(names::member(name), &mut Default::default()));
             objects.extend(importer.import(types, &variable.ty).filter(|&ty| ty != Type::VOID).map(|ty| Object {
                 offset: *offset,
                 name,

@@ -81,6 +81,7 @@ impl Linker<'_> {
                     Some(draft) => {
                         !known.is_defined
                             && known.stacked.is_none()
+                            && !self.has_aliases(&entry.identity)
                             && signatures::suits(&known.signature, &self.drafts[draft])
                     }
                     None if self.resolver_label(&entry.identity, calls).is_some() => false,
@@ -102,11 +103,15 @@ impl Linker<'_> {
         declared
     }
 
+    /// Whether an object exports a function by several names. Those come with a new declaration.
+    fn has_aliases(&self, identity: &Identity) -> bool {
+        self.resolver.object.is_some_and(|binary| self.other_names(binary, identity).next().is_some())
+    }
+
     /// The linker's name for the resolver of an indirect function that the object defines.
     fn resolver_label(&self, identity: &Identity, calls: &CallGraph) -> Option<Arc<str>> {
-        let Definition::Indirect { resolver } = self.resolver.object?.symbol_at(identity.address)?.definition else {
-            return None;
-        };
+        let symbol = self.resolver.object?.symbol_at(identity.address).filter(|it| !self.resolver.loses(it))?;
+        let Definition::Indirect { resolver } = symbol.definition else { return None };
         let entry = calls.entries.iter().find(|entry| entry.draft.is_some() && entry.identity.address == resolver)?;
         Some(self.globals.functions[self.globals.functions.find(&entry.identity.key)?].label.clone())
     }
@@ -279,9 +284,11 @@ impl Linker<'_> {
         // An inlined copy of a struct has only the alignment of its type, which is not known for an inferred one.
         let may_be_aligned = draft.is_some_and(|draft| draft.variadic)
             && stacked.as_ref().is_some_and(|it| layouts.types[it.record].is_inferred);
-        attributes.extend(
-            (draft.is_some() && entry.is_pointed_to || is_protected || may_be_aligned).then_some(Attribute::NoIpa),
-        );
+        // Two members may know one variable by two identifiers, which gcc takes for two variables if it sees both.
+        let joins_members = matches!(identity.key, Key::Linked(_))
+            && self.resolver.resolution(&identity.name).is_some_and(|it| it.crosses_members && it.is_defined());
+        let stays_apart = draft.is_some() && entry.is_pointed_to || is_protected || may_be_aligned || joins_members;
+        attributes.extend(stays_apart.then_some(Attribute::NoIpa));
         let is_exported = identity.binding != Binding::Local && label == identity.name;
         let visibility = if is_exported { Attribute::Exported } else { Attribute::Internal };
         attributes.extend((is_rebuilt && !is_protected).then_some(visibility));
@@ -297,7 +304,7 @@ impl Linker<'_> {
             self.resolver.object.is_some() && (draft.is_some() || resolver.is_some()) && binding == Binding::Local;
         if let Some(resolver) = resolver {
             // gcc has no weak indirect functions.
-            attributes.retain(|attribute| *attribute != Attribute::Weak);
+            attributes.retain(|attribute| !matches!(attribute, Attribute::Weak | Attribute::NoIpa));
             attributes.push(Attribute::Ifunc(resolver));
         }
         let aliases = if draft.is_some() { self.aliases(identity, name, &attributes) } else { Vec::new() };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::archive::MemberId;
 use super::identity::Key;
 use super::stacked::Stacked;
 use crate::c::address::{Object, StaticVariable};
@@ -96,6 +97,8 @@ pub struct Globals {
     pub(super) importer: Importer,
     /// The variables that are declared `extern`.
     pub(super) variables: FxHashMap<Key, StaticVariable>,
+    /// The members of an archive so far.
+    pub(super) members: FxHashSet<MemberId>,
 }
 
 /// A variable of the file that some function names.

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
+use super::archive::{Archive, Resolution};
 use crate::Unit;
-use crate::binary::{Binary, Binding, Definition, Dynamic, Export, SymbolKind};
+use crate::binary::{self, Binary, Binding, Definition, Dynamic, Export, SymbolKind};
 use crate::c::names;
 use crate::ir::Symbol;
 use crate::program::Clash;
@@ -23,6 +26,8 @@ pub enum Source<'a> {
     /// The same, and the C of an ELF executable or library can replace it too. It takes no function that
     /// [is start-up code](crate::Routine::is_startup), and ends with [`finish`](crate::c::Unit::finish).
     Program(&'a Unit<'a>),
+    /// The same for a member of an archive, all of whose members this unit gets. The C behaves as linking them all does.
+    Member(&'a Unit<'a>, &'a Archive),
 }
 
 /// What makes two symbols the same.
@@ -101,6 +106,10 @@ pub struct Resolver<'a> {
     pub rebuilt: Option<&'a Unit<'a>>,
     /// Whether the binary's other functions are defined in this unit too.
     pub has_more: bool,
+    /// The archive whose other members are in the output too.
+    pub archive: Option<&'a Archive>,
+    /// The names that the object imports or exports, unless the archive has them.
+    linked: FxHashSet<&'a str>,
 }
 
 impl<'a> Resolver<'a> {
@@ -109,12 +118,54 @@ impl<'a> Resolver<'a> {
             Source::Ir => (None, false),
             Source::Part(binary) => (Some(binary), false),
             Source::Whole(binary) => (Some(binary), true),
-            Source::Program(unit) => (Some(unit.binary()), true),
+            Source::Program(unit) | Source::Member(unit, _) => (Some(unit.binary()), true),
         };
         let rebuilt = if let Source::Program(unit) = source { unit.binary().dynamic().map(|_| unit) } else { None };
         let object = binary.filter(|binary| is_whole && binary.is_object());
         let member = binary.and_then(Binary::member).map(Arc::from);
-        Resolver { binary, member, object, rebuilt, has_more: is_whole && object.is_none() }
+        let archive = if let Source::Member(_, archive) = source { object.map(|_| archive) } else { None };
+        let symbols = object.filter(|_| archive.is_none()).into_iter().flat_map(Binary::symbols);
+        let linked = symbols.filter(|it| it.binding != Binding::Local).map(|it| &*it.name).collect();
+        Resolver { binary, member, object, rebuilt, has_more: is_whole && object.is_none(), archive, linked }
+    }
+
+    /// Whether the C imports or exports a name. An assembler would take anything private of that name for the same.
+    pub fn is_linked_name(&self, name: &str) -> bool {
+        self.linked.contains(name)
+            || self.resolution(name).is_some()
+            || self.rebuilt.is_some_and(|unit| unit.clash(name) == Some(Clash::Linked))
+    }
+
+    /// All such names, in no order.
+    pub fn linked_names(&self) -> impl Iterator<Item = &str> {
+        let of_rebuilt = self.rebuilt.into_iter().flat_map(|unit| {
+            let dynamic = unit.binary().dynamic().into_iter();
+            let defined = dynamic.flat_map(|it| it.exports.iter().map(|export| &export.symbol).chain(&it.copies));
+            unit.binary().symbols().iter().filter(|symbol| symbol.imported).chain(defined).map(|it| &*it.name)
+        });
+        self.linked.iter().copied().chain(self.archive.into_iter().flat_map(Archive::names)).chain(of_rebuilt)
+    }
+
+    /// What the members of the archive together say of a name.
+    pub fn resolution(&self, name: &str) -> Option<&'a Resolution> {
+        self.archive?.find(name)
+    }
+
+    /// Whether a symbol is a definition that gives up its name to that of another member of the archive.
+    pub fn loses(&self, symbol: &binary::Symbol) -> bool {
+        self.archive.zip(self.object).is_some_and(|(archive, binary)| archive.loses(binary, symbol))
+    }
+
+    /// Whether other files see a symbol in the C.
+    pub fn binding(&self, symbol: &binary::Symbol) -> Binding {
+        if self.loses(symbol) { Binding::Local } else { symbol.binding }
+    }
+
+    /// Another member's definition, if that takes the place of the one at an address.
+    pub fn replacement(&self, address: u64) -> Option<Identity> {
+        let name: Arc<str> = (*self.archive?.replacement(self.object?, address)?.name).into();
+        let (key, title, binding) = (Key::Linked(name.clone()), name.clone(), self.resolution(&name)?.binding());
+        Some(Identity { key, name, title, address, binding, is_import: true })
     }
 
     /// Whether the unit gets all of a binary's functions.
@@ -134,7 +185,13 @@ impl<'a> Resolver<'a> {
         })
     }
 
+    /// What a reference to an address leads to.
     pub fn identify(&self, name: &Arc<str>, address: u64) -> Identity {
+        self.replacement(address).unwrap_or_else(|| self.identify_own(name, address))
+    }
+
+    /// What lies at an address, even if references to it lead elsewhere.
+    pub fn identify_own(&self, name: &Arc<str>, address: u64) -> Identity {
         let address = self.rebuilt.map_or(address, |unit| unit.past_stub(address));
         if let Some(own) = self.rebuilt.and_then(|unit| identify_defined(unit, name, address)) {
             return own;
@@ -149,8 +206,14 @@ impl<'a> Resolver<'a> {
                 is_import: true,
             };
         };
-        let symbol = binary.symbols_at(address).iter().min_by_key(|symbol| (symbol.binding, symbol.name != **name));
-        let (binding, is_import) = symbol.map_or((Binding::Local, false), |symbol| (symbol.binding, symbol.imported));
+        let symbol =
+            binary.symbols_at(address).iter().min_by_key(|symbol| (self.binding(symbol), symbol.name != **name));
+        let (binding, is_import) = match symbol {
+            Some(symbol) if symbol.imported => {
+                (self.resolution(&symbol.name).map_or(symbol.binding, Resolution::binding), true)
+            }
+            _ => (symbol.map_or(Binding::Local, |symbol| self.binding(symbol)), false),
+        };
         // Other objects know an exported symbol by its own name, whatever the user calls it.
         let title = name.clone();
         let name = symbol

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::archive::member_id;
 use super::calls::{CallGraph, Entry};
+use super::globals::Globals;
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::Places;
@@ -34,13 +36,25 @@ impl Linker<'_> {
         // Other objects know an exported variable by its own name, whatever the user calls it.
         let wanted = binary.and_then(|binary| binary.user_name(address)).map_or(wanted, |name| name);
         let wanted = versioned.filter(|_| wanted == link_name).map_or(wanted, Symbol::plain_name);
-        let plain = self.globals.names.claim(wanted);
-        // An object's own data may be reached through a macro of its name, and a short one could be a member's too.
-        let is_data = |symbol: &Symbol| symbol.kind != SymbolKind::Function && !symbol.imported;
-        let may_be_macro = self.resolver.object.and_then(|binary| binary.symbol_at(address)).is_some_and(is_data);
-        let own = if may_be_macro { plain } else { self.claim_short(wanted, link_name).unwrap_or(plain) };
         let dynamic = self.resolver.rebuilt.and_then(|unit| unit.binary().dynamic());
         let exports = dynamic.map_or(&[][..], |it| it.exports_at(address));
+        // An object's own data may be reached through a macro of its name, and a short one could be a member's too.
+        let is_data = |symbol: &Symbol| symbol.kind != SymbolKind::Function && !symbol.imported;
+        let may_be_macro = self.resolver.object.is_some_and(|binary| {
+            binary.symbol_at(address).map_or_else(|| binary.section_at(address).is_some(), is_data)
+        });
+        // The identifier of what is local is its name for the assembler too.
+        let is_barred = |name: &str| {
+            binding == Binding::Local
+                && self.resolver.is_linked_name(name)
+                && exports.iter().all(|export| export.symbol.name != name)
+        };
+        let Globals { names, importer, .. } = self.globals;
+        let plain = match may_be_macro {
+            true => importer.claim_macro(names, wanted, is_barred),
+            false => names.claim_unless(&names::identifier(wanted), is_barred),
+        };
+        let own = if may_be_macro { plain } else { self.claim_short(wanted, link_name).unwrap_or(plain) };
         if binding == Binding::Local {
             // The assembler must not know it by the short name, which another file may export.
             let label = (own != plain).then(|| self.globals.names[plain].into());
@@ -71,7 +85,8 @@ impl Linker<'_> {
             None => Some(Attribute::AsmLabel(link_name.into())),
         };
         let export = exports.iter().map(|export| &export.symbol).find(|it| it.name == link_name);
-        let visibility = match symbol.filter(|_| self.resolver.object.is_some()).or(export).map(|it| it.visibility) {
+        let own_visibility = symbol.filter(|_| self.resolver.object.is_some()).or(export).map(|it| it.visibility);
+        let visibility = match self.resolver.resolution(link_name).map(|it| it.visibility).or(own_visibility) {
             _ if binding == Binding::Hidden => Some(Attribute::Hidden),
             Some(Visibility::Hidden) => Some(Attribute::Hidden),
             Some(Visibility::Protected) => Some(Attribute::Protected),
@@ -81,6 +96,11 @@ impl Linker<'_> {
             own,
             [label, (binding == Binding::Weak).then_some(Attribute::Weak), visibility].into_iter().flatten().collect(),
         )
+    }
+
+    /// An identifier for something `static` that the file has no symbol for.
+    pub(super) fn claim_private(&mut self, wanted: &str) -> GlobalId {
+        self.globals.names.claim_unless(&names::identifier(wanted), |name| self.resolver.is_linked_name(name))
     }
 
     /// A short identifier for a name that is mangled, or that is the mangled `link_name` with a suffix.
@@ -112,13 +132,32 @@ impl Linker<'_> {
             }
             _ => self.globals.names[name].into(),
         };
-        let symbols = binary.symbols_at(target.address).iter();
+        let symbols: Vec<_> = self.other_names(binary, target).collect();
         let alias = |symbol: &Symbol| {
             let (name, mut attributes) = self.name(&symbol.name, &symbol.name, symbol.address, symbol.binding);
             attributes.push(Attribute::Alias(original.clone()));
             (name, attributes)
         };
-        symbols.filter(|symbol| symbol.binding != Binding::Local && symbol.name != *target.name).map(alias).collect()
+        symbols.into_iter().map(alias).collect()
+    }
+
+    /// The symbols that export a definition, besides the one that it is known by.
+    pub(super) fn other_names<'b>(
+        &self,
+        binary: &'b Binary<'b>,
+        target: &Identity,
+    ) -> impl Iterator<Item = &'b Symbol<'b>> {
+        let symbols = binary.symbols_at(target.address).iter();
+        symbols.filter(|symbol| self.resolver.binding(symbol) != Binding::Local && symbol.name != *target.name)
+    }
+
+    /// Starts the C of a member with where it counts on which members are linked.
+    pub(super) fn start_member(&mut self) {
+        let Some((archive, binary)) = self.resolver.archive.zip(self.resolver.object) else { return };
+        self.globals.members.insert(member_id(binary));
+        let guesses = archive.guesses(binary);
+        self.out.paragraphs.push(guesses.iter().map(|guess| Item::Comment(format!("guessed: {guess}"))).collect());
+        self.out.guesses.extend(guesses);
     }
 
     /// Notes each address that code counts from a function to somewhere outside it, as position-independent code of the
@@ -162,17 +201,30 @@ impl Linker<'_> {
         let functions = calls.entries.iter().filter(|entry| entry.draft.is_some()).map(|entry| entry.identity.address);
         let variables = places.pieces.0.iter().filter(|piece| piece.role == Role::Variable);
         let defined: FxHashSet<_> = functions.chain(variables.map(|piece| piece.range.start)).collect();
-        let exports = binary.symbols().iter().filter(|it| !it.imported && it.binding != Binding::Local);
+        let exports = binary.symbols().iter().filter(|it| !it.imported && self.resolver.binding(it) != Binding::Local);
         let lost = exports.filter(|it| !defined.contains(&it.address) && it.definition != Definition::Shared);
         self.out.undefined.extend(lost.map(|symbol| Arc::from(&*symbol.name)));
+        let unkept: Vec<_> = binary.symbols().iter().filter_map(|symbol| self.cannot_keep(symbol)).collect();
+        self.out.undefined.extend(unkept);
         self.out.undefined.sort_unstable();
         self.out.undefined.dedup();
+    }
+
+    /// The name of a number or an indirect function that loses, if its member would still use its own. Only the name
+    /// leads to those, so they cannot be private.
+    fn cannot_keep(&self, symbol: &Symbol) -> Option<Arc<str>> {
+        let is_same = self.resolver.resolution(&symbol.name)?.has_copy(symbol.definition);
+        (symbol.imported && symbol.binding != Binding::Weak && self.resolver.loses(symbol) && !is_same)
+            .then(|| (*symbol.name).into())
     }
 
     /// Defines the symbols of an object that stand for numbers.
     pub(super) fn define_absolute_symbols(&mut self) {
         for symbol in self.resolver.object.iter().flat_map(|binary| binary.symbols()) {
             let Definition::Absolute(value) = symbol.definition else { continue };
+            if self.resolver.loses(symbol) {
+                continue;
+            }
             if !names::is_plain_symbol(&symbol.name) {
                 self.out.undefined.push(Arc::from(&*symbol.name));
             } else {

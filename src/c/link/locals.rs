@@ -74,7 +74,7 @@ impl Linker<'_> {
             self.declarations.objects(tree, importer, layouts.types)
         };
         if let (Some(lists), [slot]) = (&tree.lists, &tree.stack_slots[..]) {
-            super::lists::add_objects(lists, slot, &mut objects, layouts.types);
+            super::lists::add_objects(lists, slot, &mut objects, importer, layouts.types);
         }
         objects.extend(passed);
         let slots = draft.constraints.frames.iter().zip(&tree.stack_slots);

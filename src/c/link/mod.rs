@@ -1,5 +1,6 @@
 //! Ties functions to one another and to data: it names every symbol, and settles the types that they share.
 
+mod archive;
 mod biased;
 mod by_value;
 mod calls;
@@ -30,6 +31,7 @@ mod variables;
 mod views;
 mod walks;
 
+pub use self::archive::Archive;
 use self::calls::CallGraph;
 use self::contents::Definer;
 use self::declared::Declarations;
@@ -52,6 +54,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     let mut solver = Solver::with_room_for(drafts.iter().map(|draft| &draft.constraints.solver));
     let bases = drafts.iter_mut().map(|draft| solver.append(std::mem::take(&mut draft.constraints.solver))).collect();
     let resolver = Resolver::new(source);
+    globals.names.note_linked(resolver.linked_names());
     // The data of an object is reached through macros of its names.
     if let Some(binary) = resolver.object {
         let data = binary.symbols().iter().filter(|symbol| symbol.kind != SymbolKind::Function && !symbol.imported);
@@ -60,6 +63,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         globals.importer.macros.extend(all.chain(binary.user_names().map(|(_, name)| names::identifier(name))));
     }
     let mut linker = Linker::new(globals, drafts, resolver, bases);
+    linker.start_member();
     linker.start_views();
     linker.declarations = Declarations::new(drafts, &mut linker.globals.importer, types);
     linker.note_uses();

@@ -9,7 +9,7 @@ use super::ends::{Ends, in_order};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
 use super::{copies, literals};
-use crate::binary::{self, Binary};
+use crate::binary::{self, Binary, SectionKind};
 use crate::c::address::Object;
 use crate::c::data::{self, Pieces, Reference, Role};
 use crate::c::tree::Region;
@@ -114,7 +114,12 @@ impl<'a> Linker<'a> {
             }
         }
         let object = self.resolver.object;
-        let pieces = object.map_or(Pieces(Vec::new()), |binary| Pieces::new(binary, &references));
+        let own = references.iter().filter(|it| self.replaced_data(it.address).is_none());
+        let mut pieces =
+            object.map_or(Pieces(Vec::new()), |binary| Pieces::new(binary, own, |it| self.resolver.loses(it)));
+        if let Some(archive) = self.resolver.archive {
+            pieces.0.iter_mut().for_each(|piece| piece.is_written |= archive.is_variable(piece.section));
+        }
         let mut found = Places {
             pointers: pieces.0.iter().map(|_| vars.add(Width::W64)).collect(),
             pieces,
@@ -130,7 +135,7 @@ impl<'a> Linker<'a> {
         for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
             let (place, offset) = object
                 .filter(|binary| binary.thread_pointer() != symbol.address)
-                .and_then(|binary| found.defined(binary, symbol.address))
+                .and_then(|binary| self.locate(binary, symbol.address, &mut found, vars))
                 .unwrap_or_else(|| {
                     let is_thread_pointer =
                         self.resolver.binary.is_some_and(|binary| binary.thread_pointer() == symbol.address);
@@ -173,6 +178,7 @@ impl<'a> Linker<'a> {
                 Place::Piece(piece) => Some(found.pointers[piece]),
                 Place::External(index) => {
                     let external = &mut found.externals[index];
+                    external.is_open |= offset != 0;
                     external.is_open |= accesses.iter().any(|access| access.is_indexed || access.width == Width::W1);
                     external.is_accessed |= accesses.iter().any(|it| !it.is_indexed && it.width != Width::W1);
                     Some(external.var)
@@ -193,6 +199,25 @@ impl<'a> Linker<'a> {
         ends.iter().enumerate().for_each(|(draft, ends)| self.anchor_ends(draft, ends, &mut found));
         object.inspect(|binary| self.follow_pointers(binary, &mut found, calls, vars));
         found
+    }
+
+    /// The variable of another member that takes the place of the one around an address.
+    fn replaced_data(&self, address: u64) -> Option<Identity> {
+        let binary = self.resolver.archive.and(self.resolver.object)?;
+        let holder = || binary.symbol_at(address).or_else(|| binary.symbol_containing(address));
+        // The end of a section belongs to its last variable.
+        let last =
+            || binary.symbol_containing(address.checked_sub(1)?).filter(|_| binary.section_at(address).is_none());
+        let symbol = holder().or_else(last).filter(|it| it.kind != binary::SymbolKind::Function && !it.imported)?;
+        self.resolver.replacement(symbol.address)
+    }
+
+    /// The place that an address in the object leads to, unless it is an import's.
+    fn locate(&self, binary: &Binary, address: u64, found: &mut Places, vars: &mut Unifier) -> Option<(Place, i64)> {
+        let Some(identity) = self.replaced_data(address) else { return found.defined(binary, address) };
+        let is_thread_local = binary.section_at(identity.address).is_some_and(|it| it.kind == SectionKind::ThreadLocal);
+        let offset = (address - identity.address) as i64;
+        Some((found.external(identity, is_thread_local, vars), offset))
     }
 
     /// Makes an end count from its array, where it is the start of a section that the C does not put next to that.
@@ -252,8 +277,7 @@ impl<'a> Linker<'a> {
                     function(Identity::unmodelled("code_address"))
                 } else {
                     let is_thread_local = symbol.is_some_and(|symbol| symbol.kind == binary::SymbolKind::ThreadLocal);
-                    found
-                        .defined(binary, address)
+                    self.locate(binary, address, found, vars)
                         .unwrap_or_else(|| (found.external(identity(), is_thread_local, vars), 0))
                 };
                 found

@@ -33,7 +33,7 @@ impl<'a> Linker<'a> {
         order.into_iter().for_each(|index| {
             variables[index] = Some(self.variable(&found.pieces.0[index], found.pointers[index], layouts))
         });
-        let Globals { names, functions, views, .. } = self.globals;
+        let Globals { names, functions, views, importer, .. } = self.globals;
         for (address, literal) in &found.copies {
             views.literals.entry(*address).or_insert_with(|| literal.clone());
         }
@@ -53,8 +53,10 @@ impl<'a> Linker<'a> {
                 &(Place::Piece(piece), offset) => Referent::Piece(piece, offset),
                 other => Referent::Other(address(other)),
             };
-            let data = Data::new(binary, &found.pieces.0, &variables, names);
-            data::define(&data, referent, layouts.types, names, &mut self.out);
+            let is_linked = |name: &str| self.resolver.is_linked_name(name);
+            let data =
+                Data::new(binary, &found.pieces.0, &variables, |stem| importer.claim_group(names, stem, is_linked));
+            data::define(&data, referent, layouts.types, |stem| names.claim_unless(stem, is_linked), &mut self.out);
         }
         let addresses = |(places, entries): (&Vec<_>, &Vec<_>)| {
             let address = |(place, entry): (&Option<_>, &Option<usize>)| match place {
@@ -79,14 +81,18 @@ impl<'a> Linker<'a> {
         if let Some(function) = self.globals.functions.find(&identity.key) {
             return Object::Function(self.globals.functions[function].name);
         }
-        let declared =
-            self.declarations.data.get(&identity.address).map(|&ty| (ty, layouts.holds_accesses(external.var, ty)));
+        // clang places a variable where it is first named, unless its definition has another type. One that a later
+        // member defines may be pinned in order, so here it is an array of unknown length.
+        let owner = self.resolver.resolution(&identity.name).and_then(|it| it.shared_section());
+        let is_awaited = owner.is_some_and(|member| !self.globals.members.contains(&member));
+        let declared = self.declarations.data.get(&identity.address);
+        let declared = declared.map(|&ty| (ty, !is_awaited && layouts.holds_accesses(external.var, ty)));
         let is_text = !layouts.is_accessed(external.var)
             && self.resolver.binary.is_some_and(|binary| binary.string_at(identity.address).is_some());
         let (mut ty, mut is_array) = if is_text { (Type::CHAR, true) } else { layouts.variable(external.var, None) };
         // An array of unknown length has no end for the compiler to count on. Nor has a view.
         let is_view = self.resolver.rebuilt.is_some() && identity.binding == Binding::Local;
-        if external.is_open && !is_array && !is_view {
+        if (external.is_open || is_awaited) && !is_array && !is_view {
             (ty, is_array) = (layouts.types.pointer_to(ty).pointee().unwrap_or(ty), true);
         }
         match declared {
@@ -154,7 +160,10 @@ impl<'a> Linker<'a> {
             .first()
             .map_or_else(|| format!("{stem}_{:x}", piece.range.start), |symbol| symbol.name.to_string());
         let binding = piece.symbols.first().map_or(Binding::Local, |symbol| symbol.binding);
-        let (name, attributes) = self.name(&self.variable_name(&wanted), &wanted, piece.range.start, binding);
+        let (name, mut attributes) = self.name(&self.variable_name(&wanted), &wanted, piece.range.start, binding);
+        let common = self.resolver.resolution(&wanted).filter(|_| piece.section.name == "COMMON");
+        let align = common.map(|it| it.common_align).filter(|&align| align > piece.section.align);
+        attributes.extend(align.map(Attribute::Aligned));
         let aliases = if piece.is_exported() {
             self.aliases(&self.resolver.identify(&wanted.into(), piece.range.start), name, &attributes)
         } else {

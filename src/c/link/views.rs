@@ -2,6 +2,7 @@
 //! batch can be printed before the data, which comes last, when all that names it is known.
 
 use super::distances::{leaves_region, relative_tables};
+use super::globals::Globals;
 use super::identity::{Identity, Key};
 use super::linker::Linker;
 use super::places::External;
@@ -10,15 +11,12 @@ use crate::binary::{Binary, Binding, SectionKind, SymbolKind, short_name};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
 use crate::c::ast::{Item, View};
 use crate::c::data::{Region, Regions};
-use crate::c::names;
+use crate::c::names::GlobalId;
 use crate::c::tree::{Kind, Offset, Region as Storage, Tree};
 use crate::c::types::{Base, Type};
 use crate::c::typing::Access;
 use crate::ir::{Symbol, Width};
 use crate::recover::{MAX_BIAS, may_be_function};
-
-/// The words of the attributes in a function's definition, which no macro may have.
-const ATTRIBUTES: [&str; 5] = ["packed", "may_alias", "aligned", "optimize", "no_builtin"];
 
 impl<'a> Linker<'a> {
     /// Prepares for the first batch of a file that is rebuilt.
@@ -36,8 +34,7 @@ impl<'a> Linker<'a> {
         for (address, name) in binary.user_names().chain(symbols) {
             let is_viewed = !self.resolver.is_linked_data(address) && globals.views.regions.holding(address).is_some();
             if is_viewed && !globals.views.identifiers.contains_key(&address) {
-                let id = globals.names.claim(&view_name(name));
-                globals.importer.macros.insert(globals.names[id].into());
+                let id = globals.claim_view(name);
                 globals.views.identifiers.insert(address, id);
             }
         }
@@ -108,7 +105,8 @@ impl<'a> Linker<'a> {
         };
         let region = views.regions.0.get_mut(&start)?;
         let name = region.name.unwrap_or_else(|| {
-            let name = self.globals.names.claim(region.stem());
+            let is_linked = |name: &str| self.resolver.is_linked_name(name);
+            let name = self.globals.importer.claim_group(&mut self.globals.names, region.stem(), is_linked);
             items.push(Item::Variable(region.declaration(name)));
             name
         });
@@ -136,7 +134,7 @@ impl<'a> Linker<'a> {
             return None;
         }
         let known = self.globals.views.identifiers.get(&address).copied();
-        let name = known.unwrap_or_else(|| self.globals.names.claim(&view_name(&identity.title)));
+        let name = known.unwrap_or_else(|| self.globals.claim_view(&identity.title));
         let start = place.base.address(&mut self.out.exprs);
         let address = self.out.exprs.byte_offset(start, place.offset);
         items.push(Item::View(View { name, ty, is_array, address }));
@@ -158,8 +156,10 @@ fn starts_table(binary: &Binary, address: u64) -> bool {
     binary.section_at(address).map_or_else(is_header, |it| it.address == address || it.kind == SectionKind::Code)
 }
 
-/// The identifier that a symbol's name asks for as a macro.
-pub fn view_name(name: &str) -> String {
-    let name = names::identifier(&short_name(name).filter(|it| it.contains('_')).unwrap_or(name.into()));
-    if ATTRIBUTES.contains(&&*name) { name + "_" } else { name }
+impl Globals {
+    /// The identifier of the view for a symbol.
+    pub(super) fn claim_view(&mut self, name: &str) -> GlobalId {
+        let short = short_name(name).filter(|it| it.contains('_'));
+        self.importer.claim_macro(&mut self.names, short.as_deref().unwrap_or(name), |_| false)
+    }
 }

@@ -25,7 +25,7 @@ pub struct Field {
 impl Field {
     /// Whether it only moves the next member to its offset.
     pub fn is_filler(&self) -> bool {
-        self.name.starts_with("gap_")
+        super::names::is_gap(&self.name)
     }
 }
 

@@ -70,6 +70,15 @@ impl From<Writer<'_>> for Written {
     }
 }
 
+/// The definition of a helper, after a prototype that renames it for the assembler if the file has a symbol of its name.
+fn relabelled(name: &str, definition: &str, names: &Names) -> String {
+    let header = || definition.lines().find(|line| line.starts_with("static inline "))?.strip_suffix(" {");
+    match names.is_contested(name).then(header).flatten() {
+        Some(header) => format!("{header} __asm__(\"{name}.helper\");\n{definition}"),
+        None => definition.into(),
+    }
+}
+
 /// Remembers what earlier batches have defined.
 #[derive(Default)]
 pub struct FileWriter {
@@ -105,7 +114,8 @@ impl FileWriter {
             writer.prelude.extend(function.prelude);
             writer.needs.extend(&function.needs);
             let new = function.helpers.iter().filter(|helper| self.defined.insert(helper.name.clone()));
-            paragraphs.extend(new.map(|helper| writer.captured(|this| this.helper(helper))));
+            let text = |helper: &Helper| relabelled(&helper.name, &writer.captured(|this| this.helper(helper)), names);
+            paragraphs.extend(new.map(text));
         }
         // Data may be most of a file, so its text is never copied. Room that stays unused takes no memory.
         writer.text.reserve(batch.exprs.text_estimate());
@@ -136,7 +146,9 @@ impl FileWriter {
         }
         let [typedefs, macros] = [true, false].map(|is_type| {
             let new = Prelude::ALL.iter().filter(|&&entry| needed.contains(entry) && !self.prelude.contains(entry));
-            new.filter(|entry| entry.is_type() == is_type).map(|entry| entry.definition()).collect::<String>()
+            new.filter(|entry| entry.is_type() == is_type)
+                .map(|entry| relabelled(entry.name(), entry.definition(), names))
+                .collect::<String>()
         });
         self.prelude.extend(needed);
         let first = typedefs + &tags + &defined + &records;
