@@ -223,3 +223,14 @@ fn members_may_have_one_name() {
     // Members that are printed apart leave it to the linker.
     assert_eq!(folder.run("minidec decompile all.a --out apart/; gcc -w apart/*.c -o again; ./again"), "1 2 4");
 }
+
+#[test]
+fn a_function_of_another_member_may_never_return() {
+    let source = "void give_up(void), abort(void);
+        #if A
+        void give_up(void) { abort(); }
+        #else
+        int next(int x) { if (x & 1) give_up(); return x + 1; }
+        #endif";
+    assert_has(&members("gcc -O2", source, "ab").run("ar qc all.a a.o b.o; minidec check all.a 2>&1"), "2 agree");
+}

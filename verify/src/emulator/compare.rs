@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use minidec::Program;
 use minidec::ir::{Function, Numeral, Reading, Width};
 use minidec::passes::Options;
 
@@ -23,6 +24,7 @@ const SHOWN: usize = 24;
 
 /// The two sides.
 pub(super) struct Harness<'a> {
+    pub program: &'a Program<'a>,
     pub machine: Machine<'a>,
     pub memory: Memory<'a>,
 }
@@ -51,7 +53,14 @@ fn number(value: u128, width: Width) -> String {
 
 impl<'a> Harness<'a> {
     pub fn start_replay<'r>(&'r mut self, subject: Subject<'r>, input: &Input, record: &'r Record) -> Replay<'r, 'a> {
-        Replay::new(self.machine.unit, &mut self.memory, subject.compiled, input, record, subject.callees)
+        Replay::new(
+            (self.program, self.machine.unit),
+            &mut self.memory,
+            subject.compiled,
+            input,
+            record,
+            subject.callees,
+        )
     }
 
     /// Says whether a mismatch was tolerated.

@@ -351,10 +351,12 @@ impl<'a> Emulator<'a> {
             .harness
             .take()
             .filter(|harness| std::ptr::eq(harness.machine.unit, unit) && !harness.machine.is_full());
-        let start = || {
-            Machine::new(unit, &self.checker.library, &self.checker.settings.hidden_features)
-                .map(|machine| Harness { machine, memory: Memory::new(unit.binary()) })
-        };
+        let start =
+            || {
+                Machine::new(unit, &self.checker.library, &self.checker.settings.hidden_features).map(|machine| {
+                    Harness { program: self.checker.program, machine, memory: Memory::new(unit.binary()) }
+                })
+            };
         match kept.map_or_else(start, Ok) {
             Ok(mut harness) => {
                 let report = check(&mut harness, &compiled);

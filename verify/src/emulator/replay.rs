@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use minidec::Unit;
 use minidec::ir::{CallEvent, CallTarget, Environment, Function, Intrinsic, Stop, Width, interpret};
 use minidec::passes::Options;
 use minidec::recover::Signature;
 use minidec::x86::{Place, Reg};
+use minidec::{Program, Unit};
 
 use super::conform::Conforming;
 use super::input::Input;
@@ -72,6 +72,7 @@ pub(super) enum Called<'r> {
 
 pub(super) struct Replay<'r, 'a> {
     pub unit: &'a Unit<'a>,
+    program: &'a Program<'a>,
     pub memory: &'r mut Memory<'a>,
     /// Whether to go on past what junk can explain: a guessed argument, or bytes of the frame.
     pub is_lenient: bool,
@@ -99,7 +100,7 @@ pub(super) struct Replay<'r, 'a> {
 
 impl<'r, 'a> Replay<'r, 'a> {
     pub fn new(
-        unit: &'a Unit<'a>,
+        (program, unit): (&'a Program<'a>, &'a Unit<'a>),
         memory: &'r mut Memory<'a>,
         function: &Compiled,
         input: &Input,
@@ -111,6 +112,7 @@ impl<'r, 'a> Replay<'r, 'a> {
         areas.extend(function.lifted.variadic.then_some(ENTRY_SP + 8..ENTRY_SP + VARIADIC_BYTES));
         Replay {
             unit,
+            program,
             memory,
             is_lenient: false,
             has_tolerated: false,
@@ -186,7 +188,17 @@ impl<'r, 'a> Replay<'r, 'a> {
     /// Whether the last call went to the stand-in in place of a function of the file, which might not have returned.
     pub fn has_stood_in_for_own(&self) -> bool {
         let last = self.record.events[..self.next_event].last();
-        matches!(last, Some(Event::Leaves(call)) if call.target.is_some_and(|at| self.unit.function_at(at).is_some()))
+        let is_own = |address| self.unit.function_at(address).is_some() || self.ends_in_other_member(address);
+        matches!(last, Some(Event::Leaves(call)) if call.target.is_some_and(is_own))
+    }
+
+    /// Whether another member of the archive defines an import, as a function that never returns.
+    fn ends_in_other_member(&self, address: u64) -> bool {
+        let name = self.unit.name_at(address);
+        self.program.units().iter().filter(|unit| !std::ptr::eq(*unit, self.unit)).any(|unit| {
+            let mut defined = unit.binary().symbols().iter().filter(|symbol| !symbol.imported && *symbol.name == *name);
+            defined.any(|symbol| !unit.contract(symbol.address).returns)
+        })
     }
 
     pub fn fail(&mut self, fault: Failure) -> Stop {
