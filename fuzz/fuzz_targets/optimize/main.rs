@@ -20,7 +20,7 @@ fuzz_target!(|data: &[u8]| -> Corpus {
 });
 
 /// The longer a function is, the likelier it is pruned and not added to. At this length the two are even.
-const USUAL_BYTES: usize = 600;
+const USUAL_BYTES: usize = 200;
 /// How many mutants are made in search of one that is new and fits.
 const ATTEMPTS: u64 = 8;
 
@@ -31,8 +31,8 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
         let Some(mut function) = original.clone() else { return Some(generate::function(&bytes).to_string()) };
         let prunes = (seed as usize / 16) % (size + USUAL_BYTES) < size;
         (if prunes { generate::prune } else { generate::mutate })(&mut function, &bytes);
-        // To prune a loop is often to take away its end.
-        (!prunes || !oracle::may_run_long(&function)).then(|| function.to_string())
+        // Many mutants have a loop without an end. A few of those are enough.
+        ((seed >> 24).is_multiple_of(8) || !oracle::may_run_long(&function)).then(|| function.to_string())
     };
     let is_useful = |text: &String| text.len() <= max_size && text.as_bytes() != &data[..size];
     let Some(text) = (0..ATTEMPTS).filter_map(mutant).find(is_useful) else { return size.min(max_size) };

@@ -15,11 +15,12 @@ mod undefined;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use fastrand::Rng;
-use minidec::ir::{CallEvent, CallTarget, Environment, Function, Stop, Width, interpret};
-use rustc_hash::FxBuildHasher;
+use minidec::ir::{CallEvent, CallTarget, Environment, Function, Intrinsic, Stop, Width, interpret};
+use rustc_hash::{FxBuildHasher, FxHasher};
+use smallvec::SmallVec;
 
 pub use self::reading::compare_reading;
 use self::undefined::Port;
@@ -31,14 +32,36 @@ const RUNS: u64 = 24;
 /// An address, a width, the number of calls so far, and a digest of the memory outside the frame.
 type VolatileAccess = (u64, Width, usize, u64);
 
-/// Which operands the original leaves open: the arguments of a call by its number, and the results by `None`.
+type Operands = SmallVec<[u128; 3]>;
+
+/// What is called.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Target {
+    Address(u64),
+    Intrinsic(Intrinsic),
+    Opaque(String),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Target::Address(address) => write!(out, "{address:#x}"),
+            Target::Intrinsic(intrinsic) => intrinsic.fmt(out),
+            Target::Opaque(name) => name.fmt(out),
+        }
+    }
+}
+
+/// A call's target, its arguments, and a digest of the memory that it saw.
+type LoggedCall = (Target, Operands, u64);
+
+/// Which operands the original leaves open, if any: the arguments of a call by its number, and the results by `None`.
 type OpenOperands = BTreeMap<Option<usize>, Vec<bool>>;
 
 /// What one run did.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Behaviour {
-    /// Each call's target, arguments, and a digest of the memory that it saw.
-    calls: Vec<(String, Vec<u128>, u64)>,
+    calls: Vec<LoggedCall>,
     volatile: Vec<VolatileAccess>,
     end: Result<Vec<u128>, Stop>,
     /// A digest of the memory outside the frame.
@@ -69,9 +92,9 @@ impl std::error::Error for Difference {}
 struct World {
     seed: u64,
     /// The addresses of each stack slot, and whether it has escaped.
-    slots: Vec<(std::ops::Range<u64>, bool)>,
+    slots: SmallVec<[(std::ops::Range<u64>, bool); 2]>,
     memory: BTreeMap<u64, u8>,
-    calls: Vec<(String, Vec<u128>, u64)>,
+    calls: Vec<LoggedCall>,
     volatile: Vec<VolatileAccess>,
     fuel: usize,
     junk: Rng,
@@ -102,14 +125,21 @@ impl World {
     }
 
     fn finish(mut self, end: Result<Vec<u128>, Stop>) -> Behaviour {
-        let end = end.map(|results| self.close(None, &results));
+        let end = end.map(|mut results| {
+            self.close(None, &mut results);
+            results
+        });
         Behaviour { memory: self.digest(false), calls: self.calls, volatile: self.volatile, end, open: self.open }
     }
 
-    /// The operands with zero for those that are open, so that they neither differ nor have any effect.
-    fn close(&mut self, event: Option<usize>, operands: &[u128]) -> Vec<u128> {
-        let open = self.open.entry(event).or_insert(std::mem::take(&mut self.reported));
-        operands.iter().enumerate().map(|(at, &value)| if open.get(at) == Some(&true) { 0 } else { value }).collect()
+    /// Zeroes the operands that are open, so that they neither differ nor have any effect.
+    fn close(&mut self, event: Option<usize>, operands: &mut [u128]) {
+        if self.reported.contains(&true) {
+            self.open.entry(event).or_insert_with(|| self.reported.clone());
+        }
+        self.reported.clear();
+        let open = operands.iter_mut().zip(self.open.get(&event).into_iter().flatten());
+        open.filter(|(_, is_open)| **is_open).for_each(|(value, _)| *value = 0);
     }
 
     fn answer(&mut self, port: Port) -> Result<u128, Stop> {
@@ -133,10 +163,13 @@ impl World {
     }
 
     fn digest(&self, with_escaped: bool) -> u64 {
-        let changed = self.memory.iter().filter(|&(&address, &byte)| byte != self.initial(address));
         let is_hidden =
             |address| self.slots.iter().any(|(slot, escaped)| slot.contains(address) && !(with_escaped && *escaped));
-        FxBuildHasher.hash_one(changed.filter(|&(address, _)| !is_hidden(address)).collect::<Vec<_>>())
+        let changed =
+            self.memory.iter().filter(|&(address, &byte)| !is_hidden(address) && byte != self.initial(*address));
+        let mut hasher = FxHasher::default();
+        changed.for_each(|byte| (true, byte).hash(&mut hasher));
+        hasher.finish()
     }
 
     fn expose(&mut self, value: u128) {
@@ -178,21 +211,22 @@ impl Environment for World {
     }
 
     fn call(&mut self, event: &CallEvent<'_>, results: &mut [u128]) -> Result<(), Stop> {
-        let args = self.close(Some(self.calls.len()), event.args);
+        let mut args = Operands::from_slice(event.args);
+        self.close(Some(self.calls.len()), &mut args);
         args.iter().for_each(|&arg| self.expose(arg));
         let target = match event.target {
-            CallTarget::Address(address) => format!("{address:#x}"),
-            CallTarget::Intrinsic(intrinsic) => intrinsic.to_string(),
-            CallTarget::Opaque(name) => name.to_owned(),
+            CallTarget::Address(address) => Target::Address(address),
+            CallTarget::Intrinsic(intrinsic) => Target::Intrinsic(intrinsic),
+            CallTarget::Opaque(name) => Target::Opaque(name.to_owned()),
         };
-        self.calls.push((target, args.clone(), self.digest(true)));
+        let written = args.first().map(|&arg| arg as u64).filter(|&address| address != 0);
+        self.calls.push((target, args, self.digest(true)));
         self.memory.retain(|address, _| self.slots.iter().any(|(slot, _)| slot.contains(address)));
         let mut random = Rng::with_seed(FxBuildHasher.hash_one((self.seed, self.calls.len())));
         results.iter_mut().for_each(|result| *result = random.u128(..) >> random.u32(..128));
         if random.u8(..) < 4 {
             return Err(Stop::Exit);
         }
-        let written = args.first().map(|&arg| arg as u64).filter(|&address| address != 0);
         written.map_or(Ok(()), |address| self.store(address, Width::W32, random.u32(..).into()))?;
         if matches!(event.target, CallTarget::Address(_)) && random.u8(..) < 16 { Err(Stop::Unwind) } else { Ok(()) }
     }
@@ -240,7 +274,10 @@ impl<'a> Subject<'a> {
         matches!(self.function, Cow::Borrowed(_))
     }
 
-    fn arguments(&self, own: &[u128], extra: impl FnMut() -> u128) -> Vec<u128> {
+    fn arguments<'v>(&self, own: &'v [u128], extra: impl FnMut() -> u128) -> Cow<'v, [u128]> {
+        if self.function.params.len() == self.params {
+            return own.into();
+        }
         let own = own.iter().copied().chain(std::iter::repeat(0)).take(self.params);
         own.chain(std::iter::repeat_with(extra)).take(self.function.params.len()).collect()
     }
@@ -265,7 +302,7 @@ fn compare_once(before: &Subject<'_>, after: &Subject<'_>, args: &[u128], seed: 
     let (ended, is_cut_short) = (expected.has_ended(), expected.end == Err(Stop::OutOfFuel));
     let is_definite = match is_cut_short {
         true => before.is_plain(),
-        false => !expected.open.values().flatten().any(|&is_open| is_open),
+        false => expected.open.is_empty(),
     };
     // Of a run that is cut short, only the calls are compared.
     if !ended && (!is_cut_short || expected.calls.is_empty()) {
@@ -342,7 +379,7 @@ fn inputs(function: &Function, suspects: &[u128]) -> impl Iterator<Item = (Vec<u
     let mut constants = vec![0];
     function.for_each_expr(|root| function.exprs.walk(root, &mut |id| constants.extend(function.exprs.as_const(id))));
     (0..RUNS * (1 + suspects.len().min(8) as u64)).map(move |seed| {
-        let (mut random, mut args) = (Rng::with_seed(seed), Vec::new());
+        let (mut random, mut args) = (Rng::with_seed(seed), Vec::with_capacity(function.params.len()));
         for param in &function.params {
             let width = function.exprs.var_width(param.var);
             let value = match random.u8(..8) {
