@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::embedded::{Reading, reading};
-use crate::binary::{Binary, Extent, Format};
+use crate::binary::{Binary, Binding, Definition, Extent, Format};
 use crate::x86::meaning::Control;
 use crate::x86::{Decoder, Instruction, Reference, Stubs, for_each_reference, is_filler};
 
@@ -24,8 +24,9 @@ pub(super) fn functions(binary: &Binary, stubs: &Stubs, named: impl Iterator<Ite
     };
     extents.extend(named.filter(is_code).map(Extent::entry));
     sort(&mut extents);
-    // An object names every function, and so does a Mach-O file; what lies between them there is tables.
-    if !binary.is_object() && binary.format() != Format::MachO {
+    // An object names every function unless it is stripped, and so does a Mach-O file; what lies between them is tables.
+    let has_locals = || binary.symbols().iter().any(|symbol| symbol.binding == Binding::Local);
+    if !(binary.is_object() && has_locals()) && binary.format() != Format::MachO {
         let gaps = gaps(binary, &extents);
         let found = sweep(binary, &gaps, &extents);
         extents.extend(found.into_iter().map(Extent::entry));
@@ -154,8 +155,8 @@ fn sweep(binary: &Binary, gaps: &[Range<u64>], extents: &[Extent]) -> BTreeSet<u
     let mut starts: BTreeSet<u64> = calls.filter(|&target| gap_of(target).is_some()).collect();
     let mut rejected = BTreeSet::new();
     for gap in gaps {
-        // A symbol with no size covers everything up to the next one.
-        if binary.symbol_at(gap.start).is_some() {
+        // A symbol of the file's own with no size covers everything up to the next one.
+        if binary.symbol_at(gap.start).is_some_and(|symbol| symbol.definition != Definition::Derived) {
             continue;
         }
         let mut found = Vec::new();

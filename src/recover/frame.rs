@@ -387,7 +387,7 @@ fn lowest_local<'a>(
     escapes: impl Iterator<Item = &'a Escape>,
 ) -> i32 {
     let offsets = (0..code.insts.len()).map(|at| stack.sp(at)).chain(stack.exits.iter().copied());
-    let deepest = offsets.filter(|&sp| !is_dynamic(sp)).min().unwrap_or(0);
+    let deepest = offsets.clone().filter(|&sp| !is_dynamic(sp)).min().unwrap_or(0);
     let is_leaf = !code.insts.iter().any(|inst| matches!(inst.flow, Flow::Call { tail: false, .. }));
     let home_space = if is_leaf { 0 } else { convention.home_space as i32 };
     // A pointer may be biased to lie outside its object, so the stack pointer is the better guide.
@@ -397,7 +397,9 @@ fn lowest_local<'a>(
         lowest_pointer = escape.offset.min(lowest_pointer);
     }
     let lowest_used = accesses.iter().map(|access| access.offset).find(|&offset| !is_dynamic(offset)).unwrap_or(0);
-    if is_leaf && lowest_used.min(lowest_pointer) < deepest {
+    // An array in the red zone may be reached only from its end, which lies above that.
+    let may_use_red_zone = convention.red_zone > 0 && !offsets.clone().any(is_dynamic);
+    if is_leaf && (may_use_red_zone || lowest_used.min(lowest_pointer) < deepest) {
         deepest - convention.red_zone
     } else {
         lowest.min(lowest_pointer.max(deepest))

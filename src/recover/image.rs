@@ -150,6 +150,13 @@ impl<'data> Image<'data> {
             })
             .collect();
         let mut extents = discover::functions(&binary, &runtime.stubs, user_names.keys().copied().chain(startup.main));
+        // In an object's data, only a symbol tells a pointer to a function from an entry of a jump table.
+        let nameless =
+            extents.iter().filter(|it| binary.is_object() && !it.is_fragment && binary.symbol_at(it.start).is_none());
+        let symbol = |it: &Extent| {
+            Symbol::new(format!("sub_{:x}", it.start).into(), it.start, it.size, SymbolKind::Function, Binding::Local)
+        };
+        binary.derive_symbols(nameless.map(symbol).collect::<Vec<_>>());
         extents.retain(|extent| !runtime.is_helper(&binary, extent.start));
         startup.add_constructors(&binary, &runtime.stubs, &extents);
         let (starts, returning) =

@@ -435,3 +435,34 @@ fn an_index_among_what_was_pushed_after_an_allocation_is_declined() {
     let code = "push %rbp; mov %rsp, %rbp; sub %rdi, %rsp; push %rsi; push %rdx; mov (%rsp,%rcx,8), %rax; leave; ret";
     assert_has(&declined("gcc", &format!(r#"asm(".globl f; .type f, @function; f: {code}");"#)), "below_the_stack");
 }
+
+#[test]
+fn data_may_point_to_a_function_of_a_stripped_object() {
+    let source = r#"static int first(int x) { return x + 7; } static int second(int x) { return x * 5; }
+        static struct { char *name; int (*call)(int); } table[] = {{"a", first}, {"b", second}};
+        int (*exported)(int) = second;
+        int main(int n) { printf("%d %d %d", table[n - 1].call(1), table[n].call(2), exported(3)); }"#;
+    for build in ["gcc -O0", "clang -O2", "gcc -O2 -fno-asynchronous-unwind-tables"] {
+        let script = format!(
+            "{build} -w -include stdio.h -c case.c; strip --strip-unneeded case.o; minidec decompile case.o > out.c
+            gcc -O2 out.c; ./a.out"
+        );
+        assert_eq!(Folder::with(source).run(&script), "8 10 15");
+    }
+}
+
+#[test]
+fn a_function_after_main_may_have_only_a_pointer_to_it() {
+    let source = r#"static int twice(int); int (*volatile call)(int) = twice;
+        int main(void) { printf("%d", call(21)); } static int twice(int x) { return 2 * x; }"#;
+    let script = "clang -Os -w -include stdio.h -s -fno-pie -no-pie -fno-asynchronous-unwind-tables case.c -o out
+        minidec decompile out > out.c 2> notes; gcc -O2 -no-pie out.c; ./a.out";
+    assert_eq!(Folder::with(source).run(script), "42");
+}
+
+#[test]
+fn the_base_of_an_index_may_lie_far_before_the_program() {
+    let source = "int table[9]; __attribute__((noinline)) int at(long i) { return table[i - 100000]++; }
+        int main(int n) { return at(n + 100000); }";
+    assert_has(&printed("clang -O2 -w -fno-pie -no-pie case.c -o out", source), "these are numbers, and not addresses");
+}

@@ -430,3 +430,21 @@ fn a_local_may_count_on_a_stack_with_more_alignment() {
     let source = "int low(void *); int f(int n) { _Alignas(32) char x[n]; return low(x); }";
     assert_has(&printed("clang -O2 -mstack-alignment=32 -c case.c -o out", source), "more than 16 bytes of alignment");
 }
+
+#[test]
+fn an_array_in_the_red_zone_may_be_reached_only_from_its_end() {
+    let source = r#"__attribute__((noinline)) unsigned digits(unsigned long n) {
+            char b[SIZE], *p = b + SIZE; unsigned sum = 0;
+            do *--p = n % 10; while (n /= 10);
+            while (p < b + SIZE) sum = sum * 3 + *p++;
+            return sum;
+        }
+        int main(int n) { printf("%u", digits(10000000000000000000ul + n)); }"#;
+    for (build, size) in [("gcc -O2", 128), ("gcc -Os", 24), ("clang -Oz", 24)] {
+        let printed =
+            assert_prints(&format!("{build} -DSIZE={size}"), &format!("#ifndef OTHER\n{source}\n#endif"), "1162261468");
+        // A smaller frame may work by chance.
+        let (_, rest) = printed.split_once("char gap_0[").unwrap();
+        assert!(rest.split(']').next().unwrap().parse::<u32>().unwrap() >= size, "{printed}");
+    }
+}

@@ -134,6 +134,15 @@ fn numbers_like_addresses(binary: &Binary, tree: &Tree) -> Vec<u64> {
             let both = number.into_iter().flat_map(|it| [it as u64, (it as u64).wrapping_neg()]);
             found.extend(both.filter(|it| span.contains(it)));
         });
+        // The base of an index may lie far before its array. No struct has a member at such an offset.
+        if let Kind::Load { address, .. } | Kind::Store { address, .. } = tree[node] {
+            let sum = tree.sum(address);
+            let has_base = sum.terms.iter().any(|term| matches!(tree[term.node], Kind::Address(..)));
+            let is_far =
+                (span.start / 4..span.start).contains(&(sum.offset as u64)) || sum.terms.iter().all(|it| it.scale != 1);
+            found
+                .extend((is_far && !has_base && !sum.terms.is_empty() && sum.offset != 0).then_some(sum.offset as u64));
+        }
     }
     found
 }
