@@ -278,6 +278,29 @@ fn the_end_of_an_array_is_not_the_string_after_it() {
 }
 
 #[test]
+fn an_array_may_end_where_a_copied_variable_starts() {
+    let program = |body: &str| {
+        format!(
+            r#"extern char *tzname[2]; int A[16] = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 2, 3, 4, 5, 6, 7}};
+            KEPT int last(int *end) {{ return end[-1]; }} KEPT int is_set(char **names) {{ return !!*names; }}
+            int main(void) {{ {body} }}"#
+        )
+    };
+    let builds = ["gcc -O0", "gcc -O1", PIE, "clang -Os -fno-pie -no-pie"];
+    for (body, wanted) in [
+        (r#"for (int *p = A; p < A + 16; p++) fprintf(stdout, "%d", *p);"#, "1234567891234567"),
+        (r#"for (int i = 0; i < 16; i++) fprintf(stdout, "%d", A[i]);"#, "1234567891234567"),
+        (r#"for (int *p = A + 16; p != A;) fprintf(stdout, "%d", *--p);"#, "7654321987654321"),
+        (r#"for (int *p = A; p < A + 16; p++) printf("%d", *p * is_set(tzname));"#, "1234567891234567"),
+    ] {
+        assert_prints(&program(body), &builds, wanted);
+    }
+    let mark = "from the end of the data before them";
+    assert_has(&guesses(&program(r#"fprintf(stdout, "%d", last(A + 16));"#), PIE), mark);
+    assert_lacks(&guesses(&program(r#"fprintf(stdout, "%d", last(A + 2));"#), PIE), mark);
+}
+
+#[test]
 fn a_struct_that_starts_with_text_keeps_its_zeros() {
     let source = r#"struct setting { char name[12]; int a; long b, c; };
         static const struct setting first = {"standard"}, second = {"another one"};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::calls::CallGraph;
 use super::copies;
+use super::ends::ends_variable;
 use super::globals::{Doubt, FunctionId, Globals};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
@@ -175,6 +176,8 @@ impl<'a> Definer<'a, '_, '_> {
         let (resolver, dynamic) = (&self.linker.resolver, binary.dynamic());
         let is_library = resolver.rebuilt.is_some() && dynamic.is_some_and(|dynamic| dynamic.entry.is_none());
         let copy = dynamic.and_then(|dynamic| dynamic.copy_containing(anchor));
+        let may_be_end = copy.is_some_and(|it| it.address == address) && ends_variable(unit, address);
+        self.linker.globals.views.doubts.extend(may_be_end.then_some((Doubt::Copy, address)));
         let is_linked = binary.symbol_at(anchor).is_some_and(|it| it.imported) || resolver.is_linked_data(anchor);
         let holder = binary.symbol_containing(address).filter(|_| resolver.rebuilt.is_none());
         let identity = match copy.map(|it| it.address).or(is_linked.then_some(anchor)).or(holder.map(|it| it.address)) {

@@ -120,6 +120,8 @@ pub(super) enum Doubt {
     Number,
     /// Whether the end of a section stands for that of all data.
     End,
+    /// Whether it is that of a copied variable, or the end of what comes before.
+    Copy,
     /// Whether a word of the data is a pointer.
     Word,
     /// Which region a pointer of the data is used to reach.

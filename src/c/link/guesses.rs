@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::calls::CallGraph;
+use super::ends::Ends;
 use super::globals::Doubt;
 use super::linker::Linker;
 use super::walks::Walks;
@@ -24,11 +25,12 @@ fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
 
 impl Linker<'_> {
     /// Notes what the functions of a batch do with addresses that the rebuilt file does not keep.
-    pub(super) fn note_doubts(&mut self, calls: &CallGraph) {
+    pub(super) fn note_doubts(&mut self, calls: &CallGraph, ends: &[Ends]) {
         let Some(unit) = self.resolver.rebuilt else { return };
         let bases: Vec<_> = (0..self.drafts.len()).flat_map(|index| self.may_be_biased(index, calls)).collect();
         let (views, walks) = (&mut self.globals.views, Walks::new(self.drafts, calls));
         views.doubts.extend(bases.into_iter().map(|it| (Doubt::Base, it)));
+        views.doubts.extend(ends.iter().flat_map(|it| &it.doubts).map(|&it| (Doubt::Copy, it)));
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);
         for Draft { tree, address, .. } in self.drafts {
@@ -84,6 +86,7 @@ fn claim(doubt: Doubt) -> &'static str {
         }
         Doubt::Number => "these are numbers, and not addresses such as `etext` or `end`",
         Doubt::End => "these addresses end a variable, and do not bound all data as `edata` and `end` do",
+        Doubt::Copy => "the C tells the library's variables at these addresses from the end of the data before them",
         Doubt::Word => "the words here are numbers, and not unaligned pointers or pointers out of the data",
         Doubt::Bias => "the pointers here reach only the struct that their initializers name",
         Doubt::Base => "code reaches from these addresses only into the struct that holds them",

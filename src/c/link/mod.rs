@@ -35,6 +35,7 @@ pub use self::archive::Archive;
 use self::calls::CallGraph;
 use self::contents::Definer;
 use self::declared::Declarations;
+use self::ends::Ends;
 pub use self::globals::{DeclaredFunction, Functions, Globals};
 use self::identity::Resolver;
 pub use self::identity::Source;
@@ -51,9 +52,11 @@ use crate::binary::SymbolKind;
 
 /// Gives a plan for each function, and the declarations that they need.
 pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], source: Source) -> (Vec<Plan>, Batch) {
+    let resolver = Resolver::new(source);
+    let ends_of = |draft| resolver.rebuilt.map(|unit| Ends::new(draft, unit)).unwrap_or_default();
+    let ends: Vec<_> = drafts.iter_mut().map(ends_of).collect();
     let mut solver = Solver::with_room_for(drafts.iter().map(|draft| &draft.constraints.solver));
     let bases = drafts.iter_mut().map(|draft| solver.append(std::mem::take(&mut draft.constraints.solver))).collect();
-    let resolver = Resolver::new(source);
     globals.names.note_linked(resolver.linked_names());
     // The data of an object is reached through macros of its names.
     if let Some(binary) = resolver.object {
@@ -69,8 +72,8 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     linker.note_uses();
 
     let mut calls = CallGraph::new(drafts, &linker.resolver);
-    linker.note_doubts(&calls);
-    let places = linker.find_places(&mut calls, &mut solver.vars);
+    linker.note_doubts(&calls, &ends);
+    let places = linker.find_places(&ends, &mut calls, &mut solver.vars);
     linker.mark_pointed_to(&mut calls);
     linker.note_distances_from_code();
     linker.note_undefined(&calls, &places);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::calls::CallGraph;
-use super::ends::{Ends, in_order};
+use super::ends::{Ends, ends_variable, in_order};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
 use super::{copies, literals};
@@ -86,7 +86,7 @@ impl Places<'_> {
 }
 
 impl<'a> Linker<'a> {
-    pub(super) fn find_places(&self, calls: &mut CallGraph, vars: &mut Unifier) -> Places<'a> {
+    pub(super) fn find_places(&self, ends: &[Ends], calls: &mut CallGraph, vars: &mut Unifier) -> Places<'a> {
         let mut uses: Vec<(usize, usize, &Symbol)> = Vec::new();
         let mut references = Vec::new();
         let mut symbols: Vec<_> = self.drafts.iter().map(|draft| vec![None; draft.tree.symbols.len()]).collect();
@@ -130,8 +130,6 @@ impl<'a> Linker<'a> {
             copies: Vec::new(),
         };
         let lengths: Vec<_> = self.drafts.iter().map(|draft| literals::possible_lengths(&draft.tree)).collect();
-        let ends_of = |draft| self.resolver.rebuilt.map(|unit| Ends::new(draft, unit)).unwrap_or_default();
-        let ends: Vec<_> = self.drafts.iter().map(ends_of).collect();
         for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
             let (place, offset) = object
                 .filter(|binary| binary.thread_pointer() != symbol.address)
@@ -152,6 +150,9 @@ impl<'a> Linker<'a> {
                                 && accesses.iter().all(|access| stays_in(access, text)) =>
                         {
                             Place::Anonymous(literals::literal(text.clone()))
+                        }
+                        _ if ends[draft].own.contains(&number) => {
+                            found.external(Identity::unnamed_data(symbol.address), false, vars)
                         }
                         kind => found.external(
                             self.identify_data(&self.drafts[draft].tree, symbol, &accesses),
@@ -220,9 +221,9 @@ impl<'a> Linker<'a> {
         Some((found.external(identity, is_thread_local, vars), offset))
     }
 
-    /// Makes an end count from its array, where it is the start of a section that the C does not put next to that.
+    /// Makes an end count from its array, where it is the start of something that the C does not put next to that.
     fn anchor_ends(&self, draft: usize, ends: &Ends, found: &mut Places) {
-        let Some(binary) = self.resolver.binary.filter(|_| !ends.all.is_empty()) else { return };
+        let Some(unit) = self.resolver.rebuilt.filter(|_| !ends.all.is_empty()) else { return };
         let (tree, regions, mut array) = (&self.drafts[draft].tree, &self.globals.views.regions, None);
         for at in in_order(tree) {
             let (address, own) = (tree.symbols[at].address, &mut found.symbols[draft][at]);
@@ -232,11 +233,15 @@ impl<'a> Linker<'a> {
                 let region = regions.holding(start).filter(|region| address <= region.range.end);
                 region.is_some_and(|region| external.identity.is_import || address == region.range.end)
             };
+            let is_seam = || {
+                unit.binary().section_at(address).is_some_and(|it| it.address == address)
+                    || external.identity.is_import && ends_variable(unit, address)
+            };
             match array.filter(|&(start, _)| ends.all.contains(&at) && lies_apart(start)) {
-                Some((start, index)) if binary.section_at(address).is_some_and(|it| it.address == address) => {
+                Some((start, index)) if start < address && is_seam() => {
                     *own = Some((Place::External(index), (address - start) as i64))
                 }
-                _ if external.is_open && !external.identity.is_import => array = Some((address, index)),
+                _ if external.is_open && !external.identity.is_import && !ends.own.contains(&at) => array = Some((address, index)),
                 _ => {}
             }
         }

@@ -2,6 +2,7 @@
 //! batch can be printed before the data, which comes last, when all that names it is known.
 
 use super::distances::{leaves_region, relative_tables};
+use super::ends::MAX_SCALAR;
 use super::globals::Globals;
 use super::identity::{Identity, Key};
 use super::linker::Linker;
@@ -75,7 +76,7 @@ impl<'a> Linker<'a> {
         }
         let is_indexed = |access: &Access| access.is_indexed && access.width != Width::W1;
         match dynamic.copy_containing(symbol.address) {
-            Some(copy) if copy.size <= 8 && accesses.iter().any(is_indexed) => Identity::unnamed_data(symbol.address),
+            Some(copy) if copy.size <= MAX_SCALAR && accesses.iter().any(is_indexed) => Identity::unnamed_data(symbol.address),
             _ => self.resolver.identify_symbol(symbol),
         }
     }
