@@ -80,7 +80,22 @@ impl Image<'_> {
             padding == 0 || padding < alignment && (used >= MIN_PADDED_TEXT || !binary.is_object() && padding < 8);
         let kept = if used < MIN_PADDED_TEXT { used + padding } else { used };
         let continues_as_text = used - length <= MAX_CONTINUATION && bytes[length..used].iter().all(is_text);
-        (is_padding && continues_as_text && binary.relocations_in(address..end).is_empty()).then_some(&bytes[..kept])
+        let is_whole = is_padding && continues_as_text && self.wide_size(address, text.len()) <= kept + 1;
+        (is_whole && binary.relocations_in(address..end).is_empty()).then_some(&bytes[..kept])
+    }
+
+    /// The size, with its terminator, of the wide string whose first character a text of some length may be, or else 0.
+    /// A linker merges wide strings too, so a reference to the inside does not end it.
+    fn wide_size(&self, address: u64, length: usize) -> usize {
+        let size = |unit: usize| {
+            (length < unit && address.is_multiple_of(unit as u64)).then_some(())?;
+            let wide = self.binary.wide_string_at(address, unit)?;
+            // Nearly any run of narrow strings reads as UTF-16 too.
+            let other = wide.chunks(2).position(|letter| letter[1] != 0).filter(|_| unit == 2);
+            let is_narrow = other.is_some_and(|at| self.binary.string_at(address + 2 * at as u64).is_some());
+            (!is_narrow).then_some(wide.len() + unit)
+        };
+        size(2).max(size(4)).unwrap_or(0)
     }
 }
 

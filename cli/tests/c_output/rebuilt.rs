@@ -269,6 +269,19 @@ fn a_string_keeps_its_place_where_a_copy_would_show() {
 }
 
 #[test]
+fn a_wide_string_goes_on_past_a_reference_into_it() {
+    let source = r#"#include <wchar.h>
+        const wchar_t *volatile table[] = {L"b", L"xyz", L"c\u20ac", L"\u20ac", L"\u4e2d\u4e2d", L"\u4e2d", L""};
+        const unsigned short *volatile halves[] = {u"d", u"e\u20ac", u"\u20ac", u""};
+        int main(void) {
+            printf("[%ls] [%ls] [%s]", L"a", L"", "tail");
+            for (int i = 0; i < 7; i++) printf(" %zu", wcslen(table[i]));
+            for (int i = 0; i < 4; i++) for (const unsigned short *p = halves[i]; *p; p++) printf(" %x", *p);
+        }"#;
+    assert_prints(source, &["gcc -O2", PIE, FIXED, "clang -O2"], "[a] [] [tail] 1 3 2 1 2 1 0 64 65 20ac 20ac");
+}
+
+#[test]
 fn the_end_of_an_array_is_not_the_string_after_it() {
     let source = r#"static const int table[4] = {1, 2, 3, 4};
         KEPT const int *start(void) { return table; }

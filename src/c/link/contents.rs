@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::calls::CallGraph;
-use super::copies;
 use super::ends::ends_variable;
 use super::globals::{Doubt, FunctionId, Globals};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
 use super::places::External;
+use super::{copies, literals};
 use crate::Unit;
 use crate::binary::{Format, Relocation, SectionKind, SymbolKind};
 use crate::c::address::{AddressConstant, Object, StaticVariable};
@@ -164,7 +164,11 @@ impl<'a> Definer<'a, '_, '_> {
         views.doubts.extend(unit.indirect_at(address).map(|it| (Doubt::Indirect, it)));
         // Code may compare a pointer with its own literal.
         let may_be_literal = may_be_literal && !views.placed.contains(&address);
-        let own = || copies::padded_text(unit, address).filter(|_| may_be_literal).map(Object::String);
+        let own = || match literals::literal(unit.literal_at(address).filter(|_| may_be_literal)?.into()) {
+            // A narrow literal would lose the alignment that `wcslen` counts on.
+            wide @ Object::WideString(..) => Some(wide),
+            _ => copies::padded_text(unit, address).map(Object::String),
+        };
         if let Some(base) = views.literals.get(&address).cloned().or_else(own) {
             views.doubts.insert((Doubt::Literal, address));
             return Target::Known(AddressConstant { base, offset: 0 });

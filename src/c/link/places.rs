@@ -241,7 +241,9 @@ impl<'a> Linker<'a> {
                 Some((start, index)) if start < address && is_seam() => {
                     *own = Some((Place::External(index), (address - start) as i64))
                 }
-                _ if external.is_open && !external.identity.is_import && !ends.own.contains(&at) => array = Some((address, index)),
+                _ if external.is_open && !external.identity.is_import && !ends.own.contains(&at) => {
+                    array = Some((address, index))
+                }
                 _ => {}
             }
         }

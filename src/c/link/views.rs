@@ -76,7 +76,9 @@ impl<'a> Linker<'a> {
         }
         let is_indexed = |access: &Access| access.is_indexed && access.width != Width::W1;
         match dynamic.copy_containing(symbol.address) {
-            Some(copy) if copy.size <= MAX_SCALAR && accesses.iter().any(is_indexed) => Identity::unnamed_data(symbol.address),
+            Some(copy) if copy.size <= MAX_SCALAR && accesses.iter().any(is_indexed) => {
+                Identity::unnamed_data(symbol.address)
+            }
             _ => self.resolver.identify_symbol(symbol),
         }
     }
