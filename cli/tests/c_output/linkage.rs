@@ -573,3 +573,24 @@ fn main_gives_an_int_in_an_object_too() {
     let folder = Folder::with("long t[4] = {-1, 2, 3, 4}; int main(int c, char **v) { return t[c & 3]; }");
     assert_has(&folder.run("gcc -O0 -c case.c; minidec check case.o 2>/dev/null"), "agree        main");
 }
+
+#[test]
+fn an_import_that_is_only_handed_on_links_as_a_function_or_as_data() {
+    let folder = Folder::with(
+        r#"int hook(void); extern int value, seen; int show(int (*)(void), int *, int);
+        #ifdef OTHER
+        int value = 2, seen = 3; int hook(void) { return 1; }
+        int show(int (*f)(void), int *p, int n) { return __builtin_printf("%d %d %d %d", f(), *p, n, f == hook); }
+        #else
+        int main(void) { show(hook, &value, seen); }
+        #endif"#,
+    );
+    folder.run("gcc -DOTHER -shared -fPIC case.c -o libother.so");
+    for build in ["gcc -O2 -fPIC", "gcc -O0", "clang -O2", "gcc -O2 -fno-pic"] {
+        let printed = folder.run(&format!("{build} -c case.c; minidec decompile case.o > out.c; cat out.c"));
+        assert_lacks(&printed, "seen(");
+        for rebuild in ["gcc -O2", "clang -O2", "gcc -O2 -fno-pie -no-pie"] {
+            assert_eq!(folder.run(&format!("{rebuild} out.c ./libother.so; ./a.out")), "1 2 3 1", "{build}, {rebuild}");
+        }
+    }
+}

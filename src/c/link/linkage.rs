@@ -9,13 +9,15 @@ use super::calls::{CallGraph, Entry};
 use super::globals::Globals;
 use super::identity::{Identity, Key};
 use super::linker::Linker;
-use super::places::Places;
-use crate::binary::{Binary, Binding, Definition, Format, Symbol, SymbolKind, Visibility, short_name};
+use super::places::{External, Places};
+use crate::binary::SectionKind::{Code, Linkage};
+use crate::binary::{Binary, Binding, Definition, Format, RelocationKind, Symbol, SymbolKind, Visibility, short_name};
 use crate::c::ast::{Attribute, Directive, Item};
 use crate::c::data::Role;
 use crate::c::names::{self, GlobalId};
 use crate::c::tree::{Kind, NodeId, Offset, Region};
-use crate::ir;
+use crate::c::typing::Layouts;
+use crate::ir::{self, BinaryOp};
 
 /// The priority of a constructor that asks for none, and runs last.
 const DEFAULT_PRIORITY: u16 = u16::MAX;
@@ -149,6 +151,43 @@ impl Linker<'_> {
     ) -> impl Iterator<Item = &'b Symbol<'b>> {
         let symbols = binary.symbols_at(target.address).iter();
         symbols.filter(|symbol| self.resolver.binding(symbol) != Binding::Local && symbol.name != *target.name)
+    }
+
+    /// Takes each import of an ELF object for a function, unless something shows it to be data. gcc reaches a variable
+    /// by its distance, which does not link if it is a library's function. It reaches a function in a way that suits both.
+    pub(super) fn add_untyped_imports(&self, places: &Places, calls: &mut CallGraph, layouts: &mut Layouts) {
+        let Some(binary) = self.resolver.object.filter(|it| it.format() == Format::Elf) else { return };
+        let is_untyped = |&external: &&External| {
+            let Identity { key, name, address, binding, is_import, .. } = &external.identity;
+            // A weak one is reached through the GOT anyway, and a mangled name tells which it is.
+            (*is_import && *binding == Binding::Global && !name.starts_with("_Z"))
+                && !(external.is_thread_local || layouts.is_accessed(external.var))
+                && !(self.declarations.data.contains_key(address) || self.globals.variables.contains_key(key))
+                && !self.resolver.resolution(name).is_some_and(|it| it.is_defined())
+        };
+        let untyped: Vec<_> = places.externals.iter().filter(is_untyped).map(|it| &it.identity).collect();
+        if untyped.is_empty() {
+            return;
+        }
+        // What the object itself reaches only by distance, or from its data, links as it did.
+        let is_in_code = |at| binary.section_at(at).is_some_and(|it| matches!(it.kind, Code | Linkage));
+        let fields = binary.relocations_in(0..u64::MAX).iter();
+        let absolute = fields.filter(|it| it.kind == RelocationKind::Absolute && is_in_code(it.address));
+        let mut taken: FxHashSet<_> = absolute.map(|it| it.anchor).collect();
+        // Code computes only with the address of data, whose low bits a compiler would take for a function's zeros.
+        for tree in self.drafts.iter().map(|draft| &draft.tree) {
+            for user in (0..tree.len()).map(NodeId::new) {
+                let computes = matches!(tree[user], Kind::Binary(op, ..) if !matches!(op, BinaryOp::Eq | BinaryOp::Ne));
+                tree.for_each_operand(user, |node| {
+                    if let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[node]
+                        && (computes || offset != 0 || matches!(tree[user], Kind::Unary(..)))
+                    {
+                        taken.remove(&tree.symbols[symbol as usize].address);
+                    }
+                });
+            }
+        }
+        untyped.into_iter().filter(|it| taken.contains(&it.address)).for_each(|it| _ = calls.add(it.clone()));
     }
 
     /// Starts the C of a member with where it counts on which members are linked.

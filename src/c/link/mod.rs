@@ -83,6 +83,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     solver.solve_merges();
     let mut layouts = Layouts::new(&mut solver.vars, types);
     linker.seed_declared_types(&mut layouts);
+    linker.add_untyped_imports(&places, &mut calls, &mut layouts);
     linker.type_code_pointers(&calls, &mut layouts);
     let (locals, frames): (Vec<_>, Vec<_>) =
         (0..drafts.len()).map(|index| linker.type_locals(index, &calls, &mut layouts)).unzip();
