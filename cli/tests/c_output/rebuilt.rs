@@ -288,6 +288,10 @@ fn the_end_of_an_array_is_not_the_string_after_it() {
         KEPT const int *end(void) { return table + 4; }
         int main(void) { printf("length %ld", end() - start()); }"#;
     assert_prints(source, &["gcc -O0 -s"], "length 4");
+    let only_by_its_end = r#"const short table[8] = {1, 2, 3, 4, 5, 6, 7, 8};
+        __attribute__((noinline)) long back(const short *end, int n) { long s = 0; while (n--) s = s * 10 + *--end; return s; }
+        int main(void) { printf("%ld", back(table + 8, 8)); }"#;
+    assert_prints(only_by_its_end, &["clang -O1 -s"], "87654321");
 }
 
 #[test]

@@ -12,6 +12,8 @@ use crate::binary::SectionKind;
 const MIN_ALIGNED_LENGTH: usize = 30;
 /// Fewer letters may as well be a number.
 const MIN_TEXT: usize = 4;
+/// glibc's `_IO_stdin_used`, with which the constants of an executable start.
+const STDIN_USED: [u8; 4] = [1, 0, 2, 0];
 const WORD: u64 = 8;
 /// What is aligned to this may be a struct or an array that only starts with text.
 const RECORD_ALIGNMENT: u64 = 4;
@@ -26,7 +28,7 @@ pub fn placed_strings(unit: &Unit) -> FxHashSet<u64> {
         let inside = &all[at..at + all[at..].partition_point(|&other| other <= address + text.len() as u64)];
         let is_repeated = !texts.insert(text);
         // One use is the string's own.
-        let may_be_end = unit.is_shared(address) && all[..at].last().is_some_and(|&it| is_array(unit, it, address));
+        let may_be_end = unit.is_shared(address) && follows_array(unit, all[..at].last().copied(), address);
         if is_repeated || may_be_end || is_number(text) || literals[at..at + inside.len()].contains(&None) {
             placed.extend(inside);
         }
@@ -45,12 +47,24 @@ fn distant_strings<'a>(unit: &'a Unit, table: u64) -> impl Iterator<Item = u64> 
     targets.filter(move |&target| target != table && unit.literal_at(target).is_some())
 }
 
-/// Whether what lies between two addresses is a constant other than text.
-fn is_array(unit: &Unit, start: u64, end: u64) -> bool {
+/// Whether a constant other than text lies before an address in its section, and after the `previous` reference.
+fn follows_array(unit: &Unit, previous: Option<u64>, end: u64) -> bool {
     let binary = unit.binary();
-    binary.section_at(start).is_some_and(|section| section.range().contains(&end))
-        && binary.string_at(start).is_none_or(|text| text.len() < MIN_TEXT)
-        && unit.literal_at(start).is_none()
+    let Some(section) = binary.section_at(end) else { return false };
+    let mut at = match previous.filter(|&it| it >= section.address) {
+        Some(start) if binary.string_at(start).is_none_or(|text| text.len() < MIN_TEXT) => {
+            return unit.literal_at(start).is_none();
+        }
+        Some(start) => start,
+        None if section.bytes.starts_with(&STDIN_USED) => section.address + STDIN_USED.len() as u64,
+        None => section.address,
+    };
+    // Code may know an array only by its end, so nothing need refer to its start.
+    while at < end {
+        let Some(text) = binary.string_at(at) else { return true };
+        at += text.len() as u64 + 1;
+    }
+    false
 }
 
 /// Whether a literal is a small integer: a control character, and the zeros that make it wider.
