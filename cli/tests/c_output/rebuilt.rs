@@ -309,6 +309,7 @@ fn an_array_may_end_where_a_copied_variable_starts() {
         (r#"for (int i = 0; i < 16; i++) fprintf(stdout, "%d", A[i]);"#, "1234567891234567"),
         (r#"for (int *p = A + 16; p != A;) fprintf(stdout, "%d", *--p);"#, "7654321987654321"),
         (r#"for (int *p = A; p < A + 16; p++) printf("%d", *p * is_set(tzname));"#, "1234567891234567"),
+        (r#"for (int i = 0; i < 16; i++) printf("%d", A[i] * !!tzname[0]);"#, "1234567891234567"),
     ] {
         assert_prints(&program(body), &builds, wanted);
     }

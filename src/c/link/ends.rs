@@ -5,9 +5,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Unit;
 use crate::c::draft::Draft;
-use crate::c::tree::{Call, Kind, LocalId, NodeId, Offset, Region, Tree, for_each_root};
+use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Tree, for_each_root};
 use crate::c::typing;
-use crate::ir::{BinaryOp, SymbolKind, Width};
+use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
 
 /// A copied variable of at most this size is taken to be no array.
 pub const MAX_SCALAR: u64 = 8;
@@ -76,31 +76,40 @@ fn passed_ends<'a>(tree: &'a Tree, unit: &'a Unit) -> impl Iterator<Item = NodeI
     })
 }
 
-/// The addresses from which a function counts down: a local that steps back starts there, or a negative one is added.
+/// The addresses from which a function counts down: a local that steps back starts there, or an index starts below zero.
 fn counted_back(draft: &Draft) -> FxHashSet<NodeId> {
-    let tree = &draft.tree;
-    let local_of = |node| if let Kind::Local(local, _) = tree[node] { Some(local) } else { None };
-    let (mut falling, mut negative) = (FxHashSet::<LocalId>::default(), FxHashSet::default());
-    for_each_node(draft, |node| {
-        let Kind::Assign(local, value) = tree[node] else { return };
-        let Some(sum) = (tree.width(value) == Width::W64).then(|| tree.sum(value)) else { return };
-        match sum.terms[..] {
-            [] if sum.offset < 0 => _ = negative.insert(local),
-            [term] if sum.offset < 0 && local_of(term.node) == Some(local) => _ = falling.insert(local),
-            _ => {}
-        }
-    });
-    let mut found = FxHashSet::default();
+    let (tree, mut found) = (&draft.tree, FxHashSet::default());
+    let (mut starts, mut constants, mut falling) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
+    let local_of = |node| {
+        let node = if let Kind::Unary(UnaryOp::Zext | UnaryOp::Sext, inner) = tree[node] { inner } else { node };
+        if let Kind::Local(local, _) = tree[node] { Some(local) } else { None }
+    };
     for_each_node(draft, |node| match tree[node] {
-        Kind::Assign(local, value) if falling.contains(&local) => _ = found.insert(value),
-        Kind::Binary(BinaryOp::Add, ..) if tree.width(node) == Width::W64 => {
-            let terms = tree.sum(node).terms;
-            if terms.iter().any(|it| it.scale > 0 && local_of(it.node).is_some_and(|it| negative.contains(&it))) {
-                found.extend(terms.iter().map(|term| term.node));
+        Kind::Assign(local, value) if let Some(pattern) = tree.as_const(value) => {
+            constants.insert(local, tree.width(value).signed(pattern) as i64);
+        }
+        Kind::Assign(local, value) if symbol_of(tree, value).is_some() => starts.push((local, value)),
+        Kind::Assign(local, value) if tree.width(value) == Width::W64 && is_step(tree, value) => {
+            let sum = tree.sum(value);
+            let falls = sum.offset < 0 && matches!(sum.terms[..], [term] if local_of(term.node) == Some(local));
+            falling.extend(falls.then_some(local));
+        }
+        // The whole of a sum comes after its parts, and so has the last word.
+        Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) if tree.width(node) == Width::W64 => {
+            let sum = tree.sum(node);
+            let Some(base) = sum.terms.iter().find(|term| symbol_of(tree, term.node).is_some()) else { return };
+            let first = sum.terms.iter().filter(|term| term.node != base.node).try_fold(sum.offset, |first, term| {
+                Some(first.wrapping_add(term.scale.wrapping_mul(*constants.get(&local_of(term.node)?)?)))
+            });
+            if first.is_some_and(|first| first < 0) {
+                found.insert(base.node);
+            } else {
+                found.remove(&base.node);
             }
         }
         _ => {}
     });
+    found.extend(starts.into_iter().filter(|start| falling.contains(&start.0)).map(|start| start.1));
     found
 }
 
