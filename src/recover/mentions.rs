@@ -2,7 +2,8 @@
 
 use super::image::{Image, Mentions};
 use crate::binary::SectionKind::{Code, Linkage};
-use crate::x86::{Instruction, Reference, for_each_reference};
+use crate::binary::{Extent, Format};
+use crate::x86::{Instruction, Reference, for_each_reference, possible_operands};
 
 impl Image<'_> {
     pub fn mentions(&self) -> &Mentions {
@@ -40,10 +41,18 @@ impl Image<'_> {
             let operand = effects.moved_field.map(|field| inst.field(field)).or(loaded.map(|slot| slot.target));
             operand.filter(|_| self.destination(&inst).is_none())
         };
-        let insts = self
-            .extents
-            .iter()
-            .flat_map(|it| self.decoder(it.start).take_while(|inst| inst.end() <= it.start + it.size));
+        let is_wanted = |address| functions.contains(&self.past_stub(address));
+        // Position-independent code names an address by a distance, which is far quicker to search for than to decode.
+        let is_relative = binary.format() == Format::Elf && !binary.is_object() && !binary.has_fixed_addresses();
+        let may_take = |it: &&Extent| {
+            let leads_there = |to| is_wanted(to) || binary.fixed_pointer_at(to).is_some_and(|it| is_wanted(it.target));
+            !is_relative || possible_operands(&binary.bytes_at(it.start)[..it.size as usize], it.start).any(leads_there)
+        };
+        let decode = |it: &Extent| {
+            let end = it.start + it.size;
+            self.decoder(it.start).take_while(move |inst| inst.end() <= end)
+        };
+        let insts = self.extents.iter().filter(may_take).flat_map(decode);
         let addresses = fields.map(|field| field.target).chain(insts.filter_map(operands));
         addresses.map(|address| self.past_stub(address)).filter(|address| functions.contains(address)).collect()
     }

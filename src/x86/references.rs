@@ -39,3 +39,9 @@ pub(crate) fn for_each_reference(code: &[u8], address: u64, are_absolute: bool, 
         }
     }
 }
+
+/// The address of each operand that ends its instruction and counts from `rip`, and more: every byte is tried as a ModRM.
+pub(crate) fn possible_operands(code: &[u8], start: u64) -> impl Iterator<Item = u64> {
+    let relative = code.array_windows::<5>().zip(start + 5..).filter(|([modrm, ..], _)| modrm & 0xc7 == 0x05);
+    relative.map(|(&[_, distance @ ..], end)| end.wrapping_add_signed(i32::from_le_bytes(distance).into()))
+}

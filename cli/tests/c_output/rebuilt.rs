@@ -610,3 +610,19 @@ fn a_long_text_is_printed_once() {
     assert_eq!(folder.run(&script), "ord ");
     assert!(folder.run("cat out.c").len() < 20_000);
 }
+
+#[test]
+fn code_may_take_the_address_of_what_sets_the_rounding_mode() {
+    let source = r#"int fesetround(int); volatile double one = 1, three = 3;
+        KEPT int rises(int (*set)(int)) {
+            double a = one, b = three;
+            volatile double low = a / b;
+            set(0x800);
+            __asm__ volatile("" : "+x"(a));
+            volatile double high = a / b;
+            set(0);
+            return high > low;
+        }
+        int main(void) { printf("%d", rises(fesetround)); }"#;
+    assert_prints(source, &["gcc -O2 -Wl,--no-as-needed -lm"], "1");
+}
