@@ -448,3 +448,15 @@ fn an_array_in_the_red_zone_may_be_reached_only_from_its_end() {
         assert!(rest.split(']').next().unwrap().parse::<u32>().unwrap() >= size, "{printed}");
     }
 }
+
+#[test]
+fn large_structs_are_copied_through_a_spilled_stack_pointer() {
+    let source = "struct big { int x[40]; }; int pick(struct big, struct big, int), run(int);
+        #ifdef OTHER
+        int pick(struct big a, struct big b, int k) { return a.x[k] * 100 + b.x[40 - k]; }
+        int main(void) { printf(\"%d\", run(1)); }
+        #else
+        int run(int k) { struct big a, b; for (int i = 0; i < 40; i++) a.x[i] = i, b.x[i] = i + 2; return pick(a, b, k); }
+        #endif";
+    super::linkage::assert_prints("clang -O0", source, "141");
+}

@@ -9,7 +9,7 @@ use super::state::SP;
 use crate::ir::{Class, UnaryOp, Width};
 use crate::recover::slice::Operand;
 use crate::x86::meaning::{Op, Value};
-use crate::x86::{RETURN_ADDRESS_SIZE, RegSet};
+use crate::x86::{RETURN_ADDRESS_SIZE, Reg, RegSet};
 
 /// A copy of more bytes may be of an argument wherever it goes in the frame.
 const LARGE_COPY: i64 = 4096;
@@ -76,6 +76,19 @@ impl Tracker<'_> {
             self.state.note_outgoing(room.start, room.end);
         }
         is_argument
+    }
+
+    /// Notes a load from a slot. Unoptimized code spills the stack pointer between the copies of two arguments, and what it
+    /// writes after the reload is out of sight. So all below the slot may be arguments.
+    pub(super) fn reloads_stack_pointer(&mut self, slot: i32, base: Reg) {
+        let sp = self.state.sp();
+        if base == Reg::FRAME_POINTER
+            && self.state.spills.contains(&Some(slot))
+            && is_above(slot, sp)
+            && !self.context.image.convention.positional
+        {
+            self.state.note_outgoing(sp, slot);
+        }
     }
 
     /// Notes a store to an address that is indexed from `base`, if it belongs to a loop that copies to the top of the stack.

@@ -245,6 +245,7 @@ impl<'a> Tracker<'a> {
                 if let Some(saved) = self.loaded_link(offset, meaning.width(value)) {
                     return Some(Abstract::Frame(saved, base));
                 }
+                self.reloads_stack_pointer(offset, base);
                 self.access(offset, meaning.width(value), None);
             }
             Op::Store(address, stored) => self.store(address, stored),
