@@ -31,7 +31,7 @@ static RESERVED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
      __is_target_arch __is_target_vendor __is_target_os __is_target_environment __is_identifier __building_module \
      __transaction_atomic __transaction_relaxed __transaction_cancel REINTERPRET VIEW INTERNAL EXPORTED \
      __block __core2 __nonnull __null_unspecified __nullable __strong __unsafe_unretained __weak \
-     va_arg __gs_base va_list_ptr _Bool_ptr WIN32 WIN64 WINNT _cdecl _fastcall _pascal _stdcall _thiscall"
+     va_arg __gs_base va_list_ptr _Bool_ptr WIN32 WIN64 WINNT _cdecl _fastcall _pascal _stdcall _thiscall DECORATED_NAME"
         .split_whitespace()
         .collect()
 });

@@ -100,3 +100,18 @@ fn a_macro_of_windows_names_no_variable() {
     let script = format!("{CLANG} -std=c11 -UWIN32 -c case.c; minidec decompile case.o > out.c; {CLANG} -c out.c");
     Folder::with("int WIN32 = 1; int get(void) { return WIN32; }").run(&script);
 }
+
+#[test]
+fn microsoft_s_decorated_names_link_here() {
+    let folder = super::linkage::Folder::with("int base = 40; int next(int x) { return x + base; }");
+    folder.write(
+        "user.cc",
+        "int next(int); int (*volatile hook)(int); extern \"C\" int run() { hook = next; return next(1) + hook(2); }",
+    );
+    folder.write("main.c", "int printf(const char *, ...), run(void); int main(void) { printf(\"%d\", run()); }");
+    let script =
+        "for file in case.c user.cc; do clang --target=x86_64-pc-windows-msvc -O1 -c -xc++ $file -o $file.obj; done
+        ar rc both.a user.cc.obj case.c.obj; minidec decompile both.a > out.c
+        for flag in -fPIE -fPIC; do gcc -w -O2 $flag out.c main.c -o program; ./program; done";
+    assert_eq!(folder.run(script), "8383");
+}

@@ -211,6 +211,8 @@ impl<'a> Writer<'a> {
             Attribute::AsmLabel(name) => {
                 if names::is_plain_symbol(name) {
                     self.push("__asm__")
+                } else if name.contains('@') {
+                    self.predefined(Prelude::DecoratedName)
                 } else {
                     self.predefined(Prelude::LinkName)
                 }

@@ -56,6 +56,7 @@ prelude! {
     Aligned "ALIGNED" => "#define ALIGNED(bytes) __attribute__((aligned(bytes)))\n",
     InOrder "IN_ORDER" => IN_ORDER,
     LinkName "LINK_NAME" => LINK_NAME,
+    DecoratedName "DECORATED_NAME" => DECORATED_NAME,
     PrefixedName "PREFIXED_NAME" => PREFIXED_NAME,
     NoBuiltins "NO_BUILTINS" => NO_BUILTINS,
     NoIpa "NO_IPA" => NO_IPA,
@@ -97,6 +98,16 @@ const LINK_NAME: &str = r#"#ifdef __clang__
 #define LINK_NAME(name) __asm__(name)
 #else
 #define LINK_NAME(name) __asm__("\"" name "\"")
+#endif
+"#;
+
+/// GNU as takes the first `@` of an operand for that of `@PLT` or `@GOTPCREL`, even in quotes. A hidden name needs neither.
+const DECORATED_NAME: &str = r#"#ifdef __clang__
+#define DECORATED_NAME(name) __asm__(name)
+#elif defined __ELF__
+#define DECORATED_NAME(name) __asm__("\"" name "\"") __attribute__((visibility("hidden")))
+#else
+#define DECORATED_NAME(name) __asm__("\"" name "\"")
 #endif
 "#;
 
