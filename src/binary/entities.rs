@@ -207,6 +207,11 @@ impl Relocation {
     /// The anchor of a target that is a plain number. In an object, offsets from the GOT are linked as offsets from 0.
     pub const NO_ANCHOR: u64 = u64::MAX;
 
+    /// The address that it gives if it ends an instruction, where a relative field counts from its own end.
+    pub(crate) fn target_in_code(&self) -> u64 {
+        self.target.wrapping_add(if self.kind == RelocationKind::RelativeTo(self.address) { 4 } else { 0 })
+    }
+
     /// Whether the field holds a whole address.
     pub fn is_pointer(&self) -> bool {
         (self.size, self.kind) == (8, RelocationKind::Absolute)

@@ -49,7 +49,7 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
     let [module_base, thread_resolver] = ["_TLS_MODULE_BASE_", "__tls_get_addr"]
         .map(|name| loader.symbols.iter().find(|symbol| symbol.name == name).map(|symbol| symbol.address));
     let mut got = Got { start: loader.reserve(0, 0x1000)?, slots: FxHashMap::default(), contents: Vec::new() };
-    let mut thread_locals = FxHashSet::default();
+    let (mut thread_locals, mut named_whole) = (FxHashSet::default(), FxHashSet::default());
     for section in file.sections() {
         let Some(&shift) = loader.shifts.get(&section.index().0) else { continue };
         for (offset, entry) in section.relocations() {
@@ -77,8 +77,17 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
                 _ => 0,
             };
             // In a section whose contents are merged, a linker takes the addend to say which entry is meant.
-            if names_merged_section(file, &entry) && loader.kind_at(address) != Some(SectionKind::Code) {
-                (anchor, addend) = (anchor.wrapping_add(addend), 0);
+            if let Some((section, is_whole)) = merged_section(file, &entry) {
+                let start = section.address().wrapping_add(loader.shifts.get(&section.index().0).copied().unwrap_or(0));
+                let is_absolute = matches!(route, Route::Direct(RelocationKind::Absolute));
+                let is_data = loader.kind_at(address) != Some(SectionKind::Code);
+                match is_whole {
+                    true if loader.format == Format::Elf && (is_absolute || is_data) => {
+                        (anchor, addend) = (anchor.wrapping_add(addend), 0)
+                    }
+                    true => _ = named_whole.insert(start),
+                    false => _ = loader.exact_anchors.insert(start),
+                }
             }
             // The call would not be seen for what it is, and its argument is linked for that.
             if size == 8 && Some(anchor) == thread_resolver && loader.kind_at(address) == Some(SectionKind::Code) {
@@ -116,6 +125,7 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
             loader.apply(Relocation { address, size, kind, target: anchor.wrapping_add(addend), anchor });
         }
     }
+    loader.exact_anchors.retain(|start| !named_whole.contains(start));
     let imports = loader.symbols.iter_mut().filter(|symbol| symbol.imported && thread_locals.contains(&symbol.address));
     imports.for_each(|symbol| symbol.kind = SymbolKind::ThreadLocal);
     let (address, size) = (got.start, 8 * got.contents.len() as u64);
@@ -128,11 +138,25 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
     Ok(())
 }
 
-fn names_merged_section(file: &object::File, entry: &object::Relocation) -> bool {
-    let RelocationTarget::Symbol(index) = entry.target() else { return false };
-    let symbol = file.symbol_by_index(index).ok().filter(|symbol| symbol.kind() == object::SymbolKind::Section);
-    let flags = symbol.and_then(|symbol| Some(file.section_by_index(symbol.section_index()?).ok()?.flags()));
-    matches!(flags, Some(SectionFlags::Elf { sh_flags, .. }) if sh_flags.contains(elf::SHF_MERGE))
+/// The section of merged constants that a relocation refers to, and whether it names all of that and not an entry.
+fn merged_section<'data, 'file>(
+    file: &'file object::File<'data>,
+    entry: &object::Relocation,
+) -> Option<(object::Section<'data, 'file>, bool)> {
+    let (index, is_whole) = match entry.target() {
+        RelocationTarget::Symbol(index) => {
+            let symbol = file.symbol_by_index(index).ok()?;
+            (symbol.section_index()?, symbol.kind() == object::SymbolKind::Section)
+        }
+        RelocationTarget::Section(index) => (index, true),
+        _ => return None,
+    };
+    let section = file.section_by_index(index).ok()?;
+    let is_merged = match section.flags() {
+        SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(elf::SHF_MERGE),
+        _ => section.name().is_ok_and(|name| name == "__cstring" || name.starts_with("__literal")),
+    };
+    is_merged.then_some((section, is_whole))
 }
 
 /// `__imp_f` is a pointer to `f` that the linker makes. Maps the address of each to that of its `f`.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Binary, Binding, Error, Extent, Format, Relocation, RelocationKind, Section, SectionKind, Symbol, SymbolKind,
@@ -47,6 +47,7 @@ pub(super) struct Loader<'data> {
     /// The made-up import and the resolver of each indirect function that a linked file uses.
     pub indirect: Vec<(u64, u64)>,
     pub has_direct_thread_access: bool,
+    pub exact_anchors: FxHashSet<u64>,
     pub dll_exports: Vec<u64>,
     imports: FxHashMap<Cow<'data, str>, u64>,
     end: u64,
@@ -73,6 +74,7 @@ impl<'data> Loader<'data> {
             indirect: Vec::new(),
             dll_exports: Vec::new(),
             has_direct_thread_access: is_object,
+            exact_anchors: FxHashSet::default(),
             imports: FxHashMap::default(),
             end: 0,
         }
@@ -282,6 +284,7 @@ impl<'data> Loader<'data> {
             debug_info: None,
             dynamic: None,
             has_direct_thread_access: self.has_direct_thread_access,
+            exact_anchors: self.exact_anchors,
             user_variables: Default::default(),
             renamed: Default::default(),
             dll_exports: self.dll_exports,

@@ -33,7 +33,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use debug_link::{DebugSearch, SYSTEM_DEBUG_FOLDER, find_debug_file};
 pub(crate) use dwarf::{Description, FrameBase, Global, Home, Location};
@@ -96,6 +96,8 @@ pub struct Binary<'data> {
     dynamic: Option<Dynamic<'data>>,
     /// Whether the calls to `__tls_get_addr` are handed the variables themselves.
     has_direct_thread_access: bool,
+    /// The starts of the merged sections whose relocations all name an entry.
+    exact_anchors: FxHashSet<u64>,
     /// By address. They do not overlap, and no symbol starts inside one.
     user_variables: BTreeMap<u64, Global>,
     /// The names that the user gives to variables, without types.
@@ -303,6 +305,19 @@ impl<'data> Binary<'data> {
     pub fn relocations_in(&self, range: Range<u64>) -> &[Relocation] {
         let rest = &self.relocations[self.relocations.partition_point(|field| field.address < range.start)..];
         &rest[..rest.iter().take_while(|field| field.address < range.end).count()]
+    }
+
+    /// The section that an anchor stands for as a whole, so that the target says which part is meant. In a merged section
+    /// it stands for one entry, even if that is the first and the target lies in the next.
+    pub(crate) fn section_named_by(&self, anchor: u64) -> Option<&Section<'data>> {
+        self.section_at(anchor).filter(|section| section.address == anchor && !self.exact_anchors.contains(&anchor))
+    }
+
+    /// Whether a range may hold a pointer, so that a copy of its bytes would go stale. Without PIE one may look like text.
+    pub(crate) fn may_hold_pointer(&self, range: Range<u64>) -> bool {
+        let is_address = |at| self.constant_at(at, 8).is_some_and(|word| self.section_at(word as u64).is_some());
+        self.has_fixed_addresses && (range.start.next_multiple_of(8)..range.end).step_by(8).any(is_address)
+            || !self.relocations_in(range).is_empty()
     }
 
     /// The relocation of a pointer-sized field that never changes, such as a slot of the GOT.

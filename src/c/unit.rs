@@ -13,9 +13,10 @@ use super::hints::Hints;
 use super::link::{self, Globals, Source};
 use super::names::Names;
 use super::references::{self, Reference};
+use super::translate;
 use super::types::Types;
+use super::waits::Waits;
 use super::writer::{FileWriter, Written};
-use super::{translate, waits};
 use crate::ir::Function;
 
 /// The C for a batch of functions. It displays as its texts in order.
@@ -56,6 +57,7 @@ pub struct Unit {
     types: Types,
     globals: Globals,
     writer: FileWriter,
+    waits: Waits,
     wants_origins: bool,
     wants_hints: bool,
     wants_handles: bool,
@@ -79,9 +81,9 @@ impl Unit {
 
     /// Translates the next batch, with the help of rayon's current pool. Functions share types only within a batch.
     pub fn translate(&mut self, mut drafts: Vec<Draft>, source: Source) -> Translation {
-        let Unit { types, globals, writer, wants_origins, wants_hints, wants_handles } = self;
-        let (plans, batch) = link::link(globals, types, &mut drafts, source);
-        waits::keep_loads(&mut drafts, &plans);
+        let Unit { types, globals, writer, waits, wants_origins, wants_hints, wants_handles } = self;
+        let (mut plans, batch) = link::link(globals, types, &mut drafts, source);
+        waits.keep_loads(&mut drafts, &mut plans, &globals.functions, types);
         let write = |(draft, plan)| {
             let definition = translate::definition(&draft, &plan, types, globals, *wants_handles);
             let hints = wants_hints.then(|| Hints::new(&draft, &plan, &definition, globals));

@@ -3,46 +3,112 @@
 //! A compiler that sees every callee of a loop, and no store in them to what the loop tests, hoists the load. A call of
 //! anything that it cannot see keeps the load in place, so an ordinary loop needs no `volatile`.
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::Draft;
-use super::flow::{keep_order, shared_accesses};
-use super::link::{Dispatch, Plan};
+use super::flow::{keep_order, writes_shared};
+use super::link::{DeclaredFunction, Dispatch, FunctionId, Functions, Plan};
 use super::tree::{Kind, NodeId, Region, Tree, Wait};
+use super::types::Types;
 
 /// The most functions that are searched for one loop. A compiler gives up too.
 const MAX_CALLEES: usize = 32;
 
-/// Makes the loads volatile on which a loop waits, if a compiler can tell that no callee writes there.
-pub fn keep_loads(drafts: &mut [Draft], plans: &[Plan]) {
-    let defined: FxHashMap<_, _> = plans.iter().enumerate().map(|(index, plan)| (plan.function, index)).collect();
-    for caller in 0..drafts.len() {
-        for Wait { loads, calls } in std::mem::take(&mut drafts[caller].tree.waits) {
-            let mut pending: Vec<_> = calls.iter().map(|&call| plans[caller].calls[call as usize]).collect();
-            let (mut seen, mut is_written) = (FxHashSet::default(), false);
-            while !is_written && let Some(dispatch) = pending.pop() {
-                match dispatch {
-                    Dispatch::Direct(function) if let Some(&callee) = defined.get(&function) => {
-                        if seen.insert(callee) {
-                            let tree = &drafts[callee].tree;
-                            is_written = seen.len() > MAX_CALLEES
-                                || loads.iter().any(|&load| may_write(tree, &drafts[caller].tree, load))
-                                || loads.is_empty()
-                                    && shared_accesses(tree).any(|it| matches!(tree[it], Kind::Store { .. }));
-                            pending.extend(&plans[callee].calls);
-                        }
-                    }
-                    // Of these a compiler knows what they write.
-                    Dispatch::Intrinsic => {}
-                    _ => is_written = true,
+/// What the batches so far have shown of the functions that a loop may poll, by their labels.
+#[derive(Default)]
+pub struct Waits {
+    /// Those that store nothing outside their frames, and call only the file's own.
+    readers: FxHashSet<Arc<str>>,
+    /// Those that a loop of another batch polls, if they turn out to be readers.
+    polled: FxHashSet<Arc<str>>,
+}
+
+/// All that the calls of a loop lead to.
+#[derive(Default)]
+struct Callees {
+    /// The functions of the batch.
+    inside: FxHashSet<usize>,
+    /// The calls to those of other batches, by function and index.
+    outside: Vec<(usize, usize, FunctionId)>,
+}
+
+impl Waits {
+    /// Makes the loads volatile on which a loop waits, if a compiler can tell that no callee writes there.
+    pub fn keep_loads(&mut self, drafts: &mut [Draft], plans: &mut [Plan], functions: &Functions, types: &mut Types) {
+        let defined: FxHashMap<_, _> = plans.iter().enumerate().map(|(index, plan)| (plan.function, index)).collect();
+        let is_own = |call: &Dispatch| match *call {
+            Dispatch::Direct(callee) => functions[callee].is_own,
+            other => matches!(other, Dispatch::Intrinsic),
+        };
+        for caller in 0..drafts.len() {
+            let (plan, tree) = (&plans[caller], &mut drafts[caller].tree);
+            let (label, mut waits) = (&functions[plan.function].label, std::mem::take(&mut tree.waits));
+            if plan.calls.iter().all(is_own) && !writes_shared(tree) {
+                self.readers.insert(label.clone());
+                if self.polled.contains(label) {
+                    keep_order(tree);
+                    waits.push(Wait { loads: Vec::new(), calls: (0..plan.calls.len() as u32).collect() });
                 }
             }
-            // A compiler hoists a call that only reads, so the wait is on what the callees load.
-            for &callee in seen.iter().filter(|_| loads.is_empty() && !is_written) {
-                keep_order(&mut drafts[callee].tree);
+            for Wait { loads, calls } in waits {
+                let is_quiet = |callee: usize| {
+                    let tree = &drafts[callee].tree;
+                    if loads.is_empty() {
+                        !writes_shared(tree)
+                    } else {
+                        !loads.iter().any(|&load| may_write(tree, &drafts[caller].tree, load))
+                    }
+                };
+                let calls = calls.iter().map(|&call| (caller, call as usize)).collect();
+                let Some(Callees { inside, outside }) = Callees::find(calls, plans, &defined, is_quiet) else {
+                    continue;
+                };
+                if outside.is_empty() {
+                    // A compiler hoists a call that only reads, so the wait is on what the callees load.
+                    inside.iter().filter(|_| loads.is_empty()).for_each(|&callee| keep_order(&mut drafts[callee].tree));
+                    loads.into_iter().for_each(|(load, _)| drafts[caller].tree.make_volatile(load));
+                } else if loads.is_empty() && outside.iter().all(|&(.., callee)| functions[callee].is_own) {
+                    for (function, call, callee) in outside {
+                        let DeclaredFunction { label, signature, .. } = &functions[callee];
+                        // It is too late to change a reader that has been printed, so the compiler must not see the callee.
+                        if self.readers.contains(label) {
+                            plans[function].calls[call] = Dispatch::Mismatched(types.code_pointer(signature.clone()));
+                        } else {
+                            self.polled.insert(label.clone());
+                        }
+                    }
+                }
             }
-            loads.into_iter().filter(|_| !is_written).for_each(|(load, _)| drafts[caller].tree.make_volatile(load));
         }
+    }
+}
+
+impl Callees {
+    /// What some calls lead to, unless a callee is unknown to the compiler too, or is in the batch and not quiet.
+    fn find(
+        mut pending: Vec<(usize, usize)>,
+        plans: &[Plan],
+        defined: &FxHashMap<FunctionId, usize>,
+        is_quiet: impl Fn(usize) -> bool,
+    ) -> Option<Callees> {
+        let mut found = Callees::default();
+        while let Some((caller, call)) = pending.pop() {
+            match plans[caller].calls[call] {
+                Dispatch::Direct(function) if let Some(&callee) = defined.get(&function) => {
+                    if found.inside.insert(callee) {
+                        (found.inside.len() <= MAX_CALLEES && is_quiet(callee)).then_some(())?;
+                        pending.extend((0..plans[callee].calls.len()).map(|call| (callee, call)));
+                    }
+                }
+                Dispatch::Direct(function) => found.outside.push((caller, call, function)),
+                // Of these a compiler knows what they write.
+                Dispatch::Intrinsic => {}
+                _ => return None,
+            }
+        }
+        Some(found)
     }
 }
 

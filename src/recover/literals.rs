@@ -3,7 +3,7 @@
 //! A constant is taken to reach up to the next address that anything in the file refers to.
 
 use super::image::{Image, References};
-use crate::binary::{RelocationKind, SectionKind};
+use crate::binary::{Relocation, SectionKind};
 
 /// A constant that goes on for more bytes past its first zero is not printed as a literal.
 const MAX_CONTINUATION: usize = 256;
@@ -81,7 +81,7 @@ impl Image<'_> {
         let kept = if used < MIN_PADDED_TEXT { used + padding } else { used };
         let continues_as_text = used - length <= MAX_CONTINUATION && bytes[length..used].iter().all(is_text);
         let is_whole = is_padding && continues_as_text && self.wide_size(address, text.len()) <= kept + 1;
-        (is_whole && binary.relocations_in(address..end).is_empty()).then_some(&bytes[..kept])
+        (is_whole && !binary.may_hold_pointer(address..end)).then_some(&bytes[..kept])
     }
 
     /// The size, with its terminator, of the wide string whose first character a text of some length may be, or else 0.
@@ -101,10 +101,7 @@ impl Image<'_> {
 
 fn references(image: &Image) -> References {
     let binary = &image.binary;
-    // A relative field in code counts from its own end.
-    let targets = binary.relocations_in(0..u64::MAX).iter().map(|field| {
-        field.target.wrapping_add(if field.kind == RelocationKind::RelativeTo(field.address) { 4 } else { 0 })
-    });
+    let targets = binary.relocations_in(0..u64::MAX).iter().map(Relocation::target_in_code);
     let mut addresses: Vec<_> = targets.chain(binary.symbols().iter().map(|symbol| symbol.address)).collect();
     let is_data = |&address: &u64| binary.section_at(address).is_some_and(|it| it.kind != SectionKind::Code);
     if !binary.is_object() {

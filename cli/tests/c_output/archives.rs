@@ -234,3 +234,21 @@ fn a_function_of_another_member_may_never_return() {
         #endif";
     assert_has(&members("gcc -O2", source, "ab").run("ar qc all.a a.o b.o; minidec check all.a 2>&1"), "2 agree");
 }
+
+#[test]
+fn a_loop_may_poll_a_getter_of_another_member() {
+    let folder = super::linkage::Folder::with("int get(int *flag) { return *(volatile int *)flag; }");
+    folder.write("wait.c", "int get(int *); int await(int *flag) { while (!get(flag)) {} return 7; }");
+    folder.write(
+        "main.c",
+        "#include <signal.h>\n#include <unistd.h>\nint flag, await(int *); void set(int signal) { flag = 1; }
+        int main(void) { signal(SIGALRM, set); ualarm(20000, 0); return await(&flag); }",
+    );
+    for order in ["case.o wait.o", "wait.o case.o"] {
+        let script = format!(
+            "gcc -O2 -c case.c wait.c; rm -f both.a; ar rc both.a {order}; minidec decompile both.a > out.c
+            for cc in gcc clang; do $cc -w -O2 out.c main.c -o program; timeout 5 ./program || echo $?; done"
+        );
+        assert_eq!(folder.run(&script), "7\n7\n", "{order}");
+    }
+}

@@ -594,3 +594,41 @@ fn an_import_that_is_only_handed_on_links_as_a_function_or_as_data() {
         }
     }
 }
+
+#[test]
+fn an_import_of_unknown_kind_keeps_its_lowest_bit() {
+    let source = r#"extern char odd[]; int run(void);
+        #ifdef OTHER
+        __asm__(".data; .balign 2; .byte 0; .globl odd; odd: .byte 1; .text");
+        int main(void) { printf("%d", run()); }
+        #else
+        int lowest(void *address) { return (long)address & 1; }
+        int run(void) { return lowest(odd); }
+        #endif"#;
+    let folder = Folder::with(&format!("int printf(const char *, ...);\n{source}"));
+    let script =
+        "gcc -fPIC -c case.c; minidec decompile case.o > out.c; gcc -O2 -DOTHER out.c case.c -o program; ./program";
+    assert_eq!(folder.run(script), "1");
+}
+
+#[test]
+fn a_function_import_that_is_computed_with_links() {
+    let folder = Folder::with("void far(void); long tagged(long tag) { return (long)far ^ tag; }");
+    folder.write("far.c", "void far(void) {}");
+    folder
+        .write("main.c", "void far(void); long tagged(long); int main(void) { return tagged(3) != ((long)far ^ 3); }");
+    let script = "gcc -shared -fPIC far.c -o far.so; gcc -O2 -c case.c; minidec decompile case.o > out.c
+        gcc -O2 out.c main.c ./far.so -o program; ./program; echo $?";
+    assert_eq!(folder.run(script), "0\n");
+}
+
+#[test]
+fn an_argument_may_wait_across_a_computed_call_to_a_known_function() {
+    let source = "__attribute__((noinline)) static int one(void) { static volatile int count; return ++count; }
+        int add(int, int); int run(int x, int y) { return add(one(), y) + 1; }";
+    let guess = "no argument waits in a register across a computed call to one";
+    for flags in ["-mforce-indirect-call", "-mcmodel=large -fno-pic"] {
+        assert_has(&printed(&format!("gcc -O2 {flags} -c case.c -o out"), source), guess);
+    }
+    assert_lacks(&printed("gcc -O2 -c case.c -o out", source), guess);
+}

@@ -9,6 +9,7 @@ mod exact;
 mod floats;
 mod idioms;
 mod linkage;
+mod literals;
 mod named;
 mod names;
 mod reach;

@@ -3,7 +3,7 @@
 use super::linkage::{Folder, assert_has, assert_lacks};
 
 /// Prints the C of a file to `out.c`, and defines `build`, which runs the command in its comment with a compiler.
-fn decompiled(file: &str) -> String {
+pub fn decompiled(file: &str) -> String {
     format!(
         "minidec decompile {file} --out out.c 2>/dev/null
         build() {{ sed -e '/\\*\\//q' out.c | sed -e \"s|^/\\* Build: gcc -O2|$1|\" -e 's|\\*/$||' | sh; }}"
@@ -14,7 +14,7 @@ const PIE: &str = "gcc -O2 -s";
 const FIXED: &str = "gcc -O2 -s -fno-pie -no-pie";
 
 /// Builds a program in each way, and checks that it prints this both before and after it is rebuilt.
-fn assert_prints(source: &str, builds: &[&str], wanted: &str) {
+pub fn assert_prints(source: &str, builds: &[&str], wanted: &str) {
     let folder = Folder::with(&format!("#include <stdio.h>\n#define KEPT __attribute__((noipa))\n{source}"));
     for build in builds {
         assert_eq!(folder.run(&format!("mkdir -p in; {build} -w case.c -o in/case; in/case")), wanted, "{build}");
@@ -625,4 +625,30 @@ fn code_may_take_the_address_of_what_sets_the_rounding_mode() {
         }
         int main(void) { printf("%d", rises(fesetround)); }"#;
     assert_prints(source, &["gcc -O2 -Wl,--no-as-needed -lm"], "1");
+}
+
+#[test]
+fn a_distance_between_functions_is_a_guess() {
+    let folder = Folder::with(
+        "int one(void) { return 1; } int two(void) { return 2; }
+        int (*volatile table[])(void) = {one, two};
+        int main(int count) { return table[count](); }",
+    );
+    let build = "clang -w -O2 -flto -fuse-ld=lld -fvisibility=hidden -fno-sanitize-ignorelist case.c -o case";
+    let printed = |flag| folder.run(&format!("{build} {flag}; minidec decompile case 2>/dev/null"));
+    assert_has(&printed("-fsanitize=cfi-icall"), "guessed: nothing counts on how far these functions lie from others");
+    assert_lacks(&printed(""), "how far these functions");
+}
+
+#[test]
+fn an_end_that_an_import_takes_first_is_a_guess() {
+    let folder = Folder::with(
+        "extern int optind; int printf(const char *, ...); void push(char *); char stack[64] = {1};
+        int main(void) { push(stack + 64); return optind; }",
+    );
+    folder.write("push.c", "void push(char *top) { top[-1] = 1; }");
+    let printed = folder.run(
+        "gcc -shared -fPIC push.c -o push.so; gcc -O2 -s case.c ./push.so -o case; minidec decompile case 2>/dev/null",
+    );
+    assert_has(&printed, "guessed: the C tells the library's variables at these addresses");
 }

@@ -180,6 +180,8 @@ pub struct Reference {
     pub accesses: Vec<Access>,
     /// Whether the function has a switch.
     pub has_switch: bool,
+    /// Whether it has to keep its neighbours, whatever the accesses are.
+    pub is_placed: bool,
     pub is_written: bool,
 }
 
@@ -206,11 +208,12 @@ impl<'a> Pieces<'a> {
             piece.is_discarded = piece.symbols.iter().any(|it| it.definition == Definition::Shared && loses(it));
             piece.symbols.retain(|symbol| !loses(symbol));
         }
-        for Reference { address, accesses, has_switch, is_written } in references {
+        for Reference { address, accesses, has_switch, is_placed, is_written } in references {
             let Some((index, start)) = pieces.locate(binary, *address) else { continue };
             let piece = &mut pieces.0[index];
             piece.is_referenced = true;
             piece.is_written |= is_written;
+            (piece.is_open, piece.is_accessed) = (piece.is_open | is_placed, piece.is_accessed | is_placed);
             let fields = binary.relocations_in(piece.range.clone());
             piece.has_switched_labels |= *has_switch;
             // The address of a label means what it did, as an offset from its function. A distance to one cannot.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::binary::{Binary, Relocation, RelocationKind, Section, SectionKind};
+use crate::binary::{Binary, Relocation, RelocationKind, SectionKind};
 
 /// How the relocated fields of one piece of data are read.
 #[derive(Clone, Copy, Default)]
@@ -19,7 +19,8 @@ pub struct Table {
 
 impl Table {
     pub fn new(binary: &Binary, range: Range<u64>) -> Table {
-        let is_code = |field: &&Relocation| named_section(binary, field).is_some_and(|it| it.kind == SectionKind::Code);
+        let is_code =
+            |field: &&Relocation| binary.section_named_by(field.anchor).is_some_and(|it| it.kind == SectionKind::Code);
         let fields = binary.relocations_in(range.clone()).iter().filter(is_code);
         let entries = fields.filter_map(|field| readings(binary, field, range.start));
         let [from_start, from_itself] =
@@ -40,7 +41,7 @@ impl Table {
 
     /// Each address that a field may mean, the likeliest first.
     pub fn candidates(self, binary: &Binary, field: &Relocation) -> impl Iterator<Item = u64> + use<> {
-        let found = match (readings(binary, field, self.start), named_section(binary, field)) {
+        let found = match (readings(binary, field, self.start), binary.section_named_by(field.anchor)) {
             (Some(mut both), Some(section)) => {
                 both.rotate_left(self.is_self_relative.into());
                 both.map(|address| (section.address..=section.range().end).contains(&address).then_some(address))
@@ -51,13 +52,9 @@ impl Table {
     }
 }
 
-/// The section from whose start a field's target is given.
-fn named_section<'a>(binary: &'a Binary, field: &Relocation) -> Option<&'a Section<'a>> {
-    binary.section_at(field.anchor).filter(|section| section.address == field.anchor)
-}
-
 /// What a relative entry means if it counts from its table, and if it counts from itself.
 fn readings(binary: &Binary, field: &Relocation, table: u64) -> Option<[u64; 2]> {
-    let is_distance = field.kind == RelocationKind::RelativeTo(field.address) && named_section(binary, field).is_some();
+    let is_distance =
+        field.kind == RelocationKind::RelativeTo(field.address) && binary.section_named_by(field.anchor).is_some();
     is_distance.then(|| [field.target.wrapping_sub(field.address - table), field.target])
 }

@@ -55,8 +55,15 @@ pub fn keep_order(tree: &mut Tree) {
     shared_accesses(tree).collect::<Vec<_>>().into_iter().for_each(|node| tree.make_volatile(node));
 }
 
+/// Whether a store may lie outside the frame.
+pub fn writes_shared(tree: &Tree) -> bool {
+    (0..tree.len()).map(NodeId::new).any(
+        |node| matches!(tree[node], Kind::Store { address, .. } if !Access::new(tree, node, address).is_in_frame()),
+    )
+}
+
 /// The loads and stores that may lie outside the frame.
-pub fn shared_accesses(tree: &Tree) -> impl Iterator<Item = NodeId> {
+fn shared_accesses(tree: &Tree) -> impl Iterator<Item = NodeId> {
     (0..tree.len()).map(NodeId::new).filter(|&node| {
         matches!(tree[node], Kind::Load { address, .. } | Kind::Store { address, .. } if !Access::new(tree, node, address).is_in_frame())
     })

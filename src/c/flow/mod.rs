@@ -16,7 +16,7 @@ mod tidy;
 mod unset;
 mod variadic;
 
-pub use self::accesses::{keep_order, shared_accesses};
+pub use self::accesses::{keep_order, writes_shared};
 use super::tree::{Stmt, Tree};
 use crate::ir::Function;
 

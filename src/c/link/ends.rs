@@ -3,11 +3,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Unit;
 use crate::c::draft::Draft;
 use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Tree, for_each_root};
 use crate::c::typing;
 use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
+use crate::{Unit, binary};
 
 /// A copied variable of at most this size is taken to be no array.
 pub const MAX_SCALAR: u64 = 8;
@@ -40,7 +40,7 @@ fn is_step(tree: &Tree, node: NodeId) -> bool {
     matches!(tree[node], Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
 }
 
-fn symbol_of(tree: &Tree, node: NodeId) -> Option<usize> {
+pub fn symbol_of(tree: &Tree, node: NodeId) -> Option<usize> {
     if let Kind::Address(Region::Symbol(symbol), _) = tree[node] { Some(symbol as usize) } else { None }
 }
 
@@ -142,8 +142,11 @@ impl Ends {
         }
         let all = bounds(draft).into_iter().chain(passed_ends(tree, unit));
         let all: FxHashSet<_> = all.filter_map(|node| symbol_of(tree, node)).collect();
-        let (mut variables, mut texts, mut array) = (FxHashSet::default(), Vec::new(), None);
+        let (mut variables, mut texts) = (FxHashSet::default(), Vec::new());
         let section = |address| unit.binary().section_at(address).map(|section| section.address);
+        // A count down ends before its array, so that may come later.
+        let arrays = order.iter().map(|&at| &tree.symbols[at]).filter(|it| !matches!(it.kind, SymbolKind::String(_)));
+        let with_arrays: FxHashSet<_> = arrays.filter(|_| !all.is_empty()).map(|it| section(it.address)).collect();
         for at in order {
             let (address, is_end) = (tree.symbols[at].address, all.contains(&at));
             // Each string that reaches this far, with the address of its terminator.
@@ -151,12 +154,9 @@ impl Ends {
             for &(text, _) in texts.iter().filter(|&&(_, terminator)| is_end || address == terminator) {
                 variables.extend([text, at]);
             }
-            match &tree.symbols[at].kind {
-                SymbolKind::String(text) => {
-                    variables.extend((is_end && array == section(address)).then_some(at));
-                    texts.push((at, address + text.len() as u64));
-                }
-                _ => array = section(address),
+            if let SymbolKind::String(text) = &tree.symbols[at].kind {
+                variables.extend((is_end && with_arrays.contains(&section(address))).then_some(at));
+                texts.push((at, address + text.len() as u64));
             }
         }
         Ends { all, variables, ..ends }
@@ -194,10 +194,10 @@ impl Ends {
         }
         let (bounds, back) = (bounds(draft), counted_back(draft));
         let passed: FxHashSet<_> = passed_ends(tree, unit).collect();
-        // No library takes an end first, and `std::cout` is mostly passed so.
+        // No library of C++ takes an end first, and `std::cout` is mostly passed so.
         let is_import = |call: &&Call| {
             let callee = tree.called_symbol(call).map(|it| unit.past_stub(tree.symbols[it].address));
-            callee.and_then(|it| binary.symbol_at(it)).is_some_and(|it| it.imported)
+            callee.and_then(|it| binary.symbol_at(it)).is_some_and(|it| it.imported && it.name.starts_with("_Z"))
         };
         let firsts = tree.calls.iter().filter(is_import).filter_map(|call| Some(call.args.first()?.0));
         let firsts: FxHashSet<_> = firsts.collect();
@@ -213,7 +213,8 @@ impl Ends {
                 _ if bounds.contains(&node) || passed.contains(&node) => Role::Bound,
                 _ => Role::Other,
             };
-            let is_open = may_be_end.is_some() && matches!(role, Role::Bound | Role::Other) && !firsts.contains(&node);
+            let is_receiver = |copy: &binary::Symbol| copy.name.starts_with("_Z") && firsts.contains(&node);
+            let is_open = may_be_end.is_some_and(|it| !is_receiver(it)) && matches!(role, Role::Bound | Role::Other);
             self.doubts.extend(is_open.then_some(start));
             (node, symbol, offset, role)
         };

@@ -26,7 +26,7 @@ index_type! {
 pub struct DeclaredFunction {
     pub name: GlobalId,
     /// Its name for the linker.
-    pub(super) label: Arc<str>,
+    pub label: Arc<str>,
     pub signature: Signature,
     /// The struct that C declares for some of those parameters.
     pub stacked: Option<Box<Stacked>>,
@@ -37,6 +37,8 @@ pub struct DeclaredFunction {
     /// Whether a macro already hides from the compiler what its calls go to.
     pub(super) is_hidden: bool,
     pub(super) is_defined: bool,
+    /// Whether some batch defines it.
+    pub is_own: bool,
     /// Whether no other definition can take the place of the one here.
     pub(super) is_final: bool,
 }
@@ -130,6 +132,8 @@ pub(super) enum Doubt {
     Base,
     /// Whether a function adds a distance to its own address, and so reaches another region.
     Distance,
+    /// Whether it matters how far a function lies from others.
+    Spacing,
     /// Whether another file replaces an export.
     Binding,
 }

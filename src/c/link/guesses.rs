@@ -6,13 +6,13 @@ use super::calls::CallGraph;
 use super::ends::Ends;
 use super::globals::Doubt;
 use super::linker::Linker;
-use super::walks::Walks;
+use super::walks::{Adjacent, Walks};
 use super::{biased, distances};
 use crate::Unit;
 use crate::binary::{Binary, SectionKind};
 use crate::c::draft::Draft;
 use crate::c::tree::{Kind, NodeId, Offset, Region, Tree};
-use crate::ir::{BinaryOp, Width};
+use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
 
 /// So many of the addresses or names that a guess is about are listed.
 const MAX_LISTED: usize = 8;
@@ -31,12 +31,14 @@ impl Linker<'_> {
         let (views, walks) = (&mut self.globals.views, Walks::new(self.drafts, calls));
         views.doubts.extend(bases.into_iter().map(|it| (Doubt::Base, it)));
         views.doubts.extend(ends.iter().flat_map(|it| &it.doubts).map(|&it| (Doubt::Copy, it)));
+        views.placed.extend(walks.ended(&Adjacent::all(self.drafts), |end| unit.is_shared(end)));
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);
         for Draft { tree, address, .. } in self.drafts {
             views.doubts.extend(distances::follows_distance(tree).then_some((Doubt::Distance, *address)));
             views.displacements.extend(biased::displacements(tree));
             views.doubts.extend(taken_indirect(unit, tree).map(|it| (Doubt::Indirect, it)));
+            views.doubts.extend(measured_functions(tree, *address).into_iter().map(|it| (Doubt::Spacing, it)));
             views.doubts.extend(ordered_ends(unit.binary(), tree).map(|it| (Doubt::End, it)));
             views.doubts.extend(numbers_like_addresses(unit.binary(), tree).into_iter().map(|it| (Doubt::Number, it)));
         }
@@ -64,7 +66,7 @@ impl Linker<'_> {
         views.doubts.extend(unit.split_exports().map(|it| (Doubt::Binding, it)));
         for group in Vec::from_iter(&views.doubts).chunk_by(|a, b| a.0 == b.0) {
             let item = |&&(doubt, address): &&(Doubt, u64)| match doubt {
-                Doubt::Indirect | Doubt::Distance => unit.name_at(address).escape_debug().to_string(),
+                Doubt::Indirect | Doubt::Distance | Doubt::Spacing => unit.name_at(address).escape_debug().to_string(),
                 Doubt::Binding => {
                     let exports = unit.binary().dynamic().into_iter().flat_map(|it| it.exports_at(address));
                     exports.map(|it| it.symbol.name.escape_debug().to_string()).collect::<Vec<_>>().join(" = ")
@@ -91,6 +93,9 @@ fn claim(doubt: Doubt) -> &'static str {
         Doubt::Bias => "the pointers here reach only the struct that their initializers name",
         Doubt::Base => "code reaches from these addresses only into the struct that holds them",
         Doubt::Distance => "no distance that these functions load and add to its own address leads out of its struct",
+        Doubt::Spacing => {
+            "nothing counts on how far these functions lie from others, as the checks of `-fsanitize=cfi` do"
+        }
         Doubt::Binding => "no other file replaces these exports, whose uses here are bound in more than one way",
     }
 }
@@ -108,6 +113,22 @@ fn taken_indirect<'a>(unit: &'a Unit, tree: &'a Tree) -> impl Iterator<Item = u6
         let calls = tree.calls.iter().filter(|call| tree.called_symbol(call) == Some(number));
         (nodes(tree).filter(names).count() > calls.count()).then_some(address)
     })
+}
+
+/// The other functions whose addresses the one at `own` subtracts, subtracts from or orders something against.
+fn measured_functions(tree: &Tree, own: u64) -> Vec<u64> {
+    use BinaryOp::*;
+    let mut found = Vec::new();
+    for node in nodes(tree) {
+        if let Kind::Binary(Sub | LtU | LeU | LtS | LeS, ..) | Kind::Unary(UnaryOp::Neg, _) = tree[node] {
+            tree.for_each_operand(node, |operand| {
+                let Kind::Address(Region::Symbol(symbol), _) = tree[operand] else { return };
+                let symbol = &tree.symbols[symbol as usize];
+                found.extend((symbol.kind == SymbolKind::Function && symbol.address != own).then_some(symbol.address));
+            });
+        }
+    }
+    found
 }
 
 /// The ends of sections of variables that a function orders something against.

@@ -155,8 +155,16 @@ impl Linker<'_> {
 
     /// Takes each import of an ELF object for a function, unless something shows it to be data. gcc reaches a variable
     /// by its distance, which does not link if it is a library's function. It reaches a function in a way that suits both.
-    pub(super) fn add_untyped_imports(&self, places: &Places, calls: &mut CallGraph, layouts: &mut Layouts) {
-        let Some(binary) = self.resolver.object.filter(|it| it.format() == Format::Elf) else { return };
+    /// Gives their addresses.
+    pub(super) fn add_untyped_imports(
+        &self,
+        places: &Places,
+        calls: &mut CallGraph,
+        layouts: &mut Layouts,
+    ) -> FxHashSet<u64> {
+        let Some(binary) = self.resolver.object.filter(|it| it.format() == Format::Elf) else {
+            return FxHashSet::default();
+        };
         let is_untyped = |&external: &&External| {
             let Identity { key, name, address, binding, is_import, .. } = &external.identity;
             // A weak one is reached through the GOT anyway, and a mangled name tells which it is.
@@ -167,27 +175,42 @@ impl Linker<'_> {
         };
         let untyped: Vec<_> = places.externals.iter().filter(is_untyped).map(|it| &it.identity).collect();
         if untyped.is_empty() {
-            return;
+            return FxHashSet::default();
         }
         // What the object itself reaches only by distance, or from its data, links as it did.
         let is_in_code = |at| binary.section_at(at).is_some_and(|it| matches!(it.kind, Code | Linkage));
         let fields = binary.relocations_in(0..u64::MAX).iter();
         let absolute = fields.filter(|it| it.kind == RelocationKind::Absolute && is_in_code(it.address));
-        let mut taken: FxHashSet<_> = absolute.map(|it| it.anchor).collect();
-        // Code computes only with the address of data, whose low bits a compiler would take for a function's zeros.
-        for tree in self.drafts.iter().map(|draft| &draft.tree) {
-            for user in (0..tree.len()).map(NodeId::new) {
-                let computes = matches!(tree[user], Kind::Binary(op, ..) if !matches!(op, BinaryOp::Eq | BinaryOp::Ne));
-                tree.for_each_operand(user, |node| {
-                    if let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[node]
-                        && (computes || offset != 0 || matches!(tree[user], Kind::Unary(..)))
-                    {
-                        taken.remove(&tree.symbols[symbol as usize].address);
-                    }
-                });
-            }
+        let taken: FxHashSet<_> = absolute.map(|it| it.anchor).collect();
+        let untyped = untyped.into_iter().filter(|it| taken.contains(&it.address));
+        untyped.inspect(|&it| _ = calls.add(it.clone())).map(|it| it.address).collect()
+    }
+
+    /// The symbols of a function, by their numbers, that are among the `untyped` imports and whose bits a compiler may get
+    /// to look at. It takes the lowest of a function's address for zero.
+    pub(super) fn exposed_imports(&self, index: usize, untyped: &FxHashSet<u64>, calls: &CallGraph) -> Vec<usize> {
+        let (tree, mut found) = (&self.drafts[index].tree, Vec::new());
+        let is_unseen = |call: u32| {
+            calls.callees[index][call as usize].is_some_and(|it| {
+            let Identity { key, is_import, .. } = &calls.entries[it].identity;
+            *is_import && !matches!(key, Key::Linked(name) if self.resolver.resolution(name).is_some_and(|it| it.is_defined()))
+        })
+        };
+        for user in (0..if untyped.is_empty() { 0 } else { tree.len() }).map(NodeId::new) {
+            let is_harmless = match tree[user] {
+                Kind::Call(call) => is_unseen(call),
+                kind => matches!(kind, Kind::Binary(BinaryOp::Eq | BinaryOp::Ne, ..)),
+            };
+            tree.for_each_operand(user, |node| {
+                if let Kind::Address(Region::Symbol(symbol), _) = tree[node]
+                    && !is_harmless
+                    && untyped.contains(&tree.symbols[symbol as usize].address)
+                {
+                    found.push(symbol as usize);
+                }
+            });
         }
-        untyped.into_iter().filter(|it| taken.contains(&it.address)).for_each(|it| _ = calls.add(it.clone()));
+        found
     }
 
     /// Starts the C of a member with where it counts on which members are linked.

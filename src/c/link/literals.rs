@@ -193,6 +193,6 @@ fn read_by(
     let length =
         Some(factor(first)? * if has_count { factor(first + 1)? } else { 1 }).filter(|&it| it <= MAX_LENGTH)?;
     let bytes = binary.bytes_at(address).get(..text.len().max(length as usize))?;
-    let is_plain = !text.is_empty() && binary.relocations_in(address..address + bytes.len() as u64).is_empty();
+    let is_plain = !text.is_empty() && !binary.may_hold_pointer(address..address + bytes.len() as u64);
     is_plain.then(|| Object::String(bytes.strip_suffix(&[0]).unwrap_or(bytes).into()))
 }

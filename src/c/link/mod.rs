@@ -36,7 +36,7 @@ use self::calls::CallGraph;
 use self::contents::Definer;
 use self::declared::Declarations;
 use self::ends::Ends;
-pub use self::globals::{DeclaredFunction, Functions, Globals};
+pub use self::globals::{DeclaredFunction, FunctionId, Functions, Globals};
 use self::identity::Resolver;
 pub use self::identity::Source;
 use self::linker::Linker;
@@ -83,7 +83,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
     solver.solve_merges();
     let mut layouts = Layouts::new(&mut solver.vars, types);
     linker.seed_declared_types(&mut layouts);
-    linker.add_untyped_imports(&places, &mut calls, &mut layouts);
+    let untyped = linker.add_untyped_imports(&places, &mut calls, &mut layouts);
     linker.type_code_pointers(&calls, &mut layouts);
     let (locals, frames): (Vec<_>, Vec<_>) =
         (0..drafts.len()).map(|index| linker.type_locals(index, &calls, &mut layouts)).unzip();
@@ -104,6 +104,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
         locals,
         frames,
         symbols,
+        hidden: linker.exposed_imports(index, &untyped, &calls),
         roles: roles::of_locals(&drafts[index], &calls, index),
         mixed_steps: linker.mixed_steps(index, layouts.vars),
         calls: linker.dispatches(index, &calls, &declared, &mut layouts),

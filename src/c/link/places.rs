@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::CallGraph;
 use super::ends::{Ends, ends_variable, in_order};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
+use super::walks::{Adjacent, Walks};
 use super::{copies, literals};
 use crate::binary::{self, Binary, SectionKind};
 use crate::c::address::Object;
@@ -88,7 +89,7 @@ impl Places<'_> {
 impl<'a> Linker<'a> {
     pub(super) fn find_places(&self, ends: &[Ends], calls: &mut CallGraph, vars: &mut Unifier) -> Places<'a> {
         let mut uses: Vec<(usize, usize, &Symbol)> = Vec::new();
-        let mut references = Vec::new();
+        let (mut references, ended) = (Vec::new(), self.ended_strings(calls));
         let mut symbols: Vec<_> = self.drafts.iter().map(|draft| vec![None; draft.tree.symbols.len()]).collect();
         for (index, draft) in self.drafts.iter().enumerate() {
             let mut literals = self
@@ -109,6 +110,7 @@ impl<'a> Linker<'a> {
                     address: symbol.address,
                     accesses: vars.take_shape(pointer).accesses,
                     has_switch: draft.tree.has_switch,
+                    is_placed: ended.contains(&symbol.address),
                     is_written: draft.constraints.written.contains(&Region::Symbol(number as u32)),
                 });
             }
@@ -200,6 +202,23 @@ impl<'a> Linker<'a> {
         ends.iter().enumerate().for_each(|(draft, ends)| self.anchor_ends(draft, ends, &mut found));
         object.inspect(|binary| self.follow_pointers(binary, &mut found, calls, vars));
         found
+    }
+
+    /// The strings of an object that may be walked up to the address of what follows them.
+    fn ended_strings(&self, calls: &CallGraph) -> FxHashSet<u64> {
+        let Some(binary) = self.resolver.object else { return FxHashSet::default() };
+        let mut pairs = Adjacent::all(self.drafts);
+        pairs.retain(|pair| data::merged_string(binary, pair.text).is_none());
+        if pairs.is_empty() {
+            return FxHashSet::default();
+        }
+        let mut uses = FxHashMap::<u64, u32>::default();
+        binary
+            .relocations_in(0..u64::MAX)
+            .iter()
+            .for_each(|field| *uses.entry(field.target_in_code()).or_default() += 1);
+        let is_shared = |end| uses.get(&end).is_some_and(|&count| count > 1);
+        Walks::new(self.drafts, calls).ended(&pairs, is_shared).into_iter().collect()
     }
 
     /// The variable of another member that takes the place of the one around an address.

@@ -17,7 +17,8 @@ pub enum Dispatch {
     /// Through a pointer of this type.
     Indirect(Type),
     /// Through such a pointer to a function whose declaration has a float where the call has an integer, or the reverse.
-    /// clang would convert the argument, and so pass it in the other register.
+    /// clang would convert the argument, and so pass it in the other register. Also to a getter of an earlier batch
+    /// that a loop polls, whose call clang would hoist.
     Mismatched(Type),
     Intrinsic,
 }
@@ -39,6 +40,8 @@ pub struct Plan {
     /// The names that say what locals are for.
     pub roles: FxHashMap<LocalId, Arc<str>>,
     pub symbols: Vec<AddressConstant>,
+    /// The symbols, by their numbers, that are declared as functions and may be data. The compiler is not to see which.
+    pub hidden: Vec<usize>,
     pub calls: Vec<Dispatch>,
     /// The steps from a pointer that holds numbers too. They may wrap.
     pub mixed_steps: FxHashSet<NodeId>,

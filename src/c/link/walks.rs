@@ -1,8 +1,9 @@
 //! Follows the pointers to strings through a batch, to find those that may leave their string.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::{CallGraph, Entry};
+use super::ends::{in_order, symbol_of};
 use crate::c::draft::Draft;
 use crate::c::tree::{Kind, LocalId, NodeId, Position, Region, Tree};
 use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
@@ -10,10 +11,46 @@ use crate::types::Type;
 
 /// The addresses of some strings.
 pub struct Walks {
-    /// Code steps over a terminator with a pointer that may come from one of these.
+    /// Code steps over a terminator, or back from the start, with a pointer that may come from one of these.
     pub crossed: Vec<u64>,
     /// A pointer to one of these is moved, compared or lost from sight.
     pub loose: Vec<u64>,
+    /// A pointer to one of these is compared with another, or stored, so it may stand for the end of the string before.
+    pub bounds: Vec<u64>,
+}
+
+/// A string, and the address after its terminator.
+pub struct Adjacent {
+    pub text: u64,
+    end: u64,
+    is_end_text: bool,
+    /// Whether a call is given one right after the other.
+    is_passed: bool,
+}
+
+impl Adjacent {
+    /// The pairs of which one function names both.
+    pub fn all(drafts: &[Draft]) -> Vec<Adjacent> {
+        let mut found = Vec::new();
+        for Draft { tree, .. } in drafts {
+            let order = in_order(tree);
+            let address = |node| Some(tree.symbols[symbol_of(tree, node)?].address);
+            let pairs = tree.calls.iter().flat_map(|call| call.args.windows(2));
+            let passed: FxHashSet<_> = pairs.filter_map(|pair| address(pair[0].0).zip(address(pair[1].0))).collect();
+            for (at, symbol) in order.iter().map(|&number| &tree.symbols[number]).enumerate() {
+                let SymbolKind::String(text) = &symbol.kind else { continue };
+                let end = symbol.address + text.len() as u64 + 1;
+                let next = order[at..].iter().map(|&number| &tree.symbols[number]).find(|it| it.address >= end);
+                found.extend(next.filter(|it| it.address == end).map(|next| Adjacent {
+                    text: symbol.address,
+                    end,
+                    is_end_text: matches!(next.kind, SymbolKind::String(_)),
+                    is_passed: passed.contains(&(symbol.address, end)),
+                }));
+            }
+        }
+        found
+    }
 }
 
 /// Where a pointer comes from.
@@ -31,6 +68,7 @@ struct Flow {
     sources: Vec<(Origin, Option<u32>)>,
     crossed: Vec<Origin>,
     loose: Vec<Origin>,
+    bounds: Vec<Origin>,
 }
 
 impl Flow {
@@ -69,7 +107,18 @@ impl Walks {
         for (index, Draft { tree, .. }) in drafts.iter().enumerate() {
             Function { index, tree, calls, results: &results }.add_to(&mut flow, drafts);
         }
-        Walks { crossed: flow.texts(&flow.crossed), loose: flow.texts(&flow.loose) }
+        Walks { crossed: flow.texts(&flow.crossed), loose: flow.texts(&flow.loose), bounds: flow.texts(&flow.bounds) }
+    }
+
+    /// Of the strings that their functions name with the address after them, those for which that may be a past-the-end
+    /// pointer. Each comes with that address. A string that starts there has one use of its own, so it has to be shared.
+    pub fn ended(&self, pairs: &[Adjacent], is_shared: impl Fn(u64) -> bool) -> Vec<u64> {
+        let is_bound = |address| self.bounds.binary_search(&address).is_ok();
+        let is_range = |&&Adjacent { text, end, is_end_text, is_passed }: &&Adjacent| match is_end_text {
+            true => is_bound(text) && is_bound(end) && is_shared(end),
+            false => is_bound(text) || is_passed && self.loose.binary_search(&text).is_ok(),
+        };
+        pairs.iter().filter(is_range).flat_map(|pair| [pair.text, pair.end]).collect()
     }
 }
 
@@ -87,6 +136,7 @@ impl Function<'_> {
         let measures = (0..tree.calls.len()).any(|call| self.finds_terminator(call));
         let past_terminator = |node, lengths: &_| measures.then(|| self.past_terminator(node, lengths)).flatten();
         for node in (0..tree.len()).map(NodeId::new) {
+            self.add_reach(node, flow);
             match tree[node] {
                 Kind::Assign(local, value) => {
                     self.origins(value, &mut |it| flow.give(self.holder(self.index, local), it));
@@ -116,6 +166,28 @@ impl Function<'_> {
                     tree.for_each_operand(node, |operand| self.origins(operand, &mut |origin| flow.loose.push(origin)))
                 }
             }
+        }
+    }
+
+    /// Notes what may be used as a bound, and what is read from before its start, as a header of a string is.
+    fn add_reach(&self, node: NodeId, flow: &mut Flow) {
+        use BinaryOp::*;
+        let tree = self.tree;
+        match tree[node] {
+            Kind::Binary(Eq | Ne | LtU | LeU | LtS | LeS | Sub, a, b) if tree.as_const(b).is_none() => {
+                [a, b].into_iter().for_each(|it| self.origins(it, &mut |origin| flow.bounds.push(origin)))
+            }
+            Kind::Store { value, .. } => self.origins(value, &mut |origin| flow.bounds.push(origin)),
+            // A walk through a string looks back by bytes.
+            Kind::Load { address, .. }
+                if tree.width(node) > Width::W8
+                    && let Kind::Binary(op @ (Add | Sub), base, by) = tree[address]
+                    && tree.as_const(by).is_some_and(|by| ((by as i64) < 0) == (op == Add))
+                    && matches!(tree[base], Kind::Local(..)) =>
+            {
+                self.origins(base, &mut |origin| flow.crossed.push(origin))
+            }
+            _ => {}
         }
     }
 

@@ -4,7 +4,7 @@ use super::expressions::ExprTranslator;
 use super::pointers::Terms;
 use super::value::Value;
 use crate::c::address::Object;
-use crate::c::ast::{Entity, Expr, ExprId, Prefix};
+use crate::c::ast::{Builtin, Entity, Expr, ExprId, Prefix};
 use crate::c::tree::{Kind, NodeId, Offset, Region, Version};
 use crate::c::types::Type;
 use crate::ir::Width::{self, *};
@@ -76,7 +76,9 @@ impl<'a> ExprTranslator<'a> {
             }
             Region::Symbol(symbol) => {
                 let address = &self.plan.symbols[symbol as usize];
-                (address.base.address(exprs), address.offset)
+                let start = address.base.address(exprs);
+                let is_hidden = self.plan.hidden.contains(&(symbol as usize));
+                (if is_hidden { exprs.call_builtin(Builtin::Unbounded, &[start]) } else { start }, address.offset)
             }
         }
     }

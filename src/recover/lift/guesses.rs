@@ -14,7 +14,7 @@ use crate::recover::image::{EnvironmentUse, Image};
 use crate::recover::signatures::{Guess, Summary};
 use crate::recover::slice::{Operand, Origin, Slicer};
 use crate::recover::stack::{Allocation, Role, is_dynamic, is_realigned};
-use crate::x86::meaning::{Op, Write};
+use crate::x86::meaning::{Control, Op, Write};
 use crate::x86::{Convention, Idiom, RegSet, RegUnits};
 
 /// So many callees are named in one guess.
@@ -138,6 +138,22 @@ fn leaves_home_space(image: &Image, Body { code, stack, frame }: &Body, at: usiz
         && !written.any(|registers| registers.has(convention.int_arguments[0]))
 }
 
+/// The calls that reach a function of the file through a register, with another call after them. gcc knows which
+/// registers such a callee spares, and may leave the next call's arguments there.
+fn calls_through_registers(image: &Image, Body { code, frame, .. }: &Body) -> Vec<u64> {
+    let (mut slicer, last) = (None, code.calls().map(|(at, _)| at).last());
+    let target = |(at, call): (usize, &Inst)| {
+        let (Flow::Call { target: None, tail: false, .. }, Control::Call(value)) = (call.flow, call.meaning().control)
+        else {
+            return None;
+        };
+        call.meaning().register(value).filter(|_| Some(at) != last && !frame.is_unoptimized)?;
+        let target = slicer.get_or_insert_with(|| Slicer::new(image, code)).constant(Operand { at, value })?;
+        image.extent_index(target).map(|_| target)
+    };
+    code.calls().filter_map(target).collect()
+}
+
 /// One line for each kind of guess, which names the declaration that would settle it.
 pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc<str>> {
     let Body { code, stack, frame } = body;
@@ -206,6 +222,8 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
     }
     let keepers = listed(keepers.into_iter().map(callee));
     lines.extend(keepers.map(|callees| format!("nothing counts on {callees} to keep {}", names(kept))));
+    let hidden = listed(calls_through_registers(image, body).into_iter().map(|it| image.name(it).into_owned()));
+    lines.extend(hidden.map(|callees| format!("no argument waits in a register across a computed call to {callees}")));
     let leavers = listed(leavers.into_iter().map(callee));
     lines.extend(leavers.map(|callees| format!("nothing reads what is left in {} by {callees}", names(left))));
     lines.extend(

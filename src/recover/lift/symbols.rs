@@ -46,7 +46,7 @@ impl<'a> Lifter<'a> {
         let section = binary.section_at(anchor);
         // An address outside its anchor's section says nothing about what it happens to fall on.
         let is_relative =
-            section.is_none_or(|section| !section.range().contains(&address) || anchor != section.address);
+            anchor != address && binary.section_named_by(anchor).is_none_or(|it| !it.range().contains(&address));
         let mut start = if is_relative { anchor } else { address };
         let is_embedded = section
             .is_some_and(|section| section.kind == SectionKind::Code && section.range().contains(&address))
