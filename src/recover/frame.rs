@@ -109,7 +109,10 @@ impl Frame {
             offset if offset >= first_argument => escape.is_direct || offset == first_argument || reads_arguments,
             offset => walks_home_space(offset),
         });
-        let Areas { argument_floor, has_both, is_guessed } = match saves.is_empty() && !convention.positional {
+        // The home space may hold locals, so only an index past it is in doubt.
+        let is_in_doubt =
+            !convention.positional || escapes.iter().any(|it| it.is_indexed && it.offset >= first_argument);
+        let Areas { argument_floor, has_both, is_guessed } = match saves.is_empty() && is_in_doubt {
             true => Areas::of(&escapes, ceiling, points_at_arguments, local_stores()),
             false => Areas::plain(points_at_arguments),
         };

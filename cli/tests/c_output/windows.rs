@@ -115,3 +115,28 @@ fn microsoft_s_decorated_names_link_here() {
         for flag in -fPIE -fPIC; do gcc -w -O2 $flag out.c main.c -o program; ./program; done";
     assert_eq!(folder.run(script), "8383");
 }
+
+/// Asserts what `run` gives for 1, when the C of its object is built for this system.
+fn assert_runs_to(build: &str, source: &str, wanted: &str) {
+    let folder = super::linkage::Folder::with(source);
+    folder.write("main.c", "int printf(const char *, ...), run(int); int main(void) { printf(\"%d\", run(1)); }");
+    let script =
+        format!("{build} -c case.c -o case.obj; minidec decompile case.obj > out.c; gcc -w -O2 out.c main.c; ./a.out");
+    assert_eq!(folder.run(&script), wanted, "{build}");
+}
+
+#[test]
+fn an_index_into_a_local_array_may_be_biased_past_the_home_space() {
+    let source = "__attribute__((noinline)) int bump(long long i) { int x[4] = {1, 2, 3, 4}; x[i + 1000] += 5; return x[0] + x[1] * 10; }
+        __attribute__((noinline)) int pick(long long i, int k) { int x[8]; for (int at = 0; at < 8; at++) x[at] = at * k; return x[i + 30]; }
+        int run(int k) { return bump(k - 1000) * 100 + pick(k - 28, k + 1); }";
+    for build in ["x86_64-w64-mingw32-gcc -O2", "clang -O2 --target=x86_64-pc-windows-msvc"] {
+        assert_runs_to(build, source, "7106");
+    }
+}
+
+#[test]
+fn a_pooled_literal_keeps_what_follows_a_zero() {
+    let source = r#"int run(int k) { return "\1\0\7\5\0\6"[k + 1]; }"#;
+    assert_runs_to("clang --target=x86_64-pc-windows-msvc", source, "7");
+}

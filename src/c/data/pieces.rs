@@ -83,8 +83,12 @@ fn holds_strings(binary: &Binary, section: &Section) -> bool {
         let rest = &binary.symbols()[binary.symbols().partition_point(|symbol| symbol.address < section.address)..];
         rest.iter().take_while(|symbol| symbol.address < section.range().end).any(|it| it.binding != Binding::Local)
     };
-    is_merged && !has_variable()
-        || binary.symbol_at(section.address).is_some_and(|symbol| symbol.name.starts_with("??_C@_0"))
+    is_merged && !has_variable() || is_one_literal(binary, section)
+}
+
+/// Whether a section is the COMDAT of a narrow literal, as Microsoft's compilers make. It may have zeros inside.
+fn is_one_literal(binary: &Binary, section: &Section) -> bool {
+    binary.symbol_at(section.address).is_some_and(|symbol| symbol.name.starts_with("??_C@_0"))
 }
 
 /// Whether a Windows compiler made a symbol for a constant. Each object that needs one has its own copy.
@@ -96,6 +100,9 @@ pub fn is_pooled(binary: &Binary, symbol: &Symbol) -> bool {
 /// The string around an address in a section of strings, and where it starts.
 pub fn merged_string<'a>(binary: &'a Binary, address: u64) -> Option<(&'a [u8], u64)> {
     let section = binary.section_at(address).filter(|section| holds_strings(binary, section))?;
+    if is_one_literal(binary, section) {
+        return Some((section.bytes.strip_suffix(&[0]).unwrap_or(&section.bytes), section.address));
+    }
     let before = section.bytes.get(..(address - section.address) as usize)?;
     let start = address - before.iter().rev().take_while(|&&byte| byte != 0).count() as u64;
     Some((binary.bytes_at(start).split(|&byte| byte == 0).next()?, start))
