@@ -140,3 +140,15 @@ fn a_pooled_literal_keeps_what_follows_a_zero() {
     let source = r#"int run(int k) { return "\1\0\7\5\0\6"[k + 1]; }"#;
     assert_runs_to("clang --target=x86_64-pc-windows-msvc", source, "7");
 }
+
+#[test]
+fn a_variadic_function_may_name_all_registers_and_ignore_some() {
+    let source = "__attribute__((noinline)) int digits(int count, int b, int c, int d, int first, ...) {
+            __builtin_va_list list; __builtin_va_start(list, first);
+            while (count--) first = first * 10 + __builtin_va_arg(list, int);
+            return first;
+        }
+        int run(int k) { return digits(k + 2, 0, 0, 0, k, 4, 5, 6); }";
+    let text = assert_runs("-O2", source, "int run(int); int test(void) { return run(1); }", "1456");
+    assert_has(&text, "its C is compiled for Windows");
+}

@@ -259,6 +259,8 @@ pub(super) fn describe(image: &Image, body: &Body, summary: &Summary) -> Vec<Arc
     let may_flush = summary.environment.has(EnvironmentUse::DENORMALS) && code.insts.iter().any(compares);
     lines.extend(may_flush.then(|| "no denormal counts as zero in a minimum, a maximum or a mask".into()));
     lines.extend(may_call_itself(image, code).then(|| format!("the compiler does not call {} to divide in it", own())));
+    let in_row = "its C is compiled for Windows, where all of its variable arguments lie in a row";
+    lines.extend((frame.is_variadic && image.convention.positional).then(|| in_row.into()));
     let area = if frame.is_variadic { "stack arguments" } else { "locals" };
     lines.extend(frame.is_area_guessed.then(|| format!("an index near the return address leads to the {area}")));
     lines.into_iter().map(Arc::from).collect()

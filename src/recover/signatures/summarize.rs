@@ -69,7 +69,10 @@ impl Solver<'_> {
             let all: RegUnits = ints.clone().map(|(reg, _)| reg.whole()).chain(floats).collect();
             signature.params = convention.layout(all | node.reads, 0, 0);
             let shadowed = ints.clone().map(|(_, float)| *float);
-            let named = if convention.positional {
+            let named = if convention.positional && graph.saved_arguments.is_empty() {
+                // `va_start` leads to the stack arguments only from the last register, whether or not that is read.
+                (all | node.reads) - shadowed.collect::<RegSet>().units()
+            } else if convention.positional {
                 node.reads - shadowed.collect::<RegSet>().units()
             } else {
                 node.reads & RegSet::GENERAL.units()
