@@ -52,6 +52,27 @@ fn a_truncation_hides_the_control_word() {
 }
 
 #[test]
+fn a_long_double_beyond_the_doubles_is_written_in_hexadecimal() {
+    let source = "long double scale(long double, int);
+        #ifdef OTHER
+        int main(void) { for (int i = 0; i < 5; i++) printf(\"%La \", scale(1, i)); }
+        #else
+        long double scale(long double x, int i) {
+            if (i == 0) return x * __LDBL_MAX__;
+            if (i == 1) return x * __LDBL_DENORM_MIN__;
+            if (i == 2) return x * -0x1.8p-5000L;
+            return i == 3 ? x * 0x1p-16390L : x * 1e300L;
+        }
+        #endif";
+    let wanted =
+        "0xf.fffffffffffffffp+16380 0x0.000000000000001p-16385 -0xcp-5003 0x0.08p-16385 0xb.f21e44003acdd2dp+993 ";
+    let text = assert_prints("gcc -O2", source, wanted);
+    for constant in ["0x1.fffffffffffffffep16383L", "0x0.0000000000000002p-16382L", "0x1.8p-5000L", "1e300L"] {
+        assert_has(&text, constant);
+    }
+}
+
+#[test]
 fn the_status_word_gives_its_conditions() {
     let source = "int sign(long double); long double rest(long double, long double);
         #ifdef OTHER

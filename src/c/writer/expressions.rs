@@ -353,14 +353,18 @@ impl Writer<'_> {
         }
     }
 
-    /// In decimal, unless it is a power of two with many digits.
+    /// In decimal, unless it is a power of two with many digits, or lies beyond the doubles.
     fn long_double(&mut self, significand: u64, exponent: i32) {
-        // The digits of a far power take long to find.
-        let (power, is_power) = (exponent - 0x3fff, significand == 1 << 63);
-        let decimal = (!is_power || power.abs() < 64)
+        let (power, is_power) = (exponent.max(1) - 0x3fff, significand == 1 << 63);
+        // The time to find the digits grows with the square of the power.
+        let decimal = (power.abs() < if is_power { 64 } else { f64::MAX_EXP })
             .then(|| extended_to_decimal((exponent as u128) << 64 | u128::from(significand)));
         match decimal.filter(|decimal| !is_power || decimal.len() <= 10) {
-            None => self.format(format_args!("0x1p{power}L")),
+            _ if significand == 0 => self.push("0.0L"),
+            None => {
+                let digits = format!("{}.{:016x}", significand >> 63, significand << 1);
+                self.format(format_args!("0x{}p{power}L", digits.trim_end_matches('0').trim_end_matches('.')))
+            }
             Some(decimal) => {
                 self.text.extend([decimal.as_str(), if decimal.contains(['.', 'e', 'E']) { "L" } else { ".0L" }])
             }
