@@ -223,6 +223,12 @@ pub(super) fn raw_decoder(bytes: &[u8], address: u64) -> iced_x86::Decoder<'_> {
     iced_x86::Decoder::with_ip(64, bytes, address, DecoderOptions::AMD)
 }
 
+/// The value of [`Field::Displacement`] or [`Field::Relative`].
+#[inline]
+pub(super) fn displacement(raw: &iced_x86::Instruction) -> u64 {
+    if raw.op0_kind() == OpKind::NearBranch64 { raw.near_branch64() } else { raw.memory_displacement64() }
+}
+
 impl<'a> Decoder<'a> {
     /// A decoder for bytes that lie at an address.
     pub fn new(bytes: &'a [u8], address: u64) -> Decoder<'a> {
@@ -245,11 +251,9 @@ impl<'a> Decoder<'a> {
         );
         let mask = |offset: usize, size: usize| !(u128::MAX << (8 * size)) << (8 * offset);
         key &= mask(0, raw.len());
-        let (mut displacement, mut immediate) = (raw.memory_displacement64(), 0);
-        let fields = self.inner.get_constant_offsets(&raw);
+        let (fields, mut immediate) = (self.inner.get_constant_offsets(&raw), 0);
         key &= !mask(fields.displacement_offset(), fields.displacement_size());
         if raw.op0_kind() == OpKind::NearBranch64 {
-            displacement = raw.near_branch64();
             key &= !mask(fields.immediate_offset(), fields.immediate_size());
         } else if fields.immediate_size() >= 4 {
             immediate = raw.try_immediate(raw.op_count() - 1).unwrap_or(0);
@@ -259,7 +263,7 @@ impl<'a> Decoder<'a> {
         Instruction {
             template,
             address: raw.ip(),
-            displacement,
+            displacement: displacement(&raw),
             immediate,
             length: raw.len() as u8,
             idiom: Idiom::None,

@@ -25,7 +25,7 @@ pub(crate) use effects::{Bitwise, Effects, StackStep, UseDef, compares_floats, r
 pub(crate) use listing::Listing;
 #[doc(inline)]
 pub use meaning::Meaning;
-pub(crate) use references::{Reference, for_each_reference, possible_operands};
+pub(crate) use references::{Reference, displacements, for_each_reference, possible_operands};
 pub use registers::Reg;
 pub(crate) use registers::{GeneralSets, RegSet, RegUnits};
 pub use runtime::Thunk;

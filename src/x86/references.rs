@@ -2,7 +2,7 @@
 
 use iced_x86::OpKind;
 
-use super::decode::raw_decoder;
+use super::decode::{displacement, raw_decoder};
 
 /// An address in an instruction.
 #[derive(Clone, Copy)]
@@ -38,6 +38,11 @@ pub(crate) fn for_each_reference(code: &[u8], address: u64, are_absolute: bool, 
             visit(Reference::Operand(inst.immediate(last)));
         }
     }
+}
+
+/// The address of each instruction of some code, with its displacement or the target of its branch.
+pub(crate) fn displacements(code: &[u8], address: u64) -> impl Iterator<Item = (u64, u64)> {
+    raw_decoder(code, address).into_iter().map(|inst| (inst.ip(), displacement(&inst)))
 }
 
 /// The address of each operand that ends its instruction and counts from `rip`, and more: every byte is tried as a ModRM.

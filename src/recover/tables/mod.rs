@@ -8,10 +8,7 @@ pub(super) mod labels;
 mod target;
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
 use std::ops::Range;
-
-use rustc_hash::FxHashSet;
 
 use self::bounds::Bound;
 use self::target::{Entry, Lookup};
@@ -21,19 +18,30 @@ use super::image::Image;
 use super::slice::Slicer;
 use crate::binary::{Extent, SectionKind, cold_parent};
 use crate::ir::Width;
-use crate::x86::meaning::Field;
+use crate::x86::displacements;
 
 /// How many bytes of the functions that follow are searched for the start of the next table.
 const LOOK_AHEAD: u64 = 16 << 10;
 /// How many bytes apart two pointers are taken to be of one table, where no symbol says whose a cold part is.
 const NEAR_IN_TABLE: u64 = 256;
 
-/// What shows where a table without a guard ends.
+/// What shows where a table without a guard ends. Both lists are in order.
 struct Landmarks {
     /// The addresses of the function's instructions.
-    boundaries: FxHashSet<u64>,
+    boundaries: Vec<u64>,
     /// The addresses that they and the next functions mention, such as the next table's.
-    mentioned: BTreeSet<u64>,
+    mentioned: Vec<u64>,
+}
+
+impl Landmarks {
+    fn starts_instruction(&self, address: u64) -> bool {
+        self.boundaries.binary_search(&address).is_ok()
+    }
+}
+
+/// The first address of a sorted list that lies above another.
+fn next_above(addresses: &[u64], address: u64) -> Option<u64> {
+    addresses.get(addresses.partition_point(|&other| other <= address)).copied()
 }
 
 /// Finds the tables of one function.
@@ -88,7 +96,7 @@ impl<'a> Tables<'a> {
         self.label_pointers.get_or_init(|| {
             let (image, is_unmarked) = (self.image, self.image.binary.has_fixed_addresses());
             let mut found = image.code_pointers(self.home.start + 1..self.home.end).to_vec();
-            found.retain(|(target, _)| !is_unmarked || self.landmarks().boundaries.contains(target));
+            found.retain(|&(target, _)| !is_unmarked || self.landmarks().starts_instruction(target));
             let is_near = |&(_, field): &(u64, u64)| found.iter().any(|own| own.1.abs_diff(field) <= NEAR_IN_TABLE);
             let cold = |part: &Extent| {
                 let pointers = image.code_pointers(part.start..part.start + part.size);
@@ -123,10 +131,11 @@ impl<'a> Tables<'a> {
 
     fn landmarks(&self) -> &Landmarks {
         self.landmarks.get_or_init(|| {
-            let insts =
-                self.image.decoder(self.home.start).take_while(|inst| inst.address() < self.home.end + LOOK_AHEAD);
-            let marks = insts.take(MAX_INSTRUCTIONS).map(|inst| (inst.address(), inst.field(Field::Displacement)));
-            let (boundaries, mentioned) = marks.unzip();
+            let marks = displacements(self.image.binary.bytes_at(self.home.start), self.home.start);
+            let marks = marks.take_while(|&(address, _)| address < self.home.end + LOOK_AHEAD).take(MAX_INSTRUCTIONS);
+            let (boundaries, mut mentioned): (_, Vec<_>) = marks.unzip();
+            mentioned.retain(|&address| address != 0);
+            mentioned.sort_unstable();
             Landmarks { boundaries, mentioned }
         })
     }
@@ -167,11 +176,11 @@ impl<'a> Tables<'a> {
                 || (size == 4 && bound.is_guard && image.extent_around(target).is_some())
         };
         let landmarks = (!bound.is_guard).then(|| self.landmarks());
-        let next = landmarks.and_then(|landmarks| landmarks.mentioned.range(entry.table + 1..).next());
+        let next = landmarks.and_then(|landmarks| next_above(&landmarks.mentioned, entry.table));
         // The landmarks do not cover a cold part, which lies far from its function.
         let is_cold = !bound.is_guard && !home.contains(&jump) && !image.binary.is_object();
         let others = if is_cold { image.referenced() } else { &[] };
-        let next = next.into_iter().chain(others.get(others.partition_point(|&other| other <= entry.table))).min();
+        let next = next.into_iter().chain(next_above(others, entry.table)).min();
         let limit = next.map_or(bound.count, |next| bound.count.min((next - entry.table) / size));
         // A table inside the function throws the sweep out of step, and ends where the first case after it starts.
         let (is_inline, mut cases, mut end) = (home.contains(&entry.table), Vec::new(), u64::MAX);
@@ -182,7 +191,7 @@ impl<'a> Tables<'a> {
             let is_plausible = |target| {
                 let starts_instruction = match is_inline {
                     true => address < end && !(entry.table..address + size).contains(&target),
-                    false => landmarks.is_some_and(|landmarks| landmarks.boundaries.contains(&target)),
+                    false => landmarks.is_some_and(|landmarks| landmarks.starts_instruction(target)),
                 };
                 (!home.contains(&target) || starts_instruction) && !is_next_object()
             };
@@ -234,7 +243,6 @@ impl<'a> Tables<'a> {
 
     /// Whether nothing refers to a table's entries, from the second up to the one at an address.
     fn is_unnamed(&self, table: u64, address: u64) -> bool {
-        let all = self.image.referenced();
-        all.get(all.partition_point(|&other| other <= table)).is_none_or(|&next| next > address)
+        next_above(self.image.referenced(), table).is_none_or(|next| next > address)
     }
 }
