@@ -4,11 +4,12 @@
 //! is a cut, in which each variable is either seen through everywhere or nowhere.
 
 use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::ir::{Arena, Expr, ExprId, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, UnaryOp, VarId};
+use crate::ir::{Arena, Expr, ExprId, MAX_EXPR_DEPTH, MAX_EXPR_SIZE, UnaryOp, VarId, evaluate};
 
 /// A cone stops growing when it has this many leaves that no definition explains.
 const MAX_LEAVES: usize = 12;
@@ -56,6 +57,22 @@ impl View<'_> {
         }
         id
     }
+
+    /// The values of two expressions when those below the cut are made up from a seed. `None` if one faults.
+    pub fn sample(&self, [a, b]: [ExprId; 2], seed: u32) -> Option<[u128; 2]> {
+        let (exprs, mut values) = (self.exprs, vec![0; self.depth]);
+        let value_of = |values: &[u128], id| {
+            evaluate(exprs, id, &mut |leaf| {
+                let known = exprs.as_var(leaf).and_then(|var| values.get(*self.cone.places.get(&var)?));
+                let half = |part: u8| u128::from(FxBuildHasher.hash_one((leaf, seed, part, leaf)));
+                Some(known.copied().unwrap_or_else(|| (half(0) << 64 | half(1)) & exprs.width(leaf).mask()))
+            })
+        };
+        for place in (0..self.depth).rev() {
+            values[place] = value_of(&values, self.cone.definitions[place].1)?;
+        }
+        Some([value_of(&values, a)?, value_of(&values, b)?])
+    }
 }
 
 /// The operators in a tree. A cast is free, since the rules move and copy those.
@@ -79,7 +96,8 @@ impl Cone {
         interior: fn(&Arena, ExprId) -> bool,
     ) -> Cone {
         let mut cone = Cone { root, interior, definitions: Vec::new(), places: FxHashMap::default(), cuts: Vec::new() };
-        let (mut seen, mut frontier, mut leaves, mut reconverges) = (FxHashSet::default(), BinaryHeap::new(), 0, false);
+        let mut seen = FxHashSet::with_capacity_and_hasher(4 * MAX_LEAVES, FxBuildHasher);
+        let (mut frontier, mut leaves, mut reconverges) = (BinaryHeap::new(), 0, false);
         let mut pending: Vec<_> = exprs[root].operands().collect();
         loop {
             while let Some(id) = pending.pop() {

@@ -343,11 +343,15 @@ fn could_be_opaque(exprs: &Arena, id: ExprId) -> bool {
 fn compare(view: View<'_>, limits: Limits, op: BinaryOp, [a, b]: [ExprId; 2]) -> Option<bool> {
     let width = Some(view.exprs.width(a)).filter(|&width| width != Width::W1)?;
     let mut normalizer = Normalizer::new(view, width, limits, false);
+    // A sample refutes nearly every ordinary comparison, such as that of a carry, in less time than the algebra.
     if let BinaryOp::Eq | BinaryOp::Ne = op {
+        let [one, other] = [0, 1].map(|seed| view.sample([a, b], seed).map(|[a, b]| a.wrapping_sub(b) & width.mask()));
+        one.zip(other).is_none_or(|(one, other)| one == other).then_some(())?;
         let difference = normalizer.polynomial(a)?.minus(&normalizer.polynomial(b)?).as_constant()?;
         return Some((difference == 0) == (op == BinaryOp::Eq));
     }
     let (less, greater) = if op == BinaryOp::LeU { (a, b) } else { (b, a) };
+    view.sample([less, greater], 0).is_none_or(|[less, greater]| less & !greater == 0).then_some(())?;
     let excess = normalizer.bitwise(less)?.combine(&normalizer.bitwise(greater)?, |less, greater| less & !greater)?;
     (excess.rows[..] == [0]).then_some(op == BinaryOp::LeU)
 }

@@ -225,6 +225,9 @@ impl Polynomial {
         let mut masked: Vec<_> = self.factors().filter(Factor::is_masked).collect();
         masked.sort_unstable();
         masked.dedup();
+        if masked.windows(2).all(|pair| pair[0].atoms != pair[1].atoms) {
+            return;
+        }
         let parts = |factor: Factor| -> Vec<Term> {
             let others = masked.iter().filter(|other| factor.is_masked() && other.atoms == factor.atoms);
             let classes = partition(factor.mask, others.map(|other| other.mask));
