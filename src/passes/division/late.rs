@@ -27,7 +27,8 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
         _ => None,
     };
     let (wide_factors, mut changes) = ((0..exprs.expr_count()).filter_map(wide_factor).collect(), 0);
-    let mut folder = Folder { scope: &mut scope, trace: &mut context.trace, wide_factors, origin: 0 };
+    let scales_lanes = (0..exprs.expr_count()).any(|at| scales_lanes(exprs, ExprId::new(at)));
+    let mut folder = Folder { scope: &mut scope, trace: &mut context.trace, wide_factors, scales_lanes, origin: 0 };
     let mut fold = |origin: u64, root: ExprId| {
         folder.origin = origin;
         let new = folder.rewrite(exprs, root);
@@ -47,7 +48,6 @@ pub(in crate::passes) fn run(function: &mut Function, context: &mut Context) -> 
 
 /// Whether a node is one that only such a division is likely to have.
 fn is_evidence(exprs: &Arena, id: ExprId) -> bool {
-    use LaneOp::*;
     match exprs[id] {
         Expr::Binary(BinaryOp::Mul, _, factor) => {
             exprs.as_const(factor).is_some_and(|factor| exact::divisor_of(factor, exprs.width(id)).is_some())
@@ -56,17 +56,22 @@ fn is_evidence(exprs: &Arena, id: ExprId) -> bool {
             let is_sum = matches!(exprs[a], Expr::Binary(BinaryOp::Add, _, carry) if matches!(exprs[carry], Expr::Unary(UnaryOp::Zext, _)));
             is_sum && exprs.as_const(b).is_some()
         }
-        Expr::Binary(BinaryOp::Lanes(MulHighS | MulHighU | MulLowHalvesS | MulLowHalvesU | Mul, _), a, b) => {
-            exprs.as_const(a).or(exprs.as_const(b)).is_some()
-        }
-        _ => false,
+        _ => scales_lanes(exprs, id),
     }
+}
+
+/// Whether a node multiplies a vector by a constant.
+fn scales_lanes(exprs: &Arena, id: ExprId) -> bool {
+    use LaneOp::*;
+    matches!(exprs[id], Expr::Binary(BinaryOp::Lanes(MulHighS | MulHighU | MulLowHalvesS | MulLowHalvesU | Mul, _), a, b)
+        if exprs.as_const(a).or(exprs.as_const(b)).is_some())
 }
 
 struct Folder<'a> {
     scope: &'a mut Scope,
     trace: &'a mut Trace,
     wide_factors: FxHashSet<u128>,
+    scales_lanes: bool,
     origin: u64,
 }
 
@@ -83,7 +88,9 @@ impl Folder<'_> {
             {
                 return new;
             }
-            Expr::Binary(..) if exprs.width(id) == Width::W128 => lanes::recognize(exprs, self.scope, id),
+            Expr::Binary(..) if exprs.width(id) == Width::W128 => {
+                self.scales_lanes.then(|| lanes::recognize(exprs, self.scope, id)).flatten()
+            }
             Expr::Binary(_, _, factor) if exprs.as_const(factor).is_some_and(|it| self.wide_factors.contains(&it)) => {
                 None
             }
