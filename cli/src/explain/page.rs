@@ -1,7 +1,6 @@
 //! A story as one web page.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use similar::ChangeTag;
 
@@ -16,7 +15,7 @@ const PAGE: Page = Page {
 
 pub fn html(story: &Story) -> String {
     // Most lines are the same in many stages, so each is stored once.
-    let (mut lines, mut numbers) = (Vec::new(), HashMap::new());
+    let (mut lines, mut numbers) = (Vec::new(), FxHashMap::default());
     let mut row = |line, change: Option<&str>| {
         let number = *numbers.entry(line).or_insert_with(|| {
             lines.push(line);

@@ -35,10 +35,19 @@ pub(super) struct Subject<'s> {
     pub compiled: &'s Arc<Compiled>,
     /// The IR, which also guides the search for inputs.
     pub function: &'s Function,
-    /// What the reader has made of the C, if that is run in its place.
-    pub c: Option<(&'s Function, &'s Linkage<'s>)>,
+    /// The C, if that is run in its place.
+    pub c: Option<Printed<'s>>,
     /// How its callees are optimized, unless they are run as lifted.
     pub callees: Option<&'s Options>,
+}
+
+/// What the reader has made of C.
+#[derive(Clone, Copy)]
+pub(super) struct Printed<'s> {
+    pub function: &'s Function,
+    pub linkage: &'s Linkage<'s>,
+    /// Its statements, counted once for all runs.
+    pub size: usize,
 }
 
 pub(super) enum Outcome {
@@ -53,14 +62,7 @@ fn number(value: u128, width: Width) -> String {
 
 impl<'a> Harness<'a> {
     pub fn start_replay<'r>(&'r mut self, subject: Subject<'r>, input: &Input, record: &'r Record) -> Replay<'r, 'a> {
-        Replay::new(
-            (self.program, self.machine.unit),
-            &mut self.memory,
-            subject.compiled,
-            input,
-            record,
-            subject.callees,
-        )
+        Replay::new(self.program, self.machine.unit, &mut self.memory, subject.compiled, input, record, subject.callees)
     }
 
     /// Says whether a mismatch was tolerated.
@@ -70,8 +72,7 @@ impl<'a> Harness<'a> {
         }
         let mut replay = self.start_replay(subject, input, record);
         replay.is_lenient = is_lenient;
-        let (function, linkage) = subject.c.unzip();
-        replay.compare(function.unwrap_or(subject.function), linkage).map(|()| replay.has_tolerated)
+        replay.compare(subject).map(|()| replay.has_tolerated)
     }
 
     /// `record` is that of a run of the machine code on this input, with junk everywhere.

@@ -36,7 +36,7 @@ use minidec::{Program, Routine};
 pub use run::{Argument, RunError, run};
 pub use x86::Operations;
 
-use self::compare::{Harness, Outcome, Subject};
+use self::compare::{Harness, Outcome, Printed, Subject};
 use self::library::{Compiled, Library};
 use self::memory::Memory;
 use self::record::{Discard, Junk};
@@ -270,8 +270,16 @@ impl<'a> Emulator<'a> {
                     );
                 }
             };
-            let subject =
-                Subject { compiled, function, c: Some((&reading.function, &linkage)), callees: Some(options) };
+            let subject = Subject {
+                compiled,
+                function,
+                c: Some(Printed {
+                    function: &reading.function,
+                    linkage: &linkage,
+                    size: reading.function.statement_count(),
+                }),
+                callees: Some(options),
+            };
             let report = Report::new(compiled, &search::search(harness, subject, *runs, *seed));
             let doubt = match report.verdict {
                 Verdict::Agree => reading.doubts.first().cloned(),

@@ -11,13 +11,13 @@ use minidec::recover::Signature;
 use minidec::x86::{Place, Reg};
 use minidec::{Program, Unit};
 
+use super::compare::{Printed, Subject};
 use super::conform::Conforming;
 use super::input::Input;
 use super::library::Compiled;
 use super::memory::{ENTRY_SP, Memory, STACK, VARIADIC_BYTES};
 use super::record::{Discard, Ending, Event, OutsideCall, Record};
 use super::x86::Operations;
-use crate::c::Linkage;
 
 /// The IR may take so many steps for each block that the machine code took, on top of its own length.
 const STEPS_PER_BLOCK: usize = 2000;
@@ -100,7 +100,8 @@ pub(super) struct Replay<'r, 'a> {
 
 impl<'r, 'a> Replay<'r, 'a> {
     pub fn new(
-        (program, unit): (&'a Program<'a>, &'a Unit<'a>),
+        program: &'a Program<'a>,
+        unit: &'a Unit<'a>,
         memory: &'r mut Memory<'a>,
         function: &Compiled,
         input: &Input,
@@ -132,9 +133,9 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
-    /// Runs the function and compares all that it does. With a linkage, it is what the reader has made of C.
-    pub fn compare(&mut self, function: &Function, linkage: Option<&Linkage>) -> Result<(), Failure> {
-        match self.compare_all(function, linkage) {
+    /// Runs the C, or else the IR, and compares all that it does.
+    pub fn compare(&mut self, subject: Subject) -> Result<(), Failure> {
+        match self.compare_all(subject) {
             Err(Failure::Mismatch(_)) if self.meets_environment && self.operations.has_left_default() => {
                 Err(Failure::Discarded(Discard::Environment))
             }
@@ -142,14 +143,14 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
-    fn compare_all(&mut self, function: &Function, linkage: Option<&Linkage>) -> Result<(), Failure> {
+    fn compare_all(&mut self, subject: Subject) -> Result<(), Failure> {
         let args = self.memory.input.args.clone();
-        let outcome = match linkage {
-            Some(linkage) => {
-                self.fuel = self.fuel.saturating_mul(STEPS_OF_C) + function.statement_count();
+        let outcome = match subject.c {
+            Some(Printed { function, linkage, size }) => {
+                self.fuel = self.fuel.saturating_mul(STEPS_OF_C) + size;
                 interpret(function, &args, ENTRY_SP, &mut Conforming { replay: self, linkage })
             }
-            None => interpret(function, &args, ENTRY_SP, self),
+            None => interpret(subject.function, &args, ENTRY_SP, self),
         };
         if let Some(fault) = self.fault.take() {
             return Err(fault);

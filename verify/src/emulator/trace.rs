@@ -5,7 +5,7 @@
 
 use minidec::ir::{
     BinaryOp, BlockId, Call, CallEvent, CallTarget, Callee, Environment, Expr, ExprId, Function, Intrinsic, StmtKind,
-    Stop, Terminator, UnaryOp, Width,
+    Stop, Terminator, UnaryOp, VarId, Width,
 };
 use rustc_hash::FxHashMap;
 
@@ -86,7 +86,8 @@ fn fixed(bits: u128, width: Width) -> Value {
 
 struct Activation<'f> {
     function: &'f Function,
-    vars: Vec<Value>,
+    /// Sparse, since a trace reaches only a part of a large function.
+    vars: FxHashMap<VarId, Value>,
     frame: u64,
 }
 
@@ -124,9 +125,9 @@ impl Tracer<'_, '_, '_> {
 
     fn run(&mut self, function: &Function, args: &[Value], frame: u64) -> Result<Vec<Value>, Stop> {
         let exprs = &function.exprs;
-        let mut active = Activation { function, vars: vec![fixed(0, Width::W1); exprs.var_count()], frame };
+        let mut active = Activation { function, vars: FxHashMap::default(), frame };
         for (param, &arg) in function.params.iter().zip(args) {
-            active.vars[param.var.index()] = self.resized(arg, exprs.var_width(param.var));
+            active.vars.insert(param.var, self.resized(arg, exprs.var_width(param.var)));
         }
         let (mut at, mut incoming) = (BlockId::ENTRY, Vec::new());
         loop {
@@ -137,7 +138,7 @@ impl Tracer<'_, '_, '_> {
             }
             for stmt in &block.stmts {
                 match &stmt.kind {
-                    StmtKind::Assign { dst, value } => active.vars[dst.index()] = self.value(&active, *value)?,
+                    StmtKind::Assign { dst, value } => _ = active.vars.insert(*dst, self.value(&active, *value)?),
                     StmtKind::Store { address, value } => {
                         let (address, value) = (self.value(&active, *address)?, self.value(&active, *value)?);
                         self.store(address, value)?;
@@ -145,7 +146,7 @@ impl Tracer<'_, '_, '_> {
                     StmtKind::Call(call) => {
                         let results = self.call(&active, call, stmt.origin)?;
                         for (&(dst, _), result) in call.results.iter().zip(results) {
-                            active.vars[dst.index()] = self.resized(result, exprs.var_width(dst));
+                            active.vars.insert(dst, self.resized(result, exprs.var_width(dst)));
                         }
                     }
                 }
@@ -169,7 +170,7 @@ impl Tracer<'_, '_, '_> {
                 let value = self.value(&active, phi.source(at).ok_or(Stop::Unreachable)?)?;
                 incoming.push((phi.dst, self.chosen(value)));
             }
-            incoming.drain(..).for_each(|(dst, value)| active.vars[dst.index()] = value);
+            active.vars.extend(incoming.drain(..));
             at = next;
         }
     }
@@ -179,7 +180,7 @@ impl Tracer<'_, '_, '_> {
         let width = exprs.width(id);
         Ok(match exprs[id] {
             Expr::Const(pattern) => fixed(pattern, width),
-            Expr::Var(var) => active.vars[var.index()],
+            Expr::Var(var) => active.vars.get(&var).copied().unwrap_or(fixed(0, Width::W1)),
             Expr::Symbol(symbol) => fixed(exprs[symbol].address.into(), width),
             Expr::Frame(_) => fixed(active.frame.into(), width),
             Expr::Undefined => fixed(0, width),
