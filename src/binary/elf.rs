@@ -1,5 +1,6 @@
 //! Does for a linked ELF file what the dynamic loader would.
 
+use memchr::memmem;
 use object::elf::Sym64;
 use object::read::elf::{ElfFile64, Rela, RelrIterator, SectionHeader, Sym};
 use object::{Endianness, StringTable, elf};
@@ -133,7 +134,8 @@ fn pass_thread_variables(loader: &mut Loader, indices: &FxHashMap<u64, u64>) {
     const LEA_RDI: [u8; 3] = [0x48, 0x8d, 0x3d];
     let mut fields = Vec::new();
     for section in loader.sections.iter().filter(|section| section.kind == SectionKind::Code && !indices.is_empty()) {
-        for (start, _) in (section.address..).zip(section.bytes.windows(7)).filter(|(_, it)| it[..3] == LEA_RDI) {
+        let starts = memmem::find_iter(&section.bytes, &LEA_RDI).filter(|at| at + 7 <= section.bytes.len());
+        for start in starts.map(|at| section.address + at as u64) {
             let (address, end) = (start + 3, start + 7);
             let variable = indices.get(&end.wrapping_add(loader.read_field(address, 4)));
             let kind = RelocationKind::RelativeTo(end);
