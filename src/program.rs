@@ -181,16 +181,20 @@ impl<'data> Unit<'data> {
         &self.image.startup
     }
 
+    /// The names that an executable or a library imports, exports or copies.
+    pub(crate) fn linked_names(&self) -> impl Iterator<Item = &str> {
+        let (binary, dynamic) = (self.binary(), self.binary().dynamic().into_iter());
+        let defined = dynamic.flat_map(|it| it.exports.iter().map(|export| &export.symbol).chain(&it.copies));
+        binary.symbols().iter().filter(|symbol| symbol.imported).chain(defined).map(|symbol| &*symbol.name)
+    }
+
     pub(crate) fn clash(&self, name: &str) -> Option<Clash> {
         let find = || {
             let (binary, mut seen, mut found) = (self.binary(), FxHashMap::default(), FxHashMap::default());
             for symbol in binary.symbols().iter().filter(|symbol| symbol.kind == binary::SymbolKind::Function) {
                 found.extend(seen.insert(&*symbol.name, ()).map(|()| (Box::from(&*symbol.name), Clash::Local)));
             }
-            let dynamic = binary.dynamic().into_iter();
-            let defined = dynamic.flat_map(|it| it.exports.iter().map(|export| &export.symbol).chain(&it.copies));
-            let linked = binary.symbols().iter().filter(|symbol| symbol.imported).chain(defined);
-            found.extend(linked.map(|symbol| (Box::from(&*symbol.name), Clash::Linked)));
+            found.extend(self.linked_names().map(|name| (name.into(), Clash::Linked)));
             found
         };
         self.clashes.get_or_init(find).get(name).copied()

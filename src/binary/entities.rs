@@ -72,6 +72,17 @@ impl Section<'_> {
             && !TABLES.iter().any(|it| self.name.starts_with(it))
     }
 
+    /// Whether it lists functions that run at start-up. Microsoft's lists of those that run at exit count too.
+    pub(crate) fn lists_constructors(&self) -> bool {
+        let lists = [".preinit_array", ".init_array", ".ctors", ".CRT", "__mod_init_func", "__init_offsets"];
+        lists.iter().any(|list| self.name.starts_with(list))
+    }
+
+    /// Whether it lists functions that run at exit.
+    pub(crate) fn lists_destructors(&self) -> bool {
+        [".fini_array", ".dtors", "__mod_term_func"].iter().any(|list| self.name.starts_with(list))
+    }
+
     /// Whether it is protected only after start-up. Until then a copy relocation or the file's own code may write it.
     pub fn is_relro(&self) -> bool {
         self.name.starts_with(".data.rel.ro")

@@ -31,12 +31,11 @@ pub(crate) fn listed_functions(binary: &Binary, list: &Range<u64>) -> Vec<u64> {
 
 /// The functions that run at start-up, in a file of any format.
 pub(super) fn constructors(binary: &Binary) -> FxHashSet<u64> {
-    const LISTS: [&str; 5] = [".init_array", ".preinit_array", ".ctors", ".CRT", "__mod_init_func"];
     if let Some(dynamic) = binary.dynamic() {
         let lists = [&dynamic.preinit_array, &dynamic.init_array];
         return lists.into_iter().flat_map(|list| listed_functions(binary, list)).chain(dynamic.init).collect();
     }
-    let lists = binary.sections().iter().filter(|section| LISTS.iter().any(|list| section.name.starts_with(list)));
+    let lists = binary.sections().iter().filter(|section| section.lists_constructors());
     lists.flat_map(|list| binary.relocations_in(list.range())).map(|entry| entry.target).collect()
 }
 

@@ -140,17 +140,32 @@ pub fn examine<'a>(
     cycle.assigned.keys().all(|local| own_reads.get(local).copied().unwrap_or(0) == reads(tree)[local.index()])
 }
 
+/// What a loop reads or writes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Variable {
+    Local(LocalId),
+    /// By its offset in the frame.
+    Slot(i64),
+    /// Any other memory.
+    Memory,
+}
+
 /// Whether each pass of a loop sets its variables before it reads them, so that only someone else can make it end later.
 fn starts_anew(tree: &Tree, blocks: &[Block], members: &[BlockId], dominators: &Dominators) -> bool {
     let (mut writes, mut reads) = (FxHashMap::<_, Vec<_>>::default(), Vec::new());
-    let slot = |address| if let Kind::Address(Region::Frame(_), at) = tree[address] { Some(Err(at.0)) } else { None };
+    let variable_at = |address| match tree[address] {
+        Kind::Address(Region::Frame(_), at) => Variable::Slot(at.0),
+        _ => Variable::Memory,
+    };
     for &block in members {
         roots(blocks, &[block]).for_each(|root| {
             tree.walk(root, &mut |node| match tree[node] {
-                Kind::Local(local, _) => reads.push((Some(Ok(local)), block)),
-                Kind::Load { address, .. } => reads.extend(slot(address).map(|slot| (Some(slot), block))),
-                Kind::Assign(local, _) => writes.entry(Some(Ok(local))).or_default().push((block, reads.len())),
-                Kind::Store { address, .. } => writes.entry(slot(address)).or_default().push((block, reads.len())),
+                Kind::Local(local, _) => reads.push((Variable::Local(local), block)),
+                Kind::Load { address, .. } => reads.push((variable_at(address), block)),
+                Kind::Assign(local, _) => writes.entry(Variable::Local(local)).or_default().push((block, reads.len())),
+                Kind::Store { address, .. } => {
+                    writes.entry(variable_at(address)).or_default().push((block, reads.len()))
+                }
                 _ => {}
             })
         });
@@ -159,7 +174,7 @@ fn starts_anew(tree: &Tree, blocks: &[Block], members: &[BlockId], dominators: &
         let precedes = |&(own, from): &_| if own == block { from <= at } else { dominators.dominates(own, block) };
         writes.get(&variable).is_none_or(|writes| writes.iter().take(MAX_STORES).any(precedes))
     };
-    !writes.contains_key(&None) && reads.iter().enumerate().all(is_set)
+    !writes.contains_key(&Variable::Memory) && reads.iter().enumerate().all(is_set)
 }
 
 /// The blocks of the short cycles through a header on which every block passes a test.

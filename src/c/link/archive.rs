@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::guesses::listed;
 use crate::Unit;
 use crate::binary::{Binary, Binding, Definition, Section, Symbol, Visibility};
 use crate::c::data;
@@ -169,17 +170,15 @@ impl Archive {
         contested.sort_unstable();
         contested.dedup();
         for alike in contested.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            let mut names: Vec<_> =
-                alike.iter().take(MAX_LISTED).map(|it| format!("`{}`", it.2.escape_debug())).collect();
-            names.extend((alike.len() > MAX_LISTED).then(|| format!("{} more", alike.len() - MAX_LISTED)));
-            let (names, other) = (names.join(", "), alike[0].1.escape_debug());
+            let names = listed(alike.iter().map(|it| format!("`{}`", it.2.escape_debug())));
+            let other = alike[0].1.escape_debug();
             guesses.push(match alike[0].0 {
                 Contest::Override => format!("{other} is linked, so {own} takes {names} from it"),
                 Contest::Duplicate => format!("only {own} uses its own {names}, which {other} defines first"),
             });
         }
-        let runs_unasked = |name: &str| UNASKED.iter().any(|start| name.starts_with(start));
-        if binary.sections().iter().any(|section| section.size > 0 && runs_unasked(&section.name)) {
+        let runs_unasked = |section: &Section| section.lists_constructors() || section.lists_destructors();
+        if binary.sections().iter().any(|section| section.size > 0 && runs_unasked(section)) {
             guesses.push(format!("{own} is linked, so its constructors and destructors run"));
         }
         guesses
@@ -191,22 +190,6 @@ enum Contest {
     Duplicate,
     Override,
 }
-
-/// How many names a guess lists.
-const MAX_LISTED: usize = 8;
-
-/// The starts of the names of the sections that list functions which run without a call.
-const UNASKED: [&str; 9] = [
-    ".preinit_array",
-    ".init_array",
-    ".fini_array",
-    ".ctors",
-    ".dtors",
-    ".CRT$X",
-    "__mod_init_func",
-    "__mod_term_func",
-    "__init_offsets",
-];
 
 /// Whether the C of an object has a symbol's name for the linker.
 fn is_linked(binary: &Binary, symbol: &Symbol) -> bool {

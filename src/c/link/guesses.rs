@@ -17,7 +17,7 @@ use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
 /// So many of the addresses or names that a guess is about are listed.
 const MAX_LISTED: usize = 8;
 
-fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+pub(super) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
     let rest = items.len().saturating_sub(MAX_LISTED);
     let first = items.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
     if rest == 0 { first } else { format!("{first} and {rest} more") }

@@ -138,11 +138,7 @@ impl<'a> Resolver<'a> {
 
     /// All such names, in no order.
     pub fn linked_names(&self) -> impl Iterator<Item = &str> {
-        let of_rebuilt = self.rebuilt.into_iter().flat_map(|unit| {
-            let dynamic = unit.binary().dynamic().into_iter();
-            let defined = dynamic.flat_map(|it| it.exports.iter().map(|export| &export.symbol).chain(&it.copies));
-            unit.binary().symbols().iter().filter(|symbol| symbol.imported).chain(defined).map(|it| &*it.name)
-        });
+        let of_rebuilt = self.rebuilt.into_iter().flat_map(Unit::linked_names);
         self.linked.iter().copied().chain(self.archive.into_iter().flat_map(Archive::names)).chain(of_rebuilt)
     }
 

@@ -180,7 +180,7 @@ impl Lifter<'_> {
         let is_widened = |arm| matches!((meaning[value], meaning[arm]), (Op::Select(..), Op::Unary(UnaryOp::Zext, _)));
         match meaning[value] {
             _ if self.frame_value(value).is_some_and(|address| self.has_no_address(address)) => {
-                self.opaque_value("address below the stack pointer", &[], Width::W64)
+                self.address_below_stack()
             }
             // An address that fits in 32 bits here need not fit once the program is built again.
             Op::Field(Field::Immediate)

@@ -128,7 +128,7 @@ impl Lifter<'_> {
         let Some(index) = index else { return self.frame_address(offset) };
         // What has been pushed since an allocation is in variables, where no index finds it.
         if offset.max(self.stack.sp(self.at)) < DYNAMIC {
-            return self.opaque_value("address below the stack pointer", &[], Width::W64);
+            return self.address_below_stack();
         }
         if !self.frame.has_both_areas || is_dynamic(offset) {
             let (base, index) = (self.frame_address(offset + bias), self.value(index));
@@ -148,6 +148,10 @@ impl Lifter<'_> {
     pub(super) fn has_no_address(&self, address: FrameAddress) -> bool {
         address.offset < DYNAMIC
             && (self.stack.has_lost_arguments || address.index.is_some() || address.offset < self.stack.sp(self.at))
+    }
+
+    pub(super) fn address_below_stack(&mut self) -> ExprId {
+        self.opaque_value("address below the stack pointer", &[], Width::W64)
     }
 
     /// Stands in for the copy that the current instruction makes, with a load for each slot.
