@@ -10,7 +10,6 @@
 //!
 //! Nothing here names an instruction or a register. What is particular to the machine comes from [`x86`](crate::x86).
 
-mod areas;
 mod body;
 mod call_evidence;
 mod claims;

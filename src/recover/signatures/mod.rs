@@ -2,6 +2,7 @@
 //!
 //! Each function is reduced to a summary `graph`. `infer` solves a set of those together, and `summaries` decides which.
 
+mod call_graph;
 mod environment;
 mod floats;
 mod graph;

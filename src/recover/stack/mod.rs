@@ -18,6 +18,7 @@ mod transfer;
 use std::cell::{Cell, RefCell};
 
 pub(super) use self::offsets::{DYNAMIC, REALIGNED, is_dynamic, is_realigned};
+pub(super) use self::outgoing::Outgoing;
 pub(super) use self::results::{Access, Allocation, Escape, FrameAddress, FrameUses, Handover, Role, Stack};
 use self::state::State;
 use self::transfer::{Context, Tracker};

@@ -3,7 +3,7 @@
 //! A compiler folds the constant of `a[i + k]` into the displacement, which may carry it across the return address. So
 //! an indexed address is judged by whether anything shows a local array.
 
-use super::stack::Escape;
+use crate::recover::stack::Escape;
 use crate::x86::RETURN_ADDRESS_SIZE;
 
 /// No index is biased by more bytes. Offsets from a realigned stack pointer lie much further.
