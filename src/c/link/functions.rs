@@ -10,12 +10,22 @@ use super::plan::Dispatch;
 use super::{linkage, signatures};
 use crate::binary::{Binding, Definition};
 use crate::c::ast::{Attribute, FunctionHeader, Item, Storage};
+use crate::c::names::GlobalId;
 use crate::c::tree::Callee;
 use crate::c::types::{Signature, Type};
 use crate::c::typing::{Category, Layouts, TypeTerm, Unifier};
 use crate::ir::{Class, Width};
 use crate::prototypes::is_arithmetic_routine;
 use crate::types;
+
+/// What the C and the linker call a function.
+struct Naming {
+    name: GlobalId,
+    label: Arc<str>,
+    binding: Binding,
+    /// Those that say so.
+    attributes: Vec<Attribute>,
+}
 
 impl Linker<'_> {
     fn site_signature(&self, (caller, index): (usize, usize), vars: &mut Unifier) -> Signature {
@@ -186,14 +196,7 @@ impl Linker<'_> {
         }
     }
 
-    fn declare(
-        &mut self,
-        entry: &Entry,
-        calls: &CallGraph,
-        locals: &[Vec<Type>],
-        layouts: &mut Layouts,
-        prototypes: &mut Vec<Item>,
-    ) -> FunctionId {
+    fn signature(&self, entry: &Entry, calls: &CallGraph, locals: &[Vec<Type>], layouts: &mut Layouts) -> Signature {
         let (identity, draft) = (&entry.identity, entry.draft.map(|draft| &self.drafts[draft]));
         let named =
             entry.sites.iter().filter_map(|&(caller, index)| self.drafts[caller].tree.calls[index].named_args).min();
@@ -224,8 +227,17 @@ impl Linker<'_> {
             *result = Type::OPAQUE;
         }
         layouts.types.define_results(&signature.results);
-        let stacked = self.stack_struct(entry, &mut signature, layouts.types);
-        let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
+        signature
+    }
+
+    /// Whether a function is one of the executable or library that the C replaces.
+    fn is_rebuilt(&self, identity: &Identity) -> bool {
+        self.resolver.rebuilt.is_some() && matches!(identity.key, Key::Placed(..))
+    }
+
+    /// `is_odd_main` says that it is a `main` with a signature that C does not allow.
+    fn name_function(&mut self, entry: &Entry, is_odd_main: bool) -> Naming {
+        let (identity, draft) = (&entry.identity, entry.draft);
         // A function that was declared with other types before is defined under a second name, and the same label.
         let earlier = self.globals.functions.find(&identity.key).map(|earlier| &self.globals.functions[earlier]);
         let keeps_name = self.resolver.rebuilt.is_some() && identity.binding != Binding::Local;
@@ -248,8 +260,7 @@ impl Linker<'_> {
             && entry.sites.is_empty()
             && matches!(identity.key, Key::Placed(..));
         // A compiler would take the calls to it for calls to its builtin.
-        let is_rebuilt = self.resolver.rebuilt.is_some() && matches!(identity.key, Key::Placed(..));
-        let is_own = is_rebuilt || self.resolver.object.is_some() && draft.is_some();
+        let is_own = self.is_rebuilt(identity) || self.resolver.object.is_some() && draft.is_some();
         let is_namesake = is_own && !entry.sites.is_empty() && self.is_builtin(entry);
         // The compiler's own calls for an operator must not reach a private copy, least of all from inside it.
         let is_private_routine = is_own && binding == Binding::Local && is_arithmetic_routine(&identity.name);
@@ -262,7 +273,7 @@ impl Linker<'_> {
             _ if &*identity.title == "main" => identity.name.to_string(),
             _ => identity.title.to_string(),
         };
-        let (name, mut attributes) = self.name(
+        let (name, attributes) = self.name(
             &wanted,
             &label,
             identity.address,
@@ -273,6 +284,23 @@ impl Linker<'_> {
             Some(Attribute::AsmLabel(_) | Attribute::PrefixedLabel(_)) => label,
             _ => self.globals.names[name].into(),
         };
+        Naming { name, label, binding, attributes }
+    }
+
+    fn declare(
+        &mut self,
+        entry: &Entry,
+        calls: &CallGraph,
+        locals: &[Vec<Type>],
+        layouts: &mut Layouts,
+        prototypes: &mut Vec<Item>,
+    ) -> FunctionId {
+        let (identity, draft) = (&entry.identity, entry.draft.map(|draft| &self.drafts[draft]));
+        let mut signature = self.signature(entry, calls, locals, layouts);
+        let stacked = self.stack_struct(entry, &mut signature, layouts.types);
+        let is_odd_main = &*identity.name == "main" && !signatures::conform_main(&mut signature, layouts);
+        let Naming { name, label, binding, mut attributes } = self.name_function(entry, is_odd_main);
+        let is_rebuilt = self.is_rebuilt(identity);
         let never_returns = match draft {
             Some(draft) => draft.tree.returns.is_empty() && entry.is_named && identity.binding != Binding::Weak,
             None => entry.library.as_ref().is_some_and(|prototype| prototype.attributes.no_return),
