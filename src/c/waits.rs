@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::draft::Draft;
 use super::flow::{keep_order, writes_shared};
 use super::link::{DeclaredFunction, Dispatch, FunctionId, Functions, Plan};
-use super::tree::{Kind, NodeId, Region, Tree, Wait};
+use super::tree::{Awaited, Kind, NodeId, Region, Tree, Wait};
 use super::types::Types;
 
 /// The most functions that are searched for one loop. A compiler gives up too.
@@ -49,36 +49,42 @@ impl Waits {
                 self.readers.insert(label.clone());
                 if self.polled.contains(label) {
                     keep_order(tree);
-                    waits.push(Wait { loads: Vec::new(), calls: (0..plan.calls.len() as u32).collect() });
+                    waits.push(Wait { awaited: Awaited::Results, calls: (0..plan.calls.len() as u32).collect() });
                 }
             }
-            for Wait { loads, calls } in waits {
+            for Wait { awaited, calls } in waits {
                 let is_quiet = |callee: usize| {
                     let tree = &drafts[callee].tree;
-                    if loads.is_empty() {
-                        !writes_shared(tree)
-                    } else {
-                        !loads.iter().any(|&load| may_write(tree, &drafts[caller].tree, load))
+                    match &awaited {
+                        Awaited::Loads(loads) => !loads.iter().any(|&load| may_write(tree, &drafts[caller].tree, load)),
+                        Awaited::Results => !writes_shared(tree),
                     }
                 };
                 let calls = calls.iter().map(|&call| (caller, call as usize)).collect();
                 let Some(Callees { inside, outside }) = Callees::find(calls, plans, &defined, is_quiet) else {
                     continue;
                 };
-                if outside.is_empty() {
+                match awaited {
+                    Awaited::Loads(loads) if outside.is_empty() => {
+                        loads.into_iter().for_each(|(load, _)| drafts[caller].tree.make_volatile(load))
+                    }
                     // A compiler hoists a call that only reads, so the wait is on what the callees load.
-                    inside.iter().filter(|_| loads.is_empty()).for_each(|&callee| keep_order(&mut drafts[callee].tree));
-                    loads.into_iter().for_each(|(load, _)| drafts[caller].tree.make_volatile(load));
-                } else if loads.is_empty() && outside.iter().all(|&(.., callee)| functions[callee].is_own) {
-                    for (function, call, callee) in outside {
-                        let DeclaredFunction { label, signature, .. } = &functions[callee];
-                        // It is too late to change a reader that has been printed, so the compiler must not see the callee.
-                        if self.readers.contains(label) {
-                            plans[function].calls[call] = Dispatch::Mismatched(types.code_pointer(signature.clone()));
-                        } else {
-                            self.polled.insert(label.clone());
+                    Awaited::Results if outside.is_empty() => {
+                        inside.into_iter().for_each(|callee| keep_order(&mut drafts[callee].tree))
+                    }
+                    Awaited::Results if outside.iter().all(|&(.., callee)| functions[callee].is_own) => {
+                        for (function, call, callee) in outside {
+                            let DeclaredFunction { label, signature, .. } = &functions[callee];
+                            // It is too late to change a reader that has been printed, so the compiler must not see the callee.
+                            if self.readers.contains(label) {
+                                plans[function].calls[call] =
+                                    Dispatch::Mismatched(types.code_pointer(signature.clone()));
+                            } else {
+                                self.polled.insert(label.clone());
+                            }
                         }
                     }
+                    _ => {}
                 }
             }
         }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::accesses::{Access, keep_order};
-use crate::c::tree::{Kind, LocalId, NodeId, Region, Tree, Wait};
+use crate::c::tree::{Awaited, Kind, LocalId, NodeId, Region, Tree, Wait};
 use crate::ir::{BinaryOp, UnaryOp, Width};
 
 /// Through how many assignments a test is traced to its loads.
@@ -86,7 +86,7 @@ impl Cycle {
                 if self.calls.is_empty() || loads.iter().all(is_global) {
                     loads.into_iter().for_each(|(load, _)| tree.make_volatile(load));
                 } else {
-                    tree.waits.push(Wait { loads, calls: self.calls.clone() });
+                    tree.waits.push(Wait { awaited: Awaited::Loads(loads), calls: self.calls.clone() });
                 }
             }
         }

@@ -11,7 +11,7 @@ use super::cycle::{Cycle, MAX_STORES, MAX_TRACE, conjuncts};
 use super::graph::{Block, Exit};
 use super::loops::Loops;
 use crate::analysis::{Cfg, Dominators};
-use crate::c::tree::{Kind, LocalId, NodeId, Region, Tree, Wait};
+use crate::c::tree::{Awaited, Kind, LocalId, NodeId, Region, Tree, Wait};
 use crate::ir::{BinaryOp, BlockId, UnaryOp};
 
 /// The most branches on the quiet paths round a busy loop. With more they are the cases that a state machine never takes.
@@ -105,7 +105,7 @@ pub fn examine<'a>(
         && !cycle.calls.is_empty()
         && conjuncts(tree, tests.clone()).any(|test| cycle.asks_again(tree, test))
     {
-        tree.waits.push(Wait { loads: Vec::new(), calls: cycle.calls.clone() });
+        tree.waits.push(Wait { awaited: Awaited::Results, calls: cycle.calls.clone() });
     }
     // The paths round the loop that avoid its calls, or its stores as well, wait if nothing on them decides a test.
     for (is_present, avoids_stores) in [(!cycle.calls.is_empty(), false), (!cycle.stores.is_empty(), true)] {

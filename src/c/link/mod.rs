@@ -25,6 +25,7 @@ mod places;
 mod plan;
 mod propagation;
 mod roles;
+mod seams;
 mod signatures;
 mod stacked;
 mod variables;

@@ -14,6 +14,6 @@ mod sums;
 pub use bits::Bit;
 pub use lanes::Source;
 pub use lists::{LIST_BYTES, Lists};
-pub use nodes::{Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version, Wait};
+pub use nodes::{Awaited, Call, Callee, Kind, LocalId, NodeId, Offset, Param, Position, Region, Tree, Version, Wait};
 pub use statements::{Case, Loop, Stmt, Test, falls_through, for_each_root};
 pub use sums::{Sum, Term};

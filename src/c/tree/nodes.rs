@@ -138,10 +138,18 @@ pub struct Param {
 /// A test of a loop that nothing in the loop changes, unless one of its calls does.
 #[derive(Clone, Debug)]
 pub struct Wait {
-    /// Each load of the test, with its address. There are none if it tests what the calls return.
-    pub loads: Vec<(NodeId, NodeId)>,
+    pub awaited: Awaited,
     /// Indices into [`Tree::calls`].
     pub calls: Vec<u32>,
+}
+
+/// What such a test reads.
+#[derive(Clone, Debug)]
+pub enum Awaited {
+    /// Each with its address.
+    Loads(Vec<(NodeId, NodeId)>),
+    /// What the calls return.
+    Results,
 }
 
 #[derive(Clone, Debug, Default)]
