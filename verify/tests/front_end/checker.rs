@@ -258,3 +258,13 @@ fn a_computed_tail_call_to_the_next_instruction_is_still_a_call() {
     assert_eq!(report.verdict, Verdict::Agree, "{report:?}");
     assert!(report.discarded > 0);
 }
+
+#[test]
+fn what_a_callee_leaves_in_its_stack_arguments_is_junk() {
+    let around = |rest: &str| {
+        let callee = "fn spoil; mov rax, [rsp + 8]; lea rcx, [rax + 0x12345678]; mov [rsp + 8], rcx; ret";
+        check(&format!("fn f; sub rsp, 24; mov [rsp], rdi; call spoil; {rest}; add rsp, 24; ret; {callee}")).verdict
+    };
+    assert_eq!(around("mov byte ptr [rsp], 1; mov r9d, 2; call g"), Verdict::Agree);
+    assert_ne!(around("mov rax, [rsp]"), Verdict::Agree);
+}
