@@ -2,11 +2,13 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod addresses;
 mod archives;
 mod declared;
 mod distances;
 mod exact;
 mod floats;
+mod guesses;
 mod idioms;
 mod linkage;
 mod literals;
@@ -20,6 +22,7 @@ mod tables;
 mod variables;
 mod variadic;
 mod windows;
+mod wrapping;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
