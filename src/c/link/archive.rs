@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::guesses::listed;
+use super::wording::listed;
 use crate::Unit;
 use crate::binary::{Binary, Binding, Definition, Section, Symbol, Visibility};
 use crate::c::data;

@@ -7,21 +7,13 @@ use super::ends::Ends;
 use super::globals::Doubt;
 use super::linker::Linker;
 use super::walks::{Adjacent, Walks};
+use super::wording::listed;
 use super::{biased, distances};
 use crate::Unit;
 use crate::binary::{Binary, SectionKind};
 use crate::c::draft::Draft;
 use crate::c::tree::{Kind, NodeId, Offset, Region, Tree};
 use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
-
-/// So many of the addresses or names that a guess is about are listed.
-const MAX_LISTED: usize = 8;
-
-pub(super) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
-    let rest = items.len().saturating_sub(MAX_LISTED);
-    let first = items.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
-    if rest == 0 { first } else { format!("{first} and {rest} more") }
-}
 
 impl Linker<'_> {
     /// Notes what the functions of a batch do with addresses that the rebuilt file does not keep.

@@ -31,6 +31,7 @@ mod stacked;
 mod variables;
 mod views;
 mod walks;
+mod wording;
 
 pub use self::archive::Archive;
 use self::calls::CallGraph;
