@@ -60,6 +60,8 @@ pub(super) struct Frame {
     pub is_volatile: bool,
     /// How many bytes are used of each stack argument.
     pub argument_sizes: Vec<u8>,
+    /// A bit for each stack argument that is stored to.
+    pub changed_arguments: u64,
     /// The positions of stores that do not show their register to be a parameter: a push that only aligns the stack,
     /// and a variadic function's saving of every register that might hold an argument.
     pub blind_stores: Vec<usize>,
@@ -125,6 +127,7 @@ impl Frame {
             is_area_guessed: is_guessed,
             is_volatile: returns_twice,
             argument_sizes: if is_variadic { Vec::new() } else { slots.argument_sizes() },
+            changed_arguments: slots.changed_arguments(),
             blind_stores,
             dead_spills: slots.dead_spills(memory.start, lowest),
             padding: slots.padding(),

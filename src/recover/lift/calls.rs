@@ -1,5 +1,6 @@
 //! Calls: to functions, to intrinsics, and to what is not modelled.
 
+use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::Lifter;
@@ -7,8 +8,9 @@ use super::slots::argument_offset;
 use crate::ir::{Call, Callee, Class, ExprId, Intrinsic, StmtKind, VarId, Width};
 use crate::recover::findings::CallSite;
 use crate::recover::signatures::Signature;
+use crate::recover::stack::FrameAddress;
 use crate::x86::meaning::{Op, Value};
-use crate::x86::{Place, Reg, RegSet, units_in};
+use crate::x86::{Place, Reg, RegSet, StackStep, units_in};
 
 type Arguments = SmallVec<[(ExprId, Class); 6]>;
 type Results = SmallVec<[(VarId, Class); 2]>;
@@ -50,6 +52,9 @@ impl Lifter<'_> {
         if let Some(what) = target.and_then(|target| image.beyond_c(target)) {
             self.opaque_effect(what, &[]);
         }
+        if !is_tail && call.changed_arguments != 0 && self.reads_back(call.changed_arguments) {
+            self.opaque_effect("stack argument as a result", &[]);
+        }
         let mut args = Arguments::new();
         for &(place, width) in &signature.params {
             let value = match place {
@@ -73,6 +78,43 @@ impl Lifter<'_> {
             let result = self.pinned(result, true);
             self.set(reg, result);
         }
+    }
+
+    /// Whether some path from the current call loads one of these stack arguments as the callee left it. Results come
+    /// back that way in Go's assembly, and C cannot say so.
+    fn reads_back(&self, arguments: u64) -> bool {
+        let (code, stack) = (self.code, self.stack);
+        let first = argument_offset(code, stack, self.at, self.image.convention.home_space);
+        let bit = |offset: i32| if offset < first { 0 } else { 1u64.unbounded_shl((offset - first) as u32 / 8) };
+        let (mut pending, mut seen) = (vec![(self.inst.block, self.at + 1, arguments)], FxHashSet::default());
+        while let Some((block, start, mut changed)) = pending.pop() {
+            for at in start..code.range_of(block).end {
+                let inst = &code.insts[at];
+                // A pop may only free the slot.
+                let is_loaded = |value| {
+                    inst.effects().stack_step != Some(StackStep::Pop)
+                        && inst.meaning().ops().any(|(_, op)| op == Op::Load(value))
+                };
+                let slots = || stack.addresses(at).iter().filter(|address| address.index.is_none());
+                if slots().any(|slot| changed & bit(slot.offset) != 0 && is_loaded(slot.value)) {
+                    return true;
+                }
+                for (store, op) in inst.meaning().ops() {
+                    let Op::Store(to, _) = op else { continue };
+                    let bytes =
+                        |slot: &FrameAddress| slot.offset..slot.offset + inst.meaning().width(store).bytes() as i32;
+                    slots().filter(|slot| slot.value == to).flat_map(bytes).for_each(|offset| changed &= !bit(offset));
+                }
+                // A pointer may reach the slots, or they may have been freed.
+                let may_write = inst.flow.is_call() || !inst.meaning().calls.is_empty();
+                if may_write && !self.frame.is_promoted(first) || stack.sp(at) > first {
+                    changed = 0;
+                }
+            }
+            let next = code.cfg.successors(block).iter().filter(|&&next| changed != 0 && seen.insert(next));
+            pending.extend(next.map(|&next| (next, code.range_of(next).start, changed)));
+        }
+        false
     }
 
     fn pinned_argument(&mut self, value: ExprId, place: Place, passed: RegSet) -> ExprId {

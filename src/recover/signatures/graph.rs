@@ -82,6 +82,7 @@ pub(super) struct SummaryGraph {
     /// The registers that a variadic function saves in case they hold arguments.
     pub saved_arguments: RegUnits,
     pub argument_sizes: Vec<u8>,
+    pub changed_arguments: u64,
     pub floats: FloatUses,
     /// The alignment that it keeps at every call to unknown code. A compiler may give a known callee less.
     pub stack_align: Option<u16>,
@@ -108,6 +109,7 @@ impl SummaryGraph {
                 && body.code.before_epilogue(image.convention).is_some_and(|(inst, _)| inst.is_padding()),
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),
+            changed_arguments: body.frame.changed_arguments,
             floats: FloatUses::default(),
             stack_align: None,
             landings: body.code.landings.iter().map(|&(at, _)| body.code.insts[at].block).collect(),

@@ -95,6 +95,8 @@ pub(crate) struct CallSignature {
     pub passed: RegUnits,
     /// The registers that it is given something in, and that C cannot pass to the callee.
     pub unpassable: RegSet,
+    /// A bit for each stack argument that the callee stores to.
+    pub changed_arguments: u64,
 }
 
 /// An open fact for which C cannot say the safe superset, so that the likely reading is chosen.

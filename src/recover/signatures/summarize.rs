@@ -233,7 +233,8 @@ impl Solver<'_> {
                 let left = self.read_leftovers(node, position, callee);
                 guesses.extend((!left.is_empty()).then_some(Guess::Leftovers(site.at, left)));
             }
-            calls.push(CallSignature { at: site.at, signature, passed, unpassable });
+            let changed_arguments = callee.graph.map_or(0, |graph| graph.changed_arguments);
+            calls.push(CallSignature { at: site.at, signature, passed, unpassable, changed_arguments });
         }
         let unbound = node.inputs - node.extra_parameters(convention);
         let unsaved =

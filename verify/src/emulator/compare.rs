@@ -89,10 +89,21 @@ impl<'a> Harness<'a> {
                 Ok(_) => {}
                 Err(Failure::Discarded(reason)) => return self.confirm(subject, input, &record, reason),
                 Err(Failure::Mismatch(_)) if self.changes_constants() => return Outcome::Discarded(Discard::Fault),
+                Err(Failure::Mismatch(Mismatch::Argument { .. }))
+                    if junk == Junk::Nowhere && with_junk.is_ok() && self.is_only_padding(subject, input) =>
+                {
+                    return Outcome::Agree;
+                }
                 Err(Failure::Mismatch(mismatch)) => return self.explain(subject, input, junk, &record, mismatch),
             }
         }
         Outcome::Discarded(Discard::NeverSet)
+    }
+
+    /// Whether all that differs is what a callee has left in its stack arguments, which may pad those of a later call.
+    fn is_only_padding(&mut self, subject: Subject, input: &Input) -> bool {
+        let record = self.machine.run(subject.compiled, input, Junk::Undone, None);
+        self.replay(subject, input, &record, false).is_ok()
     }
 
     /// A run is discarded for what the IR does only if the function does that as lifted too.

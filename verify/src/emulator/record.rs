@@ -41,6 +41,8 @@ pub(super) enum Junk {
     /// The argument registers at entry.
     InSignatures,
     Nowhere,
+    /// The same, and what a callee leaves in its stack arguments is undone.
+    Undone,
 }
 
 pub(super) enum Event {

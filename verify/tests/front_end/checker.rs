@@ -260,11 +260,14 @@ fn a_computed_tail_call_to_the_next_instruction_is_still_a_call() {
 }
 
 #[test]
-fn what_a_callee_leaves_in_its_stack_arguments_is_junk() {
+fn what_a_callee_leaves_in_its_stack_arguments_may_only_be_padding() {
     let around = |rest: &str| {
         let callee = "fn spoil; mov rax, [rsp + 8]; lea rcx, [rax + 0x12345678]; mov [rsp + 8], rcx; ret";
         check(&format!("fn f; sub rsp, 24; mov [rsp], rdi; call spoil; {rest}; add rsp, 24; ret; {callee}")).verdict
     };
     assert_eq!(around("mov byte ptr [rsp], 1; mov r9d, 2; call g"), Verdict::Agree);
-    assert_ne!(around("mov rax, [rsp]"), Verdict::Agree);
+    assert_eq!(around("mov rax, [rsp]"), Verdict::Unsupported);
+    assert_eq!(around("push 0; pop rcx; test esi, esi; je 1f; xor edx, edx; 1: mov rax, [rsp]"), Verdict::Unsupported);
+    assert_eq!(around("push rdi; call getpid; pop rcx; mov rax, [rsp]"), Verdict::Unsupported);
+    assert_eq!(around("pop rax; push rax"), Verdict::Differ);
 }

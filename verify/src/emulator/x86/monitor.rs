@@ -68,7 +68,7 @@ struct Activation {
     /// The stack pointer at its entry.
     frame: u64,
     return_address: u64,
-    /// Its stack arguments as they were passed, in a run without junk.
+    /// Its stack arguments as they were passed, if its changes to them are to be undone.
     passed: Vec<u8>,
     /// The call that entered it.
     site: Option<CallSite>,
@@ -200,7 +200,7 @@ impl<'a> Monitor<'a> {
         self.allocations_to_watch
             .extend(allocations.flat_map(|allocation| [allocation.instructions.start, allocation.instructions.end]));
         let return_address = self.memory.load(frame, Width::W64)? as u64;
-        let end = site.as_ref().filter(|_| self.junk != Junk::Everywhere).map(|it| self.arguments_end(&it.signature));
+        let end = site.as_ref().filter(|_| self.junk == Junk::Undone).map(|it| self.arguments_end(&it.signature));
         let mut passed = vec![0; end.unwrap_or(0) as usize];
         self.memory.read(frame + 8, &mut passed)?;
         self.activations.push(Activation { function, frame, return_address, passed, site, arguments: 0..0 });
@@ -344,7 +344,6 @@ impl<'a> Monitor<'a> {
                 return Err(Exit::End(Ok(Ending::Returns(values.collect()))));
             };
             self.memory.clear_stack_below(frame + 8);
-            // What a callee leaves in its stack arguments is junk, which may pad those of a later call.
             self.memory.write(frame + 8, &passed)?;
             if !site.returns {
                 return Err(Discard::UnexpectedReturn.into());
