@@ -113,3 +113,17 @@ fn each_case_may_have_a_section_of_its_own() {
     let builds = ["", " -s", " -fno-pie -no-pie"].map(|flags| format!("clang -O2 -fbasic-block-sections=all{flags}"));
     assert_rebuilds(&builds.each_ref().map(String::as_str), source);
 }
+
+#[test]
+fn the_padding_after_a_table_of_labels_is_no_case() {
+    let source = r#"#ifdef OTHER
+        int run(const char *); int main(void) { printf("%d", run("\1\0\1\2")); }
+        #else
+        __asm__(".text; .globl first; .type first, @function; first: ret; .size first, 1\n"
+            ".globl run; .type run, @function; run: push %rbx; xor %ebx, %ebx\n"
+            "0: movzbl (%rdi), %eax; inc %rdi; and $7, %eax; lea labels(%rip), %rdx; jmp *(%rdx, %rax, 8)\n"
+            "1: add %ebx, %ebx; jmp 0b; 2: add $3, %ebx; jmp 0b; 3: mov %ebx, %eax; pop %rbx; ret; .size run, . - run\n"
+            ".section .data.rel.ro, \"aw\"; .balign 32; labels: .quad 1b, 2b, 3b; .size labels, 24; .balign 32");
+        #endif"#;
+    super::linkage::assert_prints("gcc", source, "9");
+}

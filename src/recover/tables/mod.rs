@@ -157,9 +157,16 @@ impl<'a> Tables<'a> {
     }
 
     fn target(&self, entry: &Entry, index: u64) -> Option<u64> {
-        let size = entry.width.bytes();
-        let stored =
-            self.image.binary.constant_at(entry.table.wrapping_add(index.wrapping_mul(size.into())), size as usize)?;
+        let (binary, size) = (&self.image.binary, entry.width.bytes());
+        let address = entry.table.wrapping_add(index.wrapping_mul(size.into()));
+        let stored = binary.constant_at(address, size as usize)?;
+        // An object's first function lies at 0, and only a relocation tells its address from padding or a null pointer.
+        if (stored, entry.base) == (0, 0)
+            && binary.is_object()
+            && binary.relocations_in(address..address + 1).is_empty()
+        {
+            return None;
+        }
         Some(entry.base.wrapping_add(if entry.is_signed { entry.width.signed(stored) as u64 } else { stored as u64 }))
     }
 
