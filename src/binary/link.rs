@@ -81,9 +81,12 @@ pub(super) fn relocate<'data>(loader: &mut Loader<'data>, file: &object::File<'d
                 let start = section.address().wrapping_add(loader.shifts.get(&section.index().0).copied().unwrap_or(0));
                 let is_absolute = matches!(route, Route::Direct(RelocationKind::Absolute));
                 let is_data = loader.kind_at(address) != Some(SectionKind::Code);
+                // clang names the section for `entry + 4` in code, where the distance to the next instruction cancels that.
+                let is_entry = is_absolute || is_data || addend < section.size();
                 match is_whole {
-                    true if loader.format == Format::Elf && (is_absolute || is_data) => {
-                        (anchor, addend) = (anchor.wrapping_add(addend), 0)
+                    true if loader.format == Format::Elf && is_entry => {
+                        (anchor, addend) = (anchor.wrapping_add(addend), 0);
+                        loader.exact_anchors.insert(start);
                     }
                     true => _ = named_whole.insert(start),
                     false => _ = loader.exact_anchors.insert(start),

@@ -213,7 +213,16 @@ fn read_symbol<'data>(
     let is_section = is_windows && name.starts_with('.') && !name.starts_with(".refptr.");
     let is_label = binding == Binding::Local && (is_section || name.starts_with(".L") || name.starts_with('$'));
     let is_marker = matches!(symbol.kind(), object::SymbolKind::Section | object::SymbolKind::File);
-    if is_label || is_marker || name.is_empty() || is_windows && loader.is_object && name.starts_with(".weak.") {
+    // GNU's linker moves the bounds of an empty `.data` onto the first constant, and defines them anew for the C.
+    let is_stray_bound = is_windows
+        && matches!(name.as_ref(), "__data_start__" | "__data_end__")
+        && loader.kind_at(address) == Some(SectionKind::Constant);
+    if is_label
+        || is_marker
+        || is_stray_bound
+        || name.is_empty()
+        || is_windows && loader.is_object && name.starts_with(".weak.")
+    {
         return Ok(Some(address));
     }
     match (loader.kind_at(address), found.kind) {
