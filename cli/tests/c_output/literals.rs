@@ -1,6 +1,6 @@
 //! A literal stands for an address only where its copy does as well.
 
-use super::linkage::{Folder, assert_has, assert_prints};
+use super::linkage::{Folder, assert_has, assert_lacks, assert_prints};
 use super::rebuilt;
 
 const FROM_OTHER: &str = "#ifdef OTHER
@@ -49,11 +49,77 @@ const RANGE: &str = "__attribute__((noinline)) int sum(const char *from, const c
 
 #[test]
 fn a_string_stays_before_what_its_end_looks_like() {
-    for build in ["gcc -O0", "gcc -O0 -fno-pic"] {
+    for build in ["gcc -O0", "gcc -O0 -fno-pic", "clang -O2", "clang -O2 -fno-pic"] {
         assert_prints(build, &format!("{FROM_OTHER}\n{RANGE}\n#endif"), "1, 294");
     }
     let program = format!("{RANGE} int main(int count) {{ printf(\" %d\", run(count)); }}");
     rebuilt::assert_prints(&program, &["gcc -O0 -s", "gcc -Og -s", "clang -O0 -s -fno-pie -no-pie"], "1, 294");
+}
+
+#[test]
+fn a_range_of_a_string_may_go_to_another_object() {
+    let (sum, run) = RANGE.split_at(RANGE.find("int run").unwrap());
+    let source =
+        format!("#ifdef OTHER\n{sum}\n#endif\n{FROM_OTHER}\nint sum(const char *, const char *); {run}\n#endif");
+    assert_prints("gcc -O0", &source, "1, 294");
+}
+
+const LEFT: &str = "guessed: no pointer walks out of these strings, or up to what follows them";
+const WINDOWS: &str = "x86_64-w64-mingw32-gcc -shared case.c -o out.dll; mv out.dll out";
+const MACOS: &str = "clang -O2 -Wno-string-plus-int --target=x86_64-apple-macos12 -fuse-ld=lld -nostdlib -shared -Wl,-undefined,dynamic_lookup case.c -o out";
+
+/// The C of `run`, in each kind of output that has no data.
+fn without_data(source: &str) -> [String; 5] {
+    let folder = Folder::with(&format!("int printf(const char *, ...); __SIZE_TYPE__ strlen(const char *);\n{source}"));
+    let alone = "--function run";
+    let builds = [
+        ("gcc -c case.c -o out", alone),
+        ("gcc -shared -fPIC case.c -o out", alone),
+        (WINDOWS, alone),
+        (WINDOWS, ""),
+        (MACOS, ""),
+    ];
+    builds.map(|(build, options)| {
+        folder.run(&format!("{build}; minidec decompile out {options} 2>/dev/null || test $? = 3"))
+    })
+}
+
+#[test]
+fn a_literal_that_cannot_keep_its_place_is_a_guess() {
+    let list =
+        "int run(void) { int n = 0; for (const char *p = \"one\\0two\\0\"; *p; p += strlen(p) + 1) n++; return n; }";
+    // Whatever order the linker gives them, one of the two is followed by a string.
+    let ranges = RANGE.replace("sum(from, to);", "sum(from, to) + sum(\"de\", \"de\" + 3);");
+    without_data(&ranges).iter().for_each(|printed| assert_has(printed, LEFT));
+    // The literal may also hold the whole list.
+    for printed in without_data(list) {
+        assert!(printed.contains(LEFT) || printed.contains("two"), "{printed}");
+    }
+}
+
+#[test]
+fn neighbouring_literals_with_one_use_each_are_no_guess() {
+    let source = "__attribute__((noinline)) int same(const char *a, const char *b) { return a == b; } int run(void) { return same(\"first\", \"second\"); }";
+    without_data(source).iter().for_each(|printed| {
+        assert_has(printed, "(\"first\", \"second\"");
+        assert_lacks(printed, LEFT);
+    });
+}
+
+#[test]
+fn one_function_counts_the_end_of_a_merged_string_from_its_start() {
+    let folder = Folder::with(&format!("int printf(const char *, ...); {RANGE}"));
+    folder.write("main.c", "int run(int); int main(void) { __builtin_printf(\" %d\", run(1)); }");
+    let script = "clang -O2 -w -c case.c; minidec decompile case.o --function run > out.c 2>/dev/null
+        objcopy --weaken case.o; gcc out.c main.c case.o -o program; ./program";
+    assert_eq!(folder.run(script), "1, 294");
+}
+
+#[test]
+fn the_bounds_of_an_empty_section_name_no_string() {
+    let build =
+        "x86_64-w64-mingw32-gcc -nostdlib -shared -Wl,-e,0 case.c -o out.dll; minidec decompile out.dll --function run";
+    assert_has(&Folder::with("const char *run(void) { return \"first\"; }").run(build), "return \"first");
 }
 
 #[test]

@@ -149,6 +149,10 @@ pub struct Views {
     pub(super) placed: FxHashSet<u64>,
     /// The strings whose pointers may leave them, for all that is known.
     pub(super) loose: FxHashSet<u64>,
+    /// Where the C has no data: the strings that a pointer may leave.
+    pub(super) crossed: BTreeSet<u64>,
+    /// The same, each with the string after it, if that is shared.
+    pub(super) ranges: Vec<[u64; 2]>,
     pub(super) doubts: BTreeSet<(Doubt, u64)>,
     /// The struct that a callee is declared to find at an address.
     pub(super) elements: FxHashMap<u64, Type>,

@@ -6,7 +6,8 @@ use super::calls::CallGraph;
 use super::ends::Ends;
 use super::globals::Doubt;
 use super::linker::Linker;
-use super::walks::{Adjacent, Walks};
+use super::ranges::Adjacent;
+use super::walks::Walks;
 use super::wording::listed;
 use super::{biased, distances};
 use crate::Unit;
@@ -23,7 +24,9 @@ impl Linker<'_> {
         let (views, walks) = (&mut self.globals.views, Walks::new(self.drafts, calls));
         views.doubts.extend(bases.into_iter().map(|it| (Doubt::Base, it)));
         views.doubts.extend(ends.iter().flat_map(|it| &it.doubts).map(|&it| (Doubt::Copy, it)));
-        views.placed.extend(walks.ended(&Adjacent::all(self.drafts), |end| unit.is_shared(end)));
+        let is_range =
+            |pair: &&Adjacent| pair.looks_like_range(&walks) && pair.has_spare_use(|end| unit.is_shared(end));
+        views.placed.extend(Adjacent::all(self.drafts, calls).iter().filter(is_range).flat_map(Adjacent::addresses));
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);
         for Draft { tree, address, .. } in self.drafts {

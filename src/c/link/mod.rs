@@ -24,6 +24,7 @@ mod optimizer;
 mod places;
 mod plan;
 mod propagation;
+mod ranges;
 mod roles;
 mod seams;
 mod signatures;
@@ -75,6 +76,7 @@ pub fn link(globals: &mut Globals, types: &mut Types, drafts: &mut [Draft], sour
 
     let mut calls = CallGraph::new(drafts, &linker.resolver);
     linker.note_doubts(&calls, &ends);
+    linker.note_left_strings(&calls);
     let places = linker.find_places(&ends, &mut calls, &mut solver.vars);
     linker.mark_pointed_to(&mut calls);
     linker.note_distances_from_code();
@@ -134,6 +136,7 @@ pub fn finish(globals: &mut Globals, types: &mut Types, unit: &crate::Unit) -> (
         out.undefined.dedup();
     } else {
         definer.define_constants();
+        linker.mark_left_strings(unit);
     }
     let Linker { globals, directives, mut out, .. } = linker;
     out.paragraphs.insert(0, out.guesses.iter().map(|guess| Item::Comment(format!("guessed: {guess}"))).collect());

@@ -8,7 +8,6 @@ use super::calls::CallGraph;
 use super::ends::{Ends, ends_variable, in_order};
 use super::identity::{Identity, Key, names_function};
 use super::linker::Linker;
-use super::walks::{Adjacent, Walks};
 use super::{copies, literals};
 use crate::binary::{self, Binary, SectionKind};
 use crate::c::address::Object;
@@ -131,6 +130,10 @@ impl<'a> Linker<'a> {
             fields: FxHashMap::default(),
             copies: Vec::new(),
         };
+        // A relocation that leads past a string names it as data. A literal for its other uses would be a second copy.
+        let has_relocations = object.is_none() && self.resolver.binary.is_some_and(Binary::is_object);
+        let as_data = uses.iter().filter(|it| has_relocations && !matches!(it.2.kind, SymbolKind::String(_)));
+        let as_data: FxHashSet<_> = as_data.map(|it| it.2.address).collect();
         let lengths: Vec<_> = self.drafts.iter().map(|draft| literals::possible_lengths(&draft.tree)).collect();
         for ((draft, number, symbol), Reference { accesses, .. }) in uses.into_iter().zip(references) {
             let (place, offset) = object
@@ -148,6 +151,7 @@ impl<'a> Linker<'a> {
                         }
                         SymbolKind::String(text)
                             if !ends[draft].variables.contains(&number)
+                                && !as_data.contains(&symbol.address)
                                 && !self.globals.views.placed.contains(&symbol.address)
                                 && accesses.iter().all(|access| stays_in(access, text)) =>
                         {
@@ -202,23 +206,6 @@ impl<'a> Linker<'a> {
         ends.iter().enumerate().for_each(|(draft, ends)| self.anchor_ends(draft, ends, &mut found));
         object.inspect(|binary| self.follow_pointers(binary, &mut found, calls, vars));
         found
-    }
-
-    /// The strings of an object that may be walked up to the address of what follows them.
-    fn ended_strings(&self, calls: &CallGraph) -> FxHashSet<u64> {
-        let Some(binary) = self.resolver.object else { return FxHashSet::default() };
-        let mut pairs = Adjacent::all(self.drafts);
-        pairs.retain(|pair| data::merged_string(binary, pair.text).is_none());
-        if pairs.is_empty() {
-            return FxHashSet::default();
-        }
-        let mut uses = FxHashMap::<u64, u32>::default();
-        binary
-            .relocations_in(0..u64::MAX)
-            .iter()
-            .for_each(|field| *uses.entry(field.target_in_code()).or_default() += 1);
-        let is_shared = |end| uses.get(&end).is_some_and(|&count| count > 1);
-        Walks::new(self.drafts, calls).ended(&pairs, is_shared).into_iter().collect()
     }
 
     /// The variable of another member that takes the place of the one around an address.

@@ -1,9 +1,8 @@
 //! Follows the pointers to strings through a batch, to find those that may leave their string.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::calls::{CallGraph, Entry};
-use super::ends::{in_order, symbol_of};
 use crate::c::draft::Draft;
 use crate::c::tree::{Kind, LocalId, NodeId, Position, Region, Tree};
 use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
@@ -17,40 +16,6 @@ pub struct Walks {
     pub loose: Vec<u64>,
     /// A pointer to one of these is compared with another, or stored, so it may stand for the end of the string before.
     pub bounds: Vec<u64>,
-}
-
-/// A string, and the address after its terminator.
-pub struct Adjacent {
-    pub text: u64,
-    end: u64,
-    is_end_text: bool,
-    /// Whether a call is given one right after the other.
-    is_passed: bool,
-}
-
-impl Adjacent {
-    /// The pairs of which one function names both.
-    pub fn all(drafts: &[Draft]) -> Vec<Adjacent> {
-        let mut found = Vec::new();
-        for Draft { tree, .. } in drafts {
-            let order = in_order(tree);
-            let address = |node| Some(tree.symbols[symbol_of(tree, node)?].address);
-            let pairs = tree.calls.iter().flat_map(|call| call.args.windows(2));
-            let passed: FxHashSet<_> = pairs.filter_map(|pair| address(pair[0].0).zip(address(pair[1].0))).collect();
-            for (at, symbol) in order.iter().map(|&number| &tree.symbols[number]).enumerate() {
-                let SymbolKind::String(text) = &symbol.kind else { continue };
-                let end = symbol.address + text.len() as u64 + 1;
-                let next = order[at..].iter().map(|&number| &tree.symbols[number]).find(|it| it.address >= end);
-                found.extend(next.filter(|it| it.address == end).map(|next| Adjacent {
-                    text: symbol.address,
-                    end,
-                    is_end_text: matches!(next.kind, SymbolKind::String(_)),
-                    is_passed: passed.contains(&(symbol.address, end)),
-                }));
-            }
-        }
-        found
-    }
 }
 
 /// Where a pointer comes from.
@@ -108,17 +73,6 @@ impl Walks {
             Function { index, tree, calls, results: &results }.add_to(&mut flow, drafts);
         }
         Walks { crossed: flow.texts(&flow.crossed), loose: flow.texts(&flow.loose), bounds: flow.texts(&flow.bounds) }
-    }
-
-    /// Of the strings that their functions name with the address after them, those for which that may be a past-the-end
-    /// pointer. Each comes with that address. A string that starts there has one use of its own, so it has to be shared.
-    pub fn ended(&self, pairs: &[Adjacent], is_shared: impl Fn(u64) -> bool) -> Vec<u64> {
-        let is_bound = |address| self.bounds.binary_search(&address).is_ok();
-        let is_range = |&&Adjacent { text, end, is_end_text, is_passed }: &&Adjacent| match is_end_text {
-            true => is_bound(text) && is_bound(end) && is_shared(end),
-            false => is_bound(text) || is_passed && self.loose.binary_search(&text).is_ok(),
-        };
-        pairs.iter().filter(is_range).flat_map(|pair| [pair.text, pair.end]).collect()
     }
 }
 
