@@ -48,30 +48,24 @@ pub use text::{Formulas, Numeral, ParseError, Reading, parse};
 pub use validate::{Invalid, MAX_BLOCKS, MAX_EXPR_DEPTH, MAX_EXPR_SIZE};
 pub use width::Width;
 
-/// Defines a typed `u32` index. It holds its successor, so that an `Option` of it is no larger.
+/// Defines a typed `u32` index.
 macro_rules! index_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(std::num::NonZeroU32);
-
-        impl std::fmt::Debug for $name {
-            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                out.debug_tuple(stringify!($name)).field(&self.index()).finish()
-            }
-        }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(u32);
 
         impl $name {
             /// The id at this position of its table.
             #[inline]
             pub const fn new(index: usize) -> Self {
-                Self(std::num::NonZeroU32::MIN.saturating_add(index as u32))
+                Self(index as u32)
             }
 
             /// The position in its table.
             #[inline]
             pub const fn index(self) -> usize {
-                self.0.get() as usize - 1
+                self.0 as usize
             }
         }
 
