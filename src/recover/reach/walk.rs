@@ -264,7 +264,7 @@ impl<'a> Walker<'a> {
             let is_chosen = symbols.any(|symbol| matches!(symbol.definition, Definition::Indirect { .. }));
             self.lifted_bytes += extent.size as usize;
             (self.lifted_bytes <= FUEL && !is_chosen && !image.is_replaceable(address)).then_some(())?;
-            let summary = summaries.of(image, address);
+            let summary = summaries.of_callee(image, address);
             Subject::new(lift::function(image, &summaries.body(image, address).ok()?, &summary)).map(Rc::new)
         };
         self.callees.entry(address).or_insert_with(lift).clone()

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hashbrown::HashSet;
@@ -56,6 +56,8 @@ struct Group {
     unclaimed: AtomicUsize,
     /// Those of the members, until they have been idle for long.
     summaries: Mutex<Vec<Arc<Summary>>>,
+    /// Whether they are kept even then, since callers anywhere in the file ask for them.
+    is_pinned: AtomicBool,
 }
 
 pub(crate) struct Summaries {
@@ -86,7 +88,8 @@ impl Summaries {
             let keeps_bodies = code_bytes(members) <= KEPT_CODE_BYTES;
             let members = start..start + members.len();
             start = members.end;
-            Group { unclaimed: members.start.into(), members, keeps_bodies, summaries: Mutex::default() }
+            let (summaries, is_pinned) = Default::default();
+            Group { unclaimed: members.start.into(), members, keeps_bodies, summaries, is_pinned }
         };
         let groups = extents.chunk_by(|a, b| is_whole || a.start / GROUP_BYTES == b.start / GROUP_BYTES).map(group);
         let slots = extents.iter().map(|_| Mutex::default()).collect();
@@ -111,6 +114,12 @@ impl Summaries {
         drop(summaries);
         needed.into_iter().for_each(|needed| self.retire(needed));
         summary
+    }
+
+    /// The same for a function that is lifted for the sake of a caller, out of its group's turn.
+    pub(in crate::recover) fn of_callee(&self, image: &Image, entry: u64) -> Arc<Summary> {
+        image.extent_index(entry).inspect(|&index| self.group_of(index).is_pinned.store(true, Ordering::Relaxed));
+        self.of(image, entry)
     }
 
     /// The signature of the function at an address, if one lies there whose code can be followed.
@@ -165,7 +174,10 @@ impl Summaries {
             return;
         };
         drop(history);
-        locked(&self.group_of(needed[0]).summaries).clear();
+        let group = self.group_of(needed[0]);
+        if !group.is_pinned.load(Ordering::Relaxed) {
+            locked(&group.summaries).clear();
+        }
         for mut slot in needed.into_iter().map(|index| self.slot(index)).filter(|slot| slot.last_use <= turn) {
             (slot.graph, slot.body) = (None, None);
         }
