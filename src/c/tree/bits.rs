@@ -30,22 +30,25 @@ impl Tree {
         }
     }
 
+    /// The bits of a node, where `known` gives those that are more than copies of themselves.
+    fn each_bit(&self, node: NodeId, known: impl Fn(u32) -> Option<Bit>) -> Vec<Bit> {
+        (0..self.width(node).bits()).map(|at| known(at).unwrap_or(Bit::Of(node, at))).collect()
+    }
+
     fn bits_within(&self, node: NodeId, depth: u32) -> Vec<Bit> {
         use BinaryOp::*;
         let (width, inner) = (self.width(node).bits(), |operand| self.bits_within(operand, depth - 1));
-        let each =
-            |bit: &dyn Fn(u32) -> Option<Bit>| (0..width).map(|at| bit(at).unwrap_or(Bit::Of(node, at))).collect();
         let shifted = |operand, by: i64, is_signed: bool| {
             let bits = inner(operand);
             let fill = if is_signed { bits[bits.len() - 1] } else { Bit::Zero };
             let bit = |from: usize| bits.get(from).copied().unwrap_or(fill);
-            each(&|at| Some(usize::try_from(i64::from(at) + by).map_or(Bit::Zero, bit)))
+            self.each_bit(node, |at| Some(usize::try_from(i64::from(at) + by).map_or(Bit::Zero, bit)))
         };
         match self[node] {
             _ if let Some(pattern) = self.as_const(node) => {
-                each(&|at| Some(if pattern >> at & 1 == 0 { Bit::Zero } else { Bit::One }))
+                self.each_bit(node, |at| Some(if pattern >> at & 1 == 0 { Bit::Zero } else { Bit::One }))
             }
-            _ if depth == 0 => each(&|_| None),
+            _ if depth == 0 => self.each_bit(node, |_| None),
             _ if let Some((a, count)) = self.as_left_shift(node) => shifted(a, -i64::from(count), false),
             Kind::Unary(op @ (UnaryOp::Zext | UnaryOp::Sext | UnaryOp::Trunc), a) if self.width(a) <= Width::W64 => {
                 shifted(a, 0, op == UnaryOp::Sext)
@@ -59,7 +62,7 @@ impl Tree {
                 let (a, b) = (inner(a), inner(b));
                 // A sum has no carry up to the first place at which both may be set.
                 let carries = a.iter().zip(&b).position(|(&a, &b)| op == Add && a != Bit::Zero && b != Bit::Zero);
-                each(&|at| match (op, a[at as usize], b[at as usize]) {
+                self.each_bit(node, |at| match (op, a[at as usize], b[at as usize]) {
                     _ if carries.is_some_and(|from| at as usize >= from) => None,
                     (And, Bit::Zero, _) | (And, _, Bit::Zero) => Some(Bit::Zero),
                     (And, Bit::One, other) | (And, other, Bit::One) => Some(other),
@@ -68,7 +71,7 @@ impl Tree {
                     _ => None,
                 })
             }
-            _ => each(&|_| None),
+            _ => self.each_bit(node, |_| None),
         }
     }
 }
