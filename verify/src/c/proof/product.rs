@@ -28,8 +28,8 @@ use crate::c::{Assumption, Linkage, Reading};
 const MAX_ROUNDS: usize = 40;
 /// How many pairs a round may run, for each block of the two functions.
 const PAIRS_PER_BLOCK: usize = 8;
-/// How many blocks of a loop are searched for its assignments. One that is missed only costs a round.
-const MAX_SEARCHED: usize = 256;
+/// How many blocks a round searches for the assignments of all loops, which is quadratic in a nest of them.
+const MAX_SEARCHED: usize = 1 << 24;
 const MAX_COUNTER_STEP: i128 = 16;
 const MAX_COUNTER: u128 = 1 << 62;
 
@@ -92,7 +92,8 @@ impl Side<'_> {
         let (mut seen, mut assigned) = (FxHashSet::from_iter(self.dominators.parent(join)), FxHashSet::default());
         let mut pending: Vec<_> = self.entries(join).collect();
         pending.extend(self.is_header(join).then_some(join));
-        while let Some(block) = pending.pop().filter(|_| assigned.len() < among.len() && seen.len() < MAX_SEARCHED) {
+        let limit = MAX_SEARCHED / self.cfg.block_count();
+        while let Some(block) = pending.pop().filter(|_| assigned.len() < among.len() && seen.len() < limit) {
             if seen.insert(block) {
                 for stmt in &self.function[block].stmts {
                     stmt.for_each_def(|var| assigned.extend(among.contains_key(&var).then_some(var)));
