@@ -1,7 +1,7 @@
 //! An address keeps its meaning in a rebuilt file, whose data lies elsewhere, or is marked as a guess.
 
-use super::linkage::{Folder, assert_has, assert_lacks};
 use super::rebuilt::{FIXED, PIE, assert_prints, decompiled, guesses};
+use super::support::{Folder, assert_has, assert_lacks};
 
 #[test]
 fn an_indexed_string_keeps_the_zeros_that_the_index_may_reach() {

@@ -1,6 +1,6 @@
 //! The C of an archive behaves as linking all its members does.
 
-use super::linkage::{Folder, assert_has, assert_lacks};
+use super::support::{Folder, assert_has, assert_lacks};
 
 /// Builds `a.o`, `b.o` and so on, each with its letter in upper case as a macro.
 fn members(build: &str, source: &str, letters: &str) -> Folder {
@@ -237,7 +237,7 @@ fn a_function_of_another_member_may_never_return() {
 
 #[test]
 fn a_loop_may_poll_a_getter_of_another_member() {
-    let folder = super::linkage::Folder::with("int get(int *flag) { return *(volatile int *)flag; }");
+    let folder = super::support::Folder::with("int get(int *flag) { return *(volatile int *)flag; }");
     folder.write("wait.c", "int get(int *); int await(int *flag) { while (!get(flag)) {} return 7; }");
     folder.write(
         "main.c",

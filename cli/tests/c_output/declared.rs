@@ -1,6 +1,6 @@
 //! Names and types reach the C from a header, from a separate debug file, from the library and from mangled names.
 
-use super::linkage::{Folder, assert_prints};
+use super::support::{Folder, assert_prints};
 
 const SERVER: &str = "#include <string.h>\n#include <sys/stat.h>
     struct config { char name[16]; int port; long limit; } settings;

@@ -1,6 +1,6 @@
 //! Tables that hold distances instead of addresses.
 
-use super::linkage::{assert_has, assert_prints, printed};
+use super::support::{assert_has, assert_prints, printed};
 
 #[test]
 fn an_entry_may_count_from_itself() {

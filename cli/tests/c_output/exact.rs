@@ -1,6 +1,6 @@
 //! Arguments, results and control that the machine code barely shows. The C does the same, or says that it may not.
 
-use super::linkage::{Folder, assert_has, assert_prints, printed};
+use super::support::{Folder, assert_has, assert_prints, printed};
 
 const BUILDS: [&str; 4] = ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"];
 

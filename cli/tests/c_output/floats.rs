@@ -1,6 +1,6 @@
 //! The x87, the floating-point environment, and AVX.
 
-use super::linkage::{Folder, assert_has, assert_prints, printed};
+use super::support::{Folder, assert_has, assert_prints, printed};
 
 const BUILDS: [&str; 5] = ["gcc -O0", "gcc -O2", "gcc -Os -fzero-call-used-regs=all", "clang -O0", "clang -O2"];
 
@@ -302,22 +302,22 @@ fn packed_arithmetic_may_compute_a_pair_of_results() {
         struct four times(struct four a, struct four b) { return (struct four){a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
         #endif"#;
     for build in ["gcc -O2", "clang -O2"] {
-        super::linkage::assert_prints(build, source, "5 7 9 5 12 21 32");
+        super::support::assert_prints(build, source, "5 7 9 5 12 21 32");
     }
 }
 
 #[test]
 fn a_second_result_that_is_in_doubt_is_marked() {
-    let printed = |source| super::linkage::printed("gcc -O2 case.c -o out", source);
+    let printed = |source| super::support::printed("gcc -O2 case.c -o out", source);
     let vector = "typedef float v __attribute__((vector_size(16))); v twice(v a) { return a + a; } void *kept = twice;
         int main(void) {}";
-    super::linkage::assert_has(&printed(vector), "no more of a result is in xmm1; declare twice");
+    super::support::assert_has(&printed(vector), "no more of a result is in xmm1; declare twice");
     // The call in sight reads only the first half.
     let pair = "struct two { double a, b; };
         __attribute__((noipa)) struct two both(double x, double y) { y *= y; return (struct two){x + y, y}; }
         struct two (*volatile kept)(double, double) = both;
         int main(int one, char **unused) { return both(one, 2).a + kept(one, 3).b; }";
-    super::linkage::assert_has(&printed(pair), "no more of a result is in xmm1; declare both");
+    super::support::assert_has(&printed(pair), "no more of a result is in xmm1; declare both");
 }
 
 #[test]
@@ -325,9 +325,9 @@ fn a_result_that_a_callee_leaves_beside_another_is_marked() {
     let source = "unsigned long strlen(const char *); double sin(double); struct both { long count; double weight; };
         struct both counted(char *text) { return (struct both){strlen(text), 2.5}; }
         struct both weighed(double x) { return (struct both){3, sin(x)}; }";
-    let text = super::linkage::printed("gcc -O2 -c case.c -o out", source);
-    super::linkage::assert_has(&text, "no more of a result is in rax; declare counted");
-    super::linkage::assert_has(&text, "no more of a result is in xmm0; declare weighed");
+    let text = super::support::printed("gcc -O2 -c case.c -o out", source);
+    super::support::assert_has(&text, "no more of a result is in rax; declare counted");
+    super::support::assert_has(&text, "no more of a result is in xmm0; declare weighed");
 }
 
 #[test]
@@ -336,9 +336,9 @@ fn a_result_that_an_unknown_callee_leaves_beside_another_is_marked() {
         struct both counted(void) { return (struct both){count(), 2.5}; }
         struct both weighed(void) { return (struct both){3, weight()}; }
         void weigh(double *total) { *total += weight(); }";
-    let text = super::linkage::printed("gcc -O2 -c case.c -o out", source);
-    super::linkage::assert_has(&text, "no more of a result is in rax; declare counted");
-    super::linkage::assert_has(&text, "no more of a result is in xmm0; declare weighed");
+    let text = super::support::printed("gcc -O2 -c case.c -o out", source);
+    super::support::assert_has(&text, "no more of a result is in rax; declare counted");
+    super::support::assert_has(&text, "no more of a result is in xmm0; declare weighed");
 }
 
 #[test]
@@ -351,10 +351,10 @@ fn a_zero_beside_a_float_is_kept_or_marked() {
         struct two real(struct two a) { return (struct two){a.x * a.y, 0}; }
         void pass(struct two a) { show((struct two){a.x * a.y, 0}); }
         #endif"#;
-    super::linkage::assert_prints("clang -O2", source, "15 0 24 0 ");
+    super::support::assert_prints("clang -O2", source, "15 0 24 0 ");
     let source = "struct two { float x, y; }; struct two real(float x) { return (struct two){x, 0}; }";
-    let text = super::linkage::printed("gcc -O2 -c case.c -o out", source);
-    super::linkage::assert_has(&text, "no more of a result is in rax or xmm0; declare real");
+    let text = super::support::printed("gcc -O2 -c case.c -o out", source);
+    super::support::assert_has(&text, "no more of a result is in rax or xmm0; declare real");
 }
 
 #[test]
@@ -362,9 +362,9 @@ fn the_half_of_an_exported_result_that_its_caller_ignores_is_marked() {
     let source = "struct two { long a, b; };
         __attribute__((noipa)) struct two divide(long x, long y) { return (struct two){x / y, x % y}; }
         int main(int one, char **unused) { return divide(7, one).a > 3; }";
-    let printed = |build| super::linkage::printed(build, source);
+    let printed = |build| super::support::printed(build, source);
     for build in ["gcc -O2 -c case.c -o out", "gcc -O2 -rdynamic case.c -o out"] {
-        super::linkage::assert_has(&printed(build), "no more of a result is in rdx; declare divide");
+        super::support::assert_has(&printed(build), "no more of a result is in rdx; declare divide");
     }
     assert!(!printed("gcc -O2 case.c -o out").contains("declare divide"));
 }
@@ -373,11 +373,11 @@ fn the_half_of_an_exported_result_that_its_caller_ignores_is_marked() {
 fn a_mode_that_is_set_at_start_up_is_marked() {
     let main = "int main(void) { long double one = 1; return one / 3 > 0.3; }";
     for (flag, name) in [("-mpc32", "set_precision"), ("-ffast-math", "set_fast_math")] {
-        let text = super::linkage::printed(&format!("gcc {flag} case.c -o out"), main);
-        super::linkage::assert_has(&text, &format!("guessed: the floating-point mode that {name} sets at start-up"));
+        let text = super::support::printed(&format!("gcc {flag} case.c -o out"), main);
+        super::support::assert_has(&text, &format!("guessed: the floating-point mode that {name} sets at start-up"));
     }
     let source = "int fesetround(int); __attribute__((constructor)) static void up(void) { fesetround(0x800); }";
-    super::linkage::assert_has(&super::linkage::printed("gcc -O2 -c case.c -o out", source), "mode that up sets");
+    super::support::assert_has(&super::support::printed("gcc -O2 -c case.c -o out", source), "mode that up sets");
 }
 
 #[test]
@@ -393,7 +393,7 @@ fn a_mode_reaches_every_function_that_runs_in_it() {
         #endif"#;
     for body in [r#"__builtin_printf("%a", third())"#, r#"__builtin_printf("%a", kept())"#, "back(third)"] {
         let source = third.replace("BODY", body);
-        super::linkage::assert_prints("gcc -O0", &source, "0x1.5555555555556p-2");
+        super::support::assert_prints("gcc -O0", &source, "0x1.5555555555556p-2");
     }
 }
 
@@ -406,8 +406,8 @@ fn a_function_that_inherits_a_mode_still_sees_its_own_flags() {
         static int invalid(double x) { int is_low = x < 1; return is_low * 2 + (__builtin_ia32_stmxcsr() & 1); }
         int run(double x) { __builtin_ia32_ldmxcsr(0x5f80); return invalid(x); }
         #endif"#;
-    super::linkage::assert_prints("gcc -O0", source, "1");
-    super::linkage::assert_has(&super::linkage::printed("gcc -O0 -c case.c -o out", source), "__insn_comisd(");
+    super::support::assert_prints("gcc -O0", source, "1");
+    super::support::assert_has(&super::support::printed("gcc -O0 -c case.c -o out", source), "__insn_comisd(");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What the machine code leaves open about a call is marked.
 
-use super::linkage::{Folder, assert_has, assert_lacks, assert_prints, printed};
+use super::support::{Folder, assert_has, assert_lacks, assert_prints, printed};
 
 #[test]
 fn callers_that_ignore_half_of_an_exported_pair_do_not_settle_it() {

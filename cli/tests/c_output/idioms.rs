@@ -1,7 +1,7 @@
 //! Control flow, divisions and string functions come back as the source had them.
 
 use super::assert_replaces_builds;
-use super::linkage::{Folder, assert_has, assert_lacks, assert_prints};
+use super::support::{Folder, assert_has, assert_lacks, assert_prints};
 
 /// The C of `idioms.c`, whose whole chain has to be proved.
 fn proved(build: &str) -> String {

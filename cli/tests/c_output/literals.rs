@@ -1,7 +1,7 @@
 //! A literal stands for an address only where its copy does as well.
 
-use super::linkage::{Folder, assert_has, assert_lacks, assert_prints};
 use super::rebuilt;
+use super::support::{Folder, assert_has, assert_lacks, assert_prints};
 
 const FROM_OTHER: &str = "#ifdef OTHER
     int run(int); int main(void) { printf(\" %d\", run(1)); }

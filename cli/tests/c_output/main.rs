@@ -17,6 +17,7 @@ mod names;
 mod reach;
 mod rebuilt;
 mod stack;
+mod support;
 mod system;
 mod tables;
 mod variables;

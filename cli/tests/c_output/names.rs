@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::linkage::Folder;
+use super::support::Folder;
 use super::*;
 
 /// The identifiers of some C, outside its comments and strings.

@@ -1,6 +1,6 @@
 //! Without DWARF, a variable of unoptimized code leaves the frame just if no pointer can reach it.
 
-use super::linkage::{assert_has, assert_lacks, assert_prints};
+use super::support::{assert_has, assert_lacks, assert_prints};
 
 /// The C of each compiler's build of `int f(int)` and its helpers, which has to give `wanted` for 1.
 fn printed(source: &str, wanted: &str) -> [String; 2] {

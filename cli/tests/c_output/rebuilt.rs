@@ -1,6 +1,6 @@
 //! The C of an executable or a library builds, by the command in its first comment, into a file that does the same.
 
-use super::linkage::{Folder, assert_has, assert_lacks};
+use super::support::{Folder, assert_has, assert_lacks};
 
 /// Prints the C of a file to `out.c`, and defines `build`, which runs the command in its comment with a compiler.
 pub fn decompiled(file: &str) -> String {

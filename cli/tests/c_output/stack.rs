@@ -1,6 +1,6 @@
 //! Large arguments, and the ways in which compilers probe, align and index the stack.
 
-use super::linkage::{assert_has, assert_lacks, assert_prints, printed};
+use super::support::{assert_has, assert_lacks, assert_prints, printed};
 
 /// A program that passes a structure of so many `int`s by value, after some statements.
 fn passing(length: usize, before: &str) -> String {
@@ -276,7 +276,7 @@ fn a_call_made_of_a_push_and_a_jump_is_declined() {
             r#"int other(int x) {{ return x * 2; }}
             __asm__(".globl f; .type f, @function; f: lea 1f(%rip), %rax; push %rax; {jump}; 1: add $7, %eax; ret; .size f, .-f");"#
         );
-        let text = super::linkage::printed("gcc -O2 -c case.c -o out", &source);
+        let text = super::support::printed("gcc -O2 -c case.c -o out", &source);
         assert!(text.contains("__unmodelled_computed_jump") || !text.contains(" f("), "{text}");
     }
 }
@@ -285,11 +285,11 @@ fn a_call_made_of_a_push_and_a_jump_is_declined() {
 fn an_argument_that_may_be_overaligned_is_marked() {
     let source =
         "struct __attribute__((aligned(32))) s { long a[8]; }; void take(struct s); void f(struct s *p) { take(*p); }";
-    let text = super::linkage::printed("gcc -O2 -Wno-psabi -c case.c -o out", source);
+    let text = super::support::printed("gcc -O2 -Wno-psabi -c case.c -o out", source);
     assert_has(&text, "no stack argument is aligned to more than 16 bytes for take */");
     let source = "struct __attribute__((aligned(32))) s { long a[8]; }; struct t { long a[8]; };
         void first(struct t), take(struct s); void f(struct s *p, struct t *q) { first(*q); take(*p); }";
-    assert_has(&super::linkage::printed("gcc -O2 -Wno-psabi -c case.c -o out", source), "16 bytes for first, take */");
+    assert_has(&super::support::printed("gcc -O2 -Wno-psabi -c case.c -o out", source), "16 bytes for first, take */");
 }
 
 #[test]
@@ -458,5 +458,5 @@ fn large_structs_are_copied_through_a_spilled_stack_pointer() {
         #else
         int run(int k) { struct big a, b; for (int i = 0; i < 40; i++) a.x[i] = i, b.x[i] = i + 2; return pick(a, b, k); }
         #endif";
-    super::linkage::assert_prints("clang -O0", source, "141");
+    super::support::assert_prints("clang -O0", source, "141");
 }

@@ -1,6 +1,6 @@
 //! System calls, thread-local variables of Windows, `gs`, and the locked instructions that compilers seldom emit.
 
-use super::linkage::{Folder, assert_has, assert_prints};
+use super::support::{Folder, assert_has, assert_prints};
 
 const BUILDS: [&str; 3] = ["gcc -O0", "gcc -O2", "clang -O2"];
 

@@ -1,6 +1,6 @@
 //! Jumps through tables whose ends no comparison shows.
 
-use super::linkage::{Folder, assert_prints};
+use super::support::{Folder, assert_prints};
 
 const BUILDS: [&str; 5] =
     ["gcc -O2", "gcc -O0 -s", "gcc -Os -fno-pie -no-pie -s", "clang -O2 -s", "clang -O2 -fno-pie -no-pie"];
@@ -125,5 +125,5 @@ fn the_padding_after_a_table_of_labels_is_no_case() {
             "1: add %ebx, %ebx; jmp 0b; 2: add $3, %ebx; jmp 0b; 3: mov %ebx, %eax; pop %rbx; ret; .size run, . - run\n"
             ".section .data.rel.ro, \"aw\"; .balign 32; labels: .quad 1b, 2b, 3b; .size labels, 24; .balign 32");
         #endif"#;
-    super::linkage::assert_prints("gcc", source, "9");
+    super::support::assert_prints("gcc", source, "9");
 }

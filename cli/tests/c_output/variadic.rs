@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::linkage::{Folder, assert_has, assert_prints};
+use super::support::{Folder, assert_has, assert_prints};
 use super::{MINIDEC, assert_replaces_builds, compiler, run, source};
 
 const BUILDS: [&str; 6] = [
@@ -63,7 +63,7 @@ fn floats_arrive_where_a_struct_on_the_stack_makes_a_function_variadic() {
         }
         #endif"#;
     for build in ["gcc -O0", "gcc -O2 -g", "clang -O2"] {
-        super::linkage::assert_prints(build, source, "15.25 31");
+        super::support::assert_prints(build, source, "15.25 31");
     }
 }
 

@@ -1,6 +1,6 @@
 //! Microsoft's convention, in which each position has two registers, and GNU's tools for Windows.
 
-use super::linkage::{Folder, assert_has, assert_lacks, printed};
+use super::support::{Folder, assert_has, assert_lacks, printed};
 
 const CLANG: &str = "clang --target=x86_64-w64-mingw32";
 
@@ -103,7 +103,7 @@ fn a_macro_of_windows_names_no_variable() {
 
 #[test]
 fn microsoft_s_decorated_names_link_here() {
-    let folder = super::linkage::Folder::with("int base = 40; int next(int x) { return x + base; }");
+    let folder = super::support::Folder::with("int base = 40; int next(int x) { return x + base; }");
     folder.write(
         "user.cc",
         "int next(int); int (*volatile hook)(int); extern \"C\" int run() { hook = next; return next(1) + hook(2); }",
@@ -118,7 +118,7 @@ fn microsoft_s_decorated_names_link_here() {
 
 /// Asserts what `run` gives for 1, when the C of its object is built for this system.
 fn assert_runs_to(build: &str, source: &str, wanted: &str) {
-    let folder = super::linkage::Folder::with(source);
+    let folder = super::support::Folder::with(source);
     folder.write("main.c", "int printf(const char *, ...), run(int); int main(void) { printf(\"%d\", run(1)); }");
     let script =
         format!("{build} -c case.c -o case.obj; minidec decompile case.obj > out.c; gcc -w -O2 out.c main.c; ./a.out");

@@ -1,6 +1,6 @@
 //! A sum that wraps in the machine code is no overflow of a pointer in the C.
 
-use super::linkage::{Folder, assert_prints};
+use super::support::{Folder, assert_prints};
 
 #[test]
 fn two_sums_of_one_base_may_wrap() {
