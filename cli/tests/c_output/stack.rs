@@ -460,3 +460,17 @@ fn large_structs_are_copied_through_a_spilled_stack_pointer() {
         #endif";
     super::support::assert_prints("clang -O0", source, "141");
 }
+
+#[test]
+fn a_large_frame_is_not_inlined_above_a_recursion() {
+    let source = "void touch(char *); int deep(int), run(int);
+        #ifdef OTHER
+        void touch(char *bytes) { *bytes = 1; }
+        int deep(int n) { volatile char bytes[1 << 16]; bytes[n] = 1; return (n ? deep(n - 1) : 0) + bytes[n]; }
+        int main(void) { printf(\"%d\", run(80)); }
+        #else
+        static __attribute__((noinline)) int large(void) { char bytes[5 << 20]; touch(bytes); return *bytes; }
+        int run(int n) { int first = large(); return deep(n) + first; }
+        #endif";
+    assert_has(&assert_prints("gcc -O1", source, "82"), "NO_IPA");
+}

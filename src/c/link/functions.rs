@@ -18,6 +18,9 @@ use crate::ir::{Class, Width};
 use crate::prototypes::is_arithmetic_routine;
 use crate::types;
 
+/// The most bytes of locals in a function that a compiler is left free to inline.
+const MAX_INLINED_FRAME: u64 = 8 << 10;
+
 /// What the C and the linker call a function.
 struct Naming {
     name: GlobalId,
@@ -315,7 +318,14 @@ impl Linker<'_> {
         // Two members may know one variable by two identifiers, which gcc takes for two variables if it sees both.
         let joins_members = matches!(identity.key, Key::Linked(_))
             && self.resolver.resolution(&identity.name).is_some_and(|it| it.crosses_members && it.is_defined());
-        let stays_apart = draft.is_some() && entry.is_pointed_to || is_protected || may_be_aligned || joins_members;
+        // Inlined, its frame would last as long as its caller's, and deepen every recursion below that.
+        let frame_bytes: u64 = draft.iter().flat_map(|draft| &draft.tree.stack_slots).map(|slot| slot.size).sum();
+        let has_large_frame = frame_bytes > MAX_INLINED_FRAME && self.resolver.is_whole();
+        let stays_apart = draft.is_some() && entry.is_pointed_to
+            || is_protected
+            || may_be_aligned
+            || joins_members
+            || has_large_frame;
         attributes.extend(stays_apart.then_some(Attribute::NoIpa));
         let is_exported = identity.binding != Binding::Local && label == identity.name;
         let visibility = if is_exported { Attribute::Exported } else { Attribute::Internal };

@@ -129,7 +129,7 @@ const NO_BUILTINS: &str = r#"/* This file defines a library's function, so the c
 "#;
 
 const NO_IPA: &str =
-    "/* Only a real call may go through a pointer of another type, and keeps the alignment of stack arguments. */
+    "/* A real call may go through a pointer of another type, and keeps its own frame and the alignment of stack arguments. */
 #ifdef __clang__
 #define NO_IPA __attribute__((noinline))
 #else
