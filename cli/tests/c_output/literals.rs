@@ -107,6 +107,18 @@ fn neighbouring_literals_with_one_use_each_are_no_guess() {
 }
 
 #[test]
+fn messages_that_go_to_one_place_stay_literals() {
+    let source = "const char *volatile message; int printf(const char *, ...);
+        void one(int n) { if (n) message = \"first message\"; else message = \"second message\"; }
+        void two(void) { message = \"second message\"; }
+        int main(int count) { one(count); two(); }";
+    let printed = Folder::with(source).run("gcc case.c -o out; minidec decompile out 2>/dev/null");
+    assert_has(&printed, "message = \"first message\";");
+    assert_lacks(&printed, "string_");
+    assert_has(&printed, "guessed: no pointer to these literals walks out of one");
+}
+
+#[test]
 fn one_function_counts_the_end_of_a_merged_string_from_its_start() {
     let folder = Folder::with(&format!("int printf(const char *, ...); {RANGE}"));
     folder.write("main.c", "int run(int); int main(void) { __builtin_printf(\" %d\", run(1)); }");

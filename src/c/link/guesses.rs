@@ -24,8 +24,10 @@ impl Linker<'_> {
         let (views, walks) = (&mut self.globals.views, Walks::new(self.drafts, calls));
         views.doubts.extend(bases.into_iter().map(|it| (Doubt::Base, it)));
         views.doubts.extend(ends.iter().flat_map(|it| &it.doubts).map(|&it| (Doubt::Copy, it)));
-        let is_range =
-            |pair: &&Adjacent| pair.looks_like_range(&walks) && pair.has_spare_use(|end| unit.is_shared(end));
+        // Alternatives stay literals, and are among the loose ones that a guess lists.
+        let is_range = |pair: &&Adjacent| {
+            !pair.are_alternatives && pair.looks_like_range(&walks) && pair.has_spare_use(|end| unit.is_shared(end))
+        };
         views.placed.extend(Adjacent::all(self.drafts, calls).iter().filter(is_range).flat_map(Adjacent::addresses));
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);

@@ -1,5 +1,7 @@
 //! Past-the-end pointers of strings. One has the address of whatever follows the string, which a literal would not keep.
 
+use std::cell::LazyCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::CallGraph;
@@ -10,7 +12,7 @@ use super::wording::listed;
 use crate::Unit;
 use crate::c::data;
 use crate::c::draft::Draft;
-use crate::c::tree::{Kind, NodeId, Offset, Region, Tree};
+use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree};
 use crate::ir::SymbolKind;
 
 /// A string, and the address after its terminator.
@@ -22,6 +24,8 @@ pub struct Adjacent {
     is_passed: bool,
     /// Whether that callee is out of sight: neither in the batch nor in the C library.
     is_handed_out: bool,
+    /// Whether the function only stores the second where it also stores the first, as it does one message or another.
+    pub are_alternatives: bool,
 }
 
 impl Adjacent {
@@ -30,6 +34,7 @@ impl Adjacent {
         let mut found = Vec::new();
         for (Draft { tree, .. }, callees) in drafts.iter().zip(&calls.callees) {
             let (order, mut passed) = (in_order(tree), FxHashMap::<_, bool>::default());
+            let stored = LazyCell::new(|| Stored::new(tree));
             for (call, callee) in tree.calls.iter().zip(callees) {
                 let is_seen = |at: usize| calls.entries[at].draft.is_some() || calls.entries[at].library.is_some();
                 for pair in call.args.windows(2).filter_map(|pair| addresses_apart(tree, pair[0].0, pair[1].0)) {
@@ -48,6 +53,7 @@ impl Adjacent {
                     is_end_text: next.is_some_and(|it| matches!(it.kind, SymbolKind::String(_))),
                     is_passed: passed.is_some(),
                     is_handed_out: passed == Some(&true),
+                    are_alternatives: passed.is_none() && stored.are_alternatives(symbol.address, end),
                 }));
             }
         }
@@ -75,6 +81,47 @@ impl Adjacent {
     /// Whether the end has a use to spare. A string that starts there has one of its own, so it has to be shared.
     pub fn has_spare_use(&self, is_shared: impl Fn(u64) -> bool) -> bool {
         !self.is_end_text || is_shared(self.end)
+    }
+}
+
+/// Where a store goes, whatever its local holds at the time.
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    Member(LocalId, i64),
+    Fixed(Region, i64),
+}
+
+/// For each address that a function names, how often it does, and where it stores it.
+struct Stored(FxHashMap<u64, (usize, Vec<Target>)>);
+
+impl Stored {
+    fn new(tree: &Tree) -> Stored {
+        let (mut found, named) =
+            (FxHashMap::<_, (_, Vec<_>)>::default(), |node| Some(tree.symbols[symbol_of(tree, node)?].address));
+        let target = |address| {
+            let sum = tree.sum(address);
+            let [base] = sum.terms[..] else { return None };
+            match tree[base.node] {
+                Kind::Local(local, _) => Some(Target::Member(local, sum.offset)),
+                Kind::Address(region, _) => Some(Target::Fixed(region, sum.offset)),
+                _ => None,
+            }
+        };
+        for node in (0..tree.len()).map(NodeId::new) {
+            if let Some(symbol) = named(node) {
+                found.entry(symbol).or_default().0 += 1;
+            } else if let Kind::Store { address, value, .. } = tree[node]
+                && let Some(symbol) = named(value)
+            {
+                found.entry(symbol).or_default().1.extend(target(address));
+            }
+        }
+        Stored(found)
+    }
+
+    fn are_alternatives(&self, first: u64, second: u64) -> bool {
+        let (Some((_, own)), Some((uses, others))) = (self.0.get(&first), self.0.get(&second)) else { return false };
+        others.len() == *uses && others.iter().all(|other| own.first() == Some(other))
     }
 }
 
