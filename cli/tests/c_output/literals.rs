@@ -119,6 +119,26 @@ fn messages_that_go_to_one_place_stay_literals() {
 }
 
 #[test]
+fn only_strings_that_are_stored_side_by_side_are_a_range() {
+    let program = |fields: &str| {
+        format!(
+            "struct range {{ const char {fields}; }};
+            KEPT int sum(struct range *it) {{ int n = 0; for (const char *p = it->from; p != it->to && n < 9999; p++) n += *p; return n; }}
+            int main(void) {{ struct range it; it.from = \"abc\"; it.to = \"abc\" + 4; printf(\"%d\", sum(&it)); }}"
+        )
+    };
+    for fields in ["*from, *to", "*to, *from"] {
+        rebuilt::assert_prints(&program(fields), &["gcc -O0 -s", "clang -O0 -s"], "294");
+    }
+    let options = "const char *volatile option[3];
+        int main(void) { option[0] = \"verbose\"; option[2] = \"say more\"; }
+        void reset(void) { option[2] = \"say more\"; }";
+    let printed = Folder::with(options).run("gcc case.c -o out; minidec decompile out 2>/dev/null");
+    assert_has(&printed, "= \"verbose\";");
+    assert_lacks(&printed, "string_");
+}
+
+#[test]
 fn one_function_counts_the_end_of_a_merged_string_from_its_start() {
     let folder = Folder::with(&format!("int printf(const char *, ...); {RANGE}"));
     folder.write("main.c", "int run(int); int main(void) { __builtin_printf(\" %d\", run(1)); }");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::calls::CallGraph;
-use super::ends::Ends;
+use super::ends::{Ends, symbol_of};
 use super::globals::Doubt;
 use super::linker::Linker;
 use super::ranges::Adjacent;
@@ -24,10 +24,8 @@ impl Linker<'_> {
         let (views, walks) = (&mut self.globals.views, Walks::new(self.drafts, calls));
         views.doubts.extend(bases.into_iter().map(|it| (Doubt::Base, it)));
         views.doubts.extend(ends.iter().flat_map(|it| &it.doubts).map(|&it| (Doubt::Copy, it)));
-        // Alternatives stay literals, and are among the loose ones that a guess lists.
-        let is_range = |pair: &&Adjacent| {
-            !pair.are_alternatives && pair.looks_like_range(&walks) && pair.has_spare_use(|end| unit.is_shared(end))
-        };
+        // The others stay literals, and are among the loose ones that a guess lists.
+        let is_range = |pair: &&Adjacent| pair.is_likely_range(&walks) && pair.has_spare_use(|end| unit.is_shared(end));
         views.placed.extend(Adjacent::all(self.drafts, calls).iter().filter(is_range).flat_map(Adjacent::addresses));
         views.placed.extend(walks.crossed);
         views.loose.extend(walks.loose);
@@ -97,18 +95,13 @@ fn claim(doubt: Doubt) -> &'static str {
     }
 }
 
-fn nodes(tree: &Tree) -> impl Iterator<Item = NodeId> + use<> {
-    (0..tree.len()).map(NodeId::new)
-}
-
 /// The file's own indirect functions of which a function takes the address.
 fn taken_indirect<'a>(unit: &'a Unit, tree: &'a Tree) -> impl Iterator<Item = u64> + 'a {
     tree.symbols.iter().enumerate().filter_map(|(number, symbol)| {
         let address = unit.indirect_at(symbol.address)?;
-        let names =
-            |&node: &NodeId| matches!(tree[node], Kind::Address(Region::Symbol(it), _) if it as usize == number);
+        let names = |&node: &NodeId| symbol_of(tree, node) == Some(number);
         let calls = tree.calls.iter().filter(|call| tree.called_symbol(call) == Some(number));
-        (nodes(tree).filter(names).count() > calls.count()).then_some(address)
+        (tree.nodes().filter(names).count() > calls.count()).then_some(address)
     })
 }
 
@@ -116,11 +109,10 @@ fn taken_indirect<'a>(unit: &'a Unit, tree: &'a Tree) -> impl Iterator<Item = u6
 fn measured_functions(tree: &Tree, own: u64) -> Vec<u64> {
     use BinaryOp::*;
     let mut found = Vec::new();
-    for node in nodes(tree) {
+    for node in tree.nodes() {
         if let Kind::Binary(Sub | LtU | LeU | LtS | LeS, ..) | Kind::Unary(UnaryOp::Neg, _) = tree[node] {
             tree.for_each_operand(node, |operand| {
-                let Kind::Address(Region::Symbol(symbol), _) = tree[operand] else { return };
-                let symbol = &tree.symbols[symbol as usize];
+                let Some(symbol) = symbol_of(tree, operand).map(|number| &tree.symbols[number]) else { return };
                 found.extend((symbol.kind == SymbolKind::Function && symbol.address != own).then_some(symbol.address));
             });
         }
@@ -131,7 +123,7 @@ fn measured_functions(tree: &Tree, own: u64) -> Vec<u64> {
 /// The ends of sections of variables that a function orders something against.
 fn ordered_ends<'a>(binary: &'a Binary, tree: &'a Tree) -> impl Iterator<Item = u64> + 'a {
     use BinaryOp::*;
-    let operands = nodes(tree).filter_map(|node| match tree[node] {
+    let operands = tree.nodes().filter_map(|node| match tree[node] {
         Kind::Binary(LtU | LeU | LtS | LeS, a, b) => Some([a, b]),
         _ => None,
     });
@@ -148,7 +140,7 @@ fn ordered_ends<'a>(binary: &'a Binary, tree: &'a Tree) -> impl Iterator<Item = 
 fn numbers_like_addresses(binary: &Binary, tree: &Tree) -> Vec<u64> {
     use BinaryOp::*;
     let (Some(span), mut found) = (binary.fixed_span(), Vec::new()) else { return Vec::new() };
-    for node in nodes(tree).filter(|&node| !matches!(tree[node], Kind::Binary(And | Or | Xor | Mul, ..))) {
+    for node in tree.nodes().filter(|&node| !matches!(tree[node], Kind::Binary(And | Or | Xor | Mul, ..))) {
         tree.for_each_operand(node, |operand| {
             let number = tree.as_const(operand).filter(|_| matches!(tree.width(operand), Width::W32 | Width::W64));
             // One that is subtracted shows as its negative.

@@ -20,12 +20,10 @@ pub struct Adjacent {
     text: u64,
     end: u64,
     is_end_text: bool,
-    /// Whether a call is given one right after the other.
-    is_passed: bool,
-    /// Whether that callee is out of sight: neither in the batch nor in the C library.
+    /// Whether the two lie side by side, as arguments of a call or as words in memory.
+    is_paired: bool,
+    /// Whether they are so given to a callee out of sight: neither in the batch nor in the C library.
     is_handed_out: bool,
-    /// Whether the function only stores the second where it also stores the first, as it does one message or another.
-    pub are_alternatives: bool,
 }
 
 impl Adjacent {
@@ -34,7 +32,7 @@ impl Adjacent {
         let mut found = Vec::new();
         for (Draft { tree, .. }, callees) in drafts.iter().zip(&calls.callees) {
             let (order, mut passed) = (in_order(tree), FxHashMap::<_, bool>::default());
-            let stored = LazyCell::new(|| Stored::new(tree));
+            let stored = LazyCell::new(|| stored_pairs(tree));
             for (call, callee) in tree.calls.iter().zip(callees) {
                 let is_seen = |at: usize| calls.entries[at].draft.is_some() || calls.entries[at].library.is_some();
                 for pair in call.args.windows(2).filter_map(|pair| addresses_apart(tree, pair[0].0, pair[1].0)) {
@@ -51,9 +49,8 @@ impl Adjacent {
                     text: symbol.address,
                     end,
                     is_end_text: next.is_some_and(|it| matches!(it.kind, SymbolKind::String(_))),
-                    is_passed: passed.is_some(),
+                    is_paired: passed.is_some() || stored.contains(&symbol.address),
                     is_handed_out: passed == Some(&true),
-                    are_alternatives: passed.is_none() && stored.are_alternatives(symbol.address, end),
                 }));
             }
         }
@@ -64,18 +61,24 @@ impl Adjacent {
         [self.text, self.end]
     }
 
-    /// Whether the batch is seen to use the two as it would a range.
-    pub fn looks_like_range(&self, walks: &Walks) -> bool {
-        let is_bound = |address| walks.bounds.binary_search(&address).is_ok();
-        match self.is_end_text {
-            true => is_bound(self.text) && is_bound(self.end),
-            false => is_bound(self.text) || self.is_passed && walks.loose.binary_search(&self.text).is_ok(),
-        }
+    /// Whether the batch is seen to use the two as it would a range. Pointers that are stored apart are rather an
+    /// option's name and its help, or one message and another.
+    pub fn is_likely_range(&self, walks: &Walks) -> bool {
+        self.is_bounded(walks, self.is_paired)
     }
 
     /// The same, or whether code out of sight may.
     fn may_be_range(&self, walks: &Walks) -> bool {
-        self.is_handed_out || self.looks_like_range(walks)
+        self.is_handed_out || self.is_bounded(walks, true)
+    }
+
+    fn is_bounded(&self, walks: &Walks, counts_stores: bool) -> bool {
+        let has = |all: &[u64], address| all.binary_search(&address).is_ok();
+        let is_bound = |address| has(&walks.compared, address) || counts_stores && has(&walks.stored, address);
+        match self.is_end_text {
+            true => is_bound(self.text) && is_bound(self.end),
+            false => is_bound(self.text) || self.is_paired && has(&walks.loose, self.text),
+        }
     }
 
     /// Whether the end has a use to spare. A string that starts there has one of its own, so it has to be shared.
@@ -84,45 +87,32 @@ impl Adjacent {
     }
 }
 
-/// Where a store goes, whatever its local holds at the time.
-#[derive(Clone, Copy, PartialEq)]
-enum Target {
-    Member(LocalId, i64),
-    Fixed(Region, i64),
+/// What a store counts from, whatever a local holds at the time.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Base {
+    Local(LocalId),
+    Fixed(Region),
 }
 
-/// For each address that a function names, how often it does, and where it stores it.
-struct Stored(FxHashMap<u64, (usize, Vec<Target>)>);
-
-impl Stored {
-    fn new(tree: &Tree) -> Stored {
-        let (mut found, named) =
-            (FxHashMap::<_, (_, Vec<_>)>::default(), |node| Some(tree.symbols[symbol_of(tree, node)?].address));
-        let target = |address| {
-            let sum = tree.sum(address);
-            let [base] = sum.terms[..] else { return None };
-            match tree[base.node] {
-                Kind::Local(local, _) => Some(Target::Member(local, sum.offset)),
-                Kind::Address(region, _) => Some(Target::Fixed(region, sum.offset)),
-                _ => None,
-            }
-        };
-        for node in (0..tree.len()).map(NodeId::new) {
-            if let Some(symbol) = named(node) {
-                found.entry(symbol).or_default().0 += 1;
-            } else if let Kind::Store { address, value, .. } = tree[node]
-                && let Some(symbol) = named(value)
-            {
-                found.entry(symbol).or_default().1.extend(target(address));
-            }
-        }
-        Stored(found)
-    }
-
-    fn are_alternatives(&self, first: u64, second: u64) -> bool {
-        let (Some((_, own)), Some((uses, others))) = (self.0.get(&first), self.0.get(&second)) else { return false };
-        others.len() == *uses && others.iter().all(|other| own.first() == Some(other))
-    }
+/// The strings whose start and end a function stores in neighbouring words.
+fn stored_pairs(tree: &Tree) -> FxHashSet<u64> {
+    let word = |node| {
+        let Kind::Store { address, value, .. } = tree[node] else { return None };
+        let (symbol, sum) = (symbol_of(tree, value)?, tree.sum(address));
+        let base = sum.terms.iter().find_map(|term| match tree[term.node] {
+            Kind::Local(local, _) => Some(Base::Local(local)),
+            Kind::Address(region, _) => Some(Base::Fixed(region)),
+            _ => None,
+        });
+        Some(((base, sum.offset, tree.symbols[symbol].address), symbol))
+    };
+    let words: FxHashMap<_, _> = tree.nodes().filter_map(word).collect();
+    let paired = words.iter().filter_map(|(&(base, offset, start), &symbol)| {
+        let SymbolKind::String(text) = &tree.symbols[symbol].kind else { return None };
+        let holds_end = |step| words.contains_key(&(base, offset.wrapping_add(step), start + text.len() as u64 + 1));
+        [8, -8].into_iter().any(holds_end).then_some(start)
+    });
+    paired.collect()
 }
 
 /// The addresses that two values are, if the first is a symbol and the second counts from another.

@@ -14,8 +14,10 @@ pub struct Walks {
     pub crossed: Vec<u64>,
     /// A pointer to one of these is moved, compared or lost from sight.
     pub loose: Vec<u64>,
-    /// A pointer to one of these is compared with another, or stored, so it may stand for the end of the string before.
-    pub bounds: Vec<u64>,
+    /// A pointer to one of these is compared with another, so it may stand for the end of the string before.
+    pub compared: Vec<u64>,
+    /// A pointer to one of these is stored, so it may be compared anywhere.
+    pub stored: Vec<u64>,
 }
 
 /// Where a pointer comes from.
@@ -33,7 +35,8 @@ struct Flow {
     sources: Vec<(Origin, Option<u32>)>,
     crossed: Vec<Origin>,
     loose: Vec<Origin>,
-    bounds: Vec<Origin>,
+    compared: Vec<Origin>,
+    stored: Vec<Origin>,
 }
 
 impl Flow {
@@ -72,7 +75,9 @@ impl Walks {
         for (index, Draft { tree, .. }) in drafts.iter().enumerate() {
             Function { index, tree, calls, results: &results }.add_to(&mut flow, drafts);
         }
-        Walks { crossed: flow.texts(&flow.crossed), loose: flow.texts(&flow.loose), bounds: flow.texts(&flow.bounds) }
+        let [crossed, loose, compared, stored] =
+            [&flow.crossed, &flow.loose, &flow.compared, &flow.stored].map(|origins| flow.texts(origins));
+        Walks { crossed, loose, compared, stored }
     }
 }
 
@@ -89,7 +94,7 @@ impl Function<'_> {
         let (tree, mut lengths) = (self.tree, FxHashMap::default());
         let measures = (0..tree.calls.len()).any(|call| self.finds_terminator(call));
         let past_terminator = |node, lengths: &_| measures.then(|| self.past_terminator(node, lengths)).flatten();
-        for node in (0..tree.len()).map(NodeId::new) {
+        for node in tree.nodes() {
             self.add_reach(node, flow);
             match tree[node] {
                 Kind::Assign(local, value) => {
@@ -129,9 +134,9 @@ impl Function<'_> {
         let tree = self.tree;
         match tree[node] {
             Kind::Binary(Eq | Ne | LtU | LeU | LtS | LeS | Sub, a, b) if tree.as_const(b).is_none() => {
-                [a, b].into_iter().for_each(|it| self.origins(it, &mut |origin| flow.bounds.push(origin)))
+                [a, b].into_iter().for_each(|it| self.origins(it, &mut |origin| flow.compared.push(origin)))
             }
-            Kind::Store { value, .. } => self.origins(value, &mut |origin| flow.bounds.push(origin)),
+            Kind::Store { value, .. } => self.origins(value, &mut |origin| flow.stored.push(origin)),
             // A walk through a string looks back by bytes.
             Kind::Load { address, .. }
                 if tree.width(node) > Width::W8

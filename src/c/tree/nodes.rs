@@ -231,6 +231,16 @@ impl Tree {
         self.nodes.len()
     }
 
+    /// All of them, with those that no statement uses any more.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> + Clone + use<> {
+        self.nodes_if(true)
+    }
+
+    /// The same, or none where a cheap test shows that a search would find nothing.
+    pub fn nodes_if(&self, is_wanted: bool) -> impl Iterator<Item = NodeId> + Clone + use<> {
+        (0..if is_wanted { self.len() } else { 0 }).map(NodeId::new)
+    }
+
     pub fn width(&self, node: NodeId) -> Width {
         self.nodes[node.index()].1
     }
