@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use super::code::{Code, Inst};
+use super::code::{Code, Flow, Inst};
 use crate::analysis::{Cfg, Direction, Problem, Solution, Strategy, solve};
 use crate::ir::BlockId;
 use crate::x86::{Convention, RegUnits, UseDef};
@@ -40,17 +40,28 @@ pub(super) fn liveness(cfg: &Cfg, transfer: impl Fn(BlockId, RegUnits) -> RegUni
 pub(super) struct OwnReads<'a> {
     code: &'a Code,
     clobbered: RegUnits,
+    returned: RegUnits,
     live_out: OnceCell<Vec<RegUnits>>,
 }
 
 impl<'a> OwnReads<'a> {
     pub fn new(code: &'a Code, convention: &Convention) -> OwnReads<'a> {
-        OwnReads { code, clobbered: convention.caller_saved.units() | RegUnits::FLAGS, live_out: OnceCell::new() }
+        let clobbered = convention.caller_saved.units() | RegUnits::FLAGS;
+        OwnReads { code, clobbered, returned: RegUnits::NONE, live_out: OnceCell::new() }
+    }
+
+    /// The same, where each return reads these units.
+    pub fn returning(self, returned: RegUnits) -> OwnReads<'a> {
+        OwnReads { returned, ..self }
     }
 
     fn use_def(&self, inst: &Inst) -> UseDef {
         let own = inst.effects().use_def;
-        if inst.flow.is_call() { UseDef { defs: self.clobbered, ..own } } else { own }
+        match inst.flow {
+            Flow::Return => UseDef { uses: own.uses | self.returned, ..own },
+            flow if flow.is_call() => UseDef { defs: self.clobbered, ..own },
+            _ => own,
+        }
     }
 
     /// Whether some path reads any of these units, as the instruction at a position leaves them.

@@ -282,6 +282,24 @@ fn a_call_made_of_a_push_and_a_jump_is_declined() {
 }
 
 #[test]
+fn a_result_in_a_stack_argument_is_declined() {
+    let printed = |after: &str| {
+        let source = format!(
+            r#"__asm__(".type twice, @function; twice: shlq 8(%rsp); ret; .size twice, .-twice\n"
+            ".globl f; .type f, @function; f: push %rdi; call twice; {after}; ret; .size f, .-f");"#
+        );
+        super::support::printed("gcc -c case.c -o out", &source)
+    };
+    let mark = "__unmodelled_stack_argument_as_a_result";
+    for used in ["mov (%rsp), %rax; add $8, %rsp", "pop %rax", "pop %rcx; lea 1(%rcx), %rax"] {
+        super::support::assert_has(&printed(used), mark);
+    }
+    for freed in ["add $8, %rsp", "pop %rcx", "pop %rax; test %esi, %esi; jz 1f; nop; 1: mov $1, %eax"] {
+        super::support::assert_lacks(&printed(freed), mark);
+    }
+}
+
+#[test]
 fn an_argument_that_may_be_overaligned_is_marked() {
     let source =
         "struct __attribute__((aligned(32))) s { long a[8]; }; void take(struct s); void f(struct s *p) { take(*p); }";

@@ -7,6 +7,7 @@ use super::Lifter;
 use super::slots::argument_offset;
 use crate::ir::{Call, Callee, Class, ExprId, Intrinsic, StmtKind, VarId, Width};
 use crate::recover::findings::CallSite;
+use crate::recover::liveness::OwnReads;
 use crate::recover::signatures::Signature;
 use crate::recover::stack::FrameAddress;
 use crate::x86::meaning::{Op, Value};
@@ -86,14 +87,17 @@ impl Lifter<'_> {
         let (code, stack) = (self.code, self.stack);
         let first = argument_offset(code, stack, self.at, self.image.convention.home_space);
         let bit = |offset: i32| if offset < first { 0 } else { 1u64.unbounded_shl((offset - first) as u32 / 8) };
+        let result: RegSet = self.summary.signature.results.iter().take(1).map(|&(reg, _)| reg).collect();
+        let reads = OwnReads::new(code, self.image.convention).returning(result.units());
+        // Compilers also pop only to free a slot.
+        let is_popped_for_use = |at: usize| reads.is_read_after(at, code.insts[at].effects().use_def.defs);
         let (mut pending, mut seen) = (vec![(self.inst.block, self.at + 1, arguments)], FxHashSet::default());
         while let Some((block, start, mut changed)) = pending.pop() {
             for at in start..code.range_of(block).end {
                 let inst = &code.insts[at];
-                // A pop may only free the slot.
                 let is_loaded = |value| {
-                    inst.effects().stack_step != Some(StackStep::Pop)
-                        && inst.meaning().ops().any(|(_, op)| op == Op::Load(value))
+                    inst.meaning().ops().any(|(_, op)| op == Op::Load(value))
+                        && (inst.effects().stack_step != Some(StackStep::Pop) || is_popped_for_use(at))
                 };
                 let slots = || stack.addresses(at).iter().filter(|address| address.index.is_none());
                 if slots().any(|slot| changed & bit(slot.offset) != 0 && is_loaded(slot.value)) {
