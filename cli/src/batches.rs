@@ -119,7 +119,8 @@ pub struct Batcher<'a> {
     is_whole: bool,
     has_hints: bool,
     unit: Option<c::Unit>,
-    /// How the members resolve each other's symbols, if the file is an archive.
+    units: &'a [Unit<'a>],
+    /// How the members of an archive resolve each other's symbols, once they are joined.
     archive: Option<c::Archive>,
     /// The units after the last that has been translated.
     rest: &'a [Unit<'a>],
@@ -139,10 +140,8 @@ enum Body {
 
 impl<'j> Batcher<'j> {
     pub fn new(jobs: &'j Jobs, options: Options, input: &Input, program: &'j Program<'j>, detail: Detail) -> Self {
-        let (is_whole, (has_hints, unit, has_handles, separates_members, streams_data, build)) =
+        let (is_whole, (has_hints, unit, archive, has_handles, separates_members, streams_data, build)) =
             (input.functions.is_empty(), Default::default());
-        let is_archive = program.units().iter().any(|unit| unit.binary().member().is_some());
-        let archive = (is_archive && is_whole && detail != Detail::Ir).then(|| c::Archive::new(program.units()));
         Batcher {
             jobs,
             options,
@@ -150,6 +149,7 @@ impl<'j> Batcher<'j> {
             is_whole,
             has_hints,
             unit,
+            units: program.units(),
             archive,
             rest: program.units(),
             has_handles,
@@ -205,24 +205,16 @@ impl<'j> Batcher<'j> {
     }
 
     fn joins_members(&self) -> bool {
-        self.archive.is_some() && !self.separates_members
+        let is_archive = self.units.iter().any(|unit| unit.binary().member().is_some());
+        is_archive && self.is_whole && !self.separates_members
     }
 
-    /// The C of the members without functions that come before one. A linker gathers sections in their order.
-    fn earlier_members(&mut self, unit: &Unit, c: &mut c::Unit) -> Translation {
-        let mut all = Translation::default();
-        let Some(archive) = self.archive.as_ref().filter(|_| self.joins_members()) else { return all };
-        let Some(at) = self.rest.iter().position(|it| std::ptr::eq(it, unit)) else { return all };
-        for member in self.rest[..at].iter().filter(|it| !self.has_functions(it)) {
-            for part in [c.translate(Vec::new(), Source::Member(member, archive)), c.finish(member)] {
-                let texts = [part.declarations.trim_end(), part.closing.trim_end()];
-                all.declarations.extend(texts.into_iter().filter(|it| !it.is_empty()).flat_map(|it| [it, "\n\n"]));
-                all.undefined.extend(part.undefined);
-                all.guesses.extend(part.guesses);
-            }
-        }
+    /// The members without functions that come before one, and are not yet translated.
+    fn take_earlier_members(&mut self, unit: &Unit) -> Vec<&'j Unit<'j>> {
+        let Some(at) = self.rest.iter().position(|it| std::ptr::eq(it, unit)) else { return Vec::new() };
+        let earlier = self.rest[..at].iter().filter(|it| !self.has_functions(it)).collect();
         self.rest = &self.rest[at + 1..];
-        all
+        earlier
     }
 
     /// Hands on the data of a unit that has no function to print.
@@ -261,16 +253,13 @@ impl<'j> Batcher<'j> {
             let c = if self.has_hints { c.with_hints() } else { c };
             if self.has_handles { c.with_handles() } else { c }
         });
-        let earlier = self.earlier_members(unit, &mut c);
-        let source = match &self.archive {
-            _ if !self.is_whole => Source::Part(unit.binary()),
-            Some(archive) if !self.separates_members => Source::Member(unit, archive),
-            _ => Source::Program(unit),
+        batch.text = if self.joins_members() {
+            let earlier = self.take_earlier_members(unit);
+            let archive = self.archive.get_or_insert_with(|| c::Archive::new(self.units));
+            c.translate_member(drafts, unit, &earlier, archive)
+        } else {
+            c.translate(drafts, if self.is_whole { Source::Program(unit) } else { Source::Part(unit.binary()) })
         };
-        batch.text = c.translate(drafts, source);
-        let (shift, data) = (earlier.declarations.len(), &batch.text.data);
-        batch.text.data = data.start + shift..data.end + shift;
-        batch.text.declarations.insert_str(0, &earlier.declarations);
         let build = self.build.take().filter(|_| self.is_whole);
         batch.heading = build.and_then(|it| c::build_comment(unit, &it.source, &it.output)).unwrap_or_default();
         let (last, data) = match is_last {
@@ -282,8 +271,8 @@ impl<'j> Batcher<'j> {
             true => (c.finish(unit), None),
         };
         batch.data = last.declarations;
-        batch.text.undefined.extend(earlier.undefined.into_iter().chain(last.undefined));
-        batch.text.guesses.extend(earlier.guesses.into_iter().chain(last.guesses));
+        batch.text.undefined.extend(last.undefined);
+        batch.text.guesses.extend(last.guesses);
         consume(batch)?;
         data.iter().flat_map(c::Data::paragraphs).try_for_each(|data| consume(Batch { data, ..Batch::default() }))?;
         self.unit = (!is_last || !self.separates_members).then_some(c);

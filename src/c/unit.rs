@@ -10,7 +10,7 @@ use super::ast::Batch;
 use super::data::RegionDefinition;
 use super::draft::Draft;
 use super::hints::Hints;
-use super::link::{self, Globals, Source};
+use super::link::{self, Archive, Globals, Source};
 use super::names::Names;
 use super::references::{self, Reference};
 use super::translate;
@@ -112,6 +112,32 @@ impl Unit {
             undefined: batch.undefined,
             guesses: batch.guesses,
         }
+    }
+
+    /// Translates a member of an archive, after the data of the `earlier` members, which have no functions. A linker
+    /// gathers sections in the order of their members.
+    pub fn translate_member(
+        &mut self,
+        drafts: Vec<Draft>,
+        member: &crate::Unit,
+        earlier: &[&crate::Unit],
+        archive: &Archive,
+    ) -> Translation {
+        let (mut before, mut undefined, mut guesses) = (String::new(), Vec::new(), Vec::new());
+        for member in earlier {
+            for part in [self.translate(Vec::new(), Source::Member(member, archive)), self.finish(member)] {
+                let texts = [part.declarations.trim_end(), part.closing.trim_end()];
+                before.extend(texts.into_iter().filter(|it| !it.is_empty()).flat_map(|it| [it, "\n\n"]));
+                undefined.extend(part.undefined);
+                guesses.extend(part.guesses);
+            }
+        }
+        let mut text = self.translate(drafts, Source::Member(member, archive));
+        text.data = text.data.start + before.len()..text.data.end + before.len();
+        text.declarations.insert_str(0, &before);
+        text.undefined.extend(undefined);
+        text.guesses.extend(guesses);
+        text
     }
 
     /// What follows the last batch of a file, all in [`Translation::declarations`]. After [`Source::Program`] that is the
