@@ -4,20 +4,16 @@
 //! spare argument or a saved register, and the IR calls that `undefined`. So a mismatch is tried again with zeros,
 //! which is what the interpreter reads there, and it is a difference if it stays or if it comes from a signature.
 
-use std::sync::Arc;
-
 use minidec::Program;
-use minidec::ir::{Function, Numeral, Reading, Width};
-use minidec::passes::Options;
+use minidec::ir::{Numeral, Reading, Width};
 
 use super::Difference;
 use super::input::Input;
 use super::library::Compiled;
 use super::memory::Memory;
 use super::record::{Discard, Ending, Event, Junk, Record};
-use super::replay::{Failure, Mismatch, Replay};
+use super::replay::{Failure, Mismatch, Replay, Subject};
 use super::x86::{Machine, place_name};
-use crate::c::Linkage;
 
 /// How many of the bytes and answers that an input sets are shown.
 const SHOWN: usize = 24;
@@ -27,27 +23,6 @@ pub(super) struct Harness<'a> {
     pub program: &'a Program<'a>,
     pub machine: Machine<'a>,
     pub memory: Memory<'a>,
-}
-
-/// What is compared with the machine code of a function.
-#[derive(Clone, Copy)]
-pub(super) struct Subject<'s> {
-    pub compiled: &'s Arc<Compiled>,
-    /// The IR, which also guides the search for inputs.
-    pub function: &'s Function,
-    /// The C, if that is run in its place.
-    pub c: Option<Printed<'s>>,
-    /// How its callees are optimized, unless they are run as lifted.
-    pub callees: Option<&'s Options>,
-}
-
-/// What the reader has made of C.
-#[derive(Clone, Copy)]
-pub(super) struct Printed<'s> {
-    pub function: &'s Function,
-    pub linkage: &'s Linkage<'s>,
-    /// Its statements, counted once for all runs.
-    pub size: usize,
 }
 
 pub(super) enum Outcome {

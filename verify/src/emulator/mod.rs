@@ -36,10 +36,11 @@ use minidec::{Program, Routine};
 pub use run::{Argument, RunError, run};
 pub use x86::Operations;
 
-use self::compare::{Harness, Outcome, Printed, Subject};
+use self::compare::{Harness, Outcome};
 use self::library::{Compiled, Library};
 use self::memory::Memory;
 use self::record::{Discard, Junk};
+use self::replay::{Printed, Subject};
 use self::search::Coverage;
 use self::x86::Machine;
 use crate::c::{File, Linkage};

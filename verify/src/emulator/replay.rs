@@ -4,6 +4,7 @@
 //! The record also supplies what is not the IR's to choose: the stand-in's answers, and where the stack lies.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use minidec::ir::{CallEvent, CallTarget, Environment, Function, Intrinsic, Stop, Width, interpret};
 use minidec::passes::Options;
@@ -11,18 +12,39 @@ use minidec::recover::Signature;
 use minidec::x86::{Place, Reg};
 use minidec::{Program, Unit};
 
-use super::compare::{Printed, Subject};
 use super::conform::Conforming;
 use super::input::Input;
 use super::library::Compiled;
 use super::memory::{ENTRY_SP, Memory, STACK, VARIADIC_BYTES};
 use super::record::{Discard, Ending, Event, OutsideCall, Record};
 use super::x86::Operations;
+use crate::c::Linkage;
 
 /// The IR may take so many steps for each block that the machine code took, on top of its own length.
 const STEPS_PER_BLOCK: usize = 2000;
 /// The C may take so many for each of those.
 const STEPS_OF_C: usize = 8;
+
+/// What is compared with the machine code of a function.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'s> {
+    pub compiled: &'s Arc<Compiled>,
+    /// The IR, which also guides the search for inputs.
+    pub function: &'s Function,
+    /// The C, if that is run in its place.
+    pub c: Option<Printed<'s>>,
+    /// How its callees are optimized, unless they are run as lifted.
+    pub callees: Option<&'s Options>,
+}
+
+/// What the reader has made of C.
+#[derive(Clone, Copy)]
+pub(super) struct Printed<'s> {
+    pub function: &'s Function,
+    pub linkage: &'s Linkage<'s>,
+    /// Its statements, counted once for all runs.
+    pub size: usize,
+}
 
 /// The first way in which the IR departs from the record.
 #[derive(Clone, Debug, PartialEq, Eq)]

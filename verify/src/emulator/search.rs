@@ -13,10 +13,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Difference;
 use minidec::x86::Place;
 
-use super::compare::{Harness, Outcome, Subject};
+use super::compare::{Harness, Outcome};
 use super::input::{FUEL, Input, Sampler};
 use super::random::Random;
 use super::record::{Discard, Event, Junk, Record};
+use super::replay::Subject;
 use super::steer::steer;
 use super::trace::{Trace, trace};
 
