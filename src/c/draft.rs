@@ -45,10 +45,11 @@ impl Draft {
             matches!(tree[node], tree::Kind::Store { address, value, .. }
                 if matches!((tree[address], tree[value]), (tree::Kind::Address(..), tree::Kind::Local(own, _)) if own == local))
         };
-        let nodes = || (0..tree.len()).map(tree::NodeId::new);
+
         let is_only_saved = |param: &tree::Param| {
-            nodes().filter(|&node| matches!(tree[node], tree::Kind::Local(own, _) if own == param.local)).count() == 1
-                && nodes().any(|node| is_saved(node, param.local))
+            tree.nodes().filter(|&node| matches!(tree[node], tree::Kind::Local(own, _) if own == param.local)).count()
+                == 1
+                && tree.nodes().any(|node| is_saved(node, param.local))
         };
         tree.params.iter().take(MAX_NAMED).position(is_only_saved).unwrap_or(usize::MAX)
     }

@@ -123,7 +123,7 @@ fn may_write(callee: &Tree, caller: &Tree, (load, address): (NodeId, NodeId)) ->
     let (offset, size) = (caller.sum(address).offset, i64::from(caller.width(load).bytes()));
     // A callee reaches its caller's frame through a pointer to any part of it.
     let is_in_frame = caller.count(address, |kind| matches!(kind, Kind::Address(Region::Frame(_), _))) > 0;
-    (0..callee.len()).map(NodeId::new).any(|node| {
+    callee.nodes().any(|node| {
         let Kind::Store { address, .. } = callee[node] else { return false };
         let sum = callee.sum(address);
         let overlaps = (1 - i64::from(callee.width(node).bytes())..size).contains(&sum.offset.wrapping_sub(offset));

@@ -57,14 +57,14 @@ pub fn keep_order(tree: &mut Tree) {
 
 /// Whether a store may lie outside the frame.
 pub fn writes_shared(tree: &Tree) -> bool {
-    (0..tree.len()).map(NodeId::new).any(
+    tree.nodes().any(
         |node| matches!(tree[node], Kind::Store { address, .. } if !Access::new(tree, node, address).is_in_frame()),
     )
 }
 
 /// The loads and stores that may lie outside the frame.
 fn shared_accesses(tree: &Tree) -> impl Iterator<Item = NodeId> {
-    (0..tree.len()).map(NodeId::new).filter(|&node| {
+    tree.nodes().filter(|&node| {
         matches!(tree[node], Kind::Load { address, .. } | Kind::Store { address, .. } if !Access::new(tree, node, address).is_in_frame())
     })
 }

@@ -68,8 +68,7 @@ fn effect(tree: &Tree, starts: &[(u32, i64)], node: NodeId, found: &mut Effect) 
 
 pub fn reads_unset_frame(tree: &Tree, blocks: &[Block], cfg: &Cfg) -> bool {
     let start = |node| if let Kind::Load { address, .. } = tree[node] { place(tree, address) } else { None };
-    let nodes = 0..if tree.stack_slots.is_empty() { 0 } else { tree.len() };
-    let mut starts: Vec<_> = nodes.map(NodeId::new).filter_map(start).collect();
+    let mut starts: Vec<_> = tree.nodes_if(!tree.stack_slots.is_empty()).filter_map(start).collect();
     starts.sort_unstable();
     starts.dedup();
     starts.chunks(Bytes::BITS as usize).any(|starts| {

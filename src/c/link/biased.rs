@@ -21,8 +21,8 @@ fn loaded_from(tree: &Tree, node: NodeId) -> Option<u64> {
 
 /// The pointers at fixed addresses that a function accesses memory through, each with the constant that it adds.
 pub(super) fn displacements(tree: &Tree) -> impl Iterator<Item = (u64, i64)> + '_ {
-    (0..tree.len()).filter_map(|node| {
-        let (Kind::Load { address, .. } | Kind::Store { address, .. }) = tree[NodeId::new(node)] else { return None };
+    tree.nodes().filter_map(|node| {
+        let (Kind::Load { address, .. } | Kind::Store { address, .. }) = tree[node] else { return None };
         let sum = tree.sum(address);
         let [base] = sum.terms[..] else { return None };
         Some((loaded_from(tree, base.node).filter(|_| base.scale == 1)?, sum.offset))
@@ -49,7 +49,7 @@ impl Linker<'_> {
         let is_library =
             |call: u32| calls.callees[index][call as usize].is_some_and(|it| calls.entries[it].library.is_some());
         let mut found = Vec::new();
-        for node in (0..if tree.symbols.is_empty() { 0 } else { tree.len() }).map(NodeId::new) {
+        for node in tree.nodes_if(!tree.symbols.is_empty()) {
             match tree[node] {
                 Kind::Load { .. } => {}
                 Kind::Call(call) if is_library(call) => {}

@@ -4,7 +4,7 @@ use super::calls::Entry;
 use super::linker::Linker;
 use super::stacked::{INTEGERS, Stacked, integers, used_registers};
 use crate::c::draft::Draft;
-use crate::c::tree::{Call, Callee, Kind, NodeId, Param, Tree};
+use crate::c::tree::{Call, Callee, Kind, Param, Tree};
 use crate::c::types::{Base, Field, RecordId, Signature, Type, Types};
 use crate::ir::{Class, Intrinsic, Width};
 use crate::types::DataModel;
@@ -16,8 +16,7 @@ const MIN_WORDS: usize = 3;
 
 /// How many integer registers a function reads or names, up to the last.
 fn read_registers(tree: &Tree) -> usize {
-    let is_read =
-        |local| (0..tree.len()).any(|at| matches!(tree[NodeId::new(at)], Kind::Local(own, _) if own == local));
+    let is_read = |local| tree.nodes().any(|node| matches!(tree[node], Kind::Local(own, _) if own == local));
     let mut params = tree.params.iter().take(INTEGERS);
     params.rposition(|param| param.name.is_some() || is_read(param.local)).map_or(0, |last| last + 1)
 }

@@ -124,7 +124,7 @@ impl Declarations {
 fn buffers(tree: &Tree, known: &[Object]) -> Vec<(i64, u64)> {
     let offset_of =
         |node| if let Kind::Address(Region::Frame(_), Offset(offset)) = tree[node] { Some(offset) } else { None };
-    let mut named: Vec<_> = (0..tree.len()).map(NodeId::new).filter_map(offset_of).collect();
+    let mut named: Vec<_> = tree.nodes().filter_map(offset_of).collect();
     named
         .extend(known.iter().map(|object| object.offset).chain(tree.stack_slots.iter().map(|slot| slot.offsets().end)));
     named.sort_unstable();

@@ -22,7 +22,7 @@ fn table_of(tree: &Tree, a: NodeId, b: NodeId) -> Option<u64> {
 
 /// The tables whose entries a function adds to their own address.
 pub fn relative_tables(tree: &Tree) -> impl Iterator<Item = u64> {
-    (0..tree.len()).map(NodeId::new).filter_map(|node| match tree[node] {
+    tree.nodes().filter_map(|node| match tree[node] {
         Kind::Binary(BinaryOp::Add, a, b) => table_of(tree, a, b),
         _ => None,
     })
@@ -43,7 +43,6 @@ pub fn leaves_region(unit: &Unit, regions: &Regions, table: u64, tree: &Tree) ->
 /// Whether a function adds a distance to a pointer that it was loaded through, as in `p + *p`, other than as
 /// [`relative_tables`] finds it.
 pub fn follows_distance(tree: &Tree) -> bool {
-    let nodes = || (0..tree.len()).map(NodeId::new);
     let mut loaded = FxHashMap::default();
     let source = |loaded: &FxHashMap<_, _>, node| {
         let entry = if let Kind::Unary(UnaryOp::Sext, entry) = tree[node] { entry } else { node };
@@ -54,7 +53,7 @@ pub fn follows_distance(tree: &Tree) -> bool {
             _ => None,
         }
     };
-    for node in nodes() {
+    for node in tree.nodes() {
         if let Kind::Assign(local, value) = tree[node] {
             loaded.extend(source(&loaded, value).map(|address| (local, address)));
         }
@@ -68,7 +67,7 @@ pub fn follows_distance(tree: &Tree) -> bool {
         };
         summands().any(is_own)
     };
-    nodes().any(|node| match tree[node] {
+    tree.nodes().any(|node| match tree[node] {
         Kind::Binary(BinaryOp::Add, a, b) if tree.width(node) == Width::W64 => {
             table_of(tree, a, b).is_none() && has_distance(&tree.sum(node).terms)
         }

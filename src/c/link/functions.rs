@@ -368,7 +368,7 @@ impl Linker<'_> {
             never_returns,
             is_hidden: false,
             is_defined: false,
-            is_own: !identity.is_import || self.resolver.resolution(&identity.name).is_some_and(|it| it.is_defined()),
+            is_own: self.resolver.is_own(identity),
             is_final: false,
         };
         self.globals.functions.add(identity.key.clone(), function)

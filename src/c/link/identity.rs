@@ -129,6 +129,11 @@ impl<'a> Resolver<'a> {
         Resolver { binary, member, object, rebuilt, has_more: is_whole && object.is_none(), archive, linked }
     }
 
+    /// Whether the file, or the archive that it is a member of, defines a symbol.
+    pub fn is_own(&self, identity: &Identity) -> bool {
+        !identity.is_import || self.resolution(&identity.name).is_some_and(|it| it.is_defined())
+    }
+
     /// Whether the C imports or exports a name. An assembler would take anything private of that name for the same.
     pub fn is_linked_name(&self, name: &str) -> bool {
         self.linked.contains(name)

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::archive::member_id;
 use super::calls::{CallGraph, Entry};
+use super::ends::symbol_of;
 use super::globals::Globals;
 use super::identity::{Identity, Key};
 use super::linker::Linker;
@@ -15,7 +16,7 @@ use crate::binary::{Binary, Binding, Definition, Format, RelocationKind, Symbol,
 use crate::c::ast::{Attribute, Directive, Item};
 use crate::c::data::Role;
 use crate::c::names::{self, GlobalId};
-use crate::c::tree::{Kind, NodeId, Offset, Region};
+use crate::c::tree::{Kind, Offset, Region};
 use crate::c::typing::Layouts;
 use crate::ir::{self, BinaryOp};
 
@@ -191,23 +192,16 @@ impl Linker<'_> {
     pub(super) fn exposed_imports(&self, index: usize, untyped: &FxHashSet<u64>, calls: &CallGraph) -> Vec<usize> {
         let (tree, mut found) = (&self.drafts[index].tree, Vec::new());
         let is_unseen = |call: u32| {
-            calls.callees[index][call as usize].is_some_and(|it| {
-            let Identity { key, is_import, .. } = &calls.entries[it].identity;
-            *is_import && !matches!(key, Key::Linked(name) if self.resolver.resolution(name).is_some_and(|it| it.is_defined()))
-        })
+            calls.callees[index][call as usize].is_some_and(|it| !self.resolver.is_own(&calls.entries[it].identity))
         };
-        for user in (0..if untyped.is_empty() { 0 } else { tree.len() }).map(NodeId::new) {
+        for user in tree.nodes_if(!untyped.is_empty()) {
             let is_harmless = match tree[user] {
                 Kind::Call(call) => is_unseen(call),
                 kind => matches!(kind, Kind::Binary(BinaryOp::Eq | BinaryOp::Ne, ..)),
             };
             tree.for_each_operand(user, |node| {
-                if let Kind::Address(Region::Symbol(symbol), _) = tree[node]
-                    && !is_harmless
-                    && untyped.contains(&tree.symbols[symbol as usize].address)
-                {
-                    found.push(symbol as usize);
-                }
+                let symbol = symbol_of(tree, node).filter(|_| !is_harmless);
+                found.extend(symbol.filter(|&symbol| untyped.contains(&tree.symbols[symbol].address)));
             });
         }
         found
@@ -239,7 +233,7 @@ impl Linker<'_> {
         };
         for tree in self.drafts.iter().map(|draft| &draft.tree) {
             let leaves_function = |node| {
-                let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[NodeId::new(node)] else {
+                let Kind::Address(Region::Symbol(symbol), Offset(offset)) = tree[node] else {
                     return None;
                 };
                 let symbol = &tree.symbols[symbol as usize];
@@ -247,7 +241,7 @@ impl Linker<'_> {
                 (offset != 0 && is_code && !is_inside(symbol.address, symbol.address.wrapping_add_signed(offset)))
                     .then(|| format!("{}{offset:+}", symbol.name).into())
             };
-            self.out.undefined.extend((0..tree.len()).find_map(leaves_function));
+            self.out.undefined.extend(tree.nodes().find_map(leaves_function));
         }
     }
 

@@ -54,7 +54,7 @@ pub fn of_arguments(binary: &Binary, tree: &Tree, calls: &CallGraph, caller: usi
             }
         }
     }
-    for node in (0..if found.is_empty() { 0 } else { tree.len() }).map(NodeId::new) {
+    for node in tree.nodes_if(!found.is_empty()) {
         if let Kind::Address(Region::Symbol(number), _) = tree[node]
             && let Some((_, uses)) = found.get_mut(&(number as usize))
         {
@@ -96,14 +96,14 @@ pub fn counted_texts(binary: &Binary, tree: &Tree, symbols: &[AddressConstant]) 
 pub fn may_overrun(tree: &Tree, symbol: usize, length: usize) -> bool {
     let overruns =
         |node| matches!(tree[node], Kind::Load { address, .. } if leads_past(tree, &tree.sum(address), symbol, length));
-    (0..tree.len()).map(NodeId::new).any(overruns)
+    tree.nodes().any(overruns)
 }
 
 /// The addresses of the strings to which a function adds what may lead out of them, as in a table of rows of text.
 pub fn overrun_strings(tree: &Tree) -> Vec<u64> {
     let mut found = Vec::new();
     let has_strings = tree.symbols.iter().any(|symbol| matches!(symbol.kind, SymbolKind::String(_)));
-    for node in (0..if has_strings { tree.len() } else { 0 }).map(NodeId::new) {
+    for node in tree.nodes_if(has_strings) {
         let Kind::Binary(BinaryOp::Add | BinaryOp::Sub, ..) = tree[node] else { continue };
         let sum = tree.sum(node);
         for term in sum.terms.iter().filter(|term| term.scale == 1) {

@@ -8,7 +8,7 @@ use super::calls::{CallGraph, Entry};
 use super::globals::FunctionId;
 use super::linker::Linker;
 use crate::c::ast::{Attribute, Item};
-use crate::c::tree::{Callee, Kind, NodeId, Region};
+use crate::c::tree::{Callee, Kind, Region};
 use crate::ir::{Class, Slot};
 use crate::prototypes::Standard;
 
@@ -65,7 +65,7 @@ impl Linker<'_> {
             self.drafts.iter().map(|draft| &draft.tree).enumerate().filter(|_| self.resolver.object.is_some())
         {
             let mut other_uses = vec![0isize; tree.symbols.len()];
-            for node in (0..tree.len()).map(NodeId::new) {
+            for node in tree.nodes() {
                 if let Kind::Address(Region::Symbol(symbol), _) = tree[node] {
                     other_uses[symbol as usize] += 1;
                 }

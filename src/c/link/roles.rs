@@ -33,7 +33,7 @@ pub fn of_locals(draft: &Draft, calls: &CallGraph, index: usize) -> FxHashMap<Lo
     if (0..tree.calls.len()).all(|call| entry(call).is_none()) {
         return roles;
     }
-    for node in (0..tree.len()).map(NodeId::new) {
+    for node in tree.nodes() {
         if let Kind::Assign(local, value) = tree[node]
             && let Kind::Call(call) = tree[value]
             && let Some(name) = entry(call as usize).and_then(|entry| entry.identity.name.split('@').next())

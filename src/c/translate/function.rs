@@ -13,7 +13,7 @@ use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, 
 use crate::c::draft::Draft;
 use crate::c::link::{Globals, Plan};
 use crate::c::names::LocalName;
-use crate::c::tree::{Call, Kind, NodeId, Region};
+use crate::c::tree::{Call, Kind, Region};
 use crate::c::types::{Base, Type, Types};
 use crate::ir::{Class, Width};
 
@@ -114,7 +114,7 @@ fn prologue<'a>(translator: &mut StmtTranslator<'a>, last_named: Option<Variable
         let mut words = call.args.iter().filter(|arg| arg.1 == Class::Int).skip(REGISTER_ARGUMENTS);
         words.any(|&(arg, _)| matches!(tree[arg], Kind::Load { .. }) && reaches_frame(arg))
     };
-    let has_volatile = || (0..tree.len()).map(NodeId::new).any(|node| is_volatile(node) && reaches_frame(node));
+    let has_volatile = || tree.nodes().any(|node| is_volatile(node) && reaches_frame(node));
     if !frames.is_empty() && (tree.reads_unset_frame || has_volatile() || tree.calls.iter().any(may_pass_padding)) {
         for &frame in frames {
             let variable = read(translator, frame).expr;

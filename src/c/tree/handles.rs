@@ -13,7 +13,7 @@ impl Tree {
     /// The locals that are no parameters, each with its handle, in order. The second of one instruction is `0x1140.2`.
     pub fn handles(&self) -> Vec<(String, LocalId)> {
         let mut first = FxHashMap::default();
-        for node in (0..self.len()).map(NodeId::new) {
+        for node in self.nodes() {
             match self[node] {
                 Kind::Assign(local, _) => _ = first.entry(local).or_insert(node),
                 Kind::Call(call) => {

@@ -38,7 +38,7 @@ impl Tree {
                 Kind::Local(..) if !seen.insert(node) => {}
                 Kind::Local(_, Version::Of(value)) => pending.push(value),
                 Kind::Local(local, _) if followed.insert(local) => {
-                    let all = (0..self.len()).map(NodeId::new).filter_map(assignment);
+                    let all = self.nodes().filter_map(assignment);
                     pending.extend(all.filter(|it| it.0 == local).map(|it| it.1));
                 }
                 _ => {}

@@ -37,14 +37,14 @@ fn slot_counters(tree: &Tree) -> Vec<NodeId> {
         Kind::Store { address, value, .. } if tree.width(value) == Width::W64 => Some((slot(address)?, defined(value))),
         _ => None,
     };
-    let nodes = 0..if tree.stack_slots.is_empty() { 0 } else { tree.len() };
-    let stores: Vec<_> = nodes.clone().map(NodeId::new).filter_map(store).collect();
+    let nodes = tree.nodes_if(!tree.stack_slots.is_empty());
+    let stores: Vec<_> = nodes.clone().filter_map(store).collect();
     let numbers: FxHashSet<_> = stores.iter().filter(|it| tree.as_const(it.1).is_some()).map(|it| it.0).collect();
     let base = |node| match tree[node] {
         Kind::Load { address, .. } | Kind::Store { address, .. } => Some(defined(address)),
         _ => None,
     };
-    let followed: FxHashSet<_> = nodes.map(NodeId::new).filter_map(base).collect();
+    let followed: FxHashSet<_> = nodes.filter_map(base).collect();
     let counts = |&(own, sum): &(_, NodeId)| {
         let is_old = |term| {
             matches!(tree[defined(term)], Kind::Load { address, .. } if slot(address) == Some(own))
