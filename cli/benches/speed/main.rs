@@ -90,7 +90,7 @@ fn scaling(folder: &Path) {
     let page = format!("explain --html {}", folder.join("page.html").display());
     // The slower commands vary less, so they get fewer rounds.
     for (title, words, rounds) in
-        [("decompile", "decompile --jobs 1", 5), ("check", "check --jobs 1", 3), ("explain --html", &*page, 1)]
+        [("decompile", "decompile --jobs 1", 5), ("check", "check --jobs 1", 3), ("explain --html", &*page, 3)]
     {
         println!("\n{title} on one function, from 5,000 to 50,000 instructions:");
         for (name, body) in shapes::SHAPES {

@@ -16,20 +16,30 @@ const PAGE: Page = Page {
 pub fn html(story: &Story) -> String {
     // Most lines are the same in many stages, so each is stored once.
     let (mut lines, mut numbers) = (Vec::new(), FxHashMap::default());
-    let mut row = |line, change: Option<&str>| {
-        let number = *numbers.entry(line).or_insert_with(|| {
+    let mut number = |line| {
+        *numbers.entry(line).or_insert_with(|| {
             lines.push(line);
             lines.len() - 1
-        });
-        change.map_or_else(|| json!([number]), |change| json!([number, change]))
+        })
     };
+    let mut previous = Vec::new();
     let stages = array(story.stages.iter().enumerate().map(|(index, stage)| {
+        let old = std::mem::take(&mut previous);
         let rows = match story.changes(index) {
-            Some(changes) => array(changes.iter().map(|change| match (change.tag(), change.new_index()) {
-                (ChangeTag::Equal, Some(new)) => row(&stage.lines[new], None),
-                (tag, _) => row(change.value(), Some(if tag == ChangeTag::Insert { "added" } else { "removed" })),
+            Some(changes) => array(changes.iter().map(|change| {
+                let Some(new) = change.new_index().map(|at| &stage.lines[at]) else {
+                    return json!([number(change.value()), "removed"]);
+                };
+                // The diff spares most lines the lookup.
+                let kept = change.old_index().filter(|_| change.value().origin == new.origin);
+                let own = kept.map_or_else(|| number(new), |at| old[at]);
+                previous.push(own);
+                if change.tag() == ChangeTag::Insert { json!([own, "added"]) } else { json!([own]) }
             })),
-            None => array(stage.lines.iter().map(|line| row(line, None))),
+            None => {
+                previous.extend(stage.lines.iter().map(&mut number));
+                array(previous.iter().map(|own| json!([own])))
+            }
         };
         object(&[
             ("name", &json!(stage.name)),

@@ -23,7 +23,9 @@ struct Search<'a> {
     exprs: &'a Arena,
     definitions: &'a [Option<ExprId>],
     phis: &'a FxHashMap<VarId, &'a Phi>,
-    path: Vec<VarId>,
+    /// For each phi that is being visited, how many others were before it.
+    positions: Vec<Option<u16>>,
+    depth: u16,
     visits: usize,
 }
 
@@ -35,7 +37,8 @@ pub fn numeric_phis<'a>(
 ) -> FxHashSet<u32> {
     let phis: FxHashMap<_, _> =
         phis.filter(|phi| exprs.var_width(phi.dst) == Width::W64).map(|phi| (phi.dst, phi)).collect();
-    let mut search = Search { exprs, definitions, phis: &phis, path: Vec::new(), visits: 0 };
+    let positions = vec![None; if phis.is_empty() { 0 } else { exprs.var_count() }];
+    let mut search = Search { exprs, definitions, phis: &phis, positions, depth: 0, visits: 0 };
     let is_number = |phi: &&&Phi| {
         search.visits = 0;
         search.phi(phi).0 == Origin::Number
@@ -44,10 +47,10 @@ pub fn numeric_phis<'a>(
 }
 
 /// An origin, and for a cycle the position in the path of the outermost phi that it leads back to.
-type Found = (Origin, usize);
+type Found = (Origin, u16);
 
-const NUMBER: Found = (Origin::Number, usize::MAX);
-const MAYBE_ADDRESS: Found = (Origin::MaybeAddress, usize::MAX);
+const NUMBER: Found = (Origin::Number, u16::MAX);
+const MAYBE_ADDRESS: Found = (Origin::MaybeAddress, u16::MAX);
 
 fn join(a: Found, b: Found) -> Found {
     (a.0.max(b.0), a.1.min(b.1))
@@ -55,18 +58,20 @@ fn join(a: Found, b: Found) -> Found {
 
 impl Search<'_> {
     fn phi(&mut self, phi: &Phi) -> Found {
-        if let Some(position) = self.path.iter().position(|&var| var == phi.dst) {
+        if let Some(position) = self.positions[phi.dst.index()] {
             return (Origin::Cycle, position);
         }
-        self.path.push(phi.dst);
+        self.positions[phi.dst.index()] = Some(self.depth);
+        self.depth += 1;
         let mut found = NUMBER;
         for &(_, source) in &phi.sources {
             if found.0 != Origin::MaybeAddress {
                 found = join(found, self.expr(source));
             }
         }
-        self.path.pop();
-        if found == (Origin::Cycle, self.path.len()) { NUMBER } else { found }
+        self.positions[phi.dst.index()] = None;
+        self.depth -= 1;
+        if found == (Origin::Cycle, self.depth) { NUMBER } else { found }
     }
 
     fn expr(&mut self, id: ExprId) -> Found {
