@@ -93,11 +93,20 @@ pub fn interpret(
 
 /// Evaluates one expression. `leaf` gives the value of each variable, symbol, frame address and load. `None` is a
 /// fault, or a leaf without a value.
+#[inline]
 pub fn evaluate(exprs: &Arena, id: ExprId, leaf: &mut impl FnMut(ExprId) -> Option<u128>) -> Option<u128> {
     match exprs[id] {
         Expr::Const(pattern) => Some(pattern),
         Expr::Undefined => Some(0),
         Expr::Var(_) | Expr::Symbol(_) | Expr::Frame(_) | Expr::Load(..) => leaf(id),
+        _ => apply(exprs, id, leaf),
+    }
+}
+
+/// Evaluates an operator. Most nodes are leaves, and with this apart they cost no call.
+#[inline(never)]
+fn apply(exprs: &Arena, id: ExprId, leaf: &mut impl FnMut(ExprId) -> Option<u128>) -> Option<u128> {
+    match exprs[id] {
         Expr::Unary(op, a) => Some(op.eval(evaluate(exprs, a, leaf)?, exprs.width(a), exprs.width(id))),
         Expr::Binary(op, a, b) => op.eval(evaluate(exprs, a, leaf)?, evaluate(exprs, b, leaf)?, exprs.width(a)),
         Expr::Ternary(op, a, b, c) => {
@@ -109,6 +118,7 @@ pub fn evaluate(exprs: &Arena, id: ExprId, leaf: &mut impl FnMut(ExprId) -> Opti
                 (evaluate(exprs, condition, leaf)?, evaluate(exprs, a, leaf)?, evaluate(exprs, b, leaf)?);
             Some(if condition != 0 { a } else { b })
         }
+        _ => unreachable!("a leaf has no operator"),
     }
 }
 
@@ -187,13 +197,16 @@ impl<E: Environment> Machine<'_, E> {
         let value = evaluate(exprs, id, &mut |leaf| match exprs[leaf] {
             Expr::Var(var) => Some(self.vars[var.index()]),
             Expr::Symbol(symbol) => Some(exprs[symbol].address.into()),
-            Expr::Load(address, _) => {
-                let loaded = self.value(address).and_then(|address| self.env.load(address as u64, exprs.width(leaf)));
-                loaded.map_err(|why| stop = why).ok()
-            }
+            Expr::Load(address, _) => self.load(address, exprs.width(leaf)).map_err(|why| stop = why).ok(),
             _ => Some(self.frame.into()),
         });
         value.ok_or(stop)
+    }
+
+    #[inline(never)]
+    fn load(&mut self, address: ExprId, width: Width) -> Result<u128, Stop> {
+        let address = self.value(address)?;
+        self.env.load(address as u64, width)
     }
 
     fn call(&mut self, call: &Call, origin: u64) -> Result<(), Stop> {

@@ -163,7 +163,7 @@ fn measure(rest: &str, touches: bool) -> Result<(Kind, usize), String> {
             });
             (Kind::Quoted, end.ok_or("this text has no closing quote")? + 2)
         }
-        _ => match PUNCTUATION.iter().find(|spelling| rest.starts_with(**spelling)) {
+        _ => match PUNCTUATION.iter().find(|it| it.bytes().eq(rest.bytes().take(it.len()))) {
             Some(spelling) => (Kind::Punctuation, spelling.len()),
             None if rest.starts_with(['<', '>']) => {
                 return Err("say whether this is signed, as in `<s`, `>=u` or `>>s`".into());
