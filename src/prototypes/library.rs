@@ -72,9 +72,13 @@ impl LibraryFunction {
                 Some(stem) => table::function(stem, platform)?,
                 None => table::function(&reentrant()?, platform)?,
             };
-            let is_generic = || line.split([' ', '(']).any(|word| matches!(word, "real" | "complex_real"));
-            (suffix.is_empty() || is_generic()).then_some(LibraryFunction { standard, line, real, platform })
+            Some(LibraryFunction { standard, line, real, platform }).filter(|it| suffix.is_empty() || it.is_generic())
         })
+    }
+
+    /// Whether it is one of a family with a function for each floating type.
+    pub(crate) fn is_generic(&self) -> bool {
+        self.line.split([' ', '(']).any(|word| matches!(word, "real" | "complex_real"))
     }
 
     /// Whether it never returns.

@@ -12,9 +12,24 @@ use crate::c::tree::{Callee, Kind, Region};
 use crate::ir::{Class, Slot};
 use crate::prototypes::Standard;
 
-/// The starts of the names outside ISO C that the compilers have builtins for.
-const BUILTIN_PREFIXES: [&str; 12] =
-    ["str", "stp", "mem", "bcmp", "bcopy", "bzero", "index", "rindex", "exec", "posix_memalign", "__mem", "_Z"];
+/// The starts of the names outside ISO C that the compilers have builtins for, beside the mathematical ones.
+const BUILTIN_PREFIXES: [&str; 15] = [
+    "ffs",
+    "isascii",
+    "toascii",
+    "str",
+    "stp",
+    "mem",
+    "bcmp",
+    "bcopy",
+    "bzero",
+    "index",
+    "rindex",
+    "exec",
+    "posix_memalign",
+    "__mem",
+    "_Z",
+];
 
 impl Linker<'_> {
     /// Whether a compiler knows a function by its name, and may be kept from that. One that does not simply return has to
@@ -23,6 +38,7 @@ impl Linker<'_> {
         let name = &entry.identity.name;
         self.resolver.library_namesake(name).is_some_and(|function| {
             let is_known = function.standard == Standard::C
+                || function.is_generic()
                 || name.ends_with("_chk")
                 || name.ends_with("_unlocked")
                 || BUILTIN_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
