@@ -27,6 +27,12 @@ pub fn ternary(op: TernaryOp, width: Width) -> Helper {
     helper.for_target("fma").standing_for(Primitive::Ternary(op))
 }
 
+/// The same 32 bits, in a register whose upper half is zero.
+pub fn zero_extended(is_signed: bool) -> Helper {
+    let (ty, name) = (Type::int(W32, is_signed), if is_signed { "$I" } else { "$U" });
+    helper(&format!("zext_{name}"), W32, ty, &[ty], &format!("volatile {name} low = a;\nreturn low;"))
+}
+
 /// The same value, which the compiler has to have just here.
 pub fn pin(ty: Type) -> Helper {
     let name = ty.lanes().map_or(if ty.is_float() { "$F" } else { "$U" }.into(), |lanes| lanes.to_string());

@@ -40,6 +40,36 @@ fn a_result_that_may_be_longer_is_marked_as_a_guess() {
 }
 
 #[test]
+fn the_upper_half_of_a_result_stays_zero() {
+    let source = "typedef unsigned long word; word field(word), low(word), either(word, word, int), last(word *, int);
+        #ifdef OTHER
+        int main(void) {
+            word big = 0x123456789abcdef, all[] = {big, big + 1};
+            printf(\"%lx %lx %lx %lx\", field(big), low(big), either(big, 1, 1), last(all, 2));
+        }
+        #else
+        word kept;
+        word field(word a) { return a >> 8 & 0xffffffff; }
+        word low(word a) { unsigned half = kept = a * 3; return half; }
+        word either(word a, word b, int first) { unsigned half = first ? a : b; return half; }
+        word last(word *all, int count) { unsigned half = 0; while (count--) half = kept += *all++; return half; }
+        #endif";
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "6789abcd 9d0369cd 89abcdef b05b05ac"));
+}
+
+#[test]
+fn the_compiler_does_not_compute_a_function_of_the_library() {
+    let source = "double jn(int, double), exp10(double); float y0f(float); int ffs(int), toascii(int);
+        #ifdef OTHER
+        double jn(int n, double x) { return n; } double exp10(double x) { return x; } float y0f(float x) { return x; }
+        int ffs(int x) { return x; } int toascii(int x) { return x; }
+        #else
+        int main(void) { printf(\"%g %g %g %d %d\", jn(7, 9.5), exp10(2), y0f(3), ffs(8), toascii(200)); }
+        #endif";
+    assert_prints("gcc -O2 -fno-builtin", source, "7 2 3 8 200");
+}
+
+#[test]
 fn a_static_chain_is_a_parameter() {
     let source = "#ifndef OTHER
         int main(int n) { int k = n; __attribute__((noinline)) int step(int by) { return k *= by; } step(5); printf(\"%d\", step(3) + k * 0); }

@@ -8,7 +8,7 @@ use super::calls::CallGraph;
 use crate::binary::Binary;
 use crate::c::address::{AddressConstant, Object};
 use crate::c::tree::{Call, Kind, NodeId, Offset, Region, Sum, Term, Tree};
-use crate::ir::{BinaryOp, Symbol, SymbolKind, UnaryOp, Width};
+use crate::ir::{BinaryOp, Symbol, SymbolKind, Width};
 use crate::prototypes::Prototype;
 use crate::types::Type;
 
@@ -121,24 +121,10 @@ pub fn overrun_strings(tree: &Tree) -> Vec<u64> {
 /// Whether a sum counts from a symbol, and may come to more than `length` bytes after it.
 fn leads_past(tree: &Tree, sum: &Sum, symbol: usize, length: usize) -> bool {
     let is_text = |node| matches!(tree[node], Kind::Address(Region::Symbol(own), _) if own as usize == symbol);
-    let most = |term: &Term| Some(upper_bound(tree, term.node).saturating_mul(term.scale.try_into().ok()?));
+    let most = |term: &Term| Some(tree.upper_bound(term.node).saturating_mul(term.scale.try_into().ok()?));
     let mut indices = sum.terms.iter().filter(|term| !is_text(term.node));
     let end = indices.try_fold(sum.offset.max(0) as u128, |end, term| Some(end.saturating_add(most(term)?)));
     sum.terms.iter().any(|term| is_text(term.node)) && end.is_none_or(|end| end > length as u128)
-}
-
-/// The most that a value can be, going by its outermost operators.
-fn upper_bound(tree: &Tree, node: NodeId) -> u128 {
-    match tree[node] {
-        Kind::Unary(UnaryOp::Zext, inner) => upper_bound(tree, inner),
-        Kind::Binary(op, a, b) if let Some(constant) = tree.as_const(b) => match op {
-            BinaryOp::And => constant,
-            BinaryOp::RemU => constant.wrapping_sub(1),
-            BinaryOp::ShrU => upper_bound(tree, a) >> constant.min(127),
-            _ => tree.width(node).mask(),
-        },
-        _ => tree.width(node).mask(),
-    }
 }
 
 /// The text at an address, with as many of the zeros after it as one of these lengths covers. They look like padding.

@@ -67,6 +67,9 @@ pub fn definition(
         reloads: 0,
     };
     let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
+    if tree.source.functions.get(&draft.address).is_none_or(|declared| declared.result.is_none()) {
+        translator.truncated_results = tree.truncated_results();
+    }
     prologue(&mut translator, last_named.filter(|_| tree.lists.is_none()), &copies);
     let body = translator.body(&draft.body);
     let mut definition = FunctionDefinition {

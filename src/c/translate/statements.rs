@@ -1,6 +1,6 @@
 //! Translates statements, and places the declarations among them.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::expressions::{ExprTranslator, variable_of};
@@ -9,6 +9,7 @@ use super::value::holds;
 use crate::c::ast::{self, Builtin, Entity, ExprId, Label, List, StmtKind, Stmts, Variable, VariableId};
 use crate::c::link::Dispatch;
 use crate::c::names::LocalName;
+use crate::c::operations;
 use crate::c::tree::{Case, Kind, LocalId, Loop, NodeId, Position, Stmt, Test, falls_through};
 use crate::c::types::{Signature, Type};
 use crate::ir::{BlockId, Numeral, Reading, Width};
@@ -19,6 +20,8 @@ pub struct StmtTranslator<'a> {
     pub variables: Vec<Variable>,
     signature: &'a Signature,
     scopes: &'a Scopes,
+    /// The returned values whose registers a compiler would leave stray bits in, which a caller may read.
+    pub truncated_results: FxHashSet<NodeId>,
     labels: FxHashMap<BlockId, Label>,
     /// The number of the last statement translated, and the declarations still to come.
     position: u32,
@@ -40,6 +43,7 @@ impl<'a> StmtTranslator<'a> {
             variables,
             signature,
             scopes,
+            truncated_results: FxHashSet::default(),
             labels: scopes.labels.iter().zip(1..).map(|(label, number)| (label.1, Label(number))).collect(),
             position: 0,
             undeclared: &scopes.declarations,
@@ -257,6 +261,9 @@ impl<'a> StmtTranslator<'a> {
             // A result that is declared wider than it is must not have stray bits.
             if ty.is_int() && ty.width() > slot.width {
                 value = self.exprs.build.exact(value, Type::int(slot.width, false));
+            }
+            if ty.is_int() && ty.width() == Width::W32 && self.truncated_results.contains(&node) {
+                value = self.exprs.build.call_helper(operations::zero_extended(ty.is_signed()), &[value]);
             }
             // gcc returns null in place of a local's address, by which a program may measure its stack.
             if ty.is_pointer() && self.exprs.tree.may_be_in_frame(node) {

@@ -10,6 +10,7 @@ mod nodes;
 mod queries;
 mod statements;
 mod sums;
+mod truncations;
 
 pub use bits::Bit;
 pub use lanes::Source;

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::nodes::{Call, Callee, Kind, LocalId, NodeId, Region, Tree, Version};
-use crate::ir::{BinaryOp, Intrinsic, Width};
+use crate::ir::{BinaryOp, Intrinsic, UnaryOp, Width};
 
 impl Tree {
     /// The number of nodes of an expression that pass a test.
@@ -19,6 +19,20 @@ impl Tree {
 
     pub fn reads(&self, node: NodeId, local: LocalId) -> usize {
         self.count(node, |kind| matches!(kind, Kind::Local(read, _) if read == local))
+    }
+
+    /// The most that a value can be, going by its outermost operators.
+    pub fn upper_bound(&self, node: NodeId) -> u128 {
+        match self[node] {
+            Kind::Unary(UnaryOp::Zext, inner) => self.upper_bound(inner),
+            Kind::Binary(op, a, b) if let Some(constant) = self.as_const(b) => match op {
+                BinaryOp::And => constant,
+                BinaryOp::RemU => constant.wrapping_sub(1),
+                BinaryOp::ShrU => self.upper_bound(a) >> constant.min(127),
+                _ => self.width(node).mask(),
+            },
+            _ => self.width(node).mask(),
+        }
     }
 
     /// Whether a value may be an address in the frame or in an allocation, as far as assignments and sums show it.
