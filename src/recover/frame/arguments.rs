@@ -57,7 +57,7 @@ impl Slots<'_> {
 
     /// A bit for each of the first 64 stack arguments that is stored to.
     pub fn changed_arguments(&self) -> u64 {
-        let stores = self.accesses.iter().filter(|access| access.is_store && access.offset >= self.first_argument());
+        let stores = self.accesses.iter().filter(|access| access.changes && access.offset >= self.first_argument());
         let bytes = stores.flat_map(|store| store.offset..store.offset + store.size);
         bytes.fold(0, |slots, at| slots | 1u64.unbounded_shl((at - self.first_argument()) as u32 / 8))
     }

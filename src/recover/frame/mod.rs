@@ -82,7 +82,7 @@ impl Frame {
         accesses.sort_unstable_by_key(|access| (access.offset, access.at));
         let slots = Slots::new(convention, code, stack, &accesses, realigned_ceiling.unwrap_or(0));
         // A parameter that is changed in the caller's frame keeps that value for a second return too.
-        let changed = accesses.iter().filter(|access| returns_twice && access.is_store && access.offset > 0);
+        let changed = accesses.iter().filter(|access| returns_twice && access.changes && access.offset > 0);
         escapes.extend(changed.map(|store| Escape::direct(store.offset.min(slots.first_argument()))));
         let saves = variadic_saves(convention, &accesses);
         let Areas { argument_floor, has_both, is_guessed } = slots.areas(&escapes, !saves.is_empty());

@@ -125,6 +125,8 @@ pub(crate) struct Access {
     pub size: i32,
     /// Whether it writes without reading.
     pub is_store: bool,
+    /// Whether it writes, with or without reading.
+    pub changes: bool,
     pub is_push: bool,
     /// The register stored, if it still held its value from entry.
     pub entry_value: Option<Reg>,

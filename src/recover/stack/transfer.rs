@@ -352,7 +352,8 @@ impl<'a> Tracker<'a> {
         let entry_value = stored.and_then(|value| meaning.register(value)).filter(|&reg| self.state.untouched.has(reg));
         let is_push = stored.is_some() && matches!(self.inst.effects().stack_step, Some(StackStep::Push(_)));
         let size = width.bytes() as i32;
-        self.uses.accesses.push(Access { offset, size, is_store: stored.is_some(), is_push, entry_value, at });
+        let is_store = stored.is_some();
+        self.uses.accesses.push(Access { offset, size, is_store, changes: is_store, is_push, entry_value, at });
     }
 
     fn store(&mut self, address: Value, stored: Value) {
@@ -369,7 +370,8 @@ impl<'a> Tracker<'a> {
             false => self.escape_value(stored, true),
         }
         if meaning.ops().any(|(_, op)| op == Op::Load(address)) {
-            return;
+            let own = self.uses.accesses.iter_mut().rev().take_while(|access| access.at == self.at);
+            return own.filter(|load| load.offset == offset).for_each(|load| load.changes = true);
         }
         self.access(offset, width, Some(stored));
         self.state.note_spill(offset, is_sp);

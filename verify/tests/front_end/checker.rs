@@ -269,5 +269,5 @@ fn what_a_callee_leaves_in_its_stack_arguments_may_only_be_padding() {
     assert_eq!(around("mov rax, [rsp]"), Verdict::Unsupported);
     assert_eq!(around("push 0; pop rcx; test esi, esi; je 1f; xor edx, edx; 1: mov rax, [rsp]"), Verdict::Unsupported);
     assert_eq!(around("push rdi; call getpid; pop rcx; mov rax, [rsp]"), Verdict::Unsupported);
-    assert_eq!(around("pop rax; push rax"), Verdict::Differ);
+    assert_eq!(around("pop rax; push rax"), Verdict::Unsupported);
 }
