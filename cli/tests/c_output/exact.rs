@@ -48,13 +48,13 @@ fn the_upper_half_of_a_result_stays_zero() {
             printf(\"%lx %lx %lx %lx\", field(big), low(big), either(big, 1, 1), last(all, 2));
         }
         #else
-        word kept;
+        word kept, total;
         word field(word a) { return a >> 8 & 0xffffffff; }
         word low(word a) { unsigned half = kept = a * 3; return half; }
         word either(word a, word b, int first) { unsigned half = first ? a : b; return half; }
-        word last(word *all, int count) { unsigned half = 0; while (count--) half = kept += *all++; return half; }
+        word last(word *all, int count) { unsigned half = 0; while (count--) half = total += *all++; return half; }
         #endif";
-    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "6789abcd 9d0369cd 89abcdef b05b05ac"));
+    BUILDS.iter().for_each(|build| _ = assert_prints(build, source, "6789abcd 9d0369cd 89abcdef 13579bdf"));
 }
 
 #[test]
