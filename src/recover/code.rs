@@ -4,6 +4,8 @@ use std::ops::{Deref, DerefMut, Range};
 
 use smallvec::SmallVec;
 
+use rustc_hash::FxHashSet;
+
 use crate::analysis::Cfg;
 use crate::binary::Action;
 use crate::ir::{BinaryOp, BlockId};
@@ -225,6 +227,20 @@ impl Code {
     pub fn next_use(&self, at: usize, reg: Reg) -> Option<&Inst> {
         let rest = &self.insts[at + 1..self.range_of(self.insts[at].block).end];
         rest.iter().find(|inst| (inst.effects().read | inst.effects().written).has(reg) || inst.flow.is_call())
+    }
+
+    /// The positions of the last instruction on each path to a return that writes a register or makes a call.
+    pub fn last_writes(&self, reg: Reg) -> Vec<usize> {
+        let mut pending: Vec<_> = self.block_ids().filter(|&block| self.last_of(block).flow == Flow::Return).collect();
+        let (mut seen, mut found): (FxHashSet<_>, _) = (pending.iter().copied().collect(), Vec::new());
+        let sets = |&at: &usize| self.insts[at].flow.is_call() || self.insts[at].effects().written.has(reg);
+        while let Some(block) = pending.pop() {
+            match self.range_of(block).rev().find(sets) {
+                Some(at) => found.push(at),
+                None => pending.extend(self.cfg.predecessors(block).iter().filter(|&&from| seen.insert(from))),
+            }
+        }
+        found
     }
 
     /// Whether the next use of what the instruction in a position writes is in the address of a load.

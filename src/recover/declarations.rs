@@ -90,6 +90,13 @@ impl Declaration {
         Some(convention.lower(&self.prototype, &self.prototype.attributes.format?.arguments(text)?)?.params)
     }
 
+    /// Whether it lists its parameters, and takes or gives a struct or a union by value.
+    fn passes_record(&self) -> bool {
+        let Prototype { types, function, .. } = &self.prototype;
+        let mut all = function.parameters.iter().map(|parameter| parameter.ty).chain([function.result]);
+        self.lists_parameters() && all.any(|ty| matches!(types.kind(ty), Type::Record(_)))
+    }
+
     fn agrees_with(&self, other: &Declaration) -> bool {
         (&self.lowered.params, &self.lowered.results, self.is_variadic())
             == (&other.lowered.params, &other.lowered.results, other.is_variadic())
@@ -213,9 +220,13 @@ impl Declarations {
             }
         });
         let may_differ = description.is_some_and(|it| it.is_from_gcc);
-        library.or_else(|| {
-            described.filter(|it| !may_differ || !sites().any(|site| site.avoids_convention(convention, &it.lowered)))
-        })
+        let is_refuted = |it: &Declaration, site: &Site| {
+            // A bit-field without a name, which DWARF leaves out, may lie in what seems to be padding.
+            site.avoids_convention(convention, &it.lowered)
+                || it.passes_record() && site.contradicts(convention, &it.lowered, it.is_variadic(), it.returns())
+        };
+        let is_settled = |it: &Declaration| !it.lowered.may_be_shifted && !sites().any(|site| is_refuted(it, site));
+        library.or_else(|| described.filter(|it| !may_differ || is_settled(it)))
     }
 
     /// The declaration that describes a function's source, so that its code may still show more. A compiler's variant

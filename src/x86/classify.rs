@@ -30,6 +30,9 @@ pub(crate) struct Lowered {
     pub results: Results,
     /// Whether the first parameter is the hidden pointer to the result.
     pub has_result_pointer: bool,
+    /// Whether the arguments after a class that seems empty may lie one register later. DWARF leaves out a bit-field
+    /// without a name, and gcc gives a register to a class that has only those.
+    pub may_be_shifted: bool,
 }
 
 /// A part of a value that travels in one register.
@@ -90,9 +93,15 @@ impl Convention {
         let registers = self.result_registers(pieces.iter().map(|piece| piece.class));
         call.lowered.results = registers.zip(pieces.iter().map(|piece| piece.width)).collect();
         let named = function.parameters.iter().map(|parameter| (parameter.ty, parameter.name.as_ref()));
+        let mut first_empty = None;
         for (ty, name) in named.chain(unnamed.iter().map(|&ty| (ty, None))) {
+            let before = call.lowered.params.len();
             call.pass(types, ty, classify(ty, false)?, name)?;
+            let is_empty = call.lowered.params.len() == before && types.layout(ty)?.size > 0;
+            first_empty = first_empty.or(is_empty.then_some(before));
         }
+        let is_followed = |at| at < call.lowered.params.len() || function.variadic;
+        call.lowered.may_be_shifted = llvm.is_none() && first_empty.is_some_and(is_followed);
         Some(call.lowered)
     }
 
@@ -287,6 +296,11 @@ fn system_v(types: &Types, ty: TypeId, llvm: Option<u32>) -> Option<Passing> {
     }
 }
 
+/// Whether a type is a record without members.
+fn is_bare(types: &Types, ty: TypeId) -> bool {
+    matches!(types.kind(ty), Type::Record(record) if record.members.is_empty())
+}
+
 /// Merges the classes of the fields in a value of at most 16 bytes.
 struct Fields<'a> {
     types: &'a Types,
@@ -307,12 +321,13 @@ impl Fields<'_> {
         let classes = match *types.kind(ty) {
             Type::Record(ref record) => {
                 let mut end = 0;
-                for (member, own) in record.members.iter().filter_map(|member| Some((member, types.layout(member.ty)?)))
-                {
+                // An empty base or member may share its byte with a bit-field.
+                let members = record.members.iter().filter(|member| !is_bare(types, member.ty));
+                for (member, own) in members.filter_map(|member| Some((member, types.layout(member.ty)?))) {
                     self.has_hole |= member.bit_offset / 8 >= own.align.saturating_add(end);
                     end = end.max(own.size.saturating_add(member.bit_offset / 8));
                 }
-                self.has_hole |= end > 0 && layout.size >= layout.align.saturating_add(end);
+                self.has_hole |= layout.size > 1 && layout.size >= layout.align.saturating_add(end);
                 return record.members.iter().try_for_each(|member| {
                     let start = member.bit_offset.checked_add(8 * offset).filter(|&start| start <= 128)?;
                     match member.bit_width {

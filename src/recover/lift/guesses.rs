@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-
 use super::environment::hides_comparison;
 use crate::binary::{Binding, SectionKind, Symbol};
 use crate::ir::{BinaryOp, Class, StackSlot, Width};
@@ -104,24 +102,14 @@ fn counts_on_aligned_stack(image: &Image, Body { code, stack, .. }: &Body) -> bo
 /// code returns the pair `{*p, 0}`.
 fn returns_loaded_float(image: &Image, Body { code, stack, .. }: &Body) -> bool {
     let result = image.convention.first_result(Class::Float);
-    let mut pending: Vec<_> = code.block_ids().filter(|&block| code.last_of(block).flow == Flow::Return).collect();
-    let mut seen: FxHashSet<_> = pending.iter().copied().collect();
-    while let Some(block) = pending.pop() {
-        let sets = |&at: &usize| code.insts[at].flow.is_call() || code.insts[at].effects().written.has(result);
-        let Some(at) = code.range_of(block).rev().find(sets) else {
-            pending.extend(code.cfg.predecessors(block).iter().filter(|&&from| seen.insert(from)));
-            continue;
-        };
+    code.last_writes(result).into_iter().any(|at| {
         let (inst, meaning) = (&code.insts[at], code.insts[at].meaning());
         let is_constant = |address| image.binary.section_at(address).is_some_and(|it| it.kind == SectionKind::Constant);
         let is_variable = |value| stack.addresses(at).is_empty() && !inst.loaded_from(value).is_some_and(is_constant);
         let loaded =
             meaning.write_to(result).filter(|write| write.clears && matches!(meaning[write.value], Op::Load(_)));
-        if loaded.is_some_and(|write| is_variable(write.value)) {
-            return true;
-        }
-    }
-    false
+        loaded.is_some_and(|write| is_variable(write.value))
+    })
 }
 
 /// Whether a call to unknown code looks like one in Microsoft's convention, where the file has another: it sets no first

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::floats::{FloatUses, OutgoingPairs};
 use super::narrow::{self, NarrowUse};
+use super::returns::ReturnSigns;
 use super::runs::{Run, RunId, Runs};
 use crate::analysis::Cfg;
 use crate::ir::{BlockId, Class, Width};
@@ -77,8 +78,7 @@ pub(super) struct SummaryGraph {
     pub is_variadic: bool,
     /// Whether it is of System V, and has no register save area.
     pub saves_no_argument: bool,
-    /// Whether it is unoptimized and has a `nop` before its epilogue, as gcc has where it returns nothing.
-    pub ends_idle: bool,
+    pub signs: ReturnSigns,
     /// The registers that a variadic function saves in case they hold arguments.
     pub saved_arguments: RegUnits,
     pub argument_sizes: Vec<u8>,
@@ -105,8 +105,7 @@ impl SummaryGraph {
             departures: Departures::of(image.convention, body),
             is_variadic: body.frame.is_variadic,
             saves_no_argument: false,
-            ends_idle: body.frame.is_unoptimized
-                && body.code.before_epilogue(image.convention).is_some_and(|(inst, _)| inst.is_padding()),
+            signs: ReturnSigns::default(),
             saved_arguments: RegUnits::NONE,
             argument_sizes: body.frame.argument_sizes.clone(),
             changed_arguments: body.frame.changed_arguments,
@@ -119,6 +118,7 @@ impl SummaryGraph {
         body.code.block_ids().for_each(|block| builder.block(block));
         builder.graph.saves_no_argument = builder.graph.saved_arguments.is_empty() && !image.convention.positional;
         builder.graph.floats = FloatUses::of(body, builder.graph.writes);
+        builder.graph.signs = ReturnSigns::of(image.convention, body, builder.graph.writes);
         builder.graph.runs.shrink_to_fit();
         builder.graph.steps.shrink_to_fit();
         builder.graph.sites.shrink_to_fit();

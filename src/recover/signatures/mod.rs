@@ -12,6 +12,7 @@ mod node;
 mod open_calls;
 mod reaching;
 mod results;
+mod returns;
 mod runs;
 mod signature;
 mod solver;

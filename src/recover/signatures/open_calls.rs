@@ -3,6 +3,7 @@
 use super::graph::Site;
 use super::node::Node;
 use super::reaching::Outputs;
+use super::results::surely_read;
 use super::solver::Solver;
 use crate::ir::{Class, Width};
 use crate::x86::{Reg, RegSet, RegUnits};
@@ -53,6 +54,8 @@ impl<'a> Solver<'a> {
             if node.graph.is_some() || node.has_trusted_parameters() {
                 continue;
             }
+            // A scalar instruction keeps the other lanes of its register, which a shuffle then reads for nothing.
+            let read = read & (surely_read(read) | RegSet::GENERAL.units());
             if node.is_unknown() && !read.is_empty() && node.x87_results == 0 {
                 let units = |reg: Reg| reg.low(read.width(reg).filter(|_| reg.is_vector()).unwrap_or(Width::W64));
                 let results = self.convention.dense_results(read.registers().iter().map(units).collect());
@@ -102,6 +105,9 @@ impl<'a> Solver<'a> {
         for node in &mut self.nodes[1..] {
             node.written_for = if node.callers.is_empty() { RegSet::NONE } else { RegSet::ALL };
             node.supplied = match node.listed.is_some() && !node.is_variadic {
+                true if node.listed.as_ref().is_some_and(|it| it.lowered.may_be_shifted) => {
+                    node.reads.registers().with(self.convention.int_arguments)
+                }
                 true => node.reads.registers(),
                 // The count, the arguments and the environment.
                 false if node.is_main => self.convention.int_arguments[..3].iter().copied().collect(),

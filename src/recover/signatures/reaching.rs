@@ -31,6 +31,8 @@ pub(super) struct Reaching {
     pub valued: RegUnits,
     /// On some path written, or a possible result of a call. A second one has to be offered, unless the first is read.
     pub made_or_used: RegSet,
+    /// On some path written, or left by a callee that is not known to return nothing there.
+    pub carried: RegSet,
 }
 
 /// What a function leaves in the result registers.
@@ -40,10 +42,14 @@ pub(super) struct Outputs {
     pub offered: RegUnits,
     /// Those that it has whatever its callers read.
     pub certain: RegUnits,
+    /// Those of them that are beyond doubt, so that they rule out what C cannot return beside them.
+    pub sure: RegUnits,
     /// The registers that seem as certain, but that C cannot return beside those.
     pub crowded_out: RegSet,
     /// All that may be among its results.
     pub possible: RegUnits,
+    /// The registers that may hold anything of its making, however unlikely that is as a result.
+    pub carried: RegSet,
     pub defined: RegUnits,
     pub filled: RegUnits,
     pub obtainable: RegSet,
@@ -56,8 +62,10 @@ impl Outputs {
     pub const PENDING: Outputs = Outputs {
         offered: RegUnits::NONE,
         certain: RegUnits::NONE,
+        sure: RegUnits::NONE,
         crowded_out: RegSet::NONE,
         possible: RegUnits::NONE,
+        carried: RegSet::NONE,
         defined: RegUnits::ALL,
         filled: RegUnits::NONE,
         obtainable: RegSet::ALL,
@@ -68,8 +76,10 @@ impl Outputs {
         Outputs {
             offered: results,
             certain: results,
+            sure: results,
             crowded_out: RegSet::NONE,
             possible: results,
+            carried: results.registers(),
             defined: results,
             filled: results,
             obtainable: results.registers(),
@@ -79,7 +89,8 @@ impl Outputs {
 
     /// Those of unknown code, which is taken to give these results and can be asked for any.
     pub fn unknown(convention: &Convention, results: RegUnits, possible: RegUnits) -> Outputs {
-        Outputs { certain: RegUnits::NONE, possible, obtainable: convention.result_set, ..Outputs::declared(results) }
+        let (any, none) = (convention.result_set, RegUnits::NONE);
+        Outputs { certain: none, sure: none, possible, carried: any, obtainable: any, ..Outputs::declared(results) }
     }
 
     pub fn declaring(self, results: RegUnits) -> Outputs {
@@ -134,6 +145,7 @@ impl Reaching {
         produced_on_some: RegSet::NONE,
         valued: RegUnits::NONE,
         made_or_used: RegSet::NONE,
+        carried: RegSet::NONE,
     };
 
     /// The registers that are written on every path.
@@ -160,6 +172,7 @@ impl Reaching {
             produced_on_some: self.produced_on_some | other.produced_on_some,
             valued: self.valued | other.valued,
             made_or_used: self.made_or_used | other.made_or_used,
+            carried: self.carried | other.carried,
         }
     }
 
@@ -178,6 +191,7 @@ impl Reaching {
         self.produced |= registers;
         self.produced_on_some |= registers;
         self.made_or_used |= registers;
+        self.carried |= registers;
     }
 }
 
@@ -264,6 +278,7 @@ impl Definitions<'_> {
                 state.valued = (state.valued - defs) | (outputs.possible & defs);
                 let made = if is_unused { (given | self.convention.first_results()) & possible } else { possible };
                 state.made_or_used = (state.made_or_used - lost) | made;
+                state.carried = (state.carried - lost) | (outputs.carried & lost);
                 state.abstain(in_doubt);
             }
         }

@@ -1,6 +1,7 @@
 //! Reads a function's results off what reaches its returns.
 
 use super::reaching::{Outputs, Reaching};
+use super::returns::ReturnSigns;
 use crate::ir::{Class, Width};
 use crate::x86::{Convention, Reg, RegSet, RegUnits};
 
@@ -43,6 +44,11 @@ impl Reaching {
             .unwrap_or(filled)
     }
 
+    /// The units of a register that hold half of a pair. Where it comes in as a parameter, any of them may.
+    fn half(&self, reg: Reg) -> RegUnits {
+        if self.defined.has(reg) { halves(self.value(reg)) } else { reg.low(Width::W64) }
+    }
+
     /// The registers that may hold a result. `reads` are those that the function reads as parameters, and `unread` those
     /// that it may be given besides.
     fn possible(&self, convention: &Convention, reads: RegSet, unread: RegSet) -> RegSet {
@@ -64,29 +70,37 @@ impl Reaching {
     }
 
     /// A function that `ends_idle` may still return what it inlined, but then nothing has read that.
-    pub fn outputs(&self, convention: &Convention, reads: RegSet, is_given_float: bool, ends_idle: bool) -> Outputs {
+    pub fn outputs(
+        mut self,
+        convention: &Convention,
+        reads: RegSet,
+        is_given_float: bool,
+        signs: ReturnSigns,
+    ) -> Outputs {
         let [int, float] = [Class::Int, Class::Float].map(|class| convention.first_result(class));
+        self.filled |= if signs.is_extended { int.whole() } else { RegUnits::NONE };
         let is_certain = |reg: Reg| self.otherwise_dead.has(reg) && (reg == int || self.obtainable.has(reg));
         let is_scalar = |reg: Reg| self.filled.width(reg) != Some(Width::W128);
-        let (without, with) =
-            (self.possible(convention, reads, RegSet::NONE), self.possible(convention, reads, RegSet::of(float)));
+        let (half, floats) = (signs.passed_half, convention.result_set & RegSet::VECTOR);
+        let [without, with] = [half, half | floats].map(|unread| self.possible(convention, reads, unread));
         let mut possible = if is_given_float { with } else { without };
         let (mut certain, mut offered) = (RegUnits::NONE, RegUnits::NONE);
         for first in [int, float] {
             let is_paired = |&second: &Reg| {
+                // On the paths that do not write it, it holds a parameter or nothing that is read.
                 (is_certain(second) || self.relayed.has(second))
-                    && self.defined.has(second)
+                    && (self.defined.has(second) || signs.written_halves.has(second))
                     && (self.defined.has(first) || first.is_vector())
             };
             let second = convention.second_result(first.class()).iter().find(is_paired);
             certain |= match second {
                 // Packed arithmetic fills the upper lanes of a pair's registers too.
-                Some(second) => halves(self.value(first) | self.value(second)),
+                Some(second) => self.half(first) | self.half(second),
                 None if is_certain(first) => self.value(first),
                 None => RegUnits::NONE,
             };
         }
-        if ends_idle && !(self.fresh | self.otherwise_dead | self.relayed).meets(convention.first_results()) {
+        if signs.ends_idle && !(self.fresh | self.otherwise_dead | self.relayed).meets(convention.first_results()) {
             (certain, possible) = (RegUnits::NONE, RegSet::NONE);
         } else if certain.is_empty() {
             // Either class may be the result, and C can return both.
@@ -106,11 +120,20 @@ impl Reaching {
             returnable(convention, [surest & valued, surest, certain & valued, certain, offered & preferred, offered]);
         let lanes =
             |reg: Reg| if reg.is_vector() { (self.valued & reg.whole()) | self.value(reg) } else { self.value(reg) };
+        let has_whole_half = possible.has(float) && lanes(float).width(float) >= Some(Width::W64);
+        let kept_half =
+            if has_whole_half { convention.second_result(Class::Float) & self.intact } else { RegSet::NONE };
+        let crowded_out = certain.registers() - offered.registers();
+        // A float that has been copied to the first register may have been computed only for that.
+        let copied = convention.second_result(Class::Float) - self.fresh - signs.written_halves;
         Outputs {
             offered,
             certain: certain & offered,
-            crowded_out: certain.registers() - offered.registers(),
+            // If more seems certain than C can return, any of it may be wrong.
+            sure: if crowded_out.is_empty() { (certain & offered) - copied.units() } else { RegUnits::NONE },
+            crowded_out,
             possible: possible.iter().map(lanes).collect::<RegUnits>() | offered,
+            carried: (self.carried | kept_half) & self.obtainable & convention.result_set,
             defined: self.defined & convention.result_set.units(),
             filled: self.filled,
             obtainable: self.obtainable & convention.result_set,
@@ -121,15 +144,23 @@ impl Reaching {
 
 /// The registers of which a function may return more than these results hold.
 pub(super) fn left_out(convention: &Convention, outputs: &Outputs, results: RegUnits) -> RegSet {
-    // More is a reading only if C could return it beside what is certain.
+    readings(convention, outputs, outputs.possible, results) | (outputs.crowded_out - results.registers())
+}
+
+/// The other registers that a guess about the results has to name, although they are too unlikely to be cause for one.
+pub(super) fn unlikely(convention: &Convention, outputs: &Outputs, results: RegUnits) -> RegSet {
+    let others = outputs.carried - outputs.possible.registers() - results.registers();
+    readings(convention, outputs, halves(others.units()), results)
+}
+
+/// The registers in which these units add to the results, and C could return them beside what is sure.
+fn readings(convention: &Convention, outputs: &Outputs, units: RegUnits, results: RegUnits) -> RegSet {
     let is_reading = |&reg: &Reg| {
-        let units = outputs.possible & reg.whole();
         // What seems to be a vector may be the first half of a pair.
         let is_second = convention.second_result(Class::Float).has(reg);
-        let certain = if is_second { halves(outputs.certain) } else { outputs.certain };
-        let more = returnable(convention, [certain, units]) - results;
+        let sure = if is_second { halves(outputs.sure) } else { outputs.sure };
+        let more = returnable(convention, [sure, units & reg.whole()]) - results;
         more.has(reg) && (reg.is_vector() || !results.has(reg))
     };
-    outputs.possible.registers().iter().filter(is_reading).collect::<RegSet>()
-        | (outputs.crowded_out - results.registers())
+    units.registers().iter().filter(is_reading).collect()
 }

@@ -234,7 +234,7 @@ impl<'a> Solver<'a> {
             let valued = if node.listed.is_some() && !node.is_variadic { node.reads } else { RegSet::VECTOR.units() };
             let (before, at_return) = reaching::follow(convention, graph, &calls, &node.live_out, valued);
             let mut outputs = at_return.map_or(Outputs::PENDING, |reaching| {
-                reaching.outputs(convention, node.reads.registers(), node.is_given_float, graph.ends_idle)
+                reaching.outputs(convention, node.reads.registers(), node.is_given_float, graph.signs)
             });
             let has_pair_callers = self.nodes[0].results.registers().meets(convention.second_result(Class::Int));
             if let Some(reaching) = at_return.filter(|_| node.is_pointed_to && has_pair_callers) {

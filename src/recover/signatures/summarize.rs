@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::graph::Site;
 use super::node::Node;
-use super::results::{halves, left_out, returnable, surely_read};
+use super::results::{halves, left_out, returnable, surely_read, unlikely};
 use super::signature::{CallSignature, Guess, Signature, Summary};
 use super::solver::Solver;
 use crate::ir::{Class, Width};
@@ -180,6 +180,7 @@ impl Solver<'_> {
         let halved = self.halved_vector(node, signatures[index].result_units());
         guesses.extend(halved.map(|reg| Guess::Results(RegSet::of(reg))));
         if is_open && !left_out.is_empty() {
+            let left_out = left_out | unlikely(convention, &node.outputs, signatures[index].result_units());
             // What leaves an unknown callee's float in place leaves its `long double` too.
             let may_relay = node.graph.is_some_and(|graph| graph.floats.uses_x87)
                 && node.x87_results == 0
