@@ -16,6 +16,7 @@ mod named;
 mod names;
 mod reach;
 mod rebuilt;
+mod results;
 mod stack;
 mod support;
 mod system;

@@ -77,7 +77,9 @@ fn is_only_returned(code: &Code, at: usize, reg: Reg) -> bool {
     let rest = &code.insts[at + 1..code.range_of(writer.block).end];
     let flags = writer.effects().changed_flags();
     let live = rest.iter().rev().fold(RegUnits::NONE, |live, inst| inst.effects().live_before(live));
-    if writer.flow.is_call() || writer.effects().has_by_products || live.meets(flags) {
+    // gcc wipes the register through which it has copied the stack protector's canary.
+    let is_wipe = at.checked_sub(1).is_some_and(|before| code.insts[before].idiom_clobbers().has(reg));
+    if is_wipe || writer.flow.is_call() || writer.effects().has_by_products || live.meets(flags) {
         return false;
     }
     let mut pending = vec![(writer.block, rest)];
