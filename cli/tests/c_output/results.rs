@@ -36,7 +36,7 @@ fn the_second_half_of_a_pair_may_pass_through_on_some_paths() {
 #[test]
 fn a_second_half_that_has_another_use_on_some_paths_is_named() {
     let source = r#"__asm__(".globl ints, floats; .type ints, @function; .type floats, @function\n"
-        "ints: mov %rsi, %rax; test %rdi, %rdi; jz 1f; mov 8(%rdi), %rdx; mov %rdx, (%rdi); 1: ret\n"
+        "ints: lea 2(%rsi), %rax; test %rdi, %rdi; jz 1f; mov 8(%rdi), %rdx; mov %rdx, (%rdi); 1: ret\n"
         "floats: test %rdi, %rdi; jz 1f; movsd 8(%rdi), %xmm1; movsd %xmm1, (%rdi); 1: ret");"#;
     let text = printed("gcc -c case.c -o out", source);
     assert_eq!(guessed(&text, "ints"), ["rdx"]);
@@ -44,10 +44,17 @@ fn a_second_half_that_has_another_use_on_some_paths_is_named() {
 }
 
 #[test]
+fn a_second_half_that_one_path_leaves_undefined_is_named() {
+    let source = "struct pair { long a, b; } f(char *p, long k) {
+        struct pair r; if (k) r.a = 1, r.b = k * 3; else r.a = __builtin_strlen(p); return r; }";
+    assert_eq!(guessed(&printed("clang -O2 -c case.c -o out", source), "f"), ["rdx"]);
+}
+
+#[test]
 fn wiping_the_canary_makes_no_pair() {
     let source = r#"__asm__(".globl f; .type f, @function\n"
         "f: sub $24, %rsp; mov %fs:0x28, %rdx; mov %rdx, 8(%rsp); xor %edx, %edx; test %edi, %edi; jz 1f\n"
-        "mov %rsp, %rdi; call fill; 1: mov 8(%rsp), %rax; sub %fs:0x28, %rax; jne 2f\n"
+        "mov %rsp, %rdi; mov $1, %edx; call fill; movl $0, (%rsp); 1: mov 8(%rsp), %rax; sub %fs:0x28, %rax; jne 2f\n"
         "mov $1, %eax; add $24, %rsp; ret; 2: call __stack_chk_fail");"#;
     assert_has(&printed("gcc -c case.c -o out", source), "u32 f(");
 }

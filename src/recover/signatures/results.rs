@@ -131,7 +131,8 @@ impl Reaching {
             certain: certain & offered,
             // If more seems certain than C can return, any of it may be wrong.
             sure: if crowded_out.is_empty() { (certain & offered) - copied.units() } else { RegUnits::NONE },
-            crowded_out,
+            // Where a call has clobbered it, the second half of a pair may be one that is not read.
+            crowded_out: crowded_out | ((signs.written_halves & self.otherwise_dead) - self.obtainable),
             possible: possible.iter().map(lanes).collect::<RegUnits>() | offered,
             carried: (self.carried | kept_half) & self.obtainable & convention.result_set,
             defined: self.defined & convention.result_set.units(),
@@ -150,7 +151,10 @@ pub(super) fn left_out(convention: &Convention, outputs: &Outputs, results: RegU
 /// The other registers that a guess about the results has to name, although they are too unlikely to be cause for one.
 pub(super) fn unlikely(convention: &Convention, outputs: &Outputs, results: RegUnits) -> RegSet {
     let others = outputs.carried - outputs.possible.registers() - results.registers();
-    readings(convention, outputs, halves(others.units()), results)
+    let found = readings(convention, outputs, halves(others.units()), results);
+    // A second result never comes without the first.
+    let named = found | left_out(convention, outputs, results);
+    found | (named.iter().map(|reg| convention.first_result(reg.class())).collect::<RegSet>() - results.registers())
 }
 
 /// The registers in which these units add to the results, and C could return them beside what is sure.

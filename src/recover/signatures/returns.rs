@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use crate::ir::{Class, Width};
 use crate::recover::body::Body;
 use crate::recover::code::{Code, Inst};
-use crate::x86::meaning::Write;
+use crate::x86::meaning::{Op, Write};
 use crate::x86::{Convention, Reg, RegSet, RegUnits};
 
 #[derive(Clone, Copy, Default)]
@@ -16,8 +16,8 @@ pub(super) struct ReturnSigns {
     pub is_extended: bool,
     /// The registers of second results that some path writes for nothing but a return.
     pub written_halves: RegSet,
-    /// That of the second integer, if the argument register before it may be returned as the first. A pair that comes
-    /// in those two has its second half in place.
+    /// That of the second integer, if the argument register before it may be returned as the first, as it is or
+    /// with a constant. A pair that comes in those two has its second half in place.
     pub passed_half: RegSet,
 }
 
@@ -40,9 +40,14 @@ impl ReturnSigns {
             let copies = |inst: &Inst, to| moved(inst, to) == Some((neighbour, Width::W64));
             let holds_copy =
                 |reg| reg == neighbour || code.insts_of(code.insts[0].block).iter().any(|it| copies(it, reg));
-            let returns_copy =
-                |&at: &usize| matches!(moved(&code.insts[at], first), Some((from, Width::W64)) if holds_copy(from));
-            signs.passed_half = if last_writes.iter().any(returns_copy) { second } else { RegSet::NONE };
+            let is_offset = |inst: &Inst| {
+                let (meaning, read) = (inst.meaning(), inst.effects().read);
+                let is_word = meaning.write_to(first).is_some_and(|write| meaning.width(write.value) == Width::W64);
+                let loads = meaning.ops().any(|(_, op)| matches!(op, Op::Load(_)));
+                is_word && !loads && read.iter().count() == 1 && read.iter().all(holds_copy)
+            };
+            signs.passed_half =
+                if last_writes.iter().any(|&at| is_offset(&code.insts[at])) { second } else { RegSet::NONE };
         }
         signs
     }
