@@ -326,8 +326,8 @@ fn a_result_that_a_callee_leaves_beside_another_is_marked() {
         struct both counted(char *text) { return (struct both){strlen(text), 2.5}; }
         struct both weighed(double x) { return (struct both){3, sin(x)}; }";
     let text = super::support::printed("gcc -O2 -c case.c -o out", source);
-    super::support::assert_has(&text, "no more of a result is in rax; declare counted");
-    super::support::assert_has(&text, "no more of a result is in xmm0; declare weighed");
+    super::support::assert_has(&text, "no more of a result is in rax or xmm1; declare counted");
+    super::support::assert_has(&text, "no more of a result is in rdx or xmm0; declare weighed");
 }
 
 #[test]
@@ -337,8 +337,8 @@ fn a_result_that_an_unknown_callee_leaves_beside_another_is_marked() {
         struct both weighed(void) { return (struct both){3, weight()}; }
         void weigh(double *total) { *total += weight(); }";
     let text = super::support::printed("gcc -O2 -c case.c -o out", source);
-    super::support::assert_has(&text, "no more of a result is in rax; declare counted");
-    super::support::assert_has(&text, "no more of a result is in xmm0; declare weighed");
+    super::support::assert_has(&text, "no more of a result is in rax or xmm1; declare counted");
+    super::support::assert_has(&text, "no more of a result is in rdx or xmm0; declare weighed");
 }
 
 #[test]
@@ -354,7 +354,7 @@ fn a_zero_beside_a_float_is_kept_or_marked() {
     super::support::assert_prints("clang -O2", source, "15 0 24 0 ");
     let source = "struct two { float x, y; }; struct two real(float x) { return (struct two){x, 0}; }";
     let text = super::support::printed("gcc -O2 -c case.c -o out", source);
-    super::support::assert_has(&text, "no more of a result is in rax or xmm0; declare real");
+    super::support::assert_has(&text, "no more of a result is in rax or xmm0 or xmm1; declare real");
 }
 
 #[test]
@@ -460,8 +460,8 @@ fn a_float_that_only_an_unknown_callee_sets_may_be_a_result() {
         struct both pointed(void) { return (struct both){7, hook()}; }";
     for compiler in ["gcc", "clang"] {
         let text = printed(&format!("{compiler} -O2 -c case.c -o out"), source);
-        assert_has(&text, "no more of a result is in xmm0; declare named");
-        assert_has(&text, "no more of a result is in xmm0; declare pointed");
+        assert_has(&text, "no more of a result is in rdx or xmm0; declare named");
+        assert_has(&text, "no more of a result is in rdx or xmm0; declare pointed");
     }
 }
 
