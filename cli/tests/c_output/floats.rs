@@ -326,8 +326,8 @@ fn a_result_that_a_callee_leaves_beside_another_is_marked() {
         struct both counted(char *text) { return (struct both){strlen(text), 2.5}; }
         struct both weighed(double x) { return (struct both){3, sin(x)}; }";
     let text = super::support::printed("gcc -O2 -c case.c -o out", source);
-    super::support::assert_has(&text, "no more of a result is in rax or xmm1; declare counted");
-    super::support::assert_has(&text, "no more of a result is in rdx or xmm0; declare weighed");
+    super::support::assert_has(&text, "no more of a result is in rax; declare counted");
+    super::support::assert_has(&text, "no more of a result is in xmm0; declare weighed");
 }
 
 #[test]
