@@ -2,9 +2,8 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use smallvec::SmallVec;
-
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use crate::analysis::Cfg;
 use crate::binary::Action;

@@ -127,3 +127,18 @@ fn a_bit_field_without_a_name_may_take_a_register() {
     let source = "struct tag {}; int show(int, tag); int make(int count) { return show(count, tag()) + 1; }";
     assert_lacks(&printed("gcc -x c++ -O2 -g -c case.c -o out", source), "u64 show");
 }
+
+#[test]
+fn a_float_may_come_back_untouched_through_a_pointer() {
+    let source = r#"#ifndef OTHER
+        int calls;
+        static double linear(double x) { return x; }
+        static double counted(double x) { calls++; return x; }
+        static double square(double x) { return x * x; }
+        __attribute__((noinline)) static double apply(double (*f)(double), double x) { return f(x + 1) * 2; }
+        int main(int n) { printf("%g %g %g", apply(linear, n), apply(counted, n + 2), apply(square, n + 1)); }
+        #endif"#;
+    for build in ["gcc -O1", "clang -O1"] {
+        assert_has(&assert_prints(build, source, "4 8 18"), "f64 linear(f64 ");
+    }
+}

@@ -143,6 +143,19 @@ impl Reaching {
     }
 }
 
+impl Outputs {
+    /// With what a call may `read` of the first float argument, if that stays in place and no other result is certain.
+    pub fn with_passed_float(self, convention: &Convention, at_return: &Reaching, read: RegUnits) -> Outputs {
+        let float = convention.first_result(Class::Float);
+        if !self.certain.is_empty() || !at_return.intact.has(float) {
+            return self;
+        }
+        let passed = read.width(float).map_or(RegUnits::NONE, |width| float.low(width));
+        let offered = returnable(convention, [self.offered, passed]);
+        Outputs { offered, possible: self.possible | offered, ..self }
+    }
+}
+
 /// The registers of which a function may return more than these results hold.
 pub(super) fn left_out(convention: &Convention, outputs: &Outputs, results: RegUnits) -> RegSet {
     readings(convention, outputs, outputs.possible, results) | (outputs.crowded_out - results.registers())

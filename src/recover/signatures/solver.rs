@@ -236,9 +236,17 @@ impl<'a> Solver<'a> {
             let mut outputs = at_return.map_or(Outputs::PENDING, |reaching| {
                 reaching.outputs(convention, node.reads.registers(), node.is_given_float, graph.signs)
             });
-            let has_pair_callers = self.nodes[0].results.registers().meets(convention.second_result(Class::Int));
-            if let Some(reaching) = at_return.filter(|_| node.is_pointed_to && has_pair_callers) {
-                outputs = outputs.with_spare_half(convention, &reaching);
+            if let Some(reaching) = at_return.filter(|_| node.is_pointed_to) {
+                let read = self.nodes[0].results;
+                if read.registers().meets(convention.second_result(Class::Int)) {
+                    outputs = outputs.with_spare_half(convention, &reaching);
+                }
+                // Callers would relay the float to theirs, and so spread it through the file. What takes a pointer is
+                // rather a procedure.
+                if node.callers.is_empty() && node.callees.is_empty() && !node.reads.registers().meets(RegSet::GENERAL)
+                {
+                    outputs = outputs.with_passed_float(convention, &reaching, read);
+                }
             }
             let halves = self.halves_read_by_pointer(node);
             let node = &mut self.nodes[index];
