@@ -142,3 +142,28 @@ fn a_float_may_come_back_untouched_through_a_pointer() {
         assert_has(&assert_prints(build, source, "4 8 18"), "f64 linear(f64 ");
     }
 }
+
+#[test]
+fn a_pair_may_be_changed_by_a_mask() {
+    let source = "typedef struct { double x, y; } point;
+        point mirror(point p) { p.x = -p.y; return p; }
+        point flip(point p) { p.x = -p.x; return p; }";
+    let text = printed("gcc -O2 -c case.c -o out", source);
+    for function in ["mirror", "flip"] {
+        assert!(guessed(&text, function).contains(&"xmm1"), "{text}");
+    }
+}
+
+#[test]
+fn an_extended_result_may_be_stored_too() {
+    let source = r#"unsigned long ticks(void), stamp(unsigned long *);
+        #ifdef OTHER
+        unsigned long ticks(void) { return 0x123456789abcdef0; }
+        int main(void) { unsigned long last; printf("%lx", stamp(&last)); }
+        #else
+        unsigned long stamp(unsigned long *last) { return *last = ticks() & 0xffffffff; }
+        #endif"#;
+    for build in ["gcc -O2", "clang -O2"] {
+        assert_prints(build, source, "9abcdef0");
+    }
+}

@@ -82,7 +82,8 @@ impl Reaching {
         let is_certain = |reg: Reg| self.otherwise_dead.has(reg) && (reg == int || self.obtainable.has(reg));
         let is_scalar = |reg: Reg| self.filled.width(reg) != Some(Width::W128);
         let (half, floats) = (signs.passed_half, convention.result_set & RegSet::VECTOR);
-        let [without, with] = [half, half | floats].map(|unread| self.possible(convention, reads, unread));
+        let [without, with] =
+            [half, half | floats].map(|unread| self.possible(convention, reads | signs.masked, unread));
         let mut possible = if is_given_float { with } else { without };
         let (mut certain, mut offered) = (RegUnits::NONE, RegUnits::NONE);
         for first in [int, float] {
@@ -144,14 +145,13 @@ impl Reaching {
 }
 
 impl Outputs {
-    /// With what a call may `read` of the first float argument, if that stays in place and no other result is certain.
+    /// With what a call may `read` of the first float argument, if that stays in place and there is no other result.
     pub fn with_passed_float(self, convention: &Convention, at_return: &Reaching, read: RegUnits) -> Outputs {
         let float = convention.first_result(Class::Float);
-        if !self.certain.is_empty() || !at_return.intact.has(float) {
+        if !self.offered.is_empty() || !at_return.intact.has(float) {
             return self;
         }
-        let passed = read.width(float).map_or(RegUnits::NONE, |width| float.low(width));
-        let offered = returnable(convention, [self.offered, passed]);
+        let offered = read.width(float).map_or(RegUnits::NONE, |width| float.low(width));
         Outputs { offered, possible: self.possible | offered, ..self }
     }
 }

@@ -1,5 +1,7 @@
 //! What the last instructions to write the result registers show of a function's result.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
 
 use crate::ir::{Class, Width};
@@ -19,6 +21,8 @@ pub(super) struct ReturnSigns {
     /// That of the second integer, if the argument register before it may be returned as the first, as it is or
     /// with a constant. A pair that comes in those two has its second half in place.
     pub passed_half: RegSet,
+    /// The float parameters in result registers that a bitwise operation takes. They are not live until its result is.
+    pub masked: RegSet,
 }
 
 impl ReturnSigns {
@@ -26,12 +30,19 @@ impl ReturnSigns {
     pub fn of(convention: &Convention, Body { code, frame, .. }: &Body, written: RegSet) -> ReturnSigns {
         let (first, second) = (convention.first_result(Class::Int), convention.second_result(Class::Int));
         let last_writes = if written.has(first) { code.last_writes(first) } else { Vec::new() };
-        let is_extended = |&at: &usize| is_zero_extension(code, at, first) && code.next_use(at, first).is_none();
+        let is_extended = |&at: &usize| is_zero_extension(code, at, first);
         let mut signs = ReturnSigns { is_extended: last_writes.iter().any(is_extended), ..ReturnSigns::default() };
         // Unoptimized code reads every parameter, and may write a register for nothing.
         if frame.is_unoptimized {
             signs.ends_idle = code.before_epilogue(convention).is_some_and(|(inst, _)| inst.is_padding());
             return signs;
+        }
+        if written.has(convention.first_result(Class::Float)) {
+            let is_masked = |&reg: &Reg| {
+                let masks = |inst: &Inst| inst.effects().bitwise.is_some_and(|it| it.sources().has(reg));
+                reaches(code, 0..code.range_of(code.insts[0].block).end, reg, masks)
+            };
+            signs.masked = (convention.result_set & RegSet::VECTOR).iter().filter(is_masked).collect();
         }
         let halves = (second | convention.second_result(Class::Float)) & written;
         let is_left = |&reg: &Reg| code.last_writes(reg).into_iter().any(|at| is_only_returned(code, at, reg));
@@ -73,25 +84,29 @@ fn is_zero_extension(code: &Code, at: usize, reg: Reg) -> bool {
         is_computed || moved(inst, source).is_some_and(|(from, _)| from == reg)
     };
     let before = &code.insts[code.range_of(code.insts[at].block).start..at];
-    source == reg || code.next_use(at, source).is_none() && before.iter().rfind(touches).is_some_and(is_origin)
+    let has_no_other_use = || [source, reg].into_iter().all(|it| code.next_use(at, it).is_none());
+    source == reg || has_no_other_use() && before.iter().rfind(touches).is_some_and(is_origin)
 }
 
 /// Whether no instruction and no call can read what the instruction in a position writes to a register, or its flags.
 fn is_only_returned(code: &Code, at: usize, reg: Reg) -> bool {
-    let (writer, mut seen) = (&code.insts[at], FxHashSet::default());
-    let rest = &code.insts[at + 1..code.range_of(writer.block).end];
+    let (writer, end) = (&code.insts[at], code.range_of(code.insts[at].block).end);
+    let rest = &code.insts[at + 1..end];
     let flags = writer.effects().changed_flags();
     let live = rest.iter().rev().fold(RegUnits::NONE, |live, inst| inst.effects().live_before(live));
     // gcc wipes the register through which it has copied the stack protector's canary.
     let is_wipe = at.checked_sub(1).is_some_and(|before| code.insts[before].idiom_clobbers().has(reg));
-    if is_wipe || writer.flow.is_call() || writer.effects().has_by_products || live.meets(flags) {
-        return false;
-    }
-    let mut pending = vec![(writer.block, rest)];
+    let reads = |inst: &Inst| inst.flow.is_call() || inst.effects().read.has(reg);
+    let has_other_use = writer.flow.is_call() || writer.effects().has_by_products || live.meets(flags);
+    !(is_wipe || has_other_use || reaches(code, at + 1..end, reg, reads))
+}
+
+/// Whether the value that a register has before the `rest` of a block gets to an instruction that passes a test.
+fn reaches(code: &Code, rest: Range<usize>, reg: Reg, is_wanted: impl Fn(&Inst) -> bool) -> bool {
+    let (mut pending, mut seen) = (vec![(code.insts[rest.end - 1].block, &code.insts[rest])], FxHashSet::default());
     while let Some((block, insts)) = pending.pop() {
-        let reads = |inst: &Inst| inst.flow.is_call() || inst.effects().read.has(reg);
-        match insts.iter().find(|inst| reads(inst) || inst.effects().written.has(reg)) {
-            Some(inst) if reads(inst) => return false,
+        match insts.iter().find(|inst| is_wanted(inst) || inst.flow.is_call() || inst.effects().written.has(reg)) {
+            Some(inst) if is_wanted(inst) => return true,
             Some(_) => {}
             None => {
                 let next = code.cfg.successors(block).iter().filter(|&&next| seen.insert(next));
@@ -99,5 +114,5 @@ fn is_only_returned(code: &Code, at: usize, reg: Reg) -> bool {
             }
         }
     }
-    true
+    false
 }
