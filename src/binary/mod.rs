@@ -341,3 +341,8 @@ impl<'data> Binary<'data> {
 fn is_printable(c: char) -> bool {
     !c.is_control() || "\t\n\r\x07\x08\x0b\x0c\x1b".contains(c)
 }
+
+/// A word without the top 16 bits, which no address of a program has, and in which NaN boxing keeps a tag.
+pub(crate) fn untagged(word: u64) -> u64 {
+    word << 16 >> 16
+}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Unit;
-use crate::binary::{Relocation, RelocationKind, SectionKind, cold_parent};
+use crate::binary::{Relocation, RelocationKind, SectionKind, cold_parent, untagged};
 use crate::recover::jumped_labels;
 
 impl Unit<'_> {
@@ -73,7 +73,8 @@ impl Unit<'_> {
                 // The entries of a switch's table lead into a function, and are not read again.
                 let is_label = || self.code_around(word).is_some() && self.function_at(word).is_none();
                 let is_placed = || address.is_multiple_of(8) || binary.section_at(word.wrapping_sub(1)).is_some();
-                found.extend((span.contains(&word) && is_apart() && is_placed() && !is_label()).then_some(address));
+                let target = if address.is_multiple_of(8) { untagged(word) } else { word };
+                found.extend((span.contains(&target) && is_apart() && is_placed() && !is_label()).then_some(address));
             }
         }
         found

@@ -178,3 +178,34 @@ fn a_count_down_may_end_in_a_string() {
         int sum(void); int main(void) { printf("%d", sum()); }"#;
     rebuilt::assert_prints(source, &["gcc -O2 -s"], "36");
 }
+
+#[test]
+fn the_data_may_hold_both_ends_of_a_string() {
+    let source = format!(
+        "{FROM_OTHER}
+        static const char *const text = \"hello\";
+        struct {{ const char *from, *to; }} range = {{text, text + 6}};
+        const char *other = \"second\";
+        int run(int k) {{ return range.to - range.from; }}
+        #endif"
+    );
+    assert_prints("gcc -O0", &source, " 6");
+}
+
+#[test]
+fn a_string_with_a_tagged_pointer_stays_aligned() {
+    let source = "static const char word[] __attribute__((aligned(16))) = \"aligned word\";
+        KEPT unsigned long tag(const char *p, int kind) { return (unsigned long)p | kind; }
+        KEPT void show(unsigned long x) { printf(\"%s %lu\", (char *)(x & ~15ul), x & 15); }
+        int main(int count) { printf(\"a \"); show(tag(word, count)); }";
+    rebuilt::assert_prints(source, &["gcc -O1 -s", "clang -O2 -s"], "a aligned word 1");
+}
+
+#[test]
+fn an_address_under_a_tag_is_a_guess() {
+    let source = "char name[] = \"boxed\"; unsigned long kept = 0xfffc000000000000 + (unsigned long)name;
+        unsigned long box(void) { return 0xfffc000000000000 + (unsigned long)name; } int main(void) { return kept; }";
+    let printed = Folder::with(source).run("gcc -O2 -fno-pie -no-pie case.c -o out; minidec decompile out 2>/dev/null");
+    assert_has(&printed, "`etext` or `end`: 0xfffc0000004");
+    assert_has(&printed, "guessed: the words here are numbers");
+}

@@ -11,7 +11,7 @@ use super::walks::Walks;
 use super::wording::listed;
 use super::{biased, distances};
 use crate::Unit;
-use crate::binary::{Binary, SectionKind};
+use crate::binary::{Binary, SectionKind, untagged};
 use crate::c::draft::Draft;
 use crate::c::tree::{Kind, NodeId, Offset, Region, Tree};
 use crate::ir::{BinaryOp, SymbolKind, UnaryOp, Width};
@@ -76,7 +76,7 @@ impl Linker<'_> {
 fn claim(doubt: Doubt) -> &'static str {
     match doubt {
         Doubt::Literal => {
-            "no pointer to these literals walks out of one, or is compared with a pointer into its neighbours"
+            "no pointer to these literals walks out of one, is compared with a pointer into its neighbours, or has to be aligned"
         }
         Doubt::Indirect => {
             "nothing compares the address of these ifuncs, which may be a stub's or the chosen function's"
@@ -145,7 +145,7 @@ fn numbers_like_addresses(binary: &Binary, tree: &Tree) -> Vec<u64> {
             let number = tree.as_const(operand).filter(|_| matches!(tree.width(operand), Width::W32 | Width::W64));
             // One that is subtracted shows as its negative.
             let both = number.into_iter().flat_map(|it| [it as u64, (it as u64).wrapping_neg()]);
-            found.extend(both.filter(|it| span.contains(it)));
+            found.extend(both.filter(|&it| span.contains(&untagged(it))));
         });
         // The base of an index may lie far before its array. No struct has a member at such an offset.
         if let Kind::Load { address, .. } | Kind::Store { address, .. } = tree[node] {

@@ -114,6 +114,14 @@ impl<'a> Linker<'a> {
                 });
             }
         }
+        // The data may be all that refers to them.
+        references.extend(ended.iter().map(|&address| Reference {
+            address,
+            accesses: Default::default(),
+            has_switch: false,
+            is_placed: true,
+            is_written: false,
+        }));
         let object = self.resolver.object;
         let own = references.iter().filter(|it| self.replaced_data(it.address).is_none());
         let mut pieces =

@@ -10,6 +10,7 @@ use super::linker::Linker;
 use super::walks::Walks;
 use super::wording::listed;
 use crate::Unit;
+use crate::binary::{Binary, Relocation, RelocationKind};
 use crate::c::data;
 use crate::c::draft::Draft;
 use crate::c::tree::{Kind, LocalId, NodeId, Offset, Region, Tree};
@@ -22,7 +23,7 @@ pub struct Adjacent {
     is_end_text: bool,
     /// Whether the two lie side by side, as arguments of a call or as words in memory.
     is_paired: bool,
-    /// Whether they are so given to a callee out of sight: neither in the batch nor in the C library.
+    /// Whether they are so given to code out of sight, such as a callee that is neither in the batch nor in the C library.
     is_handed_out: bool,
 }
 
@@ -55,6 +56,27 @@ impl Adjacent {
             }
         }
         found
+    }
+
+    /// The pairs that lie in neighbouring words of an object's data, where any code may find them.
+    fn in_data<'a>(binary: &'a Binary) -> impl Iterator<Item = Adjacent> + 'a {
+        let is_pointer = |field: &Relocation| field.size == 8 && field.kind == RelocationKind::Absolute;
+        let words = binary.relocations_in(0..u64::MAX).windows(2);
+        words.filter(move |pair| pair[0].address + 8 == pair[1].address && pair.iter().all(is_pointer)).filter_map(
+            |pair| {
+                let (text, end) = (pair[0].target.min(pair[1].target), pair[0].target.max(pair[1].target));
+                let is_literal = binary.symbol_containing(text).is_none_or(|symbol| symbol.is_literal());
+                let length = binary.string_at(text).filter(|_| is_literal)?.len() as u64;
+                let is_end_text = binary.string_at(end).is_some();
+                (end - text == length + 1).then_some(Adjacent {
+                    text,
+                    end,
+                    is_end_text,
+                    is_paired: true,
+                    is_handed_out: true,
+                })
+            },
+        )
     }
 
     pub fn addresses(&self) -> [u64; 2] {
@@ -126,18 +148,17 @@ impl Linker<'_> {
     /// The strings of an object that may be walked up to the address of what follows them, and those addresses.
     pub(super) fn ended_strings(&self, calls: &CallGraph) -> FxHashSet<u64> {
         let Some(binary) = self.resolver.object else { return FxHashSet::default() };
-        let mut pairs = Adjacent::all(self.drafts, calls);
-        pairs.retain(|pair| data::merged_string(binary, pair.text).is_none());
-        if pairs.is_empty() {
-            return FxHashSet::default();
-        }
-        let (walks, mut uses) = (Walks::new(self.drafts, calls), FxHashMap::<u64, u32>::default());
-        for field in binary.relocations_in(0..u64::MAX) {
-            *uses.entry(field.target_in_code()).or_default() += 1;
-        }
+        let walks = LazyCell::new(|| Walks::new(self.drafts, calls));
+        let uses = LazyCell::new(|| {
+            let mut uses = FxHashMap::<u64, u32>::default();
+            binary.relocations_in(0..u64::MAX).iter().for_each(|it| *uses.entry(it.target_in_code()).or_default() += 1);
+            uses
+        });
         let is_shared = |end| uses.get(&end).is_some_and(|&count| count > 1);
-        let ranges = pairs.iter().filter(|pair| pair.may_be_range(&walks) && pair.has_spare_use(is_shared));
-        ranges.flat_map(Adjacent::addresses).collect()
+        let pairs = Adjacent::all(self.drafts, calls).into_iter().chain(Adjacent::in_data(binary));
+        let own = pairs.filter(|pair| data::merged_string(binary, pair.text).is_none());
+        let ranges = own.filter(|pair| pair.may_be_range(&walks) && pair.has_spare_use(is_shared));
+        ranges.flat_map(|pair| pair.addresses()).collect()
     }
 
     /// Notes the strings that a pointer may leave, where the C has no data in which they could keep their place.

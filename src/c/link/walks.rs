@@ -10,7 +10,8 @@ use crate::types::Type;
 
 /// The addresses of some strings.
 pub struct Walks {
-    /// Code steps over a terminator, or back from the start, with a pointer that may come from one of these.
+    /// Code steps over a terminator, or back from the start, with a pointer that may come from one of these, or
+    /// keeps a tag in its low bits.
     pub crossed: Vec<u64>,
     /// A pointer to one of these is moved, compared or lost from sight.
     pub loose: Vec<u64>,
@@ -135,6 +136,10 @@ impl Function<'_> {
         match tree[node] {
             Kind::Binary(Eq | Ne | LtU | LeU | LtS | LeS | Sub, a, b) if tree.as_const(b).is_none() => {
                 [a, b].into_iter().for_each(|it| self.origins(it, &mut |origin| flow.compared.push(origin)))
+            }
+            // A tag counts on the alignment, which a literal lacks.
+            Kind::Binary(Or, a, b) => {
+                [a, b].into_iter().for_each(|it| self.origins(it, &mut |origin| flow.crossed.push(origin)))
             }
             Kind::Store { value, .. } => self.origins(value, &mut |origin| flow.stored.push(origin)),
             // A walk through a string looks back by bytes.
