@@ -166,4 +166,6 @@ fn an_extended_result_may_be_stored_too() {
     for build in ["gcc -O2", "clang -O2"] {
         assert_prints(build, source, "9abcdef0");
     }
+    let body = "unsigned low = ticks(); *(unsigned *)last = low; return low;";
+    assert_prints("gcc -O0", &source.replace("return *last = ticks() & 0xffffffff;", body), "9abcdef0");
 }

@@ -11,7 +11,7 @@ use super::variables::{ParamCopy, Source, VariableTable};
 use crate::analysis::Facts;
 use crate::c::ast::{Builtin, Entity, Exprs, FunctionDefinition, FunctionHeader, Member, StmtKind, VariableId};
 use crate::c::draft::Draft;
-use crate::c::link::{Globals, Plan};
+use crate::c::link::{Dispatch, Globals, Plan};
 use crate::c::names::LocalName;
 use crate::c::tree::{Call, Kind, Region};
 use crate::c::types::{Base, Type, Types};
@@ -68,7 +68,15 @@ pub fn definition(
     };
     let mut translator = StmtTranslator::new(exprs, table.variables, signature, &scopes);
     if tree.source.functions.get(&draft.address).is_none_or(|declared| declared.result.is_none()) {
-        translator.truncated_results = tree.truncated_results();
+        // Unoptimized code narrows a result in its slot, where optimized code shows that with a move.
+        let may_be_wider = |call: usize| {
+            let address = tree.called_symbol(&tree.calls[call]).map(|symbol| tree.symbols[symbol].address);
+            let is_import = matches!(plan.calls[call], Dispatch::Direct(callee) if !globals.functions[callee].is_own);
+            tree.source.is_unoptimized
+                && is_import
+                && address.is_some_and(|it| !tree.source.functions.contains_key(&it))
+        };
+        translator.truncated_results = tree.truncated_results(may_be_wider);
     }
     prologue(&mut translator, last_named.filter(|_| tree.lists.is_none()), &copies);
     let body = translator.body(&draft.body);

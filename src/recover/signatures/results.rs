@@ -56,7 +56,7 @@ impl Reaching {
         let mut partly = (self.produced_on_some & (reads | unread)) | (reads & self.intact & RegSet::VECTOR);
         // So may the second half of a pair of floats whose first half is changed.
         let first = convention.first_result(Class::Float);
-        if reads.has(first) && self.produced_on_some.has(first) && self.filled.width(first) >= Some(Width::W64) {
+        if reads.has(first) && self.produced_on_some.has(first) && self.value(first).width(first) >= Some(Width::W64) {
             partly |= convention.second_result(Class::Float) & self.intact;
         }
         // And that of a pair of integers, whose first half is a whole word.
