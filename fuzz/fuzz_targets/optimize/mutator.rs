@@ -23,7 +23,7 @@ const ATTEMPTS: usize = 8;
 
 struct Parent {
     function: Function,
-    length: usize,
+    text: Vec<u8>,
 }
 
 thread_local!(static LAST_SHORT: RefCell<Option<Rc<Parent>>> = const { RefCell::new(None) });
@@ -36,7 +36,7 @@ pub fn parse(data: &[u8]) -> Option<Function> {
 pub fn mutant(picked: &[u8], max_size: usize, seed: u64) -> Option<String> {
     let mut random = Rng::with_seed(seed);
     let parent = if random.usize(..FRESH_ODDS) == 0 { None } else { choose_parent(picked, &mut random) };
-    let prunes = parent.as_ref().is_some_and(|it| random.usize(..it.length + EVEN_BYTES) < it.length);
+    let prunes = parent.as_ref().is_some_and(|it| random.usize(..it.text.len() + EVEN_BYTES) < it.text.len());
     let may_be_endless = random.usize(..ENDLESS_ODDS) == 0;
     let attempt = |_| {
         let bytes = generate::seeded_bytes(random.u64(..));
@@ -45,7 +45,8 @@ pub fn mutant(picked: &[u8], max_size: usize, seed: u64) -> Option<String> {
         (if prunes { generate::prune } else { generate::mutate })(&mut function, &bytes);
         (may_be_endless || !oracle::may_run_long(&function)).then(|| function.to_string())
     };
-    (0..ATTEMPTS).filter_map(attempt).find(|text| text.len() <= max_size && text.as_bytes() != picked)
+    let original = parent.as_ref().map_or(picked, |it| &it.text);
+    (0..ATTEMPTS).filter_map(attempt).find(|text| text.len() <= max_size && text.as_bytes() != original)
 }
 
 fn choose_parent(picked: &[u8], random: &mut Rng) -> Option<Rc<Parent>> {
@@ -54,7 +55,7 @@ fn choose_parent(picked: &[u8], random: &mut Rng) -> Option<Rc<Parent>> {
         if !is_short && last.is_some() && random.usize(..LONG_ODDS) != 0 {
             return last.clone();
         }
-        let parent = Rc::new(Parent { function: parse(picked)?, length: picked.len() });
+        let parent = Rc::new(Parent { function: parse(picked)?, text: picked.into() });
         if is_short {
             *last = Some(parent.clone());
         }
